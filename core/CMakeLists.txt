@@ -1,0 +1,34 @@
+pkg_check_modules(inih REQUIRED IMPORTED_TARGET inih)
+pkg_check_modules(jansson REQUIRED IMPORTED_TARGET GLOBAL jansson)
+find_package(ZLIB REQUIRED)
+
+include(CheckSymbolExists)
+set(CMAKE_REQUIRED_LIBRARIES PkgConfig::inih)
+check_symbol_exists(ini_max_line ini.h HAVE_INI_MAX_LINE)
+
+add_library(rt-headers INTERFACE)
+target_include_directories(rt-headers INTERFACE include)
+
+# The tests link these objects too, to reach what librt hides.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
+add_library(rt-core OBJECT ${sources})
+target_include_directories(rt-core PUBLIC src)
+target_compile_definitions(rt-core PRIVATE RT_BUILDING_LIBRARY RT_VERSION="${PROJECT_VERSION}"
+                                           $<$<BOOL:${HAVE_INI_MAX_LINE}>:HAVE_INI_MAX_LINE>)
+target_link_libraries(rt-core PUBLIC rt-headers PkgConfig::inih PkgConfig::jansson ZLIB::ZLIB
+                                     Threads::Threads ${CMAKE_DL_LIBS} m)
+
+# The C library has a librt.so.1 of its own, and -lrt means that one. Hence the longer file name.
+add_library(librt SHARED)
+target_link_libraries(librt PRIVATE rt-core PUBLIC rt-headers)
+set_target_properties(librt PROPERTIES OUTPUT_NAME rt-runtime VERSION ${PROJECT_VERSION} SOVERSION 1
+                                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+file(GLOB sources CONFIGURE_DEPENDS cli/*.c)
+add_executable(rt-program ${sources})
+target_link_libraries(rt-program PRIVATE librt PkgConfig::jansson)
+set_target_properties(rt-program PROPERTIES OUTPUT_NAME rt INSTALL_RPATH $ORIGIN/../lib
+                                            RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+install(TARGETS librt rt-program LIBRARY DESTINATION lib RUNTIME DESTINATION bin)
+install(DIRECTORY include/rt DESTINATION include)

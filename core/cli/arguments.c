@@ -1,0 +1,193 @@
+/* Turns flags into settings. Plugins bring options of their own, so the global ones, which say
+ * where the plugins are, are taken out first. */
+#include "cli.h"
+
+#include <stdlib.h>
+
+static const rt_option conf = RT_OPTION("conf", .help = "");
+static const rt_option set = RT_OPTION("set", .help = "");
+static const rt_option model = RT_OPTION("model", .help = "");
+static const rt_option help = RT_OPTION("help", .letter = 'h', .type = RT_OPTION_FLAG);
+static const rt_option version = RT_OPTION("version", .type = RT_OPTION_FLAG);
+static const rt_option *const program_options[] = {&conf, &set, &model, &help, &version, NULL};
+
+/* One word such as --top-p=0.9, --top-p, -n5 or -n. */
+typedef struct flag {
+    char name[FLAG_TEXT]; /* as typed, without the value */
+    char key[FLAG_TEXT];  /* empty for a short flag */
+    const char *value;
+    const char *nearest;
+} flag;
+
+const char *flag_of(const char *key, char text[FLAG_TEXT]) {
+    snprintf(text, FLAG_TEXT, "--%s", key);
+    for (char *at = text; (at = strchr(at, '_')) != NULL;) {
+        *at = '-';
+    }
+    return text;
+}
+
+static bool is_flag(const char *word) { return word[0] == '-' && word[1] != '\0'; }
+
+static flag split_flag(const char *word) {
+    flag found = {.value = NULL};
+    const size_t length = word[1] == '-' ? strcspn(word, "=") : 2;
+    snprintf(found.name, sizeof found.name, "%.*s", (int)length, word);
+    if (word[length] != '\0') {
+        found.value = word + length + (word[length] == '=');
+    }
+    for (size_t i = 2; word[1] == '-' && found.name[i] != '\0'; i++) {
+        found.key[i - 2] = (char)(found.name[i] == '-' ? '_' : found.name[i]);
+    }
+    return found;
+}
+
+static const rt_option *match(flag *typed, const rt_option *const *options) {
+    if (typed->name[1] != '-') {
+        while (options != NULL && *options != NULL && (*options)->letter != typed->name[1]) {
+            options++;
+        }
+        return options != NULL ? *options : NULL;
+    }
+    const char *nearest = NULL;
+    const rt_option *option = rt_option_find(options, typed->key, &nearest);
+    typed->nearest = typed->nearest != NULL ? typed->nearest : nearest;
+    return option;
+}
+
+static const rt_option *match_global(flag *typed) {
+    const rt_option *option = match(typed, rt_core_options("runtime"));
+    return option != NULL ? option : match(typed, program_options);
+}
+
+/* Completes typed->value, from the next word if need be. */
+static rt_status take_value(const command_line *line, int *at, const rt_option *option, flag *typed,
+                            rt_error *error) {
+    if (typed->value == NULL && option->type == RT_OPTION_FLAG) {
+        typed->value = "true";
+    } else if (typed->value == NULL) {
+        if (*at + 1 == line->count || strncmp(line->words[*at + 1], "--", 2) == 0) {
+            return RT_FAIL(error, RT_ERROR_INPUT, "%s needs a value", typed->name);
+        }
+        typed->value = line->words[++*at];
+    }
+    return RT_OK;
+}
+
+static rt_status apply_set(const char *text, rt_config *config, rt_error *error) {
+    const size_t name_length = strcspn(text, "=");
+    const size_t section_length = strcspn(text, ".");
+    char section[128];
+    char origin[256];
+    if (text[name_length] == '\0' || section_length == 0 || section_length + 1 >= name_length ||
+        name_length >= sizeof section) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "--set: expected SECTION.KEY=VALUE, not '%.200s'",
+                       text);
+    }
+    snprintf(section, sizeof section, "%.*s", (int)name_length, text);
+    snprintf(origin, sizeof origin, "--set %s", section);
+    section[section_length] = '\0';
+    return rt_config_set(config, section, section + section_length + 1, text + name_length + 1,
+                         origin, error);
+}
+
+typedef enum pass { FILES, SETS, FLAGS } pass;
+
+static rt_status apply_global(command_line *line, const rt_option *option, const flag *typed,
+                              pass which, rt_config *config, rt_error *error) {
+    line->help = line->help || option == &help;
+    line->version = line->version || option == &version;
+    if (option == &conf) {
+        return which == FILES ? rt_config_load(config, typed->value, error) : RT_OK;
+    }
+    if (option == &set) {
+        return which == SETS ? apply_set(typed->value, config, error) : RT_OK;
+    }
+    if (which != FLAGS || option == &help || option == &version) {
+        return RT_OK;
+    }
+    return option == &model
+               ? rt_config_set(config, "model", "path", typed->value, typed->name, error)
+               : rt_config_set(config, "runtime", option->key, typed->value, typed->name, error);
+}
+
+static rt_status run_pass(command_line *line, pass which, rt_config *config, rt_error *error) {
+    int kept = 0;
+    for (int at = 0; at < line->count; at++) {
+        flag typed = is_flag(line->words[at]) ? split_flag(line->words[at]) : (flag){.value = NULL};
+        const rt_option *option = is_flag(line->words[at]) ? match_global(&typed) : NULL;
+        if (option != NULL) {
+            RT_TRY(take_value(line, &at, option, &typed, error));
+            RT_TRY(apply_global(line, option, &typed, which, config, error));
+        } else if (which == FLAGS) {
+            line->words[kept++] = line->words[at];
+        }
+    }
+    line->count = which == FLAGS ? kept : line->count;
+    return RT_OK;
+}
+
+rt_status take_global_options(command_line *line, rt_config *config, rt_error *error) {
+    RT_TRY(run_pass(line, FILES, config, error));
+    RT_TRY(run_pass(line, SETS, config, error));
+    return run_pass(line, FLAGS, config, error);
+}
+
+const char *take_name(command_line *line) {
+    if (line->count == 0 || is_flag(line->words[0])) {
+        return NULL;
+    }
+    line->count--;
+    return *line->words++;
+}
+
+static const rt_option *match_task(flag *typed, const rt_runtime *runtime, const char *name) {
+    const rt_option *option = NULL;
+    const rt_task *task;
+    for (size_t i = 0; option == NULL && (task = rt_runtime_task(runtime, i)) != NULL; i++) {
+        option = strcmp(task->name, name) == 0 ? match(typed, task->options) : NULL;
+    }
+    return option;
+}
+
+static rt_status fail_unknown(flag *typed, const char *name, rt_error *error) {
+    match_global(typed);
+    char nearest[FLAG_TEXT];
+    if (typed->nearest != NULL) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "unknown option '%s'; did you mean '%s'?",
+                       typed->name, flag_of(typed->nearest, nearest));
+    }
+    if (name == NULL) {
+        return RT_FAIL(error, RT_ERROR_INPUT,
+                       "unknown option '%s'; a command's own options go after the command",
+                       typed->name);
+    }
+    return RT_FAIL(error, RT_ERROR_INPUT, "unknown option '%s'; see 'rt %s --help'", typed->name,
+                   name);
+}
+
+rt_status take_command_options(command_line *line, const rt_runtime *runtime, const char *command,
+                               const char *task, rt_config *config, rt_error *error) {
+    const char *name = task != NULL ? task : command;
+    for (int at = 0; at < line->count; at++) {
+        if (!is_flag(line->words[at])) {
+            return RT_FAIL(error, RT_ERROR_INPUT,
+                           "unexpected argument '%.200s'; see 'rt %s --help'", line->words[at],
+                           name != NULL ? name : "COMMAND");
+        }
+        flag typed = split_flag(line->words[at]);
+        const char *section = task;
+        const rt_option *option = task != NULL ? match_task(&typed, runtime, task) : NULL;
+        if (option == NULL && command != NULL) {
+            section = command;
+            option = match(&typed, rt_core_options(command));
+        }
+        if (option == NULL) {
+            return fail_unknown(&typed, name, error);
+        }
+        RT_TRY(take_value(line, &at, option, &typed, error));
+        RT_TRY(rt_config_set(config, section, option->key, typed.value, typed.name, error));
+    }
+    line->count = 0;
+    return RT_OK;
+}

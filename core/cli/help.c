@@ -1,0 +1,104 @@
+/* --help, written from the options that the core and the plugins declare. */
+#include "cli.h"
+
+static void print_row(const char *left, const char *right, const char *fallback) {
+    enum { COLUMN = 26 };
+    if (strlen(left) < COLUMN) {
+        printf("  %-*s%s", COLUMN, left, right);
+    } else {
+        printf("  %s\n  %*s%s", left, COLUMN, "", right);
+    }
+    if (fallback != NULL) {
+        printf(" [%s]", fallback);
+    }
+    putchar('\n');
+}
+
+/* With a section, the options are shown the way that --set takes them. */
+static void print_options(const rt_option *const *options, const char *section) {
+    for (; options != NULL && *options != NULL; options++) {
+        const rt_option *option = *options;
+        const bool is_flag = option->type == RT_OPTION_FLAG;
+        const char *value = option->placeholder != NULL ? option->placeholder : option->words;
+        value = value != NULL ? value : "VALUE";
+        char left[256];
+        char flag[FLAG_TEXT];
+        if (section != NULL) {
+            snprintf(left, sizeof left, "%s.%s=%s", section, option->key, value);
+        } else {
+            const char letter[] = {'-', option->letter, ',', ' ', '\0'};
+            snprintf(left, sizeof left, "%s%s %s", option->letter != 0 ? letter : "",
+                     flag_of(option->key, flag), is_flag ? "" : value);
+        }
+        print_row(left, option->help, is_flag ? NULL : option->fallback);
+    }
+}
+
+static bool is_first_of_its_name(const rt_runtime *runtime, size_t index) {
+    size_t first = 0;
+    while (strcmp(rt_runtime_task(runtime, first)->name, rt_runtime_task(runtime, index)->name) !=
+           0) {
+        first++;
+    }
+    return first == index;
+}
+
+static void print_overview(const rt_runtime *runtime) {
+    puts("Usage: rt [OPTIONS] COMMAND [ARGS]\n\nRuns scientific sequence models.\n\nCommands:");
+    const rt_task *task;
+    for (size_t i = 0; (task = rt_runtime_task(runtime, i)) != NULL; i++) {
+        if (is_first_of_its_name(runtime, i)) {
+            print_row(task->name, task->summary, NULL);
+        }
+    }
+    print_row("bench TASK", "time a task against this machine's ceilings", NULL);
+    print_row("plugins", "list plugins and devices, and why any was rejected", NULL);
+
+    puts("\nOptions, before or after the command:");
+    print_row("--conf FILE", "read an INI file", NULL);
+    print_row("--set SECTION.KEY=VALUE", "set an INI key; flags beat it, and it beats the file",
+              NULL);
+    print_row("--model PATH", rt_core_options("model")[0]->help, NULL);
+    print_options(rt_core_options("runtime"), NULL);
+    print_row("-h, --help", "show this, or a command's own options", NULL);
+    print_row("--version", "show the version", NULL);
+
+    puts("\nBackend settings, for --set:");
+    const rt_plugin_info *plugin;
+    for (size_t i = 0; (plugin = rt_runtime_plugin(runtime, i)) != NULL; i++) {
+        if (plugin->backend != NULL) {
+            print_options(plugin->backend->options, plugin->name);
+        }
+    }
+}
+
+static void print_task(const rt_runtime *runtime, const char *name) {
+    const rt_plugin_info *plugin;
+    for (size_t i = 0; (plugin = rt_runtime_plugin(runtime, i)) != NULL; i++) {
+        for (size_t at = 0; plugin->family != NULL && plugin->family->tasks[at] != NULL; at++) {
+            const rt_task *task = plugin->family->tasks[at];
+            if (strcmp(task->name, name) == 0) {
+                printf("\nWith a %s model: %s.\n", plugin->name, task->summary);
+                print_options(task->options, NULL);
+            }
+        }
+    }
+}
+
+void print_help(const rt_runtime *runtime, const char *command, const char *task) {
+    if (command == NULL && task == NULL) {
+        print_overview(runtime);
+        return;
+    }
+    if (command == NULL) {
+        printf("Usage: rt %s [OPTIONS]\n", task);
+    } else {
+        printf("Usage: rt %s%s [OPTIONS]\n\n", command,
+               strcmp(command, "bench") == 0 ? " TASK" : "");
+        print_options(rt_core_options(command), NULL);
+    }
+    if (task != NULL) {
+        print_task(runtime, task);
+    }
+    puts("\n'rt --help' lists the options that every command takes.");
+}

@@ -1,0 +1,98 @@
+#include "cli.h"
+
+typedef struct request {
+    const char *command; /* "plugins", "bench" or NULL */
+    const char *task;    /* or NULL */
+} request;
+
+static bool is_set(const rt_config *config, const char *section, const char *key) {
+    const rt_option *option = rt_option_find(rt_core_options(section), key, NULL);
+    return rt_config_get(config, section, option).integer != 0;
+}
+
+static rt_status fail_command(const char *name, rt_error *error) {
+    static const rt_option plugins = RT_OPTION("plugins", .help = "");
+    static const rt_option bench = RT_OPTION("bench", .help = "");
+    const char *nearest = NULL;
+    rt_option_find((const rt_option *const[]){&plugins, &bench, NULL}, name, &nearest);
+    if (nearest != NULL) {
+        rt_error_set(error, RT_ERROR_INPUT, "unknown command '%.100s'; did you mean '%s'?", name,
+                     nearest);
+    }
+    return RT_ERROR_INPUT;
+}
+
+static rt_status read_request(command_line *line, const rt_runtime *runtime, rt_config *config,
+                              request *asked, rt_error *error) {
+    asked->task = take_name(line);
+    if (asked->task != NULL && strcmp(asked->task, "help") == 0) {
+        line->help = true;
+        asked->task = take_name(line);
+    }
+    const char *first = asked->task != NULL ? asked->task : "";
+    if (strcmp(first, "plugins") == 0) {
+        *asked = (request){first, NULL};
+    } else if (strcmp(first, "bench") == 0) {
+        *asked = (request){first, take_name(line)};
+        if (asked->task == NULL && !line->help) {
+            return RT_FAIL(error, RT_ERROR_INPUT, "bench needs a task, as in 'rt bench generate'");
+        }
+    }
+    if (asked->task != NULL && rt_runtime_check_task(runtime, asked->task, error) != RT_OK) {
+        return fail_command(first == asked->task ? first : "", error);
+    }
+    if (line->help) {
+        print_help(runtime, asked->command, asked->task);
+        return RT_OK;
+    }
+    RT_TRY(take_command_options(line, runtime, asked->command, asked->task, config, error));
+    return first[0] != '\0' ? RT_OK : RT_FAIL(error, RT_ERROR_INPUT, "no command; see 'rt --help'");
+}
+
+static rt_status perform(rt_runtime *runtime, const rt_config *config, request asked,
+                         rt_error *error) {
+    if (asked.command != NULL) {
+        const bool as_json = is_set(config, asked.command, "json");
+        return asked.task != NULL ? command_bench(runtime, asked.task, as_json, error)
+                                  : command_plugins(runtime, as_json, error);
+    }
+    rt_model *model;
+    RT_TRY(rt_model_load(runtime, NULL, asked.task, &model, error));
+    const rt_status status = rt_model_run(model, asked.task, NULL, NULL, NULL, error);
+    rt_model_close(model);
+    return status;
+}
+
+static rt_status run(command_line *line, rt_config *config, rt_error *error) {
+    RT_TRY(take_global_options(line, config, error));
+    if (line->version) {
+        printf("rt %s\n", rt_version());
+        return RT_OK;
+    }
+    /* The first runtime only says which commands and options there are. The second has them set. */
+    rt_runtime *runtime;
+    request asked = {NULL, NULL};
+    RT_TRY(rt_runtime_open(config, NULL, &runtime, error));
+    rt_status status = read_request(line, runtime, config, &asked, error);
+    rt_runtime_close(runtime);
+    if (status != RT_OK || line->help) {
+        return status;
+    }
+    const rt_observer observer = terminal_open(is_set(config, "runtime", "quiet"));
+    RT_TRY(rt_runtime_open(config, &observer, &runtime, error));
+    status = perform(runtime, config, asked, error);
+    rt_runtime_close(runtime);
+    return status;
+}
+
+int main(int count, char **words) {
+    command_line line = {.words = words + 1, .count = count > 0 ? count - 1 : 0};
+    rt_error error;
+    rt_config *config;
+    rt_status status = rt_config_create(&config, &error);
+    if (status == RT_OK) {
+        status = run(&line, config, &error);
+        rt_config_destroy(config);
+    }
+    return terminal_close(status, &error);
+}

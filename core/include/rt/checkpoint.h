@@ -1,0 +1,37 @@
+/* A checkpoint on disk: its tensors by name, and its config.json. */
+#ifndef RT_CHECKPOINT_H
+#define RT_CHECKPOINT_H
+
+#include "rt/status.h"
+#include "rt/tensor.h"
+
+typedef struct rt_checkpoint rt_checkpoint;
+
+/* Opens a model folder, a safetensors file or a shard index, and checks every size and offset in
+ * it. The tensors stay on disk, mapped. `_orig_mod.`, which torch.compile adds, is taken out of
+ * their names.
+ *
+ * "random:NAME" opens a checkpoint of seeded random numbers. It lists no tensors, but gives a store
+ * whichever it asks for. */
+RT_API rt_status rt_checkpoint_open(const char *path, rt_checkpoint **checkpoint, rt_error *error);
+RT_API void rt_checkpoint_close(rt_checkpoint *checkpoint);
+
+/* The path as it was given, for messages. */
+RT_API const char *rt_checkpoint_path(const rt_checkpoint *checkpoint);
+
+/* NAME for "random:NAME", else NULL. */
+RT_API const char *rt_checkpoint_random_name(const rt_checkpoint *checkpoint);
+
+/* The tensor's shape, or NULL if there is none of that name. */
+RT_API const rt_shape *rt_checkpoint_shape(const rt_checkpoint *checkpoint, const char *name);
+
+/* The names of the tensors that no store has asked for, in sorted order; NULL past the last. */
+RT_API const char *rt_checkpoint_unused(const rt_checkpoint *checkpoint, size_t index);
+
+/* Reads a whole number within [least, most] from config.json. If the key is missing or null,
+ * `value` keeps what it held. */
+RT_API rt_status rt_checkpoint_integer(const rt_checkpoint *checkpoint, const char *key,
+                                       int64_t least, int64_t most, int64_t *value,
+                                       rt_error *error);
+
+#endif

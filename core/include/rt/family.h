@@ -1,0 +1,70 @@
+/* What a model plugin provides: one family of models, and the tasks that they can do. */
+#ifndef RT_FAMILY_H
+#define RT_FAMILY_H
+
+#include "rt/checkpoint.h"
+#include "rt/config.h"
+#include "rt/device.h"
+#include "rt/observer.h"
+
+/* A loaded model. The plugin defines it as it likes. */
+typedef struct rt_network rt_network;
+
+/* What a task did. The last three count only what no implementation could avoid, so that they give
+ * a ceiling on speed. */
+typedef struct rt_work {
+    size_t size;
+    const char *unit; /* a static plural, such as "reads" */
+    uint64_t records;
+    int64_t batch;
+    double seconds; /* from the first record to the last, after loading and allocation */
+    double flops;
+    double weight_bytes; /* summed over steps */
+    double cache_bytes;
+} rt_work;
+
+typedef struct rt_job {
+    size_t size;
+    const rt_config *config; /* the task's options are in the section named after it, checked */
+    const rt_observer *observer;
+    bool benchmark; /* options that are not given take the standard workload's values */
+    rt_work *work;  /* zeroed, for the task to fill in */
+} rt_job;
+
+/* A task is a command of the rt program, and a section of the INI file. */
+typedef struct rt_task {
+    size_t size;
+    const char *name;
+    const char *summary;
+    const rt_option *const *options;
+    rt_precision precision;      /* the default */
+    const char *benchmark_model; /* what `rt bench` loads, such as "random:NAME"; or NULL */
+
+    /* Several threads may run tasks on one network at once, so a run keeps its state to itself. */
+    rt_status (*run)(const rt_network *network, const rt_job *job, rt_error *error);
+} rt_task;
+
+typedef struct rt_load {
+    size_t size;
+    rt_checkpoint *checkpoint; /* closed after the load */
+    rt_device *device;         /* outlives the network */
+    rt_precision precision;    /* one that the device has */
+    const rt_observer *observer;
+} rt_load;
+
+typedef struct rt_family {
+    size_t size;
+    const rt_task *const *tasks; /* ends in NULL */
+
+    /* Whether the checkpoint is of this family. Leave faults for `load`, which can name them. */
+    bool (*recognise)(const rt_checkpoint *checkpoint);
+    rt_status (*load)(const rt_load *request, rt_network **network, rt_error *error);
+    void (*unload)(rt_network *network);
+
+    /* The model to use when none is named, relative to the plugin's folder, and the line that tells
+     * the user so. Both may be NULL. */
+    const char *bundled_model;
+    const char *bundled_notice;
+} rt_family;
+
+#endif

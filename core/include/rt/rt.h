@@ -1,0 +1,94 @@
+/* The interface for programs: find the plugins, load a model, run a task.
+ *
+ *     rt_config_create → rt_runtime_open → rt_model_load → rt_model_run
+ *
+ * Free things in the opposite order; the functions that free accept NULL. docs/api.md has a whole
+ * program.
+ */
+#ifndef RT_RT_H
+#define RT_RT_H
+
+#include "rt/backend.h"
+#include "rt/config.h"
+#include "rt/family.h"
+#include "rt/observer.h"
+
+typedef struct rt_runtime rt_runtime;
+typedef struct rt_model rt_model;
+
+/* Such as "0.1.0". */
+RT_API const char *rt_version(void);
+
+/* Finds the plugins and checks the names in `config`, which it copies. It opens no device.
+ * `observer`, also copied, may be NULL. */
+RT_API rt_status rt_runtime_open(const rt_config *config, const rt_observer *observer,
+                                 rt_runtime **runtime, rt_error *error);
+RT_API void rt_runtime_close(rt_runtime *runtime);
+
+/* The options of the core's own sections: "runtime", "model", "plugins" and "bench". NULL for any
+ * other. */
+RT_API const rt_option *const *rt_core_options(const char *section);
+
+/* A file that discovery found. It lasts as long as the runtime. */
+typedef struct rt_plugin_info {
+    size_t size;
+    const char *path;
+    const char *rejection; /* why it is not used; if this is set, what follows is NULL */
+    const char *name;
+    const char *summary;
+    const rt_backend *backend; /* one of these two is set */
+    const rt_family *family;
+} rt_plugin_info;
+
+/* NULL past the last. */
+RT_API const rt_plugin_info *rt_runtime_plugin(const rt_runtime *runtime, size_t index);
+
+/* The tasks of every family, in which a name may repeat. NULL past the last. */
+RT_API const rt_task *rt_runtime_task(const rt_runtime *runtime, size_t index);
+
+/* RT_OK if some family has this task. The error suggests the nearest name. */
+RT_API rt_status rt_runtime_check_task(const rt_runtime *runtime, const char *task,
+                                       rt_error *error);
+
+/* Describes a backend's device `index`, or fails with the reason. Set info->size first. */
+RT_API rt_status rt_runtime_device(const rt_runtime *runtime, const char *backend, int32_t index,
+                                   rt_device_info *info, rt_error *error);
+
+/* Opens the configured device and loads a model onto it. If `path` is NULL it loads `[model] path`,
+ * or else a bundled model. The model must have `task`, whose default precision applies unless
+ * `[runtime] precision` is set. */
+RT_API rt_status rt_model_load(rt_runtime *runtime, const char *path, const char *task,
+                               rt_model **model, rt_error *error);
+RT_API void rt_model_close(rt_model *model);
+
+/* Runs any of the model's tasks. Its options come from the section of that name in the runtime's
+ * config, with `options` laid over it. A NULL `observer` means the runtime's. `options` and `work`
+ * may be NULL too; otherwise set work->size first. Several threads may run tasks on one model. */
+RT_API rt_status rt_model_run(rt_model *model, const char *task, const rt_config *options,
+                              const rt_observer *observer, rt_work *work, rt_error *error);
+
+/* The result of a benchmark. Set `size` first. */
+typedef struct rt_bench {
+    size_t size;
+    char model[256], backend[64], device[260];
+    const char *precision;
+    const char *unit;
+    uint64_t records;
+    int64_t batch;
+    double load_seconds, run_seconds;
+    double flops, weight_bytes, cache_bytes; /* as in rt_work */
+    /* The better of two timings, one before the run and one after; 0 if the backend has none. */
+    double flops_per_second, bytes_per_second;
+    /* The longer of the arithmetic and the reading of the weights, plus the reading of the cache.
+     */
+    double ceiling_seconds;
+    uint64_t peak_host_bytes; /* the process's, over the load and the run */
+    uint32_t expansions;      /* kinds of composite that ran as primitives */
+} rt_bench;
+
+/* Loads `[model] path`, or else the task's standard shape with random weights, and times the task
+ * with its results thrown away. It resets the process's peak-memory mark. */
+RT_API rt_status rt_bench_run(rt_runtime *runtime, const char *task, const rt_config *options,
+                              rt_bench *bench, rt_error *error);
+
+#endif

@@ -1,0 +1,166 @@
+#include "rt/text.h"
+
+#include "base/support.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <zlib.h>
+
+typedef enum encoding { UTF8, UTF16_LITTLE, UTF16_BIG } encoding;
+
+enum { END = -1 };
+
+struct rt_text {
+    gzFile file;
+    char *path;
+    encoding encoding;
+    bool after_return; /* the last line ended in CR, so a LF that follows belongs to it */
+    uint64_t line_number;
+    size_t longest;
+    LIST(char) line;
+};
+
+static encoding take_byte_order_mark(gzFile file) {
+    const int first = gzgetc(file);
+    if (first != 0xFF && first != 0xFE) {
+        gzungetc(first, file);
+        return UTF8;
+    }
+    const int second = gzgetc(file);
+    if (first + second == 0xFF + 0xFE) {
+        return first == 0xFF ? UTF16_LITTLE : UTF16_BIG;
+    }
+    gzungetc(second, file);
+    gzungetc(first, file);
+    return UTF8;
+}
+
+rt_status rt_text_open(const char *path, size_t longest, rt_text **text, rt_error *error) {
+    rt_text *made = calloc(1, sizeof *made);
+    if (made == NULL || (made->path = strdup(path)) == NULL) {
+        free(made);
+        return RT_FAIL_MEMORY(error);
+    }
+    made->file = gzopen(path, "rbe");
+    if (made->file == NULL) {
+        rt_error_set(error, RT_ERROR_INPUT, "%s: cannot open: %s", path, strerror(errno));
+        rt_text_close(made);
+        return RT_ERROR_INPUT;
+    }
+    made->longest = longest;
+    made->encoding = take_byte_order_mark(made->file);
+    *text = made;
+    return RT_OK;
+}
+
+void rt_text_close(rt_text *text) {
+    if (text == NULL) {
+        return;
+    }
+    if (text->file != NULL) {
+        gzclose(text->file);
+    }
+    free(text->line.items);
+    free(text->path);
+    free(text);
+}
+
+uint64_t rt_text_line_number(const rt_text *text) { return text->line_number; }
+
+/* A byte of UTF-8, or a 16-bit unit of UTF-16. */
+static int32_t next_unit(rt_text *text) {
+    const int first = gzgetc(text->file);
+    if (text->encoding == UTF8 || first < 0) {
+        return first;
+    }
+    const int second = gzgetc(text->file);
+    if (second < 0) {
+        return END;
+    }
+    return text->encoding == UTF16_LITTLE ? second << 8 | first : first << 8 | second;
+}
+
+static bool put_byte(rt_text *text, int32_t byte) {
+    char *place = LIST_PUSH(&text->line);
+    if (place != NULL) {
+        *place = (char)byte;
+    }
+    return place != NULL;
+}
+
+static bool put_utf16(rt_text *text, int32_t unit) {
+    static const int32_t leads[] = {0x00, 0xC0, 0xE0, 0xF0};
+    int32_t point = unit;
+    if (unit >= 0xD800 && unit < 0xDC00) {
+        point = 0x10000 + ((unit & 0x3FF) << 10) + (next_unit(text) & 0x3FF);
+    }
+    const int32_t extra = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
+    bool stored = put_byte(text, leads[extra] | point >> (6 * extra));
+    for (int32_t left = extra - 1; left >= 0 && stored; left--) {
+        stored = put_byte(text, 0x80 | ((point >> (6 * left)) & 0x3F));
+    }
+    return stored;
+}
+
+/* Marks turn up inside a file when files are joined. */
+static void drop_marks_and_odd_spaces(char *line) {
+    char *to = line;
+    for (const char *from = line; *from != '\0';) {
+        if (strncmp(from, "\xEF\xBB\xBF", 3) == 0) {
+            from += 3;
+        } else if (strncmp(from, "\xC2\xA0", 2) == 0) {
+            *to++ = ' ';
+            from += 2;
+        } else {
+            *to++ = *from++;
+        }
+    }
+    *to = '\0';
+}
+
+static rt_status check_stream(const rt_text *text, rt_error *error) {
+    int code;
+    const char *message = gzerror(text->file, &code);
+    if (code == Z_MEM_ERROR) {
+        return RT_FAIL_MEMORY(error);
+    }
+    /* zlib's message starts with the path. */
+    return code == Z_OK ? RT_OK : RT_FAIL(error, RT_ERROR_INPUT, "%s", message);
+}
+
+rt_status rt_text_read(rt_text *text, char **line, rt_error *error) {
+    *line = NULL;
+    text->line.count = 0;
+    int32_t unit = next_unit(text);
+    if (unit == '\n' && text->after_return) {
+        unit = next_unit(text);
+    }
+    if (unit == END) {
+        return check_stream(text, error);
+    }
+    text->line_number++;
+    for (; unit != END && unit != '\n' && unit != '\r'; unit = next_unit(text)) {
+        if (unit == 0) {
+            return RT_FAIL(error, RT_ERROR_INPUT, "%s:%" PRIu64 ": a zero byte; this is not text",
+                           text->path, text->line_number);
+        }
+        if (text->line.count >= text->longest) {
+            return RT_FAIL(error, RT_ERROR_INPUT, "%s:%" PRIu64 ": the line is over %zu bytes long",
+                           text->path, text->line_number, text->longest);
+        }
+        if (!(text->encoding == UTF8 ? put_byte(text, unit) : put_utf16(text, unit))) {
+            return RT_FAIL_MEMORY(error);
+        }
+    }
+    if (unit == END) {
+        RT_TRY(check_stream(text, error));
+    }
+    text->after_return = unit == '\r';
+    if (!put_byte(text, 0)) {
+        return RT_FAIL_MEMORY(error);
+    }
+    drop_marks_and_odd_spaces(text->line.items);
+    *line = text->line.items;
+    return RT_OK;
+}

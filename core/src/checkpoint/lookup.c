@@ -1,0 +1,92 @@
+/* Questions to an open checkpoint. */
+#include "checkpoint/checkpoint.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+const char *rt_checkpoint_path(const rt_checkpoint *checkpoint) { return checkpoint->path; }
+
+const char *rt_checkpoint_random_name(const rt_checkpoint *checkpoint) {
+    static const char prefix[] = "random:";
+    const bool is_random = strncmp(checkpoint->path, prefix, strlen(prefix)) == 0;
+    return is_random ? checkpoint->path + strlen(prefix) : NULL;
+}
+
+static int name_against_entry(const void *name, const void *entry) {
+    return strcmp(name, ((const checkpoint_entry *)entry)->name);
+}
+
+static checkpoint_entry *find(const rt_checkpoint *checkpoint, const char *name) {
+    if (checkpoint->entries.count == 0) {
+        return NULL;
+    }
+    return bsearch(name, checkpoint->entries.items, checkpoint->entries.count,
+                   sizeof(checkpoint_entry), name_against_entry);
+}
+
+const rt_shape *rt_checkpoint_shape(const rt_checkpoint *checkpoint, const char *name) {
+    const checkpoint_entry *entry = find(checkpoint, name);
+    return entry == NULL ? NULL : &entry->source.shape;
+}
+
+const char *rt_checkpoint_unused(const rt_checkpoint *checkpoint, size_t index) {
+    for (size_t i = 0; i < checkpoint->entries.count; i++) {
+        if (!checkpoint->entries.items[i].used && index-- == 0) {
+            return checkpoint->entries.items[i].name;
+        }
+    }
+    return NULL;
+}
+
+rt_status rt_checkpoint_integer(const rt_checkpoint *checkpoint, const char *key, int64_t least,
+                                int64_t most, int64_t *value, rt_error *error) {
+    const json_t *found = json_object_get(checkpoint->config, key);
+    if (found == NULL || json_is_null(found)) {
+        return RT_OK;
+    }
+    const double number = json_number_value(found);
+    if (!json_is_number(found) || number != floor(number) || fabs(number) > 0x1p53 ||
+        (int64_t)number < least || (int64_t)number > most) {
+        return RT_FAIL(error, RT_ERROR_INPUT,
+                       "%s: '%s' must be a whole number from %" PRId64 " to %" PRId64,
+                       checkpoint->config_path, key, least, most);
+    }
+    *value = (int64_t)number;
+    return RT_OK;
+}
+
+/* FNV-1a */
+static uint64_t hash(const char *text) {
+    uint64_t value = UINT64_C(0xCBF29CE484222325);
+    for (; *text != '\0'; text++) {
+        value = (value ^ (unsigned char)*text) * UINT64_C(0x100000001B3);
+    }
+    return value;
+}
+
+rt_status checkpoint_take(rt_checkpoint *checkpoint, const char *name, const rt_shape *shape,
+                          source_tensor *source, rt_error *error) {
+    if (rt_checkpoint_random_name(checkpoint) != NULL) {
+        *source = (source_tensor){.type = SOURCE_RANDOM, .shape = *shape, .seed = hash(name)};
+        return RT_OK;
+    }
+    checkpoint_entry *entry = find(checkpoint, name);
+    if (entry == NULL) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "%s: tensor '%s' is missing", checkpoint->path, name);
+    }
+    if (!rt_shape_equal(&entry->source.shape, shape)) {
+        char found[SHAPE_TEXT];
+        char expected[SHAPE_TEXT];
+        return RT_FAIL(error, RT_ERROR_INPUT, "%s: tensor '%s' has shape %s; expected %s",
+                       checkpoint->path, name, shape_text(&entry->source.shape, found),
+                       shape_text(shape, expected));
+    }
+    if (entry->source.type == SOURCE_OTHER) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "%s: tensor '%s' is %s; expected F32, F16 or BF16",
+                       checkpoint->path, name, entry->type_name);
+    }
+    entry->used = true;
+    *source = entry->source;
+    return RT_OK;
+}

@@ -1,0 +1,71 @@
+/* Reads a weight's numbers as f32, whatever they are stored as. */
+#include "checkpoint/checkpoint.h"
+#include "rt/philox.h"
+
+#include <math.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "weight files are little-endian");
+
+/* Without branches or subnormal arithmetic, so that it vectorises and is never slow. */
+static inline float widen_f16(uint16_t half) {
+    const uint32_t magnitude = half & 0x7FFFU;
+    const float subnormal = (float)(int32_t)magnitude * 0x1p-24F;
+    uint32_t subnormal_bits;
+    memcpy(&subnormal_bits, &subnormal, sizeof subnormal_bits);
+    const uint32_t exponent_step = (magnitude >= 0x7C00U ? 255U - 31U : 127U - 15U) << 23;
+    const uint32_t is_normal = 0U - (magnitude >= 0x400U);
+    const uint32_t bits = (((magnitude << 13) + exponent_step) & is_normal) |
+                          (subnormal_bits & ~is_normal) | (uint32_t)(half & 0x8000U) << 16;
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+static inline uint16_t half_at(const unsigned char *data, int64_t index) {
+    uint16_t half;
+    memcpy(&half, data + 2 * index, sizeof half);
+    return half;
+}
+
+/* Uniform, scaled so that a matrix keeps its input's size; a vector, being mostly a norm's gain,
+ * lies near 1. */
+static void read_random(const source_tensor *source, int64_t first, int64_t count, float *values) {
+    const rt_shape *shape = &source->shape;
+    const bool is_matrix = shape->rank >= 2;
+    const float centre = is_matrix ? 0 : 1;
+    const float reach = is_matrix ? sqrtf(3.0F / (float)shape->extent[shape->rank - 1]) : 0.1F;
+    rt_philox_words block = {{0}};
+    for (int64_t at = first; at < first + count; at++) {
+        if (at == first || at % 4 == 0) {
+            const rt_philox_words counter = {{(uint32_t)(at / 4), (uint32_t)(at >> 34), 0, 0}};
+            block = rt_philox(source->seed, counter);
+        }
+        values[at - first] = centre + reach * 0x1p-31F * (float)(int32_t)block.word[at % 4];
+    }
+}
+
+void source_read(const source_tensor *source, int64_t first, int64_t count, float *values) {
+    const unsigned char *data = source->data;
+    if (source->type == SOURCE_F32) {
+        memcpy(values, data + 4 * first, 4 * (size_t)count);
+    } else if (source->type == SOURCE_F16) {
+        for (int64_t i = 0; i < count; i++) {
+            values[i] = widen_f16(half_at(data, first + i));
+        }
+    } else if (source->type == SOURCE_BF16) {
+        for (int64_t i = 0; i < count; i++) {
+            values[i] = rt_bf16_widen(half_at(data, first + i));
+        }
+    } else {
+        read_random(source, first, count, values);
+    }
+}
+
+void source_release(const source_tensor *source) {
+    if (source->mapped) {
+        const size_t lead = (uintptr_t)source->data % (uintptr_t)sysconf(_SC_PAGESIZE);
+        madvise((void *)(source->data - lead), source->bytes + lead, MADV_DONTNEED);
+    }
+}

@@ -1,0 +1,189 @@
+/* Turns a setting's text into its option's type. */
+#include "base/suggest.h"
+#include "config/config.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <strings.h>
+
+static int32_t find_word(const char *words, const char *text) {
+    const char *word;
+    size_t length;
+    for (int32_t index = 0; words != NULL && (length = text_next_item(&words, "|", &word)) > 0;
+         index++) {
+        if (strlen(text) == length && strncasecmp(text, word, length) == 0) {
+            return index;
+        }
+    }
+    return -1;
+}
+
+/* Reads a finite decimal number, and returns what follows it; NULL if there is none. */
+static const char *read_number(const char *text, double *number) {
+    char *end;
+    IN_C_LOCALE(*number = strtod(text, &end));
+    const bool decimal = strspn(text, "+-.0123456789eE") >= (size_t)(end - text);
+    return end != text && decimal && isfinite(*number) ? end : NULL;
+}
+
+/* Takes 16000000 and 16e6 alike. */
+static bool read_integer(const char *text, int64_t *integer) {
+    char *end;
+    errno = 0;
+    *integer = strtoll(text, &end, 10);
+    if (end != text && *end == '\0') {
+        return errno == 0;
+    }
+    double number;
+    const char *rest = read_number(text, &number);
+    /* Without the exponent, "1.000" could mean one or a thousand. */
+    if (rest == NULL || *rest != '\0' || strpbrk(text, "eE") == NULL || number != floor(number) ||
+        fabs(number) > 0x1p53) {
+        return false;
+    }
+    *integer = (int64_t)number;
+    return true;
+}
+
+static bool read_bytes(const char *text, int64_t *bytes) {
+    double number;
+    const char *unit = read_number(text, &number);
+    if (unit == NULL) {
+        return false;
+    }
+    unit += strspn(unit, " ");
+    /* A bare letter counts in 1,024s, as it does for Slurm. */
+    const int32_t binary = find_word("k|m|g|t|kib|mib|gib|tib", unit);
+    const int32_t decimal = *unit == '\0' ? 0 : find_word("b|kb|mb|gb|tb", unit);
+    if (binary < 0 && decimal < 0) {
+        return false;
+    }
+    number *= binary >= 0 ? pow(1024, binary % 4 + 1) : pow(1000, decimal);
+    if (number < 1 || number > 0x1p62) {
+        return false;
+    }
+    *bytes = (int64_t)number;
+    return true;
+}
+
+static bool parse(const rt_option *option, rt_setting *setting) {
+    const char *text = setting->text;
+    setting->word = find_word(option->words, text);
+    if (setting->word >= 0) {
+        return true;
+    }
+    switch (option->type) {
+    case RT_OPTION_TEXT:
+        return text[0] != '\0';
+    case RT_OPTION_FLAG:
+        setting->integer = find_word("true|yes|on|1", text) >= 0;
+        return setting->integer != 0 || find_word("false|no|off|0", text) >= 0;
+    case RT_OPTION_INTEGER:
+        return read_integer(text, &setting->integer) && (double)setting->integer >= option->least &&
+               (double)setting->integer <= option->most;
+    case RT_OPTION_NUMBER: {
+        const char *rest = read_number(text, &setting->number);
+        return rest != NULL && *rest == '\0' && setting->number >= option->least &&
+               setting->number <= option->most;
+    }
+    case RT_OPTION_BYTES:
+        return read_bytes(text, &setting->integer);
+    default:
+        return false;
+    }
+}
+
+static rt_status fail_value(const rt_option *option, const config_entry *entry, rt_error *error) {
+    char wanted[512] = "";
+    switch (option->type) {
+    case RT_OPTION_TEXT:
+        return RT_FAIL(error, RT_ERROR_INPUT, "%s: the value is empty", entry->origin);
+    case RT_OPTION_FLAG:
+        text_append(wanted, sizeof wanted, "true or false");
+        break;
+    case RT_OPTION_INTEGER:
+    case RT_OPTION_NUMBER:
+        text_append(wanted, sizeof wanted, "a %snumber from %.15g to %.19g",
+                    option->type == RT_OPTION_INTEGER ? "whole " : "", option->least, option->most);
+        break;
+    case RT_OPTION_BYTES:
+        text_append(wanted, sizeof wanted, "a size such as 512M or 4GB");
+        break;
+    default:
+        break;
+    }
+    const char *words = option->words != NULL ? option->words : "";
+    const char *word;
+    for (size_t length; (length = text_next_item(&words, "|", &word)) > 0;) {
+        const char *joint = *words == '\0' ? " or " : ", ";
+        text_append(wanted, sizeof wanted, "%s'%.*s'", wanted[0] == '\0' ? "" : joint, (int)length,
+                    word);
+    }
+    return RT_FAIL(error, RT_ERROR_INPUT, "%s: expected %s, not '%.200s'", entry->origin, wanted,
+                   entry->value);
+}
+
+rt_setting rt_config_get(const rt_config *config, const char *section, const rt_option *option) {
+    const config_entry *entry = config_find(config, section, option->key);
+    rt_setting setting = {.text = option->fallback, .origin = option->key, .word = -1};
+    if (entry != NULL) {
+        setting.given = true;
+        setting.text = entry->value;
+        setting.origin = entry->origin;
+        setting.file = entry->file;
+    }
+    if (setting.text != NULL && !parse(option, &setting)) {
+        setting.integer = 0;
+        setting.number = 0;
+    }
+    return setting;
+}
+
+const rt_option *rt_option_find(const rt_option *const *options, const char *key,
+                                const char **nearest) {
+    suggestion best = {.typed = key};
+    for (; options != NULL && *options != NULL; options++) {
+        if (strcmp((*options)->key, key) == 0) {
+            return *options;
+        }
+        suggestion_offer(&best, (*options)->key);
+    }
+    if (nearest != NULL) {
+        *nearest = best.nearest;
+    }
+    return NULL;
+}
+
+rt_status config_fail_unknown(const config_entry *entry, const char *nearest, rt_error *error) {
+    suggestion best = {.nearest = nearest};
+    rt_error_set(error, RT_ERROR_INPUT, "unknown key '%.100s' in [%.100s]%s", entry->key,
+                 entry->section, suggestion_text(&best));
+    if (entry->file != NULL) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "%s:%" PRIu64 ": %s", entry->file, entry->line,
+                       error->message);
+    }
+    return RT_FAIL(error, RT_ERROR_INPUT, "%s: %s", entry->origin, error->message);
+}
+
+rt_status config_check_entry(const config_entry *entry, const rt_option *const *options,
+                             rt_error *error) {
+    const char *nearest = NULL;
+    const rt_option *option = rt_option_find(options, entry->key, &nearest);
+    if (option == NULL) {
+        return config_fail_unknown(entry, nearest, error);
+    }
+    return parse(option, &(rt_setting){.text = entry->value}) ? RT_OK
+                                                              : fail_value(option, entry, error);
+}
+
+rt_status config_check(const rt_config *config, const char *section,
+                       const rt_option *const *options, rt_error *error) {
+    for (size_t i = 0; i < config->entries.count; i++) {
+        if (strcmp(config->entries.items[i].section, section) == 0) {
+            RT_TRY(config_check_entry(&config->entries.items[i], options, error));
+        }
+    }
+    return RT_OK;
+}

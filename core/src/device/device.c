@@ -1,0 +1,140 @@
+#include "device/device.h"
+
+#include <stdlib.h>
+
+rt_status device_open(const char *name, const rt_backend *backend, const rt_device_request *request,
+                      const rt_device_info *info, rt_device **device, rt_error *error) {
+    rt_device *made = malloc(sizeof *made);
+    if (made == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    *made = (rt_device){.name = name,
+                        .backend = backend,
+                        .info = *info,
+                        .observer = request->observer,
+                        .budget = info->free_bytes,
+                        .lock = PTHREAD_MUTEX_INITIALIZER};
+    const rt_status status = backend->open(request, &made->context, error);
+    if (status != RT_OK) {
+        free(made);
+        return status;
+    }
+    *device = made;
+    return RT_OK;
+}
+
+void device_close(rt_device *device) {
+    if (device != NULL) {
+        device->backend->close(device->context);
+        pthread_mutex_destroy(&device->lock);
+        free(device);
+    }
+}
+
+int64_t rt_device_bucket(rt_device *device, int64_t rows) {
+    int64_t bucket = 1;
+    if (device->backend->bucket != NULL) {
+        WITH_DEVICE(device, bucket = device->backend->bucket(device->context, rows));
+    } else {
+        while (bucket < rows && bucket < MOST_ELEMENTS) {
+            bucket *= 2;
+        }
+    }
+    return bucket > rows ? bucket : rows;
+}
+
+int64_t rt_device_best_rows(const rt_device *device) {
+    return device->info.best_rows > 0 ? device->info.best_rows : 128;
+}
+
+uint64_t rt_device_room(rt_device *device) {
+    uint64_t allocated;
+    WITH_DEVICE(device, allocated = device->allocated);
+    return allocated < device->budget ? device->budget - allocated : 0;
+}
+
+rt_status device_check_room(rt_device *device, uint64_t bytes, const char *purpose,
+                            rt_error *error) {
+    const uint64_t room = rt_device_room(device);
+    char texts[2][RT_SIZE_TEXT];
+    if (bytes > room) {
+        return RT_FAIL(error, RT_ERROR_MEMORY, "%s would take %s, but %s has %s free%s", purpose,
+                       rt_size_text(bytes, texts[0]), device->name, rt_size_text(room, texts[1]),
+                       device->budget < device->info.free_bytes ? " within memory_limit" : "");
+    }
+    return RT_OK;
+}
+
+rt_status device_allocate(rt_device *device, uint64_t bytes, const char *purpose,
+                          rt_buffer **buffer, rt_error *error) {
+    RT_TRY(device_check_room(device, bytes, purpose, error));
+    char texts[2][RT_SIZE_TEXT];
+    const uint64_t largest = device->info.largest_buffer;
+    if (largest > 0 && bytes > largest) {
+        return RT_FAIL(error, RT_ERROR_MEMORY, "%s would take %s in one piece, but %s allows %s",
+                       purpose, rt_size_text(bytes, texts[0]), device->name,
+                       rt_size_text(largest, texts[1]));
+    }
+    pthread_mutex_lock(&device->lock);
+    const rt_status status = device->backend->allocate(device->context, bytes, buffer, error);
+    device->allocated += status == RT_OK ? bytes : 0;
+    pthread_mutex_unlock(&device->lock);
+    if (status != RT_OK) {
+        rt_error_set(error, status, "cannot allocate %s for %s: %s", rt_size_text(bytes, texts[0]),
+                     purpose, error->message);
+    }
+    return status;
+}
+
+void device_release(rt_device *device, rt_buffer *buffer, uint64_t bytes) {
+    if (buffer != NULL) {
+        pthread_mutex_lock(&device->lock);
+        device->backend->release(device->context, buffer);
+        device->allocated -= bytes;
+        pthread_mutex_unlock(&device->lock);
+    }
+}
+
+bool device_accepts(rt_device *device, const rt_step *step) {
+    bool accepted = false;
+    if (device->backend->accepts != NULL && !device->forced[step->op]) {
+        WITH_DEVICE(device, accepted = device->backend->accepts(device->context, step));
+    }
+    return accepted;
+}
+
+uint64_t device_workspace_bytes(rt_device *device, const rt_step *step) {
+    uint64_t bytes = 0;
+    if (device->backend->workspace_bytes != NULL) {
+        WITH_DEVICE(device, bytes = device->backend->workspace_bytes(device->context, step));
+    }
+    return bytes;
+}
+
+uint64_t device_packed_bytes(rt_device *device, const rt_matrix *matrix) {
+    const rt_backend *backend = device->backend;
+    uint64_t bytes = 0;
+    if (backend->packed_bytes != NULL && backend->pack != NULL && !device->forced[RT_OP_LINEAR]) {
+        WITH_DEVICE(device, bytes = backend->packed_bytes(device->context, matrix));
+    }
+    return bytes;
+}
+
+uint64_t device_cache_bytes(rt_device *device, const rt_shape *shape, rt_dtype dtype) {
+    uint64_t bytes = 0;
+    if (device->backend->cache_bytes != NULL && !device->forced[RT_OP_CACHED_ATTENTION]) {
+        WITH_DEVICE(device, bytes = device->backend->cache_bytes(device->context, shape, dtype));
+    }
+    return bytes;
+}
+
+void device_report_expansion(rt_device *device, rt_op op, const char *op_name) {
+    pthread_mutex_lock(&device->lock);
+    const bool is_news = !device->expanded[op];
+    device->expanded[op] = true;
+    pthread_mutex_unlock(&device->lock);
+    if (is_news) {
+        rt_say(device->observer, RT_NOTE, "%s runs '%s' as primitives, which is slower",
+               device->name, op_name);
+    }
+}

@@ -1,0 +1,54 @@
+/* An opened backend. Every call into it goes through here, under the device's lock. */
+#ifndef RT_DEVICE_DEVICE_H
+#define RT_DEVICE_DEVICE_H
+
+#include "ops/ops.h"
+#include "rt/backend.h"
+#include "rt/device.h"
+
+#include <pthread.h>
+
+struct rt_device {
+    const char *name; /* the backend's */
+    const rt_backend *backend;
+    rt_context *context;
+    rt_device_info info;
+    const rt_observer *observer;
+    bool forced[OP_ID_LIMIT]; /* composites that `[runtime] expand` names */
+    uint64_t budget;          /* the bytes free at opening, or the memory limit if that is less */
+
+    pthread_mutex_t lock;
+    uint64_t allocated;
+    bool expanded[OP_ID_LIMIT];
+};
+
+/* Runs a statement that calls the backend. */
+#define WITH_DEVICE(device, statement)                                                             \
+    do {                                                                                           \
+        pthread_mutex_lock(&(device)->lock);                                                       \
+        statement; /* NOLINT(bugprone-macro-parentheses) */                                        \
+        pthread_mutex_unlock(&(device)->lock);                                                     \
+    } while (0)
+
+/* `name`, `backend` and the request's observer must outlive the device. */
+rt_status device_open(const char *name, const rt_backend *backend, const rt_device_request *request,
+                      const rt_device_info *info, rt_device **device, rt_error *error);
+void device_close(rt_device *device);
+
+/* Fails with the size needed unless `bytes` more would fit. `purpose` is as for a store. */
+rt_status device_check_room(rt_device *device, uint64_t bytes, const char *purpose,
+                            rt_error *error);
+rt_status device_allocate(rt_device *device, uint64_t bytes, const char *purpose,
+                          rt_buffer **buffer, rt_error *error);
+void device_release(rt_device *device, rt_buffer *buffer, uint64_t bytes);
+
+/* The optional parts of a backend, with their defaults. */
+bool device_accepts(rt_device *device, const rt_step *step);
+uint64_t device_workspace_bytes(rt_device *device, const rt_step *step);
+uint64_t device_packed_bytes(rt_device *device, const rt_matrix *matrix);
+uint64_t device_cache_bytes(rt_device *device, const rt_shape *shape, rt_dtype dtype);
+
+/* Tells the user, once for each op. */
+void device_report_expansion(rt_device *device, rt_op op, const char *op_name);
+
+#endif

@@ -1,0 +1,222 @@
+#include "rt/program.h"
+
+#include "device/device.h"
+#include "device/store.h"
+#include "graph/plan.h"
+
+#include <stdlib.h>
+
+enum { MOST_COMPILED = 32 };
+
+typedef struct compiled {
+    rt_shape sizes;
+    rt_executable *executable;
+    rt_tensor *ports; /* the inputs, then the outputs; NULL if this entry is free */
+    size_t input_count, output_count;
+    uint64_t last_used;
+} compiled;
+
+struct rt_program {
+    rt_device *device;
+    rt_graph_builder builder;
+    const void *context;
+    rt_buffer *scratch;
+    uint64_t scratch_bytes;
+    uint64_t clock;
+    compiled entries[MOST_COMPILED];
+};
+
+rt_status rt_program_create(rt_device *device, rt_graph_builder builder, const void *context,
+                            rt_program **program, rt_error *error) {
+    *program = malloc(sizeof **program);
+    if (*program == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    **program = (rt_program){.device = device, .builder = builder, .context = context};
+    return RT_OK;
+}
+
+static void evict(rt_device *device, compiled *entry) {
+    if (entry->executable != NULL) {
+        WITH_DEVICE(device, device->backend->discard(device->context, entry->executable));
+    }
+    free(entry->ports);
+    *entry = (compiled){0};
+}
+
+static void release_scratch(rt_program *program) {
+    for (size_t i = 0; i < MOST_COMPILED; i++) {
+        evict(program->device, &program->entries[i]);
+    }
+    device_release(program->device, program->scratch, program->scratch_bytes);
+    program->scratch = NULL;
+    program->scratch_bytes = 0;
+}
+
+void rt_program_destroy(rt_program *program) {
+    if (program != NULL) {
+        release_scratch(program);
+        free(program);
+    }
+}
+
+static rt_status make_plan(const rt_program *program, const rt_shape *sizes, plan *made,
+                           rt_error *error) {
+    rt_graph graph = {0};
+    program->builder(&graph, sizes, program->context);
+    const rt_status status = plan_make(&graph, program->device, made, error);
+    graph_free(&graph);
+    /* A backend is never asked for an empty buffer. */
+    made->bytes = made->bytes > 0 ? made->bytes : RT_ALIGNMENT;
+    return status;
+}
+
+rt_status rt_program_measure(rt_program *program, rt_shape sizes, uint64_t *bytes,
+                             rt_error *error) {
+    plan made = {0};
+    const rt_status status = make_plan(program, &sizes, &made, error);
+    *bytes = made.bytes;
+    plan_free(&made);
+    return status;
+}
+
+static rt_status check_committed(const rt_graph *graph, rt_error *error) {
+    for (size_t i = 0; i < graph->storages.count; i++) {
+        const rt_stored *stored = graph->storages.items[i].stored;
+        if (stored != NULL && stored->buffer == NULL) {
+            return RT_FAIL(error, RT_ERROR_INTERNAL,
+                           "a program uses a store that is not committed");
+        }
+    }
+    return RT_OK;
+}
+
+static rt_status find_ports(const plan *made, rt_buffer *scratch, compiled *entry,
+                            rt_error *error) {
+    const rt_graph *graph = &made->graph;
+    for (size_t at = 0; at < graph->nodes.count; at++) {
+        entry->input_count += graph->nodes.items[at].kind == NODE_INPUT;
+    }
+    entry->output_count = graph->outputs.count;
+    entry->ports = calloc(entry->input_count + entry->output_count + 1, sizeof *entry->ports);
+    if (entry->ports == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    rt_tensor *port = entry->ports;
+    for (size_t at = 0; at < graph->nodes.count; at++) {
+        if (graph->nodes.items[at].kind == NODE_INPUT) {
+            *port++ = plan_tensor(made, graph->nodes.items[at].outputs[0], scratch);
+        }
+    }
+    for (size_t i = 0; i < graph->outputs.count; i++) {
+        *port++ = plan_tensor(made, graph->outputs.items[i], scratch);
+    }
+    return RT_OK;
+}
+
+static rt_status compile(rt_program *program, const plan *made, compiled *entry, rt_error *error) {
+    rt_device *device = program->device;
+    RT_TRY(check_committed(&made->graph, error));
+    if (made->bytes > program->scratch_bytes) {
+        release_scratch(program);
+        RT_TRY(
+            device_allocate(device, made->bytes, "the scratch memory", &program->scratch, error));
+        program->scratch_bytes = made->bytes;
+    }
+    RT_TRY(find_ports(made, program->scratch, entry, error));
+
+    const size_t count = made->steps.count;
+    rt_step *steps = calloc(count + 1, sizeof(rt_step));
+    const rt_step **list = calloc(count + 1, sizeof(rt_step *));
+    rt_status status;
+    if (steps == NULL || list == NULL) {
+        status = RT_FAIL_MEMORY(error);
+    } else {
+        for (size_t i = 0; i < count; i++) {
+            plan_bind(made, &made->steps.items[i], program->scratch, &steps[i]);
+            list[i] = &steps[i];
+        }
+        WITH_DEVICE(device, status = device->backend->compile(device->context, list, count,
+                                                              &entry->executable, error));
+    }
+    free(steps);
+    free(list);
+    return status;
+}
+
+/* Finds the entry for `sizes`, or compiles it in place of the one that has waited longest. */
+static rt_status find_or_compile(rt_program *program, const rt_shape *sizes, compiled **found,
+                                 rt_error *error) {
+    compiled *oldest = &program->entries[0];
+    for (compiled *entry = oldest; entry < program->entries + MOST_COMPILED; entry++) {
+        if (entry->ports != NULL && rt_shape_equal(&entry->sizes, sizes)) {
+            entry->last_used = ++program->clock;
+            *found = entry;
+            return RT_OK;
+        }
+        oldest = entry->last_used < oldest->last_used ? entry : oldest;
+    }
+    plan made = {0};
+    compiled fresh = {.sizes = *sizes, .last_used = ++program->clock};
+    rt_status status = make_plan(program, sizes, &made, error);
+    if (status == RT_OK) {
+        status = compile(program, &made, &fresh, error);
+    }
+    plan_free(&made);
+    if (status != RT_OK) {
+        free(fresh.ports);
+        return status;
+    }
+    evict(program->device, oldest);
+    *oldest = fresh;
+    *found = oldest;
+    return RT_OK;
+}
+
+rt_status rt_program_prepare(rt_program *program, rt_shape sizes, rt_error *error) {
+    compiled *entry;
+    return find_or_compile(program, &sizes, &entry, error);
+}
+
+static rt_status execute(const rt_device *device, const compiled *entry, const rt_source *inputs,
+                         const rt_target *outputs, size_t output_count, rt_error *error) {
+    const rt_backend *backend = device->backend;
+    for (size_t i = 0; i < entry->input_count; i++) {
+        const rt_tensor *port = &entry->ports[i];
+        if (port->bytes > 0) {
+            RT_TRY(backend->write(device->context, port->buffer, port->offset, inputs[i].data,
+                                  port->bytes, error));
+        }
+    }
+    RT_TRY(backend->run(device->context, entry->executable, error));
+    for (size_t i = 0; i < output_count; i++) {
+        const rt_tensor *port = &entry->ports[entry->input_count + i];
+        if (port->bytes > 0) {
+            RT_TRY(backend->read(device->context, port->buffer, port->offset, outputs[i].data,
+                                 port->bytes, error));
+        }
+    }
+    return RT_OK;
+}
+
+rt_status rt_program_run(rt_program *program, rt_shape sizes, const rt_source *inputs,
+                         size_t input_count, const rt_target *outputs, size_t output_count,
+                         rt_error *error) {
+    compiled *entry;
+    RT_TRY(find_or_compile(program, &sizes, &entry, error));
+    bool fits = input_count == entry->input_count && output_count <= entry->output_count;
+    for (size_t i = 0; fits && i < input_count; i++) {
+        fits = inputs[i].bytes >= entry->ports[i].bytes;
+    }
+    for (size_t i = 0; fits && i < output_count; i++) {
+        fits = outputs[i].bytes >= entry->ports[input_count + i].bytes;
+    }
+    if (!fits) {
+        return RT_FAIL(error, RT_ERROR_INTERNAL,
+                       "the memory given to a program does not match its inputs and outputs");
+    }
+    rt_status status;
+    WITH_DEVICE(program->device,
+                status = execute(program->device, entry, inputs, outputs, output_count, error));
+    return status;
+}

@@ -1,0 +1,309 @@
+/* Stores: declaring tensors, then laying them out in as few buffers as the device allows. */
+#include "device/store.h"
+
+#include "device/device.h"
+
+#include <stdlib.h>
+
+typedef struct slab {
+    rt_buffer *buffer;
+    uint64_t bytes;
+} slab;
+
+struct rt_store {
+    rt_device *device;
+    const char *purpose;
+    rt_stored *first, *last;
+    uint64_t bytes;
+    bool committed;
+    LIST(slab) slabs;
+    rt_error error;
+};
+
+rt_status rt_store_create(rt_device *device, const char *purpose, rt_store **store,
+                          rt_error *error) {
+    *store = calloc(1, sizeof **store);
+    if (*store == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    (*store)->device = device;
+    (*store)->purpose = purpose;
+    return RT_OK;
+}
+
+static void forget_source(rt_stored *stored) {
+    free(stored->parts);
+    free(stored->copy);
+    stored->parts = NULL;
+    stored->copy = NULL;
+}
+
+void rt_store_destroy(rt_store *store) {
+    if (store == NULL) {
+        return;
+    }
+    for (size_t i = 0; i < store->slabs.count; i++) {
+        device_release(store->device, store->slabs.items[i].buffer, store->slabs.items[i].bytes);
+    }
+    while (store->first != NULL) {
+        rt_stored *stored = store->first;
+        store->first = stored->next;
+        forget_source(stored);
+        free(stored);
+    }
+    free(store->slabs.items);
+    free(store);
+}
+
+/* Declaring */
+
+static bool require(rt_store *store, bool condition, rt_status status, const char *reason) {
+    if (!condition && store->error.status == RT_OK) {
+        rt_error_set(&store->error, status, "cannot store %s: %s", store->purpose, reason);
+    }
+    return condition && store->error.status == RT_OK;
+}
+
+static bool require_memory(rt_store *store, const void *memory) {
+    return require(store, memory != NULL, RT_ERROR_MEMORY, "out of memory");
+}
+
+static rt_dtype dtype_for(rt_store *store, rt_precision precision) {
+    require(store, precision == RT_PRECISION_F32 || precision == RT_PRECISION_BF16,
+            RT_ERROR_UNAVAILABLE, "the precision must be f32 or bf16");
+    return precision == RT_PRECISION_BF16 ? RT_BF16 : RT_F32;
+}
+
+static rt_stored *declare(rt_store *store, rt_dtype dtype, rt_shape shape, stored_role role) {
+    if (!require(store, !store->committed, RT_ERROR_INTERNAL, "the store is already committed") ||
+        !require(store, dtype_is_valid(dtype), RT_ERROR_INTERNAL, "a tensor has no known type") ||
+        !require(store, shape_is_valid(&shape) && rt_shape_count(&shape) > 0, RT_ERROR_INPUT,
+                 "a tensor is empty or too large")) {
+        return NULL;
+    }
+    rt_stored *stored = calloc(1, sizeof *stored);
+    if (!require_memory(store, stored)) {
+        free(stored);
+        return NULL;
+    }
+    stored->tensor = tensor_dense(dtype, shape);
+    stored->role = role;
+    *(store->last != NULL ? &store->last->next : &store->first) = stored;
+    store->last = stored;
+    return stored;
+}
+
+static uint64_t footprint(const rt_stored *stored) {
+    return round_up(stored->tensor.bytes, RT_ALIGNMENT);
+}
+
+/* `own_bytes` is the size in the backend's layout, or 0 if it has none. */
+static const rt_stored *settle(rt_store *store, rt_stored *stored, uint64_t own_bytes) {
+    if (own_bytes > 0) {
+        stored->tensor.layout = RT_LAYOUT_BACKEND;
+        stored->tensor.bytes = own_bytes;
+    }
+    store->bytes += footprint(stored);
+    return require(store, store->bytes < UINT64_MAX / 4, RT_ERROR_MEMORY, "too large") ? stored
+                                                                                       : NULL;
+}
+
+static void read_elements(const rt_stored *stored, int64_t first, int64_t count, float *values) {
+    const int64_t part_size = rt_shape_count(&stored->parts[0].shape);
+    while (count > 0) {
+        const int64_t within = first % part_size;
+        const int64_t taken = count < part_size - within ? count : part_size - within;
+        source_read(&stored->parts[first / part_size], within, taken, values);
+        first += taken;
+        values += taken;
+        count -= taken;
+    }
+}
+
+static void read_row(const rt_matrix *matrix, int64_t index, float *row) {
+    read_elements(matrix->source, index * matrix->inputs, matrix->inputs, row);
+}
+
+static rt_matrix matrix_of(const rt_stored *stored) {
+    return (rt_matrix){.size = sizeof(rt_matrix),
+                       .outputs = stored->tensor.shape.extent[0],
+                       .inputs = stored->tensor.shape.extent[1],
+                       .dtype = stored->tensor.dtype,
+                       .gated = stored->role == ROLE_GATED,
+                       .read_row = read_row,
+                       .source = stored};
+}
+
+static rt_stored *declare_weight(rt_store *store, rt_shape shape, int32_t parts, rt_weight_use use,
+                                 rt_precision precision) {
+    const bool is_matrix = shape.rank == 2 && (use == RT_WEIGHT_LINEAR || use == RT_WEIGHT_GATED);
+    if (!require(store, parts >= 1 && parts <= 1024 && (parts == 1 || shape.rank > 0),
+                 RT_ERROR_INTERNAL, "a weight has a bad number of parts") ||
+        !require(store, shape_is_valid(&shape), RT_ERROR_INPUT, "a tensor is too large")) {
+        return NULL;
+    }
+    shape.extent[0] *= parts;
+    if (!require(store,
+                 use == RT_WEIGHT_ANY ||
+                     (is_matrix && (use != RT_WEIGHT_GATED || shape.extent[0] % 2 == 0)),
+                 RT_ERROR_INTERNAL, "a weight's shape does not suit its use")) {
+        return NULL;
+    }
+    rt_stored *stored = declare(store, dtype_for(store, precision), shape, (stored_role)use);
+    if (stored == NULL) {
+        return NULL;
+    }
+    stored->parts = calloc((size_t)parts, sizeof *stored->parts);
+    stored->part_count = parts;
+    const rt_matrix matrix = matrix_of(stored);
+    settle(store, stored, is_matrix ? device_packed_bytes(store->device, &matrix) : 0);
+    return require_memory(store, stored->parts) ? stored : NULL;
+}
+
+const rt_stored *rt_store_weight(rt_store *store, rt_checkpoint *checkpoint,
+                                 const char *const *names, int32_t count, rt_shape shape,
+                                 rt_weight_use use, rt_precision precision) {
+    rt_stored *stored = declare_weight(store, shape, count, use, precision);
+    for (int32_t i = 0; stored != NULL && i < count; i++) {
+        if (checkpoint_take(checkpoint, names[i], &shape, &stored->parts[i], &store->error) !=
+            RT_OK) {
+            return NULL;
+        }
+    }
+    return stored;
+}
+
+const rt_stored *rt_store_constant(rt_store *store, const float *values, rt_shape shape,
+                                   rt_weight_use use, rt_precision precision) {
+    rt_stored *stored = declare_weight(store, shape, 1, use, precision);
+    if (stored == NULL) {
+        return NULL;
+    }
+    const size_t bytes = (size_t)rt_shape_count(&shape) * sizeof *values;
+    stored->copy = malloc(bytes);
+    if (!require_memory(store, stored->copy)) {
+        return NULL;
+    }
+    stored->parts[0] = (source_tensor){
+        .type = SOURCE_F32, .shape = shape, .data = memcpy(stored->copy, values, bytes)};
+    return stored;
+}
+
+const rt_stored *rt_store_state(rt_store *store, rt_dtype dtype, rt_shape shape) {
+    rt_stored *stored = declare(store, dtype, shape, ROLE_ANY);
+    if (stored == NULL) {
+        return NULL;
+    }
+    stored->is_state = true;
+    return settle(store, stored, 0);
+}
+
+const rt_stored *rt_store_cache(rt_store *store, rt_shape shape, rt_precision precision) {
+    require(store, shape.rank == 5 && shape.extent[2] == 2, RT_ERROR_INTERNAL,
+            "a cache's shape is [slots, capacity, 2, groups, size]");
+    rt_stored *stored = declare(store, dtype_for(store, precision), shape, ROLE_CACHE);
+    if (stored == NULL || !require(store, shape.extent[0] * shape.extent[1] <= INT32_MAX,
+                                   RT_ERROR_MEMORY, "a cache has over 2^31 positions in all")) {
+        return NULL;
+    }
+    stored->is_state = true;
+    return settle(store, stored, device_cache_bytes(store->device, &shape, stored->tensor.dtype));
+}
+
+uint64_t rt_store_bytes(const rt_store *store) { return store->bytes; }
+
+rt_status rt_store_check(const rt_store *store, rt_error *error) {
+    if (store->error.status != RT_OK) {
+        *error = store->error;
+    }
+    return store->error.status;
+}
+
+/* Committing */
+
+enum { CHUNK = 1 << 18 }; /* elements copied at a time */
+
+typedef struct staging {
+    float wide[CHUNK];
+    uint16_t narrow[CHUNK];
+} staging;
+
+/* Writes a weight, or a state's zeros, in the dense layout. */
+static rt_status write_dense(rt_device *device, const rt_stored *stored, staging *chunk,
+                             rt_error *error) {
+    const int64_t total = rt_shape_count(&stored->tensor.shape);
+    const size_t size = rt_dtype_size(stored->tensor.dtype);
+    rt_status status = RT_OK;
+    for (int64_t first = 0; first < total && status == RT_OK; first += CHUNK) {
+        const int64_t count = total - first < CHUNK ? total - first : CHUNK;
+        const void *data = chunk->wide;
+        if (stored->is_state) {
+            memset(chunk->wide, 0, (size_t)count * size);
+        } else {
+            read_elements(stored, first, count, chunk->wide);
+        }
+        if (!stored->is_state && stored->tensor.dtype == RT_BF16) {
+            for (int64_t i = 0; i < count; i++) {
+                chunk->narrow[i] = rt_bf16_round(chunk->wide[i]);
+            }
+            data = chunk->narrow;
+        }
+        WITH_DEVICE(device, status = device->backend->write(device->context, stored->buffer,
+                                                            stored->offset + (uint64_t)first * size,
+                                                            data, (size_t)count * size, error));
+    }
+    return status;
+}
+
+static rt_status fill(rt_device *device, rt_stored *stored, staging *chunk, rt_error *error) {
+    rt_status status = RT_OK;
+    if (stored->tensor.layout == RT_LAYOUT_STRIDED) {
+        status = write_dense(device, stored, chunk, error);
+    } else if (!stored->is_state) {
+        const rt_matrix matrix = matrix_of(stored);
+        WITH_DEVICE(device, status = device->backend->pack(device->context, &matrix, stored->buffer,
+                                                           stored->offset, error));
+    }
+    for (int32_t i = 0; i < stored->part_count; i++) {
+        source_release(&stored->parts[i]);
+    }
+    forget_source(stored);
+    return status;
+}
+
+static rt_status allocate_slabs(rt_store *store, rt_error *error) {
+    const uint64_t largest = store->device->info.largest_buffer;
+    for (rt_stored *first = store->first; first != NULL;) {
+        slab *next = LIST_PUSH(&store->slabs);
+        if (next == NULL) {
+            return RT_FAIL_MEMORY(error);
+        }
+        rt_stored *end = first;
+        do {
+            end->offset = next->bytes;
+            next->bytes += footprint(end);
+            end = end->next;
+        } while (end != NULL && (largest == 0 || next->bytes + footprint(end) <= largest));
+        RT_TRY(device_allocate(store->device, next->bytes, store->purpose, &next->buffer, error));
+        for (; first != end; first = first->next) {
+            first->buffer = next->buffer;
+        }
+    }
+    return RT_OK;
+}
+
+rt_status rt_store_commit(rt_store *store, rt_error *error) {
+    require(store, !store->committed, RT_ERROR_INTERNAL, "the store is already committed");
+    RT_TRY(rt_store_check(store, error));
+    RT_TRY(device_check_room(store->device, store->bytes, store->purpose, error));
+    store->committed = true;
+    RT_TRY(allocate_slabs(store, error));
+    staging *chunk = malloc(sizeof *chunk);
+    rt_status status = chunk == NULL ? RT_FAIL_MEMORY(error) : RT_OK;
+    for (rt_stored *stored = store->first; stored != NULL && status == RT_OK;
+         stored = stored->next) {
+        status = fill(store->device, stored, chunk, error);
+    }
+    free(chunk);
+    return status;
+}

@@ -1,0 +1,52 @@
+#include "device/store.h"
+#include "ops/ops.h"
+
+static bool check(op_call *call) {
+    const bool gated = call->node.attributes.linear.gated;
+    const rt_dtype held_as = call->in[RT_LINEAR_WEIGHT].dtype == RT_BF16 ? RT_BF16 : RT_F32;
+    const int64_t outputs = op_extent(call, RT_LINEAR_WEIGHT, 0);
+    const rt_shape result =
+        RT_SHAPE(op_extent(call, RT_LINEAR_X, 0), gated ? outputs / 2 : outputs);
+    const rt_stored *weight = op_stored(call, RT_LINEAR_WEIGHT);
+    if (weight != NULL && weight->role != ROLE_ANY &&
+        weight->role != (gated ? ROLE_GATED : ROLE_LINEAR)) {
+        return op_fail_input(call, RT_LINEAR_WEIGHT, "was stored for another use");
+    }
+    return op_require(call, activation_is_valid(call->node.attributes.linear.activation),
+                      "unknown activation") &&
+           op_expect(call, RT_LINEAR_X, RT_F32, RT_SHAPE(ANY, ANY)) &&
+           op_expect(call, RT_LINEAR_WEIGHT, held_as,
+                     RT_SHAPE(ANY, op_extent(call, RT_LINEAR_X, 1))) &&
+           op_require(call, !gated || outputs % 2 == 0, "a gated weight needs an even row count") &&
+           op_expect(call, RT_LINEAR_BIAS, RT_F32, RT_SHAPE(outputs)) &&
+           op_expect(call, RT_LINEAR_RESIDUAL, RT_F32, result) && op_yield(call, RT_F32, result);
+}
+
+static void decompose(rt_graph *graph, graph_node *node) {
+    const rt_value *in = node->inputs;
+    const rt_dtype held_as = rt_graph_dtype(graph, in[RT_LINEAR_WEIGHT]);
+    const rt_value x = rt_cast(graph, rt_cast(graph, in[RT_LINEAR_X], held_as), RT_F32);
+    const rt_value weight = rt_cast(graph, in[RT_LINEAR_WEIGHT], RT_F32);
+    rt_value y = rt_matmul(graph, x, rt_transpose(graph, weight, 0, 1));
+    if (in[RT_LINEAR_BIAS] != RT_NONE) {
+        y = rt_add(graph, y, in[RT_LINEAR_BIAS]);
+    }
+    const rt_activation activation = node->attributes.linear.activation;
+    y = node->attributes.linear.gated ? rt_glu(graph, y, activation)
+                                      : activate(graph, y, activation);
+    if (node->attributes.linear.scale != 1) {
+        y = rt_multiply(graph, y, rt_float(graph, node->attributes.linear.scale));
+    }
+    if (in[RT_LINEAR_RESIDUAL] != RT_NONE) {
+        y = rt_add(graph, y, in[RT_LINEAR_RESIDUAL]);
+    }
+    node->outputs[0] = y;
+}
+
+const op_definition op_linear = {
+    .name = "linear",
+    .inputs = {"x", "weight", "bias?", "residual?"},
+    .takes_role = {[RT_LINEAR_WEIGHT] = true},
+    .check = check,
+    .decompose = decompose,
+};

@@ -1,0 +1,91 @@
+/* What the core knows about each op. A composite's file holds its check and its decomposition,
+ * which is its definition. */
+#ifndef RT_OPS_OPS_H
+#define RT_OPS_OPS_H
+
+#include "graph/graph.h"
+#include "rt/ops.h"
+
+typedef struct op_definition {
+    const char *name;
+    const char *inputs[RT_MAX_INPUTS]; /* a '?' ends the name of an optional one */
+    bool takes_role[RT_MAX_INPUTS];    /* the input may be a linear weight or a cache */
+    bool (*check)(op_call *call);
+    void (*decompose)(rt_graph *graph, graph_node *node); /* sets node->outputs */
+} op_definition;
+
+/* X(ID, name): RT_OP_ID is defined by op_name. */
+#define OP_TABLE(X)                                                                                \
+    X(COPY, copy)                                                                                  \
+    X(IOTA, iota)                                                                                  \
+    X(UNARY, unary)                                                                                \
+    X(BINARY, binary)                                                                              \
+    X(SELECT, select)                                                                              \
+    X(REDUCE, reduce)                                                                              \
+    X(PREFIX_SUM, prefix_sum)                                                                      \
+    X(ARGSORT, argsort)                                                                            \
+    X(MATMUL, matmul)                                                                              \
+    X(GATHER, gather)                                                                              \
+    X(SCATTER, scatter)                                                                            \
+    X(RANDOM, random)                                                                              \
+    X(LINEAR, linear)                                                                              \
+    X(NORM, norm)                                                                                  \
+    X(ROPE, rope)                                                                                  \
+    X(GLU, glu)                                                                                    \
+    X(SOFTMAX, softmax)                                                                            \
+    X(ATTENTION, attention)                                                                        \
+    X(CACHED_ATTENTION, cached_attention)                                                          \
+    X(SAMPLE, sample)                                                                              \
+    X(RESHAPE, reshape)                                                                            \
+    X(BROADCAST, broadcast)                                                                        \
+    X(TRANSPOSE, transpose)                                                                        \
+    X(SLICE, slice)
+
+#define OP_DECLARE(id, name) extern const op_definition op_##name;
+OP_TABLE(OP_DECLARE)
+
+#define OP_ID_LIMIT 128
+
+/* NULL for an unknown id. */
+const op_definition *op_find(rt_op op);
+
+/* For checks. Those that return a bool return false once the graph has failed. */
+
+static inline bool dtype_is_valid(rt_dtype dtype) { return (uint32_t)dtype <= RT_I32; }
+
+bool op_fail(op_call *call, const char *reason);
+bool op_fail_input(op_call *call, int32_t input, const char *reason);
+bool op_require(op_call *call, bool condition, const char *reason);
+
+/* Passes if the input is left out. An extent of ANY matches all. */
+#define ANY (-1)
+bool op_expect(op_call *call, int32_t input, rt_dtype dtype, rt_shape shape);
+
+static inline int64_t op_extent(const op_call *call, int32_t input, int32_t axis) {
+    return call->in[input].shape.extent[axis];
+}
+
+/* The stored tensor that an input looks into, or NULL. */
+const rt_stored *op_stored(const op_call *call, int32_t input);
+
+bool op_replace(op_call *call, int32_t input, rt_value value);
+
+/* Replaces `count` inputs from `first` on with views of one shape. */
+bool op_broadcast_inputs(op_call *call, int32_t first, int32_t count);
+
+/* Sets the first result: a new dense tensor. */
+bool op_yield(op_call *call, rt_dtype dtype, rt_shape shape);
+
+/* For decompositions */
+
+bool activation_is_valid(rt_activation activation);
+rt_value activate(rt_graph *graph, rt_value x, rt_activation activation);
+
+/* i32 1 where 0 ≤ index < limit. */
+rt_value is_within(rt_graph *graph, rt_value index, int64_t limit);
+
+/* The softmax along the last axis over the places where `visible` is not 0; zeros if there is none.
+ */
+rt_value masked_softmax(rt_graph *graph, rt_value scores, rt_value visible);
+
+#endif

@@ -1,0 +1,41 @@
+/* Pieces that several decompositions share. */
+#include "ops/ops.h"
+
+#include <math.h>
+
+bool activation_is_valid(rt_activation activation) {
+    return (uint32_t)activation <= RT_ACTIVATION_GELU;
+}
+
+rt_value activate(rt_graph *graph, rt_value x, rt_activation activation) {
+    switch (activation) {
+    case RT_ACTIVATION_RELU:
+        return rt_max(graph, x, rt_float(graph, 0));
+    case RT_ACTIVATION_SILU: {
+        const rt_value decay = rt_unary(graph, RT_UNARY_EXP, rt_unary(graph, RT_UNARY_NEGATE, x));
+        return rt_divide(graph, x, rt_add(graph, decay, rt_float(graph, 1)));
+    }
+    case RT_ACTIVATION_GELU: {
+        const rt_value scaled = rt_multiply(graph, x, rt_float(graph, (float)M_SQRT1_2));
+        const rt_value erf = rt_unary(graph, RT_UNARY_ERF, scaled);
+        const rt_value twice = rt_multiply(graph, x, rt_add(graph, erf, rt_float(graph, 1)));
+        return rt_multiply(graph, twice, rt_float(graph, 0.5F));
+    }
+    default:
+        return x;
+    }
+}
+
+rt_value is_within(rt_graph *graph, rt_value index, int64_t limit) {
+    const rt_value from_start = rt_less(graph, rt_integer(graph, -1), index);
+    return rt_multiply(graph, from_start, rt_less(graph, index, rt_integer(graph, limit)));
+}
+
+rt_value masked_softmax(rt_graph *graph, rt_value scores, rt_value visible) {
+    const rt_value masked = rt_select(graph, visible, scores, rt_float(graph, -INFINITY));
+    const rt_shape shape = rt_graph_shape(graph, masked);
+    const int64_t width = rt_extent(graph, masked, -1);
+    const int64_t rows = width == 0 ? 0 : rt_shape_count(&shape) / width;
+    const rt_value flat = rt_softmax(graph, rt_reshape(graph, masked, RT_SHAPE(rows, width)));
+    return rt_select(graph, visible, rt_reshape(graph, flat, shape), rt_float(graph, 0));
+}

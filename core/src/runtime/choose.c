@@ -1,0 +1,181 @@
+/* Chooses a backend and opens its device. */
+#include "base/suggest.h"
+#include "device/device.h"
+#include "runtime/runtime.h"
+
+#include <strings.h>
+
+enum { MOST_CANDIDATES = 32 };
+
+typedef struct candidate {
+    char name[64];
+    rt_device_info info;
+    bool usable;
+} candidate;
+
+typedef struct choice {
+    const rt_runtime *runtime;
+    candidate candidates[MOST_CANDIDATES];
+    size_t count;
+    bool by_rank;
+    char reasons[RT_MESSAGE_SIZE]; /* why each of those passed over cannot start */
+    rt_error last;
+} choice;
+
+static rt_device_request request_for(const rt_runtime *runtime, int32_t index) {
+    return (rt_device_request){.size = sizeof(rt_device_request),
+                               .index = index,
+                               .threads =
+                                   (int32_t)runtime_setting(runtime, &option_threads).integer,
+                               .config = runtime->config,
+                               .observer = &runtime->observer};
+}
+
+static rt_status fail_missing(const rt_runtime *runtime, const char *name, rt_error *error) {
+    suggestion best = {.typed = name};
+    char present[512] = "";
+    for (const found_plugin *plugin = runtime->plugins; plugin != NULL; plugin = plugin->next) {
+        if (plugin->info.backend != NULL) {
+            suggestion_offer(&best, plugin->info.name);
+            text_append(present, sizeof present, "%s%s", present[0] != '\0' ? ", " : "",
+                        plugin->info.name);
+        }
+    }
+    /* A near miss is a slip in the settings; any other name may be right on another node. */
+    if (best.nearest != NULL) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "there is no such backend%s", suggestion_text(&best));
+    }
+    return RT_FAIL(error, RT_ERROR_UNAVAILABLE, "it is not installed; 'rt plugins' lists %s",
+                   present[0] != '\0' ? present : "no backend");
+}
+
+rt_status rt_runtime_device(const rt_runtime *runtime, const char *backend, int32_t index,
+                            rt_device_info *info, rt_error *error) {
+    const found_plugin *plugin = plugins_find(runtime, backend);
+    if (plugin == NULL || plugin->info.backend == NULL) {
+        return fail_missing(runtime, backend, error);
+    }
+    const rt_device_request request = request_for(runtime, index);
+    rt_device_info found = {.size = sizeof found};
+    RT_TRY(plugin->backend.describe(&request, &found, error));
+    found.precisions |= 1U << RT_PRECISION_F32;
+    sized_copy(info, &found);
+    return RT_OK;
+}
+
+static void pass_over(choice *state, candidate *entry) {
+    entry->usable = false;
+    text_append(state->reasons, sizeof state->reasons, "%s%s: %s",
+                state->reasons[0] != '\0' ? ". " : "", entry->name, state->last.message);
+}
+
+static void add_candidate(choice *state, const char *name, size_t length, int32_t index) {
+    if (state->count == MOST_CANDIDATES) {
+        return;
+    }
+    candidate *entry = &state->candidates[state->count++];
+    snprintf(entry->name, sizeof entry->name, "%.*s", (int)length, name);
+    for (char *at = entry->name; *at != '\0'; at++) {
+        *at = (char)(*at >= 'A' && *at <= 'Z' ? *at - 'A' + 'a' : *at);
+    }
+    entry->info.size = sizeof entry->info;
+    entry->usable = true;
+    if (rt_runtime_device(state->runtime, entry->name, index, &entry->info, &state->last) !=
+        RT_OK) {
+        pass_over(state, entry);
+    }
+}
+
+static void list_candidates(choice *state, const char *names, int32_t index) {
+    state->by_rank = strcasecmp(names, "auto") == 0;
+    if (!state->by_rank) {
+        const char *name;
+        for (size_t length; (length = text_next_item(&names, ", ", &name)) > 0;) {
+            add_candidate(state, name, length, index);
+        }
+        return;
+    }
+    for (const found_plugin *plugin = state->runtime->plugins; plugin != NULL;
+         plugin = plugin->next) {
+        if (plugin->info.backend != NULL) {
+            add_candidate(state, plugin->info.name, strlen(plugin->info.name), index);
+        }
+    }
+}
+
+static candidate *best_candidate(choice *state) {
+    candidate *best = NULL;
+    for (candidate *entry = state->candidates; entry < state->candidates + state->count; entry++) {
+        const bool may_overtake = best != NULL && (state->by_rank || best->info.rank < RT_RANK_CPU);
+        if (entry->usable &&
+            (best == NULL || (may_overtake && entry->info.rank > best->info.rank))) {
+            best = entry;
+        }
+    }
+    return best;
+}
+
+static rt_status read_forced(const rt_runtime *runtime, bool forced[OP_ID_LIMIT], rt_error *error) {
+    const rt_setting setting = runtime_setting(runtime, &option_expand);
+    for (int32_t op = 0; op < OP_ID_LIMIT; op++) {
+        forced[op] = setting.word == 1;
+    }
+    const char *list = setting.word < 0 ? setting.text : "";
+    const char *item;
+    for (size_t length; (length = text_next_item(&list, ", ", &item)) > 0;) {
+        char name[64];
+        snprintf(name, sizeof name, "%.*s", (int)length, item);
+        suggestion best = {.typed = name};
+        for (int32_t op = 0; op < OP_ID_LIMIT; op++) {
+            const op_definition *definition = op_find((rt_op)op);
+            if (definition != NULL && definition->decompose != NULL) {
+                suggestion_offer(&best, definition->name);
+                forced[op] = forced[op] || strcmp(definition->name, name) == 0;
+            }
+        }
+        if (best.nearest == NULL || best.distance > 0) {
+            return RT_FAIL(error, RT_ERROR_INPUT, "%s: '%s' is not a composite op%s",
+                           setting.origin, name, suggestion_text(&best));
+        }
+    }
+    return RT_OK;
+}
+
+static rt_status fail_choice(const choice *state, rt_error *error) {
+    if (state->count == 1) {
+        *error = state->last;
+        rt_error_set(error, error->status, "cannot use backend '%s': %s", state->candidates[0].name,
+                     error->message);
+        return error->status;
+    }
+    return RT_FAIL(error, RT_ERROR_UNAVAILABLE, "no backend can start. %s",
+                   state->count > 0 ? state->reasons : "See 'rt plugins'");
+}
+
+rt_status runtime_open_device(const rt_runtime *runtime, rt_device **device, rt_error *error) {
+    bool forced[OP_ID_LIMIT];
+    RT_TRY(read_forced(runtime, forced, error));
+    const int32_t index = (int32_t)runtime_setting(runtime, &option_device).integer;
+    const rt_device_request request = request_for(runtime, index);
+    choice state = {.runtime = runtime};
+    list_candidates(&state, runtime_setting(runtime, &option_backend).text, index);
+
+    for (candidate *entry; (entry = best_candidate(&state)) != NULL; pass_over(&state, entry)) {
+        const found_plugin *plugin = plugins_find(runtime, entry->name);
+        if (device_open(plugin->info.name, &plugin->backend, &request, &entry->info, device,
+                        &state.last) != RT_OK) {
+            continue;
+        }
+        memcpy((*device)->forced, forced, sizeof forced);
+        const uint64_t limit = (uint64_t)runtime_setting(runtime, &option_memory_limit).integer;
+        if (limit > 0 && limit < (*device)->budget) {
+            (*device)->budget = limit;
+        }
+        if (state.count > 1) {
+            rt_say(&runtime->observer, RT_NOTE, "chose backend %s (%s)%s%s", entry->name,
+                   entry->info.name, state.reasons[0] != '\0' ? ". " : "", state.reasons);
+        }
+        return RT_OK;
+    }
+    return fail_choice(&state, error);
+}

@@ -1,0 +1,179 @@
+/* Loading a model and running its tasks. */
+#include "device/device.h"
+#include "runtime/runtime.h"
+
+#include <stdlib.h>
+
+static rt_status open_bundled(rt_model *model, const char *task, rt_checkpoint **checkpoint,
+                              rt_error *error) {
+    const found_plugin *plugin = model->runtime->plugins;
+    while (plugin != NULL &&
+           (plugin->family.bundled_model == NULL || plugin_task(plugin, task) == NULL)) {
+        plugin = plugin->next;
+    }
+    if (plugin == NULL) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "'%s' needs a model; give --model PATH", task);
+    }
+    char *path = path_beside(plugin->info.path, plugin->family.bundled_model);
+    const rt_status status =
+        path == NULL ? RT_FAIL_MEMORY(error) : rt_checkpoint_open(path, checkpoint, error);
+    free(path);
+    if (status == RT_OK && plugin->family.bundled_notice != NULL) {
+        rt_say(&model->runtime->observer, RT_NOTE, "%s", plugin->family.bundled_notice);
+    }
+    model->plugin = plugin;
+    return status;
+}
+
+static rt_status open_named(rt_model *model, const char *path, rt_checkpoint **checkpoint,
+                            rt_error *error) {
+    RT_TRY(rt_checkpoint_open(path, checkpoint, error));
+    char families[512] = "";
+    for (const found_plugin *plugin = model->runtime->plugins; plugin != NULL;
+         plugin = plugin->next) {
+        if (plugin->info.family == NULL) {
+            continue;
+        }
+        if (plugin->family.recognise(*checkpoint)) {
+            model->plugin = plugin;
+            return RT_OK;
+        }
+        text_append(families, sizeof families, "%s%s", families[0] != '\0' ? ", " : "",
+                    plugin->info.name);
+    }
+    return RT_FAIL(error, RT_ERROR_INPUT, "%s: not a model of a family that is installed (%s)",
+                   path, families);
+}
+
+static rt_status find_task(const rt_model *model, const char *name, const rt_config *config,
+                           const rt_task **task, rt_error *error) {
+    *task = plugin_task(model->plugin, name);
+    if (*task == NULL) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "a %s model has no task '%.100s'",
+                       model->plugin->info.name, name);
+    }
+    return config_check(config, name, (*task)->options, error);
+}
+
+static rt_status choose_precision(rt_model *model, const rt_task *task, rt_error *error) {
+    const rt_setting asked = runtime_setting(model->runtime, &option_precision);
+    const rt_device *device = model->device;
+    model->precision = asked.given ? (rt_precision)asked.word : task->precision;
+    if ((device->info.precisions >> model->precision & 1U) != 0) {
+        return RT_OK;
+    }
+    const char *name = precision_name(model->precision);
+    if (asked.given) {
+        char present[64] = "f32";
+        for (uint32_t other = RT_PRECISION_BF16; other <= RT_PRECISION_INT4; other++) {
+            if ((device->info.precisions >> other & 1U) != 0) {
+                text_append(present, sizeof present, ", %s", precision_name((rt_precision)other));
+            }
+        }
+        return RT_FAIL(error, RT_ERROR_INPUT, "%s: backend %s has no %s; it has %s", asked.origin,
+                       device->name, name, present);
+    }
+    rt_say(&model->runtime->observer, RT_NOTE, "backend %s has no %s; using f32", device->name,
+           name);
+    model->precision = RT_PRECISION_F32;
+    return RT_OK;
+}
+
+/* The caller closes `model` and `checkpoint`, which start as NULL, whatever happens. */
+rt_status model_open(rt_runtime *runtime, const char *path, const char *task, rt_model **model,
+                     rt_checkpoint **checkpoint, rt_error *error) {
+    RT_TRY(rt_runtime_check_task(runtime, task, error));
+    rt_model *made = *model = calloc(1, sizeof *made);
+    if (made == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    made->runtime = runtime;
+    path = path != NULL ? path : runtime_setting(runtime, &option_model_path).text;
+    RT_TRY(path != NULL ? open_named(made, path, checkpoint, error)
+                        : open_bundled(made, task, checkpoint, error));
+    const rt_task *found;
+    RT_TRY(find_task(made, task, runtime->config, &found, error));
+    RT_TRY(runtime_open_device(runtime, &made->device, error));
+    return choose_precision(made, found, error);
+}
+
+rt_status model_fill(rt_model *model, rt_checkpoint *checkpoint, rt_error *error) {
+    const rt_load request = {sizeof request, checkpoint, model->device, model->precision,
+                             &model->runtime->observer};
+    rt_network *network;
+    rt_status status;
+    IN_C_LOCALE(status = model->plugin->family.load(&request, &network, error));
+    model->network = status == RT_OK ? network : NULL;
+    return status;
+}
+
+rt_status rt_model_load(rt_runtime *runtime, const char *path, const char *task, rt_model **model,
+                        rt_error *error) {
+    rt_model *made = NULL;
+    rt_checkpoint *checkpoint = NULL;
+    rt_status status = model_open(runtime, path, task, &made, &checkpoint, error);
+    if (status == RT_OK) {
+        status = model_fill(made, checkpoint, error);
+    }
+    rt_checkpoint_close(checkpoint);
+    if (status != RT_OK) {
+        rt_model_close(made);
+        return status;
+    }
+    *model = made;
+    return RT_OK;
+}
+
+void rt_model_close(rt_model *model) {
+    if (model == NULL) {
+        return;
+    }
+    if (model->network != NULL) {
+        model->plugin->family.unload(model->network);
+    }
+    device_close(model->device);
+    free(model);
+}
+
+static rt_status gather_options(const rt_model *model, const char *task, const rt_config *options,
+                                rt_config *config, rt_error *error) {
+    for (size_t i = 0; options != NULL && i < options->entries.count; i++) {
+        const config_entry *entry = &options->entries.items[i];
+        if (strcmp(entry->section, task) != 0) {
+            return RT_FAIL(error, RT_ERROR_INPUT, "%s: a run takes only options of [%.100s]",
+                           entry->origin, task);
+        }
+    }
+    RT_TRY(config_merge(config, model->runtime->config, error));
+    return config_merge(config, options, error);
+}
+
+rt_status model_run(rt_model *model, const char *task, const rt_config *options, rt_job job,
+                    rt_error *error) {
+    rt_config *config;
+    RT_TRY(rt_config_create(&config, error));
+    const rt_task *found = NULL;
+    rt_status status = gather_options(model, task, options, config, error);
+    if (status == RT_OK) {
+        status = find_task(model, task, config, &found, error);
+    }
+    if (status == RT_OK) {
+        job.config = config;
+        IN_C_LOCALE(status = found->run(model->network, &job, error));
+    }
+    rt_config_destroy(config);
+    return status;
+}
+
+rt_status rt_model_run(rt_model *model, const char *task, const rt_config *options,
+                       const rt_observer *observer, rt_work *work, rt_error *error) {
+    rt_observer own = {.size = sizeof own};
+    sized_copy(&own, observer != NULL ? observer : &model->runtime->observer);
+    rt_work done = {.size = sizeof done};
+    const rt_job job = {.size = sizeof job, .observer = &own, .work = &done};
+    const rt_status status = model_run(model, task, options, job, error);
+    if (work != NULL) {
+        sized_copy(work, &done);
+    }
+    return status;
+}

@@ -1,0 +1,58 @@
+/* The core's own options. */
+#include "runtime/runtime.h"
+
+const rt_option option_backend =
+    RT_OPTION("backend", .placeholder = "NAME[,NAME...]", .fallback = "auto",
+              .help = "the backend, or a list to try in order; auto takes the best here");
+const rt_option option_device =
+    RT_OPTION("device", .type = RT_OPTION_INTEGER, .placeholder = "N", .fallback = "0",
+              .most = 1023, .help = "which of the backend's devices");
+/* The words are in the order of rt_precision. */
+const rt_option option_precision =
+    RT_OPTION("precision", .type = RT_OPTION_WORD, .words = "f32|bf16|int8|int4",
+              .help = "how weights and the cache are held; each command has its own default");
+const rt_option option_threads =
+    RT_OPTION("threads", .type = RT_OPTION_INTEGER, .placeholder = "N", .fallback = "auto",
+              .words = "auto", .least = 1, .most = 1024, .help = "CPU threads");
+const rt_option option_memory_limit =
+    RT_OPTION("memory_limit", .type = RT_OPTION_BYTES, .placeholder = "SIZE", .fallback = "auto",
+              .words = "auto", .help = "the most device memory to use, such as 8G");
+const rt_option option_plugin_path = RT_OPTION("plugin_path", .placeholder = "DIR[:DIR...]",
+                                               .help = "more folders to find plugins in");
+const rt_option option_expand =
+    RT_OPTION("expand", .placeholder = "OP[,OP...]", .fallback = "none", .words = "none|all",
+              .help = "composite ops to run as primitives, or all, to check a backend");
+const rt_option option_model_path =
+    RT_OPTION("path", .placeholder = "PATH",
+              .help = "a model folder or safetensors file; without it, a bundled model");
+
+static const rt_option quiet = RT_OPTION("quiet", .letter = 'q', .type = RT_OPTION_FLAG,
+                                         .fallback = "false", .help = "print no progress or notes");
+static const rt_option json = RT_OPTION("json", .type = RT_OPTION_FLAG, .fallback = "false",
+                                        .help = "print JSON instead of text");
+
+const rt_option *const *rt_core_options(const char *section) {
+    static const rt_option *const runtime[] = {&option_backend,
+                                               &option_device,
+                                               &option_precision,
+                                               &option_threads,
+                                               &option_memory_limit,
+                                               &option_plugin_path,
+                                               &option_expand,
+                                               &quiet,
+                                               NULL};
+    static const rt_option *const model[] = {&option_model_path, NULL};
+    static const rt_option *const report[] = {&json, NULL};
+    if (strcmp(section, "runtime") == 0) {
+        return runtime;
+    }
+    if (strcmp(section, "model") == 0) {
+        return model;
+    }
+    return strcmp(section, "plugins") == 0 || strcmp(section, "bench") == 0 ? report : NULL;
+}
+
+const char *precision_name(rt_precision precision) {
+    static const char *const names[] = {"f32", "bf16", "int8", "int4"};
+    return names[precision];
+}

@@ -1,0 +1,160 @@
+/* Opening a runtime, and checking the configuration against the plugins that it found. */
+#include "runtime/runtime.h"
+
+#include "base/suggest.h"
+
+#include <stdlib.h>
+
+const char *rt_version(void) { return RT_VERSION; }
+
+const rt_plugin_info *rt_runtime_plugin(const rt_runtime *runtime, size_t index) {
+    const found_plugin *plugin = runtime->plugins;
+    for (; plugin != NULL && index > 0; index--) {
+        plugin = plugin->next;
+    }
+    return plugin != NULL ? &plugin->info : NULL;
+}
+
+const rt_task *rt_runtime_task(const rt_runtime *runtime, size_t index) {
+    for (const found_plugin *plugin = runtime->plugins; plugin != NULL; plugin = plugin->next) {
+        for (const rt_task *const *task = plugin->family.tasks; task != NULL && *task != NULL;
+             task++) {
+            if (index-- == 0) {
+                return *task;
+            }
+        }
+    }
+    return NULL;
+}
+
+rt_status rt_runtime_check_task(const rt_runtime *runtime, const char *task, rt_error *error) {
+    suggestion best = {.typed = task};
+    const rt_task *known;
+    for (size_t i = 0; (known = rt_runtime_task(runtime, i)) != NULL; i++) {
+        if (strcmp(known->name, task) == 0) {
+            return RT_OK;
+        }
+        suggestion_offer(&best, known->name);
+    }
+    return RT_FAIL(error, RT_ERROR_INPUT, "no model here has the task '%.100s'%s", task,
+                   best.nearest != NULL ? suggestion_text(&best) : "; see 'rt plugins'");
+}
+
+/* A section's name and options. Several tasks may share a name. */
+typedef struct section {
+    const char *name;
+    const rt_option *const *options;
+    bool is_task;
+} section;
+
+static bool section_at(const rt_runtime *runtime, size_t index, section *found) {
+    static const char *const own[] = {"runtime", "model", "plugins", "bench"};
+    if (index < COUNT_OF(own)) {
+        *found = (section){own[index], rt_core_options(own[index]), false};
+        return true;
+    }
+    index -= COUNT_OF(own);
+    for (const found_plugin *plugin = runtime->plugins; plugin != NULL; plugin = plugin->next) {
+        if (plugin->info.name != NULL && index-- == 0) {
+            *found = (section){plugin->info.name, plugin->backend.options, false};
+            return true;
+        }
+    }
+    const rt_task *task = rt_runtime_task(runtime, index);
+    if (task != NULL) {
+        *found = (section){task->name, task->options, true};
+    }
+    return task != NULL;
+}
+
+/* A section that nothing here has is taken for another node's, unless it is nearly the name of one
+ * that has this very key. */
+static rt_status check_stray_section(const rt_runtime *runtime, const config_entry *entry,
+                                     rt_error *error) {
+    suggestion best = {.typed = entry->section};
+    section known;
+    for (size_t i = 0; section_at(runtime, i, &known); i++) {
+        if (rt_option_find(known.options, entry->key, NULL) != NULL) {
+            suggestion_offer(&best, known.name);
+        }
+    }
+    if (best.nearest != NULL) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "%s: unknown section [%.100s]; did you mean [%s]?",
+                       entry->origin, entry->section, best.nearest);
+    }
+    const config_entry *first = runtime->config->entries.items;
+    while (strcmp(first->section, entry->section) != 0) {
+        first++;
+    }
+    if (first == entry) {
+        rt_say(&runtime->observer, RT_NOTE, "passing over [%.100s], which no plugin here has",
+               entry->section);
+    }
+    return RT_OK;
+}
+
+/* A task's values are checked later, once the model says whose options apply. */
+static rt_status check_entry(const rt_runtime *runtime, const config_entry *entry,
+                             rt_error *error) {
+    bool has_section = false;
+    const char *nearest = NULL;
+    const char *home = NULL;
+    section known;
+    for (size_t i = 0; section_at(runtime, i, &known); i++) {
+        const char *near = NULL;
+        const bool has_key = rt_option_find(known.options, entry->key, &near) != NULL;
+        if (strcmp(known.name, entry->section) != 0) {
+            home = home == NULL && has_key ? known.name : home;
+        } else if (has_key) {
+            return known.is_task ? RT_OK : config_check_entry(entry, known.options, error);
+        } else {
+            has_section = true;
+            nearest = nearest != NULL ? nearest : near;
+        }
+    }
+    if (!has_section) {
+        return check_stray_section(runtime, entry, error);
+    }
+    const rt_status status = config_fail_unknown(entry, home == NULL ? nearest : NULL, error);
+    if (home != NULL) {
+        text_append(error->message, sizeof error->message, "; it belongs in [%s]", home);
+    }
+    return status;
+}
+
+static rt_status start(rt_runtime *runtime, const rt_config *config, rt_error *error) {
+    RT_TRY(rt_config_create(&runtime->config, error));
+    RT_TRY(config_merge(runtime->config, config, error));
+    RT_TRY(plugins_discover(runtime, error));
+    for (size_t i = 0; i < runtime->config->entries.count; i++) {
+        RT_TRY(check_entry(runtime, &runtime->config->entries.items[i], error));
+    }
+    return RT_OK;
+}
+
+rt_status rt_runtime_open(const rt_config *config, const rt_observer *observer,
+                          rt_runtime **runtime, rt_error *error) {
+    rt_runtime *made = calloc(1, sizeof *made);
+    if (made == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    made->observer.size = sizeof made->observer;
+    if (observer != NULL) {
+        sized_copy(&made->observer, observer);
+    }
+    const rt_status status = start(made, config, error);
+    if (status != RT_OK) {
+        rt_runtime_close(made);
+        return status;
+    }
+    *runtime = made;
+    return RT_OK;
+}
+
+void rt_runtime_close(rt_runtime *runtime) {
+    if (runtime != NULL) {
+        plugins_free(runtime);
+        rt_config_destroy(runtime->config);
+        free(runtime);
+    }
+}

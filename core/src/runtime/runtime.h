@@ -1,0 +1,60 @@
+#ifndef RT_RUNTIME_RUNTIME_H
+#define RT_RUNTIME_RUNTIME_H
+
+#include "config/config.h"
+#include "rt/plugin.h"
+#include "rt/rt.h"
+
+/* The tables are copies, at this build's size. */
+typedef struct found_plugin {
+    rt_plugin_info info;
+    rt_backend backend;
+    rt_family family;
+    void *handle;
+    struct found_plugin *next;
+} found_plugin;
+
+struct rt_runtime {
+    rt_config *config;
+    rt_observer observer;
+    found_plugin *plugins; /* in the order found */
+};
+
+struct rt_model {
+    rt_runtime *runtime;
+    const found_plugin *plugin;
+    rt_device *device;
+    rt_precision precision;
+    rt_network *network;
+};
+
+extern const rt_option option_backend, option_device, option_precision, option_threads,
+    option_memory_limit, option_plugin_path, option_expand, option_model_path;
+
+static inline rt_setting runtime_setting(const rt_runtime *runtime, const rt_option *option) {
+    return rt_config_get(runtime->config, option == &option_model_path ? "model" : "runtime",
+                         option);
+}
+
+const char *precision_name(rt_precision precision);
+
+rt_status plugins_discover(rt_runtime *runtime, rt_error *error);
+void plugins_free(rt_runtime *runtime);
+
+/* NULL if no plugin of that name is in use. */
+const found_plugin *plugins_find(const rt_runtime *runtime, const char *name);
+
+/* NULL if the plugin is no family, or lacks the task. */
+const rt_task *plugin_task(const found_plugin *plugin, const char *name);
+
+/* Opens the device that the settings choose. */
+rt_status runtime_open_device(const rt_runtime *runtime, rt_device **device, rt_error *error);
+
+/* Loading comes in two parts, so that a benchmark can time the bare device between them. */
+rt_status model_open(rt_runtime *runtime, const char *path, const char *task, rt_model **model,
+                     rt_checkpoint **checkpoint, rt_error *error);
+rt_status model_fill(rt_model *model, rt_checkpoint *checkpoint, rt_error *error);
+rt_status model_run(rt_model *model, const char *task, const rt_config *options, rt_job job,
+                    rt_error *error);
+
+#endif
