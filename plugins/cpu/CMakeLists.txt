@@ -1,0 +1,33 @@
+find_package(OpenMP REQUIRED COMPONENTS C)
+# Only its header is needed here; the library is opened at run time.
+pkg_check_modules(openblas REQUIRED openblas)
+
+add_library(rt-cpu-settings INTERFACE)
+target_include_directories(rt-cpu-settings INTERFACE .)
+target_include_directories(rt-cpu-settings SYSTEM INTERFACE ${openblas_INCLUDE_DIRS})
+target_link_libraries(rt-cpu-settings INTERFACE rt-headers OpenMP::OpenMP_C Threads::Threads
+                                                ${CMAKE_DL_LIBS})
+
+# rt_add_cpu_level(TARGET MACRO FLAGS...) compiles the kernels for one instruction-set level.
+function(rt_add_cpu_level target macro)
+  file(GLOB sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/kernels/*.c)
+  add_library(${target} OBJECT ${sources})
+  target_compile_definitions(${target} PRIVATE ${macro})
+  target_compile_options(${target} PRIVATE ${ARGN})
+  target_link_libraries(${target} PRIVATE rt-cpu-settings)
+endfunction()
+
+file(GLOB sources CONFIGURE_DEPENDS *.c primitives/*.c)
+list(FILTER sources EXCLUDE REGEX "/isa\\.c$")
+add_library(rt-cpu-common OBJECT ${sources})
+target_link_libraries(rt-cpu-common PUBLIC rt-cpu-settings)
+
+rt_add_plugin(cpu SOURCES isa.c)
+rt_add_cpu_level(rt-cpu-portable CPU_PORTABLE)
+target_link_libraries(rt-cpu PRIVATE rt-cpu-common rt-cpu-portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  rt_add_cpu_level(rt-cpu-avx2 CPU_AVX2 -mavx2 -mfma)
+  rt_add_cpu_level(rt-cpu-avx512 CPU_AVX512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512bf16
+                   -mfma)
+  target_link_libraries(rt-cpu PRIVATE rt-cpu-avx2 rt-cpu-avx512)
+endif()

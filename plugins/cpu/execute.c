@@ -1,0 +1,140 @@
+/* Chooses a kernel for each step, and runs them. */
+#include "cpu.h"
+
+#include <omp.h>
+#include <stdlib.h>
+
+struct rt_executable {
+    size_t count;
+    cpu_step steps[];
+};
+
+static cpu_kernel *kernel_for(const cpu_level *level, rt_op op) {
+    cpu_kernel *const kernels[] = {
+        [RT_OP_COPY] = cpu_copy,
+        [RT_OP_IOTA] = cpu_iota,
+        [RT_OP_UNARY] = cpu_unary,
+        [RT_OP_BINARY] = cpu_binary,
+        [RT_OP_SELECT] = cpu_select,
+        [RT_OP_REDUCE] = cpu_reduce,
+        [RT_OP_PREFIX_SUM] = cpu_prefix_sum,
+        [RT_OP_ARGSORT] = cpu_argsort,
+        [RT_OP_MATMUL] = cpu_matmul,
+        [RT_OP_GATHER] = cpu_gather,
+        [RT_OP_SCATTER] = cpu_scatter,
+        [RT_OP_RANDOM] = cpu_random,
+        [RT_OP_LINEAR] = level->linear,
+        [RT_OP_NORM] = level->norm,
+        [RT_OP_ROPE] = level->rope,
+        [RT_OP_GLU] = level->glu,
+        [RT_OP_SOFTMAX] = level->softmax,
+        [RT_OP_CACHED_ATTENTION] = level->cached_attention,
+        [RT_OP_SAMPLE] = cpu_sample,
+    };
+    return (size_t)op < sizeof kernels / sizeof kernels[0] ? kernels[op] : NULL;
+}
+
+bool cpu_accepts(rt_context *context, const rt_step *step) {
+    /* The kernels take any strides but along the last axis of numbers. */
+    for (int32_t i = 0; i < RT_MAX_INPUTS; i++) {
+        const rt_tensor *in = &step->inputs[i];
+        const int32_t last = in->shape.rank - 1;
+        if (in->layout == RT_LAYOUT_STRIDED && in->dtype != RT_I32 && in->shape.extent[last] > 1 &&
+            in->stride[last] != 1) {
+            return false;
+        }
+    }
+    if (step->op == RT_OP_LINEAR) {
+        return step->inputs[RT_LINEAR_WEIGHT].layout == RT_LAYOUT_BACKEND;
+    }
+    if (step->op == RT_OP_CACHED_ATTENTION) {
+        return step->inputs[RT_CACHED_CACHE].layout == RT_LAYOUT_BACKEND;
+    }
+    return kernel_for(context->level, step->op) != NULL;
+}
+
+static size_t workspace_share(const rt_step *step) {
+    const rt_shape *first = &step->inputs[0].shape;
+    int64_t bytes = 0;
+    if (step->op == RT_OP_ARGSORT || step->op == RT_OP_SAMPLE) {
+        bytes = first->extent[first->rank - 1] * (int64_t)sizeof(uint64_t);
+    } else if (step->op == RT_OP_CACHED_ATTENTION) {
+        bytes = step->inputs[RT_CACHED_CACHE].shape.extent[1] * (int64_t)sizeof(float);
+    }
+    return (size_t)round_up(bytes, RT_ALIGNMENT);
+}
+
+uint64_t cpu_workspace_bytes(rt_context *context, const rt_step *step) {
+    if (step->op == RT_OP_LINEAR) {
+        const rt_shape *x = &step->inputs[RT_LINEAR_X].shape;
+        return context->level->linear_workspace(x->extent[0], x->extent[1],
+                                                step->inputs[RT_LINEAR_WEIGHT].dtype);
+    }
+    return workspace_share(step) * (size_t)context->threads;
+}
+
+/* A tensor of rank 0 becomes one of rank 1, so that every kernel has a last axis. */
+static cpu_tensor resolve(const rt_tensor *tensor) {
+    cpu_tensor found = {.dtype = tensor->dtype, .rank = 1, .extent = {1}};
+    if (tensor->layout != RT_LAYOUT_ABSENT) {
+        found.data = (char *)tensor->buffer + tensor->offset;
+    }
+    for (int32_t axis = 0; axis < tensor->shape.rank; axis++) {
+        found.rank = axis + 1;
+        found.extent[axis] = tensor->shape.extent[axis];
+        found.stride[axis] = tensor->stride[axis];
+    }
+    return found;
+}
+
+rt_status cpu_compile(rt_context *context, const rt_step *const *steps, size_t count,
+                      rt_executable **executable, rt_error *error) {
+    for (size_t at = 0; at < count; at++) {
+        if (steps[at]->op == RT_OP_MATMUL) {
+            RT_TRY(blas_open(error));
+        }
+    }
+    rt_executable *made = malloc(sizeof *made + count * sizeof made->steps[0]);
+    if (made == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    made->count = count;
+    for (size_t at = 0; at < count; at++) {
+        const rt_step *step = steps[at];
+        made->steps[at] = (cpu_step){
+            .kernel = kernel_for(context->level, step->op),
+            .attributes = step->attributes,
+            .out = resolve(&step->outputs[0]),
+            .workspace = (char *)step->workspace.buffer + step->workspace.offset,
+            .workspace_share = workspace_share(step),
+        };
+        for (int32_t i = 0; i < CPU_MOST_INPUTS; i++) {
+            made->steps[at].in[i] = resolve(&step->inputs[i]);
+        }
+    }
+    *executable = made;
+    return RT_OK;
+}
+
+rt_status cpu_run(rt_context *context, rt_executable *executable, rt_error *error) {
+    (void)error;
+    for (int32_t i = 0; i < 2 * context->threads; i++) {
+        atomic_store_explicit(&context->counters[i].taken, 0, memory_order_relaxed);
+    }
+#pragma omp parallel num_threads(context->threads)
+    {
+        cpu_worker worker = {omp_get_thread_num(), omp_get_num_threads(), context->counters, 0};
+        for (size_t at = 0; at < executable->count; at++) {
+            if (at > 0) {
+                team_barrier(&worker);
+            }
+            executable->steps[at].kernel(&executable->steps[at], &worker);
+        }
+    }
+    return RT_OK;
+}
+
+void cpu_discard(rt_context *context, rt_executable *executable) {
+    (void)context;
+    free(executable);
+}

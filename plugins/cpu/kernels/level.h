@@ -1,0 +1,16 @@
+/* The members of one level's cpu_level. */
+#ifndef RT_CPU_LEVEL_H
+#define RT_CPU_LEVEL_H
+
+#include "kernels/vector.h"
+
+cpu_kernel AT_LEVEL(linear), AT_LEVEL(norm), AT_LEVEL(rope), AT_LEVEL(glu), AT_LEVEL(softmax),
+    AT_LEVEL(cached_attention);
+uint64_t AT_LEVEL(packed_bytes)(const rt_matrix *matrix);
+bool AT_LEVEL(pack)(const rt_matrix *matrix, void *packed, int32_t threads);
+uint64_t AT_LEVEL(linear_workspace)(int64_t rows, int64_t inputs, rt_dtype dtype);
+uint64_t AT_LEVEL(cache_bytes)(const rt_shape *shape, rt_dtype dtype);
+double AT_LEVEL(spin)(rt_dtype dtype, int64_t rounds);
+uint32_t AT_LEVEL(sweep)(const char *data, size_t bytes, int32_t streams, bool prefetch);
+
+#endif

@@ -1,0 +1,72 @@
+/* Packs a weight into panels. Bound by reading the checkpoint: a panel's rows are converted into a
+ * buffer that stays in cache, and turned from there. */
+#include "kernels/panel.h"
+
+#include <omp.h>
+#include <stdlib.h>
+
+uint64_t AT_LEVEL(packed_bytes)(const rt_matrix *matrix) {
+    return (uint64_t)(panel_count(matrix->outputs) * panel_depth(matrix->inputs, matrix->dtype)) *
+           PANEL * sizeof(uint32_t);
+}
+
+/* The row of the matrix that a panel's column holds, or −1 for padding. */
+static int64_t source_row(const rt_matrix *matrix, int64_t panel, int64_t column) {
+    const int64_t parts = matrix->gated ? 2 : 1;
+    const int64_t width = PANEL / parts;
+    const int64_t output = panel * width + column % width;
+    const int64_t outputs = matrix->outputs / parts;
+    return output < outputs ? column / width * outputs + output : -1;
+}
+
+/* In place; `count` is a multiple of LANES. */
+static void narrow_row(float *row, int64_t count) {
+    for (int64_t i = 0; i < count; i += LANES) {
+        const vec_halves halves =
+            __builtin_convertvector(round_to_bf16(load(row + i)) >> 16, vec_halves);
+        memcpy((char *)row + 2 * i, &halves, sizeof halves);
+    }
+}
+
+/* `rows` has room for LANES rows, `stride` apart. */
+static void pack_columns(const rt_matrix *matrix, int64_t panel, int64_t first, float *rows,
+                         int64_t stride, char *packed) {
+    for (int64_t lane = 0; lane < LANES; lane++) {
+        float *row = rows + lane * stride;
+        const int64_t source = source_row(matrix, panel, first + lane);
+        const int64_t filled = source < 0 ? 0 : matrix->inputs;
+        if (source >= 0) {
+            matrix->read_row(matrix, source, row);
+        }
+        memset(row + filled, 0, (size_t)(stride - filled) * sizeof *row);
+        if (matrix->dtype == RT_BF16) {
+            narrow_row(row, stride);
+        }
+    }
+    const int64_t depth = panel_depth(matrix->inputs, matrix->dtype);
+    char *out = packed + (size_t)(panel * depth * PANEL + first) * sizeof(uint32_t);
+    for (int64_t at = 0; at < depth; at++, out += PANEL * sizeof(uint32_t)) {
+        UNROLLED for (int64_t lane = 0; lane < LANES; lane++) {
+            memcpy(out + 4 * lane, rows + lane * stride + at, sizeof(uint32_t));
+        }
+    }
+}
+
+bool AT_LEVEL(pack)(const rt_matrix *matrix, void *packed, int32_t threads) {
+    /* An odd number of cache lines, so that the rows do not compete for the same sets. */
+    const int64_t stride = round_up(matrix->inputs, 32) + 16;
+    const int64_t panels = panel_count(matrix->outputs);
+    float *rows = malloc((size_t)(stride * LANES * threads) * sizeof *rows);
+    if (rows == NULL) {
+        return false;
+    }
+#pragma omp parallel for num_threads(threads) schedule(static)
+    for (int64_t panel = 0; panel < panels; panel++) {
+        float *own = rows + stride * LANES * omp_get_thread_num();
+        for (int64_t first = 0; first < PANEL; first += LANES) {
+            pack_columns(matrix, panel, first, own, stride, packed);
+        }
+    }
+    free(rows);
+    return true;
+}

@@ -1,0 +1,28 @@
+/* The layout of a packed weight: [panels][depth][PANEL] 32-bit words, so that a panel is one
+ * contiguous stream. A word is an f32, or the bf16 numbers of inputs 2d (low half) and 2d + 1. A
+ * panel holds PANEL output columns; if gated, PANEL / 2 gates and then their partners. Whatever
+ * lies past the matrix is zero. */
+#ifndef RT_CPU_PANEL_H
+#define RT_CPU_PANEL_H
+
+#include "kernels/level.h"
+
+enum {
+    /* With six rows, the sums fill three quarters of the registers. */
+    PANEL_VECTORS = LANES == 16 ? 4 : 2,
+    PANEL = PANEL_VECTORS * LANES,
+    /* A tile of few rows takes up to this many panels at once, and a weight has a multiple of it.
+     */
+    MOST_PANELS = LANES == 16 ? 2 : 4,
+};
+
+static inline int64_t panel_depth(int64_t inputs, rt_dtype dtype) {
+    return dtype == RT_BF16 ? divide_up(inputs, 2) : inputs;
+}
+
+/* `outputs` counts the weight's rows, gates included. */
+static inline int64_t panel_count(int64_t outputs) {
+    return round_up(divide_up(outputs, PANEL), MOST_PANELS);
+}
+
+#endif

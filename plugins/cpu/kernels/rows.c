@@ -1,0 +1,80 @@
+/* The composites that take a row at a time. Each is bound by the cache that holds the rows. */
+#include "kernels/functions.h"
+#include "kernels/level.h"
+
+static void norm_row(const cpu_step *step, const float *x, int64_t width, float *out) {
+    float mean = 0;
+    if (step->attributes.norm.centred) {
+        vec sums = {0};
+        for (int64_t i = 0; i < width; i += LANES) {
+            sums += load_up_to(x + i, width - i, 0);
+        }
+        mean = sum_lanes(sums) / (float)width;
+    }
+    vec squares = {0};
+    for (int64_t i = 0; i < width; i += LANES) {
+        const vec centred = load_up_to(x + i, width - i, mean) - mean;
+        squares = multiply_add(centred, centred, squares);
+    }
+    const float factor =
+        1 / sqrtf(sum_lanes(squares) / (float)width + step->attributes.norm.epsilon);
+    const float *gain = step->in[1].data;
+    const float *bias = step->in[2].data;
+    for (int64_t i = 0; i < width; i += LANES) {
+        vec y = (load_up_to(x + i, width - i, 0) - mean) * factor;
+        y = gain != NULL ? y * load_up_to(gain + i, width - i, 0) : y;
+        y = bias != NULL ? y + load_up_to(bias + i, width - i, 0) : y;
+        store_up_to(out + i, width - i, y);
+    }
+}
+
+static void glu_row(const cpu_step *step, const float *x, int64_t width, float *out) {
+    for (int64_t i = 0; i < width; i += LANES) {
+        const vec gate = activate(load_up_to(x + i, width - i, 0), step->attributes.glu);
+        store_up_to(out + i, width - i, gate * load_up_to(x + width + i, width - i, 0));
+    }
+}
+
+static void softmax_row(const cpu_step *step, const float *x, int64_t width, float *out) {
+    (void)step;
+    const float factor = 1 / softmax_weights(x, width, out);
+    for (int64_t i = 0; i < width; i += LANES) {
+        store_up_to(out + i, width - i, load_up_to(out + i, width - i, 0) * factor);
+    }
+}
+
+#define BY_ROWS(op)                                                                                \
+    void AT_LEVEL(op)(const cpu_step *step, cpu_worker *worker) {                                  \
+        const cpu_range share = team_share(worker, step->out.extent[0]);                           \
+        for (int64_t row = share.begin; row < share.end; row++) {                                  \
+            op##_row(step, row_of(&step->in[0], row), step->out.extent[1],                         \
+                     row_of(&step->out, row));                                                     \
+        }                                                                                          \
+    }
+
+BY_ROWS(norm)
+BY_ROWS(glu)
+BY_ROWS(softmax)
+
+void AT_LEVEL(rope)(const cpu_step *step, cpu_worker *worker) {
+    const cpu_tensor *table = &step->in[2];
+    const int64_t heads = step->out.extent[1];
+    const int64_t half = step->out.extent[2] / 2;
+    const cpu_range share = team_share(worker, step->out.extent[0] * heads);
+    for (int64_t item = share.begin; item < share.end; item++) {
+        const int32_t position = index_at(&step->in[1], item / heads);
+        const float *x = row_of(&step->in[0], item / heads) + item % heads * step->in[0].stride[1];
+        float *out = (float *)step->out.data + item * 2 * half;
+        if (position < 0 || position >= table->extent[0]) {
+            memset(out, 0, (size_t)(2 * half) * sizeof *out);
+            continue;
+        }
+        for (int64_t i = 0; i < half; i += LANES) {
+            vec low = load_up_to(x + i, half - i, 0);
+            vec high = load_up_to(x + half + i, half - i, 0);
+            turn_pairs(&low, &high, row_of(table, position), half, i);
+            store_up_to(out + i, half - i, low);
+            store_up_to(out + half + i, half - i, high);
+        }
+    }
+}
