@@ -1,0 +1,26 @@
+/* --length: the distribution that each read's length is drawn from. */
+#ifndef RT_CFDNA_LENGTHS_H
+#define RT_CFDNA_LENGTHS_H
+
+#include "conditions.h"
+
+typedef enum origin { ORIGIN_NONE, ORIGIN_MATERNAL, ORIGIN_FETAL } origin;
+
+typedef struct lengths {
+    bool is_plasma;
+    double fetal_share;
+    int64_t shortest, longest;
+    int64_t places; /* longest_fragment + 1 */
+    /* Cumulative weights by length, `places` for each origin. */
+    double *tables;
+} lengths;
+
+/* `ff` is NaN if it was left out. Free `made` even if this fails. */
+rt_status lengths_make(const rt_network *network, rt_setting setting, double ff, lengths *made,
+                       rt_error *error);
+void lengths_free(lengths *made);
+
+/* Depends only on the seed and the read's index. */
+int64_t lengths_draw(const lengths *from, uint64_t seed, uint64_t index, origin *source);
+
+#endif

@@ -1,0 +1,231 @@
+/* Reads a checkpoint. Sizes come from config.json, or else from the tensors. */
+#include "conditions.h"
+#include "layers/rope.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { MOST_LAYERS = 1024, WIDEST = 1 << 20, MOST_POSITIONS = 1 << 16, NAME_SIZE = 96 };
+
+static const rt_network published = {.vocabulary = TOKEN_COUNT,
+                                     .width = 768,
+                                     .layers = 14,
+                                     .heads = 12,
+                                     .head_size = 64,
+                                     .inner = 3072,
+                                     .positions = 256,
+                                     .length_scale = 300};
+
+static bool has(const rt_checkpoint *checkpoint, const char *name) {
+    return rt_checkpoint_shape(checkpoint, name) != NULL;
+}
+
+bool cfdna_recognise(const rt_checkpoint *checkpoint) {
+    const char *random_name = rt_checkpoint_random_name(checkpoint);
+    if (random_name != NULL) {
+        return strcmp(random_name, "cfdna") == 0;
+    }
+    return has(checkpoint, "length_embed.proj.weight") ||
+           has(checkpoint, "gc_embed.proj.0.weight") || has(checkpoint, "ff_embed.proj.0.weight");
+}
+
+/* Leaves `size` alone if the tensor is missing or no matrix; declaring it will then say so. */
+static void take_extent(const rt_checkpoint *checkpoint, const char *name, int32_t axis,
+                        int64_t *size) {
+    const rt_shape *shape = rt_checkpoint_shape(checkpoint, name);
+    if (shape != NULL && shape->rank == 2 && shape->extent[axis] > 0 &&
+        shape->extent[axis] <= WIDEST) {
+        *size = shape->extent[axis];
+    }
+}
+
+/* The embedding and the head are one matrix, saved under either name or both. */
+static const char *tied_name(const rt_checkpoint *checkpoint) {
+    const bool only_embedding =
+        !has(checkpoint, "lm_head.weight") && has(checkpoint, "token_embed.weight");
+    return only_embedding ? "token_embed.weight" : "lm_head.weight";
+}
+
+static void infer_sizes(const rt_checkpoint *checkpoint, rt_network *network) {
+    take_extent(checkpoint, tied_name(checkpoint), 0, &network->vocabulary);
+    take_extent(checkpoint, tied_name(checkpoint), 1, &network->width);
+    take_extent(checkpoint, "blocks.0.ffn.w1.weight", 0, &network->inner);
+    for (int32_t layer = 0; layer < MOST_LAYERS; layer++) {
+        char name[NAME_SIZE];
+        snprintf(name, sizeof name, "blocks.%d.attn_norm.weight", layer);
+        network->layers = has(checkpoint, name) ? layer + 1 : network->layers;
+    }
+}
+
+static rt_status read_sizes(const rt_checkpoint *checkpoint, rt_network *network, rt_error *error) {
+    infer_sizes(checkpoint, network);
+    int64_t stated_width = 0;
+    int64_t stated_heads = 0;
+    const struct {
+        const char *key;
+        int64_t least, most, *size;
+    } keys[] = {
+        {"vocab_size", TOKEN_COUNT, WIDEST, &network->vocabulary},
+        {"hidden_dim", 4, WIDEST, &stated_width},
+        {"num_layers", 1, MOST_LAYERS, &network->layers},
+        {"num_heads", 1, WIDEST, &stated_heads},
+        {"ffn_dim", 1, WIDEST, &network->inner},
+        {"max_seq_len", LONGEST_PROMPT + 1, MOST_POSITIONS, &network->positions},
+        {"max_fragment_length", 1, WIDEST, &network->length_scale},
+    };
+    for (size_t i = 0; i < sizeof keys / sizeof keys[0]; i++) {
+        RT_TRY(rt_checkpoint_integer(checkpoint, keys[i].key, keys[i].least, keys[i].most,
+                                     keys[i].size, error));
+    }
+    network->vocabulary = network->vocabulary < TOKEN_COUNT ? TOKEN_COUNT : network->vocabulary;
+    network->width = stated_width > 0 ? stated_width : network->width;
+    /* No tensor shows the head count. A config that leaves it out means the default, as it does to
+     * the original; with no config, heads are as large as the published ones. */
+    if (stated_heads > 0) {
+        network->heads = stated_heads;
+    } else if (stated_width == 0 && network->width % published.head_size == 0) {
+        network->heads = network->width / published.head_size;
+    } else if (stated_width == 0) {
+        return RT_FAIL(error, RT_ERROR_INPUT,
+                       "%s: a width of %" PRId64 " needs num_heads in config.json",
+                       rt_checkpoint_path(checkpoint), network->width);
+    }
+    if (network->width % (2 * network->heads) != 0) {
+        return RT_FAIL(error, RT_ERROR_INPUT,
+                       "%s: a width of %" PRId64 " does not make %" PRId64
+                       " heads of an even size; check num_heads in config.json",
+                       rt_checkpoint_path(checkpoint), network->width, network->heads);
+    }
+    network->head_size = network->width / network->heads;
+    return RT_OK;
+}
+
+typedef struct loader {
+    rt_checkpoint *checkpoint;
+    rt_store *store;
+    char prefix[32];
+} loader;
+
+/* `names` ends in NULL. */
+static const rt_stored *declare(const loader *from, const char *const *names, rt_shape shape,
+                                rt_weight_use use, rt_precision precision) {
+    char full[3][NAME_SIZE];
+    int32_t count = 0;
+    for (; names[count] != NULL; count++) {
+        snprintf(full[count], NAME_SIZE, "%s%s", from->prefix, names[count]);
+    }
+    return rt_store_weight(from->store, from->checkpoint,
+                           (const char *[]){full[0], full[1], full[2]}, count, shape, use,
+                           precision);
+}
+
+#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+static const rt_stored *declare_plain(const loader *from, const char *name, rt_shape shape) {
+    return declare(from, NAMES(name), shape, RT_WEIGHT_ANY, RT_PRECISION_F32);
+}
+
+static dense declare_dense(loader from, const char *name, const char *part, int64_t outputs,
+                           int64_t inputs) {
+    snprintf(from.prefix, sizeof from.prefix, "%s.%s.", name, part);
+    dense layer;
+    layer.weight = declare(&from, NAMES("weight"), RT_SHAPE(outputs, inputs), RT_WEIGHT_LINEAR,
+                           RT_PRECISION_F32);
+    layer.bias = declare_plain(&from, "bias", RT_SHAPE(outputs));
+    return layer;
+}
+
+static perceptron declare_perceptron(loader from, const char *name, int64_t width) {
+    perceptron layers;
+    layers.first = declare_dense(from, name, "proj.0", width / 4, 1);
+    layers.second = declare_dense(from, name, "proj.2", width, width / 4);
+    return layers;
+}
+
+static void declare_block(loader from, const rt_network *network, int32_t layer, block *made) {
+    const int64_t width = network->width;
+    const rt_precision precision = network->precision;
+    snprintf(from.prefix, sizeof from.prefix, "blocks.%d.", layer);
+    made->attention_norm = declare_plain(&from, "attn_norm.weight", RT_SHAPE(width));
+    made->query_key_value =
+        declare(&from, NAMES("attn.q_proj.weight", "attn.k_proj.weight", "attn.v_proj.weight"),
+                RT_SHAPE(width, width), RT_WEIGHT_LINEAR, precision);
+    made->output = declare(&from, NAMES("attn.o_proj.weight"), RT_SHAPE(width, width),
+                           RT_WEIGHT_LINEAR, precision);
+    made->feed_norm = declare_plain(&from, "ffn_norm.weight", RT_SHAPE(width));
+    made->gate_up = declare(&from, NAMES("ffn.w1.weight", "ffn.w3.weight"),
+                            RT_SHAPE(network->inner, width), RT_WEIGHT_GATED, precision);
+    made->down = declare(&from, NAMES("ffn.w2.weight"), RT_SHAPE(width, network->inner),
+                         RT_WEIGHT_LINEAR, precision);
+}
+
+/* Only the blocks' matrices take the chosen precision. The rest is a thousandth of the work. */
+static void declare_weights(rt_checkpoint *checkpoint, rt_network *network) {
+    const loader from = {checkpoint, network->weights, ""};
+    const rt_shape table = RT_SHAPE(network->vocabulary, network->width);
+    network->embedding = declare_plain(&from, tied_name(checkpoint), table);
+    network->length = declare_dense(from, "length_embed", "proj", network->width, 1);
+    network->gc = declare_perceptron(from, "gc_embed", network->width);
+    network->ff = declare_perceptron(from, "ff_embed", network->width);
+    for (int32_t layer = 0; layer < network->layers; layer++) {
+        declare_block(from, network, layer, &network->blocks[layer]);
+    }
+    network->final_norm = declare_plain(&from, "norm.weight", RT_SHAPE(network->width));
+    network->head =
+        declare(&from, NAMES(tied_name(checkpoint)), table, RT_WEIGHT_LINEAR, RT_PRECISION_F32);
+}
+
+static rt_status check_no_extras(const rt_checkpoint *checkpoint, const rt_network *network,
+                                 rt_error *error) {
+    const char *name;
+    for (size_t i = 0; (name = rt_checkpoint_unused(checkpoint, i)) != NULL; i++) {
+        const bool is_twin = strcmp(name, "token_embed.weight") == 0 &&
+                             rt_shape_equal(rt_checkpoint_shape(checkpoint, name),
+                                            &RT_SHAPE(network->vocabulary, network->width));
+        if (!is_twin) {
+            return RT_FAIL(error, RT_ERROR_INPUT,
+                           "%s: tensor '%.200s' has no place in a model of %" PRId64
+                           " layers and width %" PRId64,
+                           rt_checkpoint_path(checkpoint), name, network->layers, network->width);
+        }
+    }
+    return RT_OK;
+}
+
+static rt_status fill_network(rt_checkpoint *checkpoint, rt_network *network, rt_error *error) {
+    RT_TRY(read_sizes(checkpoint, network, error));
+    network->blocks = calloc((size_t)network->layers, sizeof *network->blocks);
+    if (network->blocks == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    RT_TRY(rt_store_create(network->device, "the weights", &network->weights, error));
+    declare_weights(checkpoint, network);
+    RT_TRY(rt_store_check(network->weights, error));
+    RT_TRY(check_no_extras(checkpoint, network, error));
+    RT_TRY(rope_table(network->weights, network->positions, network->head_size, 10000,
+                      &network->rope, error));
+    return rt_store_commit(network->weights, error);
+}
+
+rt_status cfdna_load(const rt_load *request, rt_network **network, rt_error *error) {
+    rt_network *made = malloc(sizeof *made);
+    if (made == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    *made = published;
+    made->device = request->device;
+    made->precision = request->precision;
+    const rt_status status = fill_network(request->checkpoint, made, error);
+    if (status != RT_OK) {
+        cfdna_unload(made);
+        return status;
+    }
+    *network = made;
+    return RT_OK;
+}
+
+void cfdna_unload(rt_network *network) {
+    rt_store_destroy(network->weights);
+    free(network->blocks);
+    free(network);
+}

@@ -1,0 +1,163 @@
+/* rt logits: one forward pass, to compare rt with another implementation. */
+#include "conditions.h"
+#include "driver/driver.h"
+#include "rt/ops.h"
+#include "rt/program.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+static const rt_option option_tokens =
+    RT_OPTION("tokens", .placeholder = "ID,ID...",
+              .help = "the whole input, prompt included; without it, the conditions' prompt");
+static const rt_option option_length =
+    RT_OPTION("length", .type = RT_OPTION_INTEGER, .placeholder = "N", .fallback = "165",
+              .least = 1, .most = INT32_MAX, .help = "the fragment's length");
+
+typedef struct pass {
+    const rt_network *network;
+    conditions given;
+    int64_t count;
+    int32_t *tokens;
+    float *logits;
+    record *only;
+} pass;
+
+static rt_status read_tokens(rt_setting setting, pass *state, rt_error *error) {
+    const rt_network *network = state->network;
+    if (setting.text == NULL) {
+        state->count = conditions_prompt(&state->given, state->tokens);
+        return RT_OK;
+    }
+    for (const char *at = setting.text;; at += *at == ',') {
+        char *end;
+        const long long token = strtoll(at, &end, 10);
+        if (end == at || strchr(", ", *end) == NULL || token < 0 || token >= network->vocabulary) {
+            return RT_FAIL(error, RT_ERROR_INPUT,
+                           "%s: item %" PRId64 " is '%.*s'; expected a token from 0 to %" PRId64,
+                           setting.origin, state->count + 1, (int)strcspn(at, ","), at,
+                           network->vocabulary - 1);
+        }
+        if (state->count == network->positions) {
+            return RT_FAIL(error, RT_ERROR_INPUT, "%s: this model takes at most %" PRId64 " tokens",
+                           setting.origin, network->positions);
+        }
+        state->tokens[state->count++] = (int32_t)token;
+        at = end + strspn(end, " ");
+        if (*at == '\0') {
+            return RT_OK;
+        }
+    }
+}
+
+static void build_pass(rt_graph *graph, const rt_shape *sizes, const void *sequence) {
+    build_start(graph, &RT_SHAPE(1), sequence);
+    const rt_value tokens = rt_graph_input(graph, RT_I32, *sizes);
+    const rt_value slots = rt_broadcast(graph, rt_integer(graph, 0), *sizes);
+    const rt_value positions = rt_range(graph, sizes->extent[0]);
+    rt_graph_output(graph, build_logits(graph, sequence, tokens, slots, positions));
+}
+
+static rt_status run_pass(const pass *state, const sequence_state *sequence, rt_error *error) {
+    const int32_t slot = 0;
+    float features[FEATURE_COUNT];
+    conditions_features(state->network, &state->given, features);
+    const size_t count = (size_t)state->count;
+    const rt_source inputs[] = {{&slot, sizeof slot},
+                                {features, sizeof features},
+                                {state->tokens, count * sizeof(int32_t)}};
+    const rt_target output = {state->logits,
+                              count * (size_t)state->network->vocabulary * sizeof(float)};
+
+    rt_program *program;
+    RT_TRY(rt_store_commit(sequence->store, error));
+    RT_TRY(rt_program_create(state->network->device, build_pass, sequence, &program, error));
+    const rt_status status =
+        rt_program_run(program, RT_SHAPE(state->count), inputs, 3, &output, 1, error);
+    rt_program_destroy(program);
+    return status;
+}
+
+static rt_status advance(void *context, rt_error *error) {
+    pass *state = context;
+    const int64_t total = state->count * state->network->vocabulary;
+    state->logits = malloc((size_t)total * sizeof(float));
+    if (state->logits == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    sequence_state sequence;
+    rt_status status = state_declare(state->network, 1, state->count, &sequence, error);
+    if (status == RT_OK) {
+        status = run_pass(state, &sequence, error);
+    }
+    state_free(&sequence);
+    for (int64_t i = 0; status == RT_OK && i < total; i++) {
+        if (!isfinite(state->logits[i])) {
+            status = RT_FAIL(error, RT_ERROR_NUMERIC,
+                             "the logits at position %" PRId64 " are not finite; check the weights",
+                             i / state->network->vocabulary);
+        }
+    }
+    state->only->done = true;
+    return status;
+}
+
+static rt_status read_record(void *context, record *next, bool *end, rt_error *error) {
+    (void)context;
+    (void)error;
+    *end = next->index == 1;
+    return RT_OK;
+}
+
+static bool admit(void *context, record *next) {
+    ((pass *)context)->only = next;
+    return true;
+}
+
+static void format(void *context, const record *finished, buffer *text) {
+    (void)finished;
+    const pass *state = context;
+    const int64_t width = state->network->vocabulary;
+    for (int64_t i = 0; i < state->count * width; i++) {
+        buffer_print(text, "%.9g%c", (double)state->logits[i], (i + 1) % width == 0 ? '\n' : '\t');
+    }
+}
+
+static rt_status run(const rt_network *network, const rt_job *job, rt_error *error) {
+    pass state = {.network = network, .given = conditions_from(job->config, "logits")};
+    const rt_setting length = rt_config_get(job->config, "logits", &option_length);
+    RT_TRY(check_length(network, (double)length.integer, length.origin, error));
+    state.given.length = length.integer;
+    state.tokens = malloc((size_t)network->positions * sizeof *state.tokens);
+    if (state.tokens == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    const driver_task task = {.name = "logits",
+                              .unit = "sequences",
+                              .total = 1,
+                              .window = 1,
+                              .context = &state,
+                              .read = read_record,
+                              .admit = admit,
+                              .advance = advance,
+                              .format = format};
+    rt_status status =
+        read_tokens(rt_config_get(job->config, "logits", &option_tokens), &state, error);
+    if (status == RT_OK) {
+        status = driver_run(&task, job, error);
+    }
+    free(state.tokens);
+    free(state.logits);
+    return status;
+}
+
+const rt_task cfdna_logits = {
+    .size = sizeof(rt_task),
+    .name = "logits",
+    .summary = "print a row of logits for each input token",
+    .options = (const rt_option *const[]){&option_tokens, &option_length, &option_gc, &option_ff,
+                                          &driver_output, NULL},
+    .precision = RT_PRECISION_F32,
+    .run = run,
+};

@@ -1,0 +1,71 @@
+/* cfDNA-Gen: a decoder over bases, conditioned on a fragment's length, GC content and fetal
+ * fraction. The conditions enter twice: as prompt tokens, and as a vector added at every position.
+ */
+#ifndef RT_CFDNA_NETWORK_H
+#define RT_CFDNA_NETWORK_H
+
+#include "rt/family.h"
+#include "rt/graph.h"
+#include "rt/store.h"
+
+typedef struct dense {
+    const rt_stored *weight, *bias;
+} dense;
+
+typedef struct perceptron {
+    dense first, second;
+} perceptron;
+
+typedef struct block {
+    const rt_stored *attention_norm, *query_key_value, *output;
+    const rt_stored *feed_norm, *gate_up, *down;
+} block;
+
+struct rt_network {
+    rt_device *device;
+    rt_precision precision;
+    int64_t vocabulary, width, layers, heads, head_size, inner;
+    int64_t positions;    /* max_seq_len */
+    int64_t length_scale; /* max_fragment_length */
+
+    rt_store *weights;
+    const rt_stored *embedding, *head, *final_norm, *rope;
+    dense length;
+    perceptron gc, ff;
+    block *blocks;
+};
+
+/* load.c */
+
+bool cfdna_recognise(const rt_checkpoint *checkpoint);
+rt_status cfdna_load(const rt_load *request, rt_network **network, rt_error *error);
+void cfdna_unload(rt_network *network);
+
+/* forward.c */
+
+/* What the sequences in flight keep on the device, a slot each. */
+typedef struct sequence_state {
+    const rt_network *network;
+    rt_store *store;
+    const rt_stored *conditioning; /* [slots, width] */
+    const rt_stored **caches;      /* one a layer */
+} sequence_state;
+
+/* Declares the state without committing it. Free it even if this fails. */
+rt_status state_declare(const rt_network *network, int64_t slots, int64_t capacity,
+                        sequence_state *state, rt_error *error);
+void state_free(sequence_state *state);
+
+/* The graph that starts sequences, for sizes {rows} and a sequence_state. Its inputs are slots
+ * [rows] and features [rows, FEATURE_COUNT], as conditions_features gives them. */
+void build_start(rt_graph *graph, const rt_shape *sizes, const void *state);
+
+/* [rows, vocabulary], from three i32 [rows]. A row with slot −1 is padding. */
+rt_value build_logits(rt_graph *graph, const sequence_state *state, rt_value tokens, rt_value slots,
+                      rt_value positions);
+
+/* generate.c, logits.c */
+
+extern const rt_task cfdna_generate, cfdna_logits;
+
+#endif

@@ -1,0 +1,16 @@
+#include "rt/plugin.h"
+
+#include "network.h"
+
+static const rt_family family = {
+    .size = sizeof family,
+    .tasks = (const rt_task *const[]){&cfdna_generate, &cfdna_logits, NULL},
+    .recognise = cfdna_recognise,
+    .load = cfdna_load,
+    .unload = cfdna_unload,
+    .bundled_model = "../../../share/rt/cfdna-demo",
+    .bundled_notice =
+        "using the bundled demo model, not cfDNA-Gen's weights; --model PATH loads others",
+};
+
+RT_PLUGIN(RT_PLUGIN_MODEL, "cfdna", "cfDNA-Gen, a generator of cell-free DNA", &family)

@@ -1,0 +1,131 @@
+#include "driver/driver.h"
+
+#include "driver/spool.h"
+
+#include <stdalign.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+const rt_option driver_output =
+    RT_OPTION("output", .letter = 'o', .placeholder = "FILE",
+              .help = "write here instead of to standard output; .gz compresses");
+
+enum { FLUSH_BYTES = 1 << 16 };
+
+/* The window is a ring. Records [written, admitted) are in the batch or done; record `admitted` has
+ * been read and waits for room if `read` is ahead. */
+typedef struct driver {
+    const driver_task *task;
+    const rt_observer *observer;
+    spool *output;
+    record *records;
+    char *data;
+    size_t data_stride;
+    uint64_t written, admitted, read;
+    bool end;
+    buffer text;
+} driver;
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+static rt_status fill_batch(driver *state, rt_error *error) {
+    const driver_task *task = state->task;
+    while (!state->end && state->admitted - state->written < task->window) {
+        const size_t place = state->admitted % task->window;
+        record *next = &state->records[place];
+        if (state->read == state->admitted) {
+            void *data = memset(state->data + place * state->data_stride, 0, task->record_size);
+            *next = (record){.index = state->read, .data = data};
+            RT_TRY(task->read(task->context, next, &state->end, error));
+            state->read += !state->end;
+        }
+        if (state->end || !task->admit(task->context, next)) {
+            break;
+        }
+        state->admitted++;
+    }
+    if (state->read > state->admitted && state->admitted == state->written) {
+        return RT_FAIL(error, RT_ERROR_INTERNAL, "%s refused a record for an empty batch",
+                       task->name);
+    }
+    return RT_OK;
+}
+
+static rt_status flush(driver *state, rt_error *error) {
+    const size_t size = state->text.size;
+    state->text.size = 0;
+    return state->text.failed ? RT_FAIL_MEMORY(error)
+                              : spool_write(state->output, state->text.data, size, error);
+}
+
+static rt_status write_finished(driver *state, rt_error *error) {
+    const driver_task *task = state->task;
+    for (; state->written < state->admitted; state->written++) {
+        const record *oldest = &state->records[state->written % task->window];
+        if (!oldest->done) {
+            break;
+        }
+        task->format(task->context, oldest, &state->text);
+        if (state->text.size >= FLUSH_BYTES) {
+            RT_TRY(flush(state, error));
+        }
+    }
+    return flush(state, error);
+}
+
+static rt_status report_progress(const driver *state, rt_error *error) {
+    const rt_observer *observer = state->observer;
+    if (observer->progress != NULL && !observer->progress(observer->context, state->written,
+                                                          state->task->total, state->task->unit)) {
+        return RT_FAIL(error, RT_ERROR_CANCELLED, "stopped");
+    }
+    return RT_OK;
+}
+
+static rt_status drive(driver *state, rt_error *error) {
+    const driver_task *task = state->task;
+    if (task->header != NULL) {
+        buffer_add(&state->text, task->header, strlen(task->header));
+    }
+    RT_TRY(report_progress(state, error));
+    while (!state->end || state->written < state->admitted) {
+        RT_TRY(fill_batch(state, error));
+        if (state->written < state->admitted) {
+            RT_TRY(task->advance(task->context, error));
+        }
+        RT_TRY(write_finished(state, error));
+        RT_TRY(report_progress(state, error));
+    }
+    return spool_finish(state->output, error);
+}
+
+rt_status driver_run(const driver_task *task, const rt_job *job, rt_error *error) {
+    const size_t unit = alignof(max_align_t);
+    driver state = {.task = task,
+                    .observer = job->observer,
+                    .data_stride = (task->record_size / unit + 1) * unit};
+    state.records = calloc(task->window, sizeof *state.records);
+    state.data = calloc(task->window, state.data_stride);
+    const char *path = rt_config_get(job->config, task->name, &driver_output).text;
+    rt_status status =
+        state.records == NULL || state.data == NULL
+            ? RT_FAIL_MEMORY(error)
+            : spool_open(job->benchmark ? NULL : path, job->observer, &state.output, error);
+    if (status == RT_OK) {
+        const double start = now();
+        status = drive(&state, error);
+        job->work->seconds = now() - start;
+    }
+    job->work->unit = task->unit;
+    job->work->records = state.written;
+    spool_close(state.output);
+    buffer_free(&state.text);
+    free(state.records);
+    free(state.data);
+    return status;
+}

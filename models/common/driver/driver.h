@@ -1,0 +1,43 @@
+/* The driver of every record-by-record task. It numbers the records, keeps the model's batch full,
+ * puts the results back in order, reports progress and writes the output. A task says only how to
+ * read, compute and format a record. Memory does not grow with the number of records. */
+#ifndef RT_COMMON_DRIVER_H
+#define RT_COMMON_DRIVER_H
+
+#include "formats/buffer.h"
+#include "rt/family.h"
+
+/* A record stays at its address from `read` until it has been formatted. */
+typedef struct record {
+    uint64_t index; /* in the whole job, from 0 */
+    bool done;      /* the task sets this */
+    void *data;     /* the task's own `record_size` bytes, zeroed before `read` */
+} record;
+
+typedef struct driver_task {
+    const char *name;   /* the section with the `output` option */
+    const char *unit;   /* a plural, such as "reads" */
+    uint64_t total;     /* for progress; 0 if unknown */
+    const char *header; /* written first; or NULL */
+    size_t record_size;
+    /* The most records between the oldest unwritten one and the newest. If it is too small, a slow
+     * record makes the batch run part empty. */
+    size_t window;
+    void *context;
+
+    /* Fills in the next record, or sets *end. */
+    rt_status (*read)(void *context, record *next, bool *end, rt_error *error);
+    /* Adds a record to the batch. False if there is no room, and it will be offered again. */
+    bool (*admit)(void *context, record *next);
+    /* Computes one step for the batch. Records may finish in any order. */
+    rt_status (*advance)(void *context, rt_error *error);
+    void (*format)(void *context, const record *finished, buffer *text);
+} driver_task;
+
+/* Every task that uses the driver lists this among its options. */
+extern const rt_option driver_output;
+
+/* Also sets the unit, records and seconds of job->work. */
+rt_status driver_run(const driver_task *task, const rt_job *job, rt_error *error);
+
+#endif
