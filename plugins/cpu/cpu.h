@@ -37,6 +37,7 @@ typedef struct cpu_level {
     uint64_t (*packed_bytes)(const rt_matrix *matrix);
     bool (*pack)(const rt_matrix *matrix, void *packed, int32_t threads); /* false: no memory */
     uint64_t (*linear_workspace)(int64_t rows, int64_t inputs, rt_dtype dtype);
+    uint64_t (*attention_workspace)(int64_t heads, int64_t size, int64_t capacity); /* a thread's */
     uint64_t (*cache_bytes)(const rt_shape *shape, rt_dtype dtype);
 
     /* For the ceilings: multiply-adds from registers, giving the FLOPs done; and a read of memory

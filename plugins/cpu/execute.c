@@ -53,13 +53,14 @@ bool cpu_accepts(rt_context *context, const rt_step *step) {
     return kernel_for(context->level, step->op) != NULL;
 }
 
-static size_t workspace_share(const rt_step *step) {
+static size_t workspace_share(const cpu_level *level, const rt_step *step) {
     const rt_shape *first = &step->inputs[0].shape;
     int64_t bytes = 0;
     if (step->op == RT_OP_ARGSORT || step->op == RT_OP_SAMPLE) {
         bytes = first->extent[first->rank - 1] * (int64_t)sizeof(uint64_t);
     } else if (step->op == RT_OP_CACHED_ATTENTION) {
-        bytes = step->inputs[RT_CACHED_CACHE].shape.extent[1] * (int64_t)sizeof(float);
+        bytes = (int64_t)level->attention_workspace(first->extent[1], first->extent[2],
+                                                    step->inputs[RT_CACHED_CACHE].shape.extent[1]);
     }
     return (size_t)round_up(bytes, RT_ALIGNMENT);
 }
@@ -70,7 +71,7 @@ uint64_t cpu_workspace_bytes(rt_context *context, const rt_step *step) {
         return context->level->linear_workspace(x->extent[0], x->extent[1],
                                                 step->inputs[RT_LINEAR_WEIGHT].dtype);
     }
-    return workspace_share(step) * (size_t)context->threads;
+    return workspace_share(context->level, step) * (size_t)context->threads;
 }
 
 /* A tensor of rank 0 becomes one of rank 1, so that every kernel has a last axis. */
@@ -106,7 +107,7 @@ rt_status cpu_compile(rt_context *context, const rt_step *const *steps, size_t c
             .attributes = step->attributes,
             .out = resolve(&step->outputs[0]),
             .workspace = (char *)step->workspace.buffer + step->workspace.offset,
-            .workspace_share = workspace_share(step),
+            .workspace_share = workspace_share(context->level, step),
         };
         for (int32_t i = 0; i < CPU_MOST_INPUTS; i++) {
             made->steps[at].in[i] = resolve(&step->inputs[i]);

@@ -1,67 +1,71 @@
 /* Cached attention, with RoPE and the append.
  *
- * Layout: [slots][groups][keys, values][capacity] entries, so a head's past is two contiguous runs.
- * An entry splits a head into its low and high halves, which RoPE pairs, each padded with zeros to
- * whole vectors. In bf16 a word holds channel j of both halves, so a shift and a mask widen it; in
- * f32 the halves' vectors alternate.
+ * Layout: [slots][keys, values][capacity][groups] entries, so a sequence's past is two contiguous
+ * runs. An entry splits a head into its low and high halves, which RoPE pairs, each padded with
+ * zeros to whole vectors. In bf16 a word holds channel j of both halves, so a shift and a mask
+ * widen it; in f32 the halves' vectors alternate.
  *
- * It is bound by memory. The pass over the keys prefetches the values, and the pass over the values
- * prefetches the next head's keys, so the reads never pause.
+ * It is bound by memory, which a core reads fastest as a few long streams. So one pass serves all
+ * the heads, and takes a position from each quarter of the past at once.
  */
 #include "kernels/functions.h"
 #include "kernels/level.h"
 
-enum { LARGEST_HEAD = 256, MOST_VECTORS = LARGEST_HEAD / 2 / LANES };
-
-/* In each half of a head */
-static int64_t vectors_for(int64_t size) { return divide_up(divide_up(size, 2), LANES); }
-
-INLINE int64_t entry_bytes(int64_t vectors, rt_dtype dtype) {
-    return vectors * (int64_t)sizeof(vec) * (dtype == RT_BF16 ? 1 : 2);
-}
-
-uint64_t AT_LEVEL(cache_bytes)(const rt_shape *shape, rt_dtype dtype) {
-    const int64_t size = shape->extent[4];
-    const int64_t entries = rt_shape_count(shape) / size;
-    return size > LARGEST_HEAD ? 0 : (uint64_t)(entries * entry_bytes(vectors_for(size), dtype));
-}
+enum { STREAMS = 4, AHEAD = 512, ITEMS_PER_THREAD = 4 };
 
 typedef struct halves {
     vec low, high;
 } halves;
 
-INLINE halves load_entry(const char *entry, int64_t v, rt_dtype dtype) {
-    if (dtype == RT_BF16) {
-        const vec pairs = load(entry + (size_t)v * sizeof(vec));
-        return (halves){low_halves(pairs), high_halves(pairs)};
-    }
-    const char *both = entry + (size_t)v * sizeof(halves);
-    return (halves){load(both), load(both + sizeof(vec))};
+/* In each half of a head */
+static int64_t vectors_for(int64_t size) { return divide_up(divide_up(size, 2), LANES); }
+
+INLINE int64_t vector_bytes(rt_dtype dtype) {
+    return dtype == RT_BF16 ? sizeof(vec) : sizeof(halves);
 }
 
-INLINE void store_entry(char *entry, int64_t v, rt_dtype dtype, halves x) {
+uint64_t AT_LEVEL(cache_bytes)(const rt_shape *shape, rt_dtype dtype) {
+    const int64_t size = shape->extent[4];
+    return (uint64_t)(rt_shape_count(shape) / size * vectors_for(size) * vector_bytes(dtype));
+}
+
+/* For each head: its query, and later its sums; then its scores. */
+uint64_t AT_LEVEL(attention_workspace)(int64_t heads, int64_t size, int64_t capacity) {
+    return (uint64_t)heads * ((uint64_t)vectors_for(size) * sizeof(halves) +
+                              (uint64_t)round_up(capacity, LANES) * sizeof(float));
+}
+
+INLINE halves load_entry(const char *entry, rt_dtype dtype) {
+    PREFETCH(entry, AHEAD, TO_L1);
+    const vec first = load(entry);
+    return dtype == RT_BF16 ? (halves){low_halves(first), high_halves(first)}
+                            : (halves){first, load(entry + sizeof first)};
+}
+
+INLINE void store_entry(char *entry, rt_dtype dtype, halves x) {
     if (dtype == RT_BF16) {
-        store(entry + (size_t)v * sizeof(vec), join_halves(x.low, x.high));
+        store(entry, join_halves(x.low, x.high));
     } else {
-        memcpy(entry + (size_t)v * sizeof x, &x, sizeof x);
+        memcpy(entry, &x, sizeof x);
     }
 }
 
-INLINE void prefetch_entry(const char *entry, int64_t bytes) {
-    UNROLLED for (int64_t at = 0; at < bytes; at += CACHE_LINE) { PREFETCH(entry, at, TO_L2); }
-}
-
-/* One row and group. */
+/* One row, and a range of its groups. */
 typedef struct task {
     const cpu_step *step;
-    int64_t row, group, position;
+    int64_t row, position;
+    cpu_range groups;
+    int64_t sharers;        /* heads in a group */
+    int64_t vectors;        /* in a head's half */
+    int64_t position_bytes; /* from one position to the next */
     char *keys, *values;
-    const char *next_keys;
     const float *angles; /* NULL without RoPE */
-    float *scores;
+    halves *heads;       /* [heads][vectors] */
+    float *scores;       /* [heads][score_stride], with the four quarters interleaved */
+    int64_t score_stride;
 } task;
 
-INLINE halves load_head(const task *at, int32_t input, int64_t head, int64_t v, bool turned) {
+INLINE halves load_head(const task *at, int32_t input, int64_t head, int64_t v) {
     const cpu_tensor *tensor = &at->step->in[input];
     const float *x = row_of(tensor, at->row) + head * tensor->stride[1];
     const int64_t size = tensor->extent[2];
@@ -69,149 +73,196 @@ INLINE halves load_head(const task *at, int32_t input, int64_t head, int64_t v, 
     const int64_t channel = v * LANES;
     halves found = {load_up_to(x + channel, half - channel, 0),
                     load_up_to(x + half + channel, size - half - channel, 0)};
-    if (turned && at->angles != NULL) {
+    if (input != RT_CACHED_VALUE && at->angles != NULL) {
         turn_pairs(&found.low, &found.high, at->angles, half, channel);
     }
     return found;
 }
 
-INLINE void score_keys(const task *at, int64_t head, int64_t vectors, rt_dtype dtype) {
-    halves query[MOST_VECTORS];
-    for (int64_t v = 0; v < vectors; v++) {
-        query[v] = load_head(at, RT_CACHED_QUERY, head, v, true);
-        query[v].low *= at->step->attributes.attention.scale;
-        query[v].high *= at->step->attributes.attention.scale;
-    }
-    const int64_t bytes = entry_bytes(vectors, dtype);
-    const char *keys = at->keys;
-    const char *values = at->values;
-    float *scores = at->scores;
-    for (int64_t j = 0, count = at->position + 1; j < count; j++) {
-        prefetch_entry(values + j * bytes, bytes);
-        halves sums = {{0}, {0}};
-        for (int64_t v = 0; v < vectors; v++) {
-            const halves key = load_entry(keys + j * bytes, v, dtype);
-            sums.low = multiply_add(query[v].low, key.low, sums.low);
-            sums.high = multiply_add(query[v].high, key.high, sums.high);
+INLINE void append(const task *at, int32_t input, char *past, rt_dtype dtype) {
+    for (int64_t group = at->groups.begin; group < at->groups.end; group++) {
+        for (int64_t v = 0; v < at->vectors; v++) {
+            const int64_t offset = (group * at->vectors + v) * vector_bytes(dtype);
+            store_entry(past + at->position * at->position_bytes + offset, dtype,
+                        load_head(at, input, group, v));
         }
-        scores[j] = sum_lanes(sums.low + sums.high);
     }
 }
 
-INLINE void mix_values(const task *at, int64_t head, int64_t vectors, rt_dtype dtype) {
-    const int64_t count = at->position + 1;
-    const float factor = 1 / softmax_weights(at->scores, count, at->scores);
-    const int64_t bytes = entry_bytes(vectors, dtype);
-    halves sums[MOST_VECTORS];
-    for (int64_t v = 0; v < vectors; v++) {
-        sums[v] = (halves){{0}, {0}};
+/* Where each stream is at step `j`. One that has run out repeats the newest position. */
+INLINE void find_streams(const task *at, const char *past, int64_t j,
+                         const char *streams[STREAMS]) {
+    const int64_t steps = at->position / STREAMS + 1;
+    UNROLLED for (int64_t k = 0; k < STREAMS; k++) {
+        streams[k] = past + smaller(k * steps + j, at->position) * at->position_bytes;
     }
-    for (int64_t j = 0; j < count; j++) {
-        prefetch_entry(at->next_keys + j * bytes, bytes);
-        const vec weight = splat(at->scores[j]);
-        for (int64_t v = 0; v < vectors; v++) {
-            const halves value = load_entry(at->values + j * bytes, v, dtype);
-            sums[v].low = multiply_add(weight, value.low, sums[v].low);
-            sums[v].high = multiply_add(weight, value.high, sums[v].high);
+}
+
+INLINE void score_keys(const task at, int64_t vectors, rt_dtype dtype) {
+    for (int64_t j = 0; j <= at.position / STREAMS; j++) {
+        const char *streams[STREAMS];
+        find_streams(&at, at.keys, j, streams);
+        int64_t head = at.groups.begin * at.sharers;
+        for (int64_t group = at.groups.begin; group < at.groups.end; group++) {
+            for (int64_t i = 0; i < at.sharers; i++, head++) {
+                vec sums[STREAMS] = {{0}};
+                for (int64_t v = 0; v < vectors; v++) {
+                    const halves query = at.heads[head * vectors + v];
+                    UNROLLED for (int k = 0; k < STREAMS; k++) {
+                        const halves key = load_entry(
+                            streams[k] + (group * vectors + v) * vector_bytes(dtype), dtype);
+                        sums[k] = multiply_add(query.low, key.low, sums[k]);
+                        sums[k] = multiply_add(query.high, key.high, sums[k]);
+                    }
+                }
+                const vec_four scores = sum_lanes_of_four(sums);
+                memcpy(at.scores + head * at.score_stride + j * STREAMS, &scores, sizeof scores);
+            }
         }
     }
-    const int64_t size = at->step->out.extent[2];
-    const int64_t half = divide_up(size, 2);
-    float *out = row_of(&at->step->out, at->row) + head * size;
-    for (int64_t v = 0; v < vectors; v++) {
-        store_up_to(out + v * LANES, half - v * LANES, sums[v].low * factor);
-        store_up_to(out + half + v * LANES, size - half - v * LANES, sums[v].high * factor);
+}
+
+INLINE void mix_values(const task at, int64_t vectors, rt_dtype dtype) {
+    for (int64_t j = 0; j <= at.position / STREAMS; j++) {
+        const char *streams[STREAMS];
+        find_streams(&at, at.values, j, streams);
+        int64_t head = at.groups.begin * at.sharers;
+        for (int64_t group = at.groups.begin; group < at.groups.end; group++) {
+            for (int64_t i = 0; i < at.sharers; i++, head++) {
+                vec weights[STREAMS];
+                UNROLLED for (int k = 0; k < STREAMS; k++) {
+                    weights[k] = splat(at.scores[head * at.score_stride + j * STREAMS + k]);
+                }
+                for (int64_t v = 0; v < vectors; v++) {
+                    vec low = at.heads[head * vectors + v].low;
+                    vec high = at.heads[head * vectors + v].high;
+                    UNROLLED for (int k = 0; k < STREAMS; k++) {
+                        const halves value = load_entry(
+                            streams[k] + (group * vectors + v) * vector_bytes(dtype), dtype);
+                        low = multiply_add(weights[k], value.low, low);
+                        high = multiply_add(weights[k], value.high, high);
+                    }
+                    at.heads[head * vectors + v].low = low;
+                    at.heads[head * vectors + v].high = high;
+                }
+            }
+        }
+    }
+}
+
+/* Turns a head's scores into probabilities, with 0 for the repeats. */
+static void normalise(const task *at, float *scores) {
+    const int64_t steps = at->position / STREAMS + 1;
+    const int64_t count = round_up(steps * STREAMS, LANES);
+    for (int64_t i = steps * STREAMS; i < count; i++) {
+        scores[i] = -INFINITY;
+    }
+    for (int64_t k = 0; k < STREAMS; k++) {
+        for (int64_t j = larger(0, at->position + 1 - k * steps); j < steps; j++) {
+            scores[j * STREAMS + k] = -INFINITY;
+        }
+    }
+    const float factor = 1 / softmax_weights(scores, count, scores);
+    for (int64_t i = 0; i < count; i += LANES) {
+        store(scores + i, load(scores + i) * factor);
     }
 }
 
 INLINE void attend_with(const task *at, int64_t vectors, rt_dtype dtype) {
-    const int64_t newest = at->position * entry_bytes(vectors, dtype);
-    const int64_t sharers = at->step->out.extent[1] / at->step->in[RT_CACHED_KEY].extent[1];
-    for (int64_t v = 0; v < vectors; v++) {
-        store_entry(at->keys + newest, v, dtype, load_head(at, RT_CACHED_KEY, at->group, v, true));
-    }
-    for (int64_t i = 0; i < sharers; i++) {
-        score_keys(at, at->group * sharers + i, vectors, dtype);
-        /* Only now has the value's place been prefetched. */
-        for (int64_t v = 0; i == 0 && v < vectors; v++) {
-            store_entry(at->values + newest, v, dtype,
-                        load_head(at, RT_CACHED_VALUE, at->group, v, false));
+    const cpu_range heads = {at->groups.begin * at->sharers, at->groups.end * at->sharers};
+    const float scale = at->step->attributes.attention.scale;
+    append(at, RT_CACHED_KEY, at->keys, dtype);
+    append(at, RT_CACHED_VALUE, at->values, dtype);
+    for (int64_t head = heads.begin; head < heads.end; head++) {
+        for (int64_t v = 0; v < vectors; v++) {
+            const halves query = load_head(at, RT_CACHED_QUERY, head, v);
+            at->heads[head * vectors + v] = (halves){query.low * scale, query.high * scale};
         }
-        mix_values(at, at->group * sharers + i, vectors, dtype);
+    }
+    score_keys(*at, vectors, dtype);
+    for (int64_t head = heads.begin; head < heads.end; head++) {
+        normalise(at, at->scores + head * at->score_stride);
+        memset(at->heads + head * vectors, 0, (size_t)vectors * sizeof(halves));
+    }
+    mix_values(*at, vectors, dtype);
+
+    const int64_t size = at->step->out.extent[2];
+    const int64_t half = divide_up(size, 2);
+    for (int64_t head = heads.begin; head < heads.end; head++) {
+        float *out = row_of(&at->step->out, at->row) + head * size;
+        for (int64_t v = 0; v < vectors; v++) {
+            const halves sums = at->heads[head * vectors + v];
+            store_up_to(out + v * LANES, half - v * LANES, sums.low);
+            store_up_to(out + half + v * LANES, size - half - v * LANES, sums.high);
+        }
     }
 }
 
-/* A constant count of vectors keeps the query and the sums in registers. */
-INLINE void attend_as(const task *at, int64_t vectors, rt_dtype dtype) {
-    if (vectors == 1) {
-        attend_with(at, 1, dtype);
-    } else if (vectors == 2) {
-        attend_with(at, 2, dtype);
-    } else if (vectors == 4) {
-        attend_with(at, 4, dtype);
-    } else {
-        attend_with(at, vectors, dtype);
-    }
-}
-
+/* Heads of 64 are the commonest, and get loops of a constant length. */
 static void attend(const task *at) {
-    const cpu_tensor *cache = &at->step->in[RT_CACHED_CACHE];
-    if (cache->dtype == RT_BF16) {
-        attend_as(at, vectors_for(cache->extent[4]), RT_BF16);
+    if (at->step->in[RT_CACHED_CACHE].dtype == RT_F32) {
+        attend_with(at, at->vectors, RT_F32);
+    } else if (at->vectors == 32 / LANES) {
+        attend_with(at, 32 / LANES, RT_BF16);
     } else {
-        attend_as(at, vectors_for(cache->extent[4]), RT_F32);
+        attend_with(at, at->vectors, RT_BF16);
     }
 }
 
-/* The bytes of one head's keys, or of its values. */
-static int64_t run_bytes(const cpu_tensor *cache) {
-    return cache->extent[1] * entry_bytes(vectors_for(cache->extent[4]), cache->dtype);
-}
-
-/* NULL if there is no such row, or its slot is out of range. */
-static char *keys_of(const cpu_step *step, int64_t row, int64_t group) {
-    const cpu_tensor *cache = &step->in[RT_CACHED_CACHE];
-    const int32_t slot = row < step->out.extent[0] ? index_at(&step->in[RT_CACHED_SLOTS], row) : -1;
-    if (slot < 0 || slot >= cache->extent[0]) {
-        return NULL;
-    }
-    return (char *)cache->data + (slot * cache->extent[3] + group) * 2 * run_bytes(cache);
+/* −1 if there is no such row, or its slot is out of range. */
+static int64_t slot_of(const cpu_step *step, int64_t row) {
+    const int32_t slot =
+        row >= 0 && row < step->out.extent[0] ? index_at(&step->in[RT_CACHED_SLOTS], row) : -1;
+    return slot >= 0 && slot < step->in[RT_CACHED_CACHE].extent[0] ? slot : -1;
 }
 
 /* The rows of one slot depend on each other, so the item of the first does them all. */
-static void run_item(task at) {
-    const cpu_step *step = at.step;
+static void run_item(task *at) {
+    const cpu_step *step = at->step;
     const cpu_tensor *cache = &step->in[RT_CACHED_CACHE];
     const cpu_tensor *table = &step->in[RT_CACHED_TABLE];
-    const int64_t groups = cache->extent[3];
-    const int64_t width = step->out.extent[1] / groups * step->out.extent[2];
-    at.keys = keys_of(step, at.row, at.group);
-    if (at.keys != NULL && at.row > 0 && keys_of(step, at.row - 1, at.group) == at.keys) {
+    const int64_t slot = slot_of(step, at->row);
+    if (slot >= 0 && slot == slot_of(step, at->row - 1)) {
         return;
     }
-    at.next_keys =
-        at.group + 1 < groups ? keys_of(step, at.row, at.group + 1) : keys_of(step, at.row + 1, 0);
-    at.next_keys = at.next_keys != NULL ? at.next_keys : at.keys;
     do {
-        at.position = index_at(&step->in[RT_CACHED_POSITIONS], at.row);
-        if (at.keys == NULL || at.position < 0 || at.position >= cache->extent[1]) {
-            memset(row_of(&step->out, at.row) + at.group * width, 0, (size_t)width * sizeof(float));
+        at->position = index_at(&step->in[RT_CACHED_POSITIONS], at->row);
+        if (slot < 0 || at->position < 0 || at->position >= cache->extent[1]) {
+            const int64_t width = at->sharers * step->out.extent[2];
+            memset(row_of(&step->out, at->row) + at->groups.begin * width, 0,
+                   (size_t)((at->groups.end - at->groups.begin) * width) * sizeof(float));
         } else {
-            at.values = at.keys + run_bytes(cache);
-            at.angles = table->data != NULL ? row_of(table, at.position) : NULL;
-            attend(&at);
+            at->keys = (char *)cache->data + 2 * slot * cache->extent[1] * at->position_bytes;
+            at->values = at->keys + cache->extent[1] * at->position_bytes;
+            at->angles = table->data != NULL ? row_of(table, at->position) : NULL;
+            attend(at);
         }
-        at.row++;
-    } while (at.keys != NULL && keys_of(step, at.row, at.group) == at.keys);
+        at->row++;
+    } while (slot >= 0 && slot == slot_of(step, at->row));
 }
 
 void AT_LEVEL(cached_attention)(const cpu_step *step, cpu_worker *worker) {
-    const int64_t groups = step->in[RT_CACHED_CACHE].extent[3];
-    cpu_queue queue = queue_open(worker, step->out.extent[0] * groups);
+    const cpu_tensor *cache = &step->in[RT_CACHED_CACHE];
+    const int64_t rows = step->out.extent[0];
+    const int64_t heads = step->out.extent[1];
+    const int64_t groups = cache->extent[3];
+    task at = {.step = step,
+               .sharers = heads / groups,
+               .vectors = vectors_for(cache->extent[4]),
+               .heads = own_workspace(step, worker),
+               .score_stride = round_up(cache->extent[1], LANES)};
+    at.position_bytes = groups * at.vectors * vector_bytes(cache->dtype);
+    at.scores = (float *)(at.heads + heads * at.vectors);
+
+    /* With few sequences, the threads share each one's groups. */
+    const int64_t sequences = smaller(rows, cache->extent[0]);
+    const bool are_many =
+        sequences >= (int64_t)ITEMS_PER_THREAD * worker->count || sequences % worker->count == 0;
+    const int64_t parts = are_many ? 1 : smaller(groups, worker->count);
+    cpu_queue queue = queue_open(worker, rows * parts);
     for (int64_t item; queue_take(&queue, &item);) {
-        run_item((task){.step = step,
-                        .row = item / groups,
-                        .group = item % groups,
-                        .scores = own_workspace(step, worker)});
+        at.row = item % rows;
+        at.groups = team_part(groups, item / rows, parts);
+        run_item(&at);
     }
 }

@@ -11,6 +11,7 @@ const cpu_level AT_LEVEL(level) = {
     .packed_bytes = AT_LEVEL(packed_bytes),
     .pack = AT_LEVEL(pack),
     .linear_workspace = AT_LEVEL(linear_workspace),
+    .attention_workspace = AT_LEVEL(attention_workspace),
     .cache_bytes = AT_LEVEL(cache_bytes),
     .spin = AT_LEVEL(spin),
     .sweep = AT_LEVEL(sweep),

@@ -19,15 +19,6 @@ static int64_t source_row(const rt_matrix *matrix, int64_t panel, int64_t column
     return output < outputs ? column / width * outputs + output : -1;
 }
 
-/* In place; `count` is a multiple of LANES. */
-static void narrow_row(float *row, int64_t count) {
-    for (int64_t i = 0; i < count; i += LANES) {
-        const vec_halves halves =
-            __builtin_convertvector(round_to_bf16(load(row + i)) >> 16, vec_halves);
-        memcpy((char *)row + 2 * i, &halves, sizeof halves);
-    }
-}
-
 /* `rows` has room for LANES rows, `stride` apart. */
 static void pack_columns(const rt_matrix *matrix, int64_t panel, int64_t first, float *rows,
                          int64_t stride, char *packed) {
@@ -39,8 +30,8 @@ static void pack_columns(const rt_matrix *matrix, int64_t panel, int64_t first, 
             matrix->read_row(matrix, source, row);
         }
         memset(row + filled, 0, (size_t)(stride - filled) * sizeof *row);
-        if (matrix->dtype == RT_BF16) {
-            narrow_row(row, stride);
+        for (int64_t i = 0; matrix->dtype == RT_BF16 && i < stride; i += LANES) {
+            store_as_bf16((char *)row + 2 * i, load(row + i));
         }
     }
     const int64_t depth = panel_depth(matrix->inputs, matrix->dtype);

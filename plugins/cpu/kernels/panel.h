@@ -16,8 +16,9 @@ enum {
     MOST_PANELS = LANES == 16 ? 2 : 4,
 };
 
+/* The inputs are padded to whole vectors. */
 static inline int64_t panel_depth(int64_t inputs, rt_dtype dtype) {
-    return dtype == RT_BF16 ? divide_up(inputs, 2) : inputs;
+    return round_up(inputs, LANES) / (dtype == RT_BF16 ? 2 : 1);
 }
 
 /* `outputs` counts the weight's rows, gates included. */

@@ -11,14 +11,8 @@ INLINE void spin_with(bool pairs, int64_t rounds) {
     UNROLLED for (int i = 0; i < CHAINS; i++) { sums[i] = splat(source); }
     for (int64_t round = 0; round < rounds; round++) {
         UNROLLED for (int i = 0; i < CHAINS; i++) {
-#if HAS_PAIR_PRODUCT
-            if (pairs) {
-                sums[i] = add_pair_products((vec_bits)factor, (vec_bits)factor, sums[i]);
-                continue;
-            }
-#endif
-            (void)pairs;
-            sums[i] = multiply_add(sums[i], factor, factor);
+            sums[i] = pairs ? add_pair_products(factor, factor, sums[i])
+                            : multiply_add(sums[i], factor, factor);
         }
     }
     UNROLLED for (int i = 0; i < CHAINS; i++) { source = sum_lanes(sums[i]); }

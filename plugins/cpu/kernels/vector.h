@@ -29,9 +29,11 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 32")
+#define ROLLED _Pragma("GCC unroll 1")
 
 typedef float vec __attribute__((vector_size(4 * LANES)));
 typedef uint32_t vec_bits __attribute__((vector_size(4 * LANES)));
+typedef float vec_four __attribute__((vector_size(16)));
 typedef uint16_t vec_halves __attribute__((vector_size(2 * LANES)));
 
 /* x − 0 is x for every x, −0 included, so the compiler leaves only the broadcast. */
@@ -48,26 +50,34 @@ INLINE vec multiply_add(vec a, vec b, vec c) {
 #endif
 }
 
-#if HAS_PAIR_PRODUCT
-/* Each lane of a and b holds two bf16 numbers. Adds both products to that lane of `sum`. */
-INLINE vec add_pair_products(vec_bits a, vec_bits b, vec sum) {
-    return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);
-}
+INLINE vec_four fold_to_four(vec x) {
+#if LANES == 16
+    typedef float vec_eight __attribute__((vector_size(32)));
+    const vec_eight eight = (vec_eight){x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7]} +
+                            (vec_eight){x[8], x[9], x[10], x[11], x[12], x[13], x[14], x[15]};
+    return _mm256_castps256_ps128(eight) + _mm256_extractf128_ps(eight, 1);
+#elif LANES == 8
+    return _mm256_castps256_ps128(x) + _mm256_extractf128_ps(x, 1);
+#else
+    return x;
 #endif
+}
 
 INLINE float sum_lanes(vec x) {
-#if defined(CPU_AVX512)
-    return _mm512_reduce_add_ps(x);
-#else
-    typedef float four __attribute__((vector_size(16)));
-#if defined(CPU_AVX2)
-    four sums = _mm256_castps256_ps128(x) + _mm256_extractf128_ps(x, 1);
-#else
-    four sums = x;
-#endif
-    sums += (four){sums[2], sums[3], sums[2], sums[3]};
-    return sums[0] + sums[1];
-#endif
+    const vec_four four = fold_to_four(x);
+    return (four[0] + four[2]) + (four[1] + four[3]);
+}
+
+/* sum_lanes of each of four vectors, with the shuffles shared. */
+INLINE vec_four sum_lanes_of_four(const vec x[4]) {
+    vec_four pairs[2];
+    UNROLLED for (int64_t i = 0; i < 2; i++) {
+        const vec_four a = fold_to_four(x[2 * i]);
+        const vec_four b = fold_to_four(x[2 * i + 1]);
+        pairs[i] = (vec_four){a[0], b[0], a[1], b[1]} + (vec_four){a[2], b[2], a[3], b[3]};
+    }
+    return (vec_four){pairs[0][0], pairs[0][1], pairs[1][0], pairs[1][1]} +
+           (vec_four){pairs[0][2], pairs[0][3], pairs[1][2], pairs[1][3]};
 }
 
 INLINE vec load(const void *from) {
@@ -84,9 +94,8 @@ INLINE vec load_up_to(const float *from, int64_t left, float fill) {
         return load(from);
     }
     float lanes[LANES];
-    for (int64_t i = 0; i < LANES; i++) {
-        lanes[i] = i < left ? from[i] : fill;
-    }
+    /* Written so that it cannot become a call, which would cost the callers their registers. */
+    ROLLED for (int64_t i = 0; i < LANES; i++) { lanes[i] = i < left ? from[i] : fill; }
     return load(lanes);
 }
 
@@ -97,8 +106,10 @@ INLINE void store_up_to(float *to, int64_t left, vec x) {
     }
     float lanes[LANES];
     store(lanes, x);
-    for (int64_t i = 0; i < left; i++) {
-        to[i] = lanes[i];
+    ROLLED for (int64_t i = 0; i < LANES; i++) {
+        if (i < left) {
+            to[i] = lanes[i];
+        }
     }
 }
 
@@ -109,6 +120,16 @@ INLINE void store_up_to(float *to, int64_t left, vec x) {
 /* The two bf16 numbers in each lane, as f32 */
 INLINE vec low_halves(vec pairs) { return (vec)((vec_bits)pairs << 16); }
 INLINE vec high_halves(vec pairs) { return (vec)((vec_bits)pairs & 0xFFFF0000U); }
+
+/* Adds the products of both halves to each lane of `sum`; one instruction with HAS_PAIR_PRODUCT. */
+INLINE vec add_pair_products(vec a, vec b, vec sum) {
+#if HAS_PAIR_PRODUCT
+    return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);
+#else
+    sum = multiply_add(low_halves(a), low_halves(b), sum);
+    return multiply_add(high_halves(a), high_halves(b), sum);
+#endif
+}
 
 /* As rt_bf16_round, with the result left in the high half of each lane. */
 INLINE vec_bits round_to_bf16(vec x) {
@@ -122,11 +143,20 @@ INLINE vec join_halves(vec low, vec high) {
     return (vec)(round_to_bf16(low) >> 16 | round_to_bf16(high));
 }
 
+INLINE void store_as_bf16(void *to, vec x) {
+    const vec_halves halves = __builtin_convertvector(round_to_bf16(x) >> 16, vec_halves);
+    memcpy(to, &halves, sizeof halves);
+}
+
 /* Asks for the line `ahead` bytes on. It may lie past any object, which a prefetch allows and
  * pointer arithmetic does not. */
-#define PREFETCH(address, ahead, locality)                                                         \
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */                                                \
-    __builtin_prefetch((const void *)((uintptr_t)(address) + (uintptr_t)(ahead)), 0, locality)
+/* NOLINTBEGIN(performance-no-int-to-ptr) */
+INLINE const void *beyond(const void *address, int64_t ahead) {
+    return (const void *)((uintptr_t)address + (uintptr_t)ahead);
+}
+/* NOLINTEND(performance-no-int-to-ptr) */
+#define PREFETCH(address, ahead, locality) __builtin_prefetch(beyond(address, ahead), 0, locality)
+#define PREFETCH_TO_WRITE(address, ahead) __builtin_prefetch(beyond(address, ahead), 1, TO_L1)
 enum { TO_L2 = 2, TO_L1 = 3 };
 
 #endif
