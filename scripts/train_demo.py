@@ -15,9 +15,10 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-import cfdna_torch as cfdna
 import torch
 import torch.nn.functional as F
+
+import cfdna_torch as cfdna
 
 ROOT = Path(__file__).resolve().parent.parent
 CONFIG = cfdna.Config(hidden_dim=128, num_layers=4, num_heads=4, ffn_dim=384, dropout=0.0)

@@ -66,7 +66,8 @@ static rt_status take_value(const command_line *line, int *at, const rt_option *
     if (typed->value == NULL && option->type == RT_OPTION_FLAG) {
         typed->value = "true";
     } else if (typed->value == NULL) {
-        if (*at + 1 == line->count || strncmp(line->words[*at + 1], "--", 2) == 0) {
+        if (*at + 1 == line->count || line->words[*at + 1] == NULL ||
+            strncmp(line->words[*at + 1], "--", 2) == 0) {
             return RT_FAIL(error, RT_ERROR_INPUT, "%s needs a value", typed->name);
         }
         typed->value = line->words[++*at];
@@ -112,18 +113,19 @@ static rt_status apply_global(command_line *line, const rt_option *option, const
 }
 
 static rt_status run_pass(command_line *line, pass which, rt_config *config, rt_error *error) {
-    int kept = 0;
     for (int at = 0; at < line->count; at++) {
+        const int first = at;
         flag typed = is_flag(line->words[at]) ? split_flag(line->words[at]) : (flag){.value = NULL};
         const rt_option *option = is_flag(line->words[at]) ? match_global(&typed) : NULL;
         if (option != NULL) {
             RT_TRY(take_value(line, &at, option, &typed, error));
             RT_TRY(apply_global(line, option, &typed, which, config, error));
-        } else if (which == FLAGS) {
-            line->words[kept++] = line->words[at];
+        }
+        /* A hole keeps an option that lacks its value from taking the word after this one. */
+        for (int i = first; option != NULL && which == FLAGS && i <= at; i++) {
+            line->words[i] = NULL;
         }
     }
-    line->count = which == FLAGS ? kept : line->count;
     return RT_OK;
 }
 
@@ -134,6 +136,9 @@ rt_status take_global_options(command_line *line, rt_config *config, rt_error *e
 }
 
 const char *take_name(command_line *line) {
+    for (; line->count > 0 && line->words[0] == NULL; line->count--) {
+        line->words++;
+    }
     if (line->count == 0 || is_flag(line->words[0])) {
         return NULL;
     }
@@ -170,6 +175,9 @@ rt_status take_command_options(command_line *line, const rt_runtime *runtime, co
                                const char *task, rt_config *config, rt_error *error) {
     const char *name = task != NULL ? task : command;
     for (int at = 0; at < line->count; at++) {
+        if (line->words[at] == NULL) {
+            continue;
+        }
         if (!is_flag(line->words[at])) {
             return RT_FAIL(error, RT_ERROR_INPUT,
                            "unexpected argument '%.200s'; see 'rt %s --help'", line->words[at],

@@ -9,7 +9,7 @@
 /* arguments.c */
 
 typedef struct command_line {
-    char **words; /* the arguments that no pass has taken yet */
+    char **words; /* the arguments not yet taken, with NULL where a global option was */
     int count;
     bool help, version;
 } command_line;

@@ -104,9 +104,12 @@ static rt_status fail_value(const rt_option *option, const config_entry *entry, 
         text_append(wanted, sizeof wanted, "true or false");
         break;
     case RT_OPTION_INTEGER:
+        text_append(wanted, sizeof wanted, "a whole number from %.0f to %" PRId64, option->least,
+                    option->most < 0x1p63 ? (int64_t)option->most : INT64_MAX);
+        break;
     case RT_OPTION_NUMBER:
-        text_append(wanted, sizeof wanted, "a %snumber from %.15g to %.19g",
-                    option->type == RT_OPTION_INTEGER ? "whole " : "", option->least, option->most);
+        text_append(wanted, sizeof wanted, "a number from %.15g to %.15g", option->least,
+                    option->most);
         break;
     case RT_OPTION_BYTES:
         text_append(wanted, sizeof wanted, "a size such as 512M or 4GB");

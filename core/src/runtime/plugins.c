@@ -5,7 +5,9 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
+#include <link.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #define HOST_ENTRY(keyword, result, name, parameters, arguments) rt_##name,
 static const rt_host host = {sizeof host, RT_ABI_MAJOR, RT_ABI_MINOR,
@@ -122,8 +124,33 @@ static rt_status vet(const rt_runtime *runtime, found_plugin *found, rt_error *w
     return take_table(plugin, found, why);
 }
 
+/* The loader maps a library without looking at its length, and would die of a short one. */
+static bool is_truncated(const char *path) {
+    FILE *file = fopen(path, "rbe");
+    if (file == NULL) {
+        return false;
+    }
+    ElfW(Ehdr) header;
+    struct stat facts;
+    const bool is_native =
+        fread(&header, sizeof header, 1, file) == 1 &&
+        memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 && header.e_phentsize == sizeof(ElfW(Phdr)) &&
+        fstat(fileno(file), &facts) == 0 && fseeko(file, (off_t)header.e_phoff, SEEK_SET) == 0;
+    bool is_short = false;
+    for (int32_t i = 0; is_native && !is_short && i < header.e_phnum; i++) {
+        ElfW(Phdr) segment;
+        is_short = fread(&segment, sizeof segment, 1, file) != 1 ||
+                   segment.p_offset + segment.p_filesz > (uint64_t)facts.st_size;
+    }
+    fclose(file);
+    return is_short;
+}
+
 /* Takes over `path`. Adds nothing for a library that is listed already under another path. */
 static rt_status add_file(rt_runtime *runtime, char *path, const char *rejection, rt_error *error) {
+    if (path != NULL && rejection == NULL && is_truncated(path)) {
+        rejection = "the file is truncated";
+    }
     void *handle = path != NULL && rejection == NULL ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : NULL;
     found_plugin **end = &runtime->plugins;
     for (; *end != NULL; end = &(*end)->next) {

@@ -7,12 +7,14 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 enum { LONGEST_LINE = 4096, MOST_CELLS = 3 };
 
 typedef struct row {
     char *cells[MOST_CELLS];
     int32_t count; /* of cells that are not empty, up to MOST_CELLS */
+    bool by_spaces;
 } row;
 
 static char *trim(char *cell) {
@@ -30,7 +32,7 @@ static row split(char *line) {
     const char *separators = strpbrk(line, "\t;") != NULL ? "\t;"
                              : strchr(line, ',') != NULL  ? ","
                                                           : " ";
-    row found = {.count = 0};
+    row found = {.by_spaces = separators[0] == ' '};
     char *rest;
     for (char *cell = strtok_r(line, separators, &rest); cell != NULL && found.count < MOST_CELLS;
          cell = strtok_r(NULL, separators, &rest)) {
@@ -72,8 +74,9 @@ typedef struct reading {
     const char *what;
     int64_t most;
     double *weights;
-    int32_t columns; /* 0 until the first row of numbers */
-    bool semicolons; /* as where '.' groups thousands */
+    int32_t columns;  /* 0 until the first row of numbers */
+    bool count_first; /* as the header says */
+    bool semicolons;  /* as where '.' groups thousands */
     double total;
 } reading;
 
@@ -81,10 +84,33 @@ static bool is_numeric(const char *cell) {
     return cell[strspn(cell, "0123456789.,+-eE% ")] == '\0';
 }
 
+/* A title or a header: it starts with a word, or it is a number and then words with no digits. */
+static bool is_heading(const row *cells) {
+    return !is_numeric(cells->cells[0]) ||
+           (cells->by_spaces && cells->count > 1 && strpbrk(cells->cells[1], "0123456789") == NULL);
+}
+
+static bool names_a_count(const char *cell) {
+    static const char *const words[] = {"count", "freq", "reads", "weight", "share"};
+    bool found = strcasecmp(cell, "n") == 0;
+    for (size_t i = 0; i < sizeof words / sizeof words[0]; i++) {
+        found = found || strcasestr(cell, words[i]) != NULL;
+    }
+    return found;
+}
+
 /* The caller puts the file and line before the error. */
-static rt_status take_row(reading *state, const row *cells, rt_error *error) {
-    if (cells->count == 0 || (state->columns == 0 && !is_numeric(cells->cells[0]))) {
+static rt_status take_row(reading *state, row *cells, rt_error *error) {
+    if (cells->count == 0) {
         return RT_OK;
+    }
+    if (state->columns == 0 && is_heading(cells)) {
+        state->count_first =
+            cells->count == 2 && names_a_count(cells->cells[0]) && !names_a_count(cells->cells[1]);
+        return RT_OK;
+    }
+    if (state->count_first && cells->count == 2) {
+        *cells = (row){{cells->cells[1], cells->cells[0]}, 2, cells->by_spaces};
     }
     double value;
     double weight = 1;
@@ -128,7 +154,7 @@ rt_status histogram_read(const char *path, const char *what, int64_t most, doubl
     char *line;
     while ((status = rt_text_read(text, &line, error)) == RT_OK && line != NULL) {
         state.semicolons = strchr(line, ';') != NULL;
-        const row cells = split(line);
+        row cells = split(line);
         if (take_row(&state, &cells, error) != RT_OK) {
             status = RT_FAIL(error, RT_ERROR_INPUT, "%s:%" PRIu64 ": %s", path,
                              rt_text_line_number(text), error->message);

@@ -1,0 +1,40 @@
+# Shared by the scripts in this folder and in bench/. It moves to the project's root.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+build_packages=(gcc libc6-dev cmake ninja-build pkgconf libhts-dev libinih-dev libjansson-dev
+    libopenblas-dev zlib1g-dev)
+
+# Installs those of the Debian packages that are missing. Elsewhere it leaves that to the user.
+install_packages() {
+    if ! command -v apt-get >/dev/null; then
+        echo "This is not Debian; rt needs the equivalents of: $*" >&2
+        return
+    fi
+    local missing=() package as_root=()
+    for package; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) == installed* ]] ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    echo "Installing ${missing[*]}" >&2
+    if ((EUID != 0)); then
+        command -v sudo >/dev/null || { echo "Install them as root, then run this again." >&2; exit 1; }
+        as_root=(sudo)
+    fi
+    "${as_root[@]}" apt-get update -qq >&2
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+# Puts the packages of a requirements file in build/venv.
+install_python() {
+    install_packages python3 python3-venv ca-certificates
+    [[ -x build/venv/bin/pip ]] || python3 -m venv build/venv
+    build/venv/bin/pip install --quiet --disable-pip-version-check -r "$1"
+}
+
+build() {
+    cmake --preset "$1" --log-level=WARNING >/dev/null
+    cmake --build --preset "$1" >&2
+}

@@ -1,0 +1,62 @@
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+set(RT_PYTHON ${PROJECT_SOURCE_DIR}/build/venv/bin/python CACHE FILEPATH
+    "A Python with the packages of tests/requirements.txt")
+
+# Plugins for the tests alone. They are never installed.
+
+foreach(name plain software absent stuck hollow future)
+  rt_add_plugin(${name} FOLDER ${CMAKE_CURRENT_BINARY_DIR}/odd SOURCES plugins/odd.c)
+  target_compile_definitions(rt-${name} PRIVATE NAME="${name}" CPU_PLUGIN="$<TARGET_FILE:rt-cpu>")
+  target_link_libraries(rt-${name} PRIVATE ${CMAKE_DL_LIBS})
+endforeach()
+
+set(emulated ${CMAKE_CURRENT_BINARY_DIR}/emulated)
+rt_add_cpu_level(rt-cpu-emulated CPU_AVX512 -Wno-psabi)
+target_include_directories(rt-cpu-emulated BEFORE PRIVATE cpu/emulated)
+rt_add_plugin(emulated FOLDER ${emulated} SOURCES cpu/emulated/isa.c)
+target_link_libraries(rt-emulated PRIVATE rt-cpu-common rt-cpu-emulated)
+
+# C tests. Their arguments are settings, which choose the device.
+
+add_library(rt-rig STATIC support/rig.c $<TARGET_OBJECTS:rt-core>)
+target_include_directories(rt-rig PUBLIC .)
+target_compile_definitions(rt-rig PUBLIC RT_TINY_MODEL="${CMAKE_CURRENT_SOURCE_DIR}/data/cfdna-tiny")
+target_link_libraries(rt-rig PUBLIC rt-core rt-common PkgConfig::cmocka)
+
+function(rt_add_c_test name source)
+  string(REPLACE / - program test-${source})
+  if(NOT TARGET ${program})
+    add_executable(${program} ${source}.c)
+    target_link_libraries(${program} PRIVATE rt-common rt-rig)
+  endif()
+  add_test(NAME ${name} COMMAND ${program} runtime.backend=cpu ${ARGN})
+  # Fresh memory from malloc is filled with NaNs, so a kernel that reads it is caught.
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT
+    "RT_PLUGIN_PATH=${PROJECT_BINARY_DIR}/lib/rt/plugins;OMP_WAIT_POLICY=passive;ASAN_OPTIONS=malloc_fill_byte=255:max_malloc_fill_size=16777216")
+endfunction()
+
+foreach(name api driver graph source)
+  rt_add_c_test(core.${name} core/${name})
+endforeach()
+
+rt_add_c_test(cpu.primitives cpu/primitives runtime.threads=3)
+foreach(name attention linear rows sample)
+  rt_add_c_test(core.decomposition.${name} cpu/${name} runtime.expand=all)
+  foreach(level portable avx2 avx512)
+    rt_add_c_test(cpu.${name}.${level} cpu/${name} cpu.isa=${level} runtime.threads=3)
+  endforeach()
+  rt_add_c_test(cpu.${name}.avx512_emulated cpu/${name} runtime.plugin_path=${emulated} cpu.isa=avx512)
+endforeach()
+
+# Tests of the rt program: AREA/test_NAME.py is AREA.NAME. Those under full/ need heavy extras.
+
+file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.py */full/test_*.py)
+foreach(script ${scripts})
+  string(REGEX REPLACE "/(full/)?test_(.*)\\.py" ".\\2" name ${script})
+  add_test(NAME ${name} COMMAND ${RT_PYTHON} -B -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/${script})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT
+    "RT_BUILD=${PROJECT_BINARY_DIR};RT_SANITIZE=${RT_SANITIZE};OMP_WAIT_POLICY=passive")
+  if(script MATCHES /full/)
+    set_tests_properties(${name} PROPERTIES LABELS full)
+  endif()
+endforeach()

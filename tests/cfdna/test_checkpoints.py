@@ -1,0 +1,107 @@
+"""The forms that a cfDNA-Gen checkpoint may take, and the faults that it may have."""
+
+import numpy as np
+import pytest
+
+from harness import GOLDENS, golden_error, refuse
+from models import tiny_tensors, write_model
+
+
+def matches(model):
+    return golden_error(GOLDENS[0], model=model) < 1e-4
+
+
+def test_the_tied_matrix_may_have_either_name_or_both():
+    tensors = tiny_tensors()
+    tensors["token_embed.weight"] = tensors["lm_head.weight"].copy()
+    assert matches(write_model(tensors))
+    del tensors["lm_head.weight"]
+    assert matches(write_model(tensors))
+
+
+def test_names_from_torch_compile_are_accepted():
+    assert matches(write_model({f"_orig_mod.{k}": v for k, v in tiny_tensors().items()}))
+
+
+def test_sizes_come_from_the_tensors_without_a_config():
+    assert matches(write_model(config=False))
+
+
+def test_the_weight_file_itself_may_be_named_and_head_dim_is_ignored():
+    assert matches(write_model(head_dim=7) / "model.safetensors")
+
+
+@pytest.mark.parametrize("changes", [{"num_heads": 4}, {"max_fragment_length": 200}])
+def test_the_config_gives_what_the_tensors_cannot(changes):
+    assert not matches(write_model(**changes))
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "words"),
+    [
+        ("blocks.1.ffn.w3.weight", None, "tensor 'blocks.1.ffn.w3.weight' is missing"),
+        ("lm_head.weight", None, "tensor 'lm_head.weight' is missing"),
+        ("length_embed.proj.weight", None, "tensor 'length_embed.proj.weight' is missing"),
+        (
+            "blocks.0.attn.k_proj.weight",
+            np.zeros((128, 64), "f4"),
+            "[128, 64]; expected [128, 128]",
+        ),
+        (
+            "norm.weight",
+            np.zeros((1, 128), "f4"),
+            "'norm.weight' has shape [1, 128]; expected [128]",
+        ),
+        ("norm.weight", np.zeros(128, "i4"), "'norm.weight' is I32; expected F32, F16 or BF16"),
+        (
+            "blocks.0.attn.q_proj.bias",
+            np.zeros(128, "f4"),
+            "'blocks.0.attn.q_proj.bias' has no place",
+        ),
+        ("token_embed.weight", np.zeros((3, 128), "f4"), "'token_embed.weight' has no place"),
+        ("odd\nname\x1b", np.zeros(1, "f4"), "'odd?name?' has no place"),
+    ],
+    ids=lambda value: value[:24] if isinstance(value, str) else "",
+)
+def test_a_missing_misshapen_or_extra_tensor_is_named(name, value, words):
+    tensors = {k: v for k, v in (tiny_tensors() | {name: value}).items() if v is not None}
+    refuse(2, words, "generate", "--model", write_model(tensors), "-o", "a.fastq")
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"hidden_dim": 256}, "'lm_head.weight' has shape [64, 128]; expected [64, 256]"),
+        ({"num_layers": 3}, "'blocks.2.attn_norm.weight' is missing"),
+        ({"num_layers": 1}, "'blocks.1.attn.k_proj.weight' has no place"),
+        ({"num_heads": 3}, "a width of 128 does not make 3 heads"),
+        ({"num_heads": None}, "a width of 128 does not make 12 heads"),
+        ({"num_heads": 0}, "config.json: 'num_heads' must be a whole number from 1"),
+        ({"ffn_dim": "160"}, "config.json: 'ffn_dim' must be a whole number"),
+        (
+            {"max_seq_len": 1e18},
+            "config.json: 'max_seq_len' must be a whole number from 5 to 65536",
+        ),
+    ],
+)
+def test_a_config_that_disagrees_with_the_tensors_is_refused(changes, words):
+    refuse(2, words, "generate", "--model", write_model(**changes), "-o", "a.fastq")
+
+
+def test_another_kind_of_model_is_not_recognised():
+    other = write_model({"wte.weight": np.zeros((4, 4), "f4")})
+    refuse(
+        2, "model: not a model of a family that is installed (cfdna)", "logits", "--model", other
+    )
+    refuse(2, "not a model of a family", "logits", "--model", "random:other")
+
+
+@pytest.mark.parametrize("precision", ["f32", "bf16"])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize("name", ["blocks.0.attn.k_proj.weight", "blocks.1.ffn.w1.weight"])
+def test_weights_that_are_not_finite_stop_the_run(name, value, precision):
+    tensors = tiny_tensors()
+    tensors[name][5, 5] = value
+    given = ["--model", write_model(tensors), "--precision", precision, "-o", "a.txt"]
+    refuse(1, "not finite; check the weights", "generate", "--seed", 1, "-n", 2, *given)
+    refuse(1, "not finite; check the weights", "logits", *given)

@@ -1,0 +1,68 @@
+"""A histogram of lengths reads the same however it was saved, or is refused at its line."""
+
+import gzip
+from pathlib import Path
+
+import pytest
+
+from harness import TINY, refuse, succeed
+
+CLEAN = "length,count\n3,1\n5,2\n8,1\n"
+JOB = ["generate", "--model", TINY, "-n", 30, "--seed", 1, "--length", "lengths"]
+
+
+def output_for(content):
+    Path("lengths").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return succeed(*JOB).stdout
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.rstrip(),
+        "\ufeff3,1\n5,2\n8,1\n",
+        CLEAN.encode("utf-16"),
+        gzip.compress(CLEAN.encode(), mtime=0),
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        "  3   1\n  5\u00a02\n  8   1\n",
+        "Fragment sizes, run 7\n\n# note\n" + CLEAN + ",\n\n",
+        "2024 cohort\n" + CLEAN,
+        '"length","count"\n"3","1"\n"5","2"\n"8","1"\n',
+        "count,length\n1,3\n2,5\n1,8\n",
+        "8,1,\n5,1,\n3,1,\n5,1,\n",
+        "3.0,0.25\n5.0,0.5\n8.0,0.25\n900,0\n0,0\n",
+        "3;0,25\n5;0,5\n8;0,25\n",
+        "3\t25%\n5\t50 %\n8\t25%\n",
+        "length\n5\n3\n8\n5\n",
+    ],
+)
+def test_every_way_of_saving_gives_the_same_reads(content):
+    assert output_for(content) == output_for(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("3,1\n253,2\n", "lengths:2: the length must be from 1 to 252, not 253"),
+        ("3,1\n4.5,2\n", "lengths:2: '4.5' is not a whole number"),
+        ("3,1\nTotal,1\n", "lengths:2: 'Total' is not a whole number"),
+        ("3,1\n4,-2\n", "lengths:2: '-2' is not a plain count"),
+        ("3,1\n4,nan\n", "lengths:2: 'nan' is not a plain count"),
+        ("3\t1,234\n", "lengths:1: '1,234' is not a plain count"),
+        ("3;1.234\n", "lengths:1: '1.234' is not a plain count"),
+        ('3,"1,234"\n', "lengths:1: expected only a length, or a length and its count"),
+        ("3,1\n4\n", "lengths:2: the lines above have 2 columns, and this one has 1"),
+        ("length,count\n3,0\n", "lengths: found no length"),
+        ("", "lengths: found no length"),
+        ("3\0,1\n", "lengths:1: a zero byte"),
+        ("3" * 5000, "lengths:1: the line is over 4096 bytes"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "lengths: unexpected end of file"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_doubtful_file_is_refused_at_its_line(content, words):
+    Path("lengths").write_bytes(content if isinstance(content, bytes) else content.encode())
+    refuse(2, words, *JOB)

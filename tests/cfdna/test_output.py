@@ -1,0 +1,151 @@
+"""What rt generate writes, and that a file has its final name only when whole."""
+
+import gzip
+import os
+import re
+import resource
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import TINY, command, refuse, run, succeed, truth
+from models import write_constant_model
+
+JOB = ["generate", "--model", TINY, "--seed", 1, "-n", 12, "--length", "normal:20,4"]
+ENDLESS = [*JOB, "-n", 10**9, "--batch", 4]
+BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
+
+
+def wait_for(path):
+    deadline = time.monotonic() + 60
+    while not (path.exists() and path.stat().st_size > 0):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+@pytest.mark.parametrize(("extra", "letter"), [([], "?"), (["--quality", 93], "~")])
+def test_fastq_has_the_original_names_and_qualities(extra, letter):
+    lines = succeed(*JOB, *extra).stdout.split("\n")
+    assert lines.pop() == ""
+    assert lines[0::4] == [f"@synthetic_cfdna_{index:08d}" for index in range(12)]
+    assert all(re.fullmatch("[ACGT]+", bases) for bases in lines[1::4])
+    assert lines[2::4] == ["+"] * 12
+    assert lines[3::4] == [letter * len(bases) for bases in lines[1::4]]
+
+
+def test_the_table_tells_the_truth_about_each_read():
+    rows = truth(*JOB[1:], "--gc", 0.55, "--ff", "none")
+    fastq = succeed(*JOB, "--gc", 0.55, "--ff", "none").stdout.splitlines()
+    assert [("@" + row["id"], row["sequence"]) for row in rows] == [
+        *zip(fastq[0::4], fastq[1::4], strict=True)
+    ]
+    for row in rows:
+        bases = row["sequence"]
+        assert int(row["length"]) == int(row["target_length"]) == len(bases)
+        assert float(row["gc"]) == pytest.approx(sum(map(bases.count, "GC")) / len(bases))
+        assert (row["origin"], row["target_gc"], row["ff"]) == ("NA", "0.55", "NA")
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        *[("a.fq", "fastq"), ("reads", "fastq"), ("a.fastq.gz", "fastq"), ("a.fa", "fasta")],
+        *[("A.FASTA.GZ", "fasta"), ("a.tsv", "tsv"), ("a.tsv.bgz", "tsv")],
+    ],
+)
+def test_the_name_chooses_the_format_and_compression(name, kind):
+    assert succeed(*JOB, "-o", name).stdout == ""
+    data = Path(name).read_bytes()
+    if name.lower().endswith("gz"):
+        assert data.endswith(BGZF_END)
+        data = gzip.decompress(data)
+    assert data.decode() == succeed(*JOB, "--format", kind).stdout
+    assert data[:1] == {"fastq": b"@", "fasta": b">", "tsv": b"i"}[kind]
+    assert os.listdir() == [name]
+
+
+def test_many_compressed_blocks_join_up_and_empty_reads_are_written():
+    model = write_constant_model([0] * 5 + [50] + [0] * 58)
+    job = [*JOB, "--model", model, "-n", 9000, "--allow-short"]
+    succeed(*job, "-o", "a.gz")
+    expected = "".join(f"@synthetic_cfdna_{index:08d}\n\n+\n\n" for index in range(9000))
+    assert gzip.decompress(Path("a.gz").read_bytes()).decode() == expected
+
+
+def test_no_reads_make_a_valid_empty_file():
+    succeed(*JOB, "-n", 0, "-o", "a.fq.gz")
+    assert Path("a.fq.gz").read_bytes() == BGZF_END
+    assert truth(*JOB[1:], "-n", 0) == []
+
+
+@pytest.mark.parametrize("name", ["a.fastq", "a.fastq.gz"])
+@pytest.mark.parametrize("old", [None, "the earlier run"])
+def test_a_full_disk_leaves_no_partial_file_and_keeps_the_old_one(name, old):
+    if old:
+        Path(name).write_text(old)
+
+    def shrink_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+    refuse(1, f"{name}: cannot write", *JOB, "-o", name, preexec_fn=shrink_disk)
+    assert old is None or Path(name).read_text() == old
+
+
+def test_a_full_device_is_an_error():
+    refuse(1, "/dev/full: cannot write: No space left on device", *JOB, "-o", "/dev/full")
+    with open("/dev/full", "w") as full:
+        refuse(1, "standard output: No space left on device", *JOB, stdout=full)
+        refuse(1, "standard output: No space left on device", "plugins", stdout=full)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"), [("no/a.fq", "No such file"), (".", "Is a directory"), ("", "is empty")]
+)
+def test_an_impossible_name_is_refused_before_any_work(name, words):
+    refuse(2, words, *ENDLESS, "-o", name)
+
+
+def test_a_closed_pipe_ends_the_run_quietly():
+    with subprocess.Popen(command(*ENDLESS), stdout=subprocess.PIPE, stderr=subprocess.PIPE) as job:
+        assert job.stdout.readline() == b"@synthetic_cfdna_00000000\n"
+        job.stdout.close()
+        assert (job.stderr.read(), job.wait()) == (b"", 0)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
+def test_a_signal_leaves_nothing_under_the_final_name_and_the_next_run_works(number):
+    def restore():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    with subprocess.Popen(command(*ENDLESS, "-o", "a.fq"), preexec_fn=restore) as job:
+        try:
+            wait_for(Path("a.fq.rt-spool"))
+            refuse(1, "a.fq: another run is writing it", *JOB, "-o", "a.fq")
+        finally:
+            job.send_signal(number)
+        assert job.wait() == -number
+    assert os.listdir() == (["a.fq.rt-spool"] if number == signal.SIGKILL else [])
+    succeed(*JOB, "-n", 1, "-o", "a.fq")
+    assert os.listdir() == ["a.fq"]
+    assert Path("a.fq").read_text() == succeed(*JOB, "-n", 1).stdout
+
+
+def test_replacing_a_file_keeps_its_links_and_permissions():
+    Path("real.fq").write_text("old")
+    Path("real.fq").chmod(0o600)
+    Path("link.fq").symlink_to("real.fq")
+    succeed(*JOB, "-o", "link.fq")
+    assert Path("link.fq").is_symlink()
+    assert Path("real.fq").read_text() == succeed(*JOB).stdout
+    assert Path("real.fq").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("name", ["-", "/dev/stdout"])
+def test_naming_standard_output_appends_where_the_shell_asked(name):
+    Path("log").write_text("before\n")
+    with open("log", "a") as log:
+        assert run(*JOB, "-o", name, stdout=log).returncode == 0
+    assert Path("log").read_text() == "before\n" + succeed(*JOB).stdout

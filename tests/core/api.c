@@ -1,0 +1,116 @@
+/* The interface for programs. */
+#include "formats/buffer.h"
+#include "support/rig.h"
+
+#include <pthread.h>
+
+typedef struct request {
+    rt_model *model;
+    const char *task;
+    rt_config *options;
+    buffer output;
+    rt_work work;
+    rt_status status;
+    rt_error error;
+} request;
+
+static rt_status collect(void *context, const void *data, size_t bytes, rt_error *error) {
+    (void)error;
+    buffer_add(context, data, bytes);
+    return RT_OK;
+}
+
+static void *perform(void *context) {
+    request *at = context;
+    const rt_observer observer = {
+        .size = sizeof observer, .context = &at->output, .write = collect};
+    at->work.size = sizeof at->work;
+    at->status = rt_model_run(at->model, at->task, at->options, &observer, &at->work, &at->error);
+    return NULL;
+}
+
+static rt_status finish(request *at) {
+    last_error = at->error;
+    rt_config_destroy(at->options);
+    buffer_free(&at->output);
+    return at->status;
+}
+
+static rt_model *load_tiny(void) {
+    rt_model *model;
+    CHECK(rt_model_load(shared.runtime, RT_TINY_MODEL, "generate", &model, &last_error));
+    return model;
+}
+
+static void two_threads_on_one_model_get_what_each_gets_alone(void **state) {
+    (void)state;
+    rt_model *model = load_tiny();
+    request runs[4];
+    pthread_t threads[2];
+    for (int32_t i = 0; i < 4; i++) {
+        runs[i] = (request){.model = model, .task = "generate"};
+        runs[i].options = config_of(SETTINGS("generate.count=9", "generate.length=normal:20,4",
+                                             "generate.batch=4",
+                                             i % 2 == 0 ? "generate.seed=1" : "generate.seed=2"));
+        if (i < 2) {
+            perform(&runs[i]);
+        } else {
+            assert_int_equal(pthread_create(&threads[i - 2], NULL, perform, &runs[i]), 0);
+        }
+    }
+    for (int32_t i = 0; i < 2; i++) {
+        pthread_join(threads[i], NULL);
+        assert_int_equal(runs[i + 2].work.records, 9);
+        assert_int_equal(runs[i + 2].output.size, runs[i].output.size);
+        assert_memory_equal(runs[i + 2].output.data, runs[i].output.data, runs[i].output.size);
+    }
+    assert_true(memcmp(runs[0].output.data, runs[1].output.data, 100) != 0);
+    for (int32_t i = 0; i < 4; i++) {
+        CHECK(finish(&runs[i]));
+    }
+    rt_model_close(model);
+}
+
+static void a_failed_run_leaves_the_model_usable(void **state) {
+    (void)state;
+    static const char *const cases[][3] = {
+        {"generate", "generate.top_p=7", "generate.top_p: expected a number from 0 to 1"},
+        {"generate", "generate.sead=1", "did you mean 'seed'?"},
+        {"generate", "runtime.threads=1", "a run takes only options of [generate]"},
+        {"fold", "fold.output=x", "a cfdna model has no task 'fold'"},
+    };
+    rt_model *model = load_tiny();
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        request run = {
+            .model = model, .task = cases[i][0], .options = config_of(SETTINGS(cases[i][1]))};
+        CHECK_FAILS(finish((perform(&run), &run)), RT_ERROR_INPUT, cases[i][2]);
+    }
+    request other_task = {.model = model, .task = "logits"};
+    perform(&other_task);
+    assert_true(other_task.output.size > sizeof(char[4][64]));
+    CHECK(finish(&other_task));
+    rt_model_close(model);
+}
+
+static void a_shorter_struct_from_an_older_program_is_not_overrun(void **state) {
+    (void)state;
+    rt_model *model = load_tiny();
+    rt_config *options = config_of(SETTINGS("generate.count=2", "generate.length=3"));
+    rt_work work = {.size = offsetof(rt_work, batch), .batch = -5};
+    const rt_observer observer = {.size = offsetof(rt_observer, write), .write = collect};
+    CHECK(rt_model_run(model, "generate", options, &observer, &work, &last_error));
+    assert_int_equal(work.records, 2);
+    assert_int_equal(work.batch, -5);
+    rt_config_destroy(options);
+    rt_model_close(model);
+}
+
+int main(int count, char **arguments) {
+    (void)count;
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(two_threads_on_one_model_get_what_each_gets_alone),
+        cmocka_unit_test(a_failed_run_leaves_the_model_usable),
+        cmocka_unit_test(a_shorter_struct_from_an_older_program_is_not_overrun),
+    };
+    return rig_main(arguments, tests, COUNT(tests));
+}

@@ -1,0 +1,52 @@
+/* Stands in for the compiler's header, so that the AVX-512 kernels' own source runs on any machine.
+ * It shows that their layouts, tails and sums are right. It says nothing of their speed. */
+#ifndef RT_TESTS_IMMINTRIN_H
+#define RT_TESTS_IMMINTRIN_H
+
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+/* NOLINTBEGIN(bugprone-reserved-identifier) */
+typedef float __m128 __attribute__((vector_size(16)));
+typedef float __m256 __attribute__((vector_size(32)));
+typedef float __m512 __attribute__((vector_size(64)));
+typedef uint16_t __m512bh __attribute__((vector_size(64)));
+
+static inline __m128 _mm256_extractf128_ps(__m256 x, int half) {
+    __m128 halves[2];
+    memcpy(halves, &x, sizeof x);
+    return halves[half];
+}
+
+static inline __m128 _mm256_castps256_ps128(__m256 x) { return _mm256_extractf128_ps(x, 0); }
+
+static __attribute__((noinline, unused)) __m512 _mm512_fmadd_ps(__m512 a, __m512 b, __m512 c) {
+    for (int lane = 0; lane < 16; lane++) {
+        c[lane] = fmaf(a[lane], b[lane], c[lane]);
+    }
+    return c;
+}
+
+static inline float flushed(float x) { return fpclassify(x) == FP_SUBNORMAL ? copysignf(0, x) : x; }
+
+static inline float widened(uint16_t half) {
+    const uint32_t bits = (uint32_t)half << 16;
+    float x;
+    memcpy(&x, &bits, sizeof x);
+    return flushed(x);
+}
+
+/* VDPBF16PS: the odd element's product and then the even one's, each fused with the sum, and
+ * subnormal inputs and results taken as zero. */
+static __attribute__((noinline, unused)) __m512 _mm512_dpbf16_ps(__m512 sum, __m512bh a,
+                                                                 __m512bh b) {
+    for (int element = 31; element >= 0; element--) {
+        sum[element / 2] =
+            flushed(fmaf(widened(a[element]), widened(b[element]), flushed(sum[element / 2])));
+    }
+    return sum;
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+#endif

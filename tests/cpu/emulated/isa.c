@@ -1,0 +1,6 @@
+/* Takes the place of the CPU plugin's isa.c in the emulated build. */
+#include "cpu.h"
+
+const cpu_level *machine_level(cpu_isa isa) {
+    return isa == ISA_AUTO || isa == ISA_AVX512 ? &level_avx512 : NULL;
+}

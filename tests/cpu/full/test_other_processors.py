@@ -1,0 +1,57 @@
+"""The portable kernels on Arm, and the choice of level on older x86 processors, under qemu."""
+
+import os
+import platform
+import subprocess
+
+import numpy as np
+import pytest
+
+from harness import BOUNDS, BUILD, GOLDENS, ROOT, TINY, command, conditions, relative_error
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")
+
+
+def output_of(*words, **options):
+    words = [str(word) for word in words]
+    return subprocess.run(words, text=True, stdout=subprocess.PIPE, check=True, **options).stdout
+
+
+def check_goldens(*program):
+    case = GOLDENS[0]
+    job = ["logits", "--model", TINY, "--tokens", ",".join(map(str, case["tokens"]))]
+    for precision, bound in BOUNDS.items():
+        text = output_of(*program, *job, *conditions(**case), "--precision", precision)
+        assert relative_error(np.loadtxt(text.splitlines()), case["logits"]) < bound
+    job = ["generate", "--model", TINY, "-n1", "--seed=1", "--temperature=0", "--precision=f32"]
+    assert output_of(*program, *job, *conditions(**GOLDENS[1])).split()[1] == GOLDENS[1]["greedy"]
+
+
+@pytest.mark.parametrize(("processor", "level"), [("Nehalem", "portable"), ("Haswell", "avx2")])
+def test_an_older_x86_gets_a_level_that_it_can_run(processor, level):
+    program = ["qemu-x86_64", "-cpu", processor, *command()]
+    assert f"({level}, " in output_of(*program, "plugins")
+    check_goldens(*program)
+
+
+def test_the_whole_project_builds_for_arm_and_gives_the_goldens():
+    sysroot = BUILD / "arm-root"
+    libraries = f"{sysroot}/usr/lib/aarch64-linux-gnu"
+    search = f"{libraries}:{sysroot}/lib/aarch64-linux-gnu"
+    output_of(
+        *("cmake", "-S", ROOT, "-B", "arm", "-G", "Ninja", "-DRT_WERROR=ON"),
+        *("-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_SYSTEM_PROCESSOR=aarch64"),
+        *("-DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc", f"-DCMAKE_FIND_ROOT_PATH={sysroot}"),
+        f"-DCMAKE_EXE_LINKER_FLAGS=-Wl,-rpath-link,{search}",
+        f"-DCMAKE_C_FLAGS=-isystem {sysroot}/usr/include",
+        env=os.environ
+        | {
+            "PKG_CONFIG_SYSROOT_DIR": str(sysroot),
+            "PKG_CONFIG_LIBDIR": f"{libraries}/pkgconfig:{libraries}/openblas-pthread/pkgconfig",
+            "PKG_CONFIG_MAXIMUM_TRAVERSE_DEPTH": "1",
+        },
+    )
+    output_of("cmake", "--build", "arm")
+    qemu = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-E", f"LD_LIBRARY_PATH={search}"]
+    assert "(portable, " in output_of(*qemu, "arm/bin/rt", "plugins")
+    check_goldens(*qemu, "arm/bin/rt")

@@ -1,0 +1,152 @@
+/* The sampler follows temperature and top-p as cfDNA-Gen defines them. */
+#include "rt/philox.h"
+#include "support/rig.h"
+
+#include <math.h>
+
+enum { TOKENS = 12, DRAWS = 20000 };
+static const float scores[TOKENS] = {0.3F, 2, -1, 1.1F, 0, 1.7F, -3, 0.9F, -0.4F, 1.4F, -2, 0.6F};
+
+typedef struct sampling {
+    int64_t rows;
+    float *logits;
+    float settings[2];
+    uint64_t seed;
+    uint64_t *records;
+    int32_t *positions;
+} sampling;
+
+static rt_value build(trial *test, const void *context) {
+    const sampling *at = context;
+    rt_sample_inputs in;
+    in.logits = given_floats(test, at->logits, RT_SHAPE(at->rows, TOKENS));
+    in.settings = given_floats(test, at->settings, RT_SHAPE(2));
+    in.seed = given(test, &at->seed, RT_I32, RT_SHAPE(2));
+    in.records = given(test, at->records, RT_I32, RT_SHAPE(at->rows, 2));
+    in.positions = given_integers(test, at->positions, RT_SHAPE(at->rows));
+    return rt_sample(test->graph, in);
+}
+
+static sampling make_sampling(int64_t rows, float temperature, float top_p) {
+    sampling made = {rows,
+                     kept(rows, sizeof scores),
+                     {temperature, top_p},
+                     UINT64_C(0x123456789),
+                     kept(rows, sizeof(uint64_t)),
+                     kept(rows, sizeof(int32_t))};
+    for (int64_t row = 0; row < rows; row++) {
+        memcpy(made.logits + row * TOKENS, scores, sizeof scores);
+        made.records[row] = (uint64_t)(row % 10) << 32 | (uint64_t)(row / 10 % 20);
+        made.positions[row] = (int32_t)(row / 200);
+    }
+    return made;
+}
+
+/* A token stays if those likelier than it hold at most top-p. */
+static void chances_of(double temperature, double top_p, double chances[TOKENS]) {
+    double all[TOKENS];
+    double total = 0;
+    for (int32_t i = 0; i < TOKENS; i++) {
+        all[i] = scores[i] / temperature;
+    }
+    softmax_of(all, TOKENS);
+    for (int32_t i = 0; i < TOKENS; i++) {
+        double before = 0;
+        for (int32_t j = 0; j < TOKENS; j++) {
+            before += all[j] > all[i] ? all[j] : 0;
+        }
+        total += chances[i] = before <= top_p ? all[i] : 0;
+    }
+    for (int32_t i = 0; i < TOKENS; i++) {
+        chances[i] /= total;
+    }
+}
+
+/* Infinite if a token that has no chance was drawn. */
+static double chi_square(const int32_t *drawn, double temperature, double top_p) {
+    double chances[TOKENS];
+    double counts[TOKENS] = {0};
+    chances_of(temperature, top_p, chances);
+    for (int32_t i = 0; i < DRAWS; i++) {
+        assert_in_range(drawn[i], 0, TOKENS - 1);
+        counts[drawn[i]]++;
+    }
+    double sum = 0;
+    for (int32_t i = 0; i < TOKENS; i++) {
+        sum += counts[i] == 0 && chances[i] == 0
+                   ? 0
+                   : pow(counts[i] - DRAWS * chances[i], 2) / (DRAWS * chances[i]);
+    }
+    return sum;
+}
+
+static void draws_pass_a_chi_square_test_that_wrong_settings_fail(void **state) {
+    (void)state;
+    const double limit = 31.26; /* p = 0.001 at 11 degrees of freedom */
+    static const float settings[][2] = {{0.95F, 0.96F}, {1, 1}, {0.5F, 0.9F}, {2, 0.6F}};
+    for (size_t i = 0; i < COUNT(settings); i++) {
+        const sampling at = make_sampling(DRAWS, settings[i][0], settings[i][1]);
+        const int32_t *drawn = trial_run(&shared, build, &at, DRAWS);
+        assert_true(chi_square(drawn, settings[i][0], settings[i][1]) < limit);
+        assert_true(chi_square(drawn, settings[i][0] * 1.5, settings[i][1]) > limit);
+        assert_true(chi_square(drawn, settings[i][0], settings[i][1] - 0.12) > limit);
+    }
+}
+
+static void the_noise_is_keyed_by_seed_record_position_and_token(void **state) {
+    (void)state;
+    const sampling at = make_sampling(600, 0.8F, 0.9F);
+    const int32_t *drawn = trial_run(&shared, build, &at, at.rows);
+    double chances[TOKENS];
+    chances_of(0.8, 0.9, chances);
+    for (int64_t row = 0; row < at.rows; row++) {
+        uint32_t best = 0;
+        double noisy[TOKENS];
+        for (uint32_t token = 0; token < TOKENS; token++) {
+            const rt_philox_words counter = {{token, (uint32_t)at.positions[row],
+                                              (uint32_t)at.records[row],
+                                              (uint32_t)(at.records[row] >> 32)}};
+            noisy[token] =
+                log(chances[token]) - log(-log((double)rt_philox_uniform(at.seed, counter)));
+            best = noisy[token] > noisy[best] ? token : best;
+        }
+        assert_int_equal(drawn[row], best);
+    }
+}
+
+static void the_coldest_settings_give_the_likeliest_token(void **state) {
+    (void)state;
+    static const float settings[][2] = {{0, 0.96F}, {1e-38F, 1}, {5, 0}};
+    for (size_t i = 0; i < COUNT(settings); i++) {
+        const sampling at = make_sampling(50, settings[i][0], settings[i][1]);
+        at.logits[TOKENS - 1] =
+            settings[i][0] == 0 ? scores[1] : 0; /* a tie goes to the lower id */
+        const int32_t *drawn = trial_run(&shared, build, &at, at.rows);
+        for (int64_t row = 0; row < at.rows; row++) {
+            assert_int_equal(drawn[row], 1);
+        }
+    }
+}
+
+static void a_row_that_is_not_finite_gives_minus_one(void **state) {
+    (void)state;
+    for (int32_t warm = 0; warm < 2; warm++) {
+        const sampling at = make_sampling(4, (float)warm, 0);
+        at.logits[3] = NAN;
+        at.logits[TOKENS + 5] = INFINITY;
+        at.logits[3 * TOKENS - 1] = -INFINITY;
+        assert_memory_equal(trial_run(&shared, build, &at, 4), ((int32_t[]){-1, -1, -1, 1}),
+                            4 * sizeof(int32_t));
+    }
+}
+
+int main(int count, char **arguments) {
+    (void)count;
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(draws_pass_a_chi_square_test_that_wrong_settings_fail),
+        cmocka_unit_test(the_noise_is_keyed_by_seed_record_position_and_token),
+        cmocka_unit_test(the_coldest_settings_give_the_likeliest_token),
+        cmocka_unit_test(a_row_that_is_not_finite_gives_minus_one),
+    };
+    return rig_main(arguments, tests, COUNT(tests));
+}

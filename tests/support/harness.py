@@ -1,0 +1,103 @@
+"""Runs the rt program that CTest points at."""
+
+import functools
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("RT_BUILD", ROOT / "build"))
+PROGRAM = BUILD / "bin/rt"
+SANITIZED = os.environ.get("RT_SANITIZE") == "ON"
+TINY = ROOT / "tests/data/cfdna-tiny"
+GOLDENS = json.loads((TINY / "expected.json").read_text())
+BOUNDS = {"f32": 1e-4, "bf16": 3e-2}
+LEVELS = ["portable", "avx2", "avx512", "avx512_emulated"]
+
+
+def command(*arguments):
+    return [str(part) for part in (PROGRAM, *arguments)]
+
+
+def run(*arguments, **options):
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "timeout": 600, **options}
+    return subprocess.run(command(*arguments), text=True, check=False, **options)
+
+
+def succeed(*arguments, **options):
+    done = run(*arguments, **options)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def refuse(status, words, *arguments, **options):
+    """The run must print one line and nothing else, and leave the folder as it was."""
+    before = sorted(Path().iterdir())
+    done = run(*arguments, **options)
+    assert (done.returncode, done.stdout or "") == (status, ""), done.stderr
+    assert done.stderr.startswith("rt: ")
+    assert done.stderr.count("\n") == 1, done.stderr
+    assert words in done.stderr
+    assert sorted(Path().iterdir()) == before
+
+
+@functools.cache
+def processor_flags():
+    return set(Path("/proc/cpuinfo").read_text().split())
+
+
+def at_level(level):
+    """The arguments that choose a level. It skips the test if this processor lacks it."""
+    if level == "avx512_emulated":
+        return ["--plugin-path", BUILD / "tests/emulated", "--set", "cpu.isa=avx512"]
+    if not {"avx2": {"avx2"}, "avx512": {"avx512_bf16"}}.get(level, set()) <= processor_flags():
+        pytest.skip(f"this processor has no {level}")
+    return ["--set", f"cpu.isa={level}"]
+
+
+def conditions(length, gc, ff, **_):
+    return ["--length", length, "--gc", str(gc).lower(), "--ff", str(ff).lower()]
+
+
+def logits(tokens, *arguments):
+    text = succeed("logits", "--tokens", ",".join(map(str, tokens)), *arguments).stdout
+    return np.array([line.split("\t") for line in text.splitlines()], dtype=float)
+
+
+def relative_error(found, expected):
+    assert found.shape == np.shape(expected)
+    return np.linalg.norm(found - expected) / np.linalg.norm(expected)
+
+
+def golden_error(case, *arguments, model=TINY):
+    found = logits(case["tokens"], "--model", model, *conditions(**case), *arguments)
+    return relative_error(found, case["logits"])
+
+
+def reads(*arguments):
+    return succeed("generate", *arguments).stdout.splitlines()[1::4]
+
+
+def truth(*arguments):
+    """The rows of the TSV, as dictionaries."""
+    header, *lines = succeed("generate", "--format", "tsv", *arguments).stdout.splitlines()
+    return [dict(zip(header.split("\t"), line.split("\t"), strict=True)) for line in lines]
+
+
+def chi_square_passes(counts, chances):
+    """At p = 0.001, by Wilson and Hilferty's approximation. Rare outcomes are pooled."""
+    counts, chances = np.asarray(counts, float), np.asarray(chances, float)
+    if counts[chances == 0].any():
+        return False
+    expected = chances / chances.sum() * counts.sum()
+    rare = (expected > 0) & (expected < 5)
+    pairs = [*zip(counts[expected >= 5], expected[expected >= 5], strict=True)]
+    pairs += [(counts[rare].sum(), expected[rare].sum())] if rare.any() else []
+    freedom = len(pairs) - 1
+    assert freedom > 0
+    limit = freedom * (1 - 2 / (9 * freedom) + 3.09 * (2 / (9 * freedom)) ** 0.5) ** 3
+    return sum((count - mean) ** 2 / mean for count, mean in pairs) < limit
