@@ -66,10 +66,10 @@ def draw_examples(strands: list[str]) -> list[tuple[str, float | None, float | N
     return examples
 
 
-@torch.no_grad()
 def bits_per_base(model: cfdna.Model, fragments: list[str]) -> float:
     """Without the GC condition, which would tell the model part of the answer."""
-    logits, targets = logits_and_targets(model, [(bases, None, None) for bases in fragments])
+    with torch.no_grad():
+        logits, targets = logits_and_targets(model, [(bases, None, None) for bases in fragments])
     is_base = (targets >= 0) & (targets < 4)
     return float(F.cross_entropy(logits[is_base][:, :4], targets[is_base])) / math.log(2)
 

@@ -40,7 +40,7 @@ const rt_plugin *rt_plugin_query(const rt_host *host) {
     plugin = *query(host);
     table = real = *(const rt_backend *)plugin.table;
     table.size = offsetof(rt_backend, packed_bytes);
-table.accepts = NULL;
+    table.accepts = NULL;
     table.describe = describe;
     table.open = open_device;
     table.run = is("hollow") ? NULL : real.run;
