@@ -17,8 +17,7 @@ add_compile_definitions(_GNU_SOURCE)
 # With contraction, the compiler could round one sum differently in two copies of a loop, and a
 # result would then depend on the batch.
 add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wpedantic -Wshadow -Wconversion
-                    -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2
-                    $<$<C_COMPILER_ID:GNU>:-Wno-format-truncation>)
+                    -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2)
 if(RT_WERROR)
   add_compile_options(-Werror)
 endif()

@@ -4,11 +4,11 @@
 enum { MOST_DEVICES = 1024 };
 
 static json_t *describe_device(int32_t index, const rt_device_info *info) {
-    static const char *const names[] = {"f32", "bf16", "int8", "int4"};
+
     json_t *precisions = json_array();
-    for (uint32_t i = 0; i < sizeof names / sizeof names[0]; i++) {
+    for (uint32_t i = 0; rt_precision_name((rt_precision)i) != NULL; i++) {
         if ((info->precisions >> i & 1U) != 0) {
-            json_array_append_new(precisions, json_string(names[i]));
+            json_array_append_new(precisions, json_string(rt_precision_name((rt_precision)i)));
         }
     }
     return json_pack("{s:i, s:o, s:o, s:I, s:o}", "index", index, "name", json_text(info->name),

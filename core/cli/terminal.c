@@ -5,7 +5,6 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
 static volatile sig_atomic_t stop_signal;
@@ -20,12 +19,6 @@ static struct {
 } terminal;
 
 static void on_signal(int number) { stop_signal = number; }
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
 
 static void clear_progress(void) {
     if (terminal.line_open) {
@@ -53,7 +46,7 @@ static void begin(void) {
     if (!terminal.begun) {
         fputs(terminal.held, stderr);
         terminal.begun = true;
-        terminal.started = terminal.shown = now();
+        terminal.started = terminal.shown = rt_clock_seconds();
     }
 }
 
@@ -90,7 +83,7 @@ static bool show_progress(void *context, uint64_t done, uint64_t total, const ch
         catch_signals();
     }
     begin();
-    const double time = now();
+    const double time = rt_clock_seconds();
     if (terminal.quiet || time - terminal.shown < (terminal.interactive ? 0.25 : 60)) {
         return stop_signal == 0;
     }

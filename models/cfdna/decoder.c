@@ -89,7 +89,7 @@ static rt_status choose_slots(decoder *batch, rt_error *error) {
     int64_t fits;
     uint64_t bytes;
     RT_TRY(most_that_fit(batch, wanted, room, &fits, error));
-    if (fits == wanted || (is_automatic && fits > 0)) {
+    if (fits > 0 && (fits == wanted || is_automatic)) {
         /* Rounds of equal size, so that the last is not nearly empty. */
         const uint64_t rounds = (reads - 1) / (uint64_t)fits + 1;
         return measure(batch, is_automatic ? (int64_t)((reads - 1) / rounds + 1) : fits, &bytes,

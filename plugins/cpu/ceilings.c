@@ -6,7 +6,9 @@
 #include <math.h>
 #include <omp.h>
 
-enum { TRIALS = 12, ROUNDS = 5000000, SWEEP_UNIT = 1 << 16 };
+enum { ROUNDS = 2000000, PATTERNS = 8, SWEEP_UNIT = 1 << 16 };
+
+static const double seconds_for_each = 0.4;
 
 static double arithmetic_rate(const rt_context *context, rt_dtype dtype) {
     double flops = 0;
@@ -31,10 +33,11 @@ static double memory_rate(const rt_context *context, const char *data, size_t sh
 rt_status cpu_measure(rt_context *context, rt_precision precision, rt_ceilings *ceilings,
                       rt_error *error) {
     const rt_dtype dtype = precision == RT_PRECISION_BF16 ? RT_BF16 : RT_F32;
-    for (int32_t trial = 0; trial < 2 * TRIALS; trial++) {
+    double end = omp_get_wtime() + seconds_for_each;
+    do {
         ceilings->flops_per_second =
             fmax(ceilings->flops_per_second, arithmetic_rate(context, dtype));
-    }
+    } while (omp_get_wtime() < end);
     /* Far more than the caches hold, if there is room. */
     const int64_t wanted = larger(INT64_C(512) << 20, (INT64_C(32) << 20) * context->threads);
     const int64_t bytes = smaller(wanted, (int64_t)(machine_free_bytes() / 2));
@@ -43,7 +46,8 @@ rt_status cpu_measure(rt_context *context, rt_precision precision, rt_ceilings *
     RT_TRY(cpu_allocate(context, share * (size_t)context->threads, &buffer, error));
     memset(buffer, 1, share * (size_t)context->threads);
     /* Processors differ in the pattern that they read fastest. */
-    for (int32_t trial = 0; trial < 2 * TRIALS; trial++) {
+    end = omp_get_wtime() + seconds_for_each;
+    for (int32_t trial = 0; trial < PATTERNS || omp_get_wtime() < end; trial++) {
         const double rate =
             memory_rate(context, (const char *)buffer, share, 1 << (trial % 4), trial / 4 % 2 == 1);
         ceilings->bytes_per_second = fmax(ceilings->bytes_per_second, rate);

@@ -105,7 +105,7 @@ int32_t machine_threads(void) {
     return (int32_t)fmax(1, fmin(omp_get_max_threads(), floor(lowest_of_groups(group_threads))));
 }
 
-static double process_free_bytes(int resource, const char *used) {
+static double process_free_bytes(unsigned resource, const char *used) {
     struct rlimit limit;
     if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) {
         return NAN;

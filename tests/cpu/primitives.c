@@ -104,12 +104,11 @@ static void iota_counts_along_one_axis(void **state) {
 static void unary_functions_match_f64(void **state) {
     (void)state;
     for (int32_t function = RT_UNARY_NEGATE; function <= RT_UNARY_FLOOR; function++) {
-        const call at = {RT_OP_UNARY,
-                         {.unary = (rt_unary_function)function},
-                         {random_operand(RT_SHAPE(3, 300), function % 2 == 0)}};
+        const operand in = random_operand(RT_SHAPE(3, 300), function % 2 == 0);
+        const call at = {RT_OP_UNARY, {.unary = (rt_unary_function)function}, {in}};
         double expected[900];
         for (int64_t i = 0; i < 900; i++) {
-            const double x = element(&at.in[0], 0, i / 300, i % 300);
+            const double x = element(&in, 0, i / 300, i % 300);
             expected[i] = (double[]){-x,     fabs(x), exp(x),  log(x), sqrt(x),
                                      sin(x), cos(x),  tanh(x), erf(x), floor(x)}[function];
         }
@@ -176,15 +175,15 @@ static void matmul_matches_f64_in_every_orientation(void **state) {
         const int64_t rows = sizes[choice / 4][0];
         const int64_t inner = sizes[choice / 4][1];
         const int64_t columns = sizes[choice / 4][2];
-        const call at = {.op = RT_OP_MATMUL,
-                         .in = {random_operand(RT_SHAPE(2, rows, inner), (choice & 1U) != 0),
-                                random_operand(RT_SHAPE(2, inner, columns), (choice & 2U) != 0)}};
+        const operand a = random_operand(RT_SHAPE(2, rows, inner), (choice & 1U) != 0);
+        const operand b = random_operand(RT_SHAPE(2, inner, columns), (choice & 2U) != 0);
+        const call at = {.op = RT_OP_MATMUL, .in = {a, b}};
         const int64_t count = 2 * rows * columns;
         double *expected = kept(count, sizeof *expected);
         for (int64_t i = 0; i < count; i++) {
             for (int64_t k = 0, matrix = i / columns / rows; k < inner; k++) {
-                expected[i] += element(&at.in[0], matrix, i / columns % rows, k) *
-                               element(&at.in[1], matrix, k, i % columns);
+                expected[i] += element(&a, matrix, i / columns % rows, k) *
+                               element(&b, matrix, k, i % columns);
             }
         }
         CHECK_CLOSE(trial_run(&shared, build, &at, count), expected, count, 1e-6);

@@ -29,6 +29,9 @@ typedef struct rt_observer {
     bool (*progress)(void *context, uint64_t done, uint64_t total, const char *unit);
 } rt_observer;
 
+/* Seconds from an arbitrary start, on a clock that never goes back. */
+RT_API double rt_clock_seconds(void);
+
 RT_PRINTF(3, 4)
 static inline void rt_say(const rt_observer *observer, rt_level level, const char *format, ...) {
     char text[RT_MESSAGE_SIZE];

@@ -20,6 +20,7 @@
 /* The host table, in order: X(`return` or nothing, result, name, parameters, arguments). */
 /* clang-format off */
 #define RT_HOST_FUNCTIONS(X) \
+    X(return, double, clock_seconds, (void), ()) \
     X(return, rt_setting, config_get, (const rt_config *a, const char *b, const rt_option *c), (a, b, c)) \
     X(return, rt_status, text_open, (const char *a, size_t b, rt_text **c, rt_error *d), (a, b, c, d)) \
     X(, void, text_close, (rt_text *a), (a)) \

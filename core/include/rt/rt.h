@@ -19,6 +19,9 @@ typedef struct rt_model rt_model;
 /* Such as "0.1.0". */
 RT_API const char *rt_version(void);
 
+/* Such as "bf16"; NULL past the last precision. */
+RT_API const char *rt_precision_name(rt_precision precision);
+
 /* Finds the plugins and checks the names in `config`, which it copies. It opens no device.
  * `observer`, also copied, may be NULL. */
 RT_API rt_status rt_runtime_open(const rt_config *config, const rt_observer *observer,

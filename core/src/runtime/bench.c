@@ -4,13 +4,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <time.h>
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
 
 /* So that the memory which timing the device takes does not count as the task's. */
 static void reset_peak_memory(void) {
@@ -55,7 +48,7 @@ static void summarise(const rt_model *model, const rt_work *work, rt_bench *benc
     snprintf(bench->backend, sizeof bench->backend, "%s", device->name);
     snprintf(bench->device, sizeof bench->device, "%s (%s)", device->info.name,
              device->info.detail);
-    bench->precision = precision_name(model->precision);
+    bench->precision = rt_precision_name(model->precision);
     bench->unit = work->unit != NULL ? work->unit : "records";
     bench->records = work->records;
     bench->batch = work->batch;
@@ -77,9 +70,9 @@ static rt_status time_task(rt_model *model, rt_checkpoint *checkpoint, const cha
                            const rt_config *options, rt_bench *bench, rt_error *error) {
     RT_TRY(raise_ceilings(model, bench, error));
     reset_peak_memory();
-    const double start = now();
+    const double start = rt_clock_seconds();
     RT_TRY(model_fill(model, checkpoint, error));
-    bench->load_seconds += now() - start;
+    bench->load_seconds += rt_clock_seconds() - start;
 
     rt_observer observer = model->runtime->observer;
     observer.write = NULL;
@@ -117,9 +110,9 @@ rt_status rt_bench_run(rt_runtime *runtime, const char *task, const rt_config *o
 
     rt_model *model = NULL;
     rt_checkpoint *checkpoint = NULL;
-    const double start = now();
+    const double start = rt_clock_seconds();
     rt_status status = model_open(runtime, path, task, &model, &checkpoint, error);
-    result.load_seconds = now() - start;
+    result.load_seconds = rt_clock_seconds() - start;
     if (status == RT_OK) {
         status = time_task(model, checkpoint, task, options, &result, error);
     }

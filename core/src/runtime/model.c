@@ -62,12 +62,13 @@ static rt_status choose_precision(rt_model *model, const rt_task *task, rt_error
     if ((device->info.precisions >> model->precision & 1U) != 0) {
         return RT_OK;
     }
-    const char *name = precision_name(model->precision);
+    const char *name = rt_precision_name(model->precision);
     if (asked.given) {
         char present[64] = "f32";
         for (uint32_t other = RT_PRECISION_BF16; other <= RT_PRECISION_INT4; other++) {
             if ((device->info.precisions >> other & 1U) != 0) {
-                text_append(present, sizeof present, ", %s", precision_name((rt_precision)other));
+                text_append(present, sizeof present, ", %s",
+                            rt_precision_name((rt_precision)other));
             }
         }
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: backend %s has no %s; it has %s", asked.origin,

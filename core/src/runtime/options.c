@@ -52,7 +52,7 @@ const rt_option *const *rt_core_options(const char *section) {
     return strcmp(section, "plugins") == 0 || strcmp(section, "bench") == 0 ? report : NULL;
 }
 
-const char *precision_name(rt_precision precision) {
+const char *rt_precision_name(rt_precision precision) {
     static const char *const names[] = {"f32", "bf16", "int8", "int4"};
-    return names[precision];
+    return (size_t)precision < COUNT_OF(names) ? names[precision] : NULL;
 }

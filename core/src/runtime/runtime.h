@@ -36,8 +36,6 @@ static inline rt_setting runtime_setting(const rt_runtime *runtime, const rt_opt
                          option);
 }
 
-const char *precision_name(rt_precision precision);
-
 rt_status plugins_discover(rt_runtime *runtime, rt_error *error);
 void plugins_free(rt_runtime *runtime);
 

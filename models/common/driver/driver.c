@@ -5,7 +5,6 @@
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 const rt_option driver_output =
     RT_OPTION("output", .letter = 'o', .placeholder = "FILE",
@@ -26,12 +25,6 @@ typedef struct driver {
     bool end;
     buffer text;
 } driver;
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
 
 static rt_status fill_batch(driver *state, rt_error *error) {
     const driver_task *task = state->task;
@@ -117,9 +110,9 @@ rt_status driver_run(const driver_task *task, const rt_job *job, rt_error *error
             ? RT_FAIL_MEMORY(error)
             : spool_open(job->benchmark ? NULL : path, job->observer, &state.output, error);
     if (status == RT_OK) {
-        const double start = now();
+        const double start = rt_clock_seconds();
         status = drive(&state, error);
-        job->work->seconds = now() - start;
+        job->work->seconds = rt_clock_seconds() - start;
     }
     job->work->unit = task->unit;
     job->work->records = state.written;

@@ -1,8 +1,8 @@
-/* A file of whole numbers: one a line, or each followed by its count or share.
+/* A table of whole numbers: one a line, or each with its count or share.
  *
- * Columns are parted by a comma, a semicolon, tabs or spaces. Blank lines, '#' comments, and a
- * title and a header above the numbers are passed over, except that a header such as
- * "count,length" puts the counts first.
+ * Columns are parted by a comma, a semicolon, tabs or spaces. Blank lines, '#' comments and titles
+ * are passed over. With no header, the first column has the numbers and any second one the counts.
+ * A header may name them in any order, among others.
  */
 #ifndef RT_COMMON_HISTOGRAM_H
 #define RT_COMMON_HISTOGRAM_H
