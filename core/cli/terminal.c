@@ -2,6 +2,7 @@
 #include "cli.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -18,7 +19,18 @@ static struct {
     double started, shown;
 } terminal;
 
-static void on_signal(int number) { stop_signal = number; }
+/* The task stops at its next step and cleans up. If it is stuck, the alarm ends it anyway. */
+static void on_signal(int number) {
+    enum { GRACE_SECONDS = 10 };
+    if (number == SIGALRM) {
+        const int reason = stop_signal != 0 ? stop_signal : SIGALRM;
+        signal(reason, SIG_DFL);
+        raise(reason);
+    } else if (stop_signal == 0) {
+        stop_signal = number;
+        alarm(GRACE_SECONDS);
+    }
+}
 
 static void clear_progress(void) {
     if (terminal.line_open) {
@@ -66,7 +78,7 @@ static void show_message(void *context, rt_level level, const char *text) {
 
 /* Until the work begins there is nothing to clean up, and a signal may end the program at once. */
 static void catch_signals(void) {
-    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGALRM};
     for (size_t i = 0; i < sizeof numbers / sizeof numbers[0]; i++) {
         struct sigaction action;
         sigaction(numbers[i], NULL, &action);
@@ -132,6 +144,13 @@ static rt_status write_output(void *context, const void *data, size_t bytes, rt_
 }
 
 rt_observer terminal_open(bool quiet) {
+    /* If one of these is closed, an output file would take its number and get the messages too.
+     * Writes to a read-only stand-in still fail. */
+    for (int descriptor = STDIN_FILENO; descriptor <= STDERR_FILENO; descriptor++) {
+        if (fcntl(descriptor, F_GETFD) < 0) {
+            open("/dev/null", O_RDONLY);
+        }
+    }
     terminal.quiet = quiet;
     terminal.interactive = isatty(STDERR_FILENO);
     /* Both then come back as failed writes, which clean up. */

@@ -1,4 +1,5 @@
 /* rt generate: its options, and the pieces that it hands to the driver. */
+#include "driver/spool.h"
 #include "reads.h"
 
 #include <errno.h>
@@ -105,6 +106,29 @@ static void warn_about_ff(const rt_job *job, const generation *state) {
     }
 }
 
+/* The summary lets the user see at once if a file's columns were not what they seemed. */
+static rt_status check_length_file(const rt_job *job, const char *path, const lengths *found,
+                                   rt_error *error) {
+    const rt_setting output = setting_of(job, &driver_output);
+    if (spool_would_replace(output.text, path)) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "%s: %s is also the input", output.origin, path);
+    }
+    rt_say(job->observer, RT_NOTE, "%s: %" PRId64 " to %" PRId64 " bases, mean %.1f", path,
+           found->shortest, found->longest, lengths_mean(found));
+    return RT_OK;
+}
+
+static read_format choose_format(const rt_job *job) {
+    const rt_setting word = setting_of(job, &option_format);
+    const char *path = setting_of(job, &driver_output).text;
+    read_format format;
+    if (!format_for(path, &format) && !word.given) {
+        rt_say(job->observer, RT_WARNING,
+               "%s will be FASTQ; the other endings are .fasta and .tsv, and .gz compresses", path);
+    }
+    return word.given ? (read_format)word.word : format;
+}
+
 static rt_status read_options(const rt_network *network, const rt_job *job, generation *state,
                               rt_error *error) {
     rt_setting length = setting_of(job, &option_length);
@@ -119,12 +143,13 @@ static rt_status read_options(const rt_network *network, const rt_job *job, gene
             count.integer = batch.word < 0 ? batch.integer : rt_device_best_rows(network->device);
         }
     }
-    const rt_setting format_word = setting_of(job, &option_format);
-    state->format = format_word.given ? (read_format)format_word.word
-                                      : format_for(setting_of(job, &driver_output).text);
+    state->format = choose_format(job);
     state->quality = (int32_t)setting_of(job, &option_quality).integer;
     state->given = conditions_from(job->config, "generate");
     RT_TRY(lengths_make(network, length, state->given.ff, &state->distribution, error));
+    if (state->distribution.is_file) {
+        RT_TRY(check_length_file(job, length.text, &state->distribution, error));
+    }
     warn_about_ff(job, state);
 
     int32_t prompt[LONGEST_PROMPT];

@@ -61,7 +61,7 @@ static rt_status weigh_normal(const rt_network *network, rt_setting setting, con
     return RT_OK;
 }
 
-static rt_status weigh(const rt_network *network, rt_setting setting, const lengths *made,
+static rt_status weigh(const rt_network *network, rt_setting setting, lengths *made,
                        rt_error *error) {
     static const char prefix[] = "normal:";
     double *weights = table_of(made, ORIGIN_NONE);
@@ -93,6 +93,7 @@ static rt_status weigh(const rt_network *network, rt_setting setting, const leng
             "not '%.200s'",
             setting.origin, setting.text);
     }
+    made->is_file = true;
     return histogram_read(setting.text, "length", longest_fragment(network), weights, error);
 }
 
@@ -121,6 +122,15 @@ rt_status lengths_make(const rt_network *network, rt_setting setting, double ff,
 }
 
 void lengths_free(lengths *made) { free(made->tables); }
+
+double lengths_mean(const lengths *from) {
+    const double *table = table_of(from, ORIGIN_NONE);
+    double mean = 0;
+    for (int64_t length = from->shortest; length <= from->longest; length++) {
+        mean += (table[length] - table[length - 1]) / table[from->longest] * (double)length;
+    }
+    return mean;
+}
 
 /* In [0, 1), from 53 bits. */
 static double fraction(uint32_t high, uint32_t low) {

@@ -7,7 +7,7 @@
 typedef enum origin { ORIGIN_NONE, ORIGIN_MATERNAL, ORIGIN_FETAL } origin;
 
 typedef struct lengths {
-    bool is_plasma;
+    bool is_plasma, is_file;
     double fetal_share;
     int64_t shortest, longest;
     int64_t places; /* longest_fragment + 1 */
@@ -19,6 +19,9 @@ typedef struct lengths {
 rt_status lengths_make(const rt_network *network, rt_setting setting, double ff, lengths *made,
                        rt_error *error);
 void lengths_free(lengths *made);
+
+/* Not for plasma. */
+double lengths_mean(const lengths *from);
 
 /* Depends only on the seed and the read's index. */
 int64_t lengths_draw(const lengths *from, uint64_t seed, uint64_t index, origin *source);

@@ -50,14 +50,16 @@ static void infer_sizes(const rt_checkpoint *checkpoint, rt_network *network) {
     take_extent(checkpoint, tied_name(checkpoint), 0, &network->vocabulary);
     take_extent(checkpoint, tied_name(checkpoint), 1, &network->width);
     take_extent(checkpoint, "blocks.0.ffn.w1.weight", 0, &network->inner);
-    for (int32_t layer = 0; layer < MOST_LAYERS; layer++) {
+    /* By two tensors, so that one that is missing is reported as that. */
+    for (int32_t i = 0; i < 2 * MOST_LAYERS; i++) {
         char name[NAME_SIZE];
-        snprintf(name, sizeof name, "blocks.%d.attn_norm.weight", layer);
-        network->layers = has(checkpoint, name) ? layer + 1 : network->layers;
+        snprintf(name, sizeof name, "blocks.%d.%s_norm.weight", i / 2, i % 2 == 0 ? "attn" : "ffn");
+        network->layers = has(checkpoint, name) ? i / 2 + 1 : network->layers;
     }
 }
 
-static rt_status read_sizes(const rt_checkpoint *checkpoint, rt_network *network, rt_error *error) {
+static rt_status read_sizes(const rt_load *request, rt_network *network, rt_error *error) {
+    const rt_checkpoint *checkpoint = request->checkpoint;
     infer_sizes(checkpoint, network);
     int64_t stated_width = 0;
     int64_t stated_heads = 0;
@@ -95,6 +97,12 @@ static rt_status read_sizes(const rt_checkpoint *checkpoint, rt_network *network
                        "%s: a width of %" PRId64 " does not make %" PRId64
                        " heads of an even size; check num_heads in config.json",
                        rt_checkpoint_path(checkpoint), network->width, network->heads);
+    }
+    if (stated_heads == 0 && network->width != published.width) {
+        rt_say(request->observer, RT_WARNING,
+               "%s: no config.json gives num_heads; if it is not %" PRId64
+               ", the results will be wrong",
+               rt_checkpoint_path(checkpoint), network->heads);
     }
     network->head_size = network->width / network->heads;
     return RT_OK;
@@ -192,8 +200,9 @@ static rt_status check_no_extras(const rt_checkpoint *checkpoint, const rt_netwo
     return RT_OK;
 }
 
-static rt_status fill_network(rt_checkpoint *checkpoint, rt_network *network, rt_error *error) {
-    RT_TRY(read_sizes(checkpoint, network, error));
+static rt_status fill_network(const rt_load *request, rt_network *network, rt_error *error) {
+    rt_checkpoint *checkpoint = request->checkpoint;
+    RT_TRY(read_sizes(request, network, error));
     network->blocks = calloc((size_t)network->layers, sizeof *network->blocks);
     if (network->blocks == NULL) {
         return RT_FAIL_MEMORY(error);
@@ -215,7 +224,7 @@ rt_status cfdna_load(const rt_load *request, rt_network **network, rt_error *err
     *made = published;
     made->device = request->device;
     made->precision = request->precision;
-    const rt_status status = fill_network(request->checkpoint, made, error);
+    const rt_status status = fill_network(request, made, error);
     if (status != RT_OK) {
         cfdna_unload(made);
         return status;

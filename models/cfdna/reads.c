@@ -7,12 +7,18 @@
 
 #define NAME "synthetic_cfdna_%08" PRIu64
 
-read_format format_for(const char *path) {
-    if (spool_has_suffix(path, ".fa") || spool_has_suffix(path, ".fasta") ||
-        spool_has_suffix(path, ".fna")) {
-        return FORMAT_FASTA;
+bool format_for(const char *path, read_format *format) {
+    static const char *const foreign[] = {".csv",  ".bam", ".sam", ".cram", ".json",
+                                          ".xlsx", ".zst", ".bz2", ".xz",   ".zip"};
+    const bool is_fasta = spool_has_suffix(path, ".fa") || spool_has_suffix(path, ".fasta") ||
+                          spool_has_suffix(path, ".fna");
+    *format = is_fasta ? FORMAT_FASTA : spool_has_suffix(path, ".tsv") ? FORMAT_TSV : FORMAT_FASTQ;
+    for (size_t i = 0; i < sizeof foreign / sizeof foreign[0]; i++) {
+        if (spool_has_suffix(path, foreign[i])) {
+            return false;
+        }
     }
-    return spool_has_suffix(path, ".tsv") ? FORMAT_TSV : FORMAT_FASTQ;
+    return true;
 }
 
 const char *format_header(read_format format) {

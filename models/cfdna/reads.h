@@ -6,8 +6,9 @@
 
 typedef enum read_format { FORMAT_FASTQ, FORMAT_FASTA, FORMAT_TSV } read_format;
 
-/* By the name's ending; FASTQ if it is unknown or `path` is NULL. */
-read_format format_for(const char *path);
+/* By the name's ending, or else FASTQ. False if the ending is one of another format. `path` may be
+ * NULL. */
+bool format_for(const char *path, read_format *format);
 
 /* NULL if the format has none. */
 const char *format_header(read_format format);

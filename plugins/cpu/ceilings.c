@@ -1,6 +1,5 @@
 /* The machine's peak arithmetic and memory rates, with all the device's threads at work. Each is
- * the best of many short trials, so a noisy machine gives a high ceiling and not a flattering one.
- */
+ * the best of many short trials, since noise only ever slows one. */
 #include "cpu.h"
 
 #include <math.h>

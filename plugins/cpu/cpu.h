@@ -67,6 +67,9 @@ void machine_name(char *name, size_t size);
 int32_t machine_threads(void);
 uint64_t machine_free_bytes(void);
 
+/* The bytes that `ulimit` still lets the process map; NaN if it sets no limit. */
+double machine_address_space(void);
+
 /* memory.c. A buffer handle is the address of the memory. */
 
 rt_status cpu_allocate(rt_context *context, uint64_t bytes, rt_buffer **buffer, rt_error *error);
@@ -96,7 +99,7 @@ cpu_kernel cpu_copy, cpu_iota, cpu_unary, cpu_binary, cpu_select, cpu_random, cp
     cpu_prefix_sum, cpu_argsort, cpu_matmul, cpu_gather, cpu_scatter, cpu_sample;
 
 /* Opens OpenBLAS, which cpu_matmul needs. */
-rt_status blas_open(rt_error *error);
+rt_status blas_open(int32_t threads, rt_error *error);
 
 static inline int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }

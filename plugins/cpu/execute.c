@@ -92,7 +92,7 @@ rt_status cpu_compile(rt_context *context, const rt_step *const *steps, size_t c
                       rt_executable **executable, rt_error *error) {
     for (size_t at = 0; at < count; at++) {
         if (steps[at]->op == RT_OP_MATMUL) {
-            RT_TRY(blas_open(error));
+            RT_TRY(blas_open(context->threads, error));
         }
     }
     rt_executable *made = malloc(sizeof *made + count * sizeof made->steps[0]);

@@ -113,12 +113,15 @@ static double process_free_bytes(unsigned resource, const char *used) {
     return (double)limit.rlim_cur - 1024 * find_number("/proc/self", "status", used, 0);
 }
 
+double machine_address_space(void) {
+    return fmin(process_free_bytes(RLIMIT_AS, "VmSize"), process_free_bytes(RLIMIT_DATA, "VmData"));
+}
+
 uint64_t machine_free_bytes(void) {
     double bytes = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
     bytes = fmin(bytes, 1024 * find_number("/proc", "meminfo", "MemAvailable", 0));
     bytes = fmin(bytes, lowest_of_groups(group_free_bytes));
-    bytes = fmin(bytes, process_free_bytes(RLIMIT_AS, "VmSize"));
-    bytes = fmin(bytes, process_free_bytes(RLIMIT_DATA, "VmData"));
+    bytes = fmin(bytes, machine_address_space());
     /* The rest is left for stacks, page tables and the host side of a task. */
     return (uint64_t)fmax(0, 0.95 * bytes - 32e6);
 }

@@ -44,10 +44,13 @@ static int32_t draw_token(draw row, float largest, uint64_t *ranked) {
 static int32_t sample_row(draw row, uint64_t *ranked) {
     int32_t top = 0;
     for (int32_t i = 0; i < row.tokens; i++) {
-        if (!isfinite(row.logits[i])) {
+        if (isnan(row.logits[i])) {
             return -1;
         }
         top = row.logits[i] > row.logits[top] ? i : top;
+    }
+    if (isinf(row.logits[top])) {
+        return -1;
     }
     return row.temperature > 0 ? draw_token(row, row.logits[top], ranked) : top;
 }

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import GOLDENS, golden_error, refuse
+from harness import GOLDENS, golden_error, refuse, succeed
 from models import tiny_tensors, write_model
 
 
@@ -25,6 +25,13 @@ def test_names_from_torch_compile_are_accepted():
 
 def test_sizes_come_from_the_tensors_without_a_config():
     assert matches(write_model(config=False))
+    assert "warning: model: no config.json gives num_heads; if it is not 2" in (
+        succeed("logits", "--model", "model").stderr
+    )
+    tensors = tiny_tensors()
+    del tensors["blocks.1.attn_norm.weight"]
+    incomplete = write_model(tensors, config=False)
+    refuse(2, "'blocks.1.attn_norm.weight' is missing", "logits", "--model", incomplete)
 
 
 def test_the_weight_file_itself_may_be_named_and_head_dim_is_ignored():

@@ -14,7 +14,7 @@ plain_build = pytest.mark.skipif(SANITIZED, reason="about the model or memory, n
 
 
 def test_it_is_the_default_and_says_so_in_one_line():
-    done = succeed("generate", "-n", 1, "--seed", 1)
+    done = succeed("generate", "-n", 1, "--seed", 1, "--quiet")
     assert done.stderr.count("\n") == 1
     assert "demo model, not cfDNA-Gen's weights" in done.stderr
     named = succeed("generate", "-n", 1, "--seed", 1, "--model", ROOT / "models/cfdna/demo")
@@ -56,6 +56,6 @@ def test_memory_is_the_same_for_ten_times_as_many_reads():
     def peak_bytes(count):
         job = command("generate", "-q", "--seed", 1, "-n", count, "--length", "normal:2,1")
         timed = ["/usr/bin/time", "-f", "%M", *job, "--batch", "128", "-o", os.devnull]
-        return 1024 * int(subprocess.run(timed, capture_output=True, check=True).stderr)
+        return 1024 * int(subprocess.run(timed, capture_output=True, check=True).stderr.split()[-1])
 
-    assert peak_bytes(70_000) - peak_bytes(7_000) < 1e6
+    assert peak_bytes(70_000) - peak_bytes(7_000) < 5e5

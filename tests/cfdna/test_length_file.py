@@ -32,6 +32,8 @@ def output_for(content):
         "2024 cohort\n" + CLEAN,
         '"length","count"\n"3","1"\n"5","2"\n"8","1"\n',
         "count,length\n1,3\n2,5\n1,8\n",
+        "percent,length\n(%),(bp)\n25,3\n50,5\n25,8\n",
+        "bp,reads\n3,1\n5,2\n8,1\n",
         "8,1,\n5,1,\n3,1,\n5,1,\n",
         "3.0,0.25\n5.0,0.5\n8.0,0.25\n900,0\n0,0\n",
         "3;0,25\n5;0,5\n8;0,25\n",
@@ -57,7 +59,13 @@ def test_every_way_of_saving_gives_the_same_reads(content):
         ("3\t1,234\n", "lengths:1: '1,234' is not a plain count"),
         ("3;1.234\n", "lengths:1: '1.234' is not a plain count"),
         ('3,"1,234"\n', "lengths:1: '1,234' is not a plain count"),
-        ("3,1,2\n", "lengths:1: with over two columns, a header must name one 'length' and"),
+        ("3,1,2\n", "lengths:1: cannot tell what the columns hold"),
+        ("id,length\n1,16\n2,17\n", "lengths:2: cannot tell what the columns hold"),
+        ("id length\n1 16\n2 17\n", "lengths:2: cannot tell what the columns hold"),
+        ('"","x"\n"1",16\n', "lengths:2: cannot tell what the columns hold"),
+        ("16bp,100\n17,1\n", "lengths:1: '16bp' is not a whole number"),
+        ("16 bp\n17\n", "lengths:1: 'bp' is not a plain count"),
+        ("length\tcount\n\t100\n", "lengths:2: '' is not a whole number"),
         ("length,count\n3,\n4,\n", "lengths:2: the count is missing"),
         ("length,count\n3,#N/A\n", "lengths:2: '#N/A' is not a plain count"),
         ("length count\n3 NA\n4 1\n", "lengths:2: 'NA' is not a plain count"),
@@ -74,3 +82,10 @@ def test_every_way_of_saving_gives_the_same_reads(content):
 def test_a_doubtful_file_is_refused_at_its_line(content, words):
     Path("lengths").write_bytes(content if isinstance(content, bytes) else content.encode())
     refuse(2, words, *JOB)
+
+
+def test_a_note_shows_what_was_read_and_the_file_is_not_overwritten():
+    Path("lengths").write_text(CLEAN)
+    assert succeed(*JOB).stderr == "rt: lengths: 3 to 8 bases, mean 5.2\n"
+    refuse(2, "-o: lengths is also the input", *JOB, "-o", "./lengths")
+    assert Path("lengths").read_text() == CLEAN

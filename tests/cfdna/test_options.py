@@ -96,6 +96,8 @@ def test_a_limit_on_the_process_counts_as_memory_too():
         resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
 
     refuse(1, "a batch of 9000 needs", *JOB, "-n", 9000, "--batch", 9000, preexec_fn=limit)
+    expanded = ["--expand", "linear", "--threads", 8]
+    refuse(1, "OpenBLAS needs", *JOB, *expanded, preexec_fn=limit)
 
 
 def test_an_automatic_batch_fits_the_memory_and_makes_even_rounds():

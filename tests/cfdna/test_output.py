@@ -149,3 +149,26 @@ def test_naming_standard_output_appends_where_the_shell_asked(name):
     with open("log", "a") as log:
         assert run(*JOB, "-o", name, stdout=log).returncode == 0
     assert Path("log").read_text() == "before\n" + succeed(*JOB).stdout
+
+
+def test_a_link_to_a_file_that_is_not_there_yet_is_followed():
+    for folder in ("links", "scratch"):
+        Path(folder).mkdir()
+    Path("links/a.fq").symlink_to("../scratch/a.fq")
+    succeed(*JOB, "-o", "links/a.fq")
+    assert Path("links/a.fq").is_symlink()
+    assert Path("scratch/a.fq").read_text() == succeed(*JOB).stdout
+    Path("loop").symlink_to("loop")
+    refuse(2, "Too many levels of symbolic links", *JOB, "-o", "loop")
+
+
+def test_messages_stay_out_of_the_file_when_standard_error_is_closed():
+    job = [*JOB, "--ff", 0.2]
+    succeed(*job, "-o", "a.fq", preexec_fn=lambda: os.close(2))
+    assert Path("a.fq").read_text() == succeed(*job).stdout
+    refuse(1, "cannot write to standard output", *JOB, preexec_fn=lambda: os.close(1))
+
+
+def test_a_name_that_promises_another_format_is_warned_about():
+    assert "warning: a.csv.gz will be FASTQ" in succeed(*JOB, "-o", "a.csv.gz").stderr
+    assert succeed(*JOB, "-o", "run.7.fq").stderr == ""

@@ -105,10 +105,54 @@ static void a_shorter_struct_from_an_older_program_is_not_overrun(void **state) 
     rt_model_close(model);
 }
 
+#ifdef __SANITIZE_ADDRESS__
+int __sanitizer_install_malloc_and_free_hooks(void (*on_malloc)(const volatile void *, size_t),
+                                              void (*on_free)(const volatile void *));
+
+static _Atomic uint64_t allocations;
+
+static void count_allocation(const volatile void *memory, size_t size) {
+    (void)memory;
+    (void)size;
+    allocations++;
+}
+
+static void ignore_release(const volatile void *memory) { (void)memory; }
+
+/* Counts the allocations from the 20th read to the 200th, which span many steps and refills. */
+static bool watch(void *context, uint64_t done, uint64_t total, const char *unit) {
+    (void)total;
+    (void)unit;
+    uint64_t *marks = context;
+    marks[done > 20] = done <= 200 ? allocations : marks[1];
+    return true;
+}
+#endif
+
+static void generating_allocates_nothing_once_under_way(void **state) {
+    (void)state;
+#ifdef __SANITIZE_ADDRESS__
+    assert_true(__sanitizer_install_malloc_and_free_hooks(count_allocation, ignore_release));
+    rt_model *model = load_tiny();
+    rt_config *options =
+        config_of(SETTINGS("generate.count=240", "generate.length=3", "generate.batch=4"));
+    uint64_t marks[2] = {0};
+    const rt_observer observer = {.size = sizeof observer, .context = marks, .progress = watch};
+    CHECK(rt_model_run(model, "generate", options, &observer, NULL, &last_error));
+    assert_true(marks[0] > 0);
+    assert_int_equal(marks[1], marks[0]);
+    rt_config_destroy(options);
+    rt_model_close(model);
+#else
+    skip(); /* it counts with ASan's hooks */
+#endif
+}
+
 int main(int count, char **arguments) {
     (void)count;
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(two_threads_on_one_model_get_what_each_gets_alone),
+        cmocka_unit_test(generating_allocates_nothing_once_under_way),
         cmocka_unit_test(a_failed_run_leaves_the_model_usable),
         cmocka_unit_test(a_shorter_struct_from_an_older_program_is_not_overrun),
     };

@@ -79,6 +79,7 @@ def test_quiet_hides_notes_and_a_flag_can_turn_it_off():
         ("[generate]\nallow_short = maybe\n", "expected true or false, not 'maybe'"),
         ("[runtime]\nmemory_limit = lots\n", "expected a size such as"),
         ("[model]\npath =\n", "a.ini:2: path: the value is empty"),
+        ('[generate]\noutput = "run #1.fq"\n', "a.ini:2: output: the quote is not closed"),
         ("threads = 2\n", "a.ini:1: threads: put the key under a section"),
         ("[runtime]\nthreads\n", "a.ini:2: expected '[section]', 'key = value'"),
         ("[runtime\nthreads = 2\n", "a.ini:1: expected '[section]'"),
@@ -120,6 +121,12 @@ def test_a_fault_in_the_file_is_named_with_its_line(content, words):
 )
 def test_bad_usage_is_explained(line, words):
     refuse(2, words, *line.split())
+
+
+def test_a_known_key_in_a_stray_section_is_warned_about_even_when_quiet():
+    done = succeed("generate", *FLAGS, "-q", "--set", "sampling.temperature=0")
+    assert "warning: --set sampling.temperature: passed over" in done.stderr
+    assert "[generate] has such a key" in done.stderr
 
 
 def test_help_and_version():

@@ -48,10 +48,10 @@ def test_a_plugin_exports_one_symbol_and_does_not_link_to_librt(prefix):
     assert len(plugins) >= 2
     for plugin in plugins:
         assert output_of("nm", "-Dj", "--defined-only", plugin).split() == ["rt_plugin_query"]
-        assert "rt_" not in output_of("nm", "-Dj", "--undefined-only", plugin).replace("sqrt_", "")
+        assert not re.search(r"\brt_", output_of("nm", "-Dj", "--undefined-only", plugin))
 
 
-def test_the_library_neither_prints_nor_exits(prefix):
+def test_the_library_calls_nothing_that_prints_or_exits(prefix):
     forbidden = {"exit", "_exit", "abort", "printf", "puts", "perror", "stdout", "stderr"}
     for library in (prefix / "lib").rglob("*.so"):
         used = output_of("nm", "-Dj", "--undefined-only", library)

@@ -83,7 +83,7 @@ def test_the_current_folder_is_never_searched():
         ("--backend absent", 1, "cannot use backend 'absent': no driver is installed"),
         ("--backend stuck", 1, "cannot use backend 'stuck': the device is busy"),
         ("--backend quantum", 1, "cannot use backend 'quantum': it is not installed"),
-        ("--backend cpuu", 2, "did you mean 'cpu'?"),
+        ("--backend gpu", 1, "'rt plugins' lists absent, plain, software, stuck, cpu"),
         ("--backend cpu --device 1", 1, "there is no device 1"),
         ("--backend absent,stuck", 1, "absent: no driver is installed. stuck: the device is busy"),
         ("--backend plain --precision bf16", 2, "backend plain has no bf16"),

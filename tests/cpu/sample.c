@@ -128,14 +128,17 @@ static void the_coldest_settings_give_the_likeliest_token(void **state) {
     }
 }
 
-static void a_row_that_is_not_finite_gives_minus_one(void **state) {
+static void minus_infinity_masks_and_other_faults_give_minus_one(void **state) {
     (void)state;
     for (int32_t warm = 0; warm < 2; warm++) {
         const sampling at = make_sampling(4, (float)warm, 0);
         at.logits[3] = NAN;
         at.logits[TOKENS + 5] = INFINITY;
-        at.logits[3 * TOKENS - 1] = -INFINITY;
-        assert_memory_equal(trial_run(&shared, build, &at, 4), ((int32_t[]){-1, -1, -1, 1}),
+        for (int32_t i = 0; i < TOKENS; i++) {
+            at.logits[2 * TOKENS + i] = -INFINITY;
+        }
+        at.logits[3 * TOKENS + 1] = -INFINITY;
+        assert_memory_equal(trial_run(&shared, build, &at, 4), ((int32_t[]){-1, -1, -1, 5}),
                             4 * sizeof(int32_t));
     }
 }
@@ -146,7 +149,7 @@ int main(int count, char **arguments) {
         cmocka_unit_test(draws_pass_a_chi_square_test_that_wrong_settings_fail),
         cmocka_unit_test(the_noise_is_keyed_by_seed_record_position_and_token),
         cmocka_unit_test(the_coldest_settings_give_the_likeliest_token),
-        cmocka_unit_test(a_row_that_is_not_finite_gives_minus_one),
+        cmocka_unit_test(minus_infinity_masks_and_other_faults_give_minus_one),
     };
     return rig_main(arguments, tests, COUNT(tests));
 }

@@ -50,6 +50,8 @@ typedef struct rt_load {
     rt_device *device;         /* outlives the network */
     rt_precision precision;    /* one that the device has */
     const rt_observer *observer;
+    const rt_config *config;
+    const char *task; /* the one that it is loaded for, though others may be run */
 } rt_load;
 
 typedef struct rt_family {

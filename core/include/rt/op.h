@@ -79,7 +79,8 @@ typedef enum rt_op {
      * With z = logits / temperature, a token is kept if the softmax of z puts at most top-p on
      * those ranked before it; top-p 1 keeps all. The result is the kept token with the largest
      * z − log(−log u), u = rt_philox_uniform(seed, {token, position, record}). Temperature 0 gives
-     * the largest logit. Ties go to the lower id. A row with a NaN or an infinity gives −1. */
+     * the largest logit. Ties go to the lower id. A logit of −∞ masks its token. A row with a NaN,
+     * with +∞ or with every token masked gives −1. */
     RT_OP_SAMPLE = 39,
 
     /* Views. The core turns them into strides, so no backend sees one. */

@@ -78,6 +78,11 @@ static rt_status add_entry(reading *state, const config_entry *entry) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: put the key under a section such as [runtime]",
                        entry->origin);
     }
+    if (entry->value[0] == '"' || entry->value[0] == '\'') {
+        return RT_FAIL(error, RT_ERROR_INPUT,
+                       "%s: the quote is not closed; a '#' or ';' after a blank starts a comment",
+                       entry->origin);
+    }
     const config_entry *earlier = config_find(state->found, entry->section, entry->key);
     if (earlier != NULL && strcmp(earlier->value, entry->value) != 0) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: line %" PRIu64 " gives this key another value",

@@ -47,7 +47,8 @@ static void decompose(rt_graph *graph, graph_node *node) {
     const rt_value top_p = rt_slice(graph, in[RT_SAMPLE_SETTINGS], 0, 1, 1);
 
     /* With the largest logit taken off first, a tiny temperature cannot overflow. */
-    const rt_value shifted = rt_subtract(graph, logits, rt_reduce(graph, RT_BINARY_MAX, logits));
+    const rt_value top = rt_reduce(graph, RT_BINARY_MAX, logits);
+    const rt_value shifted = rt_subtract(graph, logits, top);
     const rt_value z = rt_divide(graph, shifted, temperature);
     const rt_value noisy = rt_add(graph, z, gumbel_noise(graph, in, ids));
     const rt_value kept = nucleus(graph, z, top_p);
@@ -59,7 +60,7 @@ static void decompose(rt_graph *graph, graph_node *node) {
     const rt_value best_ids = rt_select(graph, is_best, ids, rt_integer(graph, tokens));
     const rt_value token = rt_reduce(graph, RT_BINARY_MIN, best_ids);
 
-    const rt_value largest = rt_reduce(graph, RT_BINARY_MAX, rt_unary(graph, RT_UNARY_ABS, logits));
+    const rt_value largest = rt_unary(graph, RT_UNARY_ABS, top);
     const rt_value is_finite = rt_less(graph, largest, rt_float(graph, INFINITY));
     const rt_value result = rt_select(graph, is_finite, token, rt_integer(graph, -1));
     node->outputs[0] = rt_reshape(graph, result, RT_SHAPE(rt_extent(graph, logits, 0)));

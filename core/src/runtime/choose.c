@@ -31,19 +31,14 @@ static rt_device_request request_for(const rt_runtime *runtime, int32_t index) {
                                .observer = &runtime->observer};
 }
 
-static rt_status fail_missing(const rt_runtime *runtime, const char *name, rt_error *error) {
-    suggestion best = {.typed = name};
+static rt_status fail_missing(const rt_runtime *runtime, rt_error *error) {
     char present[512] = "";
     for (const found_plugin *plugin = runtime->plugins; plugin != NULL; plugin = plugin->next) {
         if (plugin->info.backend != NULL) {
-            suggestion_offer(&best, plugin->info.name);
+
             text_append(present, sizeof present, "%s%s", present[0] != '\0' ? ", " : "",
                         plugin->info.name);
         }
-    }
-    /* A near miss is a slip in the settings; any other name may be right on another node. */
-    if (best.nearest != NULL) {
-        return RT_FAIL(error, RT_ERROR_INPUT, "there is no such backend%s", suggestion_text(&best));
     }
     return RT_FAIL(error, RT_ERROR_UNAVAILABLE, "it is not installed; 'rt plugins' lists %s",
                    present[0] != '\0' ? present : "no backend");
@@ -53,7 +48,7 @@ rt_status rt_runtime_device(const rt_runtime *runtime, const char *backend, int3
                             rt_device_info *info, rt_error *error) {
     const found_plugin *plugin = plugins_find(runtime, backend);
     if (plugin == NULL || plugin->info.backend == NULL) {
-        return fail_missing(runtime, backend, error);
+        return fail_missing(runtime, error);
     }
     const rt_device_request request = request_for(runtime, index);
     rt_device_info found = {.size = sizeof found};

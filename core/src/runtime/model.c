@@ -19,7 +19,7 @@ static rt_status open_bundled(rt_model *model, const char *task, rt_checkpoint *
         path == NULL ? RT_FAIL_MEMORY(error) : rt_checkpoint_open(path, checkpoint, error);
     free(path);
     if (status == RT_OK && plugin->family.bundled_notice != NULL) {
-        rt_say(&model->runtime->observer, RT_NOTE, "%s", plugin->family.bundled_notice);
+        rt_say(&model->runtime->observer, RT_NOTICE, "%s", plugin->family.bundled_notice);
     }
     model->plugin = plugin;
     return status;
@@ -94,13 +94,19 @@ rt_status model_open(rt_runtime *runtime, const char *path, const char *task, rt
                         : open_bundled(made, task, checkpoint, error));
     const rt_task *found;
     RT_TRY(find_task(made, task, runtime->config, &found, error));
+    made->task = found->name;
     RT_TRY(runtime_open_device(runtime, &made->device, error));
     return choose_precision(made, found, error);
 }
 
 rt_status model_fill(rt_model *model, rt_checkpoint *checkpoint, rt_error *error) {
-    const rt_load request = {sizeof request, checkpoint, model->device, model->precision,
-                             &model->runtime->observer};
+    const rt_load request = {sizeof request,
+                             checkpoint,
+                             model->device,
+                             model->precision,
+                             &model->runtime->observer,
+                             model->runtime->config,
+                             model->task};
     rt_network *network;
     rt_status status;
     IN_C_LOCALE(status = model->plugin->family.load(&request, &network, error));

@@ -68,9 +68,9 @@ static bool section_at(const rt_runtime *runtime, size_t index, section *found) 
 }
 
 /* A section that nothing here has is taken for another node's, unless it is nearly the name of one
- * that has this very key. */
+ * that has this very key. `home` is a section here that has the key, or NULL. */
 static rt_status check_stray_section(const rt_runtime *runtime, const config_entry *entry,
-                                     rt_error *error) {
+                                     const char *home, rt_error *error) {
     suggestion best = {.typed = entry->section};
     section known;
     for (size_t i = 0; section_at(runtime, i, &known); i++) {
@@ -86,7 +86,11 @@ static rt_status check_stray_section(const rt_runtime *runtime, const config_ent
     while (strcmp(first->section, entry->section) != 0) {
         first++;
     }
-    if (first == entry) {
+    if (home != NULL) {
+        rt_say(&runtime->observer, RT_WARNING,
+               "%s: passed over, as no plugin here has [%.100s]; [%s] has such a key",
+               entry->origin, entry->section, home);
+    } else if (first == entry) {
         rt_say(&runtime->observer, RT_NOTE, "passing over [%.100s], which no plugin here has",
                entry->section);
     }
@@ -113,7 +117,7 @@ static rt_status check_entry(const rt_runtime *runtime, const config_entry *entr
         }
     }
     if (!has_section) {
-        return check_stray_section(runtime, entry, error);
+        return check_stray_section(runtime, entry, home, error);
     }
     const rt_status status = config_fail_unknown(entry, home == NULL ? nearest : NULL, error);
     if (home != NULL) {

@@ -24,6 +24,7 @@ struct rt_model {
     rt_runtime *runtime;
     const found_plugin *plugin;
     rt_device *device;
+    const char *task; /* that it was loaded for */
     rt_precision precision;
     rt_network *network;
 };

@@ -105,6 +105,9 @@ rt_status driver_run(const driver_task *task, const rt_job *job, rt_error *error
     state.records = calloc(task->window, sizeof *state.records);
     state.data = calloc(task->window, state.data_stride);
     const char *path = rt_config_get(job->config, task->name, &driver_output).text;
+    if (job->benchmark && path != NULL) {
+        rt_say(job->observer, RT_NOTE, "a benchmark writes nothing to %s", path);
+    }
     rt_status status =
         state.records == NULL || state.data == NULL
             ? RT_FAIL_MEMORY(error)

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <htslib/bgzf.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -42,7 +43,8 @@ static rt_status fail(const spool *output, const char *action, rt_error *error) 
     rt_status status = RT_ERROR_IO;
     if (code == EPIPE) {
         status = RT_ERROR_CLOSED;
-    } else if (code == ENOENT || code == ENOTDIR || code == EISDIR || code == ENAMETOOLONG) {
+    } else if (code == ENOENT || code == ENOTDIR || code == EISDIR || code == ENAMETOOLONG ||
+               code == ELOOP) {
         status = RT_ERROR_INPUT;
     }
     rt_error_set(error, status, "%s: cannot %s: %s", output->name, action, strerror(code));
@@ -51,6 +53,34 @@ static rt_status fail(const spool *output, const char *action, rt_error *error) 
 
 static bool is_same_file(const struct stat *a, const struct stat *b) {
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+bool spool_would_replace(const char *path, const char *input) {
+    struct stat facts[2];
+    return path != NULL && stat(path, &facts[0]) == 0 && stat(input, &facts[1]) == 0 &&
+           S_ISREG(facts[0].st_mode) && is_same_file(&facts[0], &facts[1]);
+}
+
+/* Where a chain of links ends, even if nothing is there yet; in new memory. */
+static char *follow_links(const char *name) {
+    enum { MOST_LINKS = 40 };
+    char *path = strdup(name);
+    char target[PATH_MAX];
+    ssize_t length;
+    for (int32_t links = 0; path != NULL && (length = readlink(path, target, sizeof target)) > 0;
+         links++) {
+        const char *slash = target[0] == '/' ? NULL : strrchr(path, '/');
+        char *next;
+        errno = ELOOP;
+        if (links == MOST_LINKS ||
+            asprintf(&next, "%.*s%.*s", slash == NULL ? 0 : (int)(slash + 1 - path), path,
+                     (int)length, target) < 0) {
+            next = NULL;
+        }
+        free(path);
+        path = next;
+    }
+    return path;
 }
 
 /* The lock tells a spool that is being written from one that a killed run left behind. */
@@ -85,7 +115,7 @@ static rt_status open_file(spool *output, rt_error *error) {
     if (exists && access(output->name, W_OK) != 0) {
         return fail(output, "replace", error);
     }
-    output->final_path = exists ? realpath(output->name, NULL) : strdup(output->name);
+    output->final_path = follow_links(output->name);
     char *path;
     if (output->final_path == NULL || asprintf(&path, "%s.rt-spool", output->final_path) < 0) {
         return fail(output, "create", error);

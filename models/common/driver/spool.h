@@ -18,6 +18,9 @@ rt_status spool_finish(spool *output, rt_error *error);
 /* Removes the spool if it was not finished. */
 void spool_close(spool *output);
 
+/* Whether writing to `path`, which may be NULL, would replace the file `input`. */
+bool spool_would_replace(const char *path, const char *input);
+
 /* Whether the name ends in `suffix`, in either case, before any .gz or .bgz. `path` may be NULL. */
 bool spool_has_suffix(const char *path, const char *suffix);
 

@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -19,23 +20,28 @@ typedef struct reading {
     /* From the last line above the numbers */
     int32_t header_width;
     int32_t named_value, named_count;
+    bool is_title;
 
     /* Settled at the first row of numbers; until then `width` is 0. */
     int32_t width, value_column, count_column;
 } reading;
 
 static bool has_named_columns(const reading *state) {
-    return state->header_width > 0 && state->named_value != NO_COLUMN &&
-           state->named_count != NO_COLUMN;
+    return state->named_value != NO_COLUMN && state->named_count != NO_COLUMN;
 }
 
-/* A title or a header has no number at all, or has one among words, as in "2024 cohort". */
+/* A title or a header has no number at all, or has one among words, as in "2024 cohort". "16 bp" is
+ * a row with a fault. */
 static bool is_heading(const reading *state, const cells *row) {
     int32_t numbers = 0;
     for (int32_t column = 0; column < row->count; column++) {
         const char *cell = row->text[column];
         numbers +=
             strpbrk(cell, "0123456789") != NULL && cell[strspn(cell, "0123456789.,+-eE% ")] == '\0';
+    }
+    const double lead = strtod(row->text[0], NULL);
+    if (lead >= 1 && lead <= (double)state->most) {
+        return false;
     }
     const bool fits_header = has_named_columns(state) && row->count == state->header_width;
     return numbers == 0 || (row->separator == ' ' && row->count > numbers && !fits_header);
@@ -52,42 +58,47 @@ static bool names_a_count(const char *cell) {
 }
 
 static void take_heading(reading *state, const cells *row) {
-    state->header_width = row->count;
-    state->named_value = state->named_count = NO_COLUMN;
+    reading next = *state;
+    next.header_width = row->count;
+    next.named_value = next.named_count = NO_COLUMN;
     for (int32_t column = row->count - 1; column >= 0; column--) {
         const char *name = row->text[column];
         if (strcasestr(name, state->what) != NULL || strcasestr(name, "size") != NULL) {
-            state->named_value = column;
+            next.named_value = column;
         } else if (names_a_count(name)) {
-            state->named_count = column;
+            next.named_count = column;
         }
     }
-    /* "Read length" over one column is a title. */
-    if (row->separator == ' ' &&
-        (state->named_value == NO_COLUMN || state->named_count == NO_COLUMN)) {
-        state->header_width = 0;
+    /* "Read length" over one column is a title, and a row of units does not undo a header. */
+    next.is_title = row->separator == ' ' && !has_named_columns(&next);
+    if (has_named_columns(&next) || !has_named_columns(state) ||
+        row->count != state->header_width) {
+        *state = next;
     }
 }
 
 static rt_status settle_columns(reading *state, const cells *row, rt_error *error) {
-    const bool is_named = has_named_columns(state);
     const bool has_header =
         state->header_width == row->count ||
-        (state->header_width > row->count && is_named && row->separator != ' ') ||
-        (state->header_width == 2 && is_named);
+        (state->header_width > row->count && !state->is_title && state->named_count != NO_COLUMN);
     state->width = has_header ? state->header_width : row->count;
-    state->value_column = has_header ? state->named_value : NO_COLUMN;
-    state->count_column = has_header ? state->named_count : NO_COLUMN;
-    if (state->width > 2 && !(has_header && is_named)) {
+    state->value_column = has_header ? state->named_value : 0;
+    state->count_column = has_header ? state->named_count : 1;
+    if (state->width == 1) {
+        state->value_column = 0;
+        state->count_column = NO_COLUMN;
+        return RT_OK;
+    }
+    if (state->width == 2 && state->value_column == NO_COLUMN && state->count_column != NO_COLUMN) {
+        state->value_column = 1 - state->count_column;
+    }
+    /* The other column of "id,length" holds no counts, and nothing but its name could say so. */
+    if (state->value_column == NO_COLUMN || state->count_column == NO_COLUMN ||
+        (state->width > 2 && !has_header)) {
         return RT_FAIL(error, RT_ERROR_INPUT,
-                       "with over two columns, a header must name one '%s' and one 'count'",
-                       state->what);
-    }
-    if (state->value_column == NO_COLUMN) {
-        state->value_column = state->width == 2 && state->count_column == 0;
-    }
-    if (state->width <= 2) {
-        state->count_column = state->width == 2 ? 1 - state->value_column : NO_COLUMN;
+                       "cannot tell what the columns hold; head one '%s' and one 'count', or give "
+                       "only the %ss",
+                       state->what, state->what);
     }
     return RT_OK;
 }
@@ -133,7 +144,8 @@ rt_status histogram_read(const char *path, const char *what, int64_t most, doubl
                          rt_error *error) {
     rt_text *text;
     RT_TRY(rt_text_open(path, LONGEST_LINE, &text, error));
-    reading state = {.what = what, .most = most};
+    reading state = {
+        .what = what, .most = most, .named_value = NO_COLUMN, .named_count = NO_COLUMN};
     state.weights = weights;
     rt_status status;
     char *line;

@@ -36,7 +36,9 @@ uint64_t AT_LEVEL(attention_workspace)(int64_t heads, int64_t size, int64_t capa
 }
 
 INLINE halves load_entry(const char *entry, rt_dtype dtype) {
-    PREFETCH(entry, AHEAD, TO_L1);
+    UNROLLED for (int64_t line = 0; line < vector_bytes(dtype); line += CACHE_LINE) {
+        PREFETCH(entry, AHEAD + line, TO_L1);
+    }
     const vec first = load(entry);
     return dtype == RT_BF16 ? (halves){low_halves(first), high_halves(first)}
                             : (halves){first, load(entry + sizeof first)};

@@ -70,8 +70,9 @@ typedef struct epilogue {
     bool gated;
 } epilogue;
 
-/* Another core may have had these lines last. Asking before the tile hides the wait. */
-static void prefetch_rows(const epilogue *then, cpu_range rows, int64_t panel) {
+/* Another core may have had these lines last. Asking before the tile hides the wait. It must be
+ * inlined: GCC drops a call to a function that does nothing but prefetch. */
+INLINE void prefetch_rows(const epilogue *then, cpu_range rows, int64_t panel) {
     for (int64_t row = rows.begin; row < rows.end; row++) {
         for (int64_t at = panel * then->columns; at < (panel + 1) * then->columns;
              at += CACHE_LINE / 4) {

@@ -5,6 +5,7 @@
 
 #include <cblas.h>
 #include <dlfcn.h>
+#include <omp.h>
 #include <pthread.h>
 
 enum { TILE_ROWS = 192, TILE_COLUMNS = 384 };
@@ -26,9 +27,19 @@ static void open_once(void) {
     set_threads(1);
 }
 
-rt_status blas_open(rt_error *error) {
+rt_status blas_open(int32_t threads, rt_error *error) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static atomic_bool tried;
+    /* OpenBLAS maps 128 MiB for each thread that it starts, one a processor, and for each that
+     * calls it. If it cannot, it tries again for ever. */
+    const double needed = 150e6 * (omp_get_num_procs() + threads);
+    if (!atomic_load(&tried) && machine_address_space() < needed) {
+        return RT_FAIL(error, RT_ERROR_MEMORY,
+                       "OpenBLAS needs %.0f MB of address space; raise 'ulimit -v' or 'ulimit -d'",
+                       needed / 1e6);
+    }
     pthread_once(&once, open_once);
+    atomic_store(&tried, true);
     return sgemm != NULL
                ? RT_OK
                : RT_FAIL(error, RT_ERROR_UNAVAILABLE, "matmul needs OpenBLAS: %s", failure);

@@ -48,7 +48,6 @@ def test_the_whole_project_builds_for_arm_and_gives_the_goldens():
         | {
             "PKG_CONFIG_SYSROOT_DIR": str(sysroot),
             "PKG_CONFIG_LIBDIR": f"{libraries}/pkgconfig:{libraries}/openblas-pthread/pkgconfig",
-            "PKG_CONFIG_MAXIMUM_TRAVERSE_DEPTH": "1",
         },
     )
     output_of("cmake", "--build", "arm")
