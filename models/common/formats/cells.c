@@ -46,7 +46,7 @@ cells cells_split(char *line) {
     return row;
 }
 
-static bool may_be_grouped(const char *cell, char mark) {
+bool cells_may_be_grouped(const char *cell, char mark) {
     const size_t lead = strspn(cell, "0123456789");
     return lead >= 1 && lead <= 3 && cell[0] != '0' && cell[lead] == mark &&
            strspn(cell + lead + 1, "0123456789") == 3 && cell[lead + 4] == '\0';
@@ -56,7 +56,8 @@ bool cells_number(const cells *row, int32_t column, double *number) {
     const char *cell = row->text[column];
     char plain[64];
     if (snprintf(plain, sizeof plain, "%s", cell) >= (int)sizeof plain ||
-        may_be_grouped(cell, ',') || (row->separator == ';' && may_be_grouped(cell, '.'))) {
+        cells_may_be_grouped(cell, ',') ||
+        (row->separator == ';' && cells_may_be_grouped(cell, '.'))) {
         return false;
     }
     char *comma = strchr(plain, ',');

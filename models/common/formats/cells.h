@@ -21,4 +21,7 @@ cells cells_split(char *line);
  * times what they seem. */
 bool cells_number(const cells *row, int32_t column, double *number);
 
+/* Whether the cell is like 1,234 or 1.234 with this mark, which may part thousands or decimals. */
+bool cells_may_be_grouped(const char *cell, char mark);
+
 #endif

@@ -24,6 +24,10 @@ typedef struct reading {
 
     /* Settled at the first row of numbers; until then `width` is 0. */
     int32_t width, value_column, count_column;
+
+    /* Among whole counts and no other fraction, 1.500 is likely to be fifteen hundred. */
+    uint64_t line, doubtful_line;
+    bool has_whole, has_fraction;
 } reading;
 
 static bool has_named_columns(const reading *state) {
@@ -103,6 +107,15 @@ static rt_status settle_columns(reading *state, const cells *row, rt_error *erro
     return RT_OK;
 }
 
+static void note_count(reading *state, const char *cell, double count) {
+    if (cells_may_be_grouped(cell, '.')) {
+        state->doubtful_line = state->doubtful_line > 0 ? state->doubtful_line : state->line;
+    } else if (count > 0) {
+        *(cell[strspn(cell, "0123456789")] == '\0' ? &state->has_whole : &state->has_fraction) =
+            true;
+    }
+}
+
 /* The caller puts the file and line before the error. */
 static rt_status take_row(reading *state, const cells *row, rt_error *error) {
     if (state->width == 0) {
@@ -129,6 +142,9 @@ static rt_status take_row(reading *state, const cells *row, rt_error *error) {
             "'%.40s' is not a plain count; write a number with no sign or thousands separator",
             row->text[state->count_column]);
     }
+    if (state->count_column != NO_COLUMN) {
+        note_count(state, row->text[state->count_column], weight);
+    }
     if (weight > 0 && (value < 1 || value > (double)state->most)) {
         return RT_FAIL(error, RT_ERROR_INPUT, "the %s must be from 1 to %" PRId64 ", not %.40s",
                        state->what, state->most, row->text[state->value_column]);
@@ -151,15 +167,22 @@ rt_status histogram_read(const char *path, const char *what, int64_t most, doubl
     char *line;
     while ((status = rt_text_read(text, &line, error)) == RT_OK && line != NULL) {
         const cells row = cells_split(line);
+        state.line = rt_text_line_number(text);
         if (row.count > 0 && state.width == 0 && is_heading(&state, &row)) {
             take_heading(&state, &row);
         } else if (row.count > 0 && take_row(&state, &row, error) != RT_OK) {
-            status = RT_FAIL(error, RT_ERROR_INPUT, "%s:%" PRIu64 ": %s", path,
-                             rt_text_line_number(text), error->message);
+            status = RT_FAIL(error, RT_ERROR_INPUT, "%s:%" PRIu64 ": %s", path, state.line,
+                             error->message);
             break;
         }
     }
     rt_text_close(text);
+    if (status == RT_OK && state.doubtful_line > 0 && state.has_whole && !state.has_fraction) {
+        return RT_FAIL(error, RT_ERROR_INPUT,
+                       "%s:%" PRIu64 ": the other counts are whole, so this one's point may part "
+                                     "thousands; leave it out, or add a 0 if it is a decimal point",
+                       path, state.doubtful_line);
+    }
     if (status == RT_OK && !(state.total > 0 && isfinite(state.total))) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: found no %s with a usable count", path, what);
     }
