@@ -17,7 +17,8 @@ add_compile_definitions(_GNU_SOURCE)
 # With contraction, the compiler could round one sum differently in two copies of a loop, and a
 # result would then depend on the batch.
 add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wpedantic -Wshadow -Wconversion
-                    -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2)
+                    -Wvla -Wformat=2
+                    "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>")
 if(RT_WERROR)
   add_compile_options(-Werror)
 endif()

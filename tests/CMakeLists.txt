@@ -16,46 +16,64 @@ target_include_directories(rt-cpu-emulated BEFORE PRIVATE cpu/emulated)
 rt_add_plugin(emulated FOLDER ${emulated} SOURCES cpu/emulated/isa.c)
 target_link_libraries(rt-emulated PRIVATE rt-cpu-common rt-cpu-emulated)
 
-# C tests. Their arguments are settings, which choose the device.
+# C tests. Their arguments are settings, which choose the device. They run in the project's root.
 
 add_library(rt-rig STATIC support/rig.c $<TARGET_OBJECTS:rt-core>)
 target_include_directories(rt-rig PUBLIC .)
-target_compile_definitions(rt-rig PUBLIC RT_TINY_MODEL="${CMAKE_CURRENT_SOURCE_DIR}/data/cfdna-tiny")
+target_compile_definitions(rt-rig PUBLIC RT_TINY_MODEL="tests/data/cfdna-tiny")
 target_link_libraries(rt-rig PUBLIC rt-core rt-common PkgConfig::cmocka)
+
+# The stand-ins for NVIDIA's libraries come first, so that no test runs on a real GPU.
+set(environment "OMP_WAIT_POLICY=passive;LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/cuda/harness")
 
 function(rt_add_c_test name source)
   string(REPLACE / - program test-${source})
   if(NOT TARGET ${program})
-    add_executable(${program} ${source}.c)
+    add_executable(${program} ${PROJECT_SOURCE_DIR}/tests/${source}.c)
     target_link_libraries(${program} PRIVATE rt-common rt-rig)
   endif()
-  add_test(NAME ${name} COMMAND ${program} runtime.backend=cpu ${ARGN})
+  add_test(NAME ${name} COMMAND ${program} runtime.backend=cpu ${ARGN}
+           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   # Fresh memory from malloc is filled with NaNs, so a kernel that reads it is caught.
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT
-    "RT_PLUGIN_PATH=${PROJECT_BINARY_DIR}/lib/rt/plugins;OMP_WAIT_POLICY=passive;ASAN_OPTIONS=malloc_fill_byte=255:max_malloc_fill_size=16777216")
+    "${environment};RT_PLUGIN_PATH=${PROJECT_BINARY_DIR}/lib/rt/plugins;ASAN_OPTIONS=malloc_fill_byte=255:max_malloc_fill_size=16777216")
 endfunction()
 
 foreach(name api driver graph source)
   rt_add_c_test(core.${name} core/${name})
 endforeach()
 
-rt_add_c_test(cpu.primitives cpu/primitives runtime.threads=3)
-foreach(name attention linear rows sample)
-  rt_add_c_test(core.decomposition.${name} cpu/${name} runtime.expand=all)
+set(composite_tests attention cached_attention chains linear rows sample)
+rt_add_c_test(cpu.primitives ops/primitives runtime.threads=3)
+rt_add_c_test(cpu.transfers ops/transfers)
+rt_add_c_test(cfdna.goldens_through_the_api cfdna/goldens)
+foreach(name ${composite_tests})
+  rt_add_c_test(core.decomposition.${name} ops/${name} runtime.expand=all)
+  if(name STREQUAL attention) # the CPU has no kernel for it
+    continue()
+  endif()
   foreach(level portable avx2 avx512)
-    rt_add_c_test(cpu.${name}.${level} cpu/${name} cpu.isa=${level} runtime.threads=3)
+    rt_add_c_test(cpu.${name}.${level} ops/${name} cpu.isa=${level} runtime.threads=3)
   endforeach()
-  rt_add_c_test(cpu.${name}.avx512_emulated cpu/${name} runtime.plugin_path=${emulated} cpu.isa=avx512)
+  rt_add_c_test(cpu.${name}.avx512_emulated ops/${name} runtime.plugin_path=${emulated} cpu.isa=avx512)
 endforeach()
+
+if(RT_HAS_CUDA)
+  enable_language(CXX)
+  add_subdirectory(cuda)
+endif()
 
 # Tests of the rt program: AREA/test_NAME.py is AREA.NAME. Those under full/ need heavy extras.
 
 file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.py */full/test_*.py)
+if(NOT RT_HAS_CUDA)
+  list(FILTER scripts EXCLUDE REGEX ^cuda/)
+endif()
 foreach(script ${scripts})
   string(REGEX REPLACE "/(full/)?test_(.*)\\.py" ".\\2" name ${script})
   add_test(NAME ${name} COMMAND ${RT_PYTHON} -B -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/${script})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT
-    "RT_BUILD=${PROJECT_BINARY_DIR};RT_SANITIZE=${RT_SANITIZE};OMP_WAIT_POLICY=passive")
+    "${environment};RT_BUILD=${PROJECT_BINARY_DIR};RT_SANITIZE=${RT_SANITIZE};RT_CXX=${CMAKE_CXX_COMPILER}")
   if(script MATCHES /full/)
     set_tests_properties(${name} PROPERTIES LABELS full)
   endif()

@@ -1,151 +1,71 @@
 #include "decoder.h"
 
-#include "rt/ops.h"
-#include "rt/program.h"
-
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* A read in flight. */
+/* A slot, and the read in it. */
 typedef struct row {
     record *read;
     int32_t slot;
-    int32_t position; /* of the token that it is fed next */
-    int32_t prompt[LONGEST_PROMPT], prompt_size;
-    int32_t drawn; /* the last token */
+    int32_t prompt[LONGEST_PROMPT];
 } row;
 
-/* The graphs' inputs and output, an element a row. */
-typedef struct columns {
-    int32_t *tokens, *slots, *positions, *drawn;
-    uint64_t *indices;
-    float (*features)[FEATURE_COUNT];
-} columns;
+/* Steps that are posted one by one, and whose tokens are taken together. */
+typedef struct flight {
+    rt_inbox *tokens; /* i32 [steps, slots] */
+    record **reads;   /* [steps, slots], each step's ending in NULL if it has fewer */
+    int64_t steps;
+} flight;
 
 struct decoder {
-    const rt_network *network;
-    decoder_settings settings;
+    stepper device;
     rt_work *work;
-    int64_t slots;
-    sequence_state state;
-    rt_program *start, *step;
 
-    /* Rows [0, started) are under way and [started, used) are new. Those after hold the free slots.
-     */
+    /* Rows [0, started) are under way and [started, used) are new. The rest hold the free slots. */
     row *rows;
     int64_t started, used;
-    columns host;
+
+    /* A device with a queue works on one flight while the host takes the other. */
+    int64_t depth;
+    flight filling, earlier;
 };
 
-static void build_step(rt_graph *graph, const rt_shape *sizes, const void *context) {
-    const decoder *batch = context;
-    const rt_value tokens = rt_graph_input(graph, RT_I32, *sizes);
-    const rt_value slots = rt_graph_input(graph, RT_I32, *sizes);
-    rt_sample_inputs in = {.positions = rt_graph_input(graph, RT_I32, *sizes)};
-    in.records = rt_graph_input(graph, RT_I32, RT_SHAPE(sizes->extent[0], 2));
-    in.settings = rt_graph_input(graph, RT_F32, RT_SHAPE(2));
-    in.seed = rt_graph_input(graph, RT_I32, RT_SHAPE(2));
-    in.logits = build_logits(graph, &batch->state, tokens, slots, in.positions);
-    if (!batch->settings.allow_short) {
-        in.logits = rt_slice(graph, in.logits, 1, 0, BASE_COUNT);
-    }
-    rt_graph_output(graph, rt_sample(graph, in));
-}
+static int64_t flight_length(const decoder *batch) { return batch->depth > 0 ? batch->depth : 1; }
 
-/* Choosing the batch size */
-
-/* A dry run, which leaves the state declared for that many slots. */
-static rt_status measure(decoder *batch, int64_t slots, uint64_t *bytes, rt_error *error) {
-    batch->slots = slots;
-    state_free(&batch->state);
-    RT_TRY(state_declare(batch->network, slots, batch->settings.capacity, &batch->state, error));
-    uint64_t scratch[2];
-    RT_TRY(rt_program_measure(batch->start, RT_SHAPE(slots), &scratch[0], error));
-    RT_TRY(rt_program_measure(batch->step, RT_SHAPE(slots), &scratch[1], error));
-    *bytes = rt_store_bytes(batch->state.store) + scratch[0] + scratch[1];
-    return RT_OK;
-}
-
-/* The most slots up to `wanted` that fit in `room`, or 0. */
-static rt_status most_that_fit(decoder *batch, int64_t wanted, uint64_t room, int64_t *fits,
-                               rt_error *error) {
-    *fits = 0;
-    int64_t too_many = wanted + 1;
-    for (int64_t slots = wanted; *fits + 1 < too_many; slots = (*fits + too_many) / 2) {
-        uint64_t bytes;
-        RT_TRY(measure(batch, slots, &bytes, error));
-        *(bytes <= room ? fits : &too_many) = slots;
+static rt_status make_flight(const decoder *batch, flight *made, rt_error *error) {
+    const size_t count = (size_t)(flight_length(batch) * batch->device.slots);
+    made->reads = calloc(count, sizeof(record *));
+    if (made->reads == NULL) {
+        return RT_FAIL_MEMORY(error);
     }
-    return RT_OK;
-}
-
-static rt_status choose_slots(decoder *batch, rt_error *error) {
-    const rt_setting *asked = &batch->settings.batch;
-    const bool is_automatic = asked->word >= 0;
-    const uint64_t reads = batch->settings.reads > 0 ? batch->settings.reads : 1;
-    const uint64_t room = rt_device_room(batch->network->device);
-    int64_t wanted = is_automatic ? rt_device_best_rows(batch->network->device) : asked->integer;
-    wanted = (uint64_t)wanted < reads ? wanted : (int64_t)reads;
-    int64_t fits;
-    uint64_t bytes;
-    RT_TRY(most_that_fit(batch, wanted, room, &fits, error));
-    if (fits > 0 && (fits == wanted || is_automatic)) {
-        /* Rounds of equal size, so that the last is not nearly empty. */
-        const uint64_t rounds = (reads - 1) / (uint64_t)fits + 1;
-        return measure(batch, is_automatic ? (int64_t)((reads - 1) / rounds + 1) : fits, &bytes,
-                       error);
-    }
-    char texts[2][RT_SIZE_TEXT];
-    RT_TRY(measure(batch, fits > 0 ? wanted : 1, &bytes, error));
-    rt_size_text(bytes, texts[0]);
-    rt_size_text(room, texts[1]);
-    if (fits == 0) {
-        return RT_FAIL(error, RT_ERROR_MEMORY, "even one read needs %s of memory, but %s is free",
-                       texts[0], texts[1]);
-    }
-    return RT_FAIL(error, RT_ERROR_MEMORY,
-                   "%s: a batch of %" PRId64 " needs %s of memory, but %s is free; use %" PRId64
-                   " or less, or auto",
-                   asked->origin, wanted, texts[0], texts[1], fits);
+    return rt_inbox_create(batch->device.network->device, count * sizeof(int32_t), &made->tokens,
+                           error);
 }
 
 static rt_status allocate(decoder *batch, rt_error *error) {
-    rt_device *device = batch->network->device;
-    RT_TRY(rt_program_create(device, build_start, &batch->state, &batch->start, error));
-    RT_TRY(rt_program_create(device, build_step, batch, &batch->step, error));
-    RT_TRY(choose_slots(batch, error));
-    RT_TRY(rt_store_commit(batch->state.store, error));
-    RT_TRY(rt_program_prepare(batch->start, RT_SHAPE(batch->slots), error));
-    RT_TRY(rt_program_prepare(batch->step, RT_SHAPE(batch->slots), error));
-
-    const size_t slots = (size_t)batch->slots;
-    columns *host = &batch->host;
-    batch->rows = calloc(slots, sizeof *batch->rows);
-    host->tokens = calloc(4 * slots, sizeof *host->tokens);
-    host->indices = calloc(slots, sizeof *host->indices);
-    host->features = calloc(slots, sizeof *host->features);
-    if (batch->rows == NULL || host->tokens == NULL || host->indices == NULL ||
-        host->features == NULL) {
+    batch->rows = calloc((size_t)batch->device.slots, sizeof *batch->rows);
+    if (batch->rows == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    host->slots = host->tokens + slots;
-    host->positions = host->slots + slots;
-    host->drawn = host->positions + slots;
-    for (size_t i = 0; i < slots; i++) {
-        batch->rows[i].slot = (int32_t)i;
+    for (int32_t i = 0; i < batch->device.slots; i++) {
+        batch->rows[i].slot = i;
     }
-    batch->work->batch = batch->slots;
-    return RT_OK;
+    batch->work->batch = batch->device.slots;
+    RT_TRY(make_flight(batch, &batch->filling, error));
+    return make_flight(batch, &batch->earlier, error);
 }
 
-rt_status decoder_create(const rt_network *network, const decoder_settings *settings, rt_work *work,
-                         decoder **made, rt_error *error) {
+rt_status decoder_create(const rt_network *network, const decoder_settings *settings,
+                         const rt_job *job, decoder **made, rt_error *error) {
     decoder *batch = malloc(sizeof *batch);
     if (batch == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    *batch = (decoder){.network = network, .settings = *settings, .work = work};
-    const rt_status status = allocate(batch, error);
+    *batch = (decoder){.work = job->work, .depth = rt_device_queue_depth(network->device)};
+    rt_status status = stepper_make(network, settings, job->observer, &batch->device, error);
+    if (status == RT_OK) {
+        status = allocate(batch, error);
+    }
     if (status != RT_OK) {
         decoder_destroy(batch);
         return status;
@@ -158,119 +78,158 @@ void decoder_destroy(decoder *batch) {
     if (batch == NULL) {
         return;
     }
-    rt_program_destroy(batch->start);
-    rt_program_destroy(batch->step);
-    state_free(&batch->state);
+    rt_inbox_destroy(batch->filling.tokens);
+    rt_inbox_destroy(batch->earlier.tokens);
+    free(batch->filling.reads);
+    free(batch->earlier.reads);
     free(batch->rows);
-    free(batch->host.tokens);
-    free(batch->host.indices);
-    free(batch->host.features);
+    stepper_free(&batch->device);
     free(batch);
 }
 
-/* Stepping */
+int64_t decoder_delay(const decoder *batch) { return 2 * batch->depth; }
+
+/* Posting steps */
 
 bool decoder_admit(decoder *batch, record *next) {
-    if (batch->used == batch->slots) {
+    if (batch->used == batch->device.slots) {
         return false;
     }
     row *place = &batch->rows[batch->used++];
+    fragment *read = next->data;
     place->read = next;
-    place->position = 0;
-    place->prompt_size = conditions_prompt(&((fragment *)next->data)->given, place->prompt);
+    read->prompt_size = conditions_prompt(&read->given, place->prompt);
+    read->has_slot = true;
     return true;
 }
 
-/* Marks the rows from `used` to the bucket's end as padding, and gives the graph's sizes. */
-static rt_shape pad(decoder *batch, int64_t used) {
-    const int64_t bucket = rt_device_bucket(batch->network->device, used);
-    const int64_t rows = bucket < batch->slots ? bucket : batch->slots;
-    for (int64_t i = used; i < rows; i++) {
-        batch->host.slots[i] = -1;
-    }
-    return RT_SHAPE(rows);
-}
-
-#define COLUMN(batch, name)                                                                        \
-    { (batch)->host.name, (size_t)(batch)->slots * sizeof *(batch)->host.name }
-
 static rt_status start_new_rows(decoder *batch, rt_error *error) {
+    stepper *device = &batch->device;
     const int64_t count = batch->used - batch->started;
     for (int64_t i = 0; i < count; i++) {
         const row *fresh = &batch->rows[batch->started + i];
-        batch->host.slots[i] = fresh->slot;
-        conditions_features(batch->network, &((fragment *)fresh->read->data)->given,
-                            batch->host.features[i]);
+        device->new_slots[i] = fresh->slot;
+        conditions_features(device->network, &((fragment *)fresh->read->data)->given,
+                            device->features[i]);
     }
-    const rt_source inputs[] = {COLUMN(batch, slots), COLUMN(batch, features)};
-    return count == 0 ? RT_OK
-                      : rt_program_run(batch->start, pad(batch, count), inputs, 2, NULL, 0, error);
+    return count > 0 ? stepper_start(device, count, error) : RT_OK;
 }
 
-static rt_status draw_tokens(decoder *batch, rt_error *error) {
+static rt_status post_step(decoder *batch, rt_error *error) {
+    RT_TRY(start_new_rows(batch, error));
+    const int64_t first = batch->filling.steps++ * batch->device.slots;
     for (int64_t i = 0; i < batch->used; i++) {
         const row *at = &batch->rows[i];
-        batch->host.tokens[i] =
-            at->position < at->prompt_size ? at->prompt[at->position] : at->drawn;
-        batch->host.slots[i] = at->slot;
-        batch->host.positions[i] = at->position;
-        batch->host.indices[i] = at->read->index;
+        fragment *read = at->read->data;
+        const int32_t position = read->posted++;
+        const bool is_prompt = position < read->prompt_size;
+        batch->device.feeds[i] = (feed){at->slot, position, is_prompt,
+                                        is_prompt ? at->prompt[position] : 0, at->read->index};
+        batch->filling.reads[first + i] = at->read;
     }
-    const float settings[] = {batch->settings.temperature, batch->settings.top_p};
-    const rt_source inputs[] = {
-        COLUMN(batch, tokens),       COLUMN(batch, slots),
-        COLUMN(batch, positions),    COLUMN(batch, indices),
-        {settings, sizeof settings}, {&batch->settings.seed, sizeof(uint64_t)}};
-    const rt_target output = COLUMN(batch, drawn);
-    return rt_program_run(batch->step, pad(batch, batch->used), inputs, 6, &output, 1, error);
+    if (batch->used < batch->device.slots) {
+        batch->filling.reads[first + batch->used] = NULL;
+    }
+    return stepper_post(&batch->device, batch->used, batch->filling.tokens,
+                        (size_t)first * sizeof(int32_t), error);
 }
 
-static void count_step(const decoder *batch) {
-    const rt_network *network = batch->network;
+/* Taking their tokens */
+
+/* The driver reuses a record that is done, so no row or flight may still point to it. */
+static void finish_if_unused(record *candidate) {
+    const fragment *read = candidate->data;
+    candidate->done = !read->has_slot && read->taken == read->posted;
+}
+
+static void count_step(const decoder *batch, int64_t rows, int64_t keys) {
+    const rt_network *network = batch->device.network;
     const double size = network->precision == RT_PRECISION_BF16 ? 2 : 4;
     const double width = (double)network->width;
     const double layers = (double)network->layers;
     const double weights =
         width * (layers * (4 * width + 3 * (double)network->inner) + (double)network->vocabulary);
-    int64_t keys = 0;
-    for (int64_t i = 0; i < batch->used; i++) {
-        keys += batch->rows[i].position + 1;
-    }
-    batch->work->flops += 2 * weights * (double)batch->used;
-    batch->work->weight_bytes += weights * size;
+    batch->work->flops += 2 * weights * (double)rows;
+    batch->work->weight_bytes += rows > 0 ? weights * size : 0;
     batch->work->cache_bytes += 2 * layers * width * size * (double)keys;
 }
 
 /* Unmasked, a token may be no base. EOS and PAD end the read; any other costs it a base. */
-static void take_token(row *at, int32_t token) {
-    fragment *read = at->read->data;
-    const int32_t draws = ++at->position - at->prompt_size + 1;
-    at->drawn = token;
-    if (draws > 0 && token < BASE_COUNT) {
+static void take_token(fragment *read, int32_t token) {
+    if (read->taken < read->prompt_size) {
+        return;
+    }
+    if (token < BASE_COUNT) {
         read->bases[read->size++] = "ACGT"[token];
     }
-    at->read->done =
-        draws > 0 && (draws == read->given.length || token == TOKEN_EOS || token == TOKEN_PAD);
+    read->ended = token == TOKEN_EOS || token == TOKEN_PAD;
 }
 
-rt_status decoder_advance(decoder *batch, rt_error *error) {
-    RT_TRY(start_new_rows(batch, error));
-    RT_TRY(draw_tokens(batch, error));
-    count_step(batch);
+static rt_status take_step(decoder *batch, record *const *reads, const int32_t *tokens,
+                           rt_error *error) {
+    int64_t rows = 0;
+    int64_t keys = 0;
+    for (int64_t i = 0; i < batch->device.slots && reads[i] != NULL; i++) {
+        fragment *read = reads[i]->data;
+        read->taken++;
+        if (!read->ended) {
+            if (tokens[i] < 0) {
+                return RT_FAIL(error, RT_ERROR_NUMERIC,
+                               "the logits of read %" PRIu64 " are not finite; check the weights",
+                               reads[i]->index);
+            }
+            take_token(read, tokens[i]);
+            rows++;
+            keys += read->taken;
+        }
+        finish_if_unused(reads[i]);
+    }
+    count_step(batch, rows, keys);
+    return RT_OK;
+}
+
+static rt_status take_flight(decoder *batch, flight *landed, rt_error *error) {
+    const int64_t steps = landed->steps;
+    const void *tokens = NULL;
+    if (steps > 0) {
+        RT_TRY(rt_inbox_wait(landed->tokens, &tokens, error));
+    }
+    landed->steps = 0;
+    for (int64_t step = 0; step < steps; step++) {
+        const int64_t first = step * batch->device.slots;
+        RT_TRY(take_step(batch, landed->reads + first, (const int32_t *)tokens + first, error));
+    }
+    return RT_OK;
+}
+
+static void free_slots(decoder *batch) {
     int64_t kept = 0;
     for (int64_t i = 0; i < batch->used; i++) {
-        row at = batch->rows[i];
-        if (batch->host.drawn[i] < 0) {
-            return RT_FAIL(error, RT_ERROR_NUMERIC,
-                           "the logits of read %" PRIu64 " are not finite; check the weights",
-                           at.read->index);
-        }
-        take_token(&at, batch->host.drawn[i]);
+        const row at = batch->rows[i];
+        fragment *read = at.read->data;
+        /* The last base is never fed back. */
+        read->has_slot = !read->ended && read->posted < read->prompt_size + read->given.length - 1;
+        finish_if_unused(at.read);
         /* Swapping keeps every slot in the list. */
-        const int64_t place = at.read->done ? i : kept++;
+        const int64_t place = read->has_slot ? kept++ : i;
         batch->rows[i] = batch->rows[place];
         batch->rows[place] = at;
     }
     batch->started = batch->used = kept;
+}
+
+rt_status decoder_advance(decoder *batch, rt_error *error) {
+    if (batch->used > 0) {
+        RT_TRY(post_step(batch, error));
+    }
+    if (batch->depth == 0) {
+        RT_TRY(take_flight(batch, &batch->filling, error));
+    } else if (batch->filling.steps == batch->depth || batch->used == 0) {
+        RT_TRY(take_flight(batch, &batch->earlier, error));
+        const flight empty = batch->earlier;
+        batch->earlier = batch->filling;
+        batch->filling = empty;
+    }
+    free_slots(batch);
     return RT_OK;
 }

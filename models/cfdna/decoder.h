@@ -1,34 +1,38 @@
-/* Continuous batching: each slot holds one read, and every step feeds each read one token. A read
- * that ends frees its slot for the very next step. */
+/* Continuous batching: each slot holds one read, and every step feeds each read one token.
+ *
+ * A read's length says which step is its last, so its slot is free for the very next one even on a
+ * device whose tokens come back many steps later. A read that ends early by itself keeps its slot
+ * until that is known, and the tokens drawn meanwhile are dropped. */
 #ifndef RT_CFDNA_DECODER_H
 #define RT_CFDNA_DECODER_H
 
 #include "driver/driver.h"
 #include "lengths.h"
+#include "stepper.h"
 
 /* The data of a driver's record. */
 typedef struct fragment {
     conditions given;
     origin source;
+
+    /* The decoder's own */
+    int32_t prompt_size;
+    int32_t posted, taken; /* steps */
+    bool has_slot, ended;
+
     int32_t size; /* of `bases`, which has no terminator */
     char bases[];
 } fragment;
 
-typedef struct decoder_settings {
-    uint64_t seed;
-    float temperature, top_p;
-    bool allow_short;
-    int64_t capacity; /* the most tokens that a read is fed */
-    uint64_t reads;
-    rt_setting batch; /* a number, or the word "auto" */
-} decoder_settings;
-
 typedef struct decoder decoder;
 
-/* Chooses the batch size and allocates everything. Steps are counted in `work`. */
-rt_status decoder_create(const rt_network *network, const decoder_settings *settings, rt_work *work,
-                         decoder **made, rt_error *error);
+/* Chooses the batch size and allocates everything. Steps are counted in the job's work. */
+rt_status decoder_create(const rt_network *network, const decoder_settings *settings,
+                         const rt_job *job, decoder **made, rt_error *error);
 void decoder_destroy(decoder *batch);
+
+/* The most steps between a read's last one and its being done. */
+int64_t decoder_delay(const decoder *batch);
 
 /* As a driver_task's admit and advance. */
 bool decoder_admit(decoder *batch, record *next);

@@ -75,10 +75,12 @@ static rt_value self_attention(rt_graph *graph, rt_value x, const rt_network *ne
 }
 
 rt_value build_logits(rt_graph *graph, const sequence_state *state, rt_value tokens, rt_value slots,
-                      rt_value positions) {
+                      rt_value positions, int32_t longest_run) {
     const rt_network *network = state->network;
-    const rt_cached_inputs places = {
-        .slots = slots, .positions = positions, .table = rt_graph_stored(graph, network->rope)};
+    const rt_cached_inputs places = {.slots = slots,
+                                     .positions = positions,
+                                     .table = rt_graph_stored(graph, network->rope),
+                                     .longest_run = longest_run};
     const rt_epilogue swiglu = {.activation = RT_ACTIVATION_SILU, .gated = true};
 
     /* x: [rows, width] */

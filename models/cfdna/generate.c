@@ -170,13 +170,13 @@ static size_t window_for(const generation *state, int64_t slots) {
     const int64_t most_steps = state->settings.capacity;
     const int64_t shortest = state->settings.allow_short ? 1 : state->distribution.shortest;
     const int64_t fewest_steps = most_steps - state->distribution.longest + shortest;
-    return (size_t)(slots * (most_steps / fewest_steps + 2));
+    return (size_t)(slots * ((most_steps + decoder_delay(state->batch)) / fewest_steps + 2));
 }
 
 static rt_status generate(const rt_network *network, const rt_job *job, generation *state,
                           rt_error *error) {
     RT_TRY(read_options(network, job, state, error));
-    RT_TRY(decoder_create(network, &state->settings, job->work, &state->batch, error));
+    RT_TRY(decoder_create(network, &state->settings, job, &state->batch, error));
     const driver_task task = {.name = "generate",
                               .unit = "reads",
                               .total = state->settings.reads,
@@ -187,7 +187,8 @@ static rt_status generate(const rt_network *network, const rt_job *job, generati
                               .read = read_record,
                               .admit = admit,
                               .advance = advance,
-                              .format = format};
+                              .format = format,
+                              .backlog = (size_t)job->work->batch};
     return driver_run(&task, job, error);
 }
 

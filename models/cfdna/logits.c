@@ -56,7 +56,8 @@ static void build_pass(rt_graph *graph, const rt_shape *sizes, const void *seque
     const rt_value tokens = rt_graph_input(graph, RT_I32, *sizes);
     const rt_value slots = rt_broadcast(graph, rt_integer(graph, 0), *sizes);
     const rt_value positions = rt_range(graph, sizes->extent[0]);
-    rt_graph_output(graph, build_logits(graph, sequence, tokens, slots, positions));
+    rt_graph_output(
+        graph, build_logits(graph, sequence, tokens, slots, positions, (int32_t)sizes->extent[0]));
 }
 
 static rt_status run_pass(const pass *state, const sequence_state *sequence, rt_error *error) {

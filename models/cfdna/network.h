@@ -60,9 +60,10 @@ void state_free(sequence_state *state);
  * [rows] and features [rows, FEATURE_COUNT], as conditions_features gives them. */
 void build_start(rt_graph *graph, const rt_shape *sizes, const void *state);
 
-/* [rows, vocabulary], from three i32 [rows]. A row with slot −1 is padding. */
+/* [rows, vocabulary], from three i32 [rows]. A row with slot −1 is padding, and no slot has more
+ * than `longest_run` rows. */
 rt_value build_logits(rt_graph *graph, const sequence_state *state, rt_value tokens, rt_value slots,
-                      rt_value positions);
+                      rt_value positions, int32_t longest_run);
 
 /* generate.c, logits.c */
 

@@ -12,6 +12,9 @@ typedef struct countdown {
     uint64_t widest;     /* the most records in flight or waiting */
     uint64_t idle_slots; /* summed over steps while input remained */
     uint64_t stop_at;
+    size_t backlog;
+    int32_t padding; /* of each record's text; with it, all records take equally long */
+    uint64_t burst, longest_burst; /* records written between two steps while input remained */
     buffer output;
 } countdown;
 
@@ -20,7 +23,7 @@ static rt_status read_record(void *context, record *next, bool *end, rt_error *e
     countdown *task = context;
     assert_int_equal(next->index, task->read++);
     assert_int_equal(*(uint32_t *)next->data, 0);
-    *(uint32_t *)next->data = 1 + random_below(9);
+    *(uint32_t *)next->data = task->padding > 0 ? 9 : 1 + random_below(9);
     *end = next->index == RECORDS;
     task->widest =
         task->read - task->written > task->widest ? task->read - task->written : task->widest;
@@ -41,6 +44,7 @@ static bool admit(void *context, record *next) {
 static rt_status advance(void *context, rt_error *error) {
     (void)error;
     countdown *task = context;
+    task->burst = 0;
     for (int32_t i = 0; i < SLOTS; i++) {
         if (task->slots[i] == NULL) {
             task->idle_slots += task->read <= RECORDS;
@@ -53,8 +57,11 @@ static rt_status advance(void *context, rt_error *error) {
 }
 
 static void format(void *context, const record *finished, buffer *text) {
-    ((countdown *)context)->written++;
-    buffer_print(text, "%" PRIu64 "\n", finished->index);
+    countdown *task = context;
+    task->written++;
+    task->burst += task->read <= RECORDS;
+    task->longest_burst = task->burst > task->longest_burst ? task->burst : task->longest_burst;
+    buffer_print(text, "%*" PRIu64 "\n", task->padding, finished->index);
 }
 
 static rt_status collect(void *context, const void *data, size_t bytes, rt_error *error) {
@@ -71,9 +78,9 @@ static bool progress(void *context, uint64_t done, uint64_t total, const char *u
 
 /* Checks that the output is the header and then an unbroken run of records from the first. */
 static rt_status run_countdown(countdown *state, size_t window) {
-    const driver_task task = {"count", "things", RECORDS,     "header\n", sizeof(uint32_t),
-                              window,  state,    read_record, admit,      advance,
-                              format};
+    const driver_task task = {"count", "things",      RECORDS,     "header\n", sizeof(uint32_t),
+                              window,  state,         read_record, admit,      advance,
+                              format,  state->backlog};
     const rt_observer observer = {
         .size = sizeof observer, .context = state, .write = collect, .progress = progress};
     rt_config *config = config_of((const char *const[]){NULL});
@@ -83,7 +90,7 @@ static rt_status run_countdown(countdown *state, size_t window) {
     buffer expected = {0};
     buffer_print(&expected, "header\n");
     for (uint64_t i = 0; i < work.records; i++) {
-        buffer_print(&expected, "%" PRIu64 "\n", i);
+        buffer_print(&expected, "%*" PRIu64 "\n", state->padding, i);
     }
     assert_int_equal(work.records, state->written);
     assert_int_equal(state->output.size, expected.size);
@@ -112,6 +119,16 @@ static void a_narrow_window_bounds_the_records_held(void **state) {
     }
 }
 
+static void a_backlog_spreads_a_batch_s_writing_over_the_next_steps(void **state) {
+    (void)state;
+    for (size_t backlog = 0; backlog <= SLOTS; backlog += SLOTS) {
+        countdown task = {.stop_at = UINT64_MAX, .backlog = backlog, .padding = 70000};
+        CHECK(run_countdown(&task, SLOTS + 1));
+        assert_int_equal(task.idle_slots, 0);
+        assert_int_equal(task.longest_burst, backlog > 0 ? 1 : SLOTS);
+    }
+}
+
 static void the_observer_can_stop_a_task(void **state) {
     (void)state;
     countdown task = {.stop_at = 20};
@@ -123,6 +140,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_freed_slot_is_refilled_at_once_and_order_is_kept),
         cmocka_unit_test(a_narrow_window_bounds_the_records_held),
+        cmocka_unit_test(a_backlog_spreads_a_batch_s_writing_over_the_next_steps),
         cmocka_unit_test(the_observer_can_stop_a_task),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -19,13 +19,15 @@ BOUNDS = {"f32": 1e-4, "bf16": 3e-2}
 LEVELS = ["portable", "avx2", "avx512", "avx512_emulated"]
 
 
-def command(*arguments):
-    return [str(part) for part in (PROGRAM, *arguments)]
+def command(*arguments, backend="cpu"):
+    """With no backend, rt or an INI file chooses."""
+    chosen = ["--set", f"runtime.backend={backend}"] if backend else []
+    return [str(part) for part in (PROGRAM, *chosen, *arguments)]
 
 
-def run(*arguments, **options):
+def run(*arguments, backend="cpu", **options):
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "timeout": 600, **options}
-    return subprocess.run(command(*arguments), text=True, check=False, **options)
+    return subprocess.run(command(*arguments, backend=backend), text=True, check=False, **options)
 
 
 def succeed(*arguments, **options):

@@ -66,12 +66,19 @@ void rig_close(rig *opened) {
     rt_runtime_close(opened->runtime);
 }
 
-/* A test of a kernel must not pass on the op's decomposition instead. */
+bool rig_is_cpu(void) { return strcmp(shared.device->name, "cpu") == 0; }
+
+/* A test of a kernel must not pass on a plain one or on the op's decomposition instead. */
 static int forget_after_test(void **state) {
     (void)state;
     rig_forget();
+    if (strstr(shared.notes, "using the plain") != NULL) {
+        print_error("%s", shared.notes);
+        return 1;
+    }
     for (int32_t op = 0; op < OP_ID_LIMIT; op++) {
-        if (shared.device->expanded[op] && !shared.device->forced[op] && op != RT_OP_ATTENTION) {
+        const bool has_kernel = op != RT_OP_ATTENTION || !rig_is_cpu();
+        if (shared.device->expanded[op] && !shared.device->forced[op] && has_kernel) {
             print_error("%s", shared.notes);
             return 1;
         }

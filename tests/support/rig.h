@@ -41,6 +41,8 @@ void rig_close(rig *opened);
 /* The device that the command line's settings choose, for rig_main's tests. */
 extern rig shared;
 
+bool rig_is_cpu(void);
+
 /* Runs tests on `shared`. If this machine lacks the device, it gives CTest's code for a skip. */
 int rig_main(char **arguments, const struct CMUnitTest *tests, size_t count);
 

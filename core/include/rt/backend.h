@@ -1,7 +1,8 @@
 /* What a backend plugin provides. It knows ops and memory, and no model.
  *
  * The core makes one call at a time on a device, though not always from the same thread. Work may
- * be queued, so long as it takes effect in the order of the calls: only `read` has to wait.
+ * be queued, so long as it takes effect in the order of the calls: only `read` and `await` have
+ * to wait.
  */
 #ifndef RT_BACKEND_H
 #define RT_BACKEND_H
@@ -16,6 +17,7 @@
 /* The backend defines these, and rt_buffer, as it likes. */
 typedef struct rt_context rt_context;
 typedef struct rt_executable rt_executable;
+typedef struct rt_host_buffer rt_host_buffer;
 
 /* `backend = auto` takes the highest. In a list, a software device is taken only as a last resort.
  */
@@ -37,6 +39,10 @@ typedef struct rt_device_info {
     uint64_t free_bytes;     /* memory that can be allocated now */
     uint64_t largest_buffer; /* 0: no limit */
     int64_t best_rows;       /* see rt_device_best_rows; 0: 128 */
+    int32_t queue_depth;     /* see rt_device_queue_depth */
+    /* It may run two neighbouring steps as one, so the second's outputs must overlap nothing of the
+     * first's. */
+    bool joins_steps;
 } rt_device_info;
 
 typedef struct rt_device_request {
@@ -122,6 +128,25 @@ typedef struct rt_backend {
     /* Times the device's arithmetic and memory, for about a second. */
     rt_status (*measure)(rt_context *context, rt_precision precision, rt_ceilings *ceilings,
                          rt_error *error);
+
+    /* Replaces the description's `free_bytes`, for a device that knows it only once it is open. */
+    uint64_t (*free_bytes)(rt_context *context);
+
+    /* Whether the backend can write this accepted composite's first output as bf16. The core asks
+     * if only composites read that output, and each rounds it to bf16 anyway: a linear op's x with
+     * a bf16 weight, or a bf16 attention's query, key or value. They then get it as bf16. A linear
+     * op with such an output may round its product to bf16 before the epilogue too. */
+    bool (*narrows)(rt_context *context, const rt_step *step);
+
+    /* Reading without waiting, for rt/inbox.h: all four or none. `download` queues a copy into a
+     * host buffer at `place`. `await` waits for the copies into that buffer, and for no later work.
+     */
+    rt_status (*host_allocate)(rt_context *context, size_t bytes, rt_host_buffer **buffer,
+                               void **memory, rt_error *error);
+    void (*host_release)(rt_context *context, rt_host_buffer *buffer);
+    rt_status (*download)(rt_context *context, rt_buffer *buffer, uint64_t offset, size_t bytes,
+                          rt_host_buffer *target, size_t place, rt_error *error);
+    rt_status (*await)(rt_context *context, rt_host_buffer *buffer, rt_error *error);
 } rt_backend;
 
 #endif

@@ -14,6 +14,10 @@ RT_API int64_t rt_device_bucket(rt_device *device, int64_t rows);
 /* The rows per step past which the device gets no faster. */
 RT_API int64_t rt_device_best_rows(const rt_device *device);
 
+/* How many runs to post between two waits, to keep the device busy while the host works. It is 0 if
+ * the device works only during a call. */
+RT_API int32_t rt_device_queue_depth(const rt_device *device);
+
 /* Bytes that may still be allocated, within `[runtime] memory_limit`. */
 RT_API uint64_t rt_device_room(rt_device *device);
 

@@ -64,15 +64,17 @@ typedef enum rt_op {
      * A query sees the keys of its own sequence, and head h uses group h / (heads / groups). The
      * last query stands at the last key's position. For a query at position i and a key at j, the
      * score is scale × q·k + relative[h, reach + clamp(j − i, ±reach)] + bias[h, query, j], and
-     * `causal` leaves out j > i. A query in no sequence, or with no key, gives zeros. */
+     * `causal` leaves out j > i. A query in no sequence, or with no key, gives zeros. Offsets never
+     * fall. With `precision` bf16, query, key and value are rounded to bf16 first, and the
+     * softmax's weights may be. */
     RT_OP_ATTENTION = 37,
     /* query [rows, heads, size], key and value [rows, groups, size], slots [rows], positions
      * [rows], table? (as for ROPE), cache [slots, capacity, 2, groups, size] → [rows, heads, size]
      * and the written cache.
      * Each row's query and key are turned, and its key and value stored at its slot and position.
      * It then attends to that slot's positions up to its own, which must all have been written.
-     * Rows of one slot are adjacent, with rising positions. A row whose slot or position is out of
-     * range is padding: it stores nothing and gives zeros. */
+     * Rows of one slot are adjacent, with consecutive positions. A row whose slot or position is
+     * out of range is padding: it stores nothing and gives zeros. */
     RT_OP_CACHED_ATTENTION = 38,
     /* logits [rows, tokens], settings [2] (temperature, top-p), seed (i32 [2]), records (i32
      * [rows, 2], low word first), positions [rows] → i32 [rows].
@@ -186,8 +188,10 @@ typedef union rt_attributes {
     rt_activation glu;
     struct {
         float scale;
-        bool causal;
-    } attention; /* CACHED_ATTENTION is always causal */
+        bool causal;            /* CACHED_ATTENTION always is */
+        rt_precision precision; /* ATTENTION's: f32 or bf16 */
+        int32_t longest_run;    /* a hint to CACHED_ATTENTION: the most rows of one slot, or 0 */
+    } attention;
     struct {
         rt_shape shape;
         int32_t axis, other_axis;

@@ -199,19 +199,23 @@ typedef struct rt_attention_inputs {
 } rt_attention_inputs;
 
 static inline rt_value rt_attention(rt_graph *graph, rt_attention_inputs in, float scale,
-                                    bool causal) {
-    return RT_ADD_OP(graph, RT_OP_ATTENTION, (.attention = {scale, causal}), in.query, in.key,
-                     in.value, in.query_offsets, in.key_offsets, in.relative, in.bias);
+                                    bool causal, rt_precision precision) {
+    return RT_ADD_OP(graph, RT_OP_ATTENTION, (.attention = {scale, causal, precision, 0}), in.query,
+                     in.key, in.value, in.query_offsets, in.key_offsets, in.relative, in.bias);
 }
 
 typedef struct rt_cached_inputs {
     rt_value query, key, value, slots, positions, table;
+    int32_t
+        longest_run; /* the most rows that one slot has, or 0 if unknown; it affects only speed */
 } rt_cached_inputs;
 
 static inline rt_value rt_cached_attention(rt_graph *graph, rt_cached_inputs in,
                                            const rt_stored *cache, float scale) {
-    return RT_ADD_OP(graph, RT_OP_CACHED_ATTENTION, (.attention = {scale, true}), in.query, in.key,
-                     in.value, in.slots, in.positions, in.table, rt_graph_stored(graph, cache));
+    return RT_ADD_OP(graph, RT_OP_CACHED_ATTENTION,
+                     (.attention = {scale, true, RT_PRECISION_F32, in.longest_run}), in.query,
+                     in.key, in.value, in.slots, in.positions, in.table,
+                     rt_graph_stored(graph, cache));
 }
 
 typedef struct rt_sample_inputs {

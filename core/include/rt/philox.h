@@ -5,11 +5,17 @@
 
 #include <stdint.h>
 
+#ifdef __CUDACC__
+#define RT_PHILOX_FUNCTION static inline __host__ __device__
+#else
+#define RT_PHILOX_FUNCTION static inline
+#endif
+
 typedef struct rt_philox_words {
     uint32_t word[4];
 } rt_philox_words;
 
-static inline rt_philox_words rt_philox(uint64_t key, rt_philox_words counter) {
+RT_PHILOX_FUNCTION rt_philox_words rt_philox(uint64_t key, rt_philox_words counter) {
     uint32_t key_low = (uint32_t)key;
     uint32_t key_high = (uint32_t)(key >> 32);
     for (int round = 0; round < 10; round++) {
@@ -27,7 +33,7 @@ static inline rt_philox_words rt_philox(uint64_t key, rt_philox_words counter) {
 
 /* The top 23 bits of the first word, as the middle of one of 2²³ equal parts of (0, 1). Every step
  * is exact in f32, so all devices get the same number. */
-static inline float rt_philox_uniform(uint64_t key, rt_philox_words counter) {
+RT_PHILOX_FUNCTION float rt_philox_uniform(uint64_t key, rt_philox_words counter) {
     return ((float)(rt_philox(key, counter).word[0] >> 9) + 0.5F) / 8388608.0F;
 }
 

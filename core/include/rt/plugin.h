@@ -55,7 +55,12 @@
     X(, void, program_destroy, (rt_program *a), (a)) \
     X(return, rt_status, program_measure, (rt_program *a, rt_shape b, uint64_t *c, rt_error *d), (a, b, c, d)) \
     X(return, rt_status, program_prepare, (rt_program *a, rt_shape b, rt_error *c), (a, b, c)) \
-    X(return, rt_status, program_run, (rt_program *a, rt_shape b, const rt_source *c, size_t d, const rt_target *e, size_t f, rt_error *g), (a, b, c, d, e, f, g))
+    X(return, rt_status, program_run, (rt_program *a, rt_shape b, const rt_source *c, size_t d, const rt_target *e, size_t f, rt_error *g), (a, b, c, d, e, f, g)) \
+    X(return, rt_status, program_post, (rt_program *a, rt_shape b, const rt_source *c, size_t d, rt_inbox *e, size_t f, rt_error *g), (a, b, c, d, e, f, g)) \
+    X(return, int32_t, device_queue_depth, (const rt_device *a), (a)) \
+    X(return, rt_status, inbox_create, (rt_device *a, size_t b, rt_inbox **c, rt_error *d), (a, b, c, d)) \
+    X(, void, inbox_destroy, (rt_inbox *a), (a)) \
+    X(return, rt_status, inbox_wait, (rt_inbox *a, const void **b, rt_error *c), (a, b, c))
 /* clang-format on */
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are pieces of declarations */

@@ -5,6 +5,7 @@
 
 #include "rt/device.h"
 #include "rt/graph.h"
+#include "rt/inbox.h"
 
 typedef struct rt_program rt_program;
 
@@ -39,5 +40,11 @@ RT_API rt_status rt_program_prepare(rt_program *program, rt_shape sizes, rt_erro
 RT_API rt_status rt_program_run(rt_program *program, rt_shape sizes, const rt_source *inputs,
                                 size_t input_count, const rt_target *outputs, size_t output_count,
                                 rt_error *error);
+
+/* As rt_program_run, but it does not wait: the first output will arrive at byte `place` of the
+ * inbox. */
+RT_API rt_status rt_program_post(rt_program *program, rt_shape sizes, const rt_source *inputs,
+                                 size_t input_count, rt_inbox *inbox, size_t place,
+                                 rt_error *error);
 
 #endif

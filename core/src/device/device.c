@@ -19,6 +19,9 @@ rt_status device_open(const char *name, const rt_backend *backend, const rt_devi
         free(made);
         return status;
     }
+    if (backend->free_bytes != NULL) {
+        made->budget = made->info.free_bytes = backend->free_bytes(made->context);
+    }
     *device = made;
     return RT_OK;
 }
@@ -45,6 +48,10 @@ int64_t rt_device_bucket(rt_device *device, int64_t rows) {
 
 int64_t rt_device_best_rows(const rt_device *device) {
     return device->info.best_rows > 0 ? device->info.best_rows : 128;
+}
+
+int32_t rt_device_queue_depth(const rt_device *device) {
+    return device->info.queue_depth > 0 ? device->info.queue_depth : 0;
 }
 
 uint64_t rt_device_room(rt_device *device) {
@@ -101,6 +108,14 @@ bool device_accepts(rt_device *device, const rt_step *step) {
         WITH_DEVICE(device, accepted = device->backend->accepts(device->context, step));
     }
     return accepted;
+}
+
+bool device_narrows(rt_device *device, const rt_step *step) {
+    bool narrows = false;
+    if (device->backend->narrows != NULL) {
+        WITH_DEVICE(device, narrows = device->backend->narrows(device->context, step));
+    }
+    return narrows;
 }
 
 uint64_t device_workspace_bytes(rt_device *device, const rt_step *step) {

@@ -44,6 +44,7 @@ void device_release(rt_device *device, rt_buffer *buffer, uint64_t bytes);
 
 /* The optional parts of a backend, with their defaults. */
 bool device_accepts(rt_device *device, const rt_step *step);
+bool device_narrows(rt_device *device, const rt_step *step);
 uint64_t device_workspace_bytes(rt_device *device, const rt_step *step);
 uint64_t device_packed_bytes(rt_device *device, const rt_matrix *matrix);
 uint64_t device_cache_bytes(rt_device *device, const rt_shape *shape, rt_dtype dtype);

@@ -1,6 +1,7 @@
 #include "rt/program.h"
 
 #include "device/device.h"
+#include "device/inbox.h"
 #include "device/store.h"
 #include "graph/plan.h"
 
@@ -178,22 +179,40 @@ rt_status rt_program_prepare(rt_program *program, rt_shape sizes, rt_error *erro
     return find_or_compile(program, &sizes, &entry, error);
 }
 
-static rt_status execute(const rt_device *device, const compiled *entry, const rt_source *inputs,
-                         const rt_target *outputs, size_t output_count, rt_error *error) {
-    const rt_backend *backend = device->backend;
+static rt_status fail_ports(rt_error *error) {
+    return RT_FAIL(error, RT_ERROR_INTERNAL,
+                   "the memory given to a program does not match its inputs and outputs");
+}
+
+static rt_status check_inputs(const compiled *entry, const rt_source *inputs, size_t count,
+                              rt_error *error) {
+    bool fits = count == entry->input_count;
+    for (size_t i = 0; fits && i < count; i++) {
+        fits = inputs[i].bytes >= entry->ports[i].bytes;
+    }
+    return fits ? RT_OK : fail_ports(error);
+}
+
+static rt_status start(const rt_device *device, const compiled *entry, const rt_source *inputs,
+                       rt_error *error) {
     for (size_t i = 0; i < entry->input_count; i++) {
         const rt_tensor *port = &entry->ports[i];
         if (port->bytes > 0) {
-            RT_TRY(backend->write(device->context, port->buffer, port->offset, inputs[i].data,
-                                  port->bytes, error));
+            RT_TRY(device->backend->write(device->context, port->buffer, port->offset,
+                                          inputs[i].data, port->bytes, error));
         }
     }
-    RT_TRY(backend->run(device->context, entry->executable, error));
+    return device->backend->run(device->context, entry->executable, error);
+}
+
+static rt_status execute(const rt_device *device, const compiled *entry, const rt_source *inputs,
+                         const rt_target *outputs, size_t output_count, rt_error *error) {
+    RT_TRY(start(device, entry, inputs, error));
     for (size_t i = 0; i < output_count; i++) {
         const rt_tensor *port = &entry->ports[entry->input_count + i];
         if (port->bytes > 0) {
-            RT_TRY(backend->read(device->context, port->buffer, port->offset, outputs[i].data,
-                                 port->bytes, error));
+            RT_TRY(device->backend->read(device->context, port->buffer, port->offset,
+                                         outputs[i].data, port->bytes, error));
         }
     }
     return RT_OK;
@@ -204,19 +223,35 @@ rt_status rt_program_run(rt_program *program, rt_shape sizes, const rt_source *i
                          rt_error *error) {
     compiled *entry;
     RT_TRY(find_or_compile(program, &sizes, &entry, error));
-    bool fits = input_count == entry->input_count && output_count <= entry->output_count;
-    for (size_t i = 0; fits && i < input_count; i++) {
-        fits = inputs[i].bytes >= entry->ports[i].bytes;
-    }
-    for (size_t i = 0; fits && i < output_count; i++) {
-        fits = outputs[i].bytes >= entry->ports[input_count + i].bytes;
-    }
-    if (!fits) {
-        return RT_FAIL(error, RT_ERROR_INTERNAL,
-                       "the memory given to a program does not match its inputs and outputs");
+    RT_TRY(check_inputs(entry, inputs, input_count, error));
+    for (size_t i = 0; i < output_count; i++) {
+        if (i >= entry->output_count || outputs[i].bytes < entry->ports[input_count + i].bytes) {
+            return fail_ports(error);
+        }
     }
     rt_status status;
     WITH_DEVICE(program->device,
                 status = execute(program->device, entry, inputs, outputs, output_count, error));
+    return status;
+}
+
+static rt_status post(const rt_device *device, const compiled *entry, const rt_source *inputs,
+                      rt_inbox *inbox, size_t place, rt_error *error) {
+    RT_TRY(start(device, entry, inputs, error));
+    return inbox_receive(inbox, place, &entry->ports[entry->input_count], error);
+}
+
+rt_status rt_program_post(rt_program *program, rt_shape sizes, const rt_source *inputs,
+                          size_t input_count, rt_inbox *inbox, size_t place, rt_error *error) {
+    compiled *entry;
+    RT_TRY(find_or_compile(program, &sizes, &entry, error));
+    RT_TRY(check_inputs(entry, inputs, input_count, error));
+    if (entry->output_count == 0 || inbox->device != program->device || place > inbox->bytes ||
+        entry->ports[input_count].bytes > inbox->bytes - place) {
+        return fail_ports(error);
+    }
+    rt_status status;
+    WITH_DEVICE(program->device,
+                status = post(program->device, entry, inputs, inbox, place, error));
     return status;
 }

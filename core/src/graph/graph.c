@@ -180,6 +180,19 @@ rt_value rt_graph_add(rt_graph *graph, rt_op op, const rt_value *inputs, int32_t
     return node.outputs[0];
 }
 
+rt_step graph_step(const rt_graph *graph, const graph_node *node) {
+    rt_step step = {.size = sizeof step, .op = node->op, .attributes = node->attributes};
+    for (int32_t i = 0; i < RT_MAX_INPUTS; i++) {
+        if (node->inputs[i] != RT_NONE) {
+            step.inputs[i] = graph_value_of(graph, node->inputs[i])->tensor;
+        }
+    }
+    for (int32_t i = 0; i < RT_MAX_OUTPUTS && node->outputs[i] != RT_NONE; i++) {
+        step.outputs[i] = graph_value_of(graph, node->outputs[i])->tensor;
+    }
+    return step;
+}
+
 rt_shape rt_graph_shape(const rt_graph *graph, rt_value value) {
     return exists(graph, value) ? graph_value_of(graph, value)->tensor.shape
                                 : (rt_shape){0, {1, 1, 1, 1, 1, 1}};

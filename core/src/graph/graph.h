@@ -72,4 +72,10 @@ bool graph_substitute(op_call *call);
 /* Rebuilds `graph` in the empty `lowered`, with only ops that `device` runs. */
 void graph_lower(const rt_graph *graph, rt_device *device, rt_graph *lowered);
 
+/* Changes to bf16 those values of a lowered graph that are only ever read rounded to it. */
+void graph_narrow(rt_graph *graph);
+
+/* A node as its backend sees it, with offsets from the start of each storage and no buffers. */
+rt_step graph_step(const rt_graph *graph, const graph_node *node);
+
 #endif

@@ -117,15 +117,16 @@ static rt_status place_all(planner *state, rt_device *device, rt_error *error) {
         if (!is_needed(state, &graph->nodes.items[at])) {
             continue;
         }
-        release_before(state, at);
+        const size_t count = made->steps.count;
+        const bool may_join = device->info.joins_steps && count > 0;
+        release_before(state, may_join ? made->steps.items[count - 1].node : at);
         RT_TRY(place_outputs(state, at, error));
         plan_step *planned = LIST_PUSH(&made->steps);
         if (planned == NULL) {
             return RT_FAIL_MEMORY(error);
         }
         planned->node = at;
-        rt_step step;
-        plan_bind(made, planned, NULL, &step);
+        const rt_step step = graph_step(graph, &graph->nodes.items[at]);
         planned->workspace_bytes = device_workspace_bytes(device, &step);
         RT_TRY(place(state, planned->workspace_bytes, at, &planned->workspace_offset, error));
     }
@@ -136,6 +137,7 @@ rt_status plan_make(const rt_graph *graph, rt_device *device, plan *result, rt_e
     const rt_graph *checked = graph;
     if (!graph_failed(graph)) {
         graph_lower(graph, device, &result->graph);
+        graph_narrow(&result->graph);
         checked = &result->graph;
     }
     if (graph_failed(checked)) {

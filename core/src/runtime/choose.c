@@ -138,9 +138,11 @@ static rt_status read_forced(const rt_runtime *runtime, bool forced[OP_ID_LIMIT]
 
 static rt_status fail_choice(const choice *state, rt_error *error) {
     if (state->count == 1) {
-        *error = state->last;
-        rt_error_set(error, error->status, "cannot use backend '%s': %s", state->candidates[0].name,
-                     error->message);
+        const char *name = state->candidates[0].name;
+        const bool has_cpu =
+            strcmp(name, "cpu") != 0 && plugins_find(state->runtime, "cpu") != NULL;
+        rt_error_set(error, state->last.status, "cannot use backend '%s': %s%s", name,
+                     state->last.message, has_cpu ? "; --backend cpu runs on the processor" : "");
         return error->status;
     }
     return RT_FAIL(error, RT_ERROR_UNAVAILABLE, "no backend can start. %s",

@@ -89,13 +89,14 @@ rt_status model_open(rt_runtime *runtime, const char *path, const char *task, rt
         return RT_FAIL_MEMORY(error);
     }
     made->runtime = runtime;
+    /* The device comes first, so that nobody fetches a model for a node that cannot run the job. */
+    RT_TRY(runtime_open_device(runtime, &made->device, error));
     path = path != NULL ? path : runtime_setting(runtime, &option_model_path).text;
     RT_TRY(path != NULL ? open_named(made, path, checkpoint, error)
                         : open_bundled(made, task, checkpoint, error));
     const rt_task *found;
     RT_TRY(find_task(made, task, runtime->config, &found, error));
     made->task = found->name;
-    RT_TRY(runtime_open_device(runtime, &made->device, error));
     return choose_precision(made, found, error);
 }
 

@@ -20,7 +20,7 @@ typedef struct driver {
     spool *output;
     record *records;
     char *data;
-    size_t data_stride;
+    size_t capacity, data_stride;
     uint64_t written, admitted, read;
     bool end;
     buffer text;
@@ -28,8 +28,8 @@ typedef struct driver {
 
 static rt_status fill_batch(driver *state, rt_error *error) {
     const driver_task *task = state->task;
-    while (!state->end && state->admitted - state->written < task->window) {
-        const size_t place = state->admitted % task->window;
+    while (!state->end && state->admitted - state->written < state->capacity) {
+        const size_t place = state->admitted % state->capacity;
         record *next = &state->records[place];
         if (state->read == state->admitted) {
             void *data = memset(state->data + place * state->data_stride, 0, task->record_size);
@@ -56,16 +56,18 @@ static rt_status flush(driver *state, rt_error *error) {
                               : spool_write(state->output, state->text.data, size, error);
 }
 
+static bool is_done(const driver *state, uint64_t index) {
+    return index < state->admitted && state->records[index % state->capacity].done;
+}
+
 static rt_status write_finished(driver *state, rt_error *error) {
     const driver_task *task = state->task;
-    for (; state->written < state->admitted; state->written++) {
-        const record *oldest = &state->records[state->written % task->window];
-        if (!oldest->done) {
-            break;
-        }
-        task->format(task->context, oldest, &state->text);
+    for (bool may_pause = false; !may_pause && is_done(state, state->written);) {
+        task->format(task->context, &state->records[state->written++ % state->capacity],
+                     &state->text);
         if (state->text.size >= FLUSH_BYTES) {
             RT_TRY(flush(state, error));
+            may_pause = !state->end && !is_done(state, state->written + task->backlog);
         }
     }
     return flush(state, error);
@@ -101,9 +103,10 @@ rt_status driver_run(const driver_task *task, const rt_job *job, rt_error *error
     const size_t unit = alignof(max_align_t);
     driver state = {.task = task,
                     .observer = job->observer,
+                    .capacity = task->window + task->backlog,
                     .data_stride = (task->record_size / unit + 1) * unit};
-    state.records = calloc(task->window, sizeof *state.records);
-    state.data = calloc(task->window, state.data_stride);
+    state.records = calloc(state.capacity, sizeof *state.records);
+    state.data = calloc(state.capacity, state.data_stride);
     const char *path = rt_config_get(job->config, task->name, &driver_output).text;
     if (job->benchmark && path != NULL) {
         rt_say(job->observer, RT_NOTE, "a benchmark writes nothing to %s", path);

@@ -32,6 +32,10 @@ typedef struct driver_task {
     /* Computes one step for the batch. Records may finish in any order. */
     rt_status (*advance)(void *context, rt_error *error);
     void (*format)(void *context, const record *finished, buffer *text);
+
+    /* How many finished records may wait, beyond the window. When a whole batch ends at once,
+     * writing it over several steps keeps a device's queue from running dry. */
+    size_t backlog;
 } driver_task;
 
 /* Every task that uses the driver lists this among its options. */

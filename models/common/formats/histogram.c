@@ -180,7 +180,7 @@ rt_status histogram_read(const char *path, const char *what, int64_t most, doubl
     if (status == RT_OK && state.doubtful_line > 0 && state.has_whole && !state.has_fraction) {
         return RT_FAIL(error, RT_ERROR_INPUT,
                        "%s:%" PRIu64 ": the other counts are whole, so this one's point may part "
-                                     "thousands; leave it out, or add a 0 if it is a decimal point",
+                       "thousands; leave it out, or add a 0 if it is a decimal point",
                        path, state.doubtful_line);
     }
     if (status == RT_OK && !(state.total > 0 && isfinite(state.total))) {

@@ -224,6 +224,48 @@ static void gather_and_scatter_pass_over_stray_indices(void **state) {
            (operand)FLOATS(1, 52, 33, 54, 5, 6));
 }
 
+/* Long enough for several warps' worth of a line, and for more lines than a block has threads. */
+static void long_lines_scan_sort_and_scatter_as_short_ones_do(void **state) {
+    (void)state;
+    static const int64_t shapes[][2] = {{3, 301}, {270, 5}};
+    for (size_t s = 0; s < COUNT(shapes); s++) {
+        const int64_t length = shapes[s][1];
+        const int64_t count = shapes[s][0] * length;
+        const rt_shape shape = RT_SHAPE(shapes[s][0], length);
+        float *x = kept(4 * count, sizeof *x);
+        float *sums = x + count;
+        float *written = sums + count;
+        float *totals = written + count;
+        int32_t *index = kept(2 * count, sizeof *index);
+        int32_t *order = index + count;
+        for (int64_t i = 0; i < count; i++) {
+            written[i] = x[i] = (float)random_below(50) - 20;
+            totals[i / length] = sums[i] = x[i] + (i % length > 0 ? sums[i - 1] : 0);
+            index[i] = (int32_t)random_below((uint32_t)length);
+        }
+        for (int64_t i = 0; i < count; i++) {
+            const int64_t first = i - i % length;
+            written[first + index[i]] = sums[i];
+            /* An insertion sort keeps ties in order. */
+            int64_t place = i;
+            for (; place > first && x[first + order[place - 1]] < x[i]; place--) {
+                order[place] = order[place - 1];
+            }
+            order[place] = (int32_t)(i - first);
+        }
+        const operand in = {x, RT_F32, shape, false};
+        const operand running = {sums, RT_F32, shape, false};
+        expect((call){.op = RT_OP_PREFIX_SUM, .in = {in}}, running);
+        expect((call){RT_OP_REDUCE, {.binary = RT_BINARY_ADD}, {in}},
+               (operand){totals, RT_F32, RT_SHAPE(shapes[s][0]), false});
+        expect((call){.op = RT_OP_ARGSORT, .in = {in}}, (operand){order, RT_I32, shape, false});
+        expect((call){RT_OP_SCATTER,
+                      {.index = {1, false}},
+                      {in, {index, RT_I32, shape, false}, running}},
+               (operand){written, RT_F32, shape, false});
+    }
+}
+
 /* The first words of the Philox4x32-10 known answers that come with Random123. */
 static void random_gives_the_published_philox_answers(void **state) {
     (void)state;
@@ -253,6 +295,7 @@ int main(int count, char **arguments) {
         cmocka_unit_test(matmul_matches_f64_in_every_orientation),
         cmocka_unit_test(matmul_takes_strides_that_blas_cannot),
         cmocka_unit_test(gather_and_scatter_pass_over_stray_indices),
+        cmocka_unit_test(long_lines_scan_sort_and_scatter_as_short_ones_do),
         cmocka_unit_test(random_gives_the_published_philox_answers),
     };
     return rig_main(arguments, tests, COUNT(tests));

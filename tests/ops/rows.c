@@ -12,7 +12,7 @@ typedef struct rows {
     const float *gain, *bias;
 } rows;
 
-static const int64_t widths[] = {1, 2, 7, 16, 34, 130, 768};
+static const int64_t widths[] = {1, 2, 7, 16, 34, 130, 768, 4100};
 
 static rt_value build(trial *test, const void *context) {
     const rows *at = context;

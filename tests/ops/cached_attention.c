@@ -1,9 +1,9 @@
-/* Both attention ops against f64. */
+/* Cached attention against f64. */
 #include "support/rig.h"
 
 #include <math.h>
 
-enum { SLOTS = 9, CAPACITY = 21, MOST_ROWS = 64 };
+enum { SLOTS = 5, CAPACITY = 101, LONG_RUN = 45, MOST_ROWS = SLOTS * (LONG_RUN + 1) };
 static const float scale = 0.4F;
 
 typedef struct decoding {
@@ -14,6 +14,7 @@ typedef struct decoding {
     double *past; /* [SLOTS, CAPACITY, 2 × groups, size] */
     int32_t filled[SLOTS];
 
+    int32_t hint; /* true or not, it must change no result */
     int64_t rows;
     float *joined; /* [rows, heads + 2 × groups, size] */
     int32_t slots[MOST_ROWS], positions[MOST_ROWS];
@@ -30,6 +31,7 @@ static rt_value build_cached(trial *test, const void *context) {
     in.slots = given_integers(test, at->slots, RT_SHAPE(at->rows));
     in.positions = given_integers(test, at->positions, RT_SHAPE(at->rows));
     in.table = given_floats(test, at->table, RT_SHAPE(CAPACITY, at->size));
+    in.longest_run = at->hint;
     return rt_cached_attention(test->graph, in, at->cache, scale);
 }
 
@@ -42,12 +44,15 @@ static void add_row(decoding *at, int32_t slot, int32_t position) {
  * padding. */
 static void draw_step(decoding *at) {
     at->rows = 0;
+    at->hint = (int32_t)random_below(3);
+    const uint32_t longest = random_below(3) == 0 ? LONG_RUN : 1 + random_below(5);
     const uint32_t first = random_below(SLOTS);
     for (uint32_t i = 0, count = 1 + random_below(SLOTS); i < count; i++) {
         const int32_t slot = (int32_t)((first + 2 * i) % SLOTS);
         at->filled[slot] =
             at->filled[slot] == CAPACITY || random_below(16) == 0 ? 0 : at->filled[slot];
-        for (uint32_t left = 1 + random_below(5); left > 0 && at->filled[slot] < CAPACITY; left--) {
+        for (uint32_t left = 1 + random_below(longest); left > 0 && at->filled[slot] < CAPACITY;
+             left--) {
             add_row(at, slot, at->filled[slot]++);
         }
         const int32_t strays[][2] = {{-1, 0}, {SLOTS, 0}, {slot, CAPACITY}, {slot, -1}};
@@ -115,7 +120,7 @@ static void check_decoding(decoding at, bool turns) {
         rt_store_cache(store, RT_SHAPE(SLOTS, CAPACITY, 2, at.groups, at.size), at.precision);
     CHECK(rt_store_commit(store, &last_error));
     at.past = kept(at.groups * at.size * 2 * SLOTS * CAPACITY, sizeof *at.past);
-    for (int32_t step = 0; step < 14; step++) {
+    for (int32_t step = 0; step < 12; step++) {
         draw_step(&at);
         const int64_t width = at.heads * at.size;
         double *expected = kept(at.rows * width, sizeof *expected);
@@ -132,8 +137,8 @@ static void check_decoding(decoding at, bool turns) {
 
 static void cached_attention_matches_f64_over_many_steps(void **state) {
     (void)state;
-    static const int64_t shapes[][3] = {{1, 1, 2},  {2, 2, 64}, {6, 3, 24},
-                                        {4, 1, 32}, {3, 3, 7},  {2, 2, 130}};
+    static const int64_t shapes[][3] = {{1, 1, 2},   {2, 2, 64}, {6, 3, 24},  {4, 1, 32}, {3, 3, 7},
+                                        {2, 2, 130}, {2, 2, 96}, {2, 1, 128}, {1, 1, 16}};
     for (size_t i = 0; i < 2 * COUNT(shapes); i++) {
         const int64_t *shape = shapes[i / 2];
         const rt_precision precision = i % 2 == 0 ? RT_PRECISION_F32 : RT_PRECISION_BF16;
@@ -144,91 +149,10 @@ static void cached_attention_matches_f64_over_many_steps(void **state) {
     }
 }
 
-enum {
-    QUERIES = 12,
-    KEYS = 15,
-    HEADS = 4,
-    GROUPS = 2,
-    SIZE = 6,
-    VALUE_SIZE = 5,
-    REACH = 2,
-    LONGEST = 7,
-    SEQUENCES = 5
-};
-
-/* Equal lengths, no queries, no keys, more keys, more queries; then tokens in no sequence. */
-static const int32_t query_offsets[SEQUENCES + 1] = {0, 3, 3, 4, 7, 11};
-static const int32_t key_offsets[SEQUENCES + 1] = {0, 3, 5, 5, 12, 14};
-
-typedef struct packed {
-    float (*query)[HEADS][SIZE], (*key)[GROUPS][SIZE], (*value)[GROUPS][VALUE_SIZE];
-    float (*relative)[2 * REACH + 1], (*bias)[QUERIES][LONGEST];
-    bool causal;
-} packed;
-
-static rt_value build_packed(trial *test, const void *context) {
-    const packed *at = context;
-    rt_attention_inputs in;
-    in.query = given(test, at->query, RT_F32, RT_SHAPE(QUERIES, HEADS, SIZE));
-    in.key = given(test, at->key, RT_F32, RT_SHAPE(KEYS, GROUPS, SIZE));
-    in.value = given(test, at->value, RT_F32, RT_SHAPE(KEYS, GROUPS, VALUE_SIZE));
-    in.query_offsets = given_integers(test, query_offsets, RT_SHAPE(SEQUENCES + 1));
-    in.key_offsets = given_integers(test, key_offsets, RT_SHAPE(SEQUENCES + 1));
-    in.relative = given(test, at->relative, RT_F32, RT_SHAPE(HEADS, 2 * REACH + 1));
-    in.bias = given(test, at->bias, RT_F32, RT_SHAPE(HEADS, QUERIES, LONGEST));
-    return rt_attention(test->graph, in, scale, at->causal);
-}
-
-static void expect_query(const packed *at, int32_t sequence, int32_t query, int32_t head,
-                         double *expected) {
-    const int32_t first = key_offsets[sequence];
-    const int32_t position =
-        key_offsets[sequence + 1] - first - (query_offsets[sequence + 1] - query);
-    const int32_t count = at->causal ? position + 1 : key_offsets[sequence + 1] - first;
-    const int32_t group = head / (HEADS / GROUPS);
-    double weights[LONGEST] = {0};
-    for (int32_t j = 0; j < count; j++) {
-        for (int32_t i = 0; i < SIZE; i++) {
-            weights[j] += (double)scale * at->query[query][head][i] * at->key[first + j][group][i];
-        }
-        const int32_t distance = (int32_t)fmin(fmax(j - position, -REACH), REACH);
-        weights[j] += at->relative != NULL ? at->relative[head][REACH + distance] : 0;
-        weights[j] += at->bias != NULL ? at->bias[head][query][j] : 0;
-    }
-    softmax_of(weights, count);
-    for (int32_t i = 0; i < count * VALUE_SIZE; i++) {
-        expected[i % VALUE_SIZE] +=
-            weights[i / VALUE_SIZE] * at->value[first + i / VALUE_SIZE][group][i % VALUE_SIZE];
-    }
-}
-
-static void packed_attention_matches_f64_with_every_mask_and_bias(void **state) {
-    (void)state;
-    enum { PLENTY = 512, RESULTS = QUERIES * HEADS * VALUE_SIZE };
-    for (uint32_t choice = 0; choice < 8; choice++) {
-        const packed at = {.query = (void *)random_floats(PLENTY),
-                           .key = (void *)random_floats(PLENTY),
-                           .value = (void *)random_floats(PLENTY),
-                           .relative = (choice & 1U) != 0 ? (void *)random_floats(PLENTY) : NULL,
-                           .bias = (choice & 2U) != 0 ? (void *)random_floats(PLENTY) : NULL,
-                           .causal = (choice & 4U) != 0};
-        double expected[RESULTS] = {0};
-        for (int32_t sequence = 0; sequence < SEQUENCES; sequence++) {
-            for (int32_t i = query_offsets[sequence] * HEADS;
-                 i < query_offsets[sequence + 1] * HEADS; i++) {
-                expect_query(&at, sequence, i / HEADS, i % HEADS,
-                             expected + (int64_t)i * VALUE_SIZE);
-            }
-        }
-        CHECK_CLOSE(trial_run(&shared, build_packed, &at, RESULTS), expected, RESULTS, 2e-6);
-    }
-}
-
 int main(int count, char **arguments) {
     (void)count;
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(cached_attention_matches_f64_over_many_steps),
-        cmocka_unit_test(packed_attention_matches_f64_with_every_mask_and_bias),
     };
     return rig_main(arguments, tests, COUNT(tests));
 }

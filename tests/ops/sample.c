@@ -8,7 +8,7 @@ enum { TOKENS = 12, DRAWS = 20000 };
 static const float scores[TOKENS] = {0.3F, 2, -1, 1.1F, 0, 1.7F, -3, 0.9F, -0.4F, 1.4F, -2, 0.6F};
 
 typedef struct sampling {
-    int64_t rows;
+    int64_t rows, tokens;
     float *logits;
     float settings[2];
     uint64_t seed;
@@ -19,7 +19,7 @@ typedef struct sampling {
 static rt_value build(trial *test, const void *context) {
     const sampling *at = context;
     rt_sample_inputs in;
-    in.logits = given_floats(test, at->logits, RT_SHAPE(at->rows, TOKENS));
+    in.logits = given_floats(test, at->logits, RT_SHAPE(at->rows, at->tokens));
     in.settings = given_floats(test, at->settings, RT_SHAPE(2));
     in.seed = given(test, &at->seed, RT_I32, RT_SHAPE(2));
     in.records = given(test, at->records, RT_I32, RT_SHAPE(at->rows, 2));
@@ -29,6 +29,7 @@ static rt_value build(trial *test, const void *context) {
 
 static sampling make_sampling(int64_t rows, float temperature, float top_p) {
     sampling made = {rows,
+                     TOKENS,
                      kept(rows, sizeof scores),
                      {temperature, top_p},
                      UINT64_C(0x123456789),
@@ -43,30 +44,31 @@ static sampling make_sampling(int64_t rows, float temperature, float top_p) {
 }
 
 /* A token stays if those likelier than it hold at most top-p. */
-static void chances_of(double temperature, double top_p, double chances[TOKENS]) {
-    double all[TOKENS];
+static double *chances_of(const float *logits, int64_t tokens, double temperature, double top_p) {
+    double *chances = kept(2 * tokens, sizeof *chances);
+    double *all = chances + tokens;
     double total = 0;
-    for (int32_t i = 0; i < TOKENS; i++) {
-        all[i] = scores[i] / temperature;
+    for (int32_t i = 0; i < tokens; i++) {
+        all[i] = logits[i] / temperature;
     }
-    softmax_of(all, TOKENS);
-    for (int32_t i = 0; i < TOKENS; i++) {
+    softmax_of(all, tokens);
+    for (int32_t i = 0; i < tokens; i++) {
         double before = 0;
-        for (int32_t j = 0; j < TOKENS; j++) {
+        for (int32_t j = 0; j < tokens; j++) {
             before += all[j] > all[i] ? all[j] : 0;
         }
         total += chances[i] = before <= top_p ? all[i] : 0;
     }
-    for (int32_t i = 0; i < TOKENS; i++) {
+    for (int32_t i = 0; i < tokens; i++) {
         chances[i] /= total;
     }
+    return chances;
 }
 
 /* Infinite if a token that has no chance was drawn. */
 static double chi_square(const int32_t *drawn, double temperature, double top_p) {
-    double chances[TOKENS];
+    const double *chances = chances_of(scores, TOKENS, temperature, top_p);
     double counts[TOKENS] = {0};
-    chances_of(temperature, top_p, chances);
     for (int32_t i = 0; i < DRAWS; i++) {
         assert_in_range(drawn[i], 0, TOKENS - 1);
         counts[drawn[i]]++;
@@ -93,25 +95,37 @@ static void draws_pass_a_chi_square_test_that_wrong_settings_fail(void **state) 
     }
 }
 
-static void the_noise_is_keyed_by_seed_record_position_and_token(void **state) {
-    (void)state;
-    const sampling at = make_sampling(600, 0.8F, 0.9F);
-    const int32_t *drawn = trial_run(&shared, build, &at, at.rows);
-    double chances[TOKENS];
-    chances_of(0.8, 0.9, chances);
-    for (int64_t row = 0; row < at.rows; row++) {
+static void check_draws(const sampling *at) {
+    const int32_t *drawn = trial_run(&shared, build, at, at->rows);
+    double *noisy = kept(at->tokens, sizeof *noisy);
+    for (int64_t row = 0; row < at->rows; row++) {
+        const double *chances =
+            chances_of(at->logits + row * at->tokens, at->tokens, at->settings[0], at->settings[1]);
         uint32_t best = 0;
-        double noisy[TOKENS];
-        for (uint32_t token = 0; token < TOKENS; token++) {
-            const rt_philox_words counter = {{token, (uint32_t)at.positions[row],
-                                              (uint32_t)at.records[row],
-                                              (uint32_t)(at.records[row] >> 32)}};
+        for (uint32_t token = 0; token < at->tokens; token++) {
+            const rt_philox_words counter = {{token, (uint32_t)at->positions[row],
+                                              (uint32_t)at->records[row],
+                                              (uint32_t)(at->records[row] >> 32)}};
             noisy[token] =
-                log(chances[token]) - log(-log((double)rt_philox_uniform(at.seed, counter)));
+                log(chances[token]) - log(-log((double)rt_philox_uniform(at->seed, counter)));
             best = noisy[token] > noisy[best] ? token : best;
         }
         assert_int_equal(drawn[row], best);
     }
+}
+
+static void the_noise_is_keyed_by_seed_record_position_and_token(void **state) {
+    (void)state;
+    const sampling at = make_sampling(600, 0.8F, 0.9F);
+    check_draws(&at);
+}
+
+static void a_large_vocabulary_is_cut_at_top_p_too(void **state) {
+    (void)state;
+    sampling at = make_sampling(20, 0.7F, 0.3F);
+    at.tokens = 701;
+    at.logits = random_floats(at.rows * at.tokens);
+    check_draws(&at);
 }
 
 static void the_coldest_settings_give_the_likeliest_token(void **state) {
@@ -148,6 +162,7 @@ int main(int count, char **arguments) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(draws_pass_a_chi_square_test_that_wrong_settings_fail),
         cmocka_unit_test(the_noise_is_keyed_by_seed_record_position_and_token),
+        cmocka_unit_test(a_large_vocabulary_is_cut_at_top_p_too),
         cmocka_unit_test(the_coldest_settings_give_the_likeliest_token),
         cmocka_unit_test(minus_infinity_masks_and_other_faults_give_minus_one),
     };

@@ -99,8 +99,8 @@ static void every_epilogue_matches_f64(void **state) {
 
 static void a_row_has_the_same_bits_in_any_batch(void **state) {
     (void)state;
-    if (strstr(shared.notes, "'linear' as primitives") != NULL) {
-        skip(); /* OpenBLAS makes no such promise */
+    if (!rig_is_cpu() || strstr(shared.notes, "'linear' as primitives") != NULL) {
+        skip(); /* neither a GPU nor OpenBLAS makes such a promise */
     }
     for (size_t p = 0; p < COUNT(precisions); p++) {
         const rt_epilogue then = {.activation = RT_ACTIVATION_SILU, .gated = true};

@@ -1,0 +1,68 @@
+#include "device/inbox.h"
+
+#include "device/device.h"
+
+#include <stdlib.h>
+
+static bool can_download(const rt_backend *backend) {
+    return backend->host_allocate != NULL && backend->host_release != NULL &&
+           backend->download != NULL && backend->await != NULL;
+}
+
+rt_status rt_inbox_create(rt_device *device, size_t bytes, rt_inbox **inbox, rt_error *error) {
+    rt_inbox *made = malloc(sizeof *made);
+    if (made == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    *made = (rt_inbox){.device = device, .bytes = bytes};
+    rt_status status;
+    if (can_download(device->backend)) {
+        WITH_DEVICE(device, status = device->backend->host_allocate(
+                                device->context, bytes, &made->buffer, &made->memory, error));
+    } else {
+        made->memory = malloc(bytes);
+        status = made->memory != NULL ? RT_OK : RT_FAIL_MEMORY(error);
+    }
+    if (status != RT_OK) {
+        free(made);
+        return status;
+    }
+    *inbox = made;
+    return RT_OK;
+}
+
+void rt_inbox_destroy(rt_inbox *inbox) {
+    if (inbox == NULL) {
+        return;
+    }
+    rt_device *device = inbox->device;
+    if (inbox->buffer != NULL) {
+        WITH_DEVICE(device, device->backend->host_release(device->context, inbox->buffer));
+    } else {
+        free(inbox->memory);
+    }
+    free(inbox);
+}
+
+rt_status inbox_receive(rt_inbox *inbox, size_t place, const rt_tensor *tensor, rt_error *error) {
+    const rt_device *device = inbox->device;
+    if (tensor->bytes == 0) {
+        return RT_OK;
+    }
+    if (inbox->buffer != NULL) {
+        return device->backend->download(device->context, tensor->buffer, tensor->offset,
+                                         tensor->bytes, inbox->buffer, place, error);
+    }
+    return device->backend->read(device->context, tensor->buffer, tensor->offset,
+                                 (char *)inbox->memory + place, tensor->bytes, error);
+}
+
+rt_status rt_inbox_wait(rt_inbox *inbox, const void **data, rt_error *error) {
+    rt_device *device = inbox->device;
+    rt_status status = RT_OK;
+    if (inbox->buffer != NULL) {
+        WITH_DEVICE(device, status = device->backend->await(device->context, inbox->buffer, error));
+    }
+    *data = inbox->memory;
+    return status;
+}

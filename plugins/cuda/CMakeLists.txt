@@ -1,0 +1,34 @@
+# rt_add_cuda_image(NAME SOURCE) compiles kernels to NAME.fatbin, with ptxas's report in NAME.log,
+# and makes the object library NAME that embeds them.
+function(rt_add_cuda_image name source)
+  set(image ${CMAKE_CURRENT_BINARY_DIR}/${name}.fatbin)
+  set(here ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
+  # One PTX serves every architecture, so the front end runs once.
+  set(flags -std=c++17 -fatbin --threads 0 -Xptxas -v -Xfatbin -compress-all
+            -gencode arch=compute_80,code=[sm_80,sm_86,sm_89,sm_90,compute_80]
+            -I${PROJECT_SOURCE_DIR}/core/include -I${here}/kernels -MD -MF ${image}.d)
+  if(RT_WERROR)
+    list(APPEND flags -Werror all-warnings)
+  endif()
+  add_custom_command(
+    OUTPUT ${image} BYPRODUCTS ${name}.log DEPENDS ${source} DEPFILE ${image}.d VERBATIM
+    COMMAND sh -c [["$@" 2>"$0" || { grep -v '^ptxas info\|stack frame' "$0" >&2; exit 1; }]] ${name}.log
+            ${RT_NVCC} ${flags} ${source} -o ${image}
+    COMMENT "Building CUDA kernels ${name}.fatbin")
+  add_library(${name} OBJECT ${here}/image.c ${image})
+  target_compile_definitions(${name} PRIVATE KERNEL_IMAGE="${image}")
+  set_source_files_properties(${here}/image.c PROPERTIES OBJECT_DEPENDS ${image})
+endfunction()
+
+rt_add_cuda_image(rt-cuda-kernels ${CMAKE_CURRENT_SOURCE_DIR}/kernels/kernels.cu)
+
+# Only NVIDIA's headers are needed here; the libraries are opened at run time.
+add_library(rt-cuda-settings INTERFACE)
+target_include_directories(rt-cuda-settings INTERFACE .)
+target_include_directories(rt-cuda-settings SYSTEM INTERFACE ${RT_CUDA_INCLUDE})
+target_link_libraries(rt-cuda-settings INTERFACE rt-headers ${CMAKE_DL_LIBS})
+
+file(GLOB sources CONFIGURE_DEPENDS *.c ops/*.c)
+list(FILTER sources EXCLUDE REGEX "/image\\.c$")
+rt_add_plugin(cuda SOURCES ${sources})
+target_link_libraries(rt-cuda PRIVATE rt-cuda-settings rt-cuda-kernels)

@@ -1,0 +1,124 @@
+/* The CUDA backend. All work goes on one stream, in the order of the calls. */
+#ifndef RT_CUDA_BACKEND_H
+#define RT_CUDA_BACKEND_H
+
+#include "kernels/arguments.h"
+#include "libraries.h"
+#include "rt/backend.h"
+
+/* What has a tuned form, and a plain one to fall back on. */
+typedef enum tuned_part {
+    TUNED_ROWS,
+    TUNED_PRODUCTS,
+    TUNED_DECODE,
+    TUNED_FLASH,
+    TUNED_COUNT
+} tuned_part;
+
+enum {
+    WORKSPACE_BYTES = 32 << 20, /* what NVIDIA recommends for cuBLASLt on Hopper */
+    STAGING_BYTES = 4 << 20,
+};
+
+/* Pinned memory, and an event that follows the last copy to or from it. */
+struct rt_host_buffer {
+    char *memory;
+    CUevent copied;
+};
+
+typedef struct card {
+    CUdevice handle;
+    char name[128];
+    int major, minor, multiprocessors, cache_bytes;
+} card;
+
+struct rt_context {
+    driver_library driver;
+    blas_library blas;
+    card device;
+    bool tuned[TUNED_COUNT];
+    const rt_observer *observer;
+    bool reported_plain_product;
+
+    CUcontext context;
+    CUmodule kernels;
+    CUstream stream;
+    cublasLtHandle_t products;
+    rt_buffer
+        *workspace; /* for one step at a time: cuBLASLt's, or the splits of decode attention */
+
+    /* Writes fill one staging buffer while the copies out of the other finish. */
+    rt_host_buffer *staging[2];
+    size_t staged;
+};
+
+#define CALL(context, error, name, ...)                                                            \
+    driver_check(&(context)->driver, (context)->driver.name(__VA_ARGS__), #name, error)
+
+/* A buffer's handle is its device address, which the host never follows. */
+static inline void *address_of(rt_buffer *buffer, uint64_t offset) {
+    return (char *)buffer + offset;
+}
+
+static inline int64_t divide_up(int64_t count, int64_t unit) { return (count + unit - 1) / unit; }
+static inline int64_t round_up(int64_t count, int64_t unit) {
+    return divide_up(count, unit) * unit;
+}
+static inline int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
+
+/* device.c */
+
+extern const rt_option option_kernels, option_cublas;
+
+rt_status cuda_describe(const rt_device_request *request, rt_device_info *info, rt_error *error);
+rt_status cuda_open(const rt_device_request *request, rt_context **context, rt_error *error);
+void cuda_close(rt_context *context);
+
+/* Makes the device's context current on this thread, and restores the caller's. Every function
+ * below runs between the two. */
+rt_status cuda_enter(rt_context *context, rt_error *error);
+void cuda_leave(rt_context *context);
+
+/* memory.c */
+
+rt_status cuda_allocate(rt_context *context, uint64_t bytes, rt_buffer **buffer, rt_error *error);
+void cuda_release(rt_context *context, rt_buffer *buffer);
+uint64_t cuda_free_bytes(rt_context *context);
+rt_status cuda_write(rt_context *context, rt_buffer *buffer, uint64_t offset, const void *data,
+                     size_t bytes, rt_error *error);
+rt_status cuda_read(rt_context *context, rt_buffer *buffer, uint64_t offset, void *data,
+                    size_t bytes, rt_error *error);
+rt_status cuda_host_allocate(rt_context *context, size_t bytes, rt_host_buffer **buffer,
+                             void **memory, rt_error *error);
+void cuda_host_release(rt_context *context, rt_host_buffer *buffer);
+rt_status cuda_download(rt_context *context, rt_buffer *buffer, uint64_t offset, size_t bytes,
+                        rt_host_buffer *target, size_t place, rt_error *error);
+rt_status cuda_await(rt_context *context, rt_host_buffer *buffer, rt_error *error);
+
+/* graph.c */
+
+rt_status cuda_compile(rt_context *context, const rt_step *const *steps, size_t count,
+                       rt_executable **executable, rt_error *error);
+rt_status cuda_run(rt_context *context, rt_executable *executable, rt_error *error);
+void cuda_discard(rt_context *context, rt_executable *executable);
+
+/* ops/steps.c; these need no context to be current */
+
+bool cuda_accepts(rt_context *context, const rt_step *step);
+bool cuda_narrows(rt_context *context, const rt_step *step);
+uint64_t cuda_workspace_bytes(rt_context *context, const rt_step *step);
+uint64_t cuda_cache_bytes(rt_context *context, const rt_shape *shape, rt_dtype dtype);
+
+/* self_test.c: turns off each tuned part that disagrees with its plain form */
+
+rt_status cuda_self_test(rt_context *context, rt_error *error);
+
+/* ceilings.c */
+
+rt_status cuda_measure(rt_context *context, rt_precision precision, rt_ceilings *ceilings,
+                       rt_error *error);
+
+/* The kernels' fat binary, which the build embeds. */
+extern const unsigned char cuda_kernel_image[];
+
+#endif

@@ -1,0 +1,78 @@
+/* The device's best rates: a large square product, and a read of far more than its L2 cache holds.
+ */
+#include "samples.h"
+
+#include <math.h>
+
+enum { TRIALS = 8, PIECE_BYTES = 16 };
+
+typedef struct stopwatch {
+    samples from;
+    CUevent start, stop;
+} stopwatch;
+
+/* Runs the step, or if it has no op reads its first input, and gives the least time. */
+static double best_seconds(stopwatch *watch, const rt_step *step) {
+    emitter *to = &watch->from.to;
+    sweep_arguments all = {.data = data_of(&step->inputs[0]),
+                           .count = (int64_t)step->inputs[0].bytes / PIECE_BYTES};
+    double best = INFINITY;
+    for (int32_t trial = 0; trial < TRIALS && to->status == RT_OK; trial++) {
+        /* The first of the two hides the time that the host takes to launch the second. */
+        for (int32_t timed = 0; timed < 2; timed++) {
+            EMIT_CALL(to, cuEventRecord, watch->start, to->context->stream);
+            if (step->op == RT_OP_LINEAR) {
+                emit_linear(to, step);
+            } else {
+                LAUNCH(to, "read_all", grid_of_threads(all.count / 8), all);
+            }
+        }
+        float milliseconds = INFINITY;
+        EMIT_CALL(to, cuEventRecord, watch->stop, to->context->stream);
+        EMIT_CALL(to, cuEventSynchronize, watch->stop);
+        EMIT_CALL(to, cuEventElapsedTime, &milliseconds, watch->start, watch->stop);
+        best = fmin(best, milliseconds / 1e3);
+    }
+    return best;
+}
+
+static void time_both(stopwatch *watch, rt_dtype dtype, int64_t side, int64_t bytes,
+                      rt_ceilings *ceilings) {
+    samples *from = &watch->from;
+    rt_step step = {.op = RT_OP_LINEAR, .attributes.linear.scale = 1};
+    /* Noise, since a GPU multiplies zeros at a higher clock. */
+    step.inputs[RT_LINEAR_X] = sample_noise(from, dtype, RT_SHAPE(side, side));
+    step.inputs[RT_LINEAR_WEIGHT] = sample_noise(from, dtype, RT_SHAPE(side, side));
+    step.outputs[0] = sample_blank(from, dtype, RT_SHAPE(side, side));
+    ceilings->flops_per_second = 2 * pow((double)side, 3) / best_seconds(watch, &step);
+
+    from->used = 0;
+    step = (rt_step){.inputs = {sample_noise(from, RT_BF16, RT_SHAPE(bytes / 2))}};
+    ceilings->bytes_per_second = (double)bytes / best_seconds(watch, &step);
+}
+
+rt_status cuda_measure(rt_context *context, rt_precision precision, rt_ceilings *ceilings,
+                       rt_error *error) {
+    const rt_dtype dtype = precision == RT_PRECISION_BF16 ? RT_BF16 : RT_F32;
+    const int64_t side =
+        smaller(64 * (int64_t)context->device.multiprocessors, 8192) / (dtype == RT_BF16 ? 1 : 2);
+    const int64_t product_bytes = 3 * side * side * (int64_t)rt_dtype_size(dtype);
+    const int64_t read_bytes = 32 * (int64_t)context->device.cache_bytes;
+    const int64_t bytes = round_up(read_bytes > product_bytes ? read_bytes : product_bytes,
+                                   (int64_t)8 * BLOCK * PIECE_BYTES);
+
+    stopwatch watch = {.from = {.to = {context, error, RT_OK}}};
+    emitter *to = &watch.from.to;
+    RT_TRY(cuda_allocate(context, (uint64_t)bytes, &watch.from.buffer, error));
+    EMIT_CALL(to, cuEventCreate, &watch.start, CU_EVENT_DEFAULT);
+    EMIT_CALL(to, cuEventCreate, &watch.stop, CU_EVENT_DEFAULT);
+    time_both(&watch, dtype, side, bytes, ceilings);
+    if (watch.start != NULL) {
+        context->driver.cuEventDestroy(watch.start);
+    }
+    if (watch.stop != NULL) {
+        context->driver.cuEventDestroy(watch.stop);
+    }
+    cuda_release(context, watch.from.buffer);
+    return to->status;
+}

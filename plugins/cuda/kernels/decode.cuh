@@ -1,0 +1,266 @@
+/* Decode attention, with RoPE and the append. Bound by memory: it reads each cached byte once.
+ *
+ * A warp serves one head of one sequence, whose keys are one contiguous run of the cache, as are
+ * its values. LANES lanes share a key, 16 bytes each, so a warp's load is up to 512 adjacent bytes,
+ * and up to eight loads are in flight before the first is used. Each such team of lanes keeps its
+ * own online softmax, and the teams are merged at the end.
+ *
+ * The keys of this very step come from the op's inputs and never from the cache, so no warp waits
+ * for another. With QUERIES over 1, the first warp of every QUERIES rows of a slot serves them all
+ * in one pass. With splits, the grid's y shares out the cached keys, and `merge_splits` follows. */
+#ifndef RT_CUDA_DECODE_CUH
+#define RT_CUDA_DECODE_CUH
+
+#include "sequences.cuh"
+
+/* A row among the adjacent rows of its slot. */
+struct run {
+    int slot, position;
+    int before; /* rows; −1 for padding */
+};
+
+DEVICE int count_trailing_ones(uint32_t bits) { return count_ones(bits & ~(bits + 1)); }
+
+DEVICE run find_run(const cached_arguments &a, int row) {
+    run own = {0, 0, -1};
+    for (int found = WARP; found == WARP; own.before += found) {
+        const int distance = own.before + 1 + lane_index();
+        const int slot = distance <= row ? element(a.slots, row - distance) : -1;
+        const int position = distance <= row ? element(a.positions, row - distance) : -1;
+        if (own.before < 0) {
+            own.slot = shuffle(slot, 0);
+            own.position = shuffle(position, 0);
+        }
+        found = count_trailing_ones(votes_of(slot == own.slot && is_real(a, slot, position) &&
+                                             position + distance == own.position));
+    }
+    return own;
+}
+
+/* The rows of the run from `row` on, up to QUERIES. */
+template <int QUERIES>
+DEVICE int count_queries(const cached_arguments &a, int row, const run &own) {
+    if (QUERIES == 1) {
+        return 1;
+    }
+    const int lane = lane_index();
+    return count_trailing_ones(votes_of(lane < smaller(QUERIES, a.rows - row) &&
+                                        lane < a.capacity - own.position &&
+                                        element(a.slots, row + lane) == own.slot &&
+                                        element(a.positions, row + lane) == own.position + lane));
+}
+
+/* One lane's channels of one query. Scores are in units of log 2. */
+template <int WIDTH> struct query_state {
+    float query[WIDTH], sums[WIDTH];
+    float peak, total;
+};
+
+template <int WIDTH> DEVICE float channel_of(const piece &from, int i) {
+    if (WIDTH == 4) {
+        return as_float(from.at[i]);
+    }
+    return i % 2 == 0 ? low_half(from.at[i / 2]) : high_half(from.at[i / 2]);
+}
+
+template <int WIDTH> DEVICE piece piece_of(const float (&values)[WIDTH]) {
+    piece made;
+    UNROLLED for (int i = 0; i < 4; i++) {
+        made.at[i] = WIDTH == 4 ? as_bits(values[i])
+                                : round_pair(values[2 * i % WIDTH], values[(2 * i + 1) % WIDTH]);
+    }
+    return made;
+}
+
+template <int WIDTH>
+DEVICE void load_head(const cached_arguments &a, const matrix &x, int row, int head, int channel,
+                      int position, float (&values)[WIDTH]) {
+    UNROLLED for (int i = 0; i < WIDTH; i += 4) {
+        load_turned<4>(x, row, head, a.size, channel + i, a.table, position, values + i);
+    }
+}
+
+/* Takes in a team's keys at first, first + WARP / LANES, …, but none from `limit` on. */
+template <int LANES, int WIDTH, int DEPTH>
+DEVICE void absorb(query_state<WIDTH> &state, const piece (&keys)[DEPTH],
+                   const piece (&values)[DEPTH], int first, int limit) {
+    float scores[DEPTH];
+    const float old_peak = state.peak;
+    UNROLLED for (int d = 0; d < DEPTH; d++) {
+        float product = 0;
+        UNROLLED for (int i = 0; i < WIDTH; i++) {
+            product += state.query[i] * channel_of<WIDTH>(keys[d], i);
+        }
+        product = fold_lanes<adding, 1, LANES>(product);
+        scores[d] = d * (WARP / LANES) < limit - first ? product : -INFINITY;
+        state.peak = fmaxf(state.peak, scores[d]);
+    }
+    const float shift = shift_for(state.peak);
+    const float fading = fast_exp2(old_peak - shift);
+    state.total *= fading;
+    UNROLLED for (int i = 0; i < WIDTH; i++) { state.sums[i] *= fading; }
+    UNROLLED for (int d = 0; d < DEPTH; d++) {
+        const float weight = fast_exp2(scores[d] - shift);
+        state.total += weight;
+        UNROLLED for (int i = 0; i < WIDTH; i++) {
+            state.sums[i] += weight * channel_of<WIDTH>(values[d], i);
+        }
+    }
+}
+
+DEVICE float *partial_of(const cached_arguments &a, int64_t row, int head, int split) {
+    return a.partials + ((row * a.heads + head) * a.splits + split) * (a.size + PARTIAL_EXTRA);
+}
+
+/* Merges the teams, and writes the result or this split's part of it. */
+template <int LANES, int WIDTH>
+DEVICE void conclude(const cached_arguments &a, query_state<WIDTH> &state, int row, int head,
+                     int channel) {
+    const float peak = fold_lanes<taking_larger, LANES>(state.peak);
+    const float fading = fast_exp2(state.peak - shift_for(peak));
+    const float total = fold_lanes<adding, LANES>(state.total * fading);
+    const float factor = a.splits > 1 ? fading : fading * inverse_of(total);
+    UNROLLED for (int i = 0; i < WIDTH; i++) {
+        state.sums[i] = fold_lanes<adding, LANES>(state.sums[i] * factor);
+    }
+    if (lane_index() >= LANES || channel >= a.size) {
+        return;
+    }
+    if (a.splits == 1) {
+        store_row<WIDTH>(a.out, row, (int64_t)head * a.size + channel, state.sums);
+        return;
+    }
+    float *partial = partial_of(a, row, head, (int)blockIdx.y);
+    store_values<WIDTH>(partial, false, channel, state.sums);
+    if (channel == 0) {
+        store((pack<float, 2> *)(partial + a.size), {{peak, total}});
+    }
+}
+
+/* WIDTH is the channels in 16 bytes of the cache: 8 of bf16, or 4 of f32. */
+template <int WIDTH, int LANES, int QUERIES> DEVICE void decode(const cached_arguments &a) {
+    constexpr int TEAMS = WARP / LANES;
+    constexpr int DEPTH = QUERIES == 1 ? 4 : 2;
+    const unsigned warp = blockIdx.x * DECODE_WARPS + threadIdx.x / WARP;
+    const int row = (int)(warp / (unsigned)a.heads);
+    const int head = (int)(warp % (unsigned)a.heads);
+    if (row >= a.rows) {
+        return;
+    }
+    const int team = lane_index() / LANES;
+    const int channel = lane_index() % LANES * WIDTH;
+    const bool has_channels = channel < a.size;
+
+    query_state<WIDTH> states[QUERIES] = {};
+    UNROLLED for (int q = 0; q < QUERIES; q++) { states[q].peak = -INFINITY; }
+    const run own = find_run(a, row);
+    if (own.before < 0) {
+        conclude<LANES>(a, states[0], row, head, channel);
+        return;
+    }
+    if (own.before % QUERIES != 0) {
+        return;
+    }
+    const int queries = count_queries<QUERIES>(a, row, own);
+    UNROLLED for (int q = 0; q < QUERIES; q++) {
+        if (q < queries && has_channels) {
+            load_head(a, a.query, row + q, head, channel, own.position + q, states[q].query);
+        }
+        UNROLLED for (int i = 0; i < WIDTH; i++) { states[q].query[i] *= a.scale * LOG2_E; }
+    }
+
+    const int group = head / (a.heads / a.groups);
+    const int pitch = a.size / WIDTH;
+    piece *const cached_keys =
+        (piece *)a.cache.data + first_key_row(a, own.slot, group) * pitch + channel / WIDTH;
+    piece *const cached_values = cached_keys + (int64_t)a.capacity * pitch;
+    const int cached = own.position - own.before;
+
+    /* The last split has the fewest cached keys, so it takes the new ones. */
+    const int newest = blockIdx.y + 1 == gridDim.y ? own.position + queries : 0;
+    for (int first = cached; first < newest; first += TEAMS) {
+        const int position = first + team;
+        piece key[1] = {}, value[1] = {};
+        if (position < newest && has_channels) {
+            const int source = row + position - own.position;
+            float numbers[WIDTH];
+            load_head(a, a.key, source, group, channel, position, numbers);
+            key[0] = piece_of(numbers);
+            load_wide<WIDTH>(a.value, source, (int64_t)group * a.size + channel, numbers);
+            value[0] = piece_of(numbers);
+            if (source >= row && head == group * (a.heads / a.groups)) {
+                store(cached_keys + (int64_t)position * pitch, key[0]);
+                store(cached_values + (int64_t)position * pitch, value[0]);
+            }
+        }
+        UNROLLED for (int q = 0; q < QUERIES; q++) {
+            if (q < queries) {
+                absorb<LANES>(states[q], key, value, position, own.position + q + 1);
+            }
+        }
+    }
+
+    const int share = (cached + a.splits * TEAMS - 1) / (a.splits * TEAMS) * TEAMS;
+    const int end = smaller(cached, ((int)blockIdx.y + 1) * share);
+    for (int first = (int)blockIdx.y * share; first < end; first += DEPTH * TEAMS) {
+        piece keys[DEPTH] = {}, values[DEPTH] = {};
+        UNROLLED for (int d = 0; d < DEPTH; d++) {
+            const int position = first + d * TEAMS + team;
+            if (position < end && has_channels) {
+                keys[d] = load_streaming(cached_keys + position * pitch);
+                values[d] = load_streaming(cached_values + position * pitch);
+            }
+        }
+        UNROLLED for (int q = 0; q < QUERIES; q++) {
+            if (q < queries) {
+                absorb<LANES>(states[q], keys, values, first + team, end);
+            }
+        }
+    }
+    UNROLLED for (int q = 0; q < QUERIES; q++) {
+        if (q < queries) {
+            conclude<LANES>(a, states[q], row + q, head, channel);
+        }
+    }
+}
+
+/* decode_TYPE_SIZE_QUERIES serves heads of up to SIZE channels. */
+#define DECODE_KERNELS(type, width, size)                                                          \
+    KERNEL(decode_##type##_##size##_1, cached_arguments, DECODE_WARPS *WARP, 6) {                  \
+        decode<width, size / width, 1>(a);                                                         \
+    }                                                                                              \
+    KERNEL(decode_##type##_##size##_8, cached_arguments, DECODE_WARPS *WARP, 2) {                  \
+        decode<width, size / width, DECODE_QUERIES>(a);                                            \
+    }
+DECODE_KERNELS(bf16, 8, 32)
+DECODE_KERNELS(bf16, 8, 64)
+DECODE_KERNELS(bf16, 8, 128)
+DECODE_KERNELS(f32, 4, 32)
+DECODE_KERNELS(f32, 4, 64)
+DECODE_KERNELS(f32, 4, 128)
+
+/* A thread makes one channel. */
+KERNEL(merge_splits, cached_arguments, BLOCK, 1) {
+    const int channel = (int)(thread_place() % a.size);
+    const int head = (int)(thread_place() / a.size % a.heads);
+    const int64_t row = thread_place() / a.size / a.heads;
+    if (row >= a.rows) {
+        return;
+    }
+    float peak = -INFINITY;
+    for (int split = 0; split < a.splits; split++) {
+        peak = fmaxf(peak, load(partial_of(a, row, head, split) + a.size));
+    }
+    float total = 0;
+    float sum = 0;
+    for (int split = 0; split < a.splits; split++) {
+        const float *partial = partial_of(a, row, head, split);
+        const float fading = fast_exp2(load(partial + a.size) - shift_for(peak));
+        total += fading * load(partial + a.size + 1);
+        sum += fading * load(partial + channel);
+    }
+    sum *= inverse_of(total);
+    store_row<1>(a.out, row, (int64_t)head * a.size + channel, &sum);
+}
+
+#endif

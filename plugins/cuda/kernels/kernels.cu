@@ -1,0 +1,11 @@
+/* All kernels, as one module. */
+#include "attend.cuh"
+#include "decode.cuh"
+#include "elementwise.cuh"
+#include "flash.cuh"
+#include "index.cuh"
+#include "matmul.cuh"
+#include "rows.cuh"
+#include "sample.cuh"
+#include "scan.cuh"
+#include "sweep.cuh"

@@ -1,0 +1,149 @@
+/* Epilogues and GLU, norms, softmax and RoPE. The tuned forms move 16 bytes at a time, and the
+ * plain ones a number. All are bound by memory. */
+#ifndef RT_CUDA_ROWS_CUH
+#define RT_CUDA_ROWS_CUH
+
+#include "common.cuh"
+
+DEVICE float activated(float x, rt_activation activation) {
+    switch (activation) {
+    case RT_ACTIVATION_RELU:
+        return x < 0 ? 0 : x;
+    case RT_ACTIVATION_SILU:
+        return x / (1 + expf(-x));
+    case RT_ACTIVATION_GELU:
+        return 0.5F * x * (1 + erff(x * 0.707106781186547524F));
+    default:
+        return x;
+    }
+}
+
+/* Adds N numbers of a row, if the matrix is there. */
+template <int N> DEVICE void add_row(const void *data, int64_t at, float (&values)[N]) {
+    if (data != nullptr) {
+        float terms[N];
+        load_values<N>(data, false, at, terms);
+        UNROLLED for (int i = 0; i < N; i++) { values[i] += terms[i]; }
+    }
+}
+
+/* A thread makes N adjacent outputs. */
+template <int N> DEVICE void finish(const finish_arguments &a) {
+    const int64_t row = thread_place() / (a.width / N);
+    const int64_t column = thread_place() * N - row * a.width;
+    if (row >= a.rows) {
+        return;
+    }
+    float values[N], partners[N];
+    load_row<N>(a.x, row, column, values);
+    if (a.gated) {
+        load_row<N>(a.x, row, a.width + column, partners);
+        add_row(a.bias, a.width + column, partners);
+    }
+    add_row(a.bias, column, values);
+    UNROLLED for (int i = 0; i < N; i++) {
+        values[i] = activated(values[i], a.activation) * (a.gated ? partners[i] : 1) * a.scale;
+    }
+    add_row(a.residual.data, row * a.residual.stride + column, values);
+    store_row<N>(a.out, row, column, values);
+}
+
+KERNEL(finish_plain, finish_arguments, BLOCK, 1) { finish<1>(a); }
+KERNEL(finish_tuned, finish_arguments, BLOCK, 4) { finish<8>(a); }
+
+/* A block a row. A thread keeps its first N numbers, which for most widths are all that it has. */
+template <int N> DEVICE void norm(const row_arguments &a) {
+    const int64_t row = blockIdx.x;
+    const int first = (int)threadIdx.x * N;
+    const int step = (int)blockDim.x * N;
+    const auto read = [&](int64_t column, float(&values)[N]) {
+        load_wide<N>(a.x, row, column, values);
+        add_row(a.addend.data, row * a.addend.stride + column, values);
+    };
+    float held[N] = {};
+    if (first < a.width) {
+        read(first, held);
+    }
+    const auto for_each_part = [&](auto visit) {
+        for (int64_t column = first; column < a.width; column += step) {
+            float values[N];
+            UNROLLED for (int i = 0; i < N; i++) { values[i] = held[i]; }
+            if (column != first) {
+                read(column, values);
+            }
+            visit(column, values);
+        }
+    };
+
+    float mean = 0;
+    if (a.centred) {
+        for_each_part([&](int64_t, float(&values)[N]) {
+            UNROLLED for (int i = 0; i < N; i++) { mean += values[i]; }
+        });
+        mean = fold_block<adding>(mean) / (float)a.width;
+    }
+    float square = 0;
+    for_each_part([&](int64_t, float(&values)[N]) {
+        UNROLLED for (int i = 0; i < N; i++) { square += (values[i] - mean) * (values[i] - mean); }
+    });
+    const float factor = 1 / sqrtf(fold_block<adding>(square) / (float)a.width + a.epsilon);
+
+    for_each_part([&](int64_t column, float(&values)[N]) {
+        if (a.addend.data != nullptr) {
+            store_row<N>(a.sum, row, column, values);
+        }
+        float gains[N];
+        if (a.gain != nullptr) {
+            load_values<N>(a.gain, false, column, gains);
+        }
+        UNROLLED for (int i = 0; i < N; i++) {
+            values[i] = (values[i] - mean) * factor * (a.gain != nullptr ? gains[i] : 1);
+        }
+        add_row(a.bias, column, values);
+        store_row<N>(a.out, row, column, values);
+    });
+}
+
+KERNEL(norm_plain, row_arguments, 1024, 1) { norm<1>(a); }
+KERNEL(norm_tuned, row_arguments, 1024, 1) { norm<4>(a); }
+
+/* A block a row. */
+KERNEL(softmax, row_arguments, 1024, 1) {
+    const int64_t row = blockIdx.x;
+    float peak = -INFINITY;
+    for (int64_t i = threadIdx.x; i < a.width; i += blockDim.x) {
+        peak = fmaxf(peak, element(a.x, row, i));
+    }
+    peak = fold_block<taking_larger>(peak);
+    float total = 0;
+    for (int64_t i = threadIdx.x; i < a.width; i += blockDim.x) {
+        total += expf(element(a.x, row, i) - peak);
+    }
+    total = fold_block<adding>(total);
+    for (int64_t i = threadIdx.x; i < a.width; i += blockDim.x) {
+        const float weight = expf(element(a.x, row, i) - peak) / total;
+        store_row<1>(a.out, row, i, &weight);
+    }
+}
+
+/* A thread makes N adjacent outputs. */
+template <int N> DEVICE void rope(const rope_arguments &a) {
+    const int64_t width = (int64_t)a.heads * a.size;
+    const int64_t row = thread_place() * N / width;
+    const int64_t column = thread_place() * N % width;
+    if (row >= a.rows) {
+        return;
+    }
+    const int position = element(a.positions, row);
+    float values[N] = {};
+    if (position >= 0 && position < a.table_rows) {
+        load_turned<N>(a.x, row, (int)(column / a.size), a.size, (int)(column % a.size), a.table,
+                       position, values);
+    }
+    store_row<N>(a.out, row, column, values);
+}
+
+KERNEL(rope_plain, rope_arguments, BLOCK, 1) { rope<1>(a); }
+KERNEL(rope_tuned, rope_arguments, BLOCK, 4) { rope<4>(a); }
+
+#endif

@@ -1,0 +1,57 @@
+/* Where an attention kernel's keys are: in a packed batch, or in the cache. */
+#ifndef RT_CUDA_SEQUENCES_CUH
+#define RT_CUDA_SEQUENCES_CUH
+
+#include "common.cuh"
+
+/* Packed batches. The queries before the first sequence, and those after the last, count as two
+ * more sequences that have no keys. */
+
+struct sequence {
+    int number;
+    int first_query, queries, first_key, keys;
+};
+
+DEVICE int query_boundary(const attention_arguments &a, int number) {
+    if (number == 0 || number == a.sequences + 2) {
+        return number == 0 ? 0 : a.queries;
+    }
+    return clamped(element(a.query_offsets, number - 1), 0, a.queries);
+}
+
+/* The last sequence for which has_begun(its number, its first query) holds, as it must for the
+ * first. The warp tries 32 at a time. */
+template <typename Test>
+DEVICE sequence find_sequence(const attention_arguments &a, Test has_begun) {
+    int number = 0;
+    for (int count = a.sequences + 2; count > 1;) {
+        const int step = (count + WARP - 1) / WARP;
+        const int ahead = lane_index() * step;
+        const bool vote =
+            ahead < count && has_begun(number + ahead, query_boundary(a, number + ahead));
+        const int passed = (count_ones(votes_of(vote)) - 1) * step;
+        number += passed;
+        count = smaller(step, count - passed);
+    }
+    sequence found = {number, query_boundary(a, number), 0, 0, 0};
+    found.queries = query_boundary(a, number + 1) - found.first_query;
+    if (number > 0 && number <= a.sequences) {
+        found.first_key = clamped(element(a.key_offsets, number - 1), 0, a.keys);
+        found.keys =
+            clamped(element(a.key_offsets, number), found.first_key, a.keys) - found.first_key;
+    }
+    return found;
+}
+
+/* The cache */
+
+DEVICE bool is_real(const cached_arguments &a, int slot, int position) {
+    return slot >= 0 && slot < a.slot_count && position >= 0 && position < a.capacity;
+}
+
+/* The cache's row for a group's first key. Its values start `capacity` rows later. */
+DEVICE int64_t first_key_row(const cached_arguments &a, int slot, int group) {
+    return ((int64_t)slot * a.groups + group) * 2 * a.capacity;
+}
+
+#endif

@@ -1,0 +1,149 @@
+/* Both attention ops: the tuned kernels where their layouts allow, and else the plain ones. */
+#include "ops/emit.h"
+
+static int32_t extent_of(const rt_step *step, int32_t input, int32_t axis) {
+    return (int32_t)step->inputs[input].shape.extent[axis];
+}
+
+static grid plain_grid(int64_t rows, int64_t heads, int64_t size) {
+    return (grid){rows * heads, 1, WARP, (WARP + size) * (int64_t)sizeof(float)};
+}
+
+/* Packed */
+
+static bool is_narrow(const rt_step *step) {
+    return step->attributes.attention.precision == RT_PRECISION_BF16;
+}
+
+uint64_t attention_workspace(const rt_step *step) {
+    uint64_t bytes = 0;
+    for (int32_t i = RT_ATTENTION_QUERY; is_narrow(step) && i <= RT_ATTENTION_VALUE; i++) {
+        bytes += narrowed_bytes(&step->inputs[i]);
+    }
+    return bytes;
+}
+
+static bool suits_flash(const attention_arguments *a) {
+    return a->size % 8 == 0 && a->size <= FLASH_SIZE && a->value_size == a->size && a->scale > 0 &&
+           a->bias.data == NULL && a->reach <= FLASH_REACH && is_aligned(a->query, 8) &&
+           is_aligned(a->key, 8) && is_aligned(a->value, 8);
+}
+
+static void emit_flash(emitter *to, attention_arguments arguments) {
+    const int64_t size = arguments.size <= 16 ? 16 : round_up(arguments.size, 32);
+    const bool biased = arguments.relative.data != NULL;
+    const int32_t rows = FLASH_ROWS(size);
+    const int64_t tiles = size * (4 * FLASH_KEYS + rows) * (int64_t)sizeof(uint16_t);
+    const int64_t table = biased ? (2 * (int64_t)arguments.reach + 1) * (int64_t)sizeof(float) : 0;
+    const grid shape = {arguments.queries / rows + (int64_t)arguments.sequences + 2,
+                        arguments.heads, (int64_t)FLASH_WARPS * WARP, tiles + table};
+    char kernel[32];
+    snprintf(kernel, sizeof kernel, "flash_%d%s", (int)size, biased ? "_biased" : "");
+    LAUNCH(to, kernel, shape, arguments);
+}
+
+void emit_attention(emitter *to, const rt_step *step) {
+    const rt_tensor *in = step->inputs;
+    char *workspace = address_of(step->workspace.buffer, step->workspace.offset);
+    matrix given[RT_ATTENTION_VALUE + 1];
+    for (int32_t i = RT_ATTENTION_QUERY; i <= RT_ATTENTION_VALUE; i++) {
+        given[i] = is_narrow(step) ? emit_narrowed(to, &in[i], &workspace) : matrix_of(&in[i]);
+    }
+    attention_arguments arguments = {
+        .query = given[RT_ATTENTION_QUERY],
+        .key = given[RT_ATTENTION_KEY],
+        .value = given[RT_ATTENTION_VALUE],
+        .relative = matrix_of(&in[RT_ATTENTION_RELATIVE]),
+        .out = matrix_of(&step->outputs[0]),
+        .bias = {data_of(&in[RT_ATTENTION_BIAS]), extent_of(step, RT_ATTENTION_BIAS, 2), false},
+        .bias_head_stride = in[RT_ATTENTION_BIAS].stride[0],
+        .query_offsets = integers_of(&in[RT_ATTENTION_QUERY_OFFSETS]),
+        .key_offsets = integers_of(&in[RT_ATTENTION_KEY_OFFSETS]),
+        .queries = extent_of(step, RT_ATTENTION_QUERY, 0),
+        .keys = extent_of(step, RT_ATTENTION_KEY, 0),
+        .sequences = extent_of(step, RT_ATTENTION_QUERY_OFFSETS, 0) - 1,
+        .heads = extent_of(step, RT_ATTENTION_QUERY, 1),
+        .groups = extent_of(step, RT_ATTENTION_KEY, 1),
+        .size = extent_of(step, RT_ATTENTION_QUERY, 2),
+        .value_size = extent_of(step, RT_ATTENTION_VALUE, 2),
+        .reach = extent_of(step, RT_ATTENTION_RELATIVE, 1) / 2,
+        .longest = extent_of(step, RT_ATTENTION_BIAS, 2),
+        .scale = step->attributes.attention.scale,
+        .causal = step->attributes.attention.causal};
+    if (to->context->tuned[TUNED_FLASH] && is_narrow(step) && suits_flash(&arguments)) {
+        emit_flash(to, arguments);
+    } else {
+        LAUNCH(to, "attend_packed", plain_grid(arguments.queries, arguments.heads, arguments.size),
+               arguments);
+    }
+}
+
+/* Cached */
+
+static bool suits_decode(const cached_arguments *a) {
+    return a->size % 8 == 0 && a->size <= DECODE_SIZE && a->capacity <= 1 << 24 &&
+           is_aligned(a->query, 4) && is_aligned(a->key, 4) && is_aligned(a->value, 4) &&
+           is_aligned(a->table, 4);
+}
+
+/* Eight warps a multiprocessor, with 4 kB in flight each, are about enough to fill the memory's
+ * pipeline. With fewer, splitting pays for the merge's launch while a split has 32 keys. */
+static int32_t choose_splits(const card *device, const cached_arguments *a,
+                             int64_t queries_a_warp) {
+    enum { ENOUGH_WARPS = 8, FEWEST_KEYS = 32, MOST_SPLITS = 32 };
+    const int64_t warps = divide_up(a->rows, queries_a_warp) * a->heads;
+    const int64_t split_bytes =
+        (int64_t)a->rows * a->heads * (a->size + PARTIAL_EXTRA) * (int64_t)sizeof(float);
+    int64_t splits =
+        smaller((int64_t)device->multiprocessors * ENOUGH_WARPS / warps, a->capacity / FEWEST_KEYS);
+    splits = smaller(splits, smaller(MOST_SPLITS, WORKSPACE_BYTES / split_bytes));
+    return splits > 1 ? (int32_t)splits : 1;
+}
+
+static void emit_decode(emitter *to, cached_arguments arguments, int32_t longest_run) {
+    const int32_t queries = longest_run == 1 || arguments.rows == 1 ? 1 : DECODE_QUERIES;
+    arguments.splits = choose_splits(&to->context->device, &arguments,
+                                     longest_run > 0 ? smaller(longest_run, queries) : 1);
+    arguments.partials = address_of(to->context->workspace, 0);
+    const int64_t heads = (int64_t)arguments.rows * arguments.heads;
+    char kernel[32];
+    snprintf(kernel, sizeof kernel, "decode_%s_%d_%d", arguments.cache.narrow ? "bf16" : "f32",
+             arguments.size <= 32   ? 32
+             : arguments.size <= 64 ? 64
+                                    : DECODE_SIZE,
+             queries);
+    const grid shape = {divide_up(heads, DECODE_WARPS), arguments.splits,
+                        (int64_t)DECODE_WARPS * WARP, 0};
+    LAUNCH(to, kernel, shape, arguments);
+    if (arguments.splits > 1) {
+        LAUNCH(to, "merge_splits", grid_of_threads(heads * arguments.size), arguments);
+    }
+}
+
+void emit_cached_attention(emitter *to, const rt_step *step) {
+    const rt_tensor *in = step->inputs;
+    const int32_t size = extent_of(step, RT_CACHED_QUERY, 2);
+    cached_arguments arguments = {
+        .query = matrix_of(&in[RT_CACHED_QUERY]),
+        .key = matrix_of(&in[RT_CACHED_KEY]),
+        .value = matrix_of(&in[RT_CACHED_VALUE]),
+        .table = matrix_of(&in[RT_CACHED_TABLE]),
+        .out = matrix_of(&step->outputs[0]),
+        .cache = {data_of(&in[RT_CACHED_CACHE]), size, in[RT_CACHED_CACHE].dtype == RT_BF16},
+        .slots = integers_of(&in[RT_CACHED_SLOTS]),
+        .positions = integers_of(&in[RT_CACHED_POSITIONS]),
+        .rows = extent_of(step, RT_CACHED_QUERY, 0),
+        .heads = extent_of(step, RT_CACHED_QUERY, 1),
+        .groups = extent_of(step, RT_CACHED_CACHE, 3),
+        .size = size,
+        .slot_count = extent_of(step, RT_CACHED_CACHE, 0),
+        .capacity = extent_of(step, RT_CACHED_CACHE, 1),
+        .scale = step->attributes.attention.scale};
+    if (to->context->tuned[TUNED_DECODE] && suits_decode(&arguments)) {
+        emit_decode(to, arguments, step->attributes.attention.longest_run);
+    } else {
+        LAUNCH(to, "append", grid_of_threads((int64_t)arguments.rows * arguments.groups * size),
+               arguments);
+        LAUNCH(to, "attend_cached", plain_grid(arguments.rows, arguments.heads, size), arguments);
+    }
+}

@@ -1,0 +1,72 @@
+/* Launching a kernel, and describing tensors to it. */
+#include "ops/emit.h"
+
+enum { MOST_LAYERS = 65535, DEFAULT_SHARED_BYTES = 48 << 10 };
+
+void launch(emitter *to, const char *kernel, grid shape, void *arguments, size_t bytes) {
+    if (to->status != RT_OK || shape.blocks == 0) {
+        return;
+    }
+    if (shape.blocks > INT32_MAX || shape.layers > MOST_LAYERS) {
+        to->status = RT_FAIL(to->error, RT_ERROR_MEMORY,
+                             "a tensor is too large for the kernel '%s'", kernel);
+        return;
+    }
+    CUfunction function = NULL;
+    EMIT_CALL(to, cuModuleGetFunction, &function, to->context->kernels, kernel);
+    /* The limit belongs to the kernel, so it must hold for every graph that has been captured. */
+    if (shape.shared_bytes > DEFAULT_SHARED_BYTES) {
+        EMIT_CALL(to, cuFuncSetAttribute, function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                  MOST_SHARED_BYTES);
+    }
+    void *extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, arguments, CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes,
+                     CU_LAUNCH_PARAM_END};
+    EMIT_CALL(to, cuLaunchKernel, function, (unsigned)shape.blocks, (unsigned)shape.layers, 1,
+              (unsigned)shape.threads, 1, 1, (unsigned)shape.shared_bytes, to->context->stream,
+              NULL, extra);
+}
+
+void *data_of(const rt_tensor *tensor) {
+    return tensor->layout == RT_LAYOUT_ABSENT ? NULL : address_of(tensor->buffer, tensor->offset);
+}
+
+matrix matrix_of(const rt_tensor *tensor) {
+    const bool is_one_row = tensor->shape.extent[0] == 1;
+    return (matrix){data_of(tensor),
+                    is_one_row ? rt_shape_count(&tensor->shape) : tensor->stride[0],
+                    tensor->dtype == RT_BF16};
+}
+
+integers integers_of(const rt_tensor *tensor) {
+    return (integers){data_of(tensor), tensor->stride[0]};
+}
+
+bool is_aligned(matrix rows, int64_t count) {
+    const int64_t size = rows.narrow ? 2 : 4;
+    const uint64_t bytes = (uint64_t)smaller(count * size, 16);
+    return ((uintptr_t)rows.data | (uint64_t)(rows.stride * size)) % bytes == 0;
+}
+
+/* Axes that follow each other in every operand become one, which spares the kernel a division. */
+walk walk_over(const rt_shape *shape, int32_t skipped, const int64_t *const *strides,
+               int32_t count) {
+    walk made = {.count = 1};
+    for (int32_t axis = 0; axis < shape->rank; axis++) {
+        const int64_t extent = shape->extent[axis];
+        if (axis == skipped || extent == 1) {
+            continue;
+        }
+        bool follows = made.rank > 0;
+        for (int32_t i = 0; follows && i < count; i++) {
+            follows =
+                strides[i] == NULL || made.stride[i][made.rank - 1] == strides[i][axis] * extent;
+        }
+        const int32_t last = follows ? made.rank - 1 : made.rank++;
+        made.extent[last] = follows ? made.extent[last] * extent : extent;
+        for (int32_t i = 0; i < count; i++) {
+            made.stride[i][last] = strides[i] != NULL ? strides[i][axis] : 0;
+        }
+        made.count *= extent;
+    }
+    return made;
+}

@@ -1,0 +1,118 @@
+/* The composites that work row by row. */
+#include "ops/emit.h"
+
+static matrix vector_of(const float *values) { return (matrix){.data = (void *)values}; }
+
+/* Whether the tuned form, `count` numbers at a time, can serve. */
+static bool can_pack(const emitter *to, int64_t count, int64_t width, const matrix *matrices,
+                     size_t total) {
+    bool can = to->context->tuned[TUNED_ROWS] && width % count == 0;
+    for (size_t i = 0; can && i < total; i++) {
+        can = is_aligned(matrices[i], count);
+    }
+    return can;
+}
+
+#define CAN_PACK(to, count, width, ...)                                                            \
+    can_pack(to, count, width, (const matrix[]){__VA_ARGS__},                                      \
+             sizeof((matrix[]){__VA_ARGS__}) / sizeof(matrix))
+
+void emit_finish(emitter *to, finish_arguments arguments) {
+    const bool packs = CAN_PACK(to, 8, arguments.width, arguments.x, arguments.residual,
+                                arguments.out, vector_of(arguments.bias));
+    LAUNCH(to, packs ? "finish_tuned" : "finish_plain",
+           grid_of_threads(arguments.rows * arguments.width / (packs ? 8 : 1)), arguments);
+}
+
+void emit_glu(emitter *to, const rt_step *step) {
+    const rt_tensor *out = &step->outputs[0];
+    emit_finish(to, (finish_arguments){.x = matrix_of(&step->inputs[0]),
+                                       .out = matrix_of(out),
+                                       .rows = out->shape.extent[0],
+                                       .width = out->shape.extent[1],
+                                       .activation = step->attributes.glu,
+                                       .gated = true,
+                                       .scale = 1});
+}
+
+uint64_t narrowed_bytes(const rt_tensor *tensor) {
+    return tensor->dtype == RT_BF16
+               ? 0
+               : (uint64_t)round_up(2 * rt_shape_count(&tensor->shape), RT_ALIGNMENT);
+}
+
+matrix emit_narrowed(emitter *to, const rt_tensor *tensor, char **workspace) {
+    if (narrowed_bytes(tensor) == 0) {
+        return (matrix){data_of(tensor), matrix_of(tensor).stride, true};
+    }
+    const int64_t rows = tensor->shape.extent[0];
+    const matrix copy = {*workspace, rt_shape_count(&tensor->shape) / rows, true};
+    *workspace += narrowed_bytes(tensor);
+    emit_finish(
+        to,
+        (finish_arguments){
+            .x = matrix_of(tensor), .out = copy, .rows = rows, .width = copy.stride, .scale = 1});
+    return copy;
+}
+
+static row_arguments row_arguments_for(const rt_step *step) {
+    return (row_arguments){.x = matrix_of(&step->inputs[0]),
+                           .out = matrix_of(&step->outputs[0]),
+                           .width = (int32_t)step->outputs[0].shape.extent[1]};
+}
+
+void emit_norm(emitter *to, const rt_step *add, const rt_step *step) {
+    row_arguments arguments = row_arguments_for(step);
+    arguments.gain = data_of(&step->inputs[1]);
+    arguments.bias = data_of(&step->inputs[2]);
+    arguments.epsilon = step->attributes.norm.epsilon;
+    arguments.centred = step->attributes.norm.centred;
+    if (add != NULL) {
+        arguments.sum = arguments.x;
+        arguments.x = matrix_of(&add->inputs[0]);
+        arguments.addend = matrix_of(&add->inputs[1]);
+    }
+    const bool packs =
+        CAN_PACK(to, 4, arguments.width, arguments.x, arguments.addend, arguments.sum,
+                 arguments.out, vector_of(arguments.gain), vector_of(arguments.bias));
+    LAUNCH(to, packs ? "norm_tuned" : "norm_plain",
+           grid_of_rows(step->outputs[0].shape.extent[0], arguments.width / (packs ? 4 : 1)),
+           arguments);
+}
+
+void emit_softmax(emitter *to, const rt_step *step) {
+    row_arguments arguments = row_arguments_for(step);
+    LAUNCH(to, "softmax",
+           grid_of_rows(step->outputs[0].shape.extent[0], divide_up(arguments.width, 4)),
+           arguments);
+}
+
+void emit_rope(emitter *to, const rt_step *step) {
+    const rt_shape *shape = &step->outputs[0].shape;
+    rope_arguments arguments = {.x = matrix_of(&step->inputs[0]),
+                                .positions = integers_of(&step->inputs[1]),
+                                .table = matrix_of(&step->inputs[2]),
+                                .out = matrix_of(&step->outputs[0]),
+                                .rows = shape->extent[0],
+                                .heads = (int32_t)shape->extent[1],
+                                .size = (int32_t)shape->extent[2],
+                                .table_rows = (int32_t)step->inputs[2].shape.extent[0]};
+    const bool packs =
+        CAN_PACK(to, 4, arguments.size / 2, arguments.x, arguments.table, arguments.out);
+    LAUNCH(to, packs ? "rope_tuned" : "rope_plain",
+           grid_of_threads(rt_shape_count(shape) / (packs ? 4 : 1)), arguments);
+}
+
+void emit_sample(emitter *to, const rt_step *step) {
+    const rt_tensor *logits = &step->inputs[RT_SAMPLE_LOGITS];
+    sample_arguments arguments = {.logits = matrix_of(logits),
+                                  .settings = data_of(&step->inputs[RT_SAMPLE_SETTINGS]),
+                                  .seed = integers_of(&step->inputs[RT_SAMPLE_SEED]),
+                                  .records = integers_of(&step->inputs[RT_SAMPLE_RECORDS]),
+                                  .positions = integers_of(&step->inputs[RT_SAMPLE_POSITIONS]),
+                                  .high_word = step->inputs[RT_SAMPLE_RECORDS].stride[1],
+                                  .out = data_of(&step->outputs[0]),
+                                  .tokens = (int32_t)logits->shape.extent[1]};
+    LAUNCH(to, "sample", grid_of_rows(logits->shape.extent[0], divide_up(arguments.tokens, 4)),
+           arguments);
+}

@@ -1,0 +1,40 @@
+# The harness, under the names of NVIDIA's libraries. It is never installed.
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+
+file(GLOB sources CONFIGURE_DEPENDS harness/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/blas\\.cpp$")
+add_library(rt-harness-driver SHARED ${sources})
+target_include_directories(rt-harness-driver PRIVATE . ${PROJECT_SOURCE_DIR}/plugins/cuda/kernels)
+target_link_libraries(rt-harness-driver PUBLIC rt-cuda-settings)
+target_link_options(rt-harness-driver PRIVATE -Wl,-Bsymbolic-functions)
+set_source_files_properties(harness/fiber.cpp PROPERTIES COMPILE_OPTIONS "-fno-sanitize=all;-fcf-protection=none")
+# Kernels index with ints that they know to be in range.
+set_source_files_properties(harness/kernels.cpp PROPERTIES COMPILE_OPTIONS -Wno-sign-conversion)
+
+add_library(rt-harness-blas SHARED harness/blas.cpp)
+target_link_libraries(rt-harness-blas PRIVATE rt-harness-driver)
+
+file(STRINGS ${RT_CUDA_INCLUDE}/cublas_api.h version REGEX "define CUBLAS_VER_MAJOR")
+string(REGEX MATCH "[0-9]+" version "${version}")
+set_target_properties(rt-harness-driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY harness)
+set_target_properties(rt-harness-blas PROPERTIES OUTPUT_NAME cublasLt SOVERSION ${version} LIBRARY_OUTPUT_DIRECTORY harness)
+
+rt_add_cuda_image(rt-probe-kernels ${CMAKE_CURRENT_SOURCE_DIR}/probes.cu)
+add_executable(probe probe.c ${PROJECT_SOURCE_DIR}/plugins/cuda/libraries.c)
+target_link_libraries(probe PRIVATE rt-cuda-settings rt-probe-kernels)
+
+# The op tests that every backend shares.
+
+foreach(name primitives transfers ${composite_tests})
+  rt_add_c_test(cuda.${name} ops/${name} runtime.backend=cuda)
+endforeach()
+foreach(name cached_attention chains)
+  rt_add_c_test(cuda.${name}.plain ops/${name} runtime.backend=cuda cuda.kernels=plain)
+  rt_add_c_test(cuda.${name}.split ops/${name} runtime.backend=cuda)
+  set_property(TEST cuda.${name}.split APPEND PROPERTY ENVIRONMENT RT_HARNESS_MULTIPROCESSORS=132)
+endforeach()
+rt_add_c_test(cuda.linear.plain ops/linear runtime.backend=cuda cuda.kernels=plain)
+rt_add_c_test(cuda.goldens cfdna/goldens runtime.backend=cuda)

@@ -1,0 +1,295 @@
+/* The stand-in for cuBLASLt: column-major, with only the types and epilogues that NVIDIA's table
+ * for cublasLtMatmul lists, and holding the caller to every promise made to the heuristic. */
+#include "machine.hpp"
+#include "rt/tensor.h"
+
+#pragma GCC visibility push(default)
+#include <cublasLt.h>
+#pragma GCC visibility pop
+
+#include <array>
+#include <vector>
+
+using namespace harness;
+
+struct cublasLtContext {};
+
+namespace {
+
+enum { A, B, C, D, MATRICES };
+
+struct layout {
+    cudaDataType type;
+    uint64_t rows, columns;
+    int64_t leading;
+    uint64_t size() const { return type == CUDA_R_16BF ? 2 : 4; }
+};
+
+struct operation {
+    cublasComputeType_t compute;
+    cudaDataType scale;
+    int32_t transposes[2] = {CUBLAS_OP_N, CUBLAS_OP_N};
+    uint32_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
+    uint64_t bias = 0;
+};
+
+/* It is also the algorithm: the worst that these preferences allow. */
+struct preference {
+    uint64_t workspace = 0;
+    uint32_t reductions = CUBLASLT_REDUCTION_SCHEME_MASK;
+    uint32_t alignments[MATRICES] = {256, 256, 256, 256};
+};
+
+struct problem {
+    operation how;
+    std::array<layout, MATRICES> layouts;
+    uint64_t depth() const {
+        return how.transposes[A] == CUBLAS_OP_T ? layouts[A].rows : layouts[A].columns;
+    }
+};
+
+#define MAY_FAIL()                                                                                 \
+    if (is_failing(__func__)) {                                                                    \
+        return CUBLAS_STATUS_EXECUTION_FAILED;                                                     \
+    }
+
+template <typename Handle, typename T> cublasStatus_t create(Handle *handle, T value) {
+    count_object(1);
+    *handle = (Handle) new T(value);
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+template <typename T> cublasStatus_t destroy(void *handle) {
+    count_object(-1);
+    delete (T *)handle;
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+template <typename T> cublasStatus_t set(T &member, const void *value, size_t bytes) {
+    if (bytes != sizeof member) {
+        return CUBLAS_STATUS_INVALID_VALUE;
+    }
+    memcpy(&member, value, bytes);
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+problem problem_of(cublasLtMatmulDesc_t how, std::array<cublasLtMatrixLayout_t, MATRICES> layouts) {
+    const auto &[a, b, c, d] = layouts;
+    const problem made = {*(operation *)how,
+                          {*(layout *)a, *(layout *)b, *(layout *)c, *(layout *)d}};
+    const auto &in = made.layouts;
+    const bool turned[] = {made.how.transposes[A] == CUBLAS_OP_T,
+                           made.how.transposes[B] == CUBLAS_OP_T};
+    if ((turned[A] ? in[A].columns : in[A].rows) != in[D].rows ||
+        (turned[B] ? in[B].rows : in[B].columns) != in[D].columns ||
+        (turned[B] ? in[B].columns : in[B].rows) != made.depth() || in[C].rows != in[D].rows ||
+        in[C].columns != in[D].columns) {
+        fault("cuBLASLt's matrices do not fit together");
+    }
+    const bool is_f32 =
+        made.how.compute == CUBLAS_COMPUTE_32F || made.how.compute == CUBLAS_COMPUTE_32F_PEDANTIC;
+    if (!is_f32 || made.how.scale != CUDA_R_32F || in[A].type != in[B].type ||
+        in[C].type != in[D].type || in[D].size() < in[A].size()) {
+        fault("cuBLASLt has no product of these types, or none in true f32");
+    }
+    if (made.how.epilogue != CUBLASLT_EPILOGUE_DEFAULT &&
+        made.how.epilogue != CUBLASLT_EPILOGUE_BIAS) {
+        fault("the harness has no epilogue %u", made.how.epilogue);
+    }
+    return made;
+}
+
+/* The lines that are summed over, each one contiguous. */
+std::vector<float> read_matrix(uint64_t address, const layout &from, bool by_rows) {
+    std::vector<float> values(from.rows * from.columns);
+    std::vector<uint16_t> halves(2 * from.rows);
+    for (uint64_t column = 0; column < from.columns; column++) {
+        read_block(address + column * (uint64_t)from.leading * from.size(), halves.data(),
+                   from.rows * from.size());
+        float *to = &values[by_rows ? column : column * from.rows];
+        for (uint64_t row = 0; row < from.rows; row++, to += by_rows ? from.columns : 1) {
+            if (from.size() == 2) {
+                *to = rt_bf16_widen(halves[row]);
+            } else {
+                memcpy(to, &halves[2 * row], sizeof *to);
+            }
+        }
+    }
+    return values;
+}
+
+void multiply(const problem &given, std::array<uint64_t, MATRICES> at, float alpha, float beta) {
+    const layout &out = given.layouts[D];
+    const uint64_t depth = given.depth();
+    const auto a = read_matrix(at[A], given.layouts[A], given.how.transposes[A] != CUBLAS_OP_T);
+    const auto b = read_matrix(at[B], given.layouts[B], given.how.transposes[B] == CUBLAS_OP_T);
+    const auto c = beta != 0 ? read_matrix(at[C], given.layouts[C], false)
+                             : std::vector<float>(out.rows * out.columns);
+    /* The bias has the output's type. */
+    const auto bias = given.how.epilogue == CUBLASLT_EPILOGUE_BIAS
+                          ? read_matrix(given.how.bias, {out.type, out.rows, 1, 0}, false)
+                          : std::vector<float>(out.rows);
+    static const float error = setting("WRONG_PRODUCTS").empty() ? 0 : 1;
+    for (uint64_t column = 0; column < out.columns; column++) {
+        for (uint64_t row = 0; row < out.rows; row++) {
+            float sum = error;
+            for (uint64_t k = 0; k < depth; k++) {
+                sum += a[row * depth + k] * b[column * depth + k];
+            }
+            sum = alpha * sum + beta * c[column * out.rows + row] + bias[row];
+            const uint16_t half = rt_bf16_round(sum);
+            write_block(at[D] + (column * (uint64_t)out.leading + row) * out.size(),
+                        out.size() == 2 ? (const void *)&half : &sum, out.size());
+        }
+    }
+}
+
+void check_call(const problem &given, const preference &chosen,
+                const std::array<uint64_t, MATRICES> &at) {
+    const auto end_of = [&](size_t i) {
+        const layout &in = given.layouts[i];
+        return at[i] + ((in.columns - 1) * (uint64_t)in.leading + in.rows) * in.size();
+    };
+    for (size_t i = 0; i < MATRICES; i++) {
+        check_range(at[i], end_of(i) - at[i]);
+        if (at[i] % chosen.alignments[i] != 0) {
+            fault("matrix %c is less aligned than cuBLASLt's heuristic was told", "ABCD"[i]);
+        }
+        if (i != D && at[i] < end_of(D) && at[D] < end_of(i) && (i != C || at[C] != at[D])) {
+            fault("cuBLASLt's output overlaps matrix %c", "ABCD"[i]);
+        }
+    }
+    if (given.layouts[D].size() == 2 &&
+        (chosen.reductions & ~(uint32_t)CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE) != 0) {
+        fault("cuBLASLt may add up a split product in bf16");
+    }
+}
+
+} // namespace
+
+cublasStatus_t cublasLtCreate(cublasLtHandle_t *handle) {
+    require_context(__func__);
+    MAY_FAIL();
+    return create(handle, cublasLtContext{});
+}
+
+cublasStatus_t cublasLtDestroy(cublasLtHandle_t handle) { return destroy<cublasLtContext>(handle); }
+const char *cublasLtGetStatusString(cublasStatus_t) { return "a failure in the harness"; }
+
+cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t *handle, cublasComputeType_t compute,
+                                        cudaDataType_t scale) {
+    MAY_FAIL();
+    return create(handle, operation{compute, scale});
+}
+
+cublasStatus_t cublasLtMatmulDescDestroy(cublasLtMatmulDesc_t handle) {
+    return destroy<operation>(handle);
+}
+
+cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t handle,
+                                              cublasLtMatmulDescAttributes_t attribute,
+                                              const void *value, size_t bytes) {
+    MAY_FAIL();
+    operation &how = *(operation *)handle;
+    switch (attribute) {
+    case CUBLASLT_MATMUL_DESC_TRANSA:
+    case CUBLASLT_MATMUL_DESC_TRANSB:
+        return set(how.transposes[attribute - CUBLASLT_MATMUL_DESC_TRANSA], value, bytes);
+    case CUBLASLT_MATMUL_DESC_EPILOGUE:
+        return set(how.epilogue, value, bytes);
+    case CUBLASLT_MATMUL_DESC_BIAS_POINTER:
+        return set(how.bias, value, bytes);
+    default:
+        fault("the harness has no attribute %d of a product", attribute);
+    }
+}
+
+cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t *handle, cudaDataType type,
+                                          uint64_t rows, uint64_t columns, int64_t leading) {
+    MAY_FAIL();
+    if ((type != CUDA_R_16BF && type != CUDA_R_32F) || rows == 0 || columns == 0 ||
+        leading < (int64_t)rows) {
+        fault("a bad layout for cuBLASLt: type %d, %lu by %lu, leading dimension %ld", type, rows,
+              columns, leading);
+    }
+    return create(handle, layout{type, rows, columns, leading});
+}
+
+cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t handle) {
+    return destroy<layout>(handle);
+}
+
+cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t *handle) {
+    MAY_FAIL();
+    return create(handle, preference{});
+}
+
+cublasStatus_t cublasLtMatmulPreferenceDestroy(cublasLtMatmulPreference_t handle) {
+    return destroy<preference>(handle);
+}
+
+cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t handle,
+                                                    cublasLtMatmulPreferenceAttributes_t attribute,
+                                                    const void *value, size_t bytes) {
+    MAY_FAIL();
+    preference &wanted = *(preference *)handle;
+    switch (attribute) {
+    case CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES:
+        return set(wanted.workspace, value, bytes);
+    case CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK:
+        return set(wanted.reductions, value, bytes);
+    case CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES:
+    case CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES:
+    case CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES:
+    case CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES:
+        return set(wanted.alignments[attribute - CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES], value,
+                   bytes);
+    default:
+        fault("the harness has no preference %d", attribute);
+    }
+}
+
+/* RT_HARNESS_REFUSED_DEPTH gives the products that have no algorithm. */
+cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtMatmulDesc_t how,
+                                              cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t b,
+                                              cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d,
+                                              cublasLtMatmulPreference_t wanted, int,
+                                              cublasLtMatmulHeuristicResult_t results[],
+                                              int *count) {
+    require_context(__func__);
+    MAY_FAIL();
+    *count = (int64_t)problem_of(how, {a, b, c, d}).depth() == setting("REFUSED_DEPTH", 0) ? 0 : 1;
+    if (*count > 0) {
+        static_assert(sizeof(preference) <= sizeof results->algo);
+        *results = {};
+        memcpy(&results->algo, (preference *)wanted, sizeof(preference));
+        results->workspaceSize = ((preference *)wanted)->workspace;
+    }
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t how, const void *alpha,
+                              const void *a, cublasLtMatrixLayout_t a_layout, const void *b,
+                              cublasLtMatrixLayout_t b_layout, const void *beta, const void *c,
+                              cublasLtMatrixLayout_t c_layout, void *d,
+                              cublasLtMatrixLayout_t d_layout,
+                              const cublasLtMatmulAlgo_t *algorithm, void *workspace,
+                              size_t workspace_bytes, cudaStream_t stream) {
+    require_context(__func__);
+    MAY_FAIL();
+    const problem given = problem_of(how, {a_layout, b_layout, c_layout, d_layout});
+    const std::array<uint64_t, MATRICES> at = {(uintptr_t)a, (uintptr_t)b, (uintptr_t)c,
+                                               (uintptr_t)d};
+    preference chosen;
+    memcpy((void *)&chosen, algorithm, sizeof chosen);
+    check_call(given, chosen, at);
+    check_range((uintptr_t)workspace, workspace_bytes);
+    if (workspace_bytes < chosen.workspace || (uintptr_t)workspace % 256 != 0) {
+        return CUBLAS_STATUS_INVALID_VALUE;
+    }
+    enqueue(stream, "cublasLtMatmul",
+            [=, scale = *(const float *)alpha, keep = *(const float *)beta] {
+                multiply(given, at, scale, keep);
+            });
+    return CUBLAS_STATUS_SUCCESS;
+}
