@@ -16,7 +16,8 @@ static void (*its_body)();
     __builtin_longjmp(to.registers, 1);
 }
 
-__attribute__((noinline)) void fiber_switch(fiber &from, fiber &to) {
+/* A caller that could see its body would think that most registers survive it. */
+__attribute__((noipa)) void fiber_switch(fiber &from, fiber &to) {
     if (__builtin_setjmp(from.registers) == 0) {
         jump(to);
     }
@@ -44,8 +45,8 @@ void fiber_make(fiber &made, void (*body)()) {
     makecontext(&start, begin, 0);
     being_made = &made;
     its_body = body;
-    if (__builtin_setjmp(maker.registers) == 0) {
-        setcontext(&start);
+    if (__builtin_setjmp(maker.registers) == 0 && setcontext(&start) != 0) {
+        fault("cannot start a fiber");
     }
 }
 
