@@ -1,11 +1,13 @@
-"""What an expert would run in PyTorch to generate cfDNA-Gen's reads on a CPU.
+"""What an expert would run in PyTorch to generate cfDNA-Gen's reads.
 
 It has the published shape with random weights, and makes one batch of 165-base reads. Weights,
 activations and cache are bf16; projections are joined and prepacked for oneDNN; the cache is
 allocated ahead; attention is SDPA. Where oneDNN has no bf16, products are f32, which is far faster
 there than PyTorch's own bf16.
 
-Usage: decode_peer.py BATCH THREADS. It prints reads per second.
+On a GPU, torch.compile fuses the element-wise work, and each position's step is a CUDA graph.
+
+Usage: decode_peer.py BATCH THREADS [cuda:N]. It prints reads per second.
 """
 
 import sys
@@ -22,6 +24,8 @@ POSITIONS = 4 + 165 - 1
 
 def projection(inputs: int, outputs: int, batch: int) -> Callable[[Tensor], Tensor]:
     weight = torch.normal(0, 0.02, (outputs, inputs)).bfloat16()
+    if weight.is_cuda:
+        return lambda x: functional.linear(x, weight)
     onednn = torch.ops.mkldnn
     if onednn._is_mkldnn_bf16_supported():
         weight = onednn._reorder_linear_weight(weight, batch)
@@ -39,51 +43,92 @@ class Layer:
         self.cache = torch.zeros(2, batch, HEADS, POSITIONS, HEAD_SIZE, dtype=torch.bfloat16)
 
 
+def summed(x: Tensor, addend: Tensor, gain: Tensor) -> tuple[Tensor, Tensor]:
+    x = x + addend
+    return x, functional.rms_norm(x, [WIDTH], gain, eps=1e-6)
+
+
+def turned(pair: Tensor, cosines: Tensor, sines: Tensor) -> Tensor:
+    return pair * cosines + pair.roll(HEAD_SIZE // 2, 3) * sines
+
+
+def gated(joined: Tensor) -> Tensor:
+    gate, up = joined.split(INNER, 1)
+    return functional.silu(gate) * up
+
+
 class Decoder:
-    def __init__(self, batch: int) -> None:
+    def __init__(self, batch: int, fused: bool) -> None:
         self.layers = [Layer(batch) for _ in range(LAYERS)]
         self.embedding = torch.normal(0, 0.02, (TOKENS, WIDTH)).bfloat16()
+        self.conditions = torch.normal(0, 0.02, (batch, WIDTH)).bfloat16()
         self.gain = torch.ones(WIDTH).bfloat16()
         half = HEAD_SIZE // 2
         angles = torch.outer(torch.arange(POSITIONS), 1e4 ** -(torch.arange(half) / half))
         self.cosines = torch.hstack([angles.cos(), angles.cos()]).bfloat16()
         self.sines = torch.hstack([-angles.sin(), angles.sin()]).bfloat16()
-
-    def normed(self, x: Tensor) -> Tensor:
-        return functional.rms_norm(x, [WIDTH], self.gain, eps=1e-6)
+        self.tokens = torch.zeros(batch, dtype=torch.int64)
+        self.summed = torch.compile(summed, disable=not fused)
+        self.turned = torch.compile(turned, disable=not fused)
+        self.gated = torch.compile(gated, disable=not fused)
 
     def attend(self, layer: Layer, x: Tensor, position: int) -> Tensor:
         joined = layer.query_key_value(x).unflatten(1, (3, HEADS, HEAD_SIZE))
-        pair = joined[:, :2]
-        pair = pair * self.cosines[position] + pair.roll(HEAD_SIZE // 2, 3) * self.sines[position]
+        pair = self.turned(joined[:, :2], self.cosines[position], self.sines[position])
         layer.cache[0, :, :, position] = pair[:, 1]
         layer.cache[1, :, :, position] = joined[:, 2]
         keys, values = layer.cache[:, :, :, : position + 1]
         mixed = functional.scaled_dot_product_attention(pair[:, 0].unsqueeze(2), keys, values)
         return layer.output(mixed.flatten(1))
 
-    def next_tokens(self, tokens: Tensor, position: int) -> Tensor:
-        x = self.embedding[tokens]
+    def step(self, position: int) -> None:
+        x, normed = self.summed(self.embedding[self.tokens], self.conditions, self.gain)
         for layer in self.layers:
-            x = x + self.attend(layer, self.normed(x), position)
-            gate, up = layer.gate_up(self.normed(x)).split(INNER, 1)
-            x = x + layer.down(functional.silu(gate) * up)
-        logits = functional.linear(self.normed(x), self.embedding)[:, :4].float()
-        return logits.softmax(1).multinomial(1).squeeze(1)
+            x, normed = self.summed(x, self.attend(layer, normed, position), self.gain)
+            x, normed = self.summed(x, layer.down(self.gated(layer.gate_up(normed))), self.gain)
+        weights = functional.linear(normed, self.embedding)[:, :4].float().softmax(1)
+        # A draw that, unlike multinomial's, never visits the host.
+        self.tokens.copy_((weights / torch.empty_like(weights).exponential_()).argmax(1))
+
+
+def time_eagerly(decoder: Decoder) -> float:
+    decoder.step(0)
+    start = time.perf_counter()
+    for position in range(POSITIONS):
+        decoder.step(position)
+    return time.perf_counter() - start
+
+
+def time_graphs(decoder: Decoder) -> float:
+    """A graph for each position, so that attention reads no key beyond it."""
+    time_eagerly(decoder)
+    graphs = [torch.cuda.CUDAGraph() for _ in range(POSITIONS)]
+    pool = torch.cuda.graph_pool_handle()
+    for position, graph in enumerate(graphs):
+        with torch.cuda.graph(graph, pool=pool):
+            decoder.step(position)
+    seconds = []
+    for _ in range(2):
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        for graph in graphs:
+            graph.replay()
+        torch.cuda.synchronize()
+        seconds.append(time.perf_counter() - start)
+    return min(seconds)
 
 
 def main() -> None:
-    batch, threads = map(int, sys.argv[1:])
+    batch, threads = map(int, sys.argv[1:3])
+    on_gpu = len(sys.argv) > 3
     torch.set_num_threads(threads)
     torch.set_grad_enabled(False)
     torch.manual_seed(0)
-    decoder = Decoder(batch)
-    tokens = torch.zeros(batch, dtype=torch.int64)
-    decoder.next_tokens(tokens, 0)
-    start = time.perf_counter()
-    for position in range(POSITIONS):
-        tokens = decoder.next_tokens(tokens, position)
-    print(batch / (time.perf_counter() - start))
+    if on_gpu:
+        torch.cuda.set_device(sys.argv[3])
+    with torch.device("cuda" if on_gpu else "cpu"):
+        decoder = Decoder(batch, fused=on_gpu)
+    print(batch / (time_graphs(decoder) if on_gpu else time_eagerly(decoder)))
 
 
 if __name__ == "__main__":

@@ -4,6 +4,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 build_packages=(gcc libc6-dev cmake ninja-build pkgconf libhts-dev libinih-dev libjansson-dev
     libopenblas-dev zlib1g-dev)
+# And to build the tests
+check_packages=("${build_packages[@]}" g++ libcmocka-dev)
 
 # Installs those of the Debian packages that are missing. Elsewhere it leaves that to the user.
 install_packages() {

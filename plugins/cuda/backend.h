@@ -44,8 +44,7 @@ struct rt_context {
     CUmodule kernels;
     CUstream stream;
     cublasLtHandle_t products;
-    rt_buffer
-        *workspace; /* for one step at a time: cuBLASLt's, or the splits of decode attention */
+    rt_buffer *workspace; /* for one step at a time: cuBLASLt's, or decode attention's splits */
 
     /* Writes fill one staging buffer while the copies out of the other finish. */
     rt_host_buffer *staging[2];

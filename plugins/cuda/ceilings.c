@@ -1,5 +1,4 @@
-/* The device's best rates: a large square product, and a read of far more than its L2 cache holds.
- */
+/* The device's best rates: a large square product, and a read of far more than L2 holds. */
 #include "samples.h"
 
 #include <math.h>

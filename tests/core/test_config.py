@@ -35,7 +35,7 @@ def write(content):
         CLEAN.replace("= 9", '= "9"').replace("= 2", "= 2e0"),
         CLEAN.replace("path = ", "path = " + "/." * 1000),
         CLEAN + "seed = 4\n",
-        CLEAN + "[cuda]\ngraphs = on\n[embed]\nlayers = 3\n",
+        CLEAN + "[quantum]\ngraphs = on\n[embed]\nlayers = 3\n",
     ],
     ids=range(17),
 )
@@ -58,9 +58,9 @@ def test_global_options_may_stand_on_either_side_and_take_an_equals_sign():
 
 
 def test_quiet_hides_notes_and_a_flag_can_turn_it_off():
-    conf = write("[runtime]\nquiet = yes\n[cuda]\ngraphs = on\n")
+    conf = write("[runtime]\nquiet = yes\n[quantum]\ngraphs = on\n")
     assert succeed("generate", *FLAGS, *conf).stderr == ""
-    assert "passing over [cuda]" in succeed("generate", *FLAGS, *conf, "--quiet=no").stderr
+    assert "passing over [quantum]" in succeed("generate", *FLAGS, *conf, "--quiet=no").stderr
 
 
 @pytest.mark.parametrize(

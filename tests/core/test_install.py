@@ -1,5 +1,6 @@
 """The installed tree works wherever it is moved, for people and for programs."""
 
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -56,3 +57,15 @@ def test_the_library_calls_nothing_that_prints_or_exits(prefix):
     for library in (prefix / "lib").rglob("*.so"):
         used = output_of("nm", "-Dj", "--undefined-only", library)
         assert not forbidden & set(re.findall(r"^\w+", used, re.MULTILINE))
+
+
+def test_without_nvcc_only_the_cuda_backend_is_left_out():
+    folders = [*os.get_exec_path(), "/usr/local/cuda/bin"]
+    with_nvcc = {folder for folder in folders if Path(folder, "nvcc").exists()}
+    if with_nvcc & {"/usr/bin", "/bin"}:
+        pytest.skip("nvcc cannot be hidden, since it lies beside the C compiler")
+    words = ["cmake", "-GNinja", "-S", ROOT, "-B", ".", "-DRT_TESTS=ON"]
+    output_of(*words, "-DCMAKE_IGNORE_PATH=" + ";".join(with_nvcc))
+    targets = output_of("ninja", "-t", "targets", "all")
+    assert "plugins/cpu.so" in targets
+    assert "plugins/cuda.so" not in targets

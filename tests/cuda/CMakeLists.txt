@@ -26,6 +26,9 @@ rt_add_cuda_image(rt-probe-kernels ${CMAKE_CURRENT_SOURCE_DIR}/probes.cu)
 add_executable(probe probe.c ${PROJECT_SOURCE_DIR}/plugins/cuda/libraries.c)
 target_link_libraries(probe PRIVATE rt-cuda-settings rt-probe-kernels)
 
+add_executable(workloads workloads.c)
+target_link_libraries(workloads PRIVATE rt-common rt-rig)
+
 # The op tests that every backend shares.
 
 foreach(name primitives transfers ${composite_tests})

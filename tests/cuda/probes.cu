@@ -3,8 +3,7 @@
 
 constexpr int GIVEN = 64;
 
-/* One warp applies each wrapper to the given pieces, and each lane adds its six pieces of results.
- */
+/* One warp applies each wrapper to the given pieces, and each lane adds six pieces of results. */
 KERNEL(wrappers, sweep_arguments, WARP, 1) {
     const int lane = lane_index();
     piece *given = (piece *)a.data;

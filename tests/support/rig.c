@@ -92,6 +92,8 @@ int rig_main(char **arguments, const struct CMUnitTest *tests, size_t count) {
     if (rig_open(&shared, (const char *const *)arguments + 1) != RT_OK) {
         print_error("%s\n", last_error.message);
         result = strstr(last_error.message, "this processor has no") != NULL ? SKIPPED : 1;
+    } else if (strstr(shared.notes, "self-test") != NULL) {
+        print_error("%s", shared.notes); /* the tests would see only the kernels that stood in */
     } else if (count <= MOST_TESTS) {
         struct CMUnitTest tidy[MOST_TESTS];
         for (size_t i = 0; i < count; i++) {

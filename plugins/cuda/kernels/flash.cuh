@@ -46,7 +46,6 @@ DEVICE void fetch_tile(piece *tile, const matrix &from, int first, int present, 
 /* The fragments of 16 queries. Of each pair, the first is for row lane / 4 and the second for
  * the row 8 below. */
 template <int SIZE> struct query_tile {
-
     float scores[FLASH_KEYS / 8][4];
     float sums[SIZE / 8][4];
     float peak[2], total[2];

@@ -94,9 +94,11 @@ template <bool TRANSPOSED> DEVICE void load_matrices(uint32_t (&out)[4], const v
     }
 }
 
-/* sums [16, 8] += left [16, 16] × right [16, 8]. Lane 4r + c holds pairs that start at these
- * places: left   (r, 2c), (r + 8, 2c), (r, 2c + 8), (r + 8, 2c + 8), along the row right  (2c, r),
- * (2c + 8, r), down the column sums   (r, 2c), (r + 8, 2c), along the row */
+/* sums [16, 8] += left [16, 16] × right [16, 8]. Lane 4r + c holds pairs that start at:
+ *
+ * - left: (r, 2c), (r + 8, 2c), (r, 2c + 8) and (r + 8, 2c + 8), along the row;
+ * - right: (2c, r) and (2c + 8, r), down the column;
+ * - sums: (r, 2c) and (r + 8, 2c), along the row. */
 DEVICE void multiply_add(float (&sums)[4], const uint32_t (&left)[4], uint32_t right_top,
                          uint32_t right_bottom) {
     asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "

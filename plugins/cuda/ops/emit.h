@@ -44,8 +44,7 @@ void *data_of(const rt_tensor *tensor);
 matrix matrix_of(const rt_tensor *tensor);
 integers integers_of(const rt_tensor *tensor);
 
-/* Whether every row starts at a multiple of `count` elements, or of 16 bytes. An absent one does.
- */
+/* Whether every row starts at a multiple of `count` elements, or of 16 bytes. Absent ones do. */
 bool is_aligned(matrix rows, int64_t count);
 
 /* Walks `shape` for `count` operands, leaving out axis `skipped` (−1 for none). An operand's

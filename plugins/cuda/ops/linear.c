@@ -1,5 +1,4 @@
-/* The linear op: one product if cuBLASLt can do the whole epilogue, and else a finishing kernel
- * too.
+/* The linear op: one product if cuBLASLt can do the whole epilogue, and else a second kernel too.
  *
  * Activations always go to that kernel, since cuBLASLt's GELU is the tanh form and it does not say
  * what its ReLU makes of a NaN. The product has the output's type, and is finished in place unless

@@ -1,0 +1,69 @@
+"""What the kernels cost, by ptxas's report and the harness's counters. None of it is a time."""
+
+import re
+
+import pytest
+
+from gpu import launches, machine
+from harness import BUILD, succeed
+
+HEAD_BYTES = 2 * 64 * 2  # a key and a value in bf16
+
+
+def compiled():
+    """{(kernel, architecture): bytes of local memory and of spills}"""
+    log = (BUILD / "plugins/cuda/rt-cuda-kernels.log").read_text()
+    pattern = (
+        r"entry function '(\w+)' for '(\w+)'\n.*\n"
+        r"\s*(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes spill loads"
+    )
+    return {(name, arch): sum(map(int, sizes)) for name, arch, *sizes in re.findall(pattern, log)}
+
+
+def test_every_kernel_is_built_for_every_architecture_and_attention_spills_nothing():
+    found = compiled()
+    names = {name for name, _ in found}
+    assert set(found) == {(name, f"sm_{arch}") for name in names for arch in (80, 86, 89, 90)}
+    assert {"decode_bf16_64_1", "decode_f32_128_8", "flash_128_biased", "attend_cached"} <= names
+    hot = ("decode", "merge", "flash", "attend", "append", "norm", "finish", "rope")
+    assert [key for key, spilt in found.items() if key[0].startswith(hot) and spilt] == []
+
+
+@pytest.mark.parametrize("architecture", [80, 86, 89, 90, 100, 120])
+def test_the_embedded_image_has_machine_code_for_each_card_and_ptx_for_newer_ones(architecture):
+    no_jit = {"CUDA_DISABLE_PTX_JIT": "1"} if architecture <= 90 else {}
+    succeed("logits", backend="cuda", env=machine(architecture=architecture) | no_jit)
+
+
+@pytest.mark.parametrize(
+    ("sequences", "cached", "new", "multiprocessors"),
+    [(2, 167, 1, 2), (1, 85, 1, 132), (1, 101, 8, 2), (1, 33, 5, 132)],
+)
+def test_decode_reads_each_cached_byte_once_in_16_byte_loads(
+    sequences, cached, new, multiprocessors
+):
+    kernel, *rest = launches(f"decode {sequences} {cached} {new}", multiprocessors=multiprocessors)
+    assert [each["kernel"] for each in rest] == ["merge_splits"] * (multiprocessors > 2)
+    rows = sequences * 12 * HEAD_BYTES
+    (cache,) = [each for each in kernel["allocations"] if each["bytes"] == rows * 168]
+    assert cache["read"] == cache["read_in_16"] == rows * cached
+    assert (cache["read_again"], cache["written"]) == (0, rows * new)
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        "12 64 168 0",
+        *(f"1 {size} 150 {reach}" for size in (16, 24, 32, 64, 96, 128) for reach in (0, 128)),
+    ],
+)
+def test_flash_attention_has_no_bank_conflict(shape):
+    flash = launches(f"flash {shape}")[-1]
+    assert flash["kernel"].startswith("flash_")
+    assert flash["shared_instructions"] > 100
+    assert flash["bank_conflicts"] == 0
+
+
+def test_flash_attention_s_memory_is_linear_in_the_length():
+    short, long = (launches(f"flash 1 16 {length} 0")[-1]["allocations"] for length in (128, 512))
+    assert sum(each["bytes"] for each in long) <= 4 * sum(each["bytes"] for each in short)

@@ -1,0 +1,114 @@
+"""Faults planted in the real kernels and in a small program, which the harness must catch."""
+
+import os
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from gpu import FAULT, H100, launches, machine, run_built, traced, values
+from harness import ROOT, SANITIZED, run, succeed
+
+KERNELS = ROOT / "plugins/cuda/kernels"
+JOB = [*H100, "generate", "-n", 1, "--length", 4, "--seed", 1, "--precision", "f32"]
+
+
+def plant(header, right, wrong):
+    """Builds a header's smallest kernels with one change, for the harness to load in their place."""
+    shutil.copytree(KERNELS, "kernels")
+    lines = (KERNELS / header).read_text().splitlines(keepends=True)
+    larger = ("FLASH_KERNELS(", "DECODE_KERNELS(")
+    source = "".join(line for line in lines if not line.startswith(larger) or "32)" in line)
+    assert source.count(right) == 1
+    Path("kernels", header).write_text(source.replace(right, wrong))
+    words = ["-std=c++17", "-O1", "-shared", "-fPIC", "-fvisibility=hidden", "-o", "planted.so"]
+    words += [f"-I{ROOT}/core/include", f"-I{ROOT}/tests/cuda", "-x", "c++", f"kernels/{header}"]
+    driver = Path(os.environ["LD_LIBRARY_PATH"], "libcuda.so.1")
+    subprocess.run([os.environ["RT_CXX"], *words, "-x", "none", driver], check=True)
+    return Path("planted.so").resolve()
+
+
+@pytest.mark.parametrize(
+    ("header", "right", "wrong", "words"),
+    [
+        ("flash.cuh", "sync_block();", "", "a read of shared memory"),
+        ("matmul.cuh", "sync_block();\n    }", "}", "a race"),
+        ("flash.cuh", "wait_copies<0>();", "", "a read of shared memory"),
+        ("flash.cuh", "wait_copies<0>();", "wait_copies<1>();", "a read of shared memory"),
+        ("flash.cuh", "i <= 2 * a.reach;", "i <= 2 * a.reach + 4;", "out of bounds"),
+    ],
+    ids=["no_barrier", "no_second_barrier", "no_wait", "early_wait", "out_of_bounds"],
+)
+def test_a_fault_in_a_kernel_stops_the_harness(header, right, wrong, words):
+    done = run(*JOB, backend=None, env=machine(kernels=plant(header, right, wrong)))
+    assert done.returncode == FAULT
+    assert words in done.stderr
+
+
+def test_a_wrong_fragment_index_fails_the_op_tests_and_the_self_test_falls_back():
+    planted = plant(
+        "flash.cuh",
+        "(tiles[t].scores[2 * n], left[t], right[0], right[1])",
+        "(tiles[t].scores[2 * n], left[t], right[0], right[2])",
+    )
+    tests = run_built("test-ops-attention", "runtime.backend=cuda", kernels=planted)
+    assert tests.returncode == 1
+    assert "the flash attention kernels failed their self-test" in tests.stderr
+    assert launches("flash 1 32 20 0", kernels=planted)[-1]["kernel"] == "attend_packed"
+
+
+@pytest.mark.parametrize(
+    ("part", "plain", "change"),
+    [
+        ("decode attention kernels", "attend_cached", ("decode.cuh", "state.total *= fading;", "")),
+        ("norm, GLU and RoPE kernels", "norm_plain", ("rows.cuh", "square += ", "square = ")),
+        ("cuBLASLt products", "matmul", None),
+    ],
+)
+def test_a_part_that_fails_its_self_test_is_named_and_replaced(part, plain, change):
+    done, events = traced(*JOB, **{"kernels": plant(*change)} if change else {"wrong_products": 1})
+    assert done.stderr.count("\n") == 1
+    assert f"the {part} failed their self-test" in done.stderr
+    assert plain in values(events, "kernel")
+    assert done.stdout == succeed(*JOB, "--backend", "cpu").stdout
+
+
+def test_without_its_swizzle_flash_attention_has_bank_conflicts():
+    planted = plant("flash.cuh", "(column ^ swizzle)", "column")
+    assert launches("flash 1 32 70 0", kernels=planted)[-1]["bank_conflicts"] > 0
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ("read_past_the_end", "a read out of bounds"),
+        ("read_before_the_start", "a read out of bounds"),
+        ("read_unwritten", "never written"),
+        ("read_misaligned", "a misaligned access of 16 bytes"),
+        ("write_past_shared_memory", "shared memory out of bounds"),
+        ("race_between_blocks", "a race: a write to global memory"),
+        ("shuffle_in_half_a_warp", "the warp diverges"),
+        ("barrier_in_half_a_block", "the block diverges"),
+        ("sync_in_capture", "a synchronous call during capture: cuStreamSynchronize"),
+        ("reuse_before_copy", "host memory changed before its copy ran"),
+        ("unpinned_copy", "not pinned"),
+        ("free_before_use", "is in no allocation"),
+        ("too_many_threads", "launched past its limits"),
+    ],
+)
+def test_a_misuse_of_the_device_stops_the_harness(fault, words):
+    done = run_built("cuda/probe", fault)
+    assert done.returncode == FAULT
+    assert words in done.stderr
+
+
+def test_a_host_read_of_device_memory_is_a_segmentation_fault():
+    done = run_built("cuda/probe", "host_read")
+    assert "SEGV" in done.stderr if SANITIZED else done.returncode == -signal.SIGSEGV
+
+
+def test_the_wrappers_twins_give_what_gpu_check_expects_of_a_real_card():
+    done = run_built("cuda/probe", "wrappers")
+    assert done.stdout == (ROOT / "tests/cuda/wrappers.txt").read_text()

@@ -1,0 +1,116 @@
+"""The main job on the harness: its reads, and how it uses the driver."""
+
+import gzip
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from gpu import H100, machine, traced, values
+from harness import BOUNDS, GOLDENS, ROOT, TINY, golden_error, reads, run, succeed
+from models import tiny_tensors, write_constant_model, write_model
+
+JOB = ["generate", "-n", 11, "--length", "normal:14,6", "--seed", 3]
+
+
+def test_the_h100_file_replays_graphs_and_refills_slots_with_no_expansion():
+    done, events = traced(*H100, *JOB, "--batch", 4, "-o", "reads.fastq.gz")
+    assert done.stderr == ""
+    found = gzip.decompress(Path("reads.fastq.gz").read_bytes()).decode().splitlines()[1::4]
+    lengths = [len(read) for read in reads("--model", TINY, *JOB[1:])]
+    assert [len(read) for read in found] == lengths
+    assert set("".join(found)) == set("ACGT")
+
+    # A read takes 3 steps more than its length, and starts in the step after a slot is freed.
+    ends = [0] * 4
+    for length in lengths:
+        ends[ends.index(min(ends))] += length + 3
+    assert values(events, "kernel").count("sample") == max(ends)
+    steps = [graph for graph in values(events, "graph") if "sample" in graph]
+    assert len(steps) == len([4, 2, 1])
+    assert not {"attend_cached", "matmul", "norm_plain", "finish_plain"} & set(sum(steps, []))
+
+
+@pytest.mark.parametrize(
+    ("options", "settings"),
+    [
+        ("", {}),
+        ("--batch 3", {}),
+        ("--batch 1 -n 2", {}),
+        ("--batch 4 --allow-short --top-p 1 --temperature 3", {}),
+        ("--batch 2 -n 3 --length 70 --gc none", {"multiprocessors": 132}),
+        ("--batch 2 -n 3 --set cuda.kernels=plain", {}),
+        ("--batch 2 -n 2 --length 3 --expand all", {}),
+    ],
+)
+def test_f32_reads_are_the_processor_s(options, settings):
+    job = [*H100, *JOB, "--precision", "f32", *options.split()]
+    found = succeed(*job, backend=None, env=machine(**settings))
+    assert found.stdout == succeed(*job, "--backend", "cpu").stdout
+
+
+def test_reads_that_end_while_later_steps_are_queued_are_the_processor_s():
+    model = write_constant_model([0] * 4 + [-9, -0.5] + [-9] * 58)
+    job = [*JOB, "--model", model, "--allow-short", "-n", 150, "--batch", 70, "--length", 30]
+    found = succeed(*job, "--precision", "f32", backend="cuda").stdout
+    assert found == succeed(*job, "--precision", "f32").stdout
+    assert len({len(read) for read in found.splitlines()[1::4]}) > 10
+
+
+@pytest.mark.parametrize("precision", BOUNDS)
+@pytest.mark.parametrize("case", GOLDENS, ids=range(len(GOLDENS)))
+def test_golden_logits_hold(case, precision):
+    assert golden_error(case, "--backend", "cuda", "--precision", precision) < BOUNDS[precision]
+
+
+def test_no_bit_depends_on_the_order_of_blocks_warps_or_lanes():
+    job = [*H100, "logits", "--tokens", ",".join(["1,2,0,3"] * 18)]
+    orders = ["forward", "reverse", 1, 2]
+    found = {
+        succeed(*job, backend=None, env=machine(order=order, multiprocessors=132)).stdout
+        for order in orders
+    }
+    assert len(found) == 1
+
+
+@pytest.mark.parametrize(("multiprocessors", "launches"), [(1, 8), (132, 9)])
+def test_a_layer_takes_at_most_nine_launches(multiprocessors, launches):
+    one_layer = {name: each for name, each in tiny_tensors().items() if "blocks.1." not in name}
+    sizes = []
+    for model in write_model(one_layer, num_layers=1), TINY:
+        job = [*H100, *JOB, "--model", model, "--length", 70, "-n", 3]
+        _, events = traced(*job, multiprocessors=multiprocessors)
+        sizes += [len(graph) for graph in values(events, "graph") if "sample" in graph]
+    assert sizes[1] - sizes[0] == launches
+
+
+def test_steps_neither_allocate_nor_synchronise_and_the_queue_never_runs_dry():
+    _, events = traced(*H100, *JOB, "-n", 20, "--batch", 8, "--length", "normal:30,8")
+    calls = [event.get("call") for event in events]
+    first, last = calls.index("cuGraphLaunch"), len(calls) - calls[::-1].index("cuGraphLaunch")
+    running = Counter(calls[first:last])
+    forbidden = {"cuMemAlloc_v2", "cuMemHostAlloc", "cuStreamSynchronize"}
+    assert forbidden <= set(calls)
+    assert not forbidden & set(running)
+
+    # The host waits once in 8 steps, for old ones, and 8 newer ones keep the device busy.
+    steps = values(events, "kernel").count("sample")
+    assert 0 < running["cuEventSynchronize"] <= steps / 8
+    assert min(values(events[first:last], "still_queued")) >= 8
+
+
+def test_a_step_that_is_not_finite_stops_the_run():
+    model = write_constant_model([float("nan")] * 64)
+    done = run(*JOB, "--model", model, "-o", "a.fastq", backend="cuda")
+    assert (done.returncode, list(Path().glob("a.*"))) == (1, [])
+    assert "are not finite" in done.stderr
+
+
+@pytest.mark.parametrize("card", ["h100", "a100", "rtx4090"])
+def test_each_card_s_file_names_the_published_model(card):
+    Path("eabhaseq").mkdir()
+    write_model(name="eabhaseq/cfdna-gen")
+    job = ["generate", "-n", 2, "--length", 5, "--seed", 1]
+    done, events = traced("--conf", ROOT / f"conf/{card}.ini", *job)
+    assert done.stdout == succeed(*job, "--model", TINY, backend="cuda").stdout
+    assert "decode_bf16_64_1" in values(events, "kernel")

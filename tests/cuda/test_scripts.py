@@ -1,0 +1,50 @@
+"""scripts/gpu-check, run on the harness from a bundle that has been moved."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from gpu import machine
+from harness import ROOT, SANITIZED
+
+pytestmark = pytest.mark.skipif(SANITIZED, reason="the sanitized build is not for bundling")
+
+
+@pytest.fixture(scope="module")
+def bundle(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("a bundle")
+    subprocess.run([ROOT / "scripts/bundle", "--built", folder / "rt.tar.gz"], check=True)
+    assert (folder / "rt.tar.gz").stat().st_size <= 50e6
+    subprocess.run(["tar", "-xf", "rt.tar.gz"], cwd=folder, check=True)
+    return folder / "rt-check"
+
+
+def check(bundle, *arguments, **settings):
+    small = ["--model", ROOT / "tests/data/cfdna-tiny", "--batches", "1", "--backend", "cuda"]
+    words = [bundle / "scripts/gpu-check", *small, *arguments]
+    done = subprocess.run(words, env=machine(**settings), check=False)
+    report = json.loads(Path("gpu-check/report.json").read_text())
+    return done.returncode, report, {each["name"]: each["result"] for each in report["checks"]}
+
+
+def test_the_bundle_passes_and_reports_no_speed_from_the_harness(bundle):
+    status, report, results = check(bundle)
+    assert (status, report["passed"], report["real_device"]) == (0, True, False)
+    assert {"cuda.wrappers", "cuda.goldens", "cuda.attention", "cuda.generate.1"} <= {
+        name for name, result in results.items() if result == "passed"
+    }
+    assert report["benchmarks"] == []
+
+
+def test_a_failure_shows_in_the_status_and_the_report(bundle):
+    status, report, results = check(bundle, wrong_products=1)
+    assert (status, report["passed"], results["cuda.linear"]) == (1, False, "failed")
+    assert results["cuda.generate.1"] == "failed"
+
+
+def test_with_no_gpu_it_gives_the_reason(bundle):
+    status, report, results = check(bundle, devices=0)
+    assert (status, results) == (1, {"cuda.open": "failed"})
+    assert "finds no GPU" in report["checks"][0]["note"]

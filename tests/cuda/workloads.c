@@ -1,0 +1,76 @@
+/* Runs one attention op on the CUDA backend, for the harness to count its traffic.
+ *
+ *   workloads decode SEQUENCES CACHED NEW   12 heads of 64 in bf16, after filling the cache
+ *   workloads flash HEADS SIZE LENGTH REACH causal, with a relative table unless REACH is 0
+ */
+#include "support/rig.h"
+
+#include <stdlib.h>
+
+enum { HEADS = 12, SIZE = 64, CAPACITY = 168 };
+
+typedef struct decoding {
+    const rt_stored *cache;
+    int64_t sequences, first, each;
+} decoding;
+
+static rt_value build_decode(trial *test, const void *context) {
+    const decoding *at = context;
+    const int64_t rows = at->sequences * at->each;
+    int32_t *slots = kept(2 * rows, sizeof *slots);
+    int32_t *positions = slots + rows;
+    for (int64_t i = 0; i < rows; i++) {
+        slots[i] = (int32_t)(i / at->each);
+        positions[i] = (int32_t)(at->first + i % at->each);
+    }
+    const rt_value x =
+        given_floats(test, random_floats(rows * HEADS * SIZE), RT_SHAPE(rows, HEADS, SIZE));
+    rt_cached_inputs in = {.query = x, .key = x, .value = x, .longest_run = (int32_t)at->each};
+    in.slots = given_integers(test, slots, RT_SHAPE(rows));
+    in.positions = given_integers(test, positions, RT_SHAPE(rows));
+    in.table = given_floats(test, random_table(CAPACITY, SIZE), RT_SHAPE(CAPACITY, SIZE));
+    return rt_cached_attention(test->graph, in, at->cache, 1);
+}
+
+static void decode(const int64_t *numbers) {
+    rt_store *store = kept_store(&shared);
+    const rt_stored *cache =
+        rt_store_cache(store, RT_SHAPE(numbers[0], CAPACITY, 2, HEADS, SIZE), RT_PRECISION_BF16);
+    CHECK(rt_store_commit(store, &last_error));
+    const decoding steps[] = {{cache, numbers[0], 0, numbers[1]},
+                              {cache, numbers[0], numbers[1], numbers[2]}};
+    for (size_t i = 0; i < COUNT(steps); i++) {
+        trial_run(&shared, build_decode, &steps[i], numbers[0] * steps[i].each * HEADS * SIZE);
+    }
+}
+
+static rt_value build_flash(trial *test, const void *context) {
+    const int64_t *numbers = context;
+    const rt_shape shape = RT_SHAPE(numbers[2], numbers[0], numbers[1]);
+    const rt_shape table = RT_SHAPE(numbers[0], 2 * numbers[3] + 1);
+    int32_t *ends = kept(2, sizeof *ends);
+    ends[1] = (int32_t)numbers[2];
+    const rt_value x = given_floats(test, random_floats(rt_shape_count(&shape)), shape);
+    const rt_value offsets = given_integers(test, ends, RT_SHAPE(2));
+    const rt_value relative =
+        given_floats(test, numbers[3] > 0 ? random_floats(rt_shape_count(&table)) : NULL, table);
+    const rt_attention_inputs in = {x, x, x, offsets, offsets, relative, RT_NONE};
+    return rt_attention(test->graph, in, 1, true, RT_PRECISION_BF16);
+}
+
+int main(int count, char **arguments) {
+    int64_t numbers[4] = {0};
+    for (int i = 2; i < count && i < 6; i++) {
+        numbers[i - 2] = strtol(arguments[i], NULL, 10);
+    }
+    CHECK(rig_open(&shared, SETTINGS("runtime.backend=cuda")));
+    if (count > 1 && strcmp(arguments[1], "decode") == 0) {
+        decode(numbers);
+    } else {
+        trial_run(&shared, build_flash, numbers, numbers[0] * numbers[1] * numbers[2]);
+    }
+    fputs(shared.notes, stderr);
+    rig_forget();
+    rig_close(&shared);
+    return 0;
+}
