@@ -16,7 +16,7 @@ JOB = [*H100, "generate", "-n", 1, "--length", 4, "--seed", 1, "--precision", "f
 
 
 def plant(header, right, wrong):
-    """Builds a header's smallest kernels with one change, for the harness to load in their place."""
+    """Builds a header's smallest kernels with one change, to replace the real ones."""
     shutil.copytree(KERNELS, "kernels")
     lines = (KERNELS / header).read_text().splitlines(keepends=True)
     larger = ("FLASH_KERNELS(", "DECODE_KERNELS(")

@@ -28,7 +28,7 @@ def test_the_h100_file_replays_graphs_and_refills_slots_with_no_expansion():
     assert values(events, "kernel").count("sample") == max(ends)
     steps = [graph for graph in values(events, "graph") if "sample" in graph]
     assert len(steps) == len([4, 2, 1])
-    assert not {"attend_cached", "matmul", "norm_plain", "finish_plain"} & set(sum(steps, []))
+    assert not {"attend_cached", "matmul", "norm_plain", "finish_plain"} & set().union(*steps)
 
 
 @pytest.mark.parametrize(

@@ -226,10 +226,10 @@ template <int WIDTH, int LANES, int QUERIES> DEVICE void decode(const cached_arg
 
 /* decode_TYPE_SIZE_QUERIES serves heads of up to SIZE channels. */
 #define DECODE_KERNELS(type, width, size)                                                          \
-    KERNEL(decode_##type##_##size##_1, cached_arguments, DECODE_WARPS *WARP, 6) {                  \
+    KERNEL(decode_##type##_##size##_1, cached_arguments, (DECODE_WARPS * WARP), 6) {               \
         decode<width, size / width, 1>(a);                                                         \
     }                                                                                              \
-    KERNEL(decode_##type##_##size##_8, cached_arguments, DECODE_WARPS *WARP, 2) {                  \
+    KERNEL(decode_##type##_##size##_8, cached_arguments, (DECODE_WARPS * WARP), 2) {               \
         decode<width, size / width, DECODE_QUERIES>(a);                                            \
     }
 DECODE_KERNELS(bf16, 8, 32)
