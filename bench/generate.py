@@ -15,7 +15,7 @@ from pathlib import Path
 import cfdna_torch as cfdna
 
 ROOT = Path(__file__).resolve().parent.parent
-PROGRAM = ROOT / "build/bin/rt"
+PROGRAM = [ROOT / "build/bin/rt", "--backend", "cpu"]
 
 
 def output_of(*words: object) -> str:
@@ -31,7 +31,7 @@ def compare(batch: int, threads: int, rounds: int, peer: Path) -> None:
     job = ["bench", "generate", "--json", "--quiet", "--batch", batch, "--threads", threads]
     reports, theirs = [], []
     for _ in range(rounds):
-        reports.append(json.loads(output_of(PROGRAM, *job)))
+        reports.append(json.loads(output_of(*PROGRAM, *job)))
         theirs.append(float(output_of(sys.executable, peer, batch, threads)))
     if any(report["expansions"] for report in reports):
         sys.exit("a composite op ran as primitives, so this is not the tuned path")
@@ -62,7 +62,7 @@ def time_loading(threads: int) -> None:
         seconds = []
         for _ in range(5):
             start = time.perf_counter()
-            output_of(PROGRAM, *job)
+            output_of(*PROGRAM, *job)
             seconds.append(time.perf_counter() - start)
     print(f"Loading 530 MB of f32 weights as bf16, seconds: {spread(seconds)}")
 
