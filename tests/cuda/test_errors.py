@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from gpu import H100, machine, read_trace, values
-from harness import ROOT, TINY, refuse, run, succeed
+from gpu import H100, machine, read_trace, run_built, values
+from harness import BUILD, PROGRAM, ROOT, TINY, command, refuse, run, succeed
 
 JOB = ["generate", "-n", 2, "--length", 2, "--seed", 1]
 WORKSPACE = 32 << 20
@@ -68,6 +68,21 @@ def test_cublas_may_be_named_and_plain_kernels_need_none():
     gone = [*JOB, "--set", "cuda.cublas=/gone.so"]
     refuse(1, "/gone.so: cannot open", *gone, backend="cuda")
     succeed(*gone, "--set", "cuda.kernels=plain", "--model", TINY, backend="cuda")
+
+
+def test_cublas_is_found_under_cuda_home():
+    Path("driver").mkdir()
+    Path("driver/libcuda.so.1").symlink_to(BUILD / "tests/cuda/harness/libcuda.so.1")
+    Path("lib").symlink_to(BUILD / "tests/cuda/harness")
+    loader = re.search(r"/\S*/ld-linux\S*", subprocess.getoutput(f"ldd '{PROGRAM}'"))[0]
+    words = [loader, "--inhibit-cache", *command(*H100, *JOB, backend=None)]
+    environment = without_harness(Path("driver").resolve()) | {"CUDA_HOME": str(Path.cwd())}
+    subprocess.run(words, env=environment, check=True)
+
+
+def test_a_grid_past_cuda_s_limits_is_an_error():
+    done = run_built("cuda/workloads", "flash", 65536, 8, 1, 0)
+    assert "too large for the kernel 'flash_16'" in done.stderr
 
 
 def test_devices_are_listed_and_chosen_by_number():
