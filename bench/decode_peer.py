@@ -91,6 +91,15 @@ class Decoder:
         self.tokens.copy_((weights / torch.empty_like(weights).exponential_()).argmax(1))
 
 
+def can_compile() -> bool:
+    try:
+        torch.compile(torch.sin)(torch.ones(2))
+    except Exception as error:
+        print(f"without torch.compile, which fails here: {type(error).__name__}", file=sys.stderr)
+        return False
+    return True
+
+
 def time_eagerly(decoder: Decoder) -> float:
     decoder.step(0)
     start = time.perf_counter()
@@ -127,7 +136,7 @@ def main() -> None:
     if on_gpu:
         torch.cuda.set_device(sys.argv[3])
     with torch.device("cuda" if on_gpu else "cpu"):
-        decoder = Decoder(batch, fused=on_gpu)
+        decoder = Decoder(batch, fused=on_gpu and can_compile())
     print(batch / (time_graphs(decoder) if on_gpu else time_eagerly(decoder)))
 
 

@@ -30,7 +30,7 @@ optional() {
     "$@" >"$log" 2>&1
     local status=$?
     case $status in
-    0) record "$name" passed "" ;;
+    0) record "$name" passed "$(grep -v '^\[\|^=' "$log" | tail -n 1)" ;;
     "$SKIPPED") skip "$name" "$(tail -n 1 "$log")" ;;
     "$OUT_OF_TIME") record "$name" unfinished "it ran out of time" ;;
     *) record "$name" failed "$(tail -n 1 "$log")" ;;
@@ -49,7 +49,7 @@ check() {
 # add_benchmark RT_JSON PEER_RATE
 add_benchmark() {
     benchmarks+=("{\"rt\": $1, \"peer_records_per_second\": $2}")
-    grep -E '"(records_per_second|share_of_ceiling)"' <<<"$1" >&2
+    grep -E '"(batch|records_per_second|share_of_ceiling)"' <<<"$1" >&2
     echo "  \"peer_records_per_second\": $2" >&2
 }
 

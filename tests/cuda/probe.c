@@ -1,7 +1,7 @@
 /* Uses the driver directly, the real one or the harness.
  *
- *   probe wrappers   prints what each wrapper of instructions.cuh gives, a line a lane
- *   probe FAULT      commits that fault, which only the harness should ever see
+ *   probe wrappers [N]   prints what each wrapper of instructions.cuh gives on GPU N, a line a lane
+ *   probe FAULT          commits that fault, which only the harness should ever see
  */
 #include "backend.h"
 
@@ -65,8 +65,8 @@ static void commit_fault(const char *name, CUdeviceptr buffer, uint16_t *host, C
 }
 
 int main(int count, char **arguments) {
-    if (count != 2) {
-        fputs("Usage: probe wrappers|FAULT\n", stderr);
+    if (count < 2) {
+        fputs("Usage: probe wrappers|FAULT [DEVICE]\n", stderr);
         return 2;
     }
     CUdevice device;
@@ -75,7 +75,7 @@ int main(int count, char **arguments) {
     CUdeviceptr buffer;
     void *host;
     require(driver_open(&driver, &error));
-    MUST(cuDeviceGet, &device, 0);
+    MUST(cuDeviceGet, &device, count > 2 ? (int)strtol(arguments[2], NULL, 10) : 0);
     MUST(cuDevicePrimaryCtxRetain, &context, device);
     MUST(cuCtxPushCurrent, context);
     MUST(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);

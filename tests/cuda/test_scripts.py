@@ -1,6 +1,7 @@
 """scripts/gpu-check, run on the harness from a bundle that has been moved."""
 
 import json
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -22,7 +23,7 @@ def bundle(tmp_path_factory):
 
 
 def check(bundle, *arguments, **settings):
-    small = ["--model", ROOT / "tests/data/cfdna-tiny", "--batches", "1", "--backend", "cuda"]
+    small = ["--model", ROOT / "tests/data/cfdna-tiny", "--batches", "2", "--backend", "cuda"]
     words = [bundle / "scripts/gpu-check", *small, *arguments]
     done = subprocess.run(words, env=machine(**settings), check=False)
     report = json.loads(Path("gpu-check/report.json").read_text())
@@ -32,7 +33,7 @@ def check(bundle, *arguments, **settings):
 def test_the_bundle_passes_and_reports_no_speed_from_the_harness(bundle):
     status, report, results = check(bundle)
     assert (status, report["passed"], report["real_device"]) == (0, True, False)
-    assert {"cuda.wrappers", "cuda.goldens", "cuda.attention", "cuda.generate.1"} <= {
+    assert {"cuda.wrappers", "cuda.goldens", "cuda.reads", "cuda.generate.2"} <= {
         name for name, result in results.items() if result == "passed"
     }
     assert report["benchmarks"] == []
@@ -41,10 +42,20 @@ def test_the_bundle_passes_and_reports_no_speed_from_the_harness(bundle):
 def test_a_failure_shows_in_the_status_and_the_report(bundle):
     status, report, results = check(bundle, wrong_products=1)
     assert (status, report["passed"], results["cuda.linear"]) == (1, False, "failed")
-    assert results["cuda.generate.1"] == "failed"
+    assert results["cuda.generate.2"] == "failed"
 
 
 def test_with_no_gpu_it_gives_the_reason(bundle):
     status, report, results = check(bundle, devices=0)
     assert (status, results) == (1, {"cuda.open": "failed"})
     assert "finds no GPU" in report["checks"][0]["note"]
+
+
+def test_a_node_with_an_older_c_library_gets_the_bundle_s_own(bundle):
+    shutil.copytree(bundle, "copy", symlinks=True)
+    Path("copy/glibc/VERSION").write_text("glibc 99.0")
+    script = 'source scripts/checks/launcher.sh; "${launcher[@]}" "$@"'
+    words = ["bash", "-c", script, "-", "build/bin/rt", "logits", "--backend", "cuda"]
+    environment = machine() | {"LD_DEBUG": "libs"}
+    done = subprocess.run(words, cwd="copy", env=environment, capture_output=True, check=True)
+    assert b"calling init: %b/libc.so.6" % bytes(Path("copy/glibc").resolve()) in done.stderr

@@ -134,7 +134,7 @@ static void a_value_is_rounded_only_for_those_who_round_it(void **state) {
         /* A product may be rounded before its epilogue too: up to three more roundings of 2⁻⁸. */
         at.is_rounded = true;
         CHECK_CLOSE(trial_run(&shared, build, &at, count), rounded, count,
-                    at.kind > LINEAR ? 0x1p-6 : 0);
+                    at.kind >= LINEAR ? 0x1p-6 : 0);
         at.is_kept = true;
         CHECK_CLOSE(trial_run(&shared, build, &at, count), differences, count, 0);
         rig_forget();

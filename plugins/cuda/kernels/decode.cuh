@@ -75,6 +75,11 @@ template <int WIDTH> DEVICE piece piece_of(const float (&values)[WIDTH]) {
 template <int WIDTH>
 DEVICE void load_head(const cached_arguments &a, const matrix &x, int row, int head, int channel,
                       int position, float (&values)[WIDTH]) {
+    /* With one test, and not one in each call, all the loads can start together. */
+    if (a.table.data == nullptr) {
+        load_wide<WIDTH>(x, row, (int64_t)head * a.size + channel, values);
+        return;
+    }
     UNROLLED for (int i = 0; i < WIDTH; i += 4) {
         load_turned<4>(x, row, head, a.size, channel + i, a.table, position, values + i);
     }
@@ -161,6 +166,23 @@ template <int WIDTH, int LANES, int QUERIES> DEVICE void decode(const cached_arg
     if (own.before % QUERIES != 0) {
         return;
     }
+    const int group = head / (a.heads / a.groups);
+    const int pitch = a.size / WIDTH;
+    piece *const first_key = (piece *)a.cache.data + first_key_row(a, own.slot, group) * pitch;
+    piece *const cached_keys = first_key + channel / WIDTH;
+    piece *const cached_values = cached_keys + (int64_t)a.capacity * pitch;
+    const int cached = own.position - own.before;
+    const int share = (cached + a.splits * TEAMS - 1) / (a.splits * TEAMS) * TEAMS;
+    const int end = smaller(cached, ((int)blockIdx.y + 1) * share);
+
+    /* A line of keys and one of values a lane, to keep memory busy while the new rows are turned.
+     */
+    const int ahead = (int)blockIdx.y * share * pitch + lane_index() * 8;
+    if (ahead < end * pitch) {
+        prefetch(first_key + ahead);
+        prefetch(first_key + (int64_t)a.capacity * pitch + ahead);
+    }
+
     const int queries = count_queries<QUERIES>(a, row, own);
     UNROLLED for (int q = 0; q < QUERIES; q++) {
         if (q < queries && has_channels) {
@@ -168,13 +190,6 @@ template <int WIDTH, int LANES, int QUERIES> DEVICE void decode(const cached_arg
         }
         UNROLLED for (int i = 0; i < WIDTH; i++) { states[q].query[i] *= a.scale * LOG2_E; }
     }
-
-    const int group = head / (a.heads / a.groups);
-    const int pitch = a.size / WIDTH;
-    piece *const cached_keys =
-        (piece *)a.cache.data + first_key_row(a, own.slot, group) * pitch + channel / WIDTH;
-    piece *const cached_values = cached_keys + (int64_t)a.capacity * pitch;
-    const int cached = own.position - own.before;
 
     /* The last split has the fewest cached keys, so it takes the new ones. */
     const int newest = blockIdx.y + 1 == gridDim.y ? own.position + queries : 0;
@@ -200,8 +215,6 @@ template <int WIDTH, int LANES, int QUERIES> DEVICE void decode(const cached_arg
         }
     }
 
-    const int share = (cached + a.splits * TEAMS - 1) / (a.splits * TEAMS) * TEAMS;
-    const int end = smaller(cached, ((int)blockIdx.y + 1) * share);
     for (int first = (int)blockIdx.y * share; first < end; first += DEPTH * TEAMS) {
         piece keys[DEPTH] = {}, values[DEPTH] = {};
         UNROLLED for (int d = 0; d < DEPTH; d++) {

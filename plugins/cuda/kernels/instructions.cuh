@@ -39,6 +39,11 @@ DEVICE piece load_streaming(const piece *from) {
     return value;
 }
 
+/* Starts bringing a line of global memory into L2. */
+DEVICE void prefetch(const void *place) {
+    asm volatile("prefetch.global.L2 [%0];" : : "l"(__cvta_generic_to_global(place)));
+}
+
 DEVICE char *shared_memory() {
     extern __shared__ __align__(128) char memory[];
     return memory;
@@ -61,6 +66,13 @@ DEVICE uint32_t round_pair(float low, float high) {
 DEVICE float fast_exp2(float x) {
     float y;
     asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
+    return y;
+}
+
+/* Within 1 ulp; results under 2⁻¹²⁶ become 0. */
+DEVICE float fast_inverse(float x) {
+    float y;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
     return y;
 }
 

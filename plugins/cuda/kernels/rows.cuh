@@ -5,16 +5,20 @@
 
 #include "common.cuh"
 
-DEVICE float activated(float x, rt_activation activation) {
-    switch (activation) {
-    case RT_ACTIVATION_RELU:
-        return x < 0 ? 0 : x;
-    case RT_ACTIVATION_SILU:
-        return x / (1 + expf(-x));
-    case RT_ACTIVATION_GELU:
-        return 0.5F * x * (1 + erff(x * 0.707106781186547524F));
-    default:
-        return x;
+/* A result that will be rounded to bf16 may be `rough`, which takes far fewer instructions. */
+template <int N> DEVICE void activate(float (&x)[N], rt_activation activation, bool rough) {
+    if (activation == RT_ACTIVATION_SILU && rough) {
+        UNROLLED for (int i = 0; i < N; i++) {
+            x[i] *= fast_inverse(1 + fast_exp2(-LOG2_E * x[i]));
+        }
+    } else if (activation == RT_ACTIVATION_SILU) {
+        UNROLLED for (int i = 0; i < N; i++) { x[i] /= 1 + expf(-x[i]); }
+    } else if (activation == RT_ACTIVATION_GELU) {
+        UNROLLED for (int i = 0; i < N; i++) {
+            x[i] *= 0.5F * (1 + erff(x[i] * 0.707106781186547524F));
+        }
+    } else if (activation == RT_ACTIVATION_RELU) {
+        UNROLLED for (int i = 0; i < N; i++) { x[i] = x[i] < 0 ? 0 : x[i]; }
     }
 }
 
@@ -41,8 +45,9 @@ template <int N> DEVICE void finish(const finish_arguments &a) {
         add_row(a.bias, a.width + column, partners);
     }
     add_row(a.bias, column, values);
+    activate(values, a.activation, a.out.narrow);
     UNROLLED for (int i = 0; i < N; i++) {
-        values[i] = activated(values[i], a.activation) * (a.gated ? partners[i] : 1) * a.scale;
+        values[i] = values[i] * (a.gated ? partners[i] : 1) * a.scale;
     }
     add_row(a.residual.data, row * a.residual.stride + column, values);
     store_row<N>(a.out, row, column, values);

@@ -36,6 +36,7 @@ template <typename T> DEVICE void store(T *to, T value, AT_LINE) {
 }
 
 DEVICE piece load_streaming(const piece *from, AT_LINE) { return load(from, line); }
+DEVICE void prefetch(const void *place) { harness::check_range((uintptr_t)place, 1); }
 DEVICE char *shared_memory() { return harness::shared_base(); }
 
 DEVICE float as_float(uint32_t bits) { return __builtin_bit_cast(float, bits); }
@@ -51,6 +52,8 @@ DEVICE uint32_t round_pair(float low, float high) {
 }
 
 DEVICE float fast_exp2(float x) { return x < -126 ? 0 : exp2f(x); }
+
+DEVICE float fast_inverse(float x) { return fabsf(x) > 0x1p126F ? 0 : 1 / x; }
 
 DEVICE void sync_block(AT_LINE) { harness::meet_block(line); }
 DEVICE void sync_warp(AT_LINE) { harness::order_warp(line); }
