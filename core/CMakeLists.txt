@@ -1,6 +1,6 @@
 pkg_check_modules(inih REQUIRED IMPORTED_TARGET inih)
 pkg_check_modules(jansson REQUIRED IMPORTED_TARGET GLOBAL jansson)
-find_package(ZLIB REQUIRED)
+
 
 include(CheckSymbolExists)
 set(CMAKE_REQUIRED_LIBRARIES PkgConfig::inih)

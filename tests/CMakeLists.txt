@@ -34,29 +34,15 @@ function(rt_add_c_test name source)
   endif()
   add_test(NAME ${name} COMMAND ${program} runtime.backend=cpu ${ARGN}
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  # Fresh memory from malloc is filled with NaNs, so a kernel that reads it is caught.
-  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT
-    "${environment};RT_PLUGIN_PATH=${PROJECT_BINARY_DIR}/lib/rt/plugins;ASAN_OPTIONS=malloc_fill_byte=255:max_malloc_fill_size=16777216")
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT
+    "${environment};RT_PLUGIN_PATH=${PROJECT_BINARY_DIR}/lib/rt/plugins")
 endfunction()
 
 foreach(name api driver graph source)
   rt_add_c_test(core.${name} core/${name})
 endforeach()
 
-set(composite_tests attention cached_attention chains linear rows sample)
-rt_add_c_test(cpu.primitives ops/primitives runtime.threads=3)
-rt_add_c_test(cpu.transfers ops/transfers)
 rt_add_c_test(cfdna.goldens_through_the_api cfdna/goldens)
-foreach(name ${composite_tests})
-  rt_add_c_test(core.decomposition.${name} ops/${name} runtime.expand=all)
-  if(name STREQUAL attention) # the CPU has no kernel for it
-    continue()
-  endif()
-  foreach(level portable avx2 avx512)
-    rt_add_c_test(cpu.${name}.${level} ops/${name} cpu.isa=${level} runtime.threads=3)
-  endforeach()
-  rt_add_c_test(cpu.${name}.avx512_emulated ops/${name} runtime.plugin_path=${emulated} cpu.isa=avx512)
-endforeach()
 
 if(RT_HAS_CUDA)
   enable_language(CXX)

@@ -171,9 +171,10 @@ static rt_status fail_unknown(flag *typed, const char *name, rt_error *error) {
                    name);
 }
 
-rt_status take_command_options(command_line *line, const rt_runtime *runtime, const char *command,
-                               const char *task, rt_config *config, rt_error *error) {
-    const char *name = task != NULL ? task : command;
+rt_status take_command_options(command_line *line, const rt_runtime *runtime,
+                               const core_command *command, const char *task, rt_config *config,
+                               rt_error *error) {
+    const char *name = task != NULL || command == NULL ? task : command->name;
     for (int at = 0; at < line->count; at++) {
         if (line->words[at] == NULL) {
             continue;
@@ -187,8 +188,8 @@ rt_status take_command_options(command_line *line, const rt_runtime *runtime, co
         const char *section = task;
         const rt_option *option = task != NULL ? match_task(&typed, runtime, task) : NULL;
         if (option == NULL && command != NULL) {
-            section = command;
-            option = match(&typed, rt_core_options(command));
+            section = command->section;
+            option = match(&typed, rt_core_options(section));
         }
         if (option == NULL) {
             return fail_unknown(&typed, name, error);

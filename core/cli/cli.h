@@ -6,6 +6,14 @@
 
 #include <jansson.h>
 
+/* main.c: the commands that are no model's task. The list ends in NULLs. */
+
+typedef struct core_command {
+    const char *name, *section, *operand, *summary;
+} core_command;
+
+extern const core_command core_commands[];
+
 /* arguments.c */
 
 typedef struct command_line {
@@ -22,15 +30,16 @@ const char *take_name(command_line *line);
 
 /* Takes all that is left as options of a core command, of a task, or of both; either may be NULL.
  */
-rt_status take_command_options(command_line *line, const rt_runtime *runtime, const char *command,
-                               const char *task, rt_config *config, rt_error *error);
+rt_status take_command_options(command_line *line, const rt_runtime *runtime,
+                               const core_command *command, const char *task, rt_config *config,
+                               rt_error *error);
 
 /* Writes "--top-p" for "top_p". */
 #define FLAG_TEXT 64
 const char *flag_of(const char *key, char text[FLAG_TEXT]);
 
 /* help.c. With no command and no task, it lists them. */
-void print_help(const rt_runtime *runtime, const char *command, const char *task);
+void print_help(const rt_runtime *runtime, const core_command *command, const char *task);
 
 /* terminal.c */
 
@@ -47,6 +56,12 @@ rt_status print_json(json_t *value, rt_error *error);
 
 /* A JSON string, with '?' for bytes that are not UTF-8, as a path may have. */
 json_t *json_text(const char *text);
+
+/* check.c */
+
+/* Sets the keys that choose the backend with this name, or the one in this file. */
+rt_status choose_checked_backend(const char *target, rt_config *config, rt_error *error);
+rt_status command_check(rt_runtime *runtime, bool as_json, rt_error *error);
 
 /* plugins.c, bench.c */
 rt_status command_plugins(const rt_runtime *runtime, bool as_json, rt_error *error);

@@ -51,8 +51,11 @@ static void print_overview(const rt_runtime *runtime) {
             print_row(task->name, task->summary, NULL);
         }
     }
-    print_row("bench TASK", "time a task against this machine's ceilings", NULL);
-    print_row("plugins", "list plugins and devices, and why any was rejected", NULL);
+    for (const core_command *command = core_commands; command->name != NULL; command++) {
+        char left[64];
+        snprintf(left, sizeof left, "%s %s", command->name, command->operand);
+        print_row(left, command->summary, NULL);
+    }
 
     puts("\nOptions, before or after the command:");
     print_row("--conf FILE", "read an INI file", NULL);
@@ -85,7 +88,7 @@ static void print_task(const rt_runtime *runtime, const char *name) {
     }
 }
 
-void print_help(const rt_runtime *runtime, const char *command, const char *task) {
+void print_help(const rt_runtime *runtime, const core_command *command, const char *task) {
     if (command == NULL && task == NULL) {
         print_overview(runtime);
         return;
@@ -93,9 +96,9 @@ void print_help(const rt_runtime *runtime, const char *command, const char *task
     if (command == NULL) {
         printf("Usage: rt %s [OPTIONS]\n", task);
     } else {
-        printf("Usage: rt %s%s [OPTIONS]\n\n", command,
-               strcmp(command, "bench") == 0 ? " TASK" : "");
-        print_options(rt_core_options(command), NULL);
+        printf("Usage: rt %s %s%s[OPTIONS]\n\n", command->name, command->operand,
+               command->operand[0] != '\0' ? " " : "");
+        print_options(rt_core_options(command->section), NULL);
     }
     if (task != NULL) {
         print_task(runtime, task);

@@ -1,9 +1,20 @@
 #include "cli.h"
 
 typedef struct request {
-    const char *command; /* "plugins", "bench" or NULL */
-    const char *task;    /* or NULL */
+    const core_command *command; /* or NULL */
+    const char *task;            /* or NULL */
 } request;
+
+const core_command core_commands[] = {
+    {"bench", "bench", "TASK", "time a task against this machine's ceilings"},
+    {"plugins", "plugins", "", "list plugins and devices, and why any was rejected"},
+    {"check-backend", "check_backend", "NAME|PATH.so",
+     "test a backend against the reference, op by op"},
+    {NULL, NULL, NULL, NULL},
+};
+static const core_command *const bench = &core_commands[0];
+static const core_command *const plugins = &core_commands[1];
+static const core_command *const check = &core_commands[2];
 
 static bool is_set(const rt_config *config, const char *section, const char *key) {
     const rt_option *option = rt_option_find(rt_core_options(section), key, NULL);
@@ -11,50 +22,60 @@ static bool is_set(const rt_config *config, const char *section, const char *key
 }
 
 static rt_status fail_command(const char *name, rt_error *error) {
-    static const rt_option plugins = RT_OPTION("plugins", .help = "");
-    static const rt_option bench = RT_OPTION("bench", .help = "");
-    const char *nearest = NULL;
-    rt_option_find((const rt_option *const[]){&plugins, &bench, NULL}, name, &nearest);
-    if (nearest != NULL) {
-        rt_error_set(error, RT_ERROR_INPUT, "unknown command '%.100s'; did you mean '%s'?", name,
-                     nearest);
+    for (const core_command *command = core_commands; command->name != NULL; command++) {
+        const rt_option as_option = RT_OPTION(command->name, .help = "");
+        const char *nearest = NULL;
+        rt_option_find((const rt_option *const[]){&as_option, NULL}, name, &nearest);
+        if (nearest != NULL) {
+            rt_error_set(error, RT_ERROR_INPUT, "unknown command '%.100s'; did you mean '%s'?",
+                         name, nearest);
+        }
     }
     return RT_ERROR_INPUT;
 }
 
 static rt_status read_request(command_line *line, const rt_runtime *runtime, rt_config *config,
                               request *asked, rt_error *error) {
-    asked->task = take_name(line);
-    if (asked->task != NULL && strcmp(asked->task, "help") == 0) {
+    const char *first = take_name(line);
+    if (first != NULL && strcmp(first, "help") == 0) {
         line->help = true;
-        asked->task = take_name(line);
+        first = take_name(line);
     }
-    const char *first = asked->task != NULL ? asked->task : "";
-    if (strcmp(first, "plugins") == 0) {
-        *asked = (request){first, NULL};
-    } else if (strcmp(first, "bench") == 0) {
-        *asked = (request){first, take_name(line)};
-        if (asked->task == NULL && !line->help) {
-            return RT_FAIL(error, RT_ERROR_INPUT, "bench needs a task, as in 'rt bench generate'");
-        }
+    for (const core_command *each = core_commands; first != NULL && each->name != NULL; each++) {
+        asked->command = strcmp(first, each->name) == 0 ? each : asked->command;
     }
+    const char *operand =
+        asked->command == bench || asked->command == check ? take_name(line) : NULL;
+    asked->task = asked->command == NULL ? first : asked->command == bench ? operand : NULL;
     if (asked->task != NULL && rt_runtime_check_task(runtime, asked->task, error) != RT_OK) {
-        return fail_command(first == asked->task ? first : "", error);
+        return fail_command(asked->command == NULL ? first : "", error);
     }
     if (line->help) {
         print_help(runtime, asked->command, asked->task);
         return RT_OK;
     }
+    if (asked->command == bench && operand == NULL) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "bench needs a task, as in 'rt bench generate'");
+    }
+    if (asked->command == check && operand == NULL) {
+        return RT_FAIL(
+            error, RT_ERROR_INPUT,
+            "check-backend needs a backend's name or file, as in 'rt check-backend cpu'");
+    }
     RT_TRY(take_command_options(line, runtime, asked->command, asked->task, config, error));
-    return first[0] != '\0' ? RT_OK : RT_FAIL(error, RT_ERROR_INPUT, "no command; see 'rt --help'");
+    if (asked->command == check) {
+        return choose_checked_backend(operand, config, error);
+    }
+    return first != NULL ? RT_OK : RT_FAIL(error, RT_ERROR_INPUT, "no command; see 'rt --help'");
 }
 
 static rt_status perform(rt_runtime *runtime, const rt_config *config, request asked,
                          rt_error *error) {
     if (asked.command != NULL) {
-        const bool as_json = is_set(config, asked.command, "json");
-        return asked.task != NULL ? command_bench(runtime, asked.task, as_json, error)
-                                  : command_plugins(runtime, as_json, error);
+        const bool as_json = is_set(config, asked.command->section, "json");
+        return asked.command == bench     ? command_bench(runtime, asked.task, as_json, error)
+               : asked.command == plugins ? command_plugins(runtime, as_json, error)
+                                          : command_check(runtime, as_json, error);
     }
     rt_model *model;
     RT_TRY(rt_model_load(runtime, NULL, asked.task, &model, error));

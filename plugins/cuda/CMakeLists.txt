@@ -6,7 +6,7 @@ function(rt_add_cuda_image name source)
   # One PTX serves every architecture, so the front end runs once.
   set(flags -std=c++17 -fatbin --threads 0 -Xptxas -v -Xfatbin -compress-all
             -gencode arch=compute_80,code=[sm_80,sm_86,sm_89,sm_90,compute_80]
-            -I${PROJECT_SOURCE_DIR}/core/include -I${here}/kernels -MD -MF ${image}.d)
+            -I${PROJECT_SOURCE_DIR}/core/include -I${here}/.. -I${here}/kernels -MD -MF ${image}.d)
   if(RT_WERROR)
     list(APPEND flags -Werror all-warnings)
   endif()
@@ -26,7 +26,7 @@ rt_add_cuda_image(rt-cuda-kernels ${CMAKE_CURRENT_SOURCE_DIR}/kernels/kernels.cu
 add_library(rt-cuda-settings INTERFACE)
 target_include_directories(rt-cuda-settings INTERFACE .)
 target_include_directories(rt-cuda-settings SYSTEM INTERFACE ${RT_CUDA_INCLUDE})
-target_link_libraries(rt-cuda-settings INTERFACE rt-headers ${CMAKE_DL_LIBS})
+target_link_libraries(rt-cuda-settings INTERFACE rt-backend-common ${CMAKE_DL_LIBS})
 
 file(GLOB sources CONFIGURE_DEPENDS *.c ops/*.c)
 list(FILTER sources EXCLUDE REGEX "/image\\.c$")

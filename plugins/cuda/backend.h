@@ -2,6 +2,7 @@
 #ifndef RT_CUDA_BACKEND_H
 #define RT_CUDA_BACKEND_H
 
+#include "common/counts.h"
 #include "kernels/arguments.h"
 #include "libraries.h"
 #include "rt/backend.h"
@@ -59,12 +60,6 @@ static inline void *address_of(rt_buffer *buffer, uint64_t offset) {
     return (char *)buffer + offset;
 }
 
-static inline int64_t divide_up(int64_t count, int64_t unit) { return (count + unit - 1) / unit; }
-static inline int64_t round_up(int64_t count, int64_t unit) {
-    return divide_up(count, unit) * unit;
-}
-static inline int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
-
 /* device.c */
 
 extern const rt_option option_kernels, option_cublas;
@@ -108,14 +103,14 @@ bool cuda_narrows(rt_context *context, const rt_step *step);
 uint64_t cuda_workspace_bytes(rt_context *context, const rt_step *step);
 uint64_t cuda_cache_bytes(rt_context *context, const rt_shape *shape, rt_dtype dtype);
 
-/* self_test.c: turns off each tuned part that disagrees with its plain form */
-
-rt_status cuda_self_test(rt_context *context, rt_error *error);
-
 /* ceilings.c */
 
 rt_status cuda_measure(rt_context *context, rt_precision precision, rt_ceilings *ceilings,
                        rt_error *error);
+
+/* plugin.c */
+
+extern const rt_backend cuda_backend;
 
 /* The kernels' fat binary, which the build embeds. */
 extern const unsigned char cuda_kernel_image[];

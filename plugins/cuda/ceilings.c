@@ -1,18 +1,32 @@
 /* The device's best rates: a large square product, and a read of far more than L2 holds. */
-#include "samples.h"
+#include "ops/emit.h"
 
 #include <math.h>
 
 enum { TRIALS = 8, PIECE_BYTES = 16 };
 
 typedef struct stopwatch {
-    samples from;
+    emitter to;
+    rt_buffer *buffer;
     CUevent start, stop;
 } stopwatch;
 
+/* Matrix `index` in the buffer. It holds noise, since a GPU multiplies zeros at a higher clock. */
+static rt_tensor noise(stopwatch *watch, rt_dtype dtype, int64_t rows, int64_t columns,
+                       uint64_t index) {
+    const uint64_t bytes = (uint64_t)(rows * columns) * rt_dtype_size(dtype);
+    const rt_tensor made = {
+        RT_LAYOUT_STRIDED, dtype, RT_SHAPE(rows, columns), {columns, 1}, watch->buffer,
+        index * bytes,     bytes};
+    sweep_arguments arguments = {data_of(&made), (int64_t)bytes / PIECE_BYTES, made.offset,
+                                 dtype == RT_BF16};
+    LAUNCH(&watch->to, "fill_noise", grid_of_threads(arguments.count), arguments);
+    return made;
+}
+
 /* Runs the step, or if it has no op reads its first input, and gives the least time. */
 static double best_seconds(stopwatch *watch, const rt_step *step) {
-    emitter *to = &watch->from.to;
+    emitter *to = &watch->to;
     sweep_arguments all = {.data = data_of(&step->inputs[0]),
                            .count = (int64_t)step->inputs[0].bytes / PIECE_BYTES};
     double best = INFINITY;
@@ -37,16 +51,13 @@ static double best_seconds(stopwatch *watch, const rt_step *step) {
 
 static void time_both(stopwatch *watch, rt_dtype dtype, int64_t side, int64_t bytes,
                       rt_ceilings *ceilings) {
-    samples *from = &watch->from;
     rt_step step = {.op = RT_OP_LINEAR, .attributes.linear.scale = 1};
-    /* Noise, since a GPU multiplies zeros at a higher clock. */
-    step.inputs[RT_LINEAR_X] = sample_noise(from, dtype, RT_SHAPE(side, side));
-    step.inputs[RT_LINEAR_WEIGHT] = sample_noise(from, dtype, RT_SHAPE(side, side));
-    step.outputs[0] = sample_blank(from, dtype, RT_SHAPE(side, side));
+    step.inputs[RT_LINEAR_X] = noise(watch, dtype, side, side, 0);
+    step.inputs[RT_LINEAR_WEIGHT] = noise(watch, dtype, side, side, 1);
+    step.outputs[0] = noise(watch, dtype, side, side, 2);
     ceilings->flops_per_second = 2 * pow((double)side, 3) / best_seconds(watch, &step);
 
-    from->used = 0;
-    step = (rt_step){.inputs = {sample_noise(from, RT_BF16, RT_SHAPE(bytes / 2))}};
+    step = (rt_step){.inputs = {noise(watch, RT_BF16, 1, bytes / 2, 0)}};
     ceilings->bytes_per_second = (double)bytes / best_seconds(watch, &step);
 }
 
@@ -60,9 +71,9 @@ rt_status cuda_measure(rt_context *context, rt_precision precision, rt_ceilings 
     const int64_t bytes = round_up(read_bytes > product_bytes ? read_bytes : product_bytes,
                                    (int64_t)8 * BLOCK * PIECE_BYTES);
 
-    stopwatch watch = {.from = {.to = {context, error, RT_OK}}};
-    emitter *to = &watch.from.to;
-    RT_TRY(cuda_allocate(context, (uint64_t)bytes, &watch.from.buffer, error));
+    stopwatch watch = {.to = {context, error, RT_OK}};
+    emitter *to = &watch.to;
+    RT_TRY(cuda_allocate(context, (uint64_t)bytes, &watch.buffer, error));
     EMIT_CALL(to, cuEventCreate, &watch.start, CU_EVENT_DEFAULT);
     EMIT_CALL(to, cuEventCreate, &watch.stop, CU_EVENT_DEFAULT);
     time_both(&watch, dtype, side, bytes, ceilings);
@@ -72,6 +83,6 @@ rt_status cuda_measure(rt_context *context, rt_precision precision, rt_ceilings 
     if (watch.stop != NULL) {
         context->driver.cuEventDestroy(watch.stop);
     }
-    cuda_release(context, watch.from.buffer);
+    cuda_release(context, watch.buffer);
     return to->status;
 }

@@ -1,5 +1,6 @@
 /* Finding, opening and closing a GPU. */
 #include "backend.h"
+#include "common/self_test.h"
 
 #include <stdlib.h>
 
@@ -118,7 +119,16 @@ static rt_status equip(rt_context *context, const rt_config *config, rt_error *e
         return RT_OK;
     }
     RT_TRY(start_blas(context, config, error));
-    return cuda_self_test(context, error);
+    bool *tuned = context->tuned;
+    const tuned_kernels parts[] = {
+        {"norm, GLU and RoPE kernels", TRIALS_OF_ROWS, &tuned[TUNED_ROWS]},
+        {"cuBLASLt products", TRIALS_OF_PRODUCTS, &tuned[TUNED_PRODUCTS]},
+        {"decode attention kernels", TRIALS_OF_DECODE, &tuned[TUNED_DECODE]},
+        {"flash attention kernels", TRIALS_OF_ATTENTION, &tuned[TUNED_FLASH]},
+    };
+    const tested_device device = {&cuda_backend, context, "cuda", context->device.name,
+                                  context->observer};
+    return self_test(&device, parts, TUNED_COUNT, error);
 }
 
 static rt_status start(rt_context *context, const rt_device_request *request, rt_error *error) {

@@ -48,19 +48,8 @@ static uint64_t entered_free_bytes(rt_context *context) {
     return bytes;
 }
 
-/* Each size costs a capture, and a padding row costs only its share of the products: powers of two
- * up to 64, and then two sizes an octave. */
-static int64_t bucket(rt_context *context, int64_t rows) {
-    (void)context;
-    int64_t power = 1;
-    while (power < rows) {
-        power *= 2;
-    }
-    return power > 64 && rows <= power / 4 * 3 ? power / 4 * 3 : power;
-}
-
-static const rt_backend backend = {
-    .size = sizeof backend,
+const rt_backend cuda_backend = {
+    .size = sizeof(rt_backend),
     .options = (const rt_option *const[]){&option_kernels, &option_cublas, NULL},
     .describe = cuda_describe,
     .open = cuda_open,
@@ -75,7 +64,7 @@ static const rt_backend backend = {
     .accepts = cuda_accepts,
     .workspace_bytes = cuda_workspace_bytes,
     .cache_bytes = cuda_cache_bytes,
-    .bucket = bucket,
+    .bucket = gpu_bucket,
     .measure = entered_measure,
     .free_bytes = entered_free_bytes,
     .narrows = cuda_narrows,
@@ -85,4 +74,4 @@ static const rt_backend backend = {
     .await = entered_await,
 };
 
-RT_PLUGIN(RT_PLUGIN_BACKEND, "cuda", "NVIDIA GPUs from Ampere on", &backend)
+RT_PLUGIN(RT_PLUGIN_BACKEND, "cuda", "NVIDIA GPUs from Ampere on", &cuda_backend)

@@ -1,6 +1,12 @@
 /* Graphs, views, state, the planner and programs. */
 #include "support/rig.h"
 
+static rt_status attempt(trial_builder *build, const void *context, int64_t count, void **result) {
+    const rt_status status = trial_try(build, context, count, result);
+    last_error = checking->error;
+    return status;
+}
+
 static const float six[] = {1, 2, 3, 4, 5, 6};
 
 typedef struct mistake {
@@ -59,14 +65,13 @@ static void each_mistake_in_a_graph_is_named(void **state) {
         "must not look into the state that is written",
         "unknown op 77",
     };
-    rt_store *store = kept_store(&shared);
+    rt_store *store = kept_store();
     mistake at = {.state = rt_store_state(store, RT_F32, RT_SHAPE(2, 3))};
     at.matrix = rt_store_constant(store, six, RT_SHAPE(2, 3), RT_WEIGHT_LINEAR, RT_PRECISION_F32);
     CHECK(rt_store_commit(store, &last_error));
     for (at.kind = 0; at.kind < (int32_t)COUNT(messages); at.kind++) {
         void *result;
-        CHECK_FAILS(trial_try(&shared, build_mistake, &at, 6, &result), RT_ERROR_INTERNAL,
-                    messages[at.kind]);
+        CHECK_FAILS(attempt(build_mistake, &at, 6, &result), RT_ERROR_INTERNAL, messages[at.kind]);
     }
 }
 
@@ -147,7 +152,7 @@ static void any_chain_of_views_shows_the_right_elements(void **state) {
             links.attributes[i] = (rt_attributes){.view = {x.shape, a, b, start, count}};
         }
         const int64_t count = rt_shape_count(&x.shape);
-        assert_memory_equal(trial_run(&shared, build_chain, &links, count), x.values,
+        assert_memory_equal(trial_run(build_chain, &links, count), x.values,
                             (size_t)count * sizeof(int32_t));
     }
 }
@@ -186,7 +191,7 @@ static void the_planner_never_overwrites_a_live_value(void **state) {
             }
         }
         const int32_t count = at.width[NODES - 1];
-        assert_memory_equal(trial_run(&shared, build_web, &at, count), values[NODES - 1],
+        assert_memory_equal(trial_run(build_web, &at, count), values[NODES - 1],
                             (size_t)count * sizeof(uint32_t));
     }
 }
@@ -249,15 +254,13 @@ static rt_value build_accumulation(trial *test, const void *stored) {
 
 static void state_starts_at_zero_and_lasts_between_runs(void **state) {
     (void)state;
-    rt_store *store = kept_store(&shared);
+    rt_store *store = kept_store();
     const rt_stored *sums = rt_store_state(store, RT_F32, RT_SHAPE(4));
     void *result;
-    CHECK_FAILS(trial_try(&shared, build_accumulation, sums, 4, &result), RT_ERROR_INTERNAL,
-                "not committed");
+    CHECK_FAILS(attempt(build_accumulation, sums, 4, &result), RT_ERROR_INTERNAL, "not committed");
     CHECK(rt_store_commit(store, &last_error));
-    /* A trial runs twice: the state holds one lot of updates before the second write, and two
-     * after. */
-    CHECK_CLOSE(trial_run(&shared, build_accumulation, sums, 4), ((double[]){3, 6, 9, 0}), 4, 0);
+    /* A trial first runs on reversed inputs, so the state goes from 3, 2, 1 to 4, 4, 4. */
+    check_close(trial_run(build_accumulation, sums, 4), ((double[]){7, 6, 5, 0}), 4, 0);
 }
 
 static rt_value build_softmax(trial *test, const void *context) {
@@ -271,8 +274,8 @@ static void an_expansion_is_reported_once_and_only_when_it_happens(void **state)
         rig own;
         CHECK(rig_open(&own, SETTINGS("runtime.backend=cpu",
                                       forced ? "runtime.expand=softmax" : "runtime.expand=norm")));
-        trial_run(&own, build_softmax, NULL, 6);
-        trial_run(&own, build_softmax, NULL, 6);
+        trial_run(build_softmax, NULL, 6);
+        trial_run(build_softmax, NULL, 6);
         assert_string_equal(own.notes,
                             forced ? "cpu runs 'softmax' as primitives, which is slower\n" : "");
         rig_close(&own);
@@ -283,7 +286,7 @@ static void a_store_over_the_memory_limit_is_refused_before_allocating(void **st
     (void)state;
     rig own;
     CHECK(rig_open(&own, SETTINGS("runtime.backend=cpu", "runtime.memory_limit=1MB")));
-    rt_store *store = kept_store(&own);
+    rt_store *store = kept_store();
     rt_store_state(store, RT_F32, RT_SHAPE(512, 1024));
     assert_int_equal(rt_store_bytes(store), 2 << 20);
     CHECK_FAILS(rt_store_commit(store, &last_error), RT_ERROR_MEMORY,

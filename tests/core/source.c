@@ -31,9 +31,9 @@ static void every_f16_and_bf16_widens_exactly_from_an_odd_address(void **state) 
         }
         source_read(&(source_tensor){.type = is_f16 ? SOURCE_F16 : SOURCE_BF16, .data = data}, 0,
                     PATTERNS, found);
-        CHECK_CLOSE(found, expected, PATTERNS, 0);
+        check_close(found, expected, PATTERNS, 0);
     }
-    rig_forget();
+    forget();
 }
 
 static void random_weights_do_not_depend_on_how_they_are_read(void **state) {

@@ -29,15 +29,4 @@ target_link_libraries(probe PRIVATE rt-cuda-settings rt-probe-kernels)
 add_executable(workloads workloads.c)
 target_link_libraries(workloads PRIVATE rt-common rt-rig)
 
-# The op tests that every backend shares.
-
-foreach(name primitives transfers ${composite_tests})
-  rt_add_c_test(cuda.${name} ops/${name} runtime.backend=cuda)
-endforeach()
-foreach(name cached_attention chains)
-  rt_add_c_test(cuda.${name}.plain ops/${name} runtime.backend=cuda cuda.kernels=plain)
-  rt_add_c_test(cuda.${name}.split ops/${name} runtime.backend=cuda)
-  set_property(TEST cuda.${name}.split APPEND PROPERTY ENVIRONMENT RT_HARNESS_MULTIPROCESSORS=132)
-endforeach()
-rt_add_c_test(cuda.linear.plain ops/linear runtime.backend=cuda cuda.kernels=plain)
 rt_add_c_test(cuda.goldens cfdna/goldens runtime.backend=cuda)

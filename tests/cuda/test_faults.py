@@ -24,7 +24,8 @@ def plant(header, right, wrong):
     assert source.count(right) == 1
     Path("kernels", header).write_text(source.replace(right, wrong))
     words = ["-std=c++17", "-O1", "-shared", "-fPIC", "-fvisibility=hidden", "-o", "planted.so"]
-    words += [f"-I{ROOT}/core/include", f"-I{ROOT}/tests/cuda", "-x", "c++", f"kernels/{header}"]
+    words += [f"-I{ROOT}/{folder}" for folder in ("core/include", "plugins", "tests/cuda")]
+    words += ["-x", "c++", f"kernels/{header}"]
     driver = Path(os.environ["LD_LIBRARY_PATH"], "libcuda.so.1")
     subprocess.run([os.environ["RT_CXX"], *words, "-x", "none", driver], check=True)
     return Path("planted.so").resolve()

@@ -33,14 +33,14 @@ static rt_value build_decode(trial *test, const void *context) {
 }
 
 static void decode(const int64_t *numbers) {
-    rt_store *store = kept_store(&shared);
+    rt_store *store = kept_store();
     const rt_stored *cache =
         rt_store_cache(store, RT_SHAPE(numbers[0], CAPACITY, 2, HEADS, SIZE), RT_PRECISION_BF16);
     CHECK(rt_store_commit(store, &last_error));
     const decoding steps[] = {{cache, numbers[0], 0, numbers[1]},
                               {cache, numbers[0], numbers[1], numbers[2]}};
     for (size_t i = 0; i < COUNT(steps); i++) {
-        trial_run(&shared, build_decode, &steps[i], numbers[0] * steps[i].each * HEADS * SIZE);
+        trial_run(build_decode, &steps[i], numbers[0] * steps[i].each * HEADS * SIZE);
     }
 }
 
@@ -67,10 +67,9 @@ int main(int count, char **arguments) {
     if (count > 1 && strcmp(arguments[1], "decode") == 0) {
         decode(numbers);
     } else {
-        trial_run(&shared, build_flash, numbers, numbers[0] * numbers[1] * numbers[2]);
+        trial_run(build_flash, numbers, numbers[0] * numbers[1] * numbers[2]);
     }
     fputs(shared.notes, stderr);
-    rig_forget();
     rig_close(&shared);
     return 0;
 }

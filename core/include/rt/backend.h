@@ -35,11 +35,13 @@ typedef struct rt_device_info {
     char name[128];
     char detail[128]; /* such as the instruction set and thread count */
     int32_t rank;
-    uint32_t precisions;     /* bit 1 << p for each rt_precision beyond f32 */
-    uint64_t free_bytes;     /* memory that can be allocated now */
-    uint64_t largest_buffer; /* 0: no limit */
-    int64_t best_rows;       /* see rt_device_best_rows; 0: 128 */
-    int32_t queue_depth;     /* see rt_device_queue_depth */
+    uint32_t precisions; /* bit 1 << p for each rt_precision beyond f32 */
+    uint64_t free_bytes; /* memory that can be allocated now */
+    /* 0: no limit. A larger tensor in the backend's own layout is still asked for, as a buffer of
+     * its own, since the backend may know how to split it. */
+    uint64_t largest_buffer;
+    int64_t best_rows;   /* see rt_device_best_rows; 0: 128 */
+    int32_t queue_depth; /* see rt_device_queue_depth */
     /* It may run two neighbouring steps as one, so the second's outputs must overlap nothing of the
      * first's. */
     bool joins_steps;

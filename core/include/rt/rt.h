@@ -28,8 +28,8 @@ RT_API rt_status rt_runtime_open(const rt_config *config, const rt_observer *obs
                                  rt_runtime **runtime, rt_error *error);
 RT_API void rt_runtime_close(rt_runtime *runtime);
 
-/* The options of the core's own sections: "runtime", "model", "plugins" and "bench". NULL for any
- * other. */
+/* The options of the core's own sections: "runtime", "model", "plugins", "bench" and
+ * "check_backend". NULL for any other. */
 RT_API const rt_option *const *rt_core_options(const char *section);
 
 /* A file that discovery found. It lasts as long as the runtime. */
@@ -93,5 +93,27 @@ typedef struct rt_bench {
  * with its results thrown away. It resets the process's peak-memory mark. */
 RT_API rt_status rt_bench_run(rt_runtime *runtime, const char *task, const rt_config *options,
                               rt_bench *bench, rt_error *error);
+
+/* One part of the conformance suite: an op, or "open", "transfers", "chains" or "model". */
+typedef struct rt_check {
+    size_t size;
+    const char *backend;
+    const rt_device_info *device;
+    const char *name;
+    const char *failure; /* NULL if it passed */
+    int64_t cases;
+    bool expanded; /* the backend declined some case, which then ran as primitives */
+    /* With `[check_backend] bench`; else NULL and zeros. `flops` is 0 unless products dominate. */
+    const char *workload;
+    double seconds, flops;
+} rt_check;
+
+/* `check` lasts only for the call. */
+typedef void rt_check_report(void *context, const rt_check *check);
+
+/* Opens the configured device and tests it against an f64 reference, reporting each part as it
+ * ends. It gives RT_ERROR_NUMERIC if any failed. */
+RT_API rt_status rt_check_run(rt_runtime *runtime, rt_check_report *report, void *context,
+                              rt_error *error);
 
 #endif

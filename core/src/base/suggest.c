@@ -1,5 +1,7 @@
 #include "base/suggest.h"
 
+#include "base/support.h"
+
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
@@ -53,4 +55,26 @@ const char *suggestion_text(suggestion *best) {
         snprintf(best->text, sizeof best->text, "; did you mean '%s'?", best->nearest);
     }
     return best->text;
+}
+
+rt_status choose_names(rt_setting list, const char *const *names, size_t count, const char *kind,
+                       bool *chosen, rt_error *error) {
+    const char *item;
+    for (size_t length; (length = text_next_item(&list.text, ", ", &item)) > 0;) {
+        char name[64];
+        snprintf(name, sizeof name, "%.*s", (int)length, item);
+        suggestion best = {.typed = name};
+        size_t at = 0;
+        for (; at < count && (names[at] == NULL || strcmp(names[at], name) != 0); at++) {
+            if (names[at] != NULL) {
+                suggestion_offer(&best, names[at]);
+            }
+        }
+        if (at == count) {
+            return RT_FAIL(error, RT_ERROR_INPUT, "%s: '%s' is not %s%s", list.origin, name, kind,
+                           suggestion_text(&best));
+        }
+        chosen[at] = true;
+    }
+    return RT_OK;
 }

@@ -72,9 +72,8 @@ rt_status device_check_room(rt_device *device, uint64_t bytes, const char *purpo
     return RT_OK;
 }
 
-rt_status device_allocate(rt_device *device, uint64_t bytes, const char *purpose,
-                          rt_buffer **buffer, rt_error *error) {
-    RT_TRY(device_check_room(device, bytes, purpose, error));
+rt_status device_check_piece(const rt_device *device, uint64_t bytes, const char *purpose,
+                             rt_error *error) {
     char texts[2][RT_SIZE_TEXT];
     const uint64_t largest = device->info.largest_buffer;
     if (largest > 0 && bytes > largest) {
@@ -82,12 +81,19 @@ rt_status device_allocate(rt_device *device, uint64_t bytes, const char *purpose
                        purpose, rt_size_text(bytes, texts[0]), device->name,
                        rt_size_text(largest, texts[1]));
     }
+    return RT_OK;
+}
+
+rt_status device_allocate(rt_device *device, uint64_t bytes, const char *purpose,
+                          rt_buffer **buffer, rt_error *error) {
+    RT_TRY(device_check_room(device, bytes, purpose, error));
+    char text[RT_SIZE_TEXT];
     pthread_mutex_lock(&device->lock);
     const rt_status status = device->backend->allocate(device->context, bytes, buffer, error);
     device->allocated += status == RT_OK ? bytes : 0;
     pthread_mutex_unlock(&device->lock);
     if (status != RT_OK) {
-        rt_error_set(error, status, "cannot allocate %s for %s: %s", rt_size_text(bytes, texts[0]),
+        rt_error_set(error, status, "cannot allocate %s for %s: %s", rt_size_text(bytes, text),
                      purpose, error->message);
     }
     return status;

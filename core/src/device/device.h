@@ -38,6 +38,9 @@ void device_close(rt_device *device);
 /* Fails with the size needed unless `bytes` more would fit. `purpose` is as for a store. */
 rt_status device_check_room(rt_device *device, uint64_t bytes, const char *purpose,
                             rt_error *error);
+/* The same, unless one buffer may be that large. */
+rt_status device_check_piece(const rt_device *device, uint64_t bytes, const char *purpose,
+                             rt_error *error);
 rt_status device_allocate(rt_device *device, uint64_t bytes, const char *purpose,
                           rt_buffer **buffer, rt_error *error);
 void device_release(rt_device *device, rt_buffer *buffer, uint64_t bytes);

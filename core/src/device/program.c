@@ -119,6 +119,7 @@ static rt_status compile(rt_program *program, const plan *made, compiled *entry,
     rt_device *device = program->device;
     RT_TRY(check_committed(&made->graph, error));
     if (made->bytes > program->scratch_bytes) {
+        RT_TRY(device_check_piece(device, made->bytes, "the scratch memory", error));
         release_scratch(program);
         RT_TRY(
             device_allocate(device, made->bytes, "the scratch memory", &program->scratch, error));

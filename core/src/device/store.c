@@ -284,6 +284,9 @@ static rt_status allocate_slabs(rt_store *store, rt_error *error) {
             next->bytes += footprint(end);
             end = end->next;
         } while (end != NULL && (largest == 0 || next->bytes + footprint(end) <= largest));
+        if (first->tensor.layout != RT_LAYOUT_BACKEND) {
+            RT_TRY(device_check_piece(store->device, next->bytes, store->purpose, error));
+        }
         RT_TRY(device_allocate(store->device, next->bytes, store->purpose, &next->buffer, error));
         for (; first != end; first = first->next) {
             first->buffer = next->buffer;

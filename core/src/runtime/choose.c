@@ -3,12 +3,14 @@
 #include "device/device.h"
 #include "runtime/runtime.h"
 
+#include <stdlib.h>
 #include <strings.h>
 
 enum { MOST_CANDIDATES = 32 };
 
 typedef struct candidate {
     char name[64];
+    int32_t index;
     rt_device_info info;
     bool usable;
 } candidate;
@@ -35,7 +37,6 @@ static rt_status fail_missing(const rt_runtime *runtime, rt_error *error) {
     char present[512] = "";
     for (const found_plugin *plugin = runtime->plugins; plugin != NULL; plugin = plugin->next) {
         if (plugin->info.backend != NULL) {
-
             text_append(present, sizeof present, "%s%s", present[0] != '\0' ? ", " : "",
                         plugin->info.name);
         }
@@ -64,7 +65,33 @@ static void pass_over(choice *state, candidate *entry) {
                 state->reasons[0] != '\0' ? ". " : "", entry->name, state->last.message);
 }
 
-static void add_candidate(choice *state, const char *name, size_t length, int32_t index) {
+/* By number, or else the first whose name holds the text. */
+static rt_status find_device(const rt_runtime *runtime, candidate *entry, rt_error *error) {
+    enum { MOST_DIGITS = 9, MOST_DEVICES = 1024 };
+    const char *wanted = runtime_setting(runtime, &option_device).text;
+    const size_t digits = strspn(wanted, "0123456789");
+    if (wanted[digits] == '\0' && digits <= MOST_DIGITS) {
+        entry->index = (int32_t)strtol(wanted, NULL, 10);
+        return rt_runtime_device(runtime, entry->name, entry->index, &entry->info, error);
+    }
+    char present[512] = "";
+    for (entry->index = 0; entry->index < MOST_DEVICES; entry->index++) {
+        const rt_status status =
+            rt_runtime_device(runtime, entry->name, entry->index, &entry->info, error);
+        if (status != RT_OK && entry->index > 0) {
+            break;
+        }
+        if (status != RT_OK || strcasestr(entry->info.name, wanted) != NULL) {
+            return status;
+        }
+        text_append(present, sizeof present, "%s%s", entry->index > 0 ? ", " : "",
+                    entry->info.name);
+    }
+    return RT_FAIL(error, RT_ERROR_UNAVAILABLE, "no device has '%.100s' in its name; there is %s",
+                   wanted, present);
+}
+
+static void add_candidate(choice *state, const char *name, size_t length) {
     if (state->count == MOST_CANDIDATES) {
         return;
     }
@@ -75,25 +102,24 @@ static void add_candidate(choice *state, const char *name, size_t length, int32_
     }
     entry->info.size = sizeof entry->info;
     entry->usable = true;
-    if (rt_runtime_device(state->runtime, entry->name, index, &entry->info, &state->last) !=
-        RT_OK) {
+    if (find_device(state->runtime, entry, &state->last) != RT_OK) {
         pass_over(state, entry);
     }
 }
 
-static void list_candidates(choice *state, const char *names, int32_t index) {
+static void list_candidates(choice *state, const char *names) {
     state->by_rank = strcasecmp(names, "auto") == 0;
     if (!state->by_rank) {
         const char *name;
         for (size_t length; (length = text_next_item(&names, ", ", &name)) > 0;) {
-            add_candidate(state, name, length, index);
+            add_candidate(state, name, length);
         }
         return;
     }
     for (const found_plugin *plugin = state->runtime->plugins; plugin != NULL;
          plugin = plugin->next) {
         if (plugin->info.backend != NULL) {
-            add_candidate(state, plugin->info.name, strlen(plugin->info.name), index);
+            add_candidate(state, plugin->info.name, strlen(plugin->info.name));
         }
     }
 }
@@ -112,28 +138,15 @@ static candidate *best_candidate(choice *state) {
 
 static rt_status read_forced(const rt_runtime *runtime, bool forced[OP_ID_LIMIT], rt_error *error) {
     const rt_setting setting = runtime_setting(runtime, &option_expand);
+    const char *names[OP_ID_LIMIT];
     for (int32_t op = 0; op < OP_ID_LIMIT; op++) {
+        const op_definition *definition = op_find((rt_op)op);
+        names[op] = definition != NULL && definition->decompose != NULL ? definition->name : NULL;
         forced[op] = setting.word == 1;
     }
-    const char *list = setting.word < 0 ? setting.text : "";
-    const char *item;
-    for (size_t length; (length = text_next_item(&list, ", ", &item)) > 0;) {
-        char name[64];
-        snprintf(name, sizeof name, "%.*s", (int)length, item);
-        suggestion best = {.typed = name};
-        for (int32_t op = 0; op < OP_ID_LIMIT; op++) {
-            const op_definition *definition = op_find((rt_op)op);
-            if (definition != NULL && definition->decompose != NULL) {
-                suggestion_offer(&best, definition->name);
-                forced[op] = forced[op] || strcmp(definition->name, name) == 0;
-            }
-        }
-        if (best.nearest == NULL || best.distance > 0) {
-            return RT_FAIL(error, RT_ERROR_INPUT, "%s: '%s' is not a composite op%s",
-                           setting.origin, name, suggestion_text(&best));
-        }
-    }
-    return RT_OK;
+    return setting.word >= 0
+               ? RT_OK
+               : choose_names(setting, names, OP_ID_LIMIT, "a composite op", forced, error);
 }
 
 static rt_status fail_choice(const choice *state, rt_error *error) {
@@ -152,13 +165,13 @@ static rt_status fail_choice(const choice *state, rt_error *error) {
 rt_status runtime_open_device(const rt_runtime *runtime, rt_device **device, rt_error *error) {
     bool forced[OP_ID_LIMIT];
     RT_TRY(read_forced(runtime, forced, error));
-    const int32_t index = (int32_t)runtime_setting(runtime, &option_device).integer;
-    const rt_device_request request = request_for(runtime, index);
+
     choice state = {.runtime = runtime};
-    list_candidates(&state, runtime_setting(runtime, &option_backend).text, index);
+    list_candidates(&state, runtime_setting(runtime, &option_backend).text);
 
     for (candidate *entry; (entry = best_candidate(&state)) != NULL; pass_over(&state, entry)) {
         const found_plugin *plugin = plugins_find(runtime, entry->name);
+        const rt_device_request request = request_for(runtime, entry->index);
         if (device_open(plugin->info.name, &plugin->backend, &request, &entry->info, device,
                         &state.last) != RT_OK) {
             continue;

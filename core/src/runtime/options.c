@@ -5,8 +5,8 @@ const rt_option option_backend =
     RT_OPTION("backend", .placeholder = "NAME[,NAME...]", .fallback = "auto",
               .help = "the backend, or a list to try in order; auto takes the best here");
 const rt_option option_device =
-    RT_OPTION("device", .type = RT_OPTION_INTEGER, .placeholder = "N", .fallback = "0",
-              .most = 1023, .help = "which of the backend's devices");
+    RT_OPTION("device", .placeholder = "N|NAME", .fallback = "0",
+              .help = "which of the backend's devices, by number or by a part of its name");
 /* The words are in the order of rt_precision. */
 const rt_option option_precision =
     RT_OPTION("precision", .type = RT_OPTION_WORD, .words = "f32|bf16|int8|int4",
@@ -19,12 +19,20 @@ const rt_option option_memory_limit =
               .words = "auto", .help = "the most device memory to use, such as 8G");
 const rt_option option_plugin_path = RT_OPTION("plugin_path", .placeholder = "DIR[:DIR...]",
                                                .help = "more folders to find plugins in");
+const rt_option option_plugin =
+    RT_OPTION("plugin", .placeholder = "FILE", .help = "a plugin to load before all others");
 const rt_option option_expand =
     RT_OPTION("expand", .placeholder = "OP[,OP...]", .fallback = "none", .words = "none|all",
               .help = "composite ops to run as primitives, or all, to check a backend");
 const rt_option option_model_path =
     RT_OPTION("path", .placeholder = "PATH",
               .help = "a model folder or safetensors file; without it, a bundled model");
+
+const rt_option option_check_ops =
+    RT_OPTION("ops", .placeholder = "OP[,OP...]", .fallback = "all", .words = "all",
+              .help = "the ops to check, or transfers, chains or model");
+const rt_option option_check_bench =
+    RT_OPTION("bench", .type = RT_OPTION_FLAG, .fallback = "false", .help = "time each op too");
 
 static const rt_option quiet = RT_OPTION("quiet", .letter = 'q', .type = RT_OPTION_FLAG,
                                          .fallback = "false", .help = "print no progress or notes");
@@ -38,11 +46,16 @@ const rt_option *const *rt_core_options(const char *section) {
                                                &option_threads,
                                                &option_memory_limit,
                                                &option_plugin_path,
+                                               &option_plugin,
                                                &option_expand,
                                                &quiet,
                                                NULL};
     static const rt_option *const model[] = {&option_model_path, NULL};
     static const rt_option *const report[] = {&json, NULL};
+    static const rt_option *const check[] = {&option_check_ops, &option_check_bench, &json, NULL};
+    if (strcmp(section, "check_backend") == 0) {
+        return check;
+    }
     if (strcmp(section, "runtime") == 0) {
         return runtime;
     }

@@ -234,7 +234,29 @@ static rt_status add_folders(rt_runtime *runtime, const char *beside, const char
     return RT_OK;
 }
 
+/* The user asked for this very file, so a fault in it is an error. */
+static rt_status add_named_file(rt_runtime *runtime, rt_setting named, rt_error *error) {
+    char *given = path_beside(named.file != NULL ? named.file : "", named.text);
+    if (given == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    char *path = realpath(given, NULL);
+    const char *reason = path == NULL ? strerror(errno) : NULL;
+    free(given);
+    if (path != NULL) {
+        RT_TRY(add_file(runtime, path, NULL, error));
+        reason = runtime->plugins->info.rejection;
+    }
+    return reason == NULL ? RT_OK
+                          : RT_FAIL(error, RT_ERROR_INPUT, "%s: cannot load %s: %s", named.origin,
+                                    named.text, reason);
+}
+
 rt_status plugins_discover(rt_runtime *runtime, rt_error *error) {
+    const rt_setting file = runtime_setting(runtime, &option_plugin);
+    if (file.given) {
+        RT_TRY(add_named_file(runtime, file, error));
+    }
     const rt_setting named = runtime_setting(runtime, &option_plugin_path);
     RT_TRY(add_folders(runtime, named.file != NULL ? named.file : "", named.text, error));
     RT_TRY(add_folders(runtime, "", secure_getenv("RT_PLUGIN_PATH"), error));

@@ -48,7 +48,7 @@ typedef struct section {
 } section;
 
 static bool section_at(const rt_runtime *runtime, size_t index, section *found) {
-    static const char *const own[] = {"runtime", "model", "plugins", "bench"};
+    static const char *const own[] = {"runtime", "model", "plugins", "bench", "check_backend"};
     if (index < COUNT_OF(own)) {
         *found = (section){own[index], rt_core_options(own[index]), false};
         return true;

@@ -3,6 +3,7 @@
 #ifndef RT_CUDA_ARGUMENTS_H
 #define RT_CUDA_ARGUMENTS_H
 
+#include "common/walk.h"
 #include "rt/op.h"
 
 enum {
@@ -26,14 +27,6 @@ enum {
 
 /* Queries a block. Two tiles of 16 a warp halve the reads of shared memory, if registers allow. */
 #define FLASH_ROWS(size) (FLASH_WARPS * ((size) <= 64 ? 32 : 16))
-
-/* Numbers `count` places, and gives each operand's offset at each. The last axis is the fastest. */
-typedef struct walk {
-    int64_t count;
-    int32_t rank;
-    int64_t extent[RT_MAX_RANK];
-    int64_t stride[PRIMITIVE_OPERANDS][RT_MAX_RANK];
-} walk;
 
 /* An op that works along an axis leaves it out of the walk, whose places are then lines. */
 typedef struct primitive_arguments {

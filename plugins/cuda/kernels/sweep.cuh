@@ -1,4 +1,4 @@
-/* Passes over a buffer, for the self-test and for timing the device. */
+/* Passes over a buffer, for timing the device. */
 #ifndef RT_CUDA_SWEEP_CUH
 #define RT_CUDA_SWEEP_CUH
 

@@ -47,11 +47,6 @@ integers integers_of(const rt_tensor *tensor);
 /* Whether every row starts at a multiple of `count` elements, or of 16 bytes. Absent ones do. */
 bool is_aligned(matrix rows, int64_t count);
 
-/* Walks `shape` for `count` operands, leaving out axis `skipped` (−1 for none). An operand's
- * strides may be NULL for zeros. */
-walk walk_over(const rt_shape *shape, int32_t skipped, const int64_t *const *strides,
-               int32_t count);
-
 /* steps.c */
 
 void emit_steps(emitter *to, const rt_step *const *steps, size_t count);

@@ -1,35 +1,14 @@
 /* Which composites the backend takes, and what runs each step. */
+#include "common/layouts.h"
 #include "ops/emit.h"
 
 /* Plain attention keeps a query in shared memory. */
 enum { LARGEST_HEAD = 8192 };
 
-/* Only the first axis may have a stride of its own, and rows must not overlap. */
-static bool is_rows(const rt_tensor *tensor) {
-    rt_tensor row = *tensor;
-    row.shape.extent[0] = 1;
-    const int64_t width = rt_shape_count(&row.shape);
-    return tensor->shape.extent[0] <= 1 ? rt_tensor_is_dense(&row)
-           : tensor->shape.rank == 1    ? rt_tensor_is_dense(tensor)
-                                        : rt_tensor_is_dense(&row) && tensor->stride[0] >= width;
-}
-
-/* Kernels count rows and columns in 32 bits, with room to round up. */
-static bool is_small(const rt_tensor *tensor) {
-    enum { MOST = 1 << 30 };
-    rt_shape row = tensor->shape;
-    row.extent[0] = 1;
-    return tensor->shape.extent[0] <= MOST && rt_shape_count(&row) <= MOST;
-}
-
 bool cuda_accepts(rt_context *context, const rt_step *step) {
     (void)context;
-    for (int32_t i = 0; i < RT_MAX_INPUTS; i++) {
-        const rt_tensor *in = &step->inputs[i];
-        if (in->layout == RT_LAYOUT_STRIDED &&
-            !(is_small(in) && (in->dtype == RT_I32 || is_rows(in)))) {
-            return false;
-        }
+    if (!has_row_inputs(step)) {
+        return false;
     }
     switch (step->op) {
     case RT_OP_ATTENTION:

@@ -1,0 +1,15 @@
+# Looks for glslc and Vulkan's headers, and sets RT_HAS_VULKAN, RT_GLSLC and RT_VULKAN_INCLUDE.
+
+set(RT_HAS_VULKAN OFF)
+if(RT_VULKAN)
+  find_program(RT_GLSLC glslc HINTS ENV VULKAN_SDK PATH_SUFFIXES bin)
+  find_path(RT_VULKAN_INCLUDE vulkan/vulkan_core.h HINTS ENV VULKAN_SDK PATH_SUFFIXES include)
+  if(RT_VULKAN_INCLUDE)
+    file(STRINGS ${RT_VULKAN_INCLUDE}/vulkan/vulkan_core.h is_recent REGEX "define VK_VERSION_1_3 ")
+  endif()
+  if(RT_GLSLC AND is_recent)
+    set(RT_HAS_VULKAN ON)
+  else()
+    message(NOTICE "Building without the Vulkan backend: it needs glslc and Vulkan 1.3's headers")
+  endif()
+endif()

@@ -1,0 +1,149 @@
+/* The linear op against f64, over every tile height, ragged edge and epilogue. */
+#include "check/cases.h"
+
+#include <math.h>
+
+typedef struct layer {
+    int64_t rows, inputs, outputs; /* the weight has twice the outputs if gated */
+    rt_precision precision;
+    rt_epilogue then;
+    float *x, *weight, *bias, *residual;
+    const rt_stored *stored;
+} layer;
+
+enum { MARGIN = 3 }; /* x and the residual are slices of wider tensors */
+
+static rt_value build(trial *test, const void *context) {
+    const layer *at = context;
+    rt_value x = given_floats(test, at->x, RT_SHAPE(at->rows, at->inputs + MARGIN));
+    rt_epilogue then = at->then;
+    if (at->residual != NULL) {
+        then.residual = given_floats(test, at->residual, RT_SHAPE(at->rows, at->outputs + MARGIN));
+        then.residual = rt_slice(test->graph, then.residual, 1, 1, at->outputs);
+    }
+    return rt_linear(test->graph, rt_slice(test->graph, x, 1, 2, at->inputs), at->stored, then);
+}
+
+static layer make_layer(int64_t rows, int64_t inputs, int64_t outputs, rt_precision precision,
+                        rt_epilogue then, bool has_extras) {
+    layer made = {
+        .rows = rows, .inputs = inputs, .outputs = outputs, .precision = precision, .then = then};
+    const int64_t height = then.gated ? 2 * outputs : outputs;
+    made.x = random_floats(rows * (inputs + MARGIN));
+    made.weight = random_floats(height * inputs);
+    rt_store *store = kept_store();
+    made.stored = rt_store_constant(store, made.weight, RT_SHAPE(height, inputs),
+                                    then.gated ? RT_WEIGHT_GATED : RT_WEIGHT_LINEAR, precision);
+    if (has_extras) {
+        made.bias = random_floats(height);
+        made.residual = random_floats(rows * (outputs + MARGIN));
+        made.then.bias =
+            rt_store_constant(store, made.bias, RT_SHAPE(height), RT_WEIGHT_ANY, RT_PRECISION_F32);
+    }
+    MUST(rt_store_commit(store, &checking->error));
+    return made;
+}
+
+static double product(const layer *at, int64_t row, int64_t output) {
+    double sum = at->bias != NULL ? at->bias[output] : 0;
+    for (int64_t i = 0; i < at->inputs; i++) {
+        const double x = at->x[row * (at->inputs + MARGIN) + 2 + i];
+        const double weight = at->weight[output * at->inputs + i];
+        sum += at->precision == RT_PRECISION_BF16 ? as_bf16(x) * as_bf16(weight) : x * weight;
+    }
+    return sum;
+}
+
+static void check_layer(layer at) {
+    double *expected = kept(at.rows * at.outputs, sizeof *expected);
+    for (int64_t row = 0; row < at.rows; row++) {
+        for (int64_t i = 0; i < at.outputs; i++) {
+            double y = activated(product(&at, row, i), at.then.activation);
+            y *= at.then.gated ? product(&at, row, at.outputs + i) : 1;
+            y *= at.then.scale != 0 ? at.then.scale : 1;
+            expected[row * at.outputs + i] =
+                y + (at.residual != NULL ? at.residual[row * (at.outputs + MARGIN) + 1 + i] : 0);
+        }
+    }
+    check_close(trial_run(build, &at, at.rows * at.outputs), expected, at.rows * at.outputs, 5e-5);
+    forget();
+}
+
+static void every_tile_height_and_edge_matches_f64(rt_precision precision) {
+    static const int64_t rows[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 11, 13, 53, 271};
+    static const int64_t sizes[][2] = {{1, 1}, {1, 70}, {7, 9}, {16, 64}, {33, 129}, {96, 17}};
+    for (size_t r = 0; r < COUNT_OF(rows); r++) {
+        for (size_t s = 0; s < COUNT_OF(sizes); s++) {
+            check_layer(
+                make_layer(rows[r], sizes[s][0], sizes[s][1], precision, (rt_epilogue){0}, false));
+        }
+    }
+    /* More than a device may reach at once: the weight, and then the rows */
+    const rt_epilogue gated = {.activation = RT_ACTIVATION_SILU, .gated = true};
+    check_layer(make_layer(2, 150, 501, precision, gated, true));
+    check_layer(make_layer(19, 150, 1001, precision, (rt_epilogue){0}, true));
+    check_layer(make_layer(1100, 70, 3, precision, (rt_epilogue){0}, true));
+}
+
+static void every_epilogue_matches_f64(rt_precision precision) {
+    for (int32_t choice = 0; choice < 4 * 2 * 2 * 2 * 2; choice++) {
+        const rt_epilogue then = {.activation = (rt_activation)(choice % 4),
+                                  .gated = choice / 4 % 2 == 1,
+                                  .scale = choice / 8 % 2 == 1 ? 0.75F : 0};
+        const int64_t rows = (choice / 16 % 2 == 0 ? 1 : 17) + random_below(14);
+        const int64_t inputs = 1 + random_below(50);
+        check_layer(
+            make_layer(rows, inputs, 1 + random_below(150), precision, then, choice / 32 == 1));
+    }
+}
+
+/* bf16 has the range of f32, which a product in fp16 would lose. Powers of two scale exactly. */
+static void rows_and_columns_may_be_huge_or_tiny(rt_precision precision) {
+    enum { ROWS = 35, INPUTS = 40, OUTPUTS = 21 };
+    layer at = make_layer(ROWS, INPUTS, OUTPUTS, precision, (rt_epilogue){0}, false);
+    double expected[ROWS * OUTPUTS];
+    for (int32_t i = 0; i < ROWS * OUTPUTS; i++) {
+        expected[i] = product(&at, i / OUTPUTS, i % OUTPUTS);
+    }
+    for (int32_t i = 0; i < ROWS * (INPUTS + MARGIN); i++) {
+        at.x[i] = ldexpf(at.x[i], i / (INPUTS + MARGIN) % 3 * 40 - 40);
+    }
+    for (int32_t i = 0; i < OUTPUTS * INPUTS; i++) {
+        at.weight[i] = ldexpf(at.weight[i], i / INPUTS % 3 * 30 - 30);
+    }
+    rt_store *store = kept_store();
+    at.stored =
+        rt_store_constant(store, at.weight, RT_SHAPE(OUTPUTS, INPUTS), RT_WEIGHT_LINEAR, precision);
+    MUST(rt_store_commit(store, &checking->error));
+    float *found = trial_run(build, &at, (int64_t)COUNT_OF(expected));
+    for (int32_t i = 0; i < ROWS * OUTPUTS; i++) {
+        found[i] = ldexpf(found[i], 70 - i / OUTPUTS % 3 * 40 - i % OUTPUTS % 3 * 30);
+    }
+    check_close(found, expected, (int64_t)COUNT_OF(expected), 5e-5);
+}
+
+static void a_nan_reaches_its_own_row_only(rt_precision precision) {
+    for (int32_t choice = 0; choice < 8; choice++) {
+        const rt_epilogue then = {.activation = (rt_activation)(choice % 4)};
+        const layer at = make_layer(choice < 4 ? 3 : 20, 21, 20, precision, then, false);
+        /* All ones, which careless rounding to bf16 turns into zero */
+        memset(at.x + (at.inputs + MARGIN) + 2 + 20, 0xFF, sizeof(float));
+        const float *y = trial_run(build, &at, at.rows * at.outputs);
+        for (int64_t i = 0; i < at.rows * at.outputs; i++) {
+            if ((isnan(y[i]) != 0) != (i / at.outputs == 1)) {
+                check_fail("a NaN in row 1 gives %g in row %d", y[i], (int)(i / at.outputs));
+            }
+        }
+    }
+}
+
+void check_linear(void) {
+    for (rt_precision each = RT_PRECISION_F32; each <= RT_PRECISION_BF16 && has_precision(each);
+         each++) {
+        every_tile_height_and_edge_matches_f64(each);
+        every_epilogue_matches_f64(each);
+        rows_and_columns_may_be_huge_or_tiny(each);
+        a_nan_reaches_its_own_row_only(each);
+        forget();
+    }
+}

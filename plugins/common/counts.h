@@ -1,0 +1,23 @@
+#ifndef RT_PLUGINS_COUNTS_H
+#define RT_PLUGINS_COUNTS_H
+
+#include "rt/backend.h"
+
+static inline int64_t divide_up(int64_t count, int64_t unit) { return (count + unit - 1) / unit; }
+static inline int64_t round_up(int64_t count, int64_t unit) {
+    return divide_up(count, unit) * unit;
+}
+static inline int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
+
+/* Each size costs a recording, and a padding row costs only its share of the products: powers of
+ * two up to 64, and then two sizes an octave. */
+static inline int64_t gpu_bucket(rt_context *context, int64_t rows) {
+    (void)context;
+    int64_t power = 1;
+    while (power < rows) {
+        power *= 2;
+    }
+    return power > 64 && rows <= power / 4 * 3 ? power / 4 * 3 : power;
+}
+
+#endif

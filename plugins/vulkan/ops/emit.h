@@ -1,0 +1,133 @@
+/* Turning steps into dispatches. Errors are sticky: after the first, an emitter does nothing. */
+#ifndef RT_VULKAN_EMIT_H
+#define RT_VULKAN_EMIT_H
+
+#include "backend.h"
+
+_Static_assert(TYPE_F32 == RT_F32 && TYPE_BF16 == RT_BF16 && TYPE_I32 == RT_I32, "types");
+_Static_assert(FUNCTION_ADD == RT_BINARY_ADD && FUNCTION_MIN == RT_BINARY_MIN &&
+                   FUNCTION_MAX == RT_BINARY_MAX && FUNCTION_LESS == RT_BINARY_LESS,
+               "functions");
+_Static_assert(ACTIVATION_RELU == RT_ACTIVATION_RELU && ACTIVATION_SILU == RT_ACTIVATION_SILU &&
+                   ACTIVATION_GELU == RT_ACTIVATION_GELU,
+               "activations");
+
+enum {
+    ARGUMENT_BYTES = 512,
+    STREAMED = 8, /* about how many loads from a cache take as long as one from memory */
+};
+
+/* What a binding reaches; no bytes for nothing. */
+typedef struct span {
+    rt_buffer *buffer;
+    uint64_t offset, bytes;
+} span;
+
+typedef struct dispatch {
+    kernel kernel;
+    span spans[BINDINGS];
+    struct {
+        uint32_t starts[BINDINGS];
+        union {
+            struct primitive_arguments primitive;
+            struct row_arguments row;
+            struct linear_arguments linear;
+            struct attention_arguments attention;
+            struct cached_arguments cached;
+            struct probe_arguments probe;
+        };
+    } arguments;
+    int64_t groups;
+    /* Upper estimates: a workgroup's loads, which measure its time, and one thread's turns of loops
+     */
+    double loads;
+    int64_t turns;
+} dispatch;
+
+typedef struct emitter {
+    rt_context *context;
+    rt_error *error;
+    rt_status status;
+    dispatch *dispatches;
+    size_t count, capacity;
+    char *constants; /* they will be the start of `constant_buffer` */
+    size_t constant_bytes;
+    rt_buffer *constant_buffer;
+} emitter;
+
+/* executable.c */
+
+typedef void emitting(emitter *to, const void *subject);
+rt_status compile_with(rt_context *context, emitting *emit_work, const void *subject,
+                       rt_executable **executable, rt_error *error);
+
+/* emit.c */
+
+void emit(emitter *to, const dispatch *work);
+
+/* A dense vector of four-byte elements that the executable keeps, and the memory to fill it in; or
+ * NULL. */
+void *emit_constant(emitter *to, rt_dtype dtype, int64_t count, rt_tensor *tensor);
+
+/* Binds a strided tensor, which must be within reach, or leaves out an absent one. */
+void bind_tensor(dispatch *work, uint32_t slot, const rt_tensor *tensor);
+bool is_within_reach(const rt_context *context, const rt_tensor *tensor);
+
+static inline uint32_t extent_of(const rt_tensor *tensor, int32_t axis) {
+    return (uint32_t)tensor->shape.extent[axis];
+}
+
+/* 0 along an axis of one element, where the stride may be anything. */
+static inline uint32_t stride_of(const rt_tensor *tensor, int32_t axis) {
+    return tensor->shape.extent[axis] > 1 ? (uint32_t)tensor->stride[axis] : 0;
+}
+
+static inline bool is_present(const rt_tensor *tensor) {
+    return tensor->layout != RT_LAYOUT_ABSENT;
+}
+
+/* Sets the groups and estimates for `lanes` threads on each of `lines`, that share `steps` turns of
+ * a loop, each of a load or two from memory. */
+void spread(dispatch *work, int64_t lines, uint32_t lanes, int64_t steps);
+
+/* A tensor in the backend's own layout is a row of equal units: a weight's strips, or a cache's
+ * slots. Each window of the tensor starts with as many as fit, so that a binding can reach them. */
+typedef struct shelving {
+    int64_t unit_bytes, units, per_window;
+    int64_t window;
+} shelving;
+
+shelving shelve(const rt_context *context, int64_t unit_bytes, int64_t units);
+
+/* 0 if even one unit is out of reach. */
+uint64_t shelved_bytes(shelving layout);
+uint64_t unit_offset(shelving layout, int64_t unit);
+
+/* The units from `first`, which starts a window, to the end of that. */
+span window_at(shelving layout, const rt_tensor *tensor, int64_t first);
+
+/* steps.c, cut.c */
+
+/* A step, or a piece of one. */
+typedef struct piece {
+    rt_step step;
+    int64_t base;   /* the index at which gather's or scatter's table now starts */
+    bool continues; /* an earlier piece has begun the same output */
+} piece;
+
+void emit_step(emitter *to, const rt_step *step);
+
+/* Halves the step until every tensor is within reach, and hands the pieces to emit_piece in order.
+ */
+void emit_cut(emitter *to, const piece *whole);
+void emit_piece(emitter *to, const piece *part);
+
+/* primitives.c, rows.c, linear.c, attention.c */
+
+void emit_primitive(emitter *to, const piece *part);
+void emit_rows(emitter *to, const rt_step *step);
+void emit_linear(emitter *to, const rt_step *step);
+void emit_attention(emitter *to, const rt_step *step);
+void emit_cached_attention(emitter *to, const rt_step *step);
+
+#endif

@@ -1,0 +1,32 @@
+#version 450
+/* A thread makes one output. It follows the append. */
+#include "cached.glsl"
+
+READS(6, uint, cache);
+WRITES(float, result);
+
+float channel_at(uint piece, uint channel) {
+    const uint own = channel % WIDTH;
+    return uintBitsToFloat(NARROW ? half_of(cache[4 * piece + own / 2], own) : cache[4 * piece + own]);
+}
+
+void main() {
+    const uint own = PLACE % a.size;
+    const uint head = PLACE / a.size % a.heads;
+    const uint row = PLACE / a.size / a.heads;
+    const place at = place_of(min(row, a.rows - 1));
+    if (row >= a.rows || !(at.is_here || at.is_padding)) {
+        return;
+    }
+    const uint group = head / (a.heads / a.groups);
+    vec3 state = vec3(LOWEST, 0, 0);
+    for (uint key = 0; at.is_here && key <= at.position; key++) {
+        float product = 0;
+        for (uint channel = 0; channel < a.size; channel++) {
+            product += turned(row * a.query_stride + head * a.size, channel, at.position) *
+                       channel_at(first_key(at, group) + channel / WIDTH * a.capacity + key, channel);
+        }
+        absorb(state, a.scale * product * LOG2_E, channel_at(first_value(at, group) + key * a.pieces + own / WIDTH, own));
+    }
+    result[START(OUTPUT) + PLACE] = averaged(state.z, state.y);
+}
