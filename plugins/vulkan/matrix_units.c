@@ -73,8 +73,9 @@ static uint32_t subgroup_size(const library *vk, const card *device) {
                                        .pNext = &usual});
     const VkPhysicalDeviceLimits *limits = &device->properties.limits;
     const bool will_do = has.matrices.has_matrices && has.older.shaderFloat16 &&
-                         has.older.vulkanMemoryModel && has.newer.subgroupSizeControl &&
-                         has.newer.computeFullSubgroups && has.newer.maintenance4 &&
+                         has.older.vulkanMemoryModel && has.older.vulkanMemoryModelDeviceScope &&
+                         has.newer.subgroupSizeControl && has.newer.computeFullSubgroups &&
+                         has.newer.maintenance4 &&
                          (sizes.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0 &&
                          sizes.maxComputeWorkgroupSubgroups >= 4 &&
                          limits->maxComputeSharedMemorySize >= SHARED_BYTES &&
@@ -121,7 +122,9 @@ rt_status create_device(rt_context *context, rt_error *error) {
                                            .queueCount = 1,
                                            .pQueuePriorities = &(const float){0.5F}};
     features needed = {.matrices = {.has_matrices = VK_TRUE},
-                       .older = {.shaderFloat16 = VK_TRUE, .vulkanMemoryModel = VK_TRUE},
+                       .older = {.shaderFloat16 = VK_TRUE,
+                                 .vulkanMemoryModel = VK_TRUE,
+                                 .vulkanMemoryModelDeviceScope = VK_TRUE},
                        .newer = {.subgroupSizeControl = VK_TRUE,
                                  .computeFullSubgroups = VK_TRUE,
                                  .maintenance4 = VK_TRUE}};

@@ -23,6 +23,8 @@ typedef struct suite {
     const rt_observer *observer;
     char warning[RT_MESSAGE_SIZE];
     bool chosen[COUNT_OF(parts)];
+    bool is_timed;
+    rt_precision timed_in;
 } suite;
 
 static void escape(void) { longjmp(((suite *)checking)->way_out, 1); }
@@ -50,7 +52,7 @@ static rt_status choose_parts(const rt_runtime *runtime, suite *all, rt_error *e
                                             "an op or another check", all->chosen, error);
 }
 
-static void run_part(suite *all, const part *which, bool is_timed, rt_check *result) {
+static void run_part(suite *all, const part *which, rt_check *result) {
     rt_device *device = all->state.device;
     all->state.random = 1;
     all->state.cases = 0;
@@ -61,9 +63,9 @@ static void run_part(suite *all, const part *which, bool is_timed, rt_check *res
         which->run();
         forget();
         result->expanded = device->expanded[which->op];
-        if (is_timed && which->op != 0) {
+        if (all->is_timed && which->op != 0) {
             guard_enable(device, false);
-            time_op(which->op, result);
+            time_op(which->op, all->timed_in, result);
         }
     }
     forget();
@@ -74,8 +76,7 @@ static void run_part(suite *all, const part *which, bool is_timed, rt_check *res
     }
 }
 
-static rt_status run_parts(suite *all, bool is_timed, rt_check_report *report, void *context,
-                           rt_error *error) {
+static rt_status run_parts(suite *all, rt_check_report *report, void *context, rt_error *error) {
     const rt_device *device = all->state.device;
     char failed[512] = "";
     for (size_t i = 0; i <= COUNT_OF(parts); i++) {
@@ -85,7 +86,7 @@ static rt_status run_parts(suite *all, bool is_timed, rt_check_report *report, v
             result.failure = all->warning[0] != '\0' ? all->warning : NULL;
         } else if (all->chosen[i - 1]) {
             result.name = parts[i - 1].name;
-            run_part(all, &parts[i - 1], is_timed, &result);
+            run_part(all, &parts[i - 1], &result);
         } else {
             continue;
         }
@@ -110,9 +111,12 @@ rt_status rt_check_run(rt_runtime *runtime, rt_check_report *report, void *conte
     RT_TRY(runtime_open_device(&watched, &all.state.device, error));
     guard_device(all.state.device);
     checking = &all.state;
-    const bool is_timed =
+    all.is_timed =
         rt_config_get(runtime->config, "check_backend", &option_check_bench).integer != 0;
-    const rt_status status = run_parts(&all, is_timed, report, context, error);
+    const rt_setting precision = runtime_setting(runtime, &option_precision);
+    all.timed_in = precision.given && precision.word == RT_PRECISION_F32 ? RT_PRECISION_F32
+                                                                         : RT_PRECISION_BF16;
+    const rt_status status = run_parts(&all, report, context, error);
     checking = NULL;
     free(all.state.kept.items);
     device_close(all.state.device);

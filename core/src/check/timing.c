@@ -157,10 +157,8 @@ static double seconds_for(rt_program *program, int64_t runs) {
     return rt_clock_seconds() - start;
 }
 
-void time_op(rt_op op, rt_check *result) {
-    workload at = {.op = op,
-                   .precision =
-                       has_precision(RT_PRECISION_BF16) ? RT_PRECISION_BF16 : RT_PRECISION_F32};
+void time_op(rt_op op, rt_precision precision, rt_check *result) {
+    workload at = {.op = op, .precision = has_precision(precision) ? precision : RT_PRECISION_F32};
     rt_store *store = kept_store();
     at.x = rt_store_constant(store, random_floats((int64_t)ROWS * INNER), RT_SHAPE(ROWS, INNER),
                              RT_WEIGHT_ANY, RT_PRECISION_F32);

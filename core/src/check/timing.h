@@ -4,6 +4,6 @@
 #include "rt/rt.h"
 
 /* Times the op on the checker's device, at a size that a model would use. */
-void time_op(rt_op op, rt_check *result);
+void time_op(rt_op op, rt_precision precision, rt_check *result);
 
 #endif

@@ -40,7 +40,7 @@ void emit_attention(emitter *to, const rt_step *step) {
         work.kernel = (kernel){"attention_tiled", {(uint32_t)slices}};
         work.groups = (a.queries / (int64_t)QUERY_TILE + a.sequences + 2) * a.heads *
                       divide_up(a.value_size, slices * KEY_TILE);
-        work.turns = 6 * products;
+        work.turns = 14 * products;
         work.loads = (double)products * 2 * THREADS * 3 * KEY_TILE;
     } else {
         spread(&work, rt_shape_count(&step->outputs[0].shape), 1, (int64_t)a.keys * (a.size + 1));

@@ -17,8 +17,10 @@ shared vec4 parts[QUERY_TILE / 4][KEY_TILE / 4];
 /* A vector of the result holds four queries. */
 mat4 multiply_tiles(mat4 sums) {
     barrier();
-    [[unroll]] for (uint i = 0; i < KEY_TILE; i++) {
-        sums += outerProduct(left[i][DOWN], right[i][ACROSS]);
+    [[dont_unroll]] for (uint first = 0; first < KEY_TILE; first += 4) {
+        [[unroll]] for (uint i = 0; i < 4; i++) {
+            sums += outerProduct(left[first + i][DOWN], right[first + i][ACROSS]);
+        }
     }
     barrier();
     return sums;
@@ -28,7 +30,7 @@ mat4 score_tile(sequence own, int top, int first_key, uint head) {
     mat4 scores = mat4(0);
     for (uint begin = 0; begin < a.size; begin += KEY_TILE) {
         const uint channel = THREAD % KEY_TILE;
-        for (int quad = int(THREAD / KEY_TILE); quad < QUERY_TILE / 4; quad += 4) {
+        [[dont_unroll]] for (int quad = int(THREAD / KEY_TILE); quad < QUERY_TILE / 4; quad += 4) {
             vec4 some, others;
             [[unroll]] for (int i = 0; i < 4; i++) {
                 some[i] = query_at(own, top + 4 * quad + i, head, begin + channel);
@@ -50,7 +52,7 @@ mat4 score_tile(sequence own, int top, int first_key, uint head) {
 }
 
 void stage_values(sequence own, int first_key, uint head, uint first_channel) {
-    [[unroll]] for (uint part = 0; part < KEY_TILE; part += 16) {
+    [[dont_unroll]] for (uint part = 0; part < KEY_TILE; part += 16) {
         vec4 some;
         [[unroll]] for (uint i = 0; i < 4; i++) {
             some[i] = value_at(own, first_key + int(part + DOWN), group_of(head), first_channel + 4 * ACROSS + i);
@@ -101,10 +103,19 @@ void main() {
     [[unroll]] for (uint i = 0; i < 8; i++) {
         total += parts[DOWN][i];
     }
+    /* Through shared memory, so that the stores are adjacent and their loop is short. */
     [[unroll]] for (uint slice = 0; slice < SLICES; slice++) {
-        [[unroll]] for (uint i = 0; i < 16; i++) {
-            store(own, top + int(4 * DOWN + i % 4), head, first_channel + slice * KEY_TILE + 4 * ACROSS + i / 4,
-                  averaged(sums[slice][i / 4][i % 4], total[i % 4]));
+        [[unroll]] for (uint i = 0; i < 4; i++) {
+            const vec4 some = sums[slice][i];
+            left[4 * ACROSS + i][DOWN] = vec4(averaged(some.x, total.x), averaged(some.y, total.y),
+                                              averaged(some.z, total.z), averaged(some.w, total.w));
         }
+        barrier();
+        const uint channel = THREAD % KEY_TILE;
+        [[dont_unroll]] for (uint query = THREAD / KEY_TILE; query < QUERY_TILE; query += 4) {
+            store(own, top + int(query), head, first_channel + slice * KEY_TILE + channel,
+                  left[channel][query / 4][query % 4]);
+        }
+        barrier();
     }
 }

@@ -3,6 +3,7 @@
 #include "linear.glsl"
 
 layout(local_size_x = THREADS) in;
+layout(constant_id = 1) const bool GATED = false;
 
 READS(1, uint, words);
 
@@ -12,16 +13,20 @@ float weight_at(uint column, uint k) {
     return uintBitsToFloat(NARROW ? half_of(words[first + element / 2], element) : words[first + element]);
 }
 
-layout(constant_id = 1) const bool GATED = false;
+
 
 void main() {
     const uint across = a.strips * STRIP >> a.gated;
     const uint row = PLACE / across;
     const uint column = PLACE % across << a.gated;
+    if (row >= a.rows) {
+        return;
+    }
     float sum = 0;
     float partner = 0;
     for (uint k = 0; k < a.depth; k++) {
-        const float value = input_at(row, k);
+        const float given = x[START(0) + row * a.x_stride + k];
+        const float value = NARROW ? rounded(given) : given;
         sum += value * weight_at(column, k);
         partner += GATED ? value * weight_at(column + 1, k) : 0;
     }
