@@ -25,9 +25,7 @@ endif()
 add_subdirectory(models/common)
 add_subdirectory(models/cfdna)
 
-install(DIRECTORY conf DESTINATION share/rt)
-install(FILES LICENSE README.md DESTINATION share/doc/rt)
-install(DIRECTORY docs DESTINATION share/doc/rt)
+include(cmake/package.cmake)
 
 if(RT_TESTS)
   enable_testing()

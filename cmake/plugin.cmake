@@ -3,7 +3,7 @@
 function(rt_add_plugin name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" FOLDER SOURCES)
   add_library(rt-${name} MODULE ${arg_SOURCES})
-  target_link_libraries(rt-${name} PRIVATE rt-headers m)
+  target_link_libraries(rt-${name} PRIVATE rt-plugin)
   if(NOT RT_SANITIZE)
     target_link_options(rt-${name} PRIVATE -Wl,--no-undefined)
   endif()

@@ -7,7 +7,14 @@ set(CMAKE_REQUIRED_LIBRARIES PkgConfig::inih)
 check_symbol_exists(ini_max_line ini.h HAVE_INI_MAX_LINE)
 
 add_library(rt-headers INTERFACE)
-target_include_directories(rt-headers INTERFACE include)
+target_include_directories(rt-headers INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+                                                $<INSTALL_INTERFACE:include>)
+
+# What a plugin builds with, in this tree or outside it.
+add_library(rt-plugin INTERFACE)
+target_link_libraries(rt-plugin INTERFACE rt-headers m)
+target_compile_options(rt-plugin INTERFACE -fvisibility=hidden)
+target_compile_features(rt-plugin INTERFACE c_std_11)
 
 # The tests link these objects too, to reach what librt hides.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
@@ -30,5 +37,9 @@ target_link_libraries(rt-program PRIVATE librt PkgConfig::jansson)
 set_target_properties(rt-program PROPERTIES OUTPUT_NAME rt INSTALL_RPATH $ORIGIN/../lib
                                             RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
-install(TARGETS librt rt-program LIBRARY DESTINATION lib RUNTIME DESTINATION bin)
+set_target_properties(rt-headers PROPERTIES EXPORT_NAME headers)
+set_target_properties(rt-plugin PROPERTIES EXPORT_NAME plugin)
+set_target_properties(librt PROPERTIES EXPORT_NAME rt)
+set_target_properties(rt-program PROPERTIES EXPORT_NAME program)
+install(TARGETS rt-headers rt-plugin librt rt-program EXPORT rt LIBRARY DESTINATION lib RUNTIME DESTINATION bin)
 install(DIRECTORY include/rt DESTINATION include)

@@ -10,6 +10,10 @@ foreach(name plain software absent stuck hollow future)
   target_link_libraries(rt-${name} PRIVATE ${CMAKE_DL_LIBS})
 endforeach()
 
+# So that the linters and the warnings see it. The tests build it as a vendor would.
+rt_add_plugin(example FOLDER ${CMAKE_CURRENT_BINARY_DIR}/example
+              SOURCES ../plugins/example/backend.c ../plugins/example/primitives.c)
+
 set(emulated ${CMAKE_CURRENT_BINARY_DIR}/emulated)
 rt_add_cpu_level(rt-cpu-emulated CPU_AVX512 -Wno-psabi)
 target_include_directories(rt-cpu-emulated BEFORE PRIVATE cpu/emulated)
@@ -23,8 +27,10 @@ target_include_directories(rt-rig PUBLIC .)
 target_compile_definitions(rt-rig PUBLIC RT_TINY_MODEL="tests/data/cfdna-tiny")
 target_link_libraries(rt-rig PUBLIC rt-core rt-common PkgConfig::cmocka)
 
-# The stand-ins for NVIDIA's libraries come first, so that no test runs on a real GPU.
-set(environment "OMP_WAIT_POLICY=passive;LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/cuda/harness")
+# No test runs on a real GPU: the stand-ins for NVIDIA's libraries come first, and Vulkan has no driver
+# unless a test names one.
+set(environment OMP_WAIT_POLICY=passive LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/cuda/harness
+                VK_ICD_FILENAMES=/dev/null)
 
 function(rt_add_c_test name source)
   string(REPLACE / - program test-${source})
@@ -49,11 +55,18 @@ if(RT_HAS_CUDA)
   add_subdirectory(cuda)
 endif()
 
+if(RT_HAS_VULKAN)
+  add_subdirectory(vulkan)
+endif()
+
 # Tests of the rt program: AREA/test_NAME.py is AREA.NAME. Those under full/ need heavy extras.
 
 file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.py */full/test_*.py)
 if(NOT RT_HAS_CUDA)
   list(FILTER scripts EXCLUDE REGEX ^cuda/)
+endif()
+if(NOT RT_HAS_VULKAN)
+  list(FILTER scripts EXCLUDE REGEX ^vulkan/)
 endif()
 foreach(script ${scripts})
   string(REGEX REPLACE "/(full/)?test_(.*)\\.py" ".\\2" name ${script})

@@ -68,7 +68,7 @@ write_report() {
   "date": "$(date -u +%FT%TZ)",
   "commit": $(json_text "$(cat COMMIT 2>/dev/null || git describe --always --dirty 2>/dev/null)"),
   "seconds": $SECONDS,
-  "real_device": $is_real,
+  "real_device": $real_device,
   "passed": $passed,
   "checks": [$(joined "${checks[@]}")],
   "benchmarks": [$(joined "${benchmarks[@]}")],

@@ -54,9 +54,9 @@ def test_a_wrong_fragment_index_fails_the_op_tests_and_the_self_test_falls_back(
         "(tiles[t].scores[2 * n], left[t], right[0], right[1])",
         "(tiles[t].scores[2 * n], left[t], right[0], right[2])",
     )
-    tests = run_built("test-ops-attention", "runtime.backend=cuda", kernels=planted)
+    tests = run("check-backend", "cuda", "--ops", "attention", env=machine(kernels=planted))
     assert tests.returncode == 1
-    assert "the flash attention kernels failed their self-test" in tests.stderr
+    assert "the flash attention kernels failed their self-test" in tests.stdout
     assert launches("flash 1 32 20 0", kernels=planted)[-1]["kernel"] == "attend_packed"
 
 

@@ -23,7 +23,7 @@ def bundle(tmp_path_factory):
 
 
 def check(bundle, *arguments, **settings):
-    small = ["--model", ROOT / "tests/data/cfdna-tiny", "--batches", "2", "--backend", "cuda"]
+    small = ["--model", ROOT / "tests/data/cfdna-tiny", "--batches", "2"]
     words = [bundle / "scripts/gpu-check", *small, *arguments]
     done = subprocess.run(words, env=machine(**settings), check=False)
     report = json.loads(Path("gpu-check/report.json").read_text())
@@ -33,7 +33,7 @@ def check(bundle, *arguments, **settings):
 def test_the_bundle_passes_and_reports_no_speed_from_the_harness(bundle):
     status, report, results = check(bundle)
     assert (status, report["passed"], report["real_device"]) == (0, True, False)
-    assert {"cuda.wrappers", "cuda.goldens", "cuda.reads", "cuda.generate.2"} <= {
+    assert {"cuda.wrappers", "cuda.goldens", "cuda.ops", "cuda.reads", "cuda.generate.2"} <= {
         name for name, result in results.items() if result == "passed"
     }
     assert report["benchmarks"] == []
@@ -41,7 +41,7 @@ def test_the_bundle_passes_and_reports_no_speed_from_the_harness(bundle):
 
 def test_a_failure_shows_in_the_status_and_the_report(bundle):
     status, report, results = check(bundle, wrong_products=1)
-    assert (status, report["passed"], results["cuda.linear"]) == (1, False, "failed")
+    assert (status, report["passed"], results["cuda.ops"]) == (1, False, "failed")
     assert results["cuda.generate.2"] == "failed"
 
 

@@ -36,6 +36,19 @@ def succeed(*arguments, **options):
     return done
 
 
+def output_of(*words, **options):
+    """Of any program, which must succeed."""
+    words = [str(word) for word in words]
+    return subprocess.run(words, text=True, stdout=subprocess.PIPE, check=True, **options).stdout
+
+
+def conform(backend, *arguments, **options):
+    """The suite must pass, and print nothing else. It gives the ops that ran as primitives."""
+    done = run("check-backend", backend, "--json", *arguments, **options)
+    assert (done.returncode, done.stderr, done.stdout[:1]) == (0, "", "{"), done.stdout
+    return [check["name"] for check in json.loads(done.stdout)["checks"] if check["expanded"]]
+
+
 def refuse(status, words, *arguments, **options):
     """The run must print one line and nothing else, and leave the folder as it was."""
     before = sorted(Path().iterdir())
@@ -65,8 +78,8 @@ def conditions(length, gc, ff, **_):
     return ["--length", length, "--gc", str(gc).lower(), "--ff", str(ff).lower()]
 
 
-def logits(tokens, *arguments):
-    text = succeed("logits", "--tokens", ",".join(map(str, tokens)), *arguments).stdout
+def logits(tokens, *arguments, **options):
+    text = succeed("logits", "--tokens", ",".join(map(str, tokens)), *arguments, **options).stdout
     return np.array([line.split("\t") for line in text.splitlines()], dtype=float)
 
 
@@ -75,8 +88,8 @@ def relative_error(found, expected):
     return np.linalg.norm(found - expected) / np.linalg.norm(expected)
 
 
-def golden_error(case, *arguments, model=TINY):
-    found = logits(case["tokens"], "--model", model, *conditions(**case), *arguments)
+def golden_error(case, *arguments, model=TINY, **options):
+    found = logits(case["tokens"], "--model", model, *conditions(**case), *arguments, **options)
     return relative_error(found, case["logits"])
 
 

@@ -2,19 +2,23 @@
 
 import os
 import platform
-import subprocess
 
 import numpy as np
 import pytest
 
-from harness import BOUNDS, BUILD, GOLDENS, ROOT, TINY, command, conditions, relative_error
+from harness import (
+    BOUNDS,
+    BUILD,
+    GOLDENS,
+    ROOT,
+    TINY,
+    command,
+    conditions,
+    output_of,
+    relative_error,
+)
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")
-
-
-def output_of(*words, **options):
-    words = [str(word) for word in words]
-    return subprocess.run(words, text=True, stdout=subprocess.PIPE, check=True, **options).stdout
 
 
 def check_goldens(*program):

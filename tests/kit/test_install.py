@@ -2,24 +2,11 @@
 
 import os
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ROOT, SANITIZED, succeed
-
-pytestmark = pytest.mark.skipif(SANITIZED, reason="the sanitized build is not for installing")
-
-
-def output_of(*command):
-    return subprocess.run(command, text=True, stdout=subprocess.PIPE, check=True).stdout
-
-
-@pytest.fixture
-def prefix():
-    output_of("cmake", "--install", BUILD, "--prefix", Path("first").resolve())
-    return Path("first").rename("moved").resolve()
+from harness import BUILD, ROOT, output_of, succeed
 
 
 def test_the_moved_program_finds_its_own_plugins_and_demo_model(prefix):
@@ -33,9 +20,29 @@ def test_the_program_in_the_docs_builds_and_gives_the_command_line_s_reads(prefi
     Path("reads.c").write_text(source)
     output_of(
         *("cc", "-std=c11", "-Wall", "-Wextra", "-Werror", "reads.c", "-o", "reads"),
-        *(f"-I{prefix}/include", f"-L{prefix}/lib", "-lrt-runtime", f"-Wl,-rpath,{prefix}/lib"),
+        *output_of("pkg-config", "--cflags", "--libs", prefix / "lib/pkgconfig/rt.pc").split(),
+        f"-Wl,-rpath,{prefix}/lib",
     )
     assert output_of("./reads") == succeed("generate", "-n", 10, "--seed", 1).stdout
+
+    lines = [
+        "cmake_minimum_required(VERSION 3.21)",
+        "project(reads C)",
+        "find_package(rt 0.1 REQUIRED)",
+    ]
+    lines += ["add_executable(reads reads.c)", "target_link_libraries(reads rt::rt)"]
+    Path("CMakeLists.txt").write_text("\n".join(lines))
+    output_of("cmake", "-B", "out", f"-DCMAKE_PREFIX_PATH={prefix}")
+    output_of("cmake", "--build", "out")
+    assert output_of("out/reads") == output_of("./reads")
+
+
+def test_the_man_page_has_every_command_and_global_option(prefix):
+    page = (prefix / "share/man/man1/rt.1").read_text().replace("\\-", "-")
+    overview = succeed("--help").stdout.split("Backend settings")[0]
+    names = re.findall(r"^  (?:-\w, )?([a-z-]+)", overview, re.MULTILINE)
+    assert {"generate", "check-backend", "--plugin-path"} <= set(names)
+    assert [name for name in names if not re.search(rf"^\.B.* {name}\b", page, re.MULTILINE)] == []
 
 
 def test_each_header_stands_alone(prefix):

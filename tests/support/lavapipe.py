@@ -1,0 +1,58 @@
+"""Runs rt on Mesa's software Vulkan driver, with every validation check on.
+
+The layer prints its messages on standard output, so they spoil whatever result a test reads.
+"""
+
+import json
+import os
+import platform
+import re
+from pathlib import Path
+
+from harness import BUILD, ROOT, SANITIZED, succeed
+
+DRIVER = f"share/vulkan/icd.d/lvp_icd.{platform.machine()}.json"
+LAYER = {"VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation"}
+
+
+def lavapipe(subgroup=8, prefix="/usr"):
+    """Mesa's cache does not tell subgroup sizes apart, so each has a folder of its own."""
+    environment = os.environ | LAYER
+    environment["VK_ICD_FILENAMES"] = f"{prefix}/{DRIVER}"
+    environment["LP_NATIVE_VECTOR_WIDTH"] = str(32 * subgroup)
+    environment["MESA_SHADER_CACHE_DIR"] = str(ROOT / f"build/mesa-cache-{subgroup}")
+    environment["XDG_CACHE_HOME"] = str(Path("../cache").resolve())
+    if SANITIZED:
+        environment["LSAN_OPTIONS"] = (
+            f"suppressions={ROOT}/tests/vulkan/leaks.txt:print_suppressions=0"
+        )
+    if prefix == "/usr":
+        checks = "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT"
+        return environment | {"VK_LAYER_ENABLES": checks}
+    return environment | {
+        "LD_LIBRARY_PATH": f"{prefix}/lib",
+        "VK_LAYER_PATH": f"{prefix}/share/vulkan/explicit_layer.d",
+        "VK_LAYER_VALIDATE_SYNC": "1",
+        "VK_LAYER_SYNCVAL_SHADER_ACCESSES_HEURISTIC": "1",
+    }
+
+
+def shimmed(**settings):
+    """shimmed(range=1024) sets RT_SHIM_RANGE. The device then claims only Vulkan 1.1."""
+    environment = lavapipe() | {"LD_LIBRARY_PATH": str(BUILD / "tests/vulkan/shim")}
+    return environment | {f"RT_SHIM_{name.upper()}": str(each) for name, each in settings.items()}
+
+
+def read_trace():
+    """[(name, number)]"""
+    lines = Path("trace").read_text().splitlines()
+    return [(name, int(number)) for name, number in map(str.split, lines)]
+
+
+def shader_bytes(name):
+    return 4 * len(re.findall("0x", (BUILD / f"plugins/vulkan/{name}.inc").read_text()))
+
+
+def devices(environment, *arguments):
+    listing = json.loads(succeed("plugins", "--json", *arguments, env=environment).stdout)
+    return next(plugin for plugin in listing["plugins"] if plugin["name"] == "vulkan")["devices"]

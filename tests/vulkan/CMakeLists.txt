@@ -1,0 +1,9 @@
+# The shim, under the loader's name. It is never installed.
+find_file(RT_VULKAN_LOADER libvulkan.so.1 REQUIRED PATHS /usr/lib /usr/lib64
+          PATH_SUFFIXES ${CMAKE_LIBRARY_ARCHITECTURE})
+add_library(rt-vulkan-shim SHARED shim.c)
+target_include_directories(rt-vulkan-shim PRIVATE ${PROJECT_SOURCE_DIR}/plugins/vulkan)
+target_include_directories(rt-vulkan-shim SYSTEM PRIVATE ${RT_VULKAN_INCLUDE})
+target_compile_definitions(rt-vulkan-shim PRIVATE REAL_LOADER="${RT_VULKAN_LOADER}")
+target_link_libraries(rt-vulkan-shim PRIVATE rt-headers ${CMAKE_DL_LIBS})
+set_target_properties(rt-vulkan-shim PROPERTIES OUTPUT_NAME vulkan SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY shim)

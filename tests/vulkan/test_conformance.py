@@ -1,0 +1,32 @@
+"""rt check-backend on lavapipe."""
+
+import subprocess
+
+import pytest
+
+from harness import SANITIZED, conform, run
+from lavapipe import lavapipe, shimmed
+
+
+@pytest.mark.parametrize("subgroup", [8] if SANITIZED else [4, 8, 16])
+def test_every_op_has_a_shader_that_passes_with_no_validation_message(subgroup):
+    environment = lavapipe(subgroup)
+    facts = subprocess.run(
+        "vulkaninfo", env=environment, capture_output=True, text=True, check=True
+    )
+    assert f"subgroupSize={subgroup}\n" in facts.stdout.replace(" ", "")
+    assert conform("vulkan", env=environment) == []
+
+
+def test_the_plain_shaders_pass_too():
+    ops = "linear,norm,softmax,cached_attention,model"
+    assert conform("vulkan", "--ops", ops, "--set", "vulkan.kernels=plain", env=lavapipe()) == []
+
+
+def test_tensors_that_no_binding_reaches_are_cut_up():
+    assert conform("vulkan", env=shimmed(range=256 << 10, allocation=4 << 20)) == []
+
+
+def test_the_validation_layer_would_see_a_missing_barrier():
+    done = run("check-backend", "vulkan", "--ops", "model", env=shimmed(no_barriers=1))
+    assert "SYNC-HAZARD-READ-AFTER-WRITE" in done.stdout

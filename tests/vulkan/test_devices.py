@@ -1,0 +1,106 @@
+"""Choosing a device, and devices that fail."""
+
+import os
+from collections import Counter
+
+import pytest
+
+from harness import ROOT, TINY, refuse, run, succeed
+from lavapipe import devices, lavapipe, read_trace, shader_bytes, shimmed
+from models import write_model
+
+JOB = ["generate", "--model", TINY, "-n", 20, "--length", 2, "--seed", 1, "--precision", "f32"]
+QUICK = [*JOB, "-n", 1, "--set", "vulkan.kernels=plain"]
+MIXED = ["--conf", ROOT / "conf/mixed.ini"]
+TIMEOUT, OUT_OF_MEMORY, DEVICE_LOST = 2, -2, -4
+
+
+def test_discrete_gpus_come_first_and_one_that_is_too_old_is_left_out():
+    found = devices(shimmed(devices="siod"))
+    assert [each["name"] for each in found] == ["Card d", "Card i", "Card s"]
+    assert found[0]["detail"] == "discrete, Vulkan 1.1"
+
+
+@pytest.mark.parametrize(
+    ("device", "name"), [("0", "Card d"), ("1", "Card i"), ("ARD I", "Card i")]
+)
+def test_a_device_is_chosen_by_number_or_by_name(device, name):
+    done = succeed(*MIXED, *QUICK, "--device", device, backend=None, env=shimmed(devices="sid"))
+    assert f"chose backend vulkan ({name})" in done.stderr
+
+
+@pytest.mark.parametrize("backends", [MIXED, ["--backend", "auto"]])
+def test_a_software_device_never_wins_over_the_processor(backends):
+    assert "chose backend cpu" in succeed(*backends, *JOB, backend=None, env=lavapipe()).stderr
+
+
+@pytest.mark.parametrize(
+    ("settings", "device", "words"),
+    [
+        (None, "0", "this machine has no Vulkan driver"),
+        ("", "0", "Vulkan finds no device"),
+        ("o", "0", "Card o lacks Vulkan 1.1"),
+        ("di", "2", "there is no device 2; Vulkan finds 2"),
+        ("di", "Radeon", "no device has 'Radeon' in its name; there is Card d, Card i"),
+    ],
+)
+def test_a_machine_that_will_not_do_gets_plain_words(settings, device, words):
+    environment = os.environ if settings is None else shimmed(devices=settings)
+    job = ["--conf", ROOT / "conf/vulkan.ini", *JOB, "--device", device]
+    for expected in words, "--backend cpu":
+        refuse(1, expected, *job, backend=None, env=environment)
+
+
+@pytest.mark.parametrize(
+    ("shader", "part"),
+    [
+        ("linear_tiled", "tiled linear"),
+        ("linear_few", "tiled linear"),
+        ("decode", "decode attention"),
+        ("attention_tiled", "tiled attention"),
+    ],
+)
+def test_a_shader_that_fails_its_self_test_is_named_and_replaced(shader, part):
+    done = succeed(*JOB, backend="vulkan", env=shimmed(idle=shader_bytes(shader)))
+    assert done.stderr.count("\n") == 1
+    assert f"the {part} shaders failed their self-test" in done.stderr
+    assert done.stdout == succeed(*JOB).stdout
+
+
+@pytest.mark.parametrize(
+    ("call", "result", "words"),
+    [
+        ("vkWaitForFences", DEVICE_LOST, "the GPU was lost"),
+        ("vkQueueSubmit", DEVICE_LOST, "the GPU was lost"),
+        ("vkWaitForFences", TIMEOUT, "the GPU has not answered for 60 seconds"),
+    ],
+)
+def test_a_device_that_is_lost_or_hangs_in_mid_run_is_an_error(call, result, words):
+    job = [*QUICK, "--length", 200, "-o", "a.fastq"]
+    environment = shimmed(fail=call, fail_at=120, result=result)
+    # What a hung device holds is left to the end of the process.
+    environment["ASAN_OPTIONS"] = f"detect_leaks={int(result != TIMEOUT)}"
+    refuse(1, words, *job, backend="vulkan", env=environment)
+
+
+def test_a_failure_of_any_call_is_one_message_and_leaks_nothing():
+    """The validation layer would report an object that outlives the device."""
+    job = [*QUICK, "--batch", 1]
+    succeed(*job, backend="vulkan", env=shimmed(trace="trace"))
+    calls = Counter(name for name, _ in read_trace() if name.startswith("vk"))
+    assert len(calls) > 18
+    for name in calls.keys() - {"vkWaitForFences"}:
+        if name.startswith(("vkGet", "vkEnumerate")):
+            continue
+        for place in {1, (calls[name] + 1) // 2}:
+            environment = shimmed(fail=name, fail_at=place, result=OUT_OF_MEMORY)
+            done = run(*job, backend="vulkan", env=environment)
+            assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1), name
+
+
+def test_a_loop_that_the_driver_would_cut_short_is_an_error():
+    job = [*QUICK, "--model", write_model(max_seq_len=4096), "--length", 4000]
+    done = run(*job, "--allow-short", "--temperature", 9, backend="vulkan", env=lavapipe())
+    if done.returncode == 0:
+        pytest.skip("this version of Mesa has no limit on loops")
+    assert "this driver stops after 65535" in done.stderr
