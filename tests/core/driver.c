@@ -136,12 +136,13 @@ static void the_observer_can_stop_a_task(void **state) {
     assert_in_range(task.written, 20, 36);
 }
 
-int main(void) {
+int main(int count, char **arguments) {
+    (void)count;
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_freed_slot_is_refilled_at_once_and_order_is_kept),
         cmocka_unit_test(a_narrow_window_bounds_the_records_held),
         cmocka_unit_test(a_backlog_spreads_a_batch_s_writing_over_the_next_steps),
         cmocka_unit_test(the_observer_can_stop_a_task),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return rig_main(arguments, tests, COUNT(tests));
 }

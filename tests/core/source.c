@@ -51,10 +51,11 @@ static void random_weights_do_not_depend_on_how_they_are_read(void **state) {
     assert_float_equal(square, 1, 0.05);
 }
 
-int main(void) {
+int main(int count, char **arguments) {
+    (void)count;
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_f16_and_bf16_widens_exactly_from_an_odd_address),
         cmocka_unit_test(random_weights_do_not_depend_on_how_they_are_read),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return rig_main(arguments, tests, COUNT(tests));
 }

@@ -36,7 +36,9 @@ def run_built(program, *arguments, **settings):
     environment = machine(trace=Path("trace").resolve(), **settings)
     environment["RT_PLUGIN_PATH"] = str(BUILD / "lib/rt/plugins")
     words = [str(word) for word in (BUILD / "tests" / program, *arguments)]
-    return subprocess.run(words, env=environment, text=True, capture_output=True, check=False)
+    return subprocess.run(
+        words, env=environment, text=True, capture_output=True, check=False, timeout=300
+    )
 
 
 def launches(workload, **settings):
@@ -45,4 +47,6 @@ def launches(workload, **settings):
     assert done.returncode == 0, done.stderr
     events = read_trace()
     last = len(events) - events[::-1].index({"call": "cuGraphLaunch"})
-    return [event for event in events[last:] if "kernel" in event]
+    kernels = [event for event in events[last:] if "kernel" in event]
+    # The run on other inputs, which comes first, was still queued.
+    return kernels[len(kernels) // 2 :]

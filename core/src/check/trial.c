@@ -143,6 +143,7 @@ rt_status trial_try(trial_builder *build, const void *context, int64_t count, vo
     const rt_target output = {kept(count, 4), (size_t)count * 4};
     *result = output.data;
     checking->cases++;
+    const size_t place = checking->kept.count;
     rt_program *program = kept_program(build_trial, &state);
     RT_TRY(rt_program_prepare(program, RT_SHAPE(0), &checking->error));
     rt_source decoys[RT_MAX_INPUTS];
@@ -153,9 +154,8 @@ rt_status trial_try(trial_builder *build, const void *context, int64_t count, vo
     RT_TRY(rt_program_run(program, RT_SHAPE(0), test.inputs, test.count, &output, 1,
                           &checking->error));
     /* The program's memory goes now, since a case may run many. */
-    keepsake *place = &checking->kept.items[checking->kept.count - 1 - test.count];
-    place->release(program);
-    place->object = NULL;
+    rt_program_destroy(program);
+    checking->kept.items[place].object = NULL;
     return RT_OK;
 }
 
