@@ -15,7 +15,7 @@ typedef struct matrix_features {
     VkBool32 has_matrices, has_robust_access;
 } matrix_features;
 
-typedef struct matrix_shape {
+typedef struct matrix_shape { /* NOLINT(clang-analyzer-optin.performance.Padding) */
     uint32_t type;
     void *next;
     uint32_t m, n, k;

@@ -42,7 +42,7 @@ static rt_status check_whole(const rt_context *context, rt_error *error) {
 }
 
 static rt_status finish_next(rt_context *context, rt_error *error) {
-    const VkFence fence = context->flights[(context->finished + 1) % IN_FLIGHT].fence;
+    VkFence fence = context->flights[(context->finished + 1) % IN_FLIGHT].fence;
     const VkResult result = context->vk.WaitForFences(context->device, 1, &fence, VK_TRUE,
                                                       (uint64_t)(context->patience * 1e9));
     if (result == VK_TIMEOUT) {

@@ -63,6 +63,7 @@ static void narrow(rt_tensor *tensor, int32_t axis, int64_t first, int64_t count
     tensor->shape.extent[axis] = count;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): each level halves an extent */
 static void emit_halves(emitter *to, const piece *whole, int32_t label, int64_t extent) {
     for (int64_t first = 0, count = extent / 2; first < extent;
          first += count, count = extent - first) {
@@ -96,6 +97,7 @@ static int32_t widest_axis(const rt_step *step, int32_t operand, const rt_tensor
     return widest;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion) */
 void emit_cut(emitter *to, const piece *whole) {
     enum { MOST_ENTRIES = 1 << 14 }; /* that one thread scatters, or compares */
     rt_step step = whole->step;

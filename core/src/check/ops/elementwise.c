@@ -39,8 +39,9 @@ void check_iota(void) {
         const int32_t last = shapes[s].rank - 1;
         const int64_t count = rt_shape_count(&shapes[s]);
         double *expected = kept(count, sizeof *expected);
-        for (int64_t i = 0; i < count; i++) {
-            const int64_t index = i / shapes[s].extent[last] % shapes[s].extent[last - 1];
+        for (int64_t i = 0, index = -1; i < count; i++) {
+            index += i % shapes[s].extent[last] == 0;
+            index = index == shapes[s].extent[last - 1] ? 0 : index;
             expected[i] = 1 + 0.5 * (double)index;
         }
         const call at = {.op = RT_OP_IOTA,

@@ -3,8 +3,7 @@
 
 typedef struct indexing {
     int64_t rows, columns; /* of the table */
-    int32_t axis;
-    int64_t entries;
+    int32_t axis, entries;
     rt_dtype dtype;
 } indexing;
 
