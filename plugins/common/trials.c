@@ -58,7 +58,8 @@ static void read_row(const rt_matrix *matrix, int64_t index, float *row) {
            (size_t)matrix->inputs * sizeof *row);
 }
 
-static rt_tensor weight(samples *from, rt_dtype dtype, int64_t outputs, int64_t inputs) {
+static rt_tensor weight(samples *from, rt_dtype dtype, int64_t outputs, int64_t inputs,
+                        bool gated) {
     const tested_device *device = from->device;
     if (device->backend->pack == NULL) {
         return noise(from, dtype, RT_SHAPE(outputs, inputs));
@@ -66,7 +67,7 @@ static rt_tensor weight(samples *from, rt_dtype dtype, int64_t outputs, int64_t 
     for (int64_t i = 0; i < outputs * inputs; i++) {
         from->host[i] = next_noise(from);
     }
-    const rt_matrix matrix = {sizeof matrix, outputs, inputs, dtype, false, read_row, from->host};
+    const rt_matrix matrix = {sizeof matrix, outputs, inputs, dtype, gated, read_row, from->host};
     rt_tensor made = blank(from, dtype, RT_SHAPE(outputs, inputs));
     made.layout = RT_LAYOUT_BACKEND;
     if (from->status == RT_OK) {
@@ -107,25 +108,27 @@ static bool make_rows(samples *from, int32_t index, trial *made) {
     return index <= 5;
 }
 
-/* One row, a few and a tile's worth: in f32 and in bf16 with a bias and a residual, and then bare.
- */
+/* One row, a few and a tile's worth: in f32 and in bf16 with a bias and a residual, and then deep
+ * and gated. */
 static bool make_products(samples *from, int32_t index, trial *made) {
-    enum { DEPTH = 40, COLUMNS = 72 };
+
     const int64_t rows = index / 3 == 0 ? 1 : index / 3 == 1 ? 5 : 67;
-    const bool is_bare = index % 3 == 2;
+    const bool is_gated = index % 3 == 2;
+    const int64_t depth = !is_gated ? 40 : rows < 67 ? 300 : 150;
+    const int64_t columns = is_gated ? 16 : 72;
     rt_step *step = &made->step;
-    *step = (rt_step){.op = RT_OP_LINEAR, .attributes.linear.scale = 1};
+    *step = (rt_step){.op = RT_OP_LINEAR, .attributes.linear = {.gated = is_gated, .scale = 1}};
     step->inputs[RT_LINEAR_X] =
-        noise(from, index % 3 == 0 ? RT_F32 : narrow_if_used(from), RT_SHAPE(rows, DEPTH));
-    step->inputs[RT_LINEAR_WEIGHT] =
-        weight(from, index % 3 == 0 ? RT_F32 : RT_BF16, COLUMNS, DEPTH);
-    if (!is_bare) {
-        step->inputs[RT_LINEAR_BIAS] = noise(from, RT_F32, RT_SHAPE(COLUMNS));
-        step->inputs[RT_LINEAR_RESIDUAL] = noise(from, RT_F32, RT_SHAPE(rows, COLUMNS));
+        noise(from, index % 3 == 0 ? RT_F32 : narrow_if_used(from), RT_SHAPE(rows, depth));
+    step->inputs[RT_LINEAR_WEIGHT] = weight(from, index % 3 == 0 ? RT_F32 : RT_BF16,
+                                            is_gated ? 2 * columns : columns, depth, is_gated);
+    if (!is_gated) {
+        step->inputs[RT_LINEAR_BIAS] = noise(from, RT_F32, RT_SHAPE(columns));
+        step->inputs[RT_LINEAR_RESIDUAL] = noise(from, RT_F32, RT_SHAPE(rows, columns));
     }
     step->workspace = blank(from, RT_F32, RT_SHAPE(MOST_SAMPLE_BYTES / 4));
     step->outputs[0] =
-        noise(from, is_bare ? narrow_if_used(from) : RT_F32, RT_SHAPE(rows, COLUMNS));
+        noise(from, is_gated ? narrow_if_used(from) : RT_F32, RT_SHAPE(rows, columns));
     made->tolerance = step->outputs[0].dtype == RT_F32 ? f32_tolerance : bf16_tolerance;
     return index < 9;
 }

@@ -89,7 +89,8 @@ struct rt_context {
     bool tuned[TUNED_COUNT];
     double loads_per_second; /* from its caches */
     double submission_seconds;
-    int64_t loop_limit; /* the most turns that a thread's loops may take in all */
+    int64_t fewest_tiles; /* that are worth the tiled linear shader */
+    int64_t loop_limit;   /* the most turns that a thread's loops may take in all */
 
     VkQueue queue;
     VkCommandPool pool;
@@ -134,10 +135,12 @@ extern const rt_option option_kernels, option_submission, option_timeout;
 rt_status vulkan_open(const rt_device_request *request, rt_context **context, rt_error *error);
 void vulkan_close(rt_context *context);
 
+/* memory_types.c: -1 if none of the `allowed` types will do */
+
+int32_t choose_memory(const card *device, uint32_t allowed, bool for_host);
+
 /* memory.c */
 
-/* -1 if none of the `allowed` types will do. */
-int32_t choose_memory(const card *device, uint32_t allowed, bool for_host);
 rt_status buffer_make(rt_context *context, uint64_t bytes, rt_buffer *buffer, rt_error *error);
 void buffer_free(rt_context *context, rt_buffer *buffer);
 region region_of(const rt_context *context, const rt_buffer *buffer, uint64_t offset,

@@ -27,7 +27,14 @@ static rt_status run_self_test(rt_context *context, rt_error *error) {
     };
     const tested_device device = {&vulkan_backend, context, "vulkan",
                                   context->card.properties.deviceName, context->observer};
-    return self_test(&device, parts, context->card.matrices.m > 0 ? 5 : 4, error);
+    RT_TRY(self_test(&device, parts, context->card.matrices.m > 0 ? 5 : 4, error));
+    /* Vulkan does not say how many compute units there are. With fewer tiles than these, most would
+     * be idle, and the shader for few rows fills them. */
+    const VkPhysicalDeviceType type = context->card.properties.deviceType;
+    context->fewest_tiles = type == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? 64
+                            : type == VK_PHYSICAL_DEVICE_TYPE_CPU        ? 0
+                                                                         : 12;
+    return RT_OK;
 }
 
 static rt_status start(rt_context *context, const rt_device_request *request, rt_error *error) {

@@ -94,12 +94,15 @@ static rt_status record(recorder *state, const dispatch *work, uint64_t argument
     RT_TRY(bind(state, work, arguments, regions, &set, error));
     const int64_t most = (int64_t)fmax(1, fmin(MOST_GROUPS, budget(context) / work->loads));
     const int64_t each = divide_up(work->groups, divide_up(work->groups, most));
+    /* However few threads there are, each turn of a loop may wait a microsecond for memory. */
+    const double waits = (double)work->turns * 1e-6 * context->loads_per_second;
     for (int64_t first = 0; first < work->groups; first += each) {
         const uint32_t groups = (uint32_t)smaller(each, work->groups - first);
-        if (state->made->count == 0 || groups * work->loads > state->room) {
+        const double cost = fmax(groups * work->loads, waits);
+        if (state->made->count == 0 || cost > state->room) {
             RT_TRY(begin_part(state, error));
         }
-        state->room -= groups * work->loads;
+        state->room -= cost;
         VkCommandBuffer part = state->made->parts[state->made->count - 1];
         barrier_if_needed(vk, part, &state->pending, regions, 1 + BINDINGS);
         vk->CmdBindPipeline(part, VK_PIPELINE_BIND_POINT_COMPUTE, handle);

@@ -81,7 +81,11 @@ static uint32_t subgroup_size(const library *vk, const card *device) {
                          limits->maxComputeSharedMemorySize >= SHARED_BYTES &&
                          limits->maxComputeWorkGroupSize[0] >= 4 * usual.subgroupSize &&
                          limits->maxComputeWorkGroupInvocations >= 4 * usual.subgroupSize;
-    return will_do ? usual.subgroupSize : 0;
+    /* Mesa 26.2's software driver offers them at a size of 16 too, and then crashes compiling them.
+     */
+    const bool is_unsafe =
+        device->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU && usual.subgroupSize != 8;
+    return will_do && !is_unsafe ? usual.subgroupSize : 0;
 }
 
 static bool is_side(uint32_t side) { return side == 8 || side == 16 || side == 32; }

@@ -3,28 +3,6 @@
 
 #include <stdlib.h>
 
-/* Where both kinds have a choice, each keeps out of the small window through which a discrete GPU
- * shows the host its own memory. */
-int32_t choose_memory(const card *device, uint32_t allowed, bool for_host) {
-    const VkMemoryPropertyFlags local = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
-    const VkMemoryPropertyFlags mapped =
-        VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
-    const VkMemoryPropertyFlags needed = for_host ? mapped : local;
-    const VkMemoryPropertyFlags ideal =
-        for_host ? mapped | VK_MEMORY_PROPERTY_HOST_CACHED_BIT : local;
-    int32_t chosen = -1;
-    for (uint32_t i = device->memory.memoryTypeCount; i-- > 0;) {
-        const VkMemoryPropertyFlags flags = device->memory.memoryTypes[i].propertyFlags;
-        const bool has_ideal =
-            chosen >= 0 && device->memory.memoryTypes[chosen].propertyFlags == ideal;
-        if ((allowed >> i & 1U) != 0 && (flags & needed) == needed &&
-            (flags == ideal || !has_ideal)) {
-            chosen = (int32_t)i;
-        }
-    }
-    return chosen;
-}
-
 static rt_status make_block(rt_context *context, uint64_t bytes, bool for_host, block *made,
                             rt_error *error) {
     const VkBufferUsageFlags by_shaders =

@@ -59,7 +59,7 @@ static rt_status find_rate(rt_context *context, probe at, double least_seconds, 
 static rt_status learn(rt_context *context, rt_buffer *buffer, rt_error *error) {
     double seconds;
     uint32_t turns;
-    context->loads_per_second = INFINITY;
+    context->loads_per_second = 1e15; /* so that nothing is cut yet */
     RT_TRY(time_work(context, emit_probe, &(probe){PROBE_LOOP, buffer, SMALL_BYTES, 1}, 1, &seconds,
                      error));
     RT_TRY(vulkan_read(context, buffer, 0, &turns, sizeof turns, error));

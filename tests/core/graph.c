@@ -241,6 +241,8 @@ static void a_program_compiles_once_for_each_size_and_survives_eviction(void **s
     }
     CHECK_FAILS(rt_program_run(program, RT_SHAPE(501, 1), &input, 1, &output, 1, &last_error),
                 RT_ERROR_INTERNAL, "does not match");
+    CHECK_FAILS(rt_program_post(program, RT_SHAPE(2, 1), &input, 1, kept_inbox(8), 4, &last_error),
+                RT_ERROR_INTERNAL, "does not match");
     rt_program_destroy(program);
 }
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, TINY, processor_flags, refuse, succeed
+from harness import BUILD, TINY, output_of, processor_flags, refuse, succeed
 
 ODD = BUILD / "tests/odd"
 JOB = ["generate", "--model", TINY, "-n", 1, "--length", 2, "--seed", 1]
@@ -43,6 +43,8 @@ def test_each_rejection_has_its_reason_and_harms_nothing_else():
     shutil.copy(folder / "plain.so", folder / "plain2.so")
     shutil.copy(BUILD / "lib/librt-runtime.so", folder / "library.so")
     (folder / "cut.so").write_bytes((ODD / "plain.so").read_bytes()[:5000])
+    source = "void rt_unheard_of(void); void rt_plugin_query(void) { rt_unheard_of(); }"
+    output_of("cc", "-shared", "-fPIC", "-x", "c", "-", "-o", folder / "needy.so", input=source)
     given = ["--plugin-path", f"{folder}:gone"]
     plugins, rejected = listing(*given)
     assert "built for ABI 2.0" in rejected.pop("future.so")
@@ -50,6 +52,7 @@ def test_each_rejection_has_its_reason_and_harms_nothing_else():
     assert "invalid ELF header" in rejected.pop("text.so")
     assert "the name 'plain' is taken by" in rejected.pop("plain2.so")
     assert "does not export rt_plugin_query" in rejected.pop("library.so")
+    assert "undefined symbol: rt_unheard_of" in rejected.pop("needy.so")
     assert "truncated" in rejected.pop("cut.so")
     assert rejected == {"gone": "No such file or directory"}
     assert plugins["absent"]["unavailable"] == "no driver is installed"

@@ -19,12 +19,12 @@ def test_every_op_has_a_shader_that_passes_with_no_validation_message(subgroup):
 
 
 def test_the_plain_shaders_pass_too():
-    ops = "linear,norm,softmax,cached_attention,model"
+    ops = "reduce,prefix_sum,scatter,linear,norm,softmax,cached_attention,sample,model"
     assert conform("vulkan", "--ops", ops, "--set", "vulkan.kernels=plain", env=lavapipe()) == []
 
 
 def test_tensors_that_no_binding_reaches_are_cut_up():
-    assert conform("vulkan", env=shimmed(range=256 << 10, allocation=4 << 20)) == []
+    assert conform("vulkan", env=shimmed(range=256 << 10, allocation=4 << 20, devices="d")) == []
 
 
 def test_the_validation_layer_would_see_a_missing_barrier():

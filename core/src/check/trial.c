@@ -112,6 +112,11 @@ rt_value given_integers(trial *test, const int32_t *data, rt_shape shape) {
     return given(test, data, RT_I32, shape);
 }
 
+rt_value given_offsets(trial *test, const int32_t *data, rt_shape shape) {
+    test->are_offsets[test->count] = true;
+    return given_integers(test, data, shape);
+}
+
 /* Running */
 
 typedef struct building {
@@ -128,8 +133,8 @@ static void build_trial(rt_graph *graph, const rt_shape *sizes, const void *cont
     rt_graph_output(graph, state->build(state->test, state->context));
 }
 
-static rt_source decoy_for(rt_source input, rt_dtype dtype) {
-    char *decoy = memset(kept((int64_t)input.bytes, 1), 0xFF, input.bytes);
+static rt_source decoy_for(rt_source input, rt_dtype dtype, bool is_offsets) {
+    char *decoy = memset(kept((int64_t)input.bytes, 1), is_offsets ? 0 : 0xFF, input.bytes);
     for (size_t at = 0; dtype == RT_F32 && at < input.bytes; at += sizeof(float)) {
         memcpy(decoy + at, (const char *)input.data + input.bytes - at - sizeof(float),
                sizeof(float));
@@ -148,7 +153,7 @@ rt_status trial_try(trial_builder *build, const void *context, int64_t count, vo
     RT_TRY(rt_program_prepare(program, RT_SHAPE(0), &checking->error));
     rt_source decoys[RT_MAX_INPUTS];
     for (size_t i = 0; i < test.count; i++) {
-        decoys[i] = decoy_for(test.inputs[i], test.dtypes[i]);
+        decoys[i] = decoy_for(test.inputs[i], test.dtypes[i], test.are_offsets[i]);
     }
     RT_TRY(rt_program_run(program, RT_SHAPE(0), decoys, test.count, NULL, 0, &checking->error));
     RT_TRY(rt_program_run(program, RT_SHAPE(0), test.inputs, test.count, &output, 1,

@@ -47,6 +47,7 @@ typedef struct trial {
     rt_graph *graph;
     rt_source inputs[RT_MAX_INPUTS];
     rt_dtype dtypes[RT_MAX_INPUTS];
+    bool are_offsets[RT_MAX_INPUTS];
     size_t count;
 } trial;
 
@@ -54,10 +55,11 @@ typedef struct trial {
 rt_value given(trial *test, const void *data, rt_dtype dtype, rt_shape shape);
 rt_value given_floats(trial *test, const float *data, rt_shape shape);
 rt_value given_integers(trial *test, const int32_t *data, rt_shape shape);
+rt_value given_offsets(trial *test, const int32_t *data, rt_shape shape);
 
 /* Builds the graph, runs it, and gives `count` four-byte elements of the value that `build`
- * returns. An earlier run on other inputs, with floats reversed and integers −1, shows whether the
- * backend took anything for a constant. `build` must not fail. */
+ * returns. An earlier run on other inputs, with floats reversed, offsets 0 and other integers −1,
+ * shows whether the backend took anything for a constant. `build` must not fail. */
 typedef rt_value trial_builder(trial *test, const void *context);
 rt_status trial_try(trial_builder *build, const void *context, int64_t count, void **result);
 void *trial_run(trial_builder *build, const void *context, int64_t count);

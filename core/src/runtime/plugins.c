@@ -107,7 +107,7 @@ static rt_status vet(const rt_runtime *runtime, found_plugin *found, rt_error *w
         return RT_FAIL(why, RT_ERROR_INPUT, "rt_plugin_query gave no description");
     }
     if (plugin->abi_major != RT_ABI_MAJOR || plugin->size < SIZE_THROUGH(rt_plugin, table) ||
-        plugin->host_size > sizeof host) {
+        plugin->abi_minor > RT_ABI_MINOR || plugin->host_size > sizeof host) {
         return RT_FAIL(why, RT_ERROR_INPUT, "it was built for ABI %u.%u, and this rt has %d.%d",
                        plugin->abi_major, plugin->abi_minor, RT_ABI_MAJOR, RT_ABI_MINOR);
     }

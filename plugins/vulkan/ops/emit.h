@@ -86,6 +86,11 @@ static inline bool is_present(const rt_tensor *tensor) {
     return tensor->layout != RT_LAYOUT_ABSENT;
 }
 
+/* The threads on a long line. */
+static inline uint32_t lanes_of(const emitter *to) {
+    return to->context->tuned[TUNED_ROWS] ? THREADS : 1;
+}
+
 /* Sets the groups and estimates for `lanes` threads on each of `lines`, that share `steps` turns of
  * a loop, each of a load or two from memory. */
 void spread(dispatch *work, int64_t lines, uint32_t lanes, int64_t steps);

@@ -97,7 +97,7 @@ static void choose_kernel(const rt_context *context, const rt_step *step, dispat
     } else if (!context->tuned[TUNED_PRODUCTS]) {
         work->kernel = (kernel){"linear_plain", {is_narrow, a->gated}};
         spread(work, (int64_t)a->rows * a->strips * STRIP >> a->gated, 1, a->depth);
-    } else if (a->rows > FEW_ROWS) {
+    } else if (a->rows > FEW_ROWS && work->groups >= context->fewest_tiles) {
         const bool is_aligned = (work->arguments.starts[0] | a->x_stride | a->depth) % 4 == 0;
         work->kernel = (kernel){"linear_tiled", {is_narrow, is_aligned}};
         work->turns = a->depth / 16;

@@ -45,7 +45,7 @@ static void describe_elementwise(dispatch *work, rt_step step) {
     spread(work, work->arguments.primitive.count, 1, 1);
 }
 
-static void describe_scan(dispatch *work, const rt_step *step) {
+static void describe_scan(dispatch *work, const rt_step *step, uint32_t lanes) {
     const rt_shape shape = step->inputs[0].shape;
     const int64_t length = shape.extent[shape.rank - 1];
     walk_operands(work, step, shape, shape.rank - 1);
@@ -53,18 +53,18 @@ static void describe_scan(dispatch *work, const rt_step *step) {
     if (step->op == RT_OP_ARGSORT) {
         spread(work, lines * length, 1, length);
     } else {
-        work->kernel.constants[0] = length > LONG_LINE ? THREADS : 1;
+        work->kernel.constants[0] = length > LONG_LINE ? lanes : 1;
         spread(work, lines, work->kernel.constants[0], 2 * length);
     }
 }
 
-static void describe_scatter(dispatch *work, const rt_step *step) {
+static void describe_scatter(dispatch *work, const rt_step *step, uint32_t lanes) {
     const int32_t axis = step->attributes.index.axis;
     struct primitive_arguments *made = &work->arguments.primitive;
     walk_operands(work, step, step->inputs[1].shape, axis);
     made->limit = extent_of(&step->outputs[0], axis);
     work->kernel.constants[1] = step->attributes.index.accumulate;
-    if (!step->attributes.index.accumulate && made->count <= FEW_LINES &&
+    if (lanes > 1 && !step->attributes.index.accumulate && made->count <= FEW_LINES &&
         made->extent > LONG_LINE) {
         work->kernel.constants[0] = THREADS;
         spread(work, (int64_t)made->count * made->extent, THREADS, made->extent);
@@ -111,9 +111,9 @@ void emit_primitive(emitter *to, const piece *part) {
     work.arguments.primitive =
         (struct primitive_arguments){.base = (uint32_t)part->base, .continues = part->continues};
     if (step->op >= RT_OP_REDUCE && step->op <= RT_OP_ARGSORT) {
-        describe_scan(&work, step);
+        describe_scan(&work, step, lanes_of(to));
     } else if (step->op == RT_OP_SCATTER) {
-        describe_scatter(&work, step);
+        describe_scatter(&work, step, lanes_of(to));
     } else if (step->op == RT_OP_MATMUL) {
         describe_matmul(&work, step);
     } else {

@@ -11,14 +11,14 @@ static int64_t most_passes(int64_t tokens) {
     return passes;
 }
 
-static void describe_sample(dispatch *work, const rt_tensor *in) {
+static void describe_sample(dispatch *work, const rt_tensor *in, uint32_t lanes) {
     struct row_arguments *made = &work->arguments.row;
     made->width = extent_of(&in[RT_SAMPLE_LOGITS], 1);
     made->seed_stride = stride_of(&in[RT_SAMPLE_SEED], 0);
     made->record_stride = stride_of(&in[RT_SAMPLE_RECORDS], 0);
     made->word_stride = stride_of(&in[RT_SAMPLE_RECORDS], 1);
     made->position_stride = stride_of(&in[RT_SAMPLE_POSITIONS], 0);
-    work->kernel = (kernel){"sample", {made->width <= 16 ? 1 : THREADS}};
+    work->kernel = (kernel){"sample", {made->width <= 16 ? 1 : lanes}};
     spread(work, made->rows, work->kernel.constants[0], most_passes(made->width) * made->width);
 }
 
@@ -26,7 +26,7 @@ void emit_rows(emitter *to, const rt_step *step) {
     const rt_tensor *in = step->inputs;
     const rt_tensor *out = &step->outputs[0];
     const int64_t count = rt_shape_count(&out->shape);
-    const uint32_t lanes = to->context->tuned[TUNED_ROWS] ? THREADS : 1;
+    const uint32_t lanes = lanes_of(to);
     dispatch work = {.kernel = {step->op == RT_OP_NORM ? "norm" : "softmax", {lanes}}};
     for (uint32_t i = 0; i < OUTPUT; i++) {
         bind_tensor(&work, i, &in[i]);
@@ -54,7 +54,7 @@ void emit_rows(emitter *to, const rt_step *step) {
         made->table_stride = stride_of(&in[2], 0);
         spread(&work, count / 2, 1, 2);
     } else if (step->op == RT_OP_SAMPLE) {
-        describe_sample(&work, in);
+        describe_sample(&work, in, lanes);
     }
     emit(to, &work);
 }

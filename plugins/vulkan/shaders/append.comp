@@ -26,8 +26,12 @@ void main() {
     [[unroll]] for (uint i = 0; i < WIDTH; i++) {
         const uint channel = piece * WIDTH + i;
         key[i / 4][i % 4] = turned(row * a.key_stride + group * a.size, channel, at.position);
-        value[i / 4][i % 4] = channel < a.size ? values[START(2) + row * a.value_stride + group * a.size + channel] : 0;
+        value[i / 4][i % 4] =
+            channel < a.size ? values[START(2) + row * a.value_stride + group * a.size + channel]
+                             : 0;
     }
-    cache[first_key(at, group) + piece * a.capacity + at.position] = piece_of(floatBitsToUint(key[0]), floatBitsToUint(key[1]));
-    cache[first_value(at, group) + at.position * a.pieces + piece] = piece_of(floatBitsToUint(value[0]), floatBitsToUint(value[1]));
+    cache[first_key(at, group) + piece * a.capacity + at.position] =
+        piece_of(floatBitsToUint(key[0]), floatBitsToUint(key[1]));
+    cache[first_value(at, group) + at.position * a.pieces + piece] =
+        piece_of(floatBitsToUint(value[0]), floatBitsToUint(value[1]));
 }

@@ -16,9 +16,11 @@ void main() {
     for (int key = 0; key < keys_of(own, query); key++) {
         float product = 0;
         for (uint channel = 0; channel < a.size; channel++) {
-            product += query_at(own, query, head, channel) * key_at(own, key, group_of(head), channel);
+            product +=
+                query_at(own, query, head, channel) * key_at(own, key, group_of(head), channel);
         }
-        absorb(state, score_of(own, query, key, head, product), value_at(own, key, group_of(head), PLACE % a.value_size));
+        absorb(state, score_of(own, query, key, head, product),
+               value_at(own, key, group_of(head), PLACE % a.value_size));
     }
     store(own, query, head, PLACE % a.value_size, averaged(state.z, state.y));
 }

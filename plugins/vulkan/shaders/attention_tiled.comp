@@ -38,7 +38,8 @@ mat4 score_tile(sequence own, int top, int first_key, uint head) {
             left[channel][quad] = some;
             if (quad < KEY_TILE / 4) {
                 [[unroll]] for (int i = 0; i < 4; i++) {
-                    others[i] = key_at(own, first_key + 4 * quad + i, group_of(head), begin + channel);
+                    others[i] =
+                        key_at(own, first_key + 4 * quad + i, group_of(head), begin + channel);
                 }
                 right[channel][quad] = others;
             }
@@ -46,7 +47,9 @@ mat4 score_tile(sequence own, int top, int first_key, uint head) {
         scores = multiply_tiles(scores);
     }
     [[unroll]] for (int i = 0; i < 16; i++) {
-        scores[i / 4][i % 4] = score_of(own, top + int(4 * DOWN) + i % 4, first_key + int(4 * ACROSS) + i / 4, head, scores[i / 4][i % 4]);
+        scores[i / 4][i % 4] =
+            score_of(own, top + int(4 * DOWN) + i % 4, first_key + int(4 * ACROSS) + i / 4, head,
+                     scores[i / 4][i % 4]);
     }
     return scores;
 }
@@ -55,7 +58,8 @@ void stage_values(sequence own, int first_key, uint head, uint first_channel) {
     [[dont_unroll]] for (uint part = 0; part < KEY_TILE; part += 16) {
         vec4 some;
         [[unroll]] for (uint i = 0; i < 4; i++) {
-            some[i] = value_at(own, first_key + int(part + DOWN), group_of(head), first_channel + 4 * ACROSS + i);
+            some[i] = value_at(own, first_key + int(part + DOWN), group_of(head),
+                               first_channel + 4 * ACROSS + i);
         }
         right[part + DOWN][ACROSS] = some;
     }
@@ -72,9 +76,7 @@ void main() {
         return;
     }
     mat4 sums[SLICES];
-    [[unroll]] for (uint slice = 0; slice < SLICES; slice++) {
-        sums[slice] = mat4(0);
-    }
+    [[unroll]] for (uint slice = 0; slice < SLICES; slice++) { sums[slice] = mat4(0); }
     vec4 peak = vec4(LOWEST);
     vec4 total = vec4(0); /* of this thread's keys */
     for (int first = 0; first < keys_of(own, top + int(QUERY_TILE) - 1); first += int(KEY_TILE)) {
@@ -82,9 +84,7 @@ void main() {
         parts[DOWN][ACROSS] = max(max(scores[0], scores[1]), max(scores[2], scores[3]));
         barrier();
         const vec4 old_peak = peak;
-        [[unroll]] for (uint i = 0; i < 8; i++) {
-            peak = max(peak, parts[DOWN][i]);
-        }
+        [[unroll]] for (uint i = 0; i < 8; i++) { peak = max(peak, parts[DOWN][i]); }
         const vec4 fading = weight_of(old_peak, peak);
         total *= fading;
         [[unroll]] for (uint i = 0; i < 4; i++) {
@@ -94,15 +94,14 @@ void main() {
         }
         [[unroll]] for (uint slice = 0; slice < SLICES; slice++) {
             stage_values(own, first, head, first_channel + slice * KEY_TILE);
-            sums[slice] = multiply_tiles(matrixCompMult(sums[slice], mat4(fading, fading, fading, fading)));
+            sums[slice] =
+                multiply_tiles(matrixCompMult(sums[slice], mat4(fading, fading, fading, fading)));
         }
     }
     parts[DOWN][ACROSS] = total;
     barrier();
     total = vec4(0);
-    [[unroll]] for (uint i = 0; i < 8; i++) {
-        total += parts[DOWN][i];
-    }
+    [[unroll]] for (uint i = 0; i < 8; i++) { total += parts[DOWN][i]; }
     /* Through shared memory, so that the stores are adjacent and their loop is short. */
     [[unroll]] for (uint slice = 0; slice < SLICES; slice++) {
         [[unroll]] for (uint i = 0; i < 4; i++) {

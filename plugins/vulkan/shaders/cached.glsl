@@ -1,6 +1,7 @@
-/* Cached attention. A head is held as 16-byte pieces, padded with zeros. For each slot and group, the
- * keys lie [pieces, capacity] and then the values [capacity, pieces], so that neighbouring threads
- * read neighbouring pieces of both. A dispatch sees only some slots, and passes over other rows. */
+/* Cached attention. A head is held as 16-byte pieces, padded with zeros. For each slot and group,
+ * the keys lie [pieces, capacity] and then the values [capacity, pieces], so that neighbouring
+ * threads read neighbouring pieces of both. A dispatch sees only some slots, and passes over other
+ * rows. */
 #define ARGUMENTS cached_arguments
 #include "common.glsl"
 
@@ -26,10 +27,13 @@ place place_of(uint row) {
     const uint slot = slots[START(3) + row * a.slot_stride];
     const uint position = positions[START(4) + row * a.position_stride];
     const bool is_real = slot < a.slot_count && position < a.capacity;
-    return place(slot - a.first_slot, position, is_real && slot - a.first_slot < a.slots, !is_real && a.first_slot == 0);
+    return place(slot - a.first_slot, position, is_real && slot - a.first_slot < a.slots,
+                 !is_real && a.first_slot == 0);
 }
 
-uint first_key(place at, uint group) { return (at.slot * a.groups + group) * 2 * a.capacity * a.pieces; }
+uint first_key(place at, uint group) {
+    return (at.slot * a.groups + group) * 2 * a.capacity * a.pieces;
+}
 uint first_value(place at, uint group) { return first_key(at, group) + a.capacity * a.pieces; }
 
 /* A channel of the head that starts at `first`, turned; zero past the head's end. */
@@ -49,5 +53,6 @@ float turned(uint first, uint channel, uint position) {
 }
 
 mat2x4 channels_of(uvec4 piece) {
-    return NARROW ? mat2x4(widened(piece.xy), widened(piece.zw)) : mat2x4(uintBitsToFloat(piece), vec4(0));
+    return NARROW ? mat2x4(widened(piece.xy), widened(piece.zw))
+                  : mat2x4(uintBitsToFloat(piece), vec4(0));
 }

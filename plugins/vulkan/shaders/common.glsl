@@ -11,8 +11,10 @@ layout(set = 0, binding = 0) uniform Arguments {
 /* A long dispatch is made of several. */
 layout(push_constant) uniform Slice { uint first_group; };
 
-#define READS(slot, type, name) layout(set = 0, binding = slot + 1) readonly buffer name##_block { type name[]; }
-#define WRITES(type, name) layout(set = 0, binding = OUTPUT + 1) buffer name##_block { type name[]; }
+#define READS(slot, type, name)                                                                    \
+    layout(set = 0, binding = slot + 1) readonly buffer name##_block { type name[]; }
+#define WRITES(type, name)                                                                         \
+    layout(set = 0, binding = OUTPUT + 1) buffer name##_block { type name[]; }
 
 /* A binding starts at an aligned address, and its tensor this many elements later. */
 #define START(slot) starts[(slot) / 4][(slot) % 4]
@@ -38,14 +40,19 @@ int order_of(uint bits) { return int(bits) < 0 ? -int(bits & 0x7FFFFFFFu) : int(
 
 /* To bf16, which is then in the high half. */
 uint round_bits(uint bits) {
-    return (is_nan(bits) ? bits | 0x400000u : bits + 0x7FFFu + (bits >> 16 & 1u)) & 0xFFFF0000u;
+    return mix(bits + 0x7FFFu + (bits >> 16 & 1u), bits | 0x400000u, is_nan(bits)) & 0xFFFF0000u;
 }
 
 float rounded(float x) { return uintBitsToFloat(round_bits(floatBitsToUint(x))); }
 vec4 rounded(vec4 x) { return vec4(rounded(x.x), rounded(x.y), rounded(x.z), rounded(x.w)); }
 
+/* A load under a condition becomes a branch, and is waited for before the next one starts. So inner
+ * loops load from a clamped place, and then mask. */
+float masked(float x, bool keep) { return uintBitsToFloat(floatBitsToUint(x) & -uint(keep)); }
+
 uint half_of(uint word, uint element) { return element % 2 == 0 ? word << 16 : word & 0xFFFF0000u; }
 
 vec4 widened(uvec2 pairs) {
-    return uintBitsToFloat(uvec4(pairs.x << 16, pairs.x & 0xFFFF0000u, pairs.y << 16, pairs.y & 0xFFFF0000u));
+    return uintBitsToFloat(
+        uvec4(pairs.x << 16, pairs.x & 0xFFFF0000u, pairs.y << 16, pairs.y & 0xFFFF0000u));
 }

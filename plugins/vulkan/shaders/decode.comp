@@ -1,7 +1,7 @@
 #version 450
 /* A workgroup serves one row and head, 64 keys at a time, after the append. A thread scores a key;
- * then teams of PIECES threads share out the values, each with its own online softmax, and are merged
- * at the end. Bound by memory: it reads each cached byte once, 16 at a time. */
+ * then teams of PIECES threads share out the values, each with its own online softmax, and are
+ * merged at the end. Bound by memory: it reads each cached byte once, 16 at a time. */
 #include "cached.glsl"
 
 layout(constant_id = 1) const uint PIECES = 8;
@@ -17,9 +17,7 @@ shared vec2 softmax_by_thread[THREADS];
 void load_query(uint first, uint position) {
     for (uint quad = THREAD; quad < PIECES * WIDTH / 4; quad += THREADS) {
         vec4 some;
-        [[unroll]] for (uint i = 0; i < 4; i++) {
-            some[i] = turned(first, 4 * quad + i, position);
-        }
+        [[unroll]] for (uint i = 0; i < 4; i++) { some[i] = turned(first, 4 * quad + i, position); }
         query[quad] = some * (a.scale * LOG2_E);
     }
 }
@@ -28,7 +26,8 @@ float score_key(uint first) {
     vec4 products = vec4(0);
     [[unroll]] for (uint piece = 0; piece < PIECES; piece++) {
         const mat2x4 key = channels_of(cache[first + piece * a.capacity]);
-        products += NARROW ? key[0] * query[2 * piece] + key[1] * query[2 * piece + 1] : key[0] * query[piece];
+        products += NARROW ? key[0] * query[2 * piece] + key[1] * query[2 * piece + 1]
+                           : key[0] * query[piece];
     }
     return products.x + products.y + products.z + products.w;
 }
@@ -41,7 +40,8 @@ float merged(uint channel) {
     vec2 whole = vec2(0);
     for (uint team = 0; team < TEAMS; team++) {
         const vec2 own = softmax_by_thread[team * PIECES];
-        whole += weight_of(own.x, peak) * vec2(sums_by_thread[team * PIECES * WIDTH + channel], own.y);
+        whole +=
+            weight_of(own.x, peak) * vec2(sums_by_thread[team * PIECES * WIDTH + channel], own.y);
     }
     return averaged(whole.x, whole.y);
 }
@@ -79,7 +79,7 @@ void main() {
         for (uint key = team; key < end; key += 4 * TEAMS) {
             [[unroll]] for (uint i = 0; i < 4; i++) {
                 const uint own = key + i * TEAMS;
-                const float weight = own < end ? weight_of(scores[own], peak) : 0;
+                const float weight = masked(weight_of(scores[min(own, end - 1)], peak), own < end);
                 total += weight;
                 sums += weight * channels_of(cache[values + min(own, end - 1) * PIECES]);
             }

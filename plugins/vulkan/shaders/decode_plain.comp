@@ -7,7 +7,8 @@ WRITES(float, result);
 
 float channel_at(uint piece, uint channel) {
     const uint own = channel % WIDTH;
-    return uintBitsToFloat(NARROW ? half_of(cache[4 * piece + own / 2], own) : cache[4 * piece + own]);
+    return uintBitsToFloat(NARROW ? half_of(cache[4 * piece + own / 2], own)
+                                  : cache[4 * piece + own]);
 }
 
 void main() {
@@ -23,10 +24,12 @@ void main() {
     for (uint key = 0; at.is_here && key <= at.position; key++) {
         float product = 0;
         for (uint channel = 0; channel < a.size; channel++) {
-            product += turned(row * a.query_stride + head * a.size, channel, at.position) *
-                       channel_at(first_key(at, group) + channel / WIDTH * a.capacity + key, channel);
+            product +=
+                turned(row * a.query_stride + head * a.size, channel, at.position) *
+                channel_at(first_key(at, group) + channel / WIDTH * a.capacity + key, channel);
         }
-        absorb(state, a.scale * product * LOG2_E, channel_at(first_value(at, group) + key * a.pieces + own / WIDTH, own));
+        absorb(state, a.scale * product * LOG2_E,
+               channel_at(first_value(at, group) + key * a.pieces + own / WIDTH, own));
     }
     result[START(OUTPUT) + PLACE] = averaged(state.z, state.y);
 }

@@ -7,15 +7,24 @@ layout(constant_id = 0) const uint LANES = 1;
 
 uint on_integers(uint function, int x, int y) {
     switch (function) {
-    case 0: return uint(x) + uint(y);
-    case 1: return uint(x) - uint(y);
-    case 2: return uint(x) * uint(y);
-    case 3: return y == 0 ? 0 : y == -1 ? 0 - uint(x) : uint(x / y);
-    case 4: return uint(min(x, y));
-    case 5: return uint(max(x, y));
-    case 6: return uint(x < y);
-    case 7: return uint(x <= y);
-    default: return uint(x == y);
+    case 0:
+        return uint(x) + uint(y);
+    case 1:
+        return uint(x) - uint(y);
+    case 2:
+        return uint(x) * uint(y);
+    case 3:
+        return y == 0 ? 0 : y == -1 ? 0 - uint(x) : uint(x / y);
+    case 4:
+        return uint(min(x, y));
+    case 5:
+        return uint(max(x, y));
+    case 6:
+        return uint(x < y);
+    case 7:
+        return uint(x <= y);
+    default:
+        return uint(x == y);
     }
 }
 
@@ -29,11 +38,16 @@ uint combine(uint function, uint type, uint x, uint y) {
         return has_nan ? 0 : on_integers(function, order_of(x), order_of(y));
     }
     if (function >= FUNCTION_MIN) {
-        return has_nan ? NAN_BITS : (order_of(x) < order_of(y)) == (function == FUNCTION_MIN) ? x : y;
+        return has_nan                                                     ? NAN_BITS
+               : (order_of(x) < order_of(y)) == (function == FUNCTION_MIN) ? x
+                                                                           : y;
     }
     const float p = uintBitsToFloat(x);
     const float q = uintBitsToFloat(y);
-    return floatBitsToUint(function == 0 ? p + q : function == 1 ? p - q : function == 2 ? p * q : p / q);
+    return floatBitsToUint(function == 0   ? p + q
+                           : function == 1 ? p - q
+                           : function == 2 ? p * q
+                                           : p / q);
 }
 
 shared uint folded[THREADS + 8];

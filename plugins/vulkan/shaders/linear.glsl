@@ -16,22 +16,32 @@ READS(2, float, bias);
 READS(3, float, residual);
 WRITES(float, result);
 
-/* Zero outside the matrix. */
-float input_at(uint row, uint k) {
-    const float value = row < a.rows && k < a.depth ? x[START(0) + row * a.x_stride + k] : 0;
-    return NARROW ? rounded(value) : value;
+/* A row past the end repeats the last, and its results are never stored. */
+uint input_place(uint row, uint k) {
+    return START(0) + min(row, a.rows - 1) * a.x_stride + min(k, a.depth - 1);
+}
+float as_used(float given, uint k) { return masked(NARROW ? rounded(given) : given, k < a.depth); }
+float input_at(uint row, uint k) { return as_used(x[input_place(row, k)], k); }
+
+struct weight_row {
+    uvec4 pieces[2];
+};
+
+weight_row load_weights(uint strip, uint k) {
+    const uint first = strip * a.strip_pieces + (NARROW ? k : 2 * k);
+    return weight_row(uvec4[](weight[first], NARROW ? uvec4(0) : weight[first + 1]));
 }
 
-mat2x4 weights_at(uint strip, uint k) {
-    const uint first = strip * a.strip_pieces;
-    if (NARROW) {
-        const uvec4 pairs = weight[first + k];
-        return mat2x4(widened(pairs.xy), widened(pairs.zw));
-    }
-    return mat2x4(uintBitsToFloat(weight[first + 2 * k]), uintBitsToFloat(weight[first + 2 * k + 1]));
+mat2x4 unpacked(weight_row row) {
+    return NARROW ? mat2x4(widened(row.pieces[0].xy), widened(row.pieces[0].zw))
+                  : mat2x4(uintBitsToFloat(row.pieces[0]), uintBitsToFloat(row.pieces[1]));
 }
 
-float biased(float sum, uint column) { return a.has_bias != 0 ? sum + bias[START(2) + column] : sum; }
+mat2x4 weights_at(uint strip, uint k) { return unpacked(load_weights(strip, k)); }
+
+float biased(float sum, uint column) {
+    return a.has_bias != 0 ? sum + bias[START(2) + column] : sum;
+}
 
 /* The epilogue of the result that starts at `column` of the strips within reach. `partner` is the
  * next column's sum, if gated. */

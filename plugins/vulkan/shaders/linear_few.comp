@@ -12,9 +12,7 @@ void main() {
     const uint strip = GROUP / divide_up(a.rows, ROWS);
     const uint top = GROUP % divide_up(a.rows, ROWS) * ROWS;
     mat2x4 sums[ROWS];
-    [[unroll]] for (uint r = 0; r < ROWS; r++) {
-        sums[r] = mat2x4(0);
-    }
+    [[unroll]] for (uint r = 0; r < ROWS; r++) { sums[r] = mat2x4(0); }
     for (uint begin = THREAD; begin < a.depth; begin += 4 * THREADS) {
         [[unroll]] for (uint i = 0; i < 4; i++) {
             const uint k = begin + i * THREADS;

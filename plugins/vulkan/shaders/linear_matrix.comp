@@ -17,7 +17,8 @@ layout(constant_id = 4) const uint K = 16;
 
 READS(4, float, row_scales);
 
-#define MATRIX(type, rows, columns, use) coopmat<type, gl_ScopeSubgroup, rows, columns, gl_MatrixUse##use>
+#define MATRIX(type, rows, columns, use)                                                           \
+    coopmat<type, gl_ScopeSubgroup, rows, columns, gl_MatrixUse##use>
 const uint DOWN = 32 / M;
 const uint ACROSS = 32 / N;
 
@@ -36,7 +37,8 @@ float row_scale(uint row) { return row_scales[START(4) + min(row, a.rows - 1)]; 
 float inverse_of(float power) { return uintBitsToFloat(0x7F000000u - floatBitsToUint(power)); }
 
 uvec4 as_halves(mat2x4 values) {
-    return uvec4(packHalf2x16(values[0].xy), packHalf2x16(values[0].zw), packHalf2x16(values[1].xy), packHalf2x16(values[1].zw));
+    return uvec4(packHalf2x16(values[0].xy), packHalf2x16(values[0].zw), packHalf2x16(values[1].xy),
+                 packHalf2x16(values[1].zw));
 }
 
 void stage_slice(uint top, uint first_strip, uint begin) {
@@ -67,11 +69,13 @@ void main() {
         [[unroll]] for (uint k = 0; k < DEPTH_UNIT; k += K) {
             MATRIX(float16_t, K, N, B) columns[ACROSS];
             [[unroll]] for (uint j = 0; j < ACROSS; j++) {
-                coopMatLoad(columns[j], right, k * RIGHT_PITCH + (own_column + j * N) / 8, RIGHT_PITCH, gl_CooperativeMatrixLayoutRowMajor);
+                coopMatLoad(columns[j], right, k * RIGHT_PITCH + (own_column + j * N) / 8,
+                            RIGHT_PITCH, gl_CooperativeMatrixLayoutRowMajor);
             }
             [[unroll]] for (uint i = 0; i < DOWN; i++) {
                 MATRIX(float16_t, M, K, A) rows;
-                coopMatLoad(rows, left, (own_row + i * M) * LEFT_PITCH + k / 8, LEFT_PITCH, gl_CooperativeMatrixLayoutRowMajor);
+                coopMatLoad(rows, left, (own_row + i * M) * LEFT_PITCH + k / 8, LEFT_PITCH,
+                            gl_CooperativeMatrixLayoutRowMajor);
                 [[unroll]] for (uint j = 0; j < ACROSS; j++) {
                     sums[i * ACROSS + j] = coopMatMulAdd(rows, columns[j], sums[i * ACROSS + j]);
                 }
@@ -80,13 +84,16 @@ void main() {
         barrier();
     }
     [[unroll]] for (uint i = 0; i < DOWN * ACROSS; i++) {
-        coopMatStore(sums[i], totals, (own_row + i / ACROSS * M) * TILE + own_column + i % ACROSS * N, TILE, gl_CooperativeMatrixLayoutRowMajor);
+        coopMatStore(sums[i], totals,
+                     (own_row + i / ACROSS * M) * TILE + own_column + i % ACROSS * N, TILE,
+                     gl_CooperativeMatrixLayoutRowMajor);
     }
     barrier();
     for (uint at = THREAD << a.gated; at < TILE * TILE; at += gl_WorkGroupSize.x << a.gated) {
         const uint column = side + at % TILE;
         const vec4 scales = column_scales(min(column / STRIP, a.strips - 1))[at / 4 % 2];
-        precise vec2 pair = vec2(totals[at], totals[at | 1]) * vec2(inverse_of(scales[at % 4]), inverse_of(scales[at % 4 | 1]));
+        precise vec2 pair = vec2(totals[at], totals[at | 1]) *
+                            vec2(inverse_of(scales[at % 4]), inverse_of(scales[at % 4 | 1]));
         pair *= inverse_of(row_scale(top + at / TILE));
         finish(top + at / TILE, column, pair.x, pair.y);
     }

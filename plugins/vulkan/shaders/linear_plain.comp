@@ -10,10 +10,9 @@ READS(1, uint, words);
 float weight_at(uint column, uint k) {
     const uint first = column / STRIP * a.strip_pieces * 4;
     const uint element = k * STRIP + column % STRIP;
-    return uintBitsToFloat(NARROW ? half_of(words[first + element / 2], element) : words[first + element]);
+    return uintBitsToFloat(NARROW ? half_of(words[first + element / 2], element)
+                                  : words[first + element]);
 }
-
-
 
 void main() {
     const uint across = a.strips * STRIP >> a.gated;

@@ -14,27 +14,42 @@ const uint SLICE = 16;
 const uint PITCH = 33;
 shared vec4 stage[SLICE * PITCH];
 
-vec4 inputs_at(uint row, uint k) {
-    if (!ALIGNED) {
-        return vec4(input_at(row, k), input_at(row, k + 1), input_at(row, k + 2), input_at(row, k + 3));
-    }
-    const vec4 values = row < a.rows && k < a.depth ? x_quads[(START(0) + row * a.x_stride + k) / 4] : vec4(0);
-    return NARROW ? rounded(values) : values;
-}
+/* A thread's share of a slice: 4 rows of 4 inputs, and one input of two strips. It is loaded while
+ * the slice before is multiplied. */
+struct share {
+    mat4 inputs;
+    weight_row weights[2];
+};
 
-void stage_slice(uint top, uint first_strip, uint begin) {
-    const uint row = top + THREAD / 4 * 4;
-    const uint k = THREAD % 4 * 4;
-    const mat4 block = transpose(mat4(inputs_at(row, begin + k), inputs_at(row + 1, begin + k),
-                                      inputs_at(row + 2, begin + k), inputs_at(row + 3, begin + k)));
+share load_share(uint top, uint first_strip, uint begin) {
+    share loaded;
     [[unroll]] for (uint i = 0; i < 4; i++) {
-        stage[(k + i) * PITCH + THREAD / 4] = block[i];
+        const uint row = top + THREAD / 4 * 4 + i;
+        const uint k = begin + THREAD % 4 * 4;
+        loaded.inputs[i] = ALIGNED ? x_quads[input_place(row, k) / 4]
+                                   : vec4(x[input_place(row, k)], x[input_place(row, k + 1)],
+                                          x[input_place(row, k + 2)], x[input_place(row, k + 3)]);
     }
     [[unroll]] for (uint i = 0; i < 2; i++) {
-        const uint strip = 4 * i + THREAD / SLICE;
-        const mat2x4 weights = weights_at(min(first_strip + strip, a.strips - 1), begin + THREAD % SLICE);
-        stage[THREAD % SLICE * PITCH + 16 + 2 * strip] = weights[0];
-        stage[THREAD % SLICE * PITCH + 17 + 2 * strip] = weights[1];
+        loaded.weights[i] = load_weights(min(first_strip + 4 * i + THREAD / SLICE, a.strips - 1),
+                                         begin + THREAD % SLICE);
+    }
+    return loaded;
+}
+
+void stage_share(share loaded, uint begin) {
+    [[unroll]] for (uint i = 0; i < 4; i++) {
+        const uint k = THREAD % 4 * 4 + i;
+        vec4 rows;
+        [[unroll]] for (uint j = 0; j < 4; j++) {
+            rows[j] = as_used(loaded.inputs[j][i], begin + k);
+        }
+        stage[k * PITCH + THREAD / 4] = rows;
+    }
+    [[unroll]] for (uint i = 0; i < 2; i++) {
+        const uint first = THREAD % SLICE * PITCH + 16 + 2 * (4 * i + THREAD / SLICE);
+        stage[first] = unpacked(loaded.weights[i])[0];
+        stage[first + 1] = unpacked(loaded.weights[i])[1];
     }
 }
 
@@ -45,12 +60,15 @@ void main() {
     const uint across = THREAD % 8;
     /* By the tile's half of the rows and of the columns; a mat4's vectors are rows. */
     mat4 sums[4] = {mat4(0), mat4(0), mat4(0), mat4(0)};
+    share next = load_share(top, side / STRIP, 0);
     for (uint begin = 0; begin < a.depth; begin += SLICE) {
-        stage_slice(top, side / STRIP, begin);
+        stage_share(next, begin);
         barrier();
+        next = load_share(top, side / STRIP, min(begin + SLICE, (a.depth - 1) / SLICE * SLICE));
         [[unroll]] for (uint k = 0; k < SLICE; k++) {
             const vec4 rows[2] = {stage[k * PITCH + down], stage[k * PITCH + 8 + down]};
-            const vec4 columns[2] = {stage[k * PITCH + 16 + across], stage[k * PITCH + 24 + across]};
+            const vec4 columns[2] = {stage[k * PITCH + 16 + across],
+                                     stage[k * PITCH + 24 + across]};
             [[unroll]] for (uint i = 0; i < 4; i++) {
                 sums[i] += outerProduct(columns[i % 2], rows[i / 2]);
             }
@@ -59,7 +77,8 @@ void main() {
     }
     for (uint part = 0; part < 2; part++) {
         [[unroll]] for (uint i = 0; i < 8; i++) {
-            stage[(4 * down + i % 4) * 16 + i / 4 * 8 + across] = part == 0 ? sums[i / 4][i % 4] : sums[2 + i / 4][i % 4];
+            stage[(4 * down + i % 4) * 16 + i / 4 * 8 + across] =
+                part == 0 ? sums[i / 4][i % 4] : sums[2 + i / 4][i % 4];
         }
         barrier();
         for (uint at = THREAD << a.gated; at < 32 * TILE; at += THREADS << a.gated) {

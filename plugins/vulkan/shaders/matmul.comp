@@ -1,6 +1,6 @@
 #version 450
-/* A workgroup makes 32×32 sums, 4×4 a thread, from slices 16 deep in shared memory. The walk is over
- * the matrices, and `extent` is the depth. Bound by the multipliers. */
+/* A workgroup makes 32×32 sums, 4×4 a thread, from slices 16 deep in shared memory. The walk is
+ * over the matrices, and `extent` is the depth. Bound by the multipliers. */
 #include "walk.glsl"
 
 shared vec4 left[16][9], right[16][9];

@@ -44,24 +44,32 @@ sequence find_sequence(int place, int unit, int spare) {
     return found;
 }
 
-/* These count queries and keys from the sequence's start, and give zero outside it. */
+/* These count queries and keys from the start of a sequence that has some, and give zero outside
+ * it. */
 
-float as_used(float given) { return a.rounds != 0 ? rounded(given) : given; }
 uint group_of(uint head) { return head / (a.heads / a.groups); }
 
+#define ELEMENT(from, slot, first, row, rows, stride, head, channel, size)                         \
+    as_used(from[START(slot) + (first + min(row, rows - 1)) * stride + head * size +               \
+                 min(channel, size - 1)],                                                          \
+            all(bvec2(row < rows, channel < size)))
+
+float as_used(float given, bool is_inside) {
+    return masked(mix(given, rounded(given), a.rounds != 0), is_inside);
+}
+
 float query_at(sequence own, int query, uint head, uint channel) {
-    const uint at = START(0) + (own.first_query + query) * a.query_stride + head * a.size + channel;
-    return query < own.queries && channel < a.size ? as_used(queries[at]) : 0;
+    return ELEMENT(queries, 0, own.first_query, query, own.queries, a.query_stride, head, channel,
+                   a.size);
 }
 
 float key_at(sequence own, int key, uint group, uint channel) {
-    const uint at = START(1) + (own.first_key + key) * a.key_stride + group * a.size + channel;
-    return key < own.keys && channel < a.size ? as_used(keys[at]) : 0;
+    return ELEMENT(keys, 1, own.first_key, key, own.keys, a.key_stride, group, channel, a.size);
 }
 
 float value_at(sequence own, int key, uint group, uint channel) {
-    const uint at = START(2) + (own.first_key + key) * a.value_stride + group * a.value_size + channel;
-    return key < own.keys && channel < a.value_size ? as_used(values[at]) : 0;
+    return ELEMENT(values, 2, own.first_key, key, own.keys, a.value_stride, group, channel,
+                   a.value_size);
 }
 
 /* How many keys a query sees. */
@@ -76,16 +84,19 @@ float score_of(sequence own, int query, int key, uint head, float product) {
     float score = a.scale * product;
     if (a.reach >= 0) {
         const int gap = key - (query + own.keys - own.queries);
-        score += relative[START(5) + head * a.relative_stride + a.reach + clamp(gap, -a.reach, a.reach)];
+        score +=
+            relative[START(5) + head * a.relative_stride + a.reach + clamp(gap, -a.reach, a.reach)];
     }
     if (key < a.longest) {
-        score += bias[START(6) + head * a.bias_stride + (own.first_query + query) * a.longest + key];
+        score +=
+            bias[START(6) + head * a.bias_stride + (own.first_query + query) * a.longest + key];
     }
     return score * LOG2_E;
 }
 
 void store(sequence own, int query, uint head, uint channel, float value) {
     if (query < own.queries && channel < a.value_size) {
-        result[START(OUTPUT) + ((own.first_query + query) * a.heads + head) * a.value_size + channel] = value;
+        result[START(OUTPUT) + ((own.first_query + query) * a.heads + head) * a.value_size +
+               channel] = value;
     }
 }

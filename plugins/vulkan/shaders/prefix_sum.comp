@@ -1,5 +1,6 @@
 #version 450
-/* Each lane takes a stretch of the line: it adds it up, and then runs on from the totals before it. */
+/* Each lane takes a stretch of the line: it adds it up, and then runs on from the totals before it.
+ */
 #include "walk.glsl"
 
 #include "fold.glsl"

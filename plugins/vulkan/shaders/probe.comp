@@ -1,5 +1,6 @@
 #version 450
-/* For learning about the device. The stores that never happen keep the compiler from dropping work. */
+/* For learning about the device. The stores that never happen keep the compiler from dropping work.
+ */
 #define ARGUMENTS probe_arguments
 #include "common.glsl"
 
@@ -12,9 +13,7 @@ WRITES(uint, result);
 void main() {
     if (MODE == PROBE_LOOP) {
         uint value = 0;
-        [[dont_unroll]] for (uint i = 0; i < a.rounds; i++) {
-            value = value * a.pieces + 1;
-        }
+        [[dont_unroll]] for (uint i = 0; i < a.rounds; i++) { value = value * a.pieces + 1; }
         result[START(OUTPUT) + THREAD] = value;
     } else if (MODE == PROBE_ARITHMETIC) {
         /* 12 chains, and 192 operations a round */

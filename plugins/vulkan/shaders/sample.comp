@@ -1,6 +1,7 @@
 #version 450
 /* Gumbel-max sampling with top-p and no sort. It finds the best token by noisy score, and only then
- * asks whether top-p keeps it. If not, that token and all ranked after it are out, and it looks again.
+ * asks whether top-p keeps it. If not, that token and all ranked after it are out, and it looks
+ * again.
  */
 #include "rows.glsl"
 
@@ -19,7 +20,9 @@ ivec2 rank_of(float score, uint token) {
     return ivec2(is_nan(score) ? 0x7FFFFFFF : order_of(floatBitsToUint(score)), token);
 }
 
-bool beats(ivec2 one, ivec2 other) { return one.x > other.x || (one.x == other.x && one.y < other.y); }
+bool beats(ivec2 one, ivec2 other) {
+    return one.x > other.x || (one.x == other.x && one.y < other.y);
+}
 
 uint best_token(ivec2 own) {
     const int order = int(fold(FUNCTION_MAX, TYPE_I32, uint(own.x)));
@@ -38,7 +41,8 @@ float mass_above(ivec2 floor, float peak, float temperature) {
 uint best_above(ivec2 floor, float peak, float temperature) {
     const uvec2 key = uvec2(seed[START(2)], seed[START(2) + a.seed_stride]);
     const uint record = START(3) + LINE * a.record_stride;
-    const uvec3 rest = uvec3(positions[START(4) + LINE * a.position_stride], records[record], records[record + a.word_stride]);
+    const uvec3 rest = uvec3(positions[START(4) + LINE * a.position_stride], records[record],
+                             records[record + a.word_stride]);
     ivec2 best = UNRANKED;
     for (uint token = LANE; token < a.width; token += LANES) {
         const float logit = element(LINE, token);

@@ -1,6 +1,6 @@
 #version 450
-/* With one lane, a thread takes a line's entries in order. For few lines, a workgroup instead writes
- * one entry unless a later one has the same index. FUNCTION is 1 to accumulate. */
+/* With one lane, a thread takes a line's entries in order. For few lines, a workgroup instead
+ * writes one entry unless a later one has the same index. FUNCTION is 1 to accumulate. */
 #include "walk.glsl"
 
 #include "fold.glsl"

@@ -31,10 +31,9 @@ def plugin(tmp_path_factory):
 
 
 @pytest.mark.parametrize("subgroup", [4, 8, 16])
-def test_the_newer_mesa_passes_with_its_matrices(plugin, subgroup):
+def test_the_newer_mesa_passes_with_matrices_at_the_one_size_where_they_work(plugin, subgroup):
     environment = lavapipe(subgroup, NEWER)
-    print(devices(environment, "--plugin", plugin))
-    assert "matrices" in devices(environment, "--plugin", plugin)[0]["detail"]
+    assert ("matrices" in devices(environment, "--plugin", plugin)[0]["detail"]) == (subgroup == 8)
     assert conform(plugin, env=environment) == []
 
 

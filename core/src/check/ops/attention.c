@@ -28,8 +28,8 @@ static rt_value build(trial *test, const void *context) {
     in.value = given_floats(test, at->value - at->groups * at->value_size,
                             RT_SHAPE(1 + at->keys, at->groups, at->value_size));
     in.value = rt_slice(test->graph, in.value, 0, 1, at->keys);
-    in.query_offsets = given_integers(test, at->query_offsets, RT_SHAPE(at->sequences + 1));
-    in.key_offsets = given_integers(test, at->key_offsets, RT_SHAPE(at->sequences + 1));
+    in.query_offsets = given_offsets(test, at->query_offsets, RT_SHAPE(at->sequences + 1));
+    in.key_offsets = given_offsets(test, at->key_offsets, RT_SHAPE(at->sequences + 1));
     in.relative = given_floats(test, at->relative, RT_SHAPE(at->heads, 2 * at->reach + 1));
     in.bias = given_floats(test, at->bias, RT_SHAPE(at->heads, at->queries, at->longest));
     return rt_attention(test->graph, in, at->scale, at->causal, at->precision);

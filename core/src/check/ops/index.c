@@ -14,12 +14,13 @@ static const indexing shapes[] = {{3, 4, 0, 0, RT_F32},    {3, 301, 1, 301, RT_I
 
 static void check_indexing(indexing at, rt_op op, bool accumulate) {
     at.dtype = at.dtype == RT_BF16 && !has_precision(RT_PRECISION_BF16) ? RT_F32 : at.dtype;
+    const int32_t most = at.dtype == RT_I32 ? 1000000000 : 99;
     rt_shape shape = RT_SHAPE(at.rows, at.columns);
     const int32_t limit = (int32_t)shape.extent[at.axis];
-    const operand x = random_wholes(at.dtype, shape, false, -99, 99);
+    const operand x = random_wholes(at.dtype, shape, false, -most, most);
     shape.extent[at.axis] = at.entries;
     const operand index = random_wholes(RT_I32, shape, true, -1, limit + 1);
-    const operand updates = random_wholes(at.dtype, shape, false, -99, 99);
+    const operand updates = random_wholes(at.dtype, shape, false, -most, most);
     const double *places = elements_of(&index);
     double *table = elements_of(&x);
     double *entries = elements_of(&updates);

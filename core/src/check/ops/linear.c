@@ -97,6 +97,37 @@ static void every_epilogue_matches_f64(rt_precision precision) {
     }
 }
 
+static void store_weight(layer *at) {
+    rt_store *store = kept_store();
+    at->stored = rt_store_constant(store, at->weight, RT_SHAPE(at->outputs, at->inputs),
+                                   RT_WEIGHT_LINEAR, at->precision);
+    MUST(rt_store_commit(store, &checking->error));
+}
+
+static float *short_floats(int64_t count) {
+    float *values = random_floats(count);
+    for (int64_t i = 0; i < count; i++) {
+        values[i] = rintf(values[i] * 16) / 16;
+    }
+    return values;
+}
+
+/* A model's depths, and many tiles. Numbers of few bits keep the sums exact in any order. */
+static void large_products_match_f64(rt_precision precision) {
+    static const int64_t sizes[][3] = {
+        {1, 3072, 24}, {5, 771, 40}, {70, 771, 9}, {20, 3072, 16}, {520, 20, 520}};
+    for (size_t s = 0; s < COUNT_OF(sizes); s++) {
+        layer at = {.rows = sizes[s][0],
+                    .inputs = sizes[s][1],
+                    .outputs = sizes[s][2],
+                    .precision = precision};
+        at.x = short_floats(at.rows * (at.inputs + MARGIN));
+        at.weight = short_floats(at.outputs * at.inputs);
+        store_weight(&at);
+        check_layer(at);
+    }
+}
+
 /* bf16 has the range of f32, which a product in fp16 would lose. Powers of two scale exactly. */
 static void rows_and_columns_may_be_huge_or_tiny(rt_precision precision) {
     enum { ROWS = 35, INPUTS = 40, OUTPUTS = 21 };
@@ -111,10 +142,7 @@ static void rows_and_columns_may_be_huge_or_tiny(rt_precision precision) {
     for (int32_t i = 0; i < OUTPUTS * INPUTS; i++) {
         at.weight[i] = ldexpf(at.weight[i], i / INPUTS % 3 * 30 - 30);
     }
-    rt_store *store = kept_store();
-    at.stored =
-        rt_store_constant(store, at.weight, RT_SHAPE(OUTPUTS, INPUTS), RT_WEIGHT_LINEAR, precision);
-    MUST(rt_store_commit(store, &checking->error));
+    store_weight(&at);
     float *found = trial_run(build, &at, (int64_t)COUNT_OF(expected));
     for (int32_t i = 0; i < ROWS * OUTPUTS; i++) {
         found[i] = ldexpf(found[i], 70 - i / OUTPUTS % 3 * 40 - i % OUTPUTS % 3 * 30);
@@ -142,6 +170,7 @@ void check_linear(void) {
          each++) {
         every_tile_height_and_edge_matches_f64(each);
         every_epilogue_matches_f64(each);
+        large_products_match_f64(each);
         rows_and_columns_may_be_huge_or_tiny(each);
         a_nan_reaches_its_own_row_only(each);
         forget();
