@@ -5,8 +5,9 @@ import re
 import pytest
 
 from gpu import launches, machine
-from harness import BUILD, succeed
+from harness import BUILD, SANITIZED, succeed
 
+pytestmark = pytest.mark.skipif(SANITIZED, reason="slow, and the counts are the same")
 HEAD_BYTES = 2 * 64 * 2  # a key and a value in bf16
 
 

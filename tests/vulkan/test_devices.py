@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from harness import ROOT, TINY, refuse, run, succeed
+from harness import ROOT, SANITIZED, TINY, refuse, run, succeed
 from lavapipe import devices, lavapipe, read_trace, shader_bytes, shimmed
 from models import write_model
 
@@ -79,7 +79,8 @@ def test_a_device_that_is_lost_or_hangs_in_mid_run_is_an_error(call, result, wor
     job = [*QUICK, "--length", 200, "-o", "a.fastq"]
     environment = shimmed(fail=call, fail_at=120, result=result)
     # What a hung device holds is left to the end of the process.
-    environment["ASAN_OPTIONS"] = f"detect_leaks={int(result != TIMEOUT)}"
+    if SANITIZED and result == TIMEOUT:
+        environment["ASAN_OPTIONS"] += ":detect_leaks=0"
     refuse(1, words, *job, backend="vulkan", env=environment)
 
 

@@ -1,4 +1,4 @@
-"""The published size on lavapipe, and cooperative matrices on a newer one."""
+"""The published size and other subgroup sizes on lavapipe, and cooperative matrices on a newer one."""
 
 import subprocess
 
@@ -17,6 +17,16 @@ def test_the_full_size_model_s_logits_are_the_processor_s(precision):
     error = relative_error(found, logits(*FULL_SIZE))
     print(error)
     assert error < BOUNDS[precision]
+
+
+@pytest.mark.parametrize("subgroup", [4, 8, 16])
+def test_the_suite_passes_at_each_subgroup_size(subgroup):
+    environment = lavapipe(subgroup)
+    facts = subprocess.run(
+        "vulkaninfo", env=environment, capture_output=True, text=True, check=True
+    )
+    assert f"subgroupSize={subgroup}\n" in facts.stdout.replace(" ", "")
+    assert conform("vulkan", env=environment) == []
 
 
 @pytest.fixture(scope="module")

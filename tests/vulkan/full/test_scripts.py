@@ -3,13 +3,10 @@
 import json
 from pathlib import Path
 
-import pytest
-
-from harness import ROOT, SANITIZED, TINY, output_of
+from harness import ROOT, TINY, output_of
 from lavapipe import lavapipe
 
 
-@pytest.mark.skipif(SANITIZED, reason="the sanitized build is not for bundling")
 def test_the_bundle_checks_vulkan_and_reports_no_speed_from_a_software_driver():
     output_of(ROOT / "scripts/bundle", "--built", "rt.tar.gz")
     output_of("tar", "-xf", "rt.tar.gz")
