@@ -1,4 +1,4 @@
-"""The published size and other subgroup sizes on lavapipe, and cooperative matrices on a newer one."""
+"""The published size and each subgroup size on lavapipe, and matrices on a newer one."""
 
 import subprocess
 
