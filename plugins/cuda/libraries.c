@@ -1,5 +1,7 @@
 #include "libraries.h"
 
+#include "common/missing.h"
+
 #include <dlfcn.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -64,8 +66,7 @@ rt_status driver_open(driver_library *driver, rt_error *error) {
     static const symbol symbols[] = {DRIVER_FUNCTIONS(DRIVER_SYMBOL){NULL, 0}};
     void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
     if (library == NULL) {
-        return RT_FAIL(error, RT_ERROR_UNAVAILABLE, "this machine has no NVIDIA driver (%s)",
-                       dlerror());
+        return fail_missing("NVIDIA driver", "libcuda.so.1", error);
     }
     RT_TRY(check_version(library, driver, error));
     const char *missing = resolve(library, symbols, driver);

@@ -1,5 +1,7 @@
 #include "library.h"
 
+#include "common/missing.h"
+
 #include <dlfcn.h>
 #include <string.h>
 
@@ -49,8 +51,7 @@ rt_status library_open(library *vk, rt_error *error) {
     void *loader = dlopen("libvulkan.so.1", RTLD_NOW | RTLD_LOCAL);
     void *symbol = loader != NULL ? dlsym(loader, "vkGetInstanceProcAddr") : NULL;
     if (symbol == NULL) {
-        return RT_FAIL(error, RT_ERROR_UNAVAILABLE, "this machine has no Vulkan loader (%s)",
-                       dlerror());
+        return fail_missing("Vulkan loader", "libvulkan.so.1", error);
     }
     memcpy(&vk->GetInstanceProcAddr, &symbol, sizeof symbol);
     if (vk->GetInstanceProcAddr(NULL, "vkEnumerateInstanceVersion") == NULL) {

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -105,3 +106,9 @@ def test_a_loop_that_the_driver_would_cut_short_is_an_error():
     if done.returncode == 0:
         pytest.skip("this version of Mesa has no limit on loops")
     assert "this driver stops after 65535" in done.stderr
+
+
+def test_a_loader_that_is_damaged_is_named():
+    Path("libvulkan.so.1").write_text("not a library" * 20)
+    environment = os.environ | {"LD_LIBRARY_PATH": str(Path.cwd())}
+    refuse(1, "no Vulkan loader that loads (", *JOB, backend="vulkan", env=environment)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import BOUNDS, GOLDENS, ROOT, TINY, golden_error, succeed
-from lavapipe import lavapipe, read_trace, shimmed
+from lavapipe import lavapipe, read_trace, shader_bytes, shimmed
 from models import write_model
 
 VULKAN = ["--conf", ROOT / "conf/vulkan.ini", "--model", TINY]
@@ -52,9 +52,17 @@ def test_a_cache_over_the_allocation_limit_is_split():
     same_as_the_processor(*job, env=shimmed(range=1 << 20, allocation=4 << 20))
 
 
+def after_the_probe():
+    """The calls by name. The probe of the device's speed takes a varying number of tries."""
+    events = read_trace()
+    probe = ("shader", shader_bytes("probe"))
+    first = next(i for i, each in enumerate(events) if each[0] == "shader" and each != probe)
+    return Counter(name for name, _ in events[first:])
+
+
 def counts_for(*options, **settings):
     succeed(*JOB, *options, backend=None, env=shimmed(trace="trace", **settings))
-    return Counter(name for name, _ in read_trace())
+    return after_the_probe()
 
 
 def test_steps_are_recorded_once_and_independent_dispatches_share_no_barrier():
@@ -63,9 +71,8 @@ def test_steps_are_recorded_once_and_independent_dispatches_share_no_barrier():
     assert long["vkQueueSubmit"] >= short["vkQueueSubmit"] + 20
     events = [name for name, _ in read_trace() if name in ("barrier", "dispatch")]
     assert "dispatch dispatch" in " ".join(events)
-    # The probe of the device's speed takes a varying number of tries, but never a step's worth.
-    assert abs(long["dispatch"] - short["dispatch"]) < 10
-    assert abs(long["vkAllocateMemory"] - short["vkAllocateMemory"]) < 10
+    assert long["dispatch"] == short["dispatch"]
+    assert long["vkAllocateMemory"] == short["vkAllocateMemory"]
 
 
 def test_long_dispatches_are_cut_into_many_submissions_with_the_same_result():
@@ -74,7 +81,7 @@ def test_long_dispatches_are_cut_into_many_submissions_with_the_same_result():
     same_as_the_processor(
         *JOB, *job, "--set", "vulkan.submission_ms=0.001", env=shimmed(trace="trace")
     )
-    cut = Counter(name for name, _ in read_trace())
+    cut = after_the_probe()
     assert cut["dispatch"] > 3 * whole["dispatch"]
     assert cut["vkQueueSubmit"] > 3 * whole["vkQueueSubmit"]
 
