@@ -172,6 +172,10 @@ rt_status queue_wait(rt_context *context, uint64_t serial, rt_error *error);
 /* Waits for everything. False if the device hangs, when what it uses must not be freed. */
 bool queue_drain(rt_context *context);
 
+/* Gives a device that seemed to hang a last moment. If it was only slow, its driver's threads are
+ * then idle when the process ends, and do not crash it. */
+void queue_linger(rt_context *context);
+
 /* transfers.c */
 
 rt_status vulkan_write(rt_context *context, rt_buffer *buffer, uint64_t offset, const void *data,

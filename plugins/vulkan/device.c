@@ -82,7 +82,9 @@ void vulkan_close(rt_context *context) {
         queue_close(context);
         context->vk.DestroyDevice(context->device, NULL);
     }
-    if (!context->is_hung) {
+    if (context->is_hung) {
+        queue_linger(context);
+    } else {
         library_close(&context->vk);
     }
     free(context);

@@ -136,3 +136,10 @@ bool queue_drain(rt_context *context) {
     }
     return !context->is_hung;
 }
+
+void queue_linger(rt_context *context) {
+    const uint64_t two_seconds = 2000000000;
+    context->vk.WaitForFences(context->device, 1,
+                              &context->flights[context->submitted % IN_FLIGHT].fence, VK_TRUE,
+                              two_seconds);
+}
