@@ -34,4 +34,15 @@ RT_API rt_status rt_checkpoint_integer(const rt_checkpoint *checkpoint, const ch
                                        int64_t least, int64_t most, int64_t *value,
                                        rt_error *error);
 
+/* The same for any number. True and false read as 1 and 0. */
+RT_API rt_status rt_checkpoint_number(const rt_checkpoint *checkpoint, const char *key,
+                                      double least, double most, double *value, rt_error *error);
+
+/* A string from config.json, which lasts as long as the checkpoint; NULL if the key has none. */
+RT_API const char *rt_checkpoint_text(const rt_checkpoint *checkpoint, const char *key);
+
+/* Copies a small tensor, which must have `shape`, to the host as f32. */
+RT_API rt_status rt_checkpoint_read(rt_checkpoint *checkpoint, const char *name, rt_shape shape,
+                                    float *values, rt_error *error);
+
 #endif

@@ -60,7 +60,10 @@
     X(return, int32_t, device_queue_depth, (const rt_device *a), (a)) \
     X(return, rt_status, inbox_create, (rt_device *a, size_t b, rt_inbox **c, rt_error *d), (a, b, c, d)) \
     X(, void, inbox_destroy, (rt_inbox *a), (a)) \
-    X(return, rt_status, inbox_wait, (rt_inbox *a, const void **b, rt_error *c), (a, b, c))
+    X(return, rt_status, inbox_wait, (rt_inbox *a, const void **b, rt_error *c), (a, b, c)) \
+    X(return, rt_status, checkpoint_number, (const rt_checkpoint *a, const char *b, double c, double d, double *e, rt_error *f), (a, b, c, d, e, f)) \
+    X(return, const char *, checkpoint_text, (const rt_checkpoint *a, const char *b), (a, b)) \
+    X(return, rt_status, checkpoint_read, (rt_checkpoint *a, const char *b, rt_shape c, float *d, rt_error *e), (a, b, c, d, e))
 /* clang-format on */
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are pieces of declarations */

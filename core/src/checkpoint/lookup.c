@@ -56,6 +56,25 @@ rt_status rt_checkpoint_integer(const rt_checkpoint *checkpoint, const char *key
     return RT_OK;
 }
 
+rt_status rt_checkpoint_number(const rt_checkpoint *checkpoint, const char *key, double least,
+                               double most, double *value, rt_error *error) {
+    const json_t *found = json_object_get(checkpoint->config, key);
+    if (found == NULL || json_is_null(found)) {
+        return RT_OK;
+    }
+    const double number = json_is_boolean(found) ? json_is_true(found) : json_number_value(found);
+    if (!(json_is_number(found) || json_is_boolean(found)) || number < least || number > most) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "%s: '%s' must be a number from %g to %g",
+                       checkpoint->config_path, key, least, most);
+    }
+    *value = number;
+    return RT_OK;
+}
+
+const char *rt_checkpoint_text(const rt_checkpoint *checkpoint, const char *key) {
+    return json_string_value(json_object_get(checkpoint->config, key));
+}
+
 /* FNV-1a */
 static uint64_t hash(const char *text) {
     uint64_t value = UINT64_C(0xCBF29CE484222325);
@@ -88,5 +107,13 @@ rt_status checkpoint_take(rt_checkpoint *checkpoint, const char *name, const rt_
     }
     entry->used = true;
     *source = entry->source;
+    return RT_OK;
+}
+
+rt_status rt_checkpoint_read(rt_checkpoint *checkpoint, const char *name, rt_shape shape,
+                             float *values, rt_error *error) {
+    source_tensor source;
+    RT_TRY(checkpoint_take(checkpoint, name, &shape, &source, error));
+    source_read(&source, 0, rt_shape_count(&shape), values);
     return RT_OK;
 }
