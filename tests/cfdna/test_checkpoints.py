@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from harness import GOLDENS, golden_error, refuse, succeed
+from harness import GOLDENS, TINY, golden_error, reads, refuse, succeed
 from models import tiny_tensors, write_model
+from torch_files import save
 
 
 def matches(model):
@@ -21,6 +22,29 @@ def test_the_tied_matrix_may_have_either_name_or_both():
 
 def test_names_from_torch_compile_are_accepted():
     assert matches(write_model({f"_orig_mod.{k}": v for k, v in tiny_tensors().items()}))
+
+
+@pytest.mark.parametrize("old", [False, True])
+@pytest.mark.parametrize("from_training", [False, True])
+def test_a_pt_file_gives_the_original_s_logits_and_the_same_reads(old, from_training):
+    contents = tiny_tensors()
+    contents["token_embed.weight"] = contents["lm_head.weight"]
+    if from_training:
+        optimiser = {"state": {0: {"exp_avg": np.ones(3, "f4")}}, "param_groups": []}
+        weights = {f"_orig_mod.{name}": tensor for name, tensor in contents.items()}
+        contents = {"epoch": 3, "model_state_dict": weights, "optimizer_state_dict": optimiser}
+    (write_model() / "model.safetensors").unlink()
+    save(contents, "model/best_model.pt", old)
+    assert matches("model")
+    job = ["-n", 3, "--length", 20, "--seed", 1, "--model"]
+    assert reads(*job, "model/best_model.pt") == reads(*job, TINY)
+
+
+def test_weights_that_are_strided_in_their_file_are_packed_rightly():
+    turned = {name: tensor.T.copy().T for name, tensor in tiny_tensors().items()}
+    (write_model() / "model.safetensors").unlink()
+    save(turned, "model/model.pt")
+    assert matches("model")
 
 
 def test_sizes_come_from_the_tensors_without_a_config():

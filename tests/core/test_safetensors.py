@@ -130,14 +130,24 @@ def test_a_header_over_the_limit_is_refused_unread():
     [
         (b"", "the file is empty"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
-        (b"PK\x03\x04" + bytes(99), "a PyTorch pickle"),
-        (b"<html>Not found</html>", "not a safetensors file"),
+        (b"\n<!DOCTYPE html><html>Not found</html>", "a web page, not the weights"),
+        (b'{"error":{"code": 404}}', "not a shard index"),
+        (b"\x1f\x8b" + bytes(99), "a gzip file; unpack it first"),
+        (b"GGUF" + bytes(99), "a GGUF file"),
+        (b"\x89HDF" + bytes(99), "an HDF5 file"),
+        (b"Entry not found", "not a safetensors or PyTorch file"),
         (b"\xff" * 8 + b"{}", "the header claims 18446744073709551615 bytes"),
     ],
 )
 def test_another_kind_of_file_is_told_apart(content, words):
     Path("m").write_bytes(content)
     refuse(2, words, *JOB, "m")
+
+
+@pytest.mark.parametrize("start", [b"\x80\x02", b"{\x20", b"<\x20"])
+def test_a_header_whose_length_looks_like_another_format_is_read(start):
+    text = json.dumps(HEADER).encode().ljust(2**16 + int.from_bytes(start, "little"))
+    assert output_of(write_raw(text)) == output_of(TINY)
 
 
 def test_a_path_with_no_model_is_explained():

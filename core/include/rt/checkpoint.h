@@ -1,4 +1,4 @@
-/* A checkpoint on disk: its tensors by name, and its config.json. */
+/* A checkpoint on disk: its tensors by name, and its settings. */
 #ifndef RT_CHECKPOINT_H
 #define RT_CHECKPOINT_H
 
@@ -7,9 +7,9 @@
 
 typedef struct rt_checkpoint rt_checkpoint;
 
-/* Opens a model folder, a safetensors file or a shard index, and checks every size and offset in
- * it. The tensors stay on disk, mapped. `_orig_mod.`, which torch.compile adds, is taken out of
- * their names.
+/* Opens a model folder, a safetensors or PyTorch file, or a shard index, and checks every size and
+ * offset in it. The tensors stay on disk, mapped. `_orig_mod.`, which torch.compile adds, is taken
+ * out of their names. docs/models.md says how a PyTorch file's contents are named.
  *
  * "random:NAME" opens a checkpoint of seeded random numbers. It lists no tensors, but gives a store
  * whichever it asks for. */
@@ -28,7 +28,8 @@ RT_API const rt_shape *rt_checkpoint_shape(const rt_checkpoint *checkpoint, cons
 /* The names of the tensors that no store has asked for, in sorted order; NULL past the last. */
 RT_API const char *rt_checkpoint_unused(const rt_checkpoint *checkpoint, size_t index);
 
-/* Reads a whole number within [least, most] from config.json. If the key is missing or null,
+/* Reads a whole number within [least, most] from config.json, or else from a PyTorch file's own
+ * contents. Dots lead into what is nested, as in "cfg.model.layers". If the key is missing or null,
  * `value` keeps what it held. */
 RT_API rt_status rt_checkpoint_integer(const rt_checkpoint *checkpoint, const char *key,
                                        int64_t least, int64_t most, int64_t *value,
@@ -38,7 +39,7 @@ RT_API rt_status rt_checkpoint_integer(const rt_checkpoint *checkpoint, const ch
 RT_API rt_status rt_checkpoint_number(const rt_checkpoint *checkpoint, const char *key,
                                       double least, double most, double *value, rt_error *error);
 
-/* A string from config.json, which lasts as long as the checkpoint; NULL if the key has none. */
+/* The same for a string, which lasts as long as the checkpoint; NULL if the key has none. */
 RT_API const char *rt_checkpoint_text(const rt_checkpoint *checkpoint, const char *key);
 
 /* Copies a small tensor, which must have `shape`, to the host as f32. */

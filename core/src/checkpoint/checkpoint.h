@@ -17,14 +17,22 @@ typedef enum source_type {
     SOURCE_OTHER, /* listed, but of no use as a weight */
 } source_type;
 
-/* Where a weight's numbers come from: dense and little-endian, with no alignment. */
+typedef struct element_type {
+    const char *name;
+    source_type type;
+    uint64_t size;
+} element_type;
+
+/* Where a weight's numbers come from: little-endian, with no alignment. */
 typedef struct source_tensor {
     source_type type;
     rt_shape shape;
     const unsigned char *data;
-    uint64_t bytes;
+    uint64_t bytes; /* from the first element to the end of the last */
     bool mapped;
-    uint64_t seed; /* for SOURCE_RANDOM */
+    bool strided;                /* else dense, and `stride` is not read */
+    int64_t stride[RT_MAX_RANK]; /* in elements */
+    uint64_t seed;               /* for SOURCE_RANDOM */
 } source_tensor;
 
 /* Widens `count` elements from element `first` on. Any number of threads may call it at once. */
@@ -35,7 +43,7 @@ void source_release(const source_tensor *source);
 
 typedef struct checkpoint_entry {
     char *name;
-    char type_name[12];
+    const char *type_name;
     source_tensor source;
     bool used;
 } checkpoint_entry;
@@ -48,21 +56,33 @@ typedef struct mapped_file {
 struct rt_checkpoint {
     char *path;
     char *config_path;
-    json_t *config; /* NULL if there is none */
+    json_t *config;  /* NULL if there is none */
+    json_t *scalars; /* from PyTorch files, by dotted name */
     LIST(mapped_file) files;
     LIST(checkpoint_entry) entries; /* sorted by name once open */
 };
-
-/* Maps a regular file for as long as the checkpoint is open. */
-rt_status checkpoint_map(rt_checkpoint *checkpoint, const char *path, mapped_file *file,
-                         rt_error *error);
 
 /* Parses a JSON object. `what` names it in messages. */
 rt_status checkpoint_parse_json(const unsigned char *text, size_t bytes, const char *path,
                                 const char *what, json_t **object, rt_error *error);
 
-/* Adds the tensors of one file. */
-rt_status safetensors_read(rt_checkpoint *checkpoint, const char *path, rt_error *error);
+/* Reads a file that holds a JSON object. */
+rt_status checkpoint_load_json(const char *path, json_t **object, rt_error *error);
+
+/* Gives the shards that an index names, each once, as the keys of a new object. */
+rt_status checkpoint_list_shards(const char *index_path, json_t **shards, rt_error *error);
+
+bool bytes_start_with(mapped_file bytes, const char *text);
+mapped_file bytes_without_mark(mapped_file text);
+bool format_is_json(mapped_file file);
+
+/* Each adds the tensors of one mapped file. The first calls the one that suits its content. */
+rt_status format_read(rt_checkpoint *checkpoint, const char *path, mapped_file file,
+                      rt_error *error);
+rt_status safetensors_read(rt_checkpoint *checkpoint, const char *path, mapped_file file,
+                           rt_error *error);
+rt_status torch_read(rt_checkpoint *checkpoint, const char *path, mapped_file whole, bool is_zip,
+                     rt_error *error);
 
 /* Finds a tensor that must be there, with that shape and a floating type, and marks it as used. */
 rt_status checkpoint_take(rt_checkpoint *checkpoint, const char *name, const rt_shape *shape,

@@ -39,18 +39,41 @@ const char *rt_checkpoint_unused(const rt_checkpoint *checkpoint, size_t index) 
     return NULL;
 }
 
+/* A dot is either part of a key, or leads into a nested object. */
+static const json_t *find_nested(const json_t *object, const char *key) {
+    char outer[128];
+    const json_t *found;
+    while ((found = json_object_get(object, key)) == NULL && strchr(key, '.') != NULL) {
+        const size_t length = strcspn(key, ".");
+        snprintf(outer, sizeof outer, "%.*s", (int)length, key);
+        object = json_object_get(object, outer);
+        key += length + 1;
+    }
+    return found;
+}
+
+/* NULL if the key is missing or null. `file` is where it was found. */
+static const json_t *find_setting(const rt_checkpoint *checkpoint, const char *key,
+                                  const char **file) {
+    const json_t *found = find_nested(checkpoint->config, key);
+    const bool in_config = found != NULL && !json_is_null(found);
+    *file = in_config ? checkpoint->config_path : checkpoint->path;
+    return in_config ? found : json_object_get(checkpoint->scalars, key);
+}
+
 rt_status rt_checkpoint_integer(const rt_checkpoint *checkpoint, const char *key, int64_t least,
                                 int64_t most, int64_t *value, rt_error *error) {
-    const json_t *found = json_object_get(checkpoint->config, key);
-    if (found == NULL || json_is_null(found)) {
+    const char *file;
+    const json_t *found = find_setting(checkpoint, key, &file);
+    if (found == NULL) {
         return RT_OK;
     }
     const double number = json_number_value(found);
     if (!json_is_number(found) || number != floor(number) || fabs(number) > 0x1p53 ||
         (int64_t)number < least || (int64_t)number > most) {
         return RT_FAIL(error, RT_ERROR_INPUT,
-                       "%s: '%s' must be a whole number from %" PRId64 " to %" PRId64,
-                       checkpoint->config_path, key, least, most);
+                       "%s: '%s' must be a whole number from %" PRId64 " to %" PRId64, file, key,
+                       least, most);
     }
     *value = (int64_t)number;
     return RT_OK;
@@ -58,21 +81,23 @@ rt_status rt_checkpoint_integer(const rt_checkpoint *checkpoint, const char *key
 
 rt_status rt_checkpoint_number(const rt_checkpoint *checkpoint, const char *key, double least,
                                double most, double *value, rt_error *error) {
-    const json_t *found = json_object_get(checkpoint->config, key);
-    if (found == NULL || json_is_null(found)) {
+    const char *file;
+    const json_t *found = find_setting(checkpoint, key, &file);
+    if (found == NULL) {
         return RT_OK;
     }
     const double number = json_is_boolean(found) ? json_is_true(found) : json_number_value(found);
     if (!(json_is_number(found) || json_is_boolean(found)) || number < least || number > most) {
-        return RT_FAIL(error, RT_ERROR_INPUT, "%s: '%s' must be a number from %g to %g",
-                       checkpoint->config_path, key, least, most);
+        return RT_FAIL(error, RT_ERROR_INPUT, "%s: '%s' must be a number from %g to %g", file, key,
+                       least, most);
     }
     *value = number;
     return RT_OK;
 }
 
 const char *rt_checkpoint_text(const rt_checkpoint *checkpoint, const char *key) {
-    return json_string_value(json_object_get(checkpoint->config, key));
+    const char *file;
+    return json_string_value(find_setting(checkpoint, key, &file));
 }
 
 /* FNV-1a */
@@ -115,5 +140,6 @@ rt_status rt_checkpoint_read(rt_checkpoint *checkpoint, const char *name, rt_sha
     source_tensor source;
     RT_TRY(checkpoint_take(checkpoint, name, &shape, &source, error));
     source_read(&source, 0, rt_shape_count(&shape), values);
+    source_release(&source);
     return RT_OK;
 }

@@ -1,5 +1,5 @@
 /* Finds and opens the files of a checkpoint. */
-#include "checkpoint/checkpoint.h"
+#include "checkpoint/folder.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -8,12 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-rt_status checkpoint_map(rt_checkpoint *checkpoint, const char *path, mapped_file *file,
-                         rt_error *error) {
-    mapped_file *kept = LIST_PUSH(&checkpoint->files);
-    if (kept == NULL) {
-        return RT_FAIL_MEMORY(error);
-    }
+static rt_status map_file(const char *path, mapped_file *file, rt_error *error) {
     /* Without O_NONBLOCK, a named pipe would hang here. */
     const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0) {
@@ -31,12 +26,23 @@ rt_status checkpoint_map(rt_checkpoint *checkpoint, const char *path, mapped_fil
             status = errno == ENOMEM ? RT_ERROR_MEMORY : RT_ERROR_IO;
             rt_error_set(error, status, "%s: cannot map: %s", path, strerror(errno));
         } else {
-            *kept = (mapped_file){data, (size_t)facts.st_size};
+            *file = (mapped_file){data, (size_t)facts.st_size};
         }
     }
     close(descriptor);
-    *file = *kept;
     return status;
+}
+
+/* The file stays mapped for as long as the checkpoint is open. */
+static rt_status map_and_keep(rt_checkpoint *checkpoint, const char *path, mapped_file *file,
+                              rt_error *error) {
+    mapped_file *kept = LIST_PUSH(&checkpoint->files);
+    if (kept == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    RT_TRY(map_file(path, kept, error));
+    *file = *kept;
+    return RT_OK;
 }
 
 rt_status checkpoint_parse_json(const unsigned char *text, size_t bytes, const char *path,
@@ -58,94 +64,93 @@ rt_status checkpoint_parse_json(const unsigned char *text, size_t bytes, const c
     return RT_OK;
 }
 
-static rt_status read_json_file(rt_checkpoint *checkpoint, const char *path, json_t **object,
-                                rt_error *error) {
-    mapped_file file;
-    RT_TRY(checkpoint_map(checkpoint, path, &file, error));
-    const size_t mark = file.bytes >= 3 && memcmp(file.data, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
-    return checkpoint_parse_json(file.data + mark, file.bytes - mark, path, "the file", object,
-                                 error);
+rt_status checkpoint_load_json(const char *path, json_t **object, rt_error *error) {
+    mapped_file file = {NULL, 0};
+    RT_TRY(map_file(path, &file, error));
+    const mapped_file text = bytes_without_mark(file);
+    const rt_status status =
+        checkpoint_parse_json(text.data, text.bytes, path, "the file", object, error);
+    munmap((void *)file.data, file.bytes);
+    return status;
 }
 
-/* `seen` holds the shards that have been read. */
-static rt_status read_shard(rt_checkpoint *checkpoint, const char *index_path, const char *shard,
-                            json_t *seen, rt_error *error) {
-    if (shard == NULL || strchr(shard, '/') != NULL) {
-        return RT_FAIL(error, RT_ERROR_INPUT, "%s: each shard must be a file name with no folder",
+static rt_status gather_shards(json_t *map, const char *index_path, json_t *shards,
+                               rt_error *error) {
+    if (!json_is_object(map)) {
+        return RT_FAIL(error, RT_ERROR_INPUT,
+                       "%s: not a shard index, as it has no 'weight_map'; name the model's folder",
                        index_path);
     }
-    if (json_object_get(seen, shard) != NULL) {
-        return RT_OK;
+    const char *tensor;
+    const json_t *place;
+    json_object_foreach (map, tensor, place) {
+        const char *shard = json_string_value(place);
+        if (shard == NULL || strchr(shard, '/') != NULL) {
+            return RT_FAIL(error, RT_ERROR_INPUT,
+                           "%s: each shard must be a file name with no folder", index_path);
+        }
+        if (json_object_set_new(shards, shard, json_true()) != 0) {
+            return RT_FAIL_MEMORY(error);
+        }
     }
-    char *path = path_beside(index_path, shard);
-    const rt_status status = path == NULL || json_object_set_new(seen, shard, json_true()) != 0
-                                 ? RT_FAIL_MEMORY(error)
-                                 : safetensors_read(checkpoint, path, error);
-    free(path);
-    return status;
+    return RT_OK;
 }
 
-static rt_status read_shards(rt_checkpoint *checkpoint, const char *index_path, rt_error *error) {
+rt_status checkpoint_list_shards(const char *index_path, json_t **shards, rt_error *error) {
     json_t *index;
-    RT_TRY(read_json_file(checkpoint, index_path, &index, error));
-    json_t *seen = json_object();
-    json_t *map = json_object_get(index, "weight_map");
-    rt_status status = RT_OK;
-    if (!json_is_object(map)) {
-        status =
-            RT_FAIL(error, RT_ERROR_INPUT,
-                    "%s: not a shard index, as it has no 'weight_map'; name the model's folder",
-                    index_path);
-    }
-    for (void *at = json_object_iter(map); at != NULL && status == RT_OK;
-         at = json_object_iter_next(map, at)) {
-        const char *shard = json_string_value(json_object_iter_value(at));
-        status = read_shard(checkpoint, index_path, shard, seen, error);
-    }
-    json_decref(seen);
+    RT_TRY(checkpoint_load_json(index_path, &index, error));
+    *shards = json_object();
+    const rt_status status =
+        gather_shards(json_object_get(index, "weight_map"), index_path, *shards, error);
     json_decref(index);
+    if (status != RT_OK) {
+        json_decref(*shards);
+        *shards = NULL;
+    }
     return status;
 }
 
-static bool exists(const char *path) {
-    struct stat facts;
-    return lstat(path, &facts) == 0;
+static rt_status read_shard(rt_checkpoint *checkpoint, const char *path, rt_error *error) {
+    mapped_file file;
+    RT_TRY(map_and_keep(checkpoint, path, &file, error));
+    return format_read(checkpoint, path, file, error);
 }
 
-static rt_status read_weights_and_config(rt_checkpoint *checkpoint, const char *path,
-                                         rt_error *error) {
-    const char *suffix = strrchr(path, '.');
-    const bool is_index = suffix != NULL && strcmp(suffix, ".json") == 0;
-    RT_TRY(is_index ? read_shards(checkpoint, path, error)
-                    : safetensors_read(checkpoint, path, error));
-    checkpoint->config_path = path_beside(path, "config.json");
-    if (checkpoint->config_path == NULL) {
-        return RT_FAIL_MEMORY(error);
+static rt_status read_weights(rt_checkpoint *checkpoint, const char *path, rt_error *error) {
+    mapped_file file;
+    RT_TRY(map_and_keep(checkpoint, path, &file, error));
+    if (!format_is_json(file)) {
+        return format_read(checkpoint, path, file, error);
     }
-    if (!exists(checkpoint->config_path)) {
-        return RT_OK;
+    json_t *shards;
+    RT_TRY(checkpoint_list_shards(path, &shards, error));
+    rt_status status = RT_OK;
+    for (void *at = json_object_iter(shards); at != NULL && status == RT_OK;
+         at = json_object_iter_next(shards, at)) {
+        char *shard = path_beside(path, json_object_iter_key(at));
+        status = shard == NULL ? RT_FAIL_MEMORY(error) : read_shard(checkpoint, shard, error);
+        free(shard);
     }
-    return read_json_file(checkpoint, checkpoint->config_path, &checkpoint->config, error);
+    json_decref(shards);
+    return status;
+}
+
+static char *path_within(const char *folder, const char *name) {
+    return text_format("%s%s%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/", name);
 }
 
 static rt_status read_folder(rt_checkpoint *checkpoint, rt_error *error) {
-    static const char *const names[] = {"model.safetensors", "model.safetensors.index.json"};
-    const char *folder = checkpoint->path;
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        char *path =
-            text_format("%s%s%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/", names[i]);
-        if (path == NULL) {
-            return RT_FAIL_MEMORY(error);
-        }
-        const bool found = exists(path);
-        const rt_status status = found ? read_weights_and_config(checkpoint, path, error) : RT_OK;
+    json_t *files;
+    RT_TRY(folder_list(checkpoint->path, &files, error));
+    const char *name;
+    rt_status status = folder_choose(files, checkpoint->path, &name, error);
+    if (status == RT_OK) {
+        char *path = path_within(checkpoint->path, name);
+        status = path == NULL ? RT_FAIL_MEMORY(error) : read_weights(checkpoint, path, error);
         free(path);
-        if (found) {
-            return status;
-        }
     }
-    return RT_FAIL(error, RT_ERROR_INPUT, "%s: the folder has neither %s nor %s", folder, names[0],
-                   names[1]);
+    json_decref(files);
+    return status;
 }
 
 static int by_name(const void *a, const void *b) {
@@ -190,8 +195,16 @@ static rt_status read_checkpoint(rt_checkpoint *checkpoint, rt_error *error) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: cannot open the model: %s", path,
                        strerror(errno));
     }
-    RT_TRY(S_ISDIR(facts.st_mode) ? read_folder(checkpoint, error)
-                                  : read_weights_and_config(checkpoint, path, error));
+    const bool is_folder = S_ISDIR(facts.st_mode);
+    checkpoint->config_path = (is_folder ? path_within : path_beside)(path, "config.json");
+    checkpoint->scalars = json_object();
+    if (checkpoint->config_path == NULL || checkpoint->scalars == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    RT_TRY(is_folder ? read_folder(checkpoint, error) : read_weights(checkpoint, path, error));
+    if (lstat(checkpoint->config_path, &facts) == 0) {
+        RT_TRY(checkpoint_load_json(checkpoint->config_path, &checkpoint->config, error));
+    }
     return tidy_names(checkpoint, error);
 }
 
@@ -222,6 +235,7 @@ void rt_checkpoint_close(rt_checkpoint *checkpoint) {
         }
     }
     json_decref(checkpoint->config);
+    json_decref(checkpoint->scalars);
     free(checkpoint->entries.items);
     free(checkpoint->files.items);
     free(checkpoint->config_path);

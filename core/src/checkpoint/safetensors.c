@@ -5,11 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-static const struct {
-    const char *name;
-    source_type type;
-    uint64_t size;
-} types[] = {
+static const element_type types[] = {
     {"F32", SOURCE_F32, 4},       {"F16", SOURCE_F16, 2},       {"BF16", SOURCE_BF16, 2},
     {"F64", SOURCE_OTHER, 8},     {"I64", SOURCE_OTHER, 8},     {"U64", SOURCE_OTHER, 8},
     {"I32", SOURCE_OTHER, 4},     {"U32", SOURCE_OTHER, 4},     {"I16", SOURCE_OTHER, 2},
@@ -66,7 +62,7 @@ static rt_status read_entry(json_t *description, mapped_file data, checkpoint_en
                        "download it again",
                        (uint64_t)end - data.bytes);
     }
-    snprintf(entry->type_name, sizeof entry->type_name, "%s", type_name);
+    entry->type_name = types[type].name;
     source->type = types[type].type;
     source->data = data.data + begin;
     source->mapped = true;
@@ -126,27 +122,9 @@ static rt_status read_entries(rt_checkpoint *checkpoint, json_t *header, mapped_
                           error);
 }
 
-static bool starts_with(mapped_file file, const char *text) {
-    return file.bytes >= strlen(text) && memcmp(file.data, text, strlen(text)) == 0;
-}
-
-static rt_status fail_format(mapped_file file, const char *path, rt_error *error) {
-    const char *reason = "not a safetensors file, or a truncated one";
-    if (starts_with(file, "version https://git-lfs")) {
-        reason = "a Git LFS pointer, not the weights; run 'git lfs pull'";
-    } else if (starts_with(file, "PK\x03\x04") || starts_with(file, "\x80\x02\x8A")) {
-        reason = "a PyTorch pickle; rt reads safetensors files";
-    }
-    return RT_FAIL(error, RT_ERROR_INPUT, "%s: %s", path, reason);
-}
-
-rt_status safetensors_read(rt_checkpoint *checkpoint, const char *path, rt_error *error) {
-    mapped_file file;
-    RT_TRY(checkpoint_map(checkpoint, path, &file, error));
+rt_status safetensors_read(rt_checkpoint *checkpoint, const char *path, mapped_file file,
+                           rt_error *error) {
     uint64_t header_bytes;
-    if (file.bytes <= sizeof header_bytes || file.data[sizeof header_bytes] != '{') {
-        return fail_format(file, path, error);
-    }
     memcpy(&header_bytes, file.data, sizeof header_bytes);
     const mapped_file rest = {file.data + sizeof header_bytes, file.bytes - sizeof header_bytes};
     if (header_bytes > rest.bytes) {

@@ -46,7 +46,8 @@ static void read_random(const source_tensor *source, int64_t first, int64_t coun
     }
 }
 
-void source_read(const source_tensor *source, int64_t first, int64_t count, float *values) {
+static inline void read_run(const source_tensor *source, int64_t first, int64_t count,
+                            float *values) {
     const unsigned char *data = source->data;
     if (source->type == SOURCE_F32) {
         memcpy(values, data + 4 * first, 4 * (size_t)count);
@@ -54,12 +55,42 @@ void source_read(const source_tensor *source, int64_t first, int64_t count, floa
         for (int64_t i = 0; i < count; i++) {
             values[i] = widen_f16(half_at(data, first + i));
         }
-    } else if (source->type == SOURCE_BF16) {
+    } else {
         for (int64_t i = 0; i < count; i++) {
             values[i] = rt_bf16_widen(half_at(data, first + i));
         }
-    } else {
+    }
+}
+
+static void read_strided(const source_tensor *source, int64_t first, int64_t count, float *values) {
+    const int32_t last = source->shape.rank - 1;
+    const int64_t width = source->shape.extent[last];
+    const int64_t step = source->stride[last];
+    while (count > 0) {
+        int64_t place = 0;
+        int64_t index = first;
+        for (int32_t axis = last; axis >= 0; axis--) {
+            place += index % source->shape.extent[axis] * source->stride[axis];
+            index /= source->shape.extent[axis];
+        }
+        const int64_t taken = count < width - first % width ? count : width - first % width;
+        const int64_t run = step == 1 ? taken : 1;
+        for (int64_t i = 0; i < taken; i += run) {
+            read_run(source, place + i * step, run, values + i);
+        }
+        first += taken;
+        values += taken;
+        count -= taken;
+    }
+}
+
+void source_read(const source_tensor *source, int64_t first, int64_t count, float *values) {
+    if (source->type == SOURCE_RANDOM) {
         read_random(source, first, count, values);
+    } else if (source->strided) {
+        read_strided(source, first, count, values);
+    } else {
+        read_run(source, first, count, values);
     }
 }
 

@@ -1,0 +1,121 @@
+#include "checkpoint/folder.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fnmatch.h>
+#include <stdlib.h>
+
+static const char *const usual_names[] = {"model.safetensors", "model.safetensors.index.json",
+                                          "pytorch_model.bin", "pytorch_model.bin.index.json",
+                                          "model.pt"};
+
+/* Where to look for a file of another name, in order. */
+static const char *const places[] = {"", "data/weights/"};
+
+static rt_status list_place(const char *folder, const char *place, json_t *files, rt_error *error) {
+    char *path = text_format("%s/%s", folder, place);
+    if (path == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    DIR *listing = opendir(path);
+    const int reason = errno;
+    free(path);
+    if (listing == NULL) {
+        return reason == ENOENT || place[0] != '\0'
+                   ? RT_OK
+                   : RT_FAIL(error, RT_ERROR_INPUT, "%s: cannot list the folder: %s", folder,
+                             strerror(reason));
+    }
+    rt_status status = RT_OK;
+    for (const struct dirent *entry; status == RT_OK && (entry = readdir(listing)) != NULL;) {
+        char name[sizeof entry->d_name + 32];
+        snprintf(name, sizeof name, "%s%s", place, entry->d_name);
+        if (entry->d_type != DT_DIR && json_object_set_new_nocheck(files, name, json_true()) != 0) {
+            status = RT_FAIL_MEMORY(error);
+        }
+    }
+    closedir(listing);
+    return status;
+}
+
+rt_status folder_list(const char *folder, json_t **files, rt_error *error) {
+    *files = json_object();
+    rt_status status = *files != NULL ? RT_OK : RT_FAIL_MEMORY(error);
+    for (size_t i = 0; i < COUNT_OF(places) && status == RT_OK; i++) {
+        status = list_place(folder, places[i], *files, error);
+    }
+    if (status != RT_OK) {
+        json_decref(*files);
+        *files = NULL;
+    }
+    return status;
+}
+
+static bool matches_any(const char *name, const char *const *patterns, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        if (fnmatch(patterns[i], name, 0) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool folder_is_weight_name(const char *name) {
+    static const char *const patterns[] = {"*.safetensors", "*.bin",  "*.pt",
+                                           "*.pth",         "*.ckpt", "*.index.json"};
+    return matches_any(name, patterns, COUNT_OF(patterns));
+}
+
+static bool has_safetensors_twin(const json_t *files, const char *name) {
+    char twin[1024];
+    snprintf(twin, sizeof twin, "%.*s.safetensors", (int)(strrchr(name, '.') - name), name);
+    return strcmp(twin, name) != 0 && json_object_get(files, twin) != NULL;
+}
+
+static bool is_candidate(const json_t *files, const char *name, const char *place) {
+    static const char companion[] = "*" COMPANION_SUFFIX;
+    /* Hidden files, what trainers save beside a model, and shards, which their index stands for. */
+    static const char *const others[] = {"*/*",         ".*",          "training_args.*",
+                                         "optimizer.*", "scheduler.*", "scaler.*",
+                                         "rng_state*",  companion,     "*-[0-9]*-of-[0-9]*.*"};
+    return strncmp(name, place, strlen(place)) == 0 && folder_is_weight_name(name) &&
+           !matches_any(name + strlen(place), others, COUNT_OF(others)) &&
+           !has_safetensors_twin(files, name);
+}
+
+const char *folder_usual_file(const json_t *files) {
+    for (size_t i = 0; i < COUNT_OF(usual_names); i++) {
+        if (json_object_get(files, usual_names[i]) != NULL) {
+            return usual_names[i];
+        }
+    }
+    return NULL;
+}
+
+rt_status folder_choose(json_t *files, const char *label, const char **name, rt_error *error) {
+    *name = folder_usual_file(files);
+    for (size_t i = 0; i < COUNT_OF(places) && *name == NULL; i++) {
+        const char *each;
+        const json_t *unused;
+        json_object_foreach (files, each, unused) {
+            if (!is_candidate(files, each, places[i])) {
+                continue;
+            }
+            if (*name != NULL) {
+                const bool in_order = strcmp(*name, each) < 0;
+                return RT_FAIL(error, RT_ERROR_INPUT,
+                               "%s: there are several weight files, such as %.200s and %.200s; add "
+                               "the name of one to the path",
+                               label, in_order ? *name : each, in_order ? each : *name);
+            }
+            *name = each;
+        }
+    }
+    if (*name == NULL) {
+        return RT_FAIL(error, RT_ERROR_INPUT,
+                       "%s: the folder has neither %s nor %s, nor a shard index or another weight "
+                       "file",
+                       label, usual_names[0], usual_names[2]);
+    }
+    return RT_OK;
+}
