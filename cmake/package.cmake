@@ -25,7 +25,7 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS ${PROJECT_BINARY_DIR}/lib)
-# These two are opened at run time, so the tools cannot see them.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS libopenblas0)
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS libvulkan1)
+# These are opened at run time, so the tools cannot see them.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libopenblas0, libcurl4 | libcurl3-gnutls")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libvulkan1, ca-certificates")
 include(CPack)

@@ -1,6 +1,8 @@
 pkg_check_modules(inih REQUIRED IMPORTED_TARGET inih)
 pkg_check_modules(jansson REQUIRED IMPORTED_TARGET GLOBAL jansson)
-
+pkg_check_modules(crypto REQUIRED IMPORTED_TARGET GLOBAL libcrypto)
+# Only its header: the library is opened when a run first needs the network.
+pkg_check_modules(curl REQUIRED libcurl)
 
 include(CheckSymbolExists)
 set(CMAKE_REQUIRED_LIBRARIES PkgConfig::inih)
@@ -20,10 +22,11 @@ target_compile_features(rt-plugin INTERFACE c_std_11)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 add_library(rt-core OBJECT ${sources})
 target_include_directories(rt-core PUBLIC src)
+target_include_directories(rt-core SYSTEM PRIVATE ${curl_INCLUDE_DIRS})
 target_compile_definitions(rt-core PRIVATE RT_BUILDING_LIBRARY RT_VERSION="${PROJECT_VERSION}"
                                            $<$<BOOL:${HAVE_INI_MAX_LINE}>:HAVE_INI_MAX_LINE>)
-target_link_libraries(rt-core PUBLIC rt-headers PkgConfig::inih PkgConfig::jansson ZLIB::ZLIB
-                                     Threads::Threads ${CMAKE_DL_LIBS} m)
+target_link_libraries(rt-core PUBLIC rt-headers PkgConfig::inih PkgConfig::jansson PkgConfig::crypto
+                                     ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS} m)
 
 # The C library has a librt.so.1 of its own, and -lrt means that one. Hence the longer file name.
 add_library(librt SHARED)

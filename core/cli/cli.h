@@ -46,6 +46,9 @@ void print_help(const rt_runtime *runtime, const core_command *command, const ch
 /* Sets up signals, and gives the observer that prints. */
 rt_observer terminal_open(bool quiet);
 
+/* Takes the live progress line off the screen, before something else is printed. */
+void terminal_clear_progress(void);
+
 /* Reports how the run ended and gives the exit status, or dies of the signal that stopped it. */
 int terminal_close(rt_status status, rt_error *error);
 
@@ -63,8 +66,9 @@ json_t *json_text(const char *text);
 rt_status choose_checked_backend(const char *target, rt_config *config, rt_error *error);
 rt_status command_check(rt_runtime *runtime, bool as_json, rt_error *error);
 
-/* plugins.c, bench.c */
+/* plugins.c, bench.c, pull.c */
 rt_status command_plugins(const rt_runtime *runtime, bool as_json, rt_error *error);
 rt_status command_bench(rt_runtime *runtime, const char *task, bool as_json, rt_error *error);
+rt_status command_pull(rt_runtime *runtime, rt_error *error);
 
 #endif

@@ -10,11 +10,13 @@ const core_command core_commands[] = {
     {"plugins", "plugins", "", "list plugins and devices, and why any was rejected"},
     {"check-backend", "check_backend", "NAME|PATH.so",
      "test a backend against the reference, op by op"},
+    {"pull", "pull", "ORG/NAME", "fetch a model from the Hugging Face Hub, and print its folder"},
     {NULL, NULL, NULL, NULL},
 };
 static const core_command *const bench = &core_commands[0];
 static const core_command *const plugins = &core_commands[1];
 static const core_command *const check = &core_commands[2];
+static const core_command *const pull = &core_commands[3];
 
 static bool is_set(const rt_config *config, const char *section, const char *key) {
     const rt_option *option = rt_option_find(rt_core_options(section), key, NULL);
@@ -44,8 +46,8 @@ static rt_status read_request(command_line *line, const rt_runtime *runtime, rt_
     for (const core_command *each = core_commands; first != NULL && each->name != NULL; each++) {
         asked->command = strcmp(first, each->name) == 0 ? each : asked->command;
     }
-    const char *operand =
-        asked->command == bench || asked->command == check ? take_name(line) : NULL;
+    const bool has_operand = asked->command != NULL && asked->command->operand[0] != '\0';
+    const char *operand = has_operand ? take_name(line) : NULL;
     asked->task = asked->command == NULL ? first : asked->command == bench ? operand : NULL;
     if (asked->task != NULL && rt_runtime_check_task(runtime, asked->task, error) != RT_OK) {
         return fail_command(asked->command == NULL ? first : "", error);
@@ -66,11 +68,17 @@ static rt_status read_request(command_line *line, const rt_runtime *runtime, rt_
     if (asked->command == check) {
         return choose_checked_backend(operand, config, error);
     }
+    if (asked->command == pull && operand != NULL) {
+        return rt_config_set(config, "model", "path", operand, NULL, error);
+    }
     return first != NULL ? RT_OK : RT_FAIL(error, RT_ERROR_INPUT, "no command; see 'rt --help'");
 }
 
 static rt_status perform(rt_runtime *runtime, const rt_config *config, request asked,
                          rt_error *error) {
+    if (asked.command == pull) {
+        return command_pull(runtime, error);
+    }
     if (asked.command != NULL) {
         const bool as_json = is_set(config, asked.command->section, "json");
         return asked.command == bench     ? command_bench(runtime, asked.task, as_json, error)

@@ -16,6 +16,9 @@ static struct {
     char held[4 * RT_MESSAGE_SIZE];
     bool begun;
     bool line_open; /* a progress line is showing */
+    /* A run may count several things in turn, such as each file's megabytes and then reads. */
+    char unit[32];
+    uint64_t first, latest;
     double started, shown;
 } terminal;
 
@@ -32,7 +35,7 @@ static void on_signal(int number) {
     }
 }
 
-static void clear_progress(void) {
+void terminal_clear_progress(void) {
     if (terminal.line_open) {
         fputs("\r\033[K", stderr);
         terminal.line_open = false;
@@ -50,7 +53,7 @@ static void format_line(char *line, size_t size, const char *label, const char *
 static void print_line(const char *label, const char *text) {
     char line[RT_MESSAGE_SIZE + 32];
     format_line(line, sizeof line, label, text);
-    clear_progress();
+    terminal_clear_progress();
     fputs(line, stderr);
 }
 
@@ -58,7 +61,6 @@ static void begin(void) {
     if (!terminal.begun) {
         fputs(terminal.held, stderr);
         terminal.begun = true;
-        terminal.started = terminal.shown = rt_clock_seconds();
     }
 }
 
@@ -96,21 +98,27 @@ static bool show_progress(void *context, uint64_t done, uint64_t total, const ch
     }
     begin();
     const double time = rt_clock_seconds();
+    if (done < terminal.latest || strncmp(unit, terminal.unit, sizeof terminal.unit - 1) != 0) {
+        snprintf(terminal.unit, sizeof terminal.unit, "%s", unit);
+        terminal.first = done;
+        terminal.started = terminal.shown = time;
+    }
+    terminal.latest = done;
     if (terminal.quiet || time - terminal.shown < (terminal.interactive ? 0.25 : 60)) {
         return stop_signal == 0;
     }
     terminal.shown = time;
-    const double rate = (double)done / (time - terminal.started);
-    clear_progress();
+    const double rate = (double)(done - terminal.first) / (time - terminal.started);
+    terminal_clear_progress();
     fprintf(stderr, "rt: %" PRIu64, done);
     if (total > 0) {
         fprintf(stderr, " of %" PRIu64, total);
     }
     fprintf(stderr, " %s", unit);
-    if (done > 0) {
+    if (rate > 0) {
         fprintf(stderr, ", %.*f a second", rate < 100 ? 1 : 0, rate);
     }
-    const double seconds_left = done > 0 && total > done ? (double)(total - done) / rate : 0;
+    const double seconds_left = rate > 0 && total > done ? (double)(total - done) / rate : 0;
     if (seconds_left > 0 && seconds_left < 1e9) {
         const long left = (long)seconds_left;
         fprintf(stderr, ", %ld:%02ld:%02ld left", left / 3600, left / 60 % 60, left % 60);
@@ -129,7 +137,7 @@ static rt_status fail_output(rt_error *error) {
 static rt_status write_output(void *context, const void *data, size_t bytes, rt_error *error) {
     (void)context;
     begin();
-    clear_progress();
+    terminal_clear_progress();
     for (size_t done = 0; done < bytes;) {
         const ssize_t written = write(STDOUT_FILENO, (const char *)data + done, bytes - done);
         if (stop_signal != 0) {
@@ -163,7 +171,7 @@ int terminal_close(rt_status status, rt_error *error) {
     if (status == RT_OK && (fflush(stdout) != 0 || ferror(stdout))) {
         status = fail_output(error);
     }
-    clear_progress();
+    terminal_clear_progress();
     if (status != RT_OK && stop_signal != 0) {
         signal(stop_signal, SIG_DFL);
         raise(stop_signal);

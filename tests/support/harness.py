@@ -18,6 +18,12 @@ GOLDENS = json.loads((TINY / "expected.json").read_text())
 BOUNDS = {"f32": 1e-4, "bf16": 3e-2}
 LEVELS = ["portable", "avx2", "avx512", "avx512_emulated"]
 
+# No test reaches the Hub, or the user's cache or token, unless it runs a program with ONLINE.
+ONLINE = dict(os.environ)
+for _name in [name for name in os.environ if name.startswith(("HF_", "HUGGINGFACE_"))]:
+    del os.environ[_name]
+os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HOME": "/nonexistent"}
+
 
 def command(*arguments, backend="cpu"):
     """With no backend, rt or an INI file chooses."""

@@ -28,7 +28,7 @@ RT_API rt_status rt_runtime_open(const rt_config *config, const rt_observer *obs
                                  rt_runtime **runtime, rt_error *error);
 RT_API void rt_runtime_close(rt_runtime *runtime);
 
-/* The options of the core's own sections: "runtime", "model", "plugins", "bench" and
+/* The options of the core's own sections: "runtime", "model", "pull", "plugins", "bench" and
  * "check_backend". NULL for any other. */
 RT_API const rt_option *const *rt_core_options(const char *section);
 
@@ -57,9 +57,15 @@ RT_API rt_status rt_runtime_check_task(const rt_runtime *runtime, const char *ta
 RT_API rt_status rt_runtime_device(const rt_runtime *runtime, const char *backend, int32_t index,
                                    rt_device_info *info, rt_error *error);
 
+/* Fetches ORG/NAME[/PATH][@REVISION] from the Hugging Face Hub into its cache, unless it is there,
+ * and writes the cached folder or file to `path`, which holds `size` bytes. A NULL `name` means
+ * `[model] path`. The runtime's observer gets the progress, in "MB", and can cancel it. */
+RT_API rt_status rt_model_pull(rt_runtime *runtime, const char *name, char *path, size_t size,
+                               rt_error *error);
+
 /* Opens the configured device and loads a model onto it. If `path` is NULL it loads `[model] path`,
- * or else a bundled model. The model must have `task`, whose default precision applies unless
- * `[runtime] precision` is set. */
+ * or else a bundled model. A name on the Hub that is no local path is pulled first. The model must
+ * have `task`, whose default precision applies unless `[runtime] precision` is set. */
 RT_API rt_status rt_model_load(rt_runtime *runtime, const char *path, const char *task,
                                rt_model **model, rt_error *error);
 RT_API void rt_model_close(rt_model *model);

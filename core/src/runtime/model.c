@@ -1,5 +1,6 @@
 /* Loading a model and running its tasks. */
 #include "device/device.h"
+#include "hub/hub.h"
 #include "runtime/runtime.h"
 
 #include <stdlib.h>
@@ -25,9 +26,36 @@ static rt_status open_bundled(rt_model *model, const char *task, rt_checkpoint *
     return status;
 }
 
+static int64_t pull_retries(const rt_runtime *runtime) {
+    return rt_config_get(runtime->config, "pull", &option_pull_retries).integer;
+}
+
+rt_status rt_model_pull(rt_runtime *runtime, const char *name, char *path, size_t size,
+                        rt_error *error) {
+    name = name != NULL ? name : runtime_setting(runtime, &option_model_path).text;
+    if (name == NULL) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "pull needs a model, as in 'rt pull ORG/NAME'");
+    }
+    char cached[PATH_MAX];
+    bool is_unknown;
+    const rt_status status =
+        hub_pull(name, pull_retries(runtime), &runtime->observer, cached, &is_unknown, error);
+    if (status != RT_OK) {
+        return RT_FAIL(error, status, "%.600s: %s", name, error->message);
+    }
+    if (strlen(cached) >= size) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "%s: its path needs %zu bytes", name,
+                       strlen(cached) + 1);
+    }
+    memcpy(path, cached, strlen(cached) + 1);
+    return RT_OK;
+}
+
 static rt_status open_named(rt_model *model, const char *path, rt_checkpoint **checkpoint,
                             rt_error *error) {
-    RT_TRY(rt_checkpoint_open(path, checkpoint, error));
+    char local[PATH_MAX];
+    RT_TRY(hub_locate(path, pull_retries(model->runtime), &model->runtime->observer, local, error));
+    RT_TRY(rt_checkpoint_open(local, checkpoint, error));
     char families[512] = "";
     for (const found_plugin *plugin = model->runtime->plugins; plugin != NULL;
          plugin = plugin->next) {

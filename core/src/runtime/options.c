@@ -26,7 +26,10 @@ const rt_option option_expand =
               .help = "composite ops to run as primitives, or all, to check a backend");
 const rt_option option_model_path =
     RT_OPTION("path", .placeholder = "PATH",
-              .help = "a model folder or safetensors file; without it, a bundled model");
+              .help = "a folder, a weight file, or ORG/NAME[@REVISION] on the Hugging Face Hub");
+const rt_option option_pull_retries =
+    RT_OPTION("retries", .type = RT_OPTION_INTEGER, .placeholder = "N", .fallback = "6", .least = 0,
+              .most = 100, .help = "how often to try again after a failure that may pass");
 
 const rt_option option_check_ops =
     RT_OPTION("ops", .placeholder = "OP[,OP...]", .fallback = "all", .words = "all",
@@ -51,10 +54,14 @@ const rt_option *const *rt_core_options(const char *section) {
                                                &quiet,
                                                NULL};
     static const rt_option *const model[] = {&option_model_path, NULL};
+    static const rt_option *const pull[] = {&option_pull_retries, NULL};
     static const rt_option *const report[] = {&json, NULL};
     static const rt_option *const check[] = {&option_check_ops, &option_check_bench, &json, NULL};
     if (strcmp(section, "check_backend") == 0) {
         return check;
+    }
+    if (strcmp(section, "pull") == 0) {
+        return pull;
     }
     if (strcmp(section, "runtime") == 0) {
         return runtime;

@@ -31,7 +31,7 @@ struct rt_model {
 
 extern const rt_option option_backend, option_device, option_precision, option_threads,
     option_memory_limit, option_plugin_path, option_plugin, option_expand, option_model_path,
-    option_check_ops, option_check_bench;
+    option_pull_retries, option_check_ops, option_check_bench;
 
 static inline rt_setting runtime_setting(const rt_runtime *runtime, const rt_option *option) {
     return rt_config_get(runtime->config, option == &option_model_path ? "model" : "runtime",

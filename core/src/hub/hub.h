@@ -1,0 +1,106 @@
+/* Fetching a model from the Hugging Face Hub into the cache that huggingface_hub uses:
+ *
+ *     CACHE/models--ORG--NAME/blobs/CHECKSUM           a file's bytes
+ *                            /snapshots/COMMIT/PATH    a relative link to them
+ *                            /refs/REVISION            the commit that a branch or tag was last at
+ *     CACHE/.locks/models--ORG--NAME/CHECKSUM.lock     held with flock while a blob is written
+ */
+#ifndef RT_HUB_HUB_H
+#define RT_HUB_HUB_H
+
+#include "base/support.h"
+#include "rt/observer.h"
+
+#include <jansson.h>
+#include <limits.h>
+
+enum { SHA1_DIGITS = 40, SHA256_DIGITS = 64, HUB_NAME_SIZE = 512, HUB_URL_SIZE = 16384 };
+
+/* ORG/NAME[/FOLDER][/FILE][@REVISION] */
+typedef struct hub_name {
+    char repository[HUB_NAME_SIZE];
+    char folder[HUB_NAME_SIZE]; /* empty, or with a slash at its end */
+    char file[HUB_NAME_SIZE];   /* empty unless one was named */
+    char revision[HUB_NAME_SIZE];
+} hub_name;
+
+/* From the variables that huggingface_hub reads. */
+typedef struct hub_settings {
+    char cache[PATH_MAX];
+    char endpoint[1024]; /* with no slash at its end */
+    char token[4096];    /* empty if there is none */
+    const char *certificates;
+    bool offline;
+    long lookup_seconds, download_seconds; /* of silence from the server */
+} hub_settings;
+
+typedef struct hub_job {
+    const char *typed;
+    hub_name name;
+    hub_settings settings;
+    const rt_observer *observer;
+    int64_t retries;
+    char commit[SHA1_DIGITS + 1];
+    void *connection; /* NULL until the first request */
+} hub_job;
+
+/* pull.c */
+
+/* Gives the model's path in the cache; an error leaves `typed` for the caller to add. `is_unknown`
+ * says that it failed before it learnt of any such repository. */
+rt_status hub_pull(const char *typed, int64_t retries, const rt_observer *observer,
+                   char path[PATH_MAX], bool *is_unknown, rt_error *error);
+
+/* locate.c: gives `typed` itself if it is a local path, and else pulls it. */
+rt_status hub_locate(const char *typed, int64_t retries, const rt_observer *observer,
+                     char path[PATH_MAX], rt_error *error);
+
+/* names.c */
+
+bool hub_parse_name(const char *typed, hub_name *name);
+
+/* Whether a path that is put after a folder's stays within that folder. */
+bool hub_is_inner_path(const char *path);
+bool hub_is_hexadecimal(const char *text, size_t digits);
+
+/* Adds `text` to a URL, with all but plain characters and those in `kept` escaped. */
+void hub_append_escaped(char url[HUB_URL_SIZE], const char *text, const char *kept);
+
+/* settings.c */
+rt_status hub_read_settings(hub_settings *settings, rt_error *error);
+
+/* listing.c. A request is tried again up to `retries` times. */
+
+/* Sets the job's commit to that of its revision. */
+rt_status hub_find_commit(hub_job *job, int64_t retries, bool *is_unknown, rt_error *error);
+
+/* Adds what the Hub says of each file under the job's folder, keyed by its path from there. */
+rt_status hub_list_files(hub_job *job, int64_t retries, json_t *files, rt_error *error);
+
+/* download.c: puts a listed file in the job's snapshot, unless it is there. */
+rt_status hub_download(hub_job *job, const char *file, const json_t *facts, rt_error *error);
+
+/* cache.c. A `file` is a path from the job's folder. */
+
+rt_status cache_snapshot_path(const hub_job *job, const char *file, char path[PATH_MAX],
+                              rt_error *error);
+rt_status cache_blob_path(const hub_job *job, const char *checksum, const char *suffix,
+                          char path[PATH_MAX], rt_error *error);
+
+/* The size of a regular file, through any links; -1 if there is none. */
+int64_t cache_file_size(const char *path);
+
+/* Makes the folders above a path. */
+rt_status cache_make_room(const char *path, rt_error *error);
+rt_status cache_fail_write(const char *path, rt_error *error);
+rt_status cache_link(const hub_job *job, const char *file, const char *checksum, int64_t bytes,
+                     rt_error *error);
+
+/* Gives a descriptor for a blob's lock, which closing releases; or -1 if another process has it. */
+rt_status cache_try_lock(const hub_job *job, const char *checksum, int *lock, rt_error *error);
+
+/* False if the cache does not know the job's revision. */
+bool cache_read_commit(const hub_job *job, char commit[SHA1_DIGITS + 1]);
+rt_status cache_write_commit(const hub_job *job, rt_error *error);
+
+#endif

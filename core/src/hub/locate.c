@@ -1,0 +1,71 @@
+/* Tells a local path from the name of a model on the Hub. */
+#include "base/suggest.h"
+#include "checkpoint/folder.h"
+#include "hub/hub.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+static bool is_missing(const char *path) {
+    struct stat facts;
+    return lstat(path, &facts) != 0 && (errno == ENOENT || errno == ENOTDIR);
+}
+
+/* What has the marks of a mistyped path is not sent to a server. */
+static bool is_for_the_hub(const char *typed) {
+    hub_name name;
+    if (!hub_parse_name(typed, &name) || folder_is_weight_name(name.repository)) {
+        return false;
+    }
+    *strchr(name.repository, '/') = '\0';
+    return (name.folder[0] == '\0' && name.file[0] == '\0') || is_missing(name.repository);
+}
+
+/* "; did you mean 'PATH'?" for a neighbour with nearly the path's last name, or "". */
+static void suggest_neighbour(const char *typed, char hint[RT_MESSAGE_SIZE]) {
+    const char *slash = strrchr(typed, '/');
+    suggestion best = {.typed = slash != NULL ? slash + 1 : typed};
+    char *folder = path_beside(typed, ".");
+    DIR *listing = folder != NULL ? opendir(folder) : NULL;
+    free(folder);
+    hint[0] = '\0';
+    if (listing == NULL) {
+        return;
+    }
+    for (const struct dirent *entry; (entry = readdir(listing)) != NULL;) {
+        const size_t before = best.nearest != NULL ? best.distance : SIZE_MAX;
+        if (entry->d_name[0] != '.') {
+            suggestion_offer(&best, entry->d_name);
+        }
+        if (best.nearest != NULL && best.distance < before) {
+            snprintf(hint, RT_MESSAGE_SIZE, "; did you mean '%.*s%s'?", (int)(best.typed - typed),
+                     typed, entry->d_name);
+        }
+    }
+    closedir(listing);
+}
+
+rt_status hub_locate(const char *typed, int64_t retries, const rt_observer *observer,
+                     char path[PATH_MAX], rt_error *error) {
+    if (strncmp(typed, "random:", strlen("random:")) == 0 || !is_missing(typed)) {
+        return snprintf(path, PATH_MAX, "%s", typed) < PATH_MAX
+                   ? RT_OK
+                   : RT_FAIL(error, RT_ERROR_INPUT, "%.200s: the model's path is too long", typed);
+    }
+    char hint[RT_MESSAGE_SIZE];
+    suggest_neighbour(typed, hint);
+    if (!is_for_the_hub(typed)) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "%s: cannot open the model: %s%s", typed,
+                       strerror(ENOENT), hint);
+    }
+    bool is_unknown;
+    const rt_status status = hub_pull(typed, retries, observer, path, &is_unknown, error);
+    if (status == RT_OK) {
+        return RT_OK;
+    }
+    return is_unknown ? RT_FAIL(error, status, "%s: there is no such file or folder, and %s%s",
+                                typed, error->message, hint)
+                      : RT_FAIL(error, status, "%s: %s", typed, error->message);
+}
