@@ -32,12 +32,14 @@ struct cpu_step {
 /* What one instruction-set level provides. Packed weights and caches are laid out for a level. */
 typedef struct cpu_level {
     const char *name;
-    cpu_kernel *linear, *norm, *rope, *glu, *softmax, *cached_attention;
+    cpu_kernel *linear, *norm, *rope, *glu, *softmax, *attention, *cached_attention;
 
     uint64_t (*packed_bytes)(const rt_matrix *matrix);
     bool (*pack)(const rt_matrix *matrix, void *packed, int32_t threads); /* false: no memory */
     uint64_t (*linear_workspace)(int64_t rows, int64_t inputs, rt_dtype dtype);
-    uint64_t (*attention_workspace)(int64_t heads, int64_t size, int64_t capacity); /* a thread's */
+    /* These two are for each thread. */
+    uint64_t (*attention_workspace)(int64_t size, int64_t value_size, int64_t reach);
+    uint64_t (*cached_workspace)(int64_t heads, int64_t size, int64_t capacity);
     uint64_t (*cache_bytes)(const rt_shape *shape, rt_dtype dtype);
 
     /* For the ceilings: multiply-adds from registers, giving the FLOPs done; and a read of memory

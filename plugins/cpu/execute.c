@@ -28,6 +28,7 @@ static cpu_kernel *kernel_for(const cpu_level *level, rt_op op) {
         [RT_OP_ROPE] = level->rope,
         [RT_OP_GLU] = level->glu,
         [RT_OP_SOFTMAX] = level->softmax,
+        [RT_OP_ATTENTION] = level->attention,
         [RT_OP_CACHED_ATTENTION] = level->cached_attention,
         [RT_OP_SAMPLE] = cpu_sample,
     };
@@ -58,9 +59,13 @@ static size_t workspace_share(const cpu_level *level, const rt_step *step) {
     int64_t bytes = 0;
     if (step->op == RT_OP_ARGSORT || step->op == RT_OP_SAMPLE) {
         bytes = first->extent[first->rank - 1] * (int64_t)sizeof(uint64_t);
+    } else if (step->op == RT_OP_ATTENTION) {
+        bytes = (int64_t)level->attention_workspace(
+            first->extent[2], step->outputs[0].shape.extent[2],
+            step->inputs[RT_ATTENTION_RELATIVE].shape.extent[1] / 2);
     } else if (step->op == RT_OP_CACHED_ATTENTION) {
-        bytes = (int64_t)level->attention_workspace(first->extent[1], first->extent[2],
-                                                    step->inputs[RT_CACHED_CACHE].shape.extent[1]);
+        bytes = (int64_t)level->cached_workspace(first->extent[1], first->extent[2],
+                                                 step->inputs[RT_CACHED_CACHE].shape.extent[1]);
     }
     return (size_t)round_up(bytes, RT_ALIGNMENT);
 }

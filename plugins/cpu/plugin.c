@@ -76,11 +76,11 @@ static uint64_t cache_bytes(rt_context *context, const rt_shape *shape, rt_dtype
 }
 
 /* A padding row costs as much as a real one here, and compiling costs little: eight sizes an
- * octave. */
+ * octave, and at most 32 rows apart. */
 static int64_t bucket(rt_context *context, int64_t rows) {
     (void)context;
     int64_t unit = 1;
-    while (rows > 16 * unit) {
+    while (rows > 16 * unit && unit < 32) {
         unit *= 2;
     }
     return round_up(rows, unit);

@@ -6,8 +6,8 @@ from harness import LEVELS, at_level, conform
 
 
 @pytest.mark.parametrize("level", LEVELS)
-def test_each_level_passes_and_expands_only_packed_attention(level):
-    assert conform("cpu", "--threads", 3, *at_level(level)) == ["attention"]
+def test_each_level_passes_and_expands_nothing(level):
+    assert conform("cpu", "--threads", 3, *at_level(level)) == []
 
 
 def test_each_composite_s_decomposition_passes():

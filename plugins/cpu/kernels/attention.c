@@ -1,270 +1,412 @@
-/* Cached attention, with RoPE and the append.
+/* Packed attention with an online softmax, in memory that does not grow with the length. It is
+ * bound by the multipliers, and at heads of 16 by the exponentials too.
  *
- * Layout: [slots][keys, values][capacity][groups] entries, so a sequence's past is two contiguous
- * runs. An entry splits a head into its low and high halves, which RoPE pairs, each padded with
- * zeros to whole vectors. In bf16 a word holds channel j of both halves, so a shift and a mask
- * widen it; in f32 the halves' vectors alternate.
+ * A tile's queries lie along the lanes, so the softmax needs no shuffle and no head needs padding.
+ * Both products are then a few rows of broadcast words against three vectors: ROWS keys by the
+ * queries' channels, and ROWS channels of the values by the weights. A word is an f32, or a pair of
+ * bf16 where the processor multiplies those.
  *
- * It is bound by memory, which a core reads fastest as a few long streams. So one pass serves all
- * the heads, and takes a position from each quarter of the past at once.
- */
+ * An item of work is up to MOST_TILES tiles of one head of one sequence. It stages a block of keys
+ * and values at a time, which stays in cache while the tiles pass over it. Tiles and blocks count
+ * from the sequence's start, so its batch cannot change a result. */
 #include "kernels/functions.h"
 #include "kernels/level.h"
 
-enum { STREAMS = 4, AHEAD = 512, ITEMS_PER_THREAD = 4 };
+enum {
+    VECTORS = 3,
+    TILE = VECTORS * LANES,
+    ROWS = LANES == 16 ? 8 : 4,
+    KEY_BLOCK = 64,
+    MOST_TILES = 24,
+    ITEMS_PER_THREAD = 8,
+};
 
-typedef struct halves {
-    vec low, high;
-} halves;
+/* One number for each query of a tile */
+typedef struct line {
+    vec at[VECTORS];
+} line;
 
-/* In each half of a head */
-static int64_t vectors_for(int64_t size) { return divide_up(divide_up(size, 2), LANES); }
+/* A thread's workspace. The counts are of 32-bit words. */
+typedef struct layout {
+    int64_t size, value_size; /* padded to whole vectors */
+    int64_t tile_lines;       /* a tile's peaks, totals, query and sums */
+    int64_t keys, values, scores, relative, tiles, end;
+} layout;
 
-INLINE int64_t vector_bytes(rt_dtype dtype) {
-    return dtype == RT_BF16 ? sizeof(vec) : sizeof(halves);
+static layout lay_out(int64_t size, int64_t value_size, int64_t reach) {
+    layout made = {.size = round_up(size, LANES), .value_size = round_up(value_size, LANES)};
+    made.tile_lines = 2 + made.size + made.value_size;
+    made.values = made.keys + KEY_BLOCK * made.size;
+    made.scores = made.values + KEY_BLOCK * made.value_size;
+    made.relative = made.scores + (int64_t)KEY_BLOCK * TILE;
+    made.tiles = made.relative + round_up(2 * (reach + TILE), LANES);
+    made.end = made.tiles + MOST_TILES * made.tile_lines * TILE;
+    return made;
 }
 
-uint64_t AT_LEVEL(cache_bytes)(const rt_shape *shape, rt_dtype dtype) {
-    const int64_t size = shape->extent[4];
-    return (uint64_t)(rt_shape_count(shape) / size * vectors_for(size) * vector_bytes(dtype));
+uint64_t AT_LEVEL(attention_workspace)(int64_t size, int64_t value_size, int64_t reach) {
+    return (uint64_t)lay_out(size, value_size, reach).end * sizeof(float);
 }
 
-/* For each head: its query, and later its sums; then its scores. */
-uint64_t AT_LEVEL(attention_workspace)(int64_t heads, int64_t size, int64_t capacity) {
-    return (uint64_t)heads * ((uint64_t)vectors_for(size) * sizeof(halves) +
-                              (uint64_t)round_up(capacity, LANES) * sizeof(float));
-}
-
-INLINE halves load_entry(const char *entry, rt_dtype dtype) {
-    UNROLLED for (int64_t line = 0; line < vector_bytes(dtype); line += CACHE_LINE) {
-        PREFETCH(entry, AHEAD + line, TO_L1);
-    }
-    const vec first = load(entry);
-    return dtype == RT_BF16 ? (halves){low_halves(first), high_halves(first)}
-                            : (halves){first, load(entry + sizeof first)};
-}
-
-INLINE void store_entry(char *entry, rt_dtype dtype, halves x) {
-    if (dtype == RT_BF16) {
-        store(entry, join_halves(x.low, x.high));
-    } else {
-        memcpy(entry, &x, sizeof x);
-    }
-}
-
-/* One row, and a range of its groups. */
-typedef struct task {
+typedef struct item {
     const cpu_step *step;
-    int64_t row, position;
-    cpu_range groups;
-    int64_t sharers;        /* heads in a group */
-    int64_t vectors;        /* in a head's half */
-    int64_t position_bytes; /* from one position to the next */
-    char *keys, *values;
-    const float *angles; /* NULL without RoPE */
-    halves *heads;       /* [heads][vectors] */
-    float *scores;       /* [heads][score_stride], with the four quarters interleaved */
-    int64_t score_stride;
-} task;
+    layout places;
+    float *workspace;
+    int64_t size, value_size, reach;
+    int64_t head, group;
+    int64_t first_query, queries, first_key, keys; /* the sequence */
+    cpu_range tiles;
+} item;
 
-INLINE halves load_head(const task *at, int32_t input, int64_t head, int64_t v) {
+typedef struct tile_state {
+    line *peaks, *totals, *query, *sums; /* scores are in units of log 2 */
+} tile_state;
+
+static tile_state state_of(const item *at, int64_t tile) {
+    line *first = (line *)(void *)(at->workspace + at->places.tiles) +
+                  (tile - at->tiles.begin) * at->places.tile_lines;
+    return (tile_state){first, first + 1, first + 2, first + 2 + at->places.size};
+}
+
+static const float *head_of(const item *at, int32_t input, int64_t row, int64_t head) {
     const cpu_tensor *tensor = &at->step->in[input];
-    const float *x = row_of(tensor, at->row) + head * tensor->stride[1];
-    const int64_t size = tensor->extent[2];
-    const int64_t half = divide_up(size, 2);
-    const int64_t channel = v * LANES;
-    halves found = {load_up_to(x + channel, half - channel, 0),
-                    load_up_to(x + half + channel, size - half - channel, 0)};
-    if (input != RT_CACHED_VALUE && at->angles != NULL) {
-        turn_pairs(&found.low, &found.high, at->angles, half, channel);
-    }
-    return found;
+    return row_of(tensor, row) + head * tensor->stride[1];
 }
 
-INLINE void append(const task *at, int32_t input, char *past, rt_dtype dtype) {
-    for (int64_t group = at->groups.begin; group < at->groups.end; group++) {
-        for (int64_t v = 0; v < at->vectors; v++) {
-            const int64_t offset = (group * at->vectors + v) * vector_bytes(dtype);
-            store_entry(past + at->position * at->position_bytes + offset, dtype,
-                        load_head(at, input, group, v));
+/* Staging */
+
+INLINE bool uses_pairs(bool narrow) { return HAS_PAIR_PRODUCT && narrow; }
+
+/* Writes a head as words, with zeros to the end of the last vector. */
+INLINE void stage_head(const float *from, int64_t size, bool narrow, float *words) {
+    for (int64_t i = 0; i < size; i += LANES) {
+        const vec values = load_up_to(from + i, size - i, 0);
+        if (uses_pairs(narrow)) {
+            store_as_bf16(words + i / 2, values);
+        } else {
+            store(words + i, narrow ? (vec)round_to_bf16(values) : values);
         }
     }
 }
 
-/* Where each stream is at step `j`. One that has run out repeats the newest position. */
-INLINE void find_streams(const task *at, const char *past, int64_t j,
-                         const char *streams[STREAMS]) {
-    const int64_t steps = at->position / STREAMS + 1;
-    UNROLLED for (int64_t k = 0; k < STREAMS; k++) {
-        streams[k] = past + smaller(k * steps + j, at->position) * at->position_bytes;
+INLINE void start_tile(const item *at, int64_t tile, bool narrow) {
+    const tile_state state = state_of(at, tile);
+    memset(state.peaks, 0, (size_t)at->places.tile_lines * sizeof(line));
+    UNROLLED for (int v = 0; v < VECTORS; v++) { state.peaks->at[v] = splat(-INFINITY); }
+    float *words = at->workspace + at->places.keys;
+    const int64_t depth = uses_pairs(narrow) ? divide_up(at->size, 2) : at->size;
+    for (int64_t lane = 0; lane < smaller(TILE, at->queries - tile * TILE); lane++) {
+        const int64_t row = at->first_query + tile * TILE + lane;
+        stage_head(head_of(at, RT_ATTENTION_QUERY, row, at->head), at->size, narrow, words);
+        for (int64_t i = 0; i < depth; i++) {
+            memcpy((float *)&state.query[i] + lane, words + i, sizeof *words);
+        }
     }
 }
 
-INLINE void score_keys(const task at, int64_t vectors, rt_dtype dtype) {
-    for (int64_t j = 0; j <= at.position / STREAMS; j++) {
-        const char *streams[STREAMS];
-        find_streams(&at, at.keys, j, streams);
-        int64_t head = at.groups.begin * at.sharers;
-        for (int64_t group = at.groups.begin; group < at.groups.end; group++) {
-            for (int64_t i = 0; i < at.sharers; i++, head++) {
-                vec sums[STREAMS] = {{0}};
-                for (int64_t v = 0; v < vectors; v++) {
-                    const halves query = at.heads[head * vectors + v];
-                    UNROLLED for (int k = 0; k < STREAMS; k++) {
-                        const halves key = load_entry(
-                            streams[k] + (group * vectors + v) * vector_bytes(dtype), dtype);
-                        sums[k] = multiply_add(query.low, key.low, sums[k]);
-                        sums[k] = multiply_add(query.high, key.high, sums[k]);
-                    }
-                }
-                const vec_four scores = sum_lanes_of_four(sums);
-                memcpy(at.scores + head * at.score_stride + j * STREAMS, &scores, sizeof scores);
+/* The rows of a batch are pages apart, where the processor does not look ahead. */
+INLINE void prefetch_head(const item *at, int32_t input, const float *head, int64_t size) {
+    enum { AHEAD = 8 };
+    for (int64_t i = 0; i < size; i += CACHE_LINE / 4) {
+        PREFETCH(head, 4 * (AHEAD * at->step->in[input].stride[0] + i), TO_L1);
+    }
+}
+
+/* Keys are [key][size] and values [key][value size], or by pairs of keys. Both repeat the last key
+ * to the end of its ROWS. */
+INLINE void stage_block(const item *at, int64_t first, int64_t count, bool narrow) {
+    const layout *places = &at->places;
+    float *values = at->workspace + places->values;
+    const float *previous = NULL;
+    for (int64_t j = 0; j < round_up(count, ROWS); j++) {
+        const int64_t row = at->first_key + first + smaller(j, count - 1);
+        const float *key = head_of(at, RT_ATTENTION_KEY, row, at->group);
+        const float *value = head_of(at, RT_ATTENTION_VALUE, row, at->group);
+        prefetch_head(at, RT_ATTENTION_KEY, key, at->size);
+        prefetch_head(at, RT_ATTENTION_VALUE, value, at->value_size);
+        stage_head(key, at->size, narrow, at->workspace + places->keys + j * places->size);
+        if (!uses_pairs(narrow)) {
+            stage_head(value, at->value_size, narrow, values + j * places->value_size);
+        }
+        for (int64_t i = 0; uses_pairs(narrow) && j % 2 == 1 && i < at->value_size; i += LANES) {
+            const int64_t left = at->value_size - i;
+            store(values + j / 2 * places->value_size + i,
+                  join_halves(load_up_to(previous + i, left, 0), load_up_to(value + i, left, 0)));
+        }
+        previous = value;
+    }
+}
+
+/* The head's table backwards, with its ends repeated, so that one load serves adjacent queries. */
+static void stage_relative(const item *at) {
+    const float *table = row_of(&at->step->in[RT_ATTENTION_RELATIVE], at->head);
+    for (int64_t i = 0; i < 2 * (at->reach + TILE); i++) {
+        const int64_t index = larger(0, smaller(2 * at->reach + TILE - i, 2 * at->reach));
+        at->workspace[at->places.relative + i] = table[index] * (float)M_LOG2E;
+    }
+}
+
+/* The products */
+
+/* sums[row] += Σ words[row × row_step + i × depth_step] × lines[i] */
+INLINE void multiply(const float *words, int64_t row_step, int64_t depth_step, const line *lines,
+                     int64_t depth, bool narrow, vec sums[ROWS][VECTORS]) {
+    _Pragma("GCC unroll 4") for (int64_t i = 0; i < depth; i++, words += depth_step) {
+        vec across[VECTORS];
+        UNROLLED for (int v = 0; v < VECTORS; v++) { across[v] = lines[i].at[v]; }
+        UNROLLED for (int64_t row = 0; row < ROWS; row++) {
+            float word;
+            memcpy(&word, words + row * row_step, sizeof word);
+            UNROLLED for (int v = 0; v < VECTORS; v++) {
+                sums[row][v] = uses_pairs(narrow)
+                                   ? add_pair_products(splat(word), across[v], sums[row][v])
+                                   : add_product(splat(word), across[v], sums[row][v]);
             }
         }
     }
 }
 
-INLINE void mix_values(const task at, int64_t vectors, rt_dtype dtype) {
-    for (int64_t j = 0; j <= at.position / STREAMS; j++) {
-        const char *streams[STREAMS];
-        find_streams(&at, at.values, j, streams);
-        int64_t head = at.groups.begin * at.sharers;
-        for (int64_t group = at.groups.begin; group < at.groups.end; group++) {
-            for (int64_t i = 0; i < at.sharers; i++, head++) {
-                vec weights[STREAMS];
-                UNROLLED for (int k = 0; k < STREAMS; k++) {
-                    weights[k] = splat(at.scores[head * at.score_stride + j * STREAMS + k]);
-                }
-                for (int64_t v = 0; v < vectors; v++) {
-                    vec low = at.heads[head * vectors + v].low;
-                    vec high = at.heads[head * vectors + v].high;
-                    UNROLLED for (int k = 0; k < STREAMS; k++) {
-                        const halves value = load_entry(
-                            streams[k] + (group * vectors + v) * vector_bytes(dtype), dtype);
-                        low = multiply_add(weights[k], value.low, low);
-                        high = multiply_add(weights[k], value.high, high);
-                    }
-                    at.heads[head * vectors + v].low = low;
-                    at.heads[head * vectors + v].high = high;
-                }
-            }
+INLINE void score_block(const item *at, const line *query, int64_t count, bool narrow,
+                        line *scores) {
+    const int64_t step = at->places.size;
+    const int64_t depth = uses_pairs(narrow) ? divide_up(at->size, 2) : at->size;
+    const float *keys = at->workspace + at->places.keys;
+    for (int64_t j = 0; j < count; j += ROWS) {
+        vec sums[ROWS][VECTORS] = {{{0}}};
+        multiply(keys + j * step, step, 1, query, depth, narrow, sums);
+        UNROLLED for (int i = 0; i < ROWS * VECTORS; i++) {
+            scores[j + i / VECTORS].at[i % VECTORS] = sums[i / VECTORS][i % VECTORS];
         }
     }
 }
 
-/* Turns a head's scores into probabilities, with 0 for the repeats. */
-static void normalise(const task *at, float *scores) {
-    const int64_t steps = at->position / STREAMS + 1;
-    const int64_t count = round_up(steps * STREAMS, LANES);
-    for (int64_t i = steps * STREAMS; i < count; i++) {
-        scores[i] = -INFINITY;
-    }
-    for (int64_t k = 0; k < STREAMS; k++) {
-        for (int64_t j = larger(0, at->position + 1 - k * steps); j < steps; j++) {
-            scores[j * STREAMS + k] = -INFINITY;
-        }
-    }
-    const float factor = 1 / softmax_weights(scores, count, scores);
-    for (int64_t i = 0; i < count; i += LANES) {
-        store(scores + i, load(scores + i) * factor);
-    }
-}
-
-INLINE void attend_with(const task *at, int64_t vectors, rt_dtype dtype) {
-    const cpu_range heads = {at->groups.begin * at->sharers, at->groups.end * at->sharers};
-    const float scale = at->step->attributes.attention.scale;
-    append(at, RT_CACHED_KEY, at->keys, dtype);
-    append(at, RT_CACHED_VALUE, at->values, dtype);
-    for (int64_t head = heads.begin; head < heads.end; head++) {
-        for (int64_t v = 0; v < vectors; v++) {
-            const halves query = load_head(at, RT_CACHED_QUERY, head, v);
-            at->heads[head * vectors + v] = (halves){query.low * scale, query.high * scale};
-        }
-    }
-    score_keys(*at, vectors, dtype);
-    for (int64_t head = heads.begin; head < heads.end; head++) {
-        normalise(at, at->scores + head * at->score_stride);
-        memset(at->heads + head * vectors, 0, (size_t)vectors * sizeof(halves));
-    }
-    mix_values(*at, vectors, dtype);
-
-    const int64_t size = at->step->out.extent[2];
-    const int64_t half = divide_up(size, 2);
-    for (int64_t head = heads.begin; head < heads.end; head++) {
-        float *out = row_of(&at->step->out, at->row) + head * size;
-        for (int64_t v = 0; v < vectors; v++) {
-            const halves sums = at->heads[head * vectors + v];
-            store_up_to(out + v * LANES, half - v * LANES, sums.low);
-            store_up_to(out + half + v * LANES, size - half - v * LANES, sums.high);
+INLINE void mix_block(const item *at, const line *weights, int64_t count, bool narrow,
+                      const line *fading, line *mixed) {
+    const int64_t depth = uses_pairs(narrow) ? divide_up(count, 2) : count;
+    const int64_t step = at->places.value_size;
+    const int64_t channels = at->value_size;
+    const float *values = at->workspace + at->places.values;
+    for (int64_t channel = 0; channel < channels; channel += ROWS) {
+        vec sums[ROWS][VECTORS] = {{{0}}};
+        multiply(values + channel, 1, step, weights, depth, narrow, sums);
+        UNROLLED for (int i = 0; i < ROWS * VECTORS; i++) {
+            vec *sum = &mixed[channel + i / VECTORS].at[i % VECTORS];
+            *sum = multiply_add(*sum, fading->at[i % VECTORS], sums[i / VECTORS][i % VECTORS]);
         }
     }
 }
 
-/* Heads of 64 are the commonest, and get loops of a constant length. */
-static void attend(const task *at) {
-    if (at->step->in[RT_CACHED_CACHE].dtype == RT_F32) {
-        attend_with(at, at->vectors, RT_F32);
-    } else if (at->vectors == 32 / LANES) {
-        attend_with(at, 32 / LANES, RT_BF16);
-    } else {
-        attend_with(at, at->vectors, RT_BF16);
+/* The softmax */
+
+/* The position of a tile's first query among the keys */
+static int64_t position_of(const item *at, int64_t tile) {
+    return tile * TILE + at->keys - at->queries;
+}
+
+static void add_dense_bias(const item *at, int64_t tile, int64_t first, int64_t count,
+                           line *scores) {
+    const cpu_tensor *bias = &at->step->in[RT_ATTENTION_BIAS];
+    for (int64_t lane = 0; lane < smaller(TILE, at->queries - tile * TILE); lane++) {
+        const float *terms =
+            row_of(bias, at->head) + (at->first_query + tile * TILE + lane) * bias->stride[1];
+        for (int64_t j = 0; j < smaller(count, bias->extent[2] - first); j++) {
+            ((float *)&scores[j])[lane] += terms[first + j] * (float)M_LOG2E;
+        }
     }
 }
 
-/* −1 if there is no such row, or its slot is out of range. */
-static int64_t slot_of(const cpu_step *step, int64_t row) {
-    const int32_t slot =
-        row >= 0 && row < step->out.extent[0] ? index_at(&step->in[RT_CACHED_SLOTS], row) : -1;
-    return slot >= 0 && slot < step->in[RT_CACHED_CACHE].extent[0] ? slot : -1;
-}
-
-/* The rows of one slot depend on each other, so the item of the first does them all. */
-static void run_item(task *at) {
+/* Scales the scores, adds the biases and masks. */
+static void adjust_scores(const item *at, int64_t tile, int64_t first, int64_t count, float scale,
+                          line *scores) {
     const cpu_step *step = at->step;
-    const cpu_tensor *cache = &step->in[RT_CACHED_CACHE];
-    const cpu_tensor *table = &step->in[RT_CACHED_TABLE];
-    const int64_t slot = slot_of(step, at->row);
-    if (slot >= 0 && slot == slot_of(step, at->row - 1)) {
+    const bool has_relative = step->in[RT_ATTENTION_RELATIVE].data != NULL;
+    const float *relative = at->workspace + at->places.relative + at->reach + TILE;
+    const int64_t lead = position_of(at, tile) - first;
+    for (int64_t j = 0; j < count; j++) {
+        const float *terms = relative + larger(-at->reach - TILE, smaller(lead - j, at->reach));
+        UNROLLED for (int64_t v = 0; v < VECTORS; v++) {
+            const vec term = has_relative ? load(terms + v * LANES) : splat(0);
+            scores[j].at[v] = multiply_add(scores[j].at[v], splat(scale), term);
+        }
+    }
+    if (step->in[RT_ATTENTION_BIAS].data != NULL) {
+        add_dense_bias(at, tile, first, count, scores);
+    }
+    for (int64_t j = larger(0, lead + 1); step->attributes.attention.causal && j < count; j++) {
+        for (int64_t lane = 0; lane < smaller(j - lead, TILE); lane++) {
+            ((float *)&scores[j])[lane] = -INFINITY;
+        }
+    }
+}
+
+/* Turns scores × `scale` into weights, in place, and says how the earlier sums fade. */
+INLINE line weigh_block(const tile_state *state, int64_t count, float scale, bool narrow,
+                        line *scores) {
+    const int64_t even = round_up(count, 2);
+    vec peaks[2][VECTORS];
+    UNROLLED for (int v = 0; v < VECTORS; v++) {
+        peaks[0][v] = peaks[1][v] = splat(-INFINITY);
+        if (count < even) {
+            scores[count].at[v] = splat(-INFINITY);
+        }
+    }
+    for (int64_t j = 0; j < even; j += 2) {
+        UNROLLED for (int i = 0; i < 2 * VECTORS; i++) {
+            vec *peak = &peaks[i / VECTORS][i % VECTORS];
+            *peak = larger_of(scores[j + i / VECTORS].at[i % VECTORS], *peak);
+        }
+    }
+    line fading;
+    UNROLLED for (int v = 0; v < VECTORS; v++) {
+        const vec before = state->peaks->at[v];
+        const vec peak = larger_of(larger_of(peaks[0][v], peaks[1][v]) * scale, before);
+        const vec shift = CHOOSE(peak == -INFINITY, splat(0), -peak);
+        vec total = {0};
+        for (int64_t j = 0; j < even; j += 2) {
+            const vec low =
+                power_of_two(multiply_add(scores[j].at[v], splat(scale), shift), narrow);
+            const vec high =
+                power_of_two(multiply_add(scores[j + 1].at[v], splat(scale), shift), narrow);
+            total += low + high;
+            if (uses_pairs(narrow)) {
+                /* Rounding ties upwards is cheaper, and a NaN is in the total already. */
+                scores[j / 2].at[v] = (vec)(((vec_bits)low + 0x8000U) >> 16 |
+                                            (((vec_bits)high + 0x8000U) & 0xFFFF0000U));
+            } else {
+                scores[j].at[v] = low;
+                scores[j + 1].at[v] = high;
+            }
+        }
+        fading.at[v] = power_of_two(before + shift, false);
+        state->peaks->at[v] = peak;
+        state->totals->at[v] = multiply_add(state->totals->at[v], fading.at[v], total);
+    }
+    return fading;
+}
+
+INLINE void absorb_block(const item *at, int64_t tile, int64_t first, int64_t count, bool narrow) {
+    const cpu_step *step = at->step;
+    const bool causal = step->attributes.attention.causal;
+    count = causal ? smaller(count, position_of(at, tile) + TILE - first) : count;
+    if (count <= 0) {
         return;
     }
-    do {
-        at->position = index_at(&step->in[RT_CACHED_POSITIONS], at->row);
-        if (slot < 0 || at->position < 0 || at->position >= cache->extent[1]) {
-            const int64_t width = at->sharers * step->out.extent[2];
-            memset(row_of(&step->out, at->row) + at->groups.begin * width, 0,
-                   (size_t)((at->groups.end - at->groups.begin) * width) * sizeof(float));
-        } else {
-            at->keys = (char *)cache->data + 2 * slot * cache->extent[1] * at->position_bytes;
-            at->values = at->keys + cache->extent[1] * at->position_bytes;
-            at->angles = table->data != NULL ? row_of(table, at->position) : NULL;
-            attend(at);
-        }
-        at->row++;
-    } while (slot >= 0 && slot == slot_of(step, at->row));
+    const tile_state state = state_of(at, tile);
+    line *scores = (line *)(void *)(at->workspace + at->places.scores);
+    float scale = step->attributes.attention.scale * (float)M_LOG2E;
+    score_block(at, state.query, count, narrow, scores);
+    if (step->in[RT_ATTENTION_RELATIVE].data != NULL || step->in[RT_ATTENTION_BIAS].data != NULL ||
+        (causal && first + count - 1 > position_of(at, tile)) || !(scale > 0)) {
+        adjust_scores(at, tile, first, count, scale, scores);
+        scale = 1;
+    }
+    const line fading = weigh_block(&state, count, scale, narrow, scores);
+    mix_block(at, scores, count, narrow, &fading, state.sums);
 }
 
-void AT_LEVEL(cached_attention)(const cpu_step *step, cpu_worker *worker) {
-    const cpu_tensor *cache = &step->in[RT_CACHED_CACHE];
-    const int64_t rows = step->out.extent[0];
-    const int64_t heads = step->out.extent[1];
-    const int64_t groups = cache->extent[3];
-    task at = {.step = step,
-               .sharers = heads / groups,
-               .vectors = vectors_for(cache->extent[4]),
-               .heads = own_workspace(step, worker),
-               .score_stride = round_up(cache->extent[1], LANES)};
-    at.position_bytes = groups * at.vectors * vector_bytes(cache->dtype);
-    at.scores = (float *)(at.heads + heads * at.vectors);
+static void finish_tile(const item *at, int64_t tile) {
+    const tile_state state = state_of(at, tile);
+    for (int64_t lane = 0; lane < smaller(TILE, at->queries - tile * TILE); lane++) {
+        const float total = ((const float *)state.totals)[lane];
+        const float factor = total == 0 ? 0 : 1 / total;
+        float *out = row_of(&at->step->out, at->first_query + tile * TILE + lane) +
+                     at->head * at->value_size;
+        for (int64_t channel = 0; channel < at->value_size; channel++) {
+            out[channel] = ((const float *)&state.sums[channel])[lane] * factor;
+        }
+    }
+}
 
-    /* With few sequences, the threads share each one's groups. */
-    const int64_t sequences = smaller(rows, cache->extent[0]);
-    const bool are_many =
-        sequences >= (int64_t)ITEMS_PER_THREAD * worker->count || sequences % worker->count == 0;
-    const int64_t parts = are_many ? 1 : smaller(groups, worker->count);
-    cpu_queue queue = queue_open(worker, rows * parts);
-    for (int64_t item; queue_take(&queue, &item);) {
-        at.row = item % rows;
-        at.groups = team_part(groups, item / rows, parts);
-        run_item(&at);
+INLINE void run_item_in(const item *at, bool narrow) {
+    if (at->step->in[RT_ATTENTION_RELATIVE].data != NULL) {
+        stage_relative(at);
+    }
+    for (int64_t tile = at->tiles.begin; tile < at->tiles.end; tile++) {
+        start_tile(at, tile, narrow);
+    }
+    const int64_t seen = at->step->attributes.attention.causal
+                             ? smaller(at->keys, position_of(at, at->tiles.end))
+                             : at->keys;
+    for (int64_t first = 0; first < seen; first += KEY_BLOCK) {
+        const int64_t count = smaller(KEY_BLOCK, at->keys - first);
+        stage_block(at, first, count, narrow);
+        for (int64_t tile = at->tiles.begin; tile < at->tiles.end; tile++) {
+            absorb_block(at, tile, first, count, narrow);
+        }
+    }
+    for (int64_t tile = at->tiles.begin; tile < at->tiles.end; tile++) {
+        finish_tile(at, tile);
+    }
+}
+
+static __attribute__((noinline)) void run_narrow(const item *at) { run_item_in(at, true); }
+static __attribute__((noinline)) void run_wide(const item *at) { run_item_in(at, false); }
+
+/* Dealing out the work */
+
+static int64_t offset_of(const cpu_step *step, int32_t offsets, int32_t rows, int64_t sequence) {
+    return larger(0, smaller(index_at(&step->in[offsets], sequence), step->in[rows].extent[0]));
+}
+
+/* Gives the number of items that a head of the sequence makes. */
+static int64_t enter_sequence(item *at, int64_t sequence, int64_t most_tiles) {
+    int64_t ends[2][2];
+    for (int32_t i = 0; i < 4; i++) {
+        ends[i / 2][i % 2] = offset_of(at->step, RT_ATTENTION_QUERY_OFFSETS + i / 2,
+                                       RT_ATTENTION_QUERY + i / 2, sequence + i % 2);
+    }
+    at->first_query = ends[0][0];
+    at->queries = larger(0, ends[0][1] - ends[0][0]);
+    at->first_key = ends[1][0];
+    at->keys = larger(0, ends[1][1] - ends[1][0]);
+    return divide_up(at->queries, most_tiles * TILE);
+}
+
+static void clear_spare_rows(const cpu_step *step, int64_t sequences) {
+    const int64_t begin = offset_of(step, RT_ATTENTION_QUERY_OFFSETS, RT_ATTENTION_QUERY, 0);
+    const int64_t end = offset_of(step, RT_ATTENTION_QUERY_OFFSETS, RT_ATTENTION_QUERY, sequences);
+    const size_t row_bytes = (size_t)step->out.stride[0] * sizeof(float);
+    memset(step->out.data, 0, (size_t)begin * row_bytes);
+    memset(row_of(&step->out, end), 0, (size_t)(step->out.extent[0] - end) * row_bytes);
+}
+
+void AT_LEVEL(attention)(const cpu_step *step, cpu_worker *worker) {
+    const int64_t heads = step->out.extent[1];
+    const int64_t sequences = step->in[RT_ATTENTION_QUERY_OFFSETS].extent[0] - 1;
+    item at = {.step = step,
+               .workspace = own_workspace(step, worker),
+               .size = step->in[RT_ATTENTION_QUERY].extent[2],
+               .value_size = step->out.extent[2],
+               .reach = step->in[RT_ATTENTION_RELATIVE].extent[1] / 2};
+    at.places = lay_out(at.size, at.value_size, at.reach);
+    if (worker->index == 0) {
+        clear_spare_rows(step, sequences);
+    }
+    const int64_t even_share =
+        step->out.extent[0] * heads / ((int64_t)ITEMS_PER_THREAD * TILE * worker->count);
+    const int64_t most_tiles = larger(2, smaller(even_share, MOST_TILES));
+    int64_t per_head = 0;
+    for (int64_t sequence = 0; sequence < sequences; sequence++) {
+        per_head += enter_sequence(&at, sequence, most_tiles);
+    }
+
+    /* `sequence` has the items from `passed` on. They mostly come in order. */
+    int64_t sequence = 0;
+    int64_t passed = 0;
+    cpu_queue queue = queue_open(worker, heads * per_head);
+    for (int64_t number; queue_take(&queue, &number);) {
+        const int64_t wanted = number % per_head;
+        if (wanted < passed) {
+            sequence = passed = 0;
+        }
+        int64_t parts;
+        while (wanted >= passed + (parts = enter_sequence(&at, sequence, most_tiles))) {
+            passed += parts;
+            sequence++;
+        }
+        at.head = number / per_head;
+        at.group = at.head / (heads / step->in[RT_ATTENTION_KEY].extent[1]);
+        at.tiles = team_part(divide_up(at.queries, TILE), wanted - passed, parts);
+        (step->attributes.attention.precision == RT_PRECISION_BF16 ? run_narrow : run_wide)(&at);
     }
 }

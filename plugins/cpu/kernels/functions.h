@@ -6,6 +6,13 @@
 
 #include <math.h>
 
+/* `terms` starts with the highest power's. */
+INLINE vec polynomial(vec x, const float *terms, int count) {
+    vec sum = splat(terms[0]);
+    UNROLLED for (int i = 1; i < count; i++) { sum = multiply_add(sum, x, splat(terms[i])); }
+    return sum;
+}
+
 /* eˣ = 2ⁿ eʳ with |r| ≤ ln 2 / 2, where Taylor's series to r⁷ is within 6e-9. It gives 0 below
  * −87, and e⁸⁸ above 88. */
 INLINE vec exponential(vec x) {
@@ -16,11 +23,35 @@ INLINE vec exponential(vec x) {
     /* ln 2 in two parts, the first so short that n times it is exact */
     vec r = multiply_add(n, splat(-0x1.62ep-1F), bounded);
     r = multiply_add(n, splat((float)(0x1.62ep-1 - M_LN2)), r);
-    static const float terms[] = {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1, 1};
-    vec series = splat(1.0F / 5040);
-    UNROLLED for (int i = 0; i < 7; i++) { series = multiply_add(series, r, splat(terms[i])); }
+    static const float terms[] = {1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F / 24,
+                                  1.0F / 6,    0.5F,       1,          1};
+    const vec series = polynomial(r, terms, 8);
     const vec power = (vec)(((vec_bits)shifted + 127U) << 23);
     return CHOOSE(x < -87.0F, splat(0), series * power);
+}
+
+/* 2ˣ for x under 127, by minimax fits on [−½, ½] that are within 1e-7 of it, or 1e-4 if `rough`.
+ * It gives 0 below −64, so that no product with it is subnormal and slow. */
+INLINE vec power_of_two(vec x, bool rough) {
+    static const float fine[] = {0.00132647369F, 0.00967151657F, 0.0555073376F,
+                                 0.24022242F,    0.693146978F,   1};
+    static const float coarse[] = {0.0550088462F, 0.242211174F, 0.69328296F, 1};
+    const vec shifted = x + (0x1.8p23F + 127);
+    const vec rest = x - (shifted - (0x1.8p23F + 127));
+    const vec fraction = rough ? polynomial(rest, coarse, 4) : polynomial(rest, fine, 6);
+    return CHOOSE(x < -64.0F, splat(0), fraction * (vec)((vec_bits)shifted << 23));
+}
+
+/* x Φ(x) = max(x, 0) − |x| Φ(−|x|). The polynomial is a minimax fit to log₂ Φ(−a), which leaves the
+ * last term within 4e-8 and keeps falling past the fit's range. */
+INLINE vec gelu(vec x) {
+    static const float terms[] = {-1.24723678e-06F, 2.09843537e-05F, -0.000102751306F,
+                                  -0.000326034293F, 0.00728973963F,  -0.0526347094F,
+                                  -0.459169976F,    -1.15110858F,    -1};
+    const vec size = (vec)((vec_bits)x & 0x7FFFFFFFU);
+    const vec bounded = CHOOSE(size > 16.0F, splat(16), size);
+    return multiply_add(-bounded, power_of_two(polynomial(bounded, terms, 9), false),
+                        larger_of(splat(0), x));
 }
 
 INLINE vec activate(vec x, rt_activation activation) {
@@ -30,15 +61,7 @@ INLINE vec activate(vec x, rt_activation activation) {
     if (activation == RT_ACTIVATION_RELU) {
         return CHOOSE(x < 0.0F, splat(0), x);
     }
-    if (activation == RT_ACTIVATION_GELU) {
-        float lanes[LANES];
-        store(lanes, x * (float)M_SQRT1_2);
-        for (int i = 0; i < LANES; i++) {
-            lanes[i] = erff(lanes[i]);
-        }
-        return x * (load(lanes) + 1.0F) * 0.5F;
-    }
-    return x;
+    return activation == RT_ACTIVATION_GELU ? gelu(x) : x;
 }
 
 /* Writes e^(x − max x) for each of `count` numbers, and returns the sum. `out` may be `x`. */

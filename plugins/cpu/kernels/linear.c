@@ -115,6 +115,8 @@ static void finish(const epilogue *then, cpu_range rows, int64_t panel, const ve
         finish_with(*then, rows, panel, sums, RT_ACTIVATION_NONE, false);
     } else if (then->gated && then->activation == RT_ACTIVATION_SILU) {
         finish_with(*then, rows, panel, sums, RT_ACTIVATION_SILU, true);
+    } else if (!then->gated && then->activation == RT_ACTIVATION_GELU) {
+        finish_with(*then, rows, panel, sums, RT_ACTIVATION_GELU, false);
     } else {
         finish_with(*then, rows, panel, sums, then->activation, then->gated);
     }

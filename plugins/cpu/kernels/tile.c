@@ -10,17 +10,6 @@ INLINE const char *opaque(const char *pointer) {
     return pointer;
 }
 
-/* multiply_add that leaves the sum where it is. With only 16 registers, GCC otherwise moves the
- * sums about and spills them. */
-INLINE vec add_product(vec a, vec b, vec sum) {
-#if defined(CPU_AVX2)
-    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
-    return sum;
-#else
-    return multiply_add(a, b, sum);
-#endif
-}
-
 /* Adds the products of one word of each row with one depth of a panel. */
 INLINE void accumulate(const char *x, const char *words, int64_t rows, part which, vec *sums) {
     vec weights[PANEL_VECTORS];

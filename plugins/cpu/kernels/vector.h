@@ -50,6 +50,17 @@ INLINE vec multiply_add(vec a, vec b, vec c) {
 #endif
 }
 
+/* multiply_add that leaves the sum where it is. With only 16 registers, GCC otherwise moves the
+ * sums about and spills them. */
+INLINE vec add_product(vec a, vec b, vec sum) {
+#if defined(CPU_AVX2)
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+    return sum;
+#else
+    return multiply_add(a, b, sum);
+#endif
+}
+
 INLINE vec_four fold_to_four(vec x) {
 #if LANES == 16
     typedef float vec_eight __attribute__((vector_size(32)));
@@ -116,6 +127,17 @@ INLINE void store_up_to(float *to, int64_t left, vec x) {
 /* `mask` is a comparison's result: all ones or all zeros in each lane. */
 #define CHOOSE(mask, a, b)                                                                         \
     ((vec)(((vec_bits)(a) & (vec_bits)(mask)) | ((vec_bits)(b) & ~(vec_bits)(mask))))
+
+/* `b` if either is a NaN */
+INLINE vec larger_of(vec a, vec b) {
+#if defined(CPU_AVX512)
+    return _mm512_max_ps(a, b);
+#elif defined(CPU_AVX2)
+    return _mm256_max_ps(a, b);
+#else
+    return CHOOSE(a > b, a, b);
+#endif
+}
 
 /* The two bf16 numbers in each lane, as f32 */
 INLINE vec low_halves(vec pairs) { return (vec)((vec_bits)pairs << 16); }

@@ -28,6 +28,13 @@ static __attribute__((noinline, unused)) __m512 _mm512_fmadd_ps(__m512 a, __m512
     return c;
 }
 
+static __attribute__((noinline, unused)) __m512 _mm512_max_ps(__m512 a, __m512 b) {
+    for (int lane = 0; lane < 16; lane++) {
+        b[lane] = a[lane] > b[lane] ? a[lane] : b[lane];
+    }
+    return b;
+}
+
 static inline float flushed(float x) { return fpclassify(x) == FP_SUBNORMAL ? copysignf(0, x) : x; }
 
 static inline float widened(uint16_t half) {
