@@ -12,6 +12,8 @@ void launch(emitter *to, const char *kernel, grid shape, void *arguments, size_t
                              "a tensor is too large for the kernel '%s'", kernel);
         return;
     }
+    /* The compiler may read a run's last numbers as a whole 16 bytes. */
+    shape.shared_bytes = round_up(shape.shared_bytes, 16);
     CUfunction function = NULL;
     EMIT_CALL(to, cuModuleGetFunction, &function, to->context->kernels, kernel);
     /* The limit belongs to the kernel, so it must hold for every graph that has been captured. */
