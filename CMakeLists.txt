@@ -24,6 +24,7 @@ if(RT_HAS_CUDA)
 endif()
 add_subdirectory(models/common)
 add_subdirectory(models/cfdna)
+add_subdirectory(models/protein)
 
 include(cmake/package.cmake)
 

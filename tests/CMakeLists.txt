@@ -30,7 +30,7 @@ target_link_libraries(rt-rig PUBLIC rt-core rt-common PkgConfig::cmocka)
 # No test runs on a real GPU: the stand-ins for NVIDIA's libraries come first, and Vulkan has no driver
 # unless a test names one.
 set(environment OMP_WAIT_POLICY=passive LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/cuda/harness
-                VK_ICD_FILENAMES=/dev/null)
+                VK_ICD_FILENAMES=/dev/null HF_HUB_OFFLINE=1)
 
 function(rt_add_c_test name source)
   string(REPLACE / - program test-${source})
@@ -49,6 +49,8 @@ foreach(name api driver graph source)
 endforeach()
 
 rt_add_c_test(cfdna.goldens_through_the_api cfdna/goldens)
+rt_add_c_test(protein.goldens protein/goldens)
+target_link_libraries(test-protein-goldens PRIVATE PkgConfig::hdf5)
 
 if(RT_HAS_CUDA)
   enable_language(CXX)

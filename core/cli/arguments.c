@@ -6,10 +6,12 @@
 
 static const rt_option conf = RT_OPTION("conf", .help = "");
 static const rt_option set = RT_OPTION("set", .help = "");
-static const rt_option model = RT_OPTION("model", .help = "");
+static const rt_option model = RT_OPTION("model", .help = "", .aliases = "model_location");
+static const rt_option nogpu = RT_OPTION("nogpu", .type = RT_OPTION_FLAG);
 static const rt_option help = RT_OPTION("help", .letter = 'h', .type = RT_OPTION_FLAG);
 static const rt_option version = RT_OPTION("version", .type = RT_OPTION_FLAG);
-static const rt_option *const program_options[] = {&conf, &set, &model, &help, &version, NULL};
+static const rt_option *const program_options[] = {&conf, &set,     &model, &nogpu,
+                                                   &help, &version, NULL};
 
 /* One word such as --top-p=0.9, --top-p, -n5 or -n. */
 typedef struct flag {
@@ -107,6 +109,9 @@ static rt_status apply_global(command_line *line, const rt_option *option, const
     if (which != FLAGS || option == &help || option == &version) {
         return RT_OK;
     }
+    if (option == &nogpu) {
+        return rt_config_set(config, "runtime", "backend", "cpu", typed->name, error);
+    }
     return option == &model
                ? rt_config_set(config, "model", "path", typed->value, typed->name, error)
                : rt_config_set(config, "runtime", option->key, typed->value, typed->name, error);
@@ -155,6 +160,41 @@ static const rt_option *match_task(flag *typed, const rt_runtime *runtime, const
     return option;
 }
 
+static const rt_option *find_operand(const rt_runtime *runtime, const char *name) {
+    const rt_task *task;
+    for (size_t i = 0; name != NULL && (task = rt_runtime_task(runtime, i)) != NULL; i++) {
+        for (const rt_option *const *at = task->options; at != NULL && *at != NULL; at++) {
+            if (strcmp(task->name, name) == 0 && (*at)->is_operand) {
+                return *at;
+            }
+        }
+    }
+    return NULL;
+}
+
+/* A list goes on for as long as the words that follow are valid items. */
+static rt_status set_list(const command_line *line, int *at, const char *section,
+                          const rt_option *option, const flag *typed, rt_config *config,
+                          rt_error *error) {
+    char items[4096];
+    size_t length = (size_t)snprintf(items, sizeof items, "%s", typed->value);
+    for (; length < sizeof items && *at + 1 < line->count && line->words[*at + 1] != NULL; ++*at) {
+        const char *word = line->words[*at + 1];
+        RT_TRY(rt_config_set(config, section, option->key, word, typed->name, error));
+        const bool is_item =
+            option->words != NULL
+                ? rt_config_get(config, section, option).integer != 0
+                : strpbrk(word, "0123456789") != NULL && word[strspn(word, "-0123456789,")] == '\0';
+        if (!is_item) {
+            break;
+        }
+        length += (size_t)snprintf(items + length, sizeof items - length, " %s", word);
+    }
+    return length < sizeof items
+               ? rt_config_set(config, section, option->key, items, typed->name, error)
+               : RT_FAIL(error, RT_ERROR_INPUT, "%s: the list is too long", typed->name);
+}
+
 static rt_status fail_unknown(flag *typed, const char *name, rt_error *error) {
     match_global(typed);
     char nearest[FLAG_TEXT];
@@ -175,8 +215,14 @@ rt_status take_command_options(command_line *line, const rt_runtime *runtime,
                                const core_command *command, const char *task, rt_config *config,
                                rt_error *error) {
     const char *name = task != NULL || command == NULL ? task : command->name;
+    const rt_option *operand = find_operand(runtime, task);
     for (int at = 0; at < line->count; at++) {
         if (line->words[at] == NULL) {
+            continue;
+        }
+        if (!is_flag(line->words[at]) && operand != NULL) {
+            RT_TRY(rt_config_set(config, task, operand->key, line->words[at], operand->key, error));
+            operand = NULL;
             continue;
         }
         if (!is_flag(line->words[at])) {
@@ -195,7 +241,14 @@ rt_status take_command_options(command_line *line, const rt_runtime *runtime,
             return fail_unknown(&typed, name, error);
         }
         RT_TRY(take_value(line, &at, option, &typed, error));
-        RT_TRY(rt_config_set(config, section, option->key, typed.value, typed.name, error));
+        if (option->is_operand && operand == NULL) {
+            return RT_FAIL(error, RT_ERROR_INPUT, "%s: the %s is given twice", typed.name,
+                           option->key);
+        }
+        operand = option->is_operand ? NULL : operand;
+        RT_TRY(option->type == RT_OPTION_LIST
+                   ? set_list(line, &at, section, option, &typed, config, error)
+                   : rt_config_set(config, section, option->key, typed.value, typed.name, error));
     }
     line->count = 0;
     return RT_OK;

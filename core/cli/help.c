@@ -25,12 +25,19 @@ static void print_options(const rt_option *const *options, const char *section) 
         char flag[FLAG_TEXT];
         if (section != NULL) {
             snprintf(left, sizeof left, "%s.%s=%s", section, option->key, value);
+        } else if (option->is_operand) {
+            snprintf(left, sizeof left, "%s, %s %s", value, flag_of(option->key, flag), value);
         } else {
             const char letter[] = {'-', option->letter, ',', ' ', '\0'};
             snprintf(left, sizeof left, "%s%s %s", option->letter != 0 ? letter : "",
                      flag_of(option->key, flag), is_flag ? "" : value);
         }
         print_row(left, option->help, is_flag ? NULL : option->fallback);
+        for (const char *alias = option->aliases; alias != NULL; alias = strchr(alias, '|')) {
+            alias += *alias == '|';
+            snprintf(left, sizeof left, "also --%.*s", (int)strcspn(alias, "|"), alias);
+            print_row("", left, NULL);
+        }
     }
 }
 
@@ -61,7 +68,7 @@ static void print_overview(const rt_runtime *runtime) {
     print_row("--conf FILE", "read an INI file", NULL);
     print_row("--set SECTION.KEY=VALUE", "set an INI key; flags beat it, and it beats the file",
               NULL);
-    print_row("--model PATH", rt_core_options("model")[0]->help, NULL);
+    print_row("--model PATH|ORG/NAME", rt_core_options("model")[0]->help, NULL);
     print_options(rt_core_options("runtime"), NULL);
     print_row("-h, --help", "show this, or a command's own options", NULL);
     print_row("--version", "show the version", NULL);

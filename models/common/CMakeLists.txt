@@ -1,7 +1,13 @@
 pkg_check_modules(htslib REQUIRED IMPORTED_TARGET GLOBAL htslib)
+pkg_search_module(hdf5 REQUIRED IMPORTED_TARGET GLOBAL hdf5-serial hdf5)
+pkg_check_modules(minizip REQUIRED IMPORTED_TARGET GLOBAL minizip)
 
-# A static library, so that each family takes only the parts that it uses.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+# Static libraries, so that each family takes only the parts that it uses.
+file(GLOB sources CONFIGURE_DEPENDS driver/*.c formats/*.c layers/*.c)
 add_library(rt-common STATIC ${sources})
 target_include_directories(rt-common PUBLIC .)
 target_link_libraries(rt-common PUBLIC rt-headers PRIVATE PkgConfig::htslib m)
+
+file(GLOB sources CONFIGURE_DEPENDS embeddings/*.c)
+add_library(rt-embeddings STATIC ${sources})
+target_link_libraries(rt-embeddings PUBLIC rt-common PRIVATE PkgConfig::hdf5 PkgConfig::minizip Threads::Threads)

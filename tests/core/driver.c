@@ -78,9 +78,18 @@ static bool progress(void *context, uint64_t done, uint64_t total, const char *u
 
 /* Checks that the output is the header and then an unbroken run of records from the first. */
 static rt_status run_countdown(countdown *state, size_t window) {
-    const driver_task task = {"count", "things",      RECORDS,     "header\n", sizeof(uint32_t),
-                              window,  state,         read_record, admit,      advance,
-                              format,  state->backlog};
+    const driver_task task = {.name = "count",
+                              .unit = "things",
+                              .total = RECORDS,
+                              .header = "header\n",
+                              .record_size = sizeof(uint32_t),
+                              .window = window,
+                              .context = state,
+                              .read = read_record,
+                              .admit = admit,
+                              .advance = advance,
+                              .format = format,
+                              .backlog = state->backlog};
     const rt_observer observer = {
         .size = sizeof observer, .context = state, .write = collect, .progress = progress};
     rt_config *config = config_of((const char *const[]){NULL});

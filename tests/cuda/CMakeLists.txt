@@ -30,3 +30,4 @@ add_executable(workloads workloads.c)
 target_link_libraries(workloads PRIVATE rt-common rt-rig)
 
 rt_add_c_test(cuda.goldens cfdna/goldens runtime.backend=cuda)
+rt_add_c_test(cuda.protein_goldens protein/goldens runtime.backend=cuda)

@@ -7,6 +7,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
 
 typedef struct rt_config rt_config;
 
@@ -17,6 +19,9 @@ typedef enum rt_option_type {
     RT_OPTION_NUMBER = 3,  /* finite and within [least, most], or one of `words` */
     RT_OPTION_WORD = 4,    /* one of `words` */
     RT_OPTION_BYTES = 5,   /* a size such as 512M or 4GiB, or one of `words` */
+    /* Some of `words`, or whole numbers if it has none, parted by commas or blanks. On the command
+     * line each may be an argument of its own. */
+    RT_OPTION_LIST = 6,
 } rt_option_type;
 
 /* The INI key `top_p` is the flag `--top-p`. Lists of options are arrays of pointers ending in
@@ -31,6 +36,8 @@ typedef struct rt_option {
     const char *words;       /* separated by '|', or NULL */
     double least, most;
     const char *help;
+    const char *aliases; /* other keys for it, separated by '|', or NULL */
+    bool is_operand;     /* the task's one argument that needs no flag */
 } rt_option;
 
 /* static const rt_option top_p = RT_OPTION("top_p", .type = RT_OPTION_NUMBER, ...); */
@@ -44,7 +51,7 @@ typedef struct rt_setting {
     const char *origin; /* starts a message about the value: "--top-p", "a.ini:7: top_p" */
     const char *file;   /* the INI file that it came from, or NULL */
     int32_t word;       /* the index in `words`, or -1 */
-    int64_t integer;    /* for FLAG, INTEGER and BYTES */
+    int64_t integer;    /* for FLAG, INTEGER and BYTES; a LIST's words as bits */
     double number;      /* for NUMBER */
 } rt_setting;
 
@@ -64,8 +71,17 @@ RT_API rt_status rt_config_set(rt_config *config, const char *section, const cha
 RT_API rt_setting rt_config_get(const rt_config *config, const char *section,
                                 const rt_option *option);
 
-/* The option with this key, or NULL. If there is none and `nearest` is not NULL, it gets the key
- * that was most likely meant, or NULL. */
+/* Takes the next number of a LIST's text, and moves the cursor past it. False at the end. */
+static inline bool rt_list_next(const char **cursor, int64_t *number) {
+    const char *start = *cursor + strspn(*cursor, ", \t");
+    char *end;
+    *number = strtoll(start, &end, 10);
+    *cursor = end;
+    return end != start;
+}
+
+/* The option with this key or alias, or NULL. If there is none and `nearest` is not NULL, it gets
+ * the key that was most likely meant, or NULL. */
 RT_API const rt_option *rt_option_find(const rt_option *const *options, const char *key,
                                        const char **nearest);
 

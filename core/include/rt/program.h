@@ -41,8 +41,8 @@ RT_API rt_status rt_program_run(rt_program *program, rt_shape sizes, const rt_so
                                 size_t input_count, const rt_target *outputs, size_t output_count,
                                 rt_error *error);
 
-/* As rt_program_run, but it does not wait: the first output will arrive at byte `place` of the
- * inbox. */
+/* As rt_program_run, but it does not wait: the outputs will arrive one after the other, from byte
+ * `place` of the inbox on. */
 RT_API rt_status rt_program_post(rt_program *program, rt_shape sizes, const rt_source *inputs,
                                  size_t input_count, rt_inbox *inbox, size_t place,
                                  rt_error *error);

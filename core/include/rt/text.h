@@ -10,7 +10,7 @@
 
 typedef struct rt_text rt_text;
 
-/* A line of more than `longest` bytes will be an error. */
+/* "-" is standard input. A line of more than `longest` bytes will be an error. */
 RT_API rt_status rt_text_open(const char *path, size_t longest, rt_text **text, rt_error *error);
 RT_API void rt_text_close(rt_text *text);
 

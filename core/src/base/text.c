@@ -3,8 +3,10 @@
 #include "base/support.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <unistd.h>
 #include <zlib.h>
 
 typedef enum encoding { UTF8, UTF16_LITTLE, UTF16_BIG } encoding;
@@ -36,13 +38,25 @@ static encoding take_byte_order_mark(gzFile file) {
     return UTF8;
 }
 
+/* Closing it leaves the process's own descriptor open. */
+static gzFile open_standard_input(void) {
+    const int descriptor = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+    gzFile file = descriptor >= 0 ? gzdopen(descriptor, "rb") : NULL;
+    if (file == NULL && descriptor >= 0) {
+        close(descriptor);
+    }
+    return file;
+}
+
 rt_status rt_text_open(const char *path, size_t longest, rt_text **text, rt_error *error) {
+    const bool is_standard = strcmp(path, "-") == 0;
+    path = is_standard ? "standard input" : path;
     rt_text *made = calloc(1, sizeof *made);
     if (made == NULL || (made->path = strdup(path)) == NULL) {
         free(made);
         return RT_FAIL_MEMORY(error);
     }
-    made->file = gzopen(path, "rbe");
+    made->file = is_standard ? open_standard_input() : gzopen(path, "rbe");
     if (made->file == NULL) {
         rt_error_set(error, RT_ERROR_INPUT, "%s: cannot open: %s", path, strerror(errno));
         rt_text_close(made);
@@ -125,8 +139,11 @@ static rt_status check_stream(const rt_text *text, rt_error *error) {
     if (code == Z_MEM_ERROR) {
         return RT_FAIL_MEMORY(error);
     }
-    /* zlib's message starts with the path. */
-    return code == Z_OK ? RT_OK : RT_FAIL(error, RT_ERROR_INPUT, "%s", message);
+    /* zlib's message starts with its own name for the file. */
+    const char *colon = strrchr(message, ':');
+    return code == Z_OK ? RT_OK
+                        : RT_FAIL(error, RT_ERROR_INPUT, "%s%s", text->path,
+                                  colon != NULL ? colon : ": cannot read");
 }
 
 rt_status rt_text_read(rt_text *text, char **line, rt_error *error) {

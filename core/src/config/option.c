@@ -68,8 +68,29 @@ static bool read_bytes(const char *text, int64_t *bytes) {
     return true;
 }
 
+static bool read_list(const rt_option *option, const char *text, int64_t *bits) {
+    const char *item;
+    size_t count = 0;
+    for (size_t length; (length = text_next_item(&text, ", \t", &item)) > 0; count++) {
+        char word[64];
+        snprintf(word, sizeof word, "%.*s", (int)length, item);
+        const int32_t index = find_word(option->words, word);
+        const char *digits = word + (word[0] == '-');
+        const bool is_number =
+            length < 10 && digits[0] != '\0' && digits[strspn(digits, "0123456789")] == '\0';
+        if (option->words != NULL ? index < 0 : !is_number) {
+            return false;
+        }
+        *bits |= index >= 0 ? INT64_C(1) << index : 0;
+    }
+    return count > 0;
+}
+
 static bool parse(const rt_option *option, rt_setting *setting) {
     const char *text = setting->text;
+    if (option->type == RT_OPTION_LIST) {
+        return read_list(option, text, &setting->integer);
+    }
     setting->word = find_word(option->words, text);
     if (setting->word >= 0) {
         return true;
@@ -124,12 +145,19 @@ static rt_status fail_value(const rt_option *option, const config_entry *entry, 
         text_append(wanted, sizeof wanted, "%s'%.*s'", wanted[0] == '\0' ? "" : joint, (int)length,
                     word);
     }
-    return RT_FAIL(error, RT_ERROR_INPUT, "%s: expected %s, not '%.200s'", entry->origin, wanted,
-                   entry->value);
+    const char *many = option->words != NULL ? "one or more of " : "one or more whole numbers";
+    return RT_FAIL(error, RT_ERROR_INPUT, "%s: expected %s%s, not '%.200s'", entry->origin,
+                   option->type == RT_OPTION_LIST ? many : "", wanted, entry->value);
 }
 
 rt_setting rt_config_get(const rt_config *config, const char *section, const rt_option *option) {
     const config_entry *entry = config_find(config, section, option->key);
+    for (size_t i = 0; entry == NULL && i < config->entries.count; i++) {
+        const config_entry *other = &config->entries.items[i];
+        const bool is_alias =
+            strcmp(other->section, section) == 0 && find_word(option->aliases, other->key) >= 0;
+        entry = is_alias ? other : NULL;
+    }
     rt_setting setting = {.text = option->fallback, .origin = option->key, .word = -1};
     if (entry != NULL) {
         setting.given = true;
@@ -148,7 +176,7 @@ const rt_option *rt_option_find(const rt_option *const *options, const char *key
                                 const char **nearest) {
     suggestion best = {.typed = key};
     for (; options != NULL && *options != NULL; options++) {
-        if (strcmp((*options)->key, key) == 0) {
+        if (strcmp((*options)->key, key) == 0 || find_word((*options)->aliases, key) >= 0) {
             return *options;
         }
         suggestion_offer(&best, (*options)->key);

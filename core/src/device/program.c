@@ -239,7 +239,12 @@ rt_status rt_program_run(rt_program *program, rt_shape sizes, const rt_source *i
 static rt_status post(const rt_device *device, const compiled *entry, const rt_source *inputs,
                       rt_inbox *inbox, size_t place, rt_error *error) {
     RT_TRY(start(device, entry, inputs, error));
-    return inbox_receive(inbox, place, &entry->ports[entry->input_count], error);
+    for (size_t i = 0; i < entry->output_count; i++) {
+        const rt_tensor *port = &entry->ports[entry->input_count + i];
+        RT_TRY(inbox_receive(inbox, place, port, error));
+        place += port->bytes;
+    }
+    return RT_OK;
 }
 
 rt_status rt_program_post(rt_program *program, rt_shape sizes, const rt_source *inputs,
@@ -247,8 +252,12 @@ rt_status rt_program_post(rt_program *program, rt_shape sizes, const rt_source *
     compiled *entry;
     RT_TRY(find_or_compile(program, &sizes, &entry, error));
     RT_TRY(check_inputs(entry, inputs, input_count, error));
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < entry->output_count; i++) {
+        bytes += entry->ports[input_count + i].bytes;
+    }
     if (entry->output_count == 0 || inbox->device != program->device || place > inbox->bytes ||
-        entry->ports[input_count].bytes > inbox->bytes - place) {
+        bytes > inbox->bytes - place) {
         return fail_ports(error);
     }
     rt_status status;

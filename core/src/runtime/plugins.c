@@ -41,7 +41,7 @@ static bool is_name(const char *name) {
 static bool options_are_whole(const rt_option *const *options) {
     for (; options != NULL && *options != NULL; options++) {
         const rt_option *option = *options;
-        if (option->size < SIZE_THROUGH(rt_option, help) || !is_name(option->key) ||
+        if (option->size < SIZE_THROUGH(rt_option, is_operand) || !is_name(option->key) ||
             option->help == NULL) {
             return false;
         }

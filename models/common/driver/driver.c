@@ -1,7 +1,5 @@
 #include "driver/driver.h"
 
-#include "driver/spool.h"
-
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
@@ -60,11 +58,18 @@ static bool is_done(const driver *state, uint64_t index) {
     return index < state->admitted && state->records[index % state->capacity].done;
 }
 
+static void release(const driver *state, uint64_t index) {
+    if (state->task->release != NULL) {
+        state->task->release(state->task->context, &state->records[index % state->capacity]);
+    }
+}
+
 static rt_status write_finished(driver *state, rt_error *error) {
     const driver_task *task = state->task;
     for (bool may_pause = false; !may_pause && is_done(state, state->written);) {
-        task->format(task->context, &state->records[state->written++ % state->capacity],
+        task->format(task->context, &state->records[state->written % state->capacity],
                      &state->text);
+        release(state, state->written++);
         if (state->text.size >= FLUSH_BYTES) {
             RT_TRY(flush(state, error));
             may_pause = !state->end && !is_done(state, state->written + task->backlog);
@@ -96,6 +101,9 @@ static rt_status drive(driver *state, rt_error *error) {
         RT_TRY(write_finished(state, error));
         RT_TRY(report_progress(state, error));
     }
+    if (task->conclude != NULL) {
+        RT_TRY(task->conclude(task->context, error));
+    }
     return spool_finish(state->output, error);
 }
 
@@ -114,7 +122,8 @@ rt_status driver_run(const driver_task *task, const rt_job *job, rt_error *error
     rt_status status =
         state.records == NULL || state.data == NULL
             ? RT_FAIL_MEMORY(error)
-            : spool_open(job->benchmark ? NULL : path, job->observer, &state.output, error);
+            : spool_open(job->benchmark ? NULL : path, job->observer,
+                         (spool_assembly){task->assemble, task->context}, &state.output, error);
     if (status == RT_OK) {
         const double start = rt_clock_seconds();
         status = drive(&state, error);
@@ -122,6 +131,9 @@ rt_status driver_run(const driver_task *task, const rt_job *job, rt_error *error
     }
     job->work->unit = task->unit;
     job->work->records = state.written;
+    for (uint64_t index = state.written; index < state.read; index++) {
+        release(&state, index);
+    }
     spool_close(state.output);
     buffer_free(&state.text);
     free(state.records);

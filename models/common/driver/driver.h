@@ -4,6 +4,7 @@
 #ifndef RT_COMMON_DRIVER_H
 #define RT_COMMON_DRIVER_H
 
+#include "driver/spool.h"
 #include "formats/buffer.h"
 #include "rt/family.h"
 
@@ -36,6 +37,13 @@ typedef struct driver_task {
     /* How many finished records may wait, beyond the window. When a whole batch ends at once,
      * writing it over several steps keeps a device's queue from running dry. */
     size_t backlog;
+
+    /* Frees what `read` put in a record, once it is formatted or the job has failed; or NULL. */
+    void (*release)(void *context, record *finished);
+    /* Called after the last record. A failure leaves no output file. May be NULL. */
+    rt_status (*conclude)(void *context, rt_error *error);
+    /* For output that cannot be appended to; it gets `context`. May be NULL. */
+    spool_assembler *assemble;
 } driver_task;
 
 /* Every task that uses the driver lists this among its options. */

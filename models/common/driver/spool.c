@@ -13,6 +13,7 @@
 
 struct spool {
     const rt_observer *observer;
+    spool_assembly assembly;
     const char *name; /* as the user gave it */
     char *final_path; /* with links followed */
     char *spool_path; /* NULL unless there is a spool of ours on disk */
@@ -62,9 +63,13 @@ bool spool_would_replace(const char *path, const char *input) {
 }
 
 /* Where a chain of links ends, even if nothing is there yet; in new memory. */
-static char *follow_links(const char *name) {
+static char *follow_links(const char *name, bool is_folder) {
     enum { MOST_LINKS = 40 };
-    char *path = strdup(name);
+    size_t end = strlen(name);
+    while (end > 1 && name[end - 1] == '/' && is_folder) {
+        end--;
+    }
+    char *path = strndup(name, end);
     char target[PATH_MAX];
     ssize_t length;
     for (int32_t links = 0; path != NULL && (length = readlink(path, target, sizeof target)) > 0;
@@ -107,7 +112,8 @@ static rt_status open_file(spool *output, rt_error *error) {
     /* A name such as /dev/stdout must not replace the file that the shell opened. */
     const bool is_standard =
         exists && fstat(STDOUT_FILENO, &standard) == 0 && is_same_file(&existing, &standard);
-    if (is_standard || (exists && !S_ISREG(existing.st_mode))) {
+    if (output->assembly.assemble == NULL &&
+        (is_standard || (exists && !S_ISREG(existing.st_mode)))) {
         output->descriptor = is_standard ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
                                          : open(output->name, O_WRONLY | O_CLOEXEC);
         return output->descriptor >= 0 ? RT_OK : fail(output, "open", error);
@@ -115,9 +121,10 @@ static rt_status open_file(spool *output, rt_error *error) {
     if (exists && access(output->name, W_OK) != 0) {
         return fail(output, "replace", error);
     }
-    output->final_path = follow_links(output->name);
+    output->final_path = follow_links(output->name, output->assembly.assemble != NULL);
     char *path;
-    if (output->final_path == NULL || asprintf(&path, "%s.rt-spool", output->final_path) < 0) {
+    const char *ending = exists && S_ISDIR(existing.st_mode) ? "/.rt-spool" : ".rt-spool";
+    if (output->final_path == NULL || asprintf(&path, "%s%s", output->final_path, ending) < 0) {
         return fail(output, "create", error);
     }
     const rt_status status = claim_spool(output, path, error);
@@ -126,14 +133,14 @@ static rt_status open_file(spool *output, rt_error *error) {
         return status;
     }
     output->spool_path = path;
-    if (exists) {
+    if (exists && S_ISREG(existing.st_mode)) {
         fchmod(output->descriptor, existing.st_mode & 0777);
     }
     return RT_OK;
 }
 
-rt_status spool_open(const char *path, const rt_observer *observer, spool **output,
-                     rt_error *error) {
+rt_status spool_open(const char *path, const rt_observer *observer, spool_assembly assembly,
+                     spool **output, rt_error *error) {
     spool *made = calloc(1, sizeof *made);
     if (made == NULL) {
         return RT_FAIL_MEMORY(error);
@@ -142,7 +149,8 @@ rt_status spool_open(const char *path, const rt_observer *observer, spool **outp
     made->descriptor = -1;
     if (path != NULL && strcmp(path, "-") != 0) {
         made->name = path;
-        made->compressed = plain_length(path) < strlen(path);
+        made->assembly = assembly;
+        made->compressed = assembly.assemble == NULL && plain_length(path) < strlen(path);
         const rt_status status = open_file(made, error);
         if (status != RT_OK) {
             spool_close(made);
@@ -198,7 +206,21 @@ rt_status spool_write(spool *output, const void *data, size_t size, rt_error *er
     return RT_OK;
 }
 
+static rt_status assemble(const spool *output, rt_error *error) {
+    FILE *written = fopen(output->spool_path, "rbe");
+    if (written == NULL) {
+        return fail(output, "read back", error);
+    }
+    const spool_assembly *how = &output->assembly;
+    const rt_status status = how->assemble(how->context, written, output->final_path, error);
+    fclose(written);
+    return status;
+}
+
 rt_status spool_finish(spool *output, rt_error *error) {
+    if (output->assembly.assemble != NULL) {
+        return assemble(output, error);
+    }
     if (output->pending > 0) {
         RT_TRY(write_block(output, error));
     }

@@ -7,15 +7,24 @@
 
 typedef struct spool spool;
 
+/* Makes the output at `path` from what was written, which it reads from `written`. */
+typedef rt_status spool_assembler(void *context, FILE *written, const char *path, rt_error *error);
+
+/* With no assembler, what is written is the output. */
+typedef struct spool_assembly {
+    spool_assembler *assemble;
+    void *context;
+} spool_assembly;
+
 /* With no path, or "-", the results go to the observer. A device or a pipe is written directly. */
-rt_status spool_open(const char *path, const rt_observer *observer, spool **output,
-                     rt_error *error);
+rt_status spool_open(const char *path, const rt_observer *observer, spool_assembly assembly,
+                     spool **output, rt_error *error);
 rt_status spool_write(spool *output, const void *data, size_t size, rt_error *error);
 
 /* Puts the file on disk and gives it its name. */
 rt_status spool_finish(spool *output, rt_error *error);
 
-/* Removes the spool if it was not finished. */
+/* Removes the spool, unless it has become the output. */
 void spool_close(spool *output);
 
 /* Whether writing to `path`, which may be NULL, would replace the file `input`. */

@@ -1,11 +1,18 @@
+/* Tables for the rope and cached attention ops. Making them on the host gives every backend the
+ * same sines. Angles are rounded to f32 as PyTorch rounds them. */
 #ifndef RT_COMMON_ROPE_H
 #define RT_COMMON_ROPE_H
 
 #include "rt/store.h"
 
-/* Declares the table for the rope and cached attention ops: channel pair j turns by
- * position × base^(−2j / head_size). The angle is rounded to f32 as PyTorch rounds it. Making the
- * table on the host gives every backend the same sines. */
+/* Channel pair j turns by base^(−2j / head_size) for each position. */
+void rope_frequencies(int64_t head_size, float base, float *frequencies);
+
+/* Fills rows [first, end) of a table. */
+void rope_fill(const float *frequencies, int64_t head_size, int64_t first, int64_t end,
+               float *table);
+
+/* Declares a whole table. */
 rt_status rope_table(rt_store *store, int64_t positions, int64_t head_size, float base,
                      const rt_stored **table, rt_error *error);
 

@@ -1,0 +1,41 @@
+#include "driver/skips.h"
+
+#include <inttypes.h>
+
+const rt_option skips_strict =
+    RT_OPTION("strict", .type = RT_OPTION_FLAG, .fallback = "false",
+              .help = "fail at a record that cannot be used, instead of skipping it");
+
+skips skips_for(const rt_job *job, const char *task) {
+    return (skips){.observer = job->observer,
+                   .strict = rt_config_get(job->config, task, &skips_strict).integer != 0};
+}
+
+rt_status skips_add(skips *all, rt_error *error, const char *format, ...) {
+    char text[RT_MESSAGE_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    if (all->strict) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "%s", text);
+    }
+    if (!all->muted) {
+        all->count++;
+        rt_say(all->observer, RT_WARNING, "%s; skipped", text);
+    }
+    return RT_OK;
+}
+
+rt_status skips_conclude(const skips *all, uint64_t used, const char *unit, const char *source,
+                         rt_error *error) {
+    if (used == 0) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "%s: there are no %s%s", source,
+                       all->count > 0 ? "usable " : "", unit);
+    }
+    if (all->count > 0) {
+        rt_say(all->observer, RT_WARNING, "%s: skipped %" PRIu64 " of %" PRIu64 " %s", source,
+               all->count, all->count + used, unit);
+    }
+    return RT_OK;
+}

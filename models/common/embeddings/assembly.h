@@ -1,0 +1,35 @@
+/* What the formats' writers share. */
+#ifndef RT_COMMON_ASSEMBLY_H
+#define RT_COMMON_ASSEMBLY_H
+
+#include "embeddings/embeddings.h"
+
+typedef struct replay {
+    const embeddings *all;
+    FILE *written;
+    const char *path; /* of the output */
+    uint64_t count;   /* records read */
+    buffer record;
+} replay;
+
+void replay_add(const embeddings *all, const embedding *record, buffer *text);
+
+/* The record lasts until the next call. Its id is NULL after the last. */
+rt_status replay_next(replay *from, embedding *next, rt_error *error);
+
+/* A file is written under this name, in new memory, and then settled: renamed to `path` if `status`
+ * is RT_OK, and otherwise removed. That frees the name. */
+char *part_name(const char *path);
+rt_status part_settle(char *part, const char *path, rt_status status, bool syncs, rt_error *error);
+
+/* "PATH: cannot write", with errno's reason. */
+rt_status fail_writing(const char *path, rt_error *error);
+
+/* The id list of a .npy file, in new memory. */
+char *numpy_ids_name(const char *path);
+
+rt_status write_hdf5(replay *from, rt_error *error);
+rt_status write_numpy(replay *from, rt_error *error);
+rt_status write_torch_folder(replay *from, rt_error *error);
+
+#endif

@@ -1,0 +1,124 @@
+#include "driver/driver.h"
+#include "embeddings/assembly.h"
+#include "formats/names.h"
+
+#include <inttypes.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+const rt_option embeddings_include = RT_OPTION(
+    "include", .type = RT_OPTION_LIST, .placeholder = "KIND[,KIND...]", .fallback = "mean",
+    .words = "mean|per_tok|bos|contacts", .help = "any of mean, per_tok, bos and contacts");
+const rt_option embeddings_format =
+    RT_OPTION("format", .type = RT_OPTION_WORD, .fallback = "auto", .words = "auto|tsv|h5|npy|pt",
+              .help = "auto goes by the output's name; pt is a folder with a file for each record");
+
+size_t embedding_offset(const embeddings *all, embedding_kind kind, int64_t length) {
+    const int64_t row = all->layer_count * all->width;
+    const int64_t counts[KIND_COUNT] = {row, row * length, row, length * length};
+    int64_t offset = 0;
+    for (embedding_kind before = 0; before < kind; before++) {
+        offset += has_kind(all, before) ? counts[before] : 0;
+    }
+    return (size_t)offset;
+}
+
+/* FORMAT_AUTO if the name does not say. */
+static embedding_format format_of(const char *path, const struct stat *existing) {
+    if (path == NULL || spool_has_suffix(path, ".tsv") || spool_has_suffix(path, ".txt")) {
+        return FORMAT_TSV;
+    }
+    const char *slash = strrchr(path, '/');
+    const char *suffix = strrchr(slash != NULL ? slash : path, '.');
+    if (existing != NULL ? S_ISDIR(existing->st_mode) : suffix == NULL) {
+        return FORMAT_TORCH;
+    }
+    if (suffix == NULL) {
+        return FORMAT_TSV;
+    }
+    return strcasecmp(suffix, ".h5") == 0 || strcasecmp(suffix, ".hdf5") == 0 ? FORMAT_HDF5
+           : strcasecmp(suffix, ".npy") == 0                                  ? FORMAT_NUMPY
+                                                                              : FORMAT_AUTO;
+}
+
+static rt_status check_place(embedding_format format, const char *path, const struct stat *existing,
+                             const char *input, rt_error *error) {
+    if (format != FORMAT_TSV && path == NULL) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "only TSV can go to standard output; give -o");
+    }
+    if (format != FORMAT_TSV && existing != NULL &&
+        !(format == FORMAT_TORCH ? S_ISDIR(existing->st_mode) : S_ISREG(existing->st_mode))) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "%s: this format needs a %s", path,
+                       format == FORMAT_TORCH ? "folder" : "regular file");
+    }
+    char *ids = format == FORMAT_NUMPY ? numpy_ids_name(path) : NULL;
+    const bool replaces =
+        input != NULL && (spool_would_replace(path, input) || spool_would_replace(ids, input));
+    free(ids);
+    return replaces
+               ? RT_FAIL(error, RT_ERROR_INPUT, "%s: the output would replace the input", input)
+               : RT_OK;
+}
+
+rt_status embeddings_settle(embeddings *all, const rt_job *job, const char *input, const char *unit,
+                            rt_error *error) {
+    all->observer = job->observer;
+    all->unit = unit;
+    all->format = FORMAT_HDF5;
+    if (job->benchmark) {
+        return RT_OK;
+    }
+    const char *path = rt_config_get(job->config, "embed", &driver_output).text;
+    path = path != NULL && strcmp(path, "-") == 0 ? NULL : path;
+    struct stat facts;
+    const struct stat *existing = path != NULL && stat(path, &facts) == 0 ? &facts : NULL;
+    all->format = (embedding_format)rt_config_get(job->config, "embed", &embeddings_format).word;
+    all->format = all->format != FORMAT_AUTO ? all->format : format_of(path, existing);
+    if (all->format == FORMAT_AUTO) {
+        return RT_FAIL(error, RT_ERROR_INPUT,
+                       "%s: end the name in .h5, .npy, .tsv or /, or give --format", path);
+    }
+    const bool is_one_array = (all->kinds & (all->kinds - 1)) == 0 && !has_kind(all, KIND_CONTACTS);
+    if (!is_one_array && (all->format == FORMAT_TSV || all->format == FORMAT_NUMPY)) {
+        return RT_FAIL(
+            error, RT_ERROR_INPUT,
+            "%s holds just one of mean, per_tok and bos; write to a .h5 file or a folder",
+            all->format == FORMAT_TSV ? "TSV" : "a .npy file");
+    }
+    return check_place(all->format, path, existing, input, error);
+}
+
+/* The layers stand side by side. */
+static void add_text(const embeddings *all, const embedding *next, buffer *text) {
+    const bool by_token = has_kind(all, KIND_PER_TOKEN);
+    const int64_t rows = by_token ? next->length : 1;
+    for (int64_t row = 0; row < rows; row++) {
+        buffer_add_cell(text, next->id);
+        if (by_token) {
+            buffer_print(text, "\t%" PRId64, row + 1);
+        }
+        for (int64_t layer = 0; layer < all->layer_count; layer++) {
+            for (int64_t i = 0; i < all->width; i++) {
+                buffer_print(text, "\t%.9g",
+                             (double)next->values[(layer * rows + row) * all->width + i]);
+            }
+        }
+        buffer_add(text, "\n", 1);
+    }
+}
+
+void embeddings_add(embeddings *all, const embedding *next, buffer *text) {
+    all->records++;
+    all->rows += has_kind(all, KIND_PER_TOKEN) ? (uint64_t)next->length : 1;
+    (all->format == FORMAT_TSV ? add_text : replay_add)(all, next, text);
+}
+
+rt_status embeddings_assemble(const embeddings *all, FILE *written, const char *path,
+                              rt_error *error) {
+    replay from = {.all = all, .written = written, .path = path};
+    const rt_status status = all->format == FORMAT_HDF5    ? write_hdf5(&from, error)
+                             : all->format == FORMAT_NUMPY ? write_numpy(&from, error)
+                                                           : write_torch_folder(&from, error);
+    buffer_free(&from.record);
+    return status;
+}

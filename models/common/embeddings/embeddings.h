@@ -1,0 +1,64 @@
+/* The output of `rt embed`. TSV is written as it comes. For the other formats, records go to the
+ * spool in a form of their own, and the output is assembled from that. */
+#ifndef RT_COMMON_EMBEDDINGS_H
+#define RT_COMMON_EMBEDDINGS_H
+
+#include "formats/buffer.h"
+#include "rt/family.h"
+
+/* Both are in the order of their options' words. */
+typedef enum embedding_kind {
+    KIND_MEAN,
+    KIND_PER_TOKEN,
+    KIND_FIRST,
+    KIND_CONTACTS,
+    KIND_COUNT
+} embedding_kind;
+typedef enum embedding_format {
+    FORMAT_AUTO,
+    FORMAT_TSV,
+    FORMAT_HDF5,
+    FORMAT_NUMPY,
+    FORMAT_TORCH
+} embedding_format;
+extern const rt_option embeddings_include, embeddings_format;
+
+typedef struct embeddings {
+    uint32_t kinds; /* a bit for each */
+    const int32_t *layers;
+    int32_t layer_count;
+    int64_t width;
+
+    /* embeddings_settle sets these. */
+    embedding_format format;
+    const rt_observer *observer;
+    const char *unit;
+    uint64_t records, rows;
+} embeddings;
+
+typedef struct embedding {
+    const char *id, *header; /* UTF-8 */
+    int64_t length;
+    /* For each kind but contacts, [layers][1 or length][width]; then contacts [length][length] */
+    const float *values;
+} embedding;
+
+static inline bool has_kind(const embeddings *all, embedding_kind kind) {
+    return (all->kinds >> kind & 1U) != 0;
+}
+
+/* Where a kind starts in a record's values. KIND_COUNT gives their number. */
+size_t embedding_offset(const embeddings *all, embedding_kind kind, int64_t length);
+
+/* Chooses the format by the job's options, and checks that it can hold what is wanted and would not
+ * replace `input`, which may be NULL. */
+rt_status embeddings_settle(embeddings *all, const rt_job *job, const char *input, const char *unit,
+                            rt_error *error);
+
+void embeddings_add(embeddings *all, const embedding *next, buffer *text);
+
+/* The driver's assembler, for any format but TSV. */
+rt_status embeddings_assemble(const embeddings *all, FILE *written, const char *path,
+                              rt_error *error);
+
+#endif

@@ -1,0 +1,164 @@
+#include "formats/fasta.h"
+
+#include "formats/buffer.h"
+#include "formats/names.h"
+#include "rt/text.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char blanks[] = " \t\v\f\x1A"; /* the last ends some DOS files */
+
+typedef struct line_start {
+    size_t letter;
+    uint64_t line;
+} line_start;
+
+struct fasta {
+    rt_text *text;
+    const char *name;
+    const rt_observer *observer;
+    bool started;
+    char *next_header; /* in the line last read; NULL at the end */
+    buffer header, letters;
+    buffer starts; /* of line_start */
+};
+
+rt_status fasta_open(const char *path, const rt_observer *observer, fasta **file, rt_error *error) {
+    fasta *made = calloc(1, sizeof *made);
+    const rt_status status = made == NULL ? RT_FAIL_MEMORY(error)
+                                          : rt_text_open(path, FASTA_LONGEST_LINE, &made->text, error);
+    if (status != RT_OK) {
+        free(made);
+        return status;
+    }
+    made->name = input_name(path);
+    made->observer = observer;
+    *file = made;
+    return RT_OK;
+}
+
+void fasta_close(fasta *file) {
+    if (file != NULL) {
+        rt_text_close(file->text);
+        buffer_free(&file->header);
+        buffer_free(&file->letters);
+        buffer_free(&file->starts);
+        free(file);
+    }
+}
+
+/* The next line that is neither blank nor a comment, trimmed, and without the quotes that a
+ * spreadsheet puts round it. */
+static rt_status read_line(fasta *file, char **line, rt_error *error) {
+    do {
+        RT_TRY(rt_text_read(file->text, line, error));
+        if (*line == NULL) {
+            return RT_OK;
+        }
+        *line += strspn(*line, blanks);
+        size_t length = strlen(*line);
+        while (length > 0 && strchr(blanks, (*line)[length - 1]) != NULL) {
+            length--;
+        }
+        const bool is_quoted = length >= 2 && (*line)[0] == '"' && (*line)[length - 1] == '"';
+        (*line)[length - is_quoted] = '\0';
+        *line += is_quoted;
+    } while (strchr(";#!", **line) != NULL);
+    return RT_OK;
+}
+
+static rt_status find_first_header(fasta *file, rt_error *error) {
+    uint64_t first_stray = 0;
+    bool may_be_fastq = false;
+    char *line;
+    for (;;) {
+        RT_TRY(read_line(file, &line, error));
+        if (line == NULL || line[0] == '>') {
+            break;
+        }
+        if (first_stray == 0) {
+            first_stray = rt_text_line_number(file->text);
+            may_be_fastq = line[0] == '@';
+        } else if (may_be_fastq && line[0] == '+') {
+            return RT_FAIL(error, RT_ERROR_INPUT, "%s: this is FASTQ; expected FASTA", file->name);
+        }
+    }
+    if (first_stray > 0 && line == NULL) {
+        return RT_FAIL(error, RT_ERROR_INPUT,
+                       "%s:%" PRIu64 ": not FASTA; put a line such as '>name' above each sequence",
+                       file->name, first_stray);
+    }
+    if (first_stray > 0 && file->observer != NULL) {
+        rt_say(file->observer, RT_WARNING,
+               "%s:%" PRIu64 ": passing over the text before the first '>'", file->name, first_stray);
+    }
+    file->next_header = line != NULL ? line + 1 : NULL;
+    return RT_OK;
+}
+
+/* Joining files that lack a final newline leaves a header in the middle of a line. A '>' that closes
+ * a word such as <mask> starts none. */
+static void take_letters(fasta *file, char *line, bool *is_cut) {
+    const line_start start = {file->letters.size, rt_text_line_number(file->text)};
+    if (!*is_cut) {
+        buffer_add(&file->starts, &start, sizeof start);
+    }
+    size_t count = 0;
+    bool in_word = false;
+    for (char *at = line; *at != '\0'; at++) {
+        if (*at == '>' && !in_word) {
+            file->next_header = at + 1;
+            break;
+        }
+        in_word = *at == '<' || (in_word && *at != '>');
+        if (*at > ' ' || strchr(blanks, *at) == NULL) {
+            line[count++] = *at;
+        }
+    }
+    const size_t room = FASTA_MOST_LETTERS - file->letters.size;
+    *is_cut = *is_cut || count > room;
+    buffer_add(&file->letters, line, count < room ? count : room);
+}
+
+rt_status fasta_read(fasta *file, fasta_record *next, rt_error *error) {
+    *next = (fasta_record){.header = NULL};
+    if (!file->started) {
+        file->started = true;
+        RT_TRY(find_first_header(file, error));
+    }
+    if (file->next_header == NULL) {
+        return RT_OK;
+    }
+    file->header.size = file->letters.size = file->starts.size = 0;
+    const char *header = file->next_header + strspn(file->next_header, blanks);
+    buffer_add_utf8(&file->header, header);
+    buffer_add(&file->header, "", 1);
+    next->line = rt_text_line_number(file->text);
+    file->next_header = NULL;
+    for (char *line = ""; line != NULL && file->next_header == NULL;) {
+        RT_TRY(read_line(file, &line, error));
+        if (line != NULL) {
+            take_letters(file, line, &next->is_cut);
+        }
+    }
+    next->count = file->letters.size;
+    buffer_add(&file->letters, "", 1);
+    if (file->header.failed || file->letters.failed || file->starts.failed) {
+        return RT_FAIL_MEMORY(error);
+    }
+    next->header = file->header.data;
+    next->letters = file->letters.data;
+    return RT_OK;
+}
+
+uint64_t fasta_line_of(const fasta *file, size_t letter) {
+    line_start found = {0, 0};
+    for (size_t at = 0; at < file->starts.size; at += sizeof found) {
+        line_start next;
+        memcpy(&next, file->starts.data + at, sizeof next);
+        found = next.letter <= letter ? next : found;
+    }
+    return found.line;
+}

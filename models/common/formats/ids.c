@@ -1,0 +1,133 @@
+#include "formats/ids.h"
+
+#include "formats/names.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+const rt_option ids_option =
+    RT_OPTION("id", .type = RT_OPTION_WORD, .fallback = "word", .words = "word|accession|header",
+              .help = "a header's first word, P00193 from sp|P00193|FER_PEPAS, or all of it");
+
+/* Only a hash is kept. Two ids that share one cost a needless suffix, and a warning says so. */
+typedef struct id_slot {
+    uint64_t hash;
+    uint64_t line; /* 0 if the slot is free */
+    uint64_t claims;
+} id_slot;
+
+enum { FIRST_CAPACITY = 1024, MOST_IN_MEMORY = 16 << 20 };
+
+/* Narrows a word such as sp|P00193|FER_PEPAS or gi|3298468|dbj|BAA31520.1| to its accession. */
+static const char *find_accession(const char *word, size_t *length) {
+    const char *end = word + *length;
+    const char *field = word;
+    for (int32_t left = strncmp(word, "gi|", 3) == 0 ? 3 : 1; left > 0; left--) {
+        const char *bar = memchr(field, '|', (size_t)(end - field));
+        if (bar == NULL) {
+            return word;
+        }
+        field = bar + 1;
+    }
+    const size_t size = strcspn(field, "| \t");
+    *length = size > 0 ? size : *length;
+    return size > 0 ? field : word;
+}
+
+void ids_find(id_rule rule, const fasta_record *record, buffer *id) {
+    const char *start = record->header;
+    size_t length = strcspn(start, rule == ID_HEADER ? "" : " \t");
+    if (rule == ID_ACCESSION) {
+        start = find_accession(start, &length);
+    }
+    id->size = 0;
+    buffer_add(id, start, length);
+    if (length == 0) {
+        buffer_print(id, "seqnum%09" PRIu64, record->line - 1);
+    }
+    buffer_add(id, "", 1);
+}
+
+static id_slot *slot_for(const ids *seen, uint64_t hash) {
+    size_t at = hash % seen->capacity;
+    while (seen->slots[at].line != 0 && seen->slots[at].hash != hash) {
+        at = (at + 1) % seen->capacity;
+    }
+    return &seen->slots[at];
+}
+
+static rt_status map_slots(size_t bytes, id_slot **slots, rt_error *error) {
+    if (bytes <= MOST_IN_MEMORY) {
+        *slots = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        return *slots != MAP_FAILED ? RT_OK : RT_FAIL_MEMORY(error);
+    }
+    const char *folder = getenv("TMPDIR");
+    folder = folder != NULL && folder[0] != '\0' ? folder : "/tmp";
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/rt-ids-XXXXXX", folder);
+    const int descriptor = mkostemp(path, O_CLOEXEC);
+    int code = errno;
+    if (descriptor >= 0) {
+        unlink(path);
+        code = posix_fallocate(descriptor, 0, (off_t)bytes);
+        if (code == 0) {
+            *slots = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+            code = *slots == MAP_FAILED ? errno : 0;
+        }
+        close(descriptor);
+    }
+    return descriptor >= 0 && code == 0
+               ? RT_OK
+               : RT_FAIL(error, RT_ERROR_IO, "%s: cannot keep the ids there: %s; set TMPDIR", folder,
+                         strerror(code));
+}
+
+static rt_status make_room(ids *seen, rt_error *error) {
+    if (4 * seen->count < 3 * seen->capacity) {
+        return RT_OK;
+    }
+    ids grown = *seen;
+    grown.capacity = seen->capacity > 0 ? 2 * seen->capacity : FIRST_CAPACITY;
+    RT_TRY(map_slots(grown.capacity * sizeof(id_slot), &grown.slots, error));
+    for (size_t i = 0; i < seen->capacity; i++) {
+        if (seen->slots[i].line != 0) {
+            *slot_for(&grown, seen->slots[i].hash) = seen->slots[i];
+        }
+    }
+    ids_free(seen);
+    *seen = grown;
+    return RT_OK;
+}
+
+rt_status ids_claim(ids *seen, buffer *id, uint64_t line, uint64_t *first_line, rt_error *error) {
+    RT_TRY(make_room(seen, error));
+    const size_t length = id->size - 1;
+    for (id_slot *first = NULL; !id->failed;) {
+        const uint64_t hash = hash_of(id->data, id->size);
+        id_slot *slot = slot_for(seen, hash);
+        if (slot->line == 0) {
+            *slot = (id_slot){hash, line, 1};
+            seen->count++;
+            *first_line = first != NULL ? first->line : 0;
+            return RT_OK;
+        }
+        first = first != NULL ? first : slot;
+        id->size = length;
+        buffer_print(id, "__%" PRIu64, ++first->claims);
+        buffer_add(id, "", 1);
+    }
+    return RT_FAIL_MEMORY(error);
+}
+
+void ids_free(ids *seen) {
+    if (seen->slots != NULL) {
+        munmap(seen->slots, seen->capacity * sizeof(id_slot));
+    }
+    *seen = (ids){.slots = NULL};
+}

@@ -1,0 +1,28 @@
+/* Gives each FASTA record an id of its own. */
+#ifndef RT_COMMON_IDS_H
+#define RT_COMMON_IDS_H
+
+#include "formats/buffer.h"
+#include "formats/fasta.h"
+#include "rt/config.h"
+
+/* Its words are in the order of id_rule. */
+extern const rt_option ids_option;
+typedef enum id_rule { ID_WORD, ID_ACCESSION, ID_HEADER } id_rule;
+
+/* Start it as zeros. Past 16 MB, what it remembers goes to a temporary file. */
+typedef struct ids {
+    struct id_slot *slots;
+    size_t count, capacity;
+} ids;
+
+/* Puts the record's id, as it stands, in `id` with a terminator. One with no header is named by its
+ * line. */
+void ids_find(id_rule rule, const fasta_record *record, buffer *id);
+
+/* If `id` has been claimed before, this adds a suffix and gives the line of the first claim; else 0.
+ */
+rt_status ids_claim(ids *seen, buffer *id, uint64_t line, uint64_t *first_line, rt_error *error);
+void ids_free(ids *seen);
+
+#endif

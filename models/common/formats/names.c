@@ -1,0 +1,83 @@
+#include "formats/names.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+const char *input_name(const char *path) { return strcmp(path, "-") == 0 ? "standard input" : path; }
+
+uint64_t hash_of(const void *data, size_t size) {
+    uint64_t hash = UINT64_C(0xCBF29CE484222325);
+    for (size_t i = 0; i < size; i++) {
+        hash = (hash ^ ((const unsigned char *)data)[i]) * UINT64_C(0x100000001B3);
+    }
+    hash = (hash ^ hash >> 32) * UINT64_C(0x9E3779B97F4A7C15);
+    return hash ^ hash >> 29;
+}
+
+static bool is_continuation(unsigned char byte) { return (byte & 0xC0) == 0x80; }
+
+/* The bytes of the character at `at`; 0 if it is not valid UTF-8. */
+static size_t character_size(const unsigned char *at) {
+    if (at[0] < 0x80) {
+        return 1;
+    }
+    const size_t size = at[0] < 0xC2 || at[0] > 0xF4 ? 0 : 2U + (at[0] >= 0xE0) + (at[0] >= 0xF0);
+    for (size_t i = 1; i < size; i++) {
+        if (!is_continuation(at[i])) {
+            return 0;
+        }
+    }
+    /* Overlong forms, surrogates, and what lies past Unicode */
+    const bool is_excluded = size > 2 && ((at[0] == 0xE0 && at[1] < 0xA0) || (at[0] == 0xED && at[1] >= 0xA0) ||
+                             (at[0] == 0xF0 && at[1] < 0x90) || (at[0] == 0xF4 && at[1] >= 0x90));
+    return is_excluded ? 0 : size;
+}
+
+void buffer_add_utf8(buffer *text, const char *from) {
+    for (const unsigned char *at = (const unsigned char *)from; *at != '\0';) {
+        const size_t size = character_size(at);
+        const unsigned char latin[] = {(unsigned char)(0xC0 | *at >> 6), (unsigned char)(0x80 | (*at & 0x3F))};
+        buffer_add(text, size > 0 ? at : latin, size > 0 ? size : sizeof latin);
+        at += size > 0 ? size : 1;
+    }
+}
+
+static bool is_control(char letter) { return (unsigned char)letter < ' ' || letter == 0x7F; }
+
+void buffer_add_cell(buffer *text, const char *from) {
+    if (from[0] != '\0' && strchr("=+-@\"", from[0]) != NULL) {
+        buffer_add(text, "'", 1);
+    }
+    for (; *from != '\0'; from++) {
+        buffer_add(text, is_control(*from) ? " " : from, 1);
+    }
+}
+
+void buffer_add_key(buffer *text, const char *id) {
+    enum { LONGEST = 240, HASH_SIZE = 18 };
+    const size_t start = text->size;
+    for (const char *at = id; *at != '\0' && text->size - start <= LONGEST; at++) {
+        if (*at == '/' || *at == '%' || is_control(*at) || (*at == '.' && at == id)) {
+            buffer_print(text, "%%%02X", (unsigned)*at);
+        } else {
+            buffer_add(text, at, 1);
+        }
+    }
+    if (text->size - start > LONGEST) {
+        text->size = start + LONGEST - HASH_SIZE;
+        while (is_continuation((unsigned char)text->data[text->size])) {
+            text->size--;
+        }
+        buffer_print(text, "%%~%016" PRIx64, hash_of(id, strlen(id)));
+    }
+}
+
+void buffer_add_escaped(buffer *text, const char *from) {
+    for (; *from != '\0'; from++) {
+        if (strchr("<>&\"", *from) != NULL) {
+            buffer_print(text, "&#%d;", *from);
+        } else {
+            buffer_add(text, is_control(*from) ? " " : from, 1);
+        }
+    }
+}

@@ -1,0 +1,115 @@
+#include "alphabet.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <strings.h>
+
+const char standard_letters[] = "ACDEFGHIKLMNPQRSTVWY";
+
+enum { ESM_FIRST_LETTER = 4, ESMC_CHAIN_BREAK = 31, T5_FIRST_LETTER = 3 };
+static const char esm_letters[] = "LAGVSERTIDPKQNFYMHWCXBUZO.-";
+/* B, O, U and Z follow, but ProtT5 was trained with X in their place. */
+static const char t5_letters[] = "ALGVSREDTIPKFQNYMHWCX";
+
+static int32_t find_token(const char *letters, int32_t first, char letter) {
+    const char *found = letter != '\0' ? strchr(letters, letter) : NULL;
+    return found != NULL ? first + (int32_t)(found - letters) : -1;
+}
+
+int32_t esm_token(char letter) { return find_token(esm_letters, ESM_FIRST_LETTER, letter); }
+
+char esm_letter(int32_t token) {
+    const bool is_letter = token >= ESM_FIRST_LETTER && token < ESMC_CHAIN_BREAK;
+    return (char)(is_letter ? esm_letters[token - ESM_FIRST_LETTER] : token == ESM_MASK ? '_' : '|');
+}
+
+const char *esm_token_name(architecture which, int32_t token, char text[2]) {
+    static const char *const specials[] = {"<cls>", "<pad>", "<eos>", "<unk>"};
+    text[0] = esm_letter(token);
+    text[1] = '\0';
+    return token < ESM_FIRST_LETTER                      ? specials[token]
+           : token == ESM_MASK                           ? "<mask>"
+           : token == ESMC_CHAIN_BREAK && which == ESM_2 ? "<null_1>"
+                                                         : text;
+}
+
+rt_status alphabet_check(const rt_network *network, rt_error *error) {
+    const dimensions *size = &network->size;
+    const int64_t expected = size->architecture == PROT_T5 ? T5_TOKENS : size->architecture == ESM_C ? 64 : ESM_TOKENS;
+    return size->vocabulary == expected
+               ? RT_OK
+               : RT_FAIL(error, RT_ERROR_INPUT, "this model has %" PRId64 " tokens, not %s's %" PRId64 ", so rt does not know its letters; --tokens gives ids",
+                         size->vocabulary, architecture_name(size->architecture), expected);
+}
+
+static int32_t letter_token(architecture which, char letter) {
+    return which == PROT_T5 ? find_token(t5_letters, T5_FIRST_LETTER, letter) : esm_token(letter);
+}
+
+int32_t alphabet_encode(architecture which, const char *letters, bool keeps_gaps, int32_t *tokens,
+                        changes *made, size_t *stray) {
+    static const char mask[] = "<mask>";
+    changes total = *made;
+    size_t last_residue = strlen(letters);
+    while (last_residue > 0 && strchr("*-.", letters[last_residue - 1]) != NULL) {
+        last_residue--;
+    }
+    int32_t count = 0;
+    for (size_t at = 0; letters[at] != '\0'; at++) {
+        const char letter = (char)(letters[at] >= 'a' && letters[at] <= 'z' ? letters[at] - 'a' + 'A' : letters[at]);
+        const int32_t token = letter_token(which, letter);
+        if (letter == '-' || letter == '.') {
+            tokens[count] = token;
+            count += keeps_gaps;
+            total.gaps += !keeps_gaps;
+        } else if (token >= 0) {
+            tokens[count++] = token;
+        } else if ((letter >= 'A' && letter <= 'Z') || (letter == '*' && at < last_residue)) {
+            tokens[count++] = letter_token(which, 'X');
+            ++*(letter == '*' ? &total.stops : &total.rare);
+        } else if (which != PROT_T5 && strncasecmp(letters + at, mask, strlen(mask)) == 0) {
+            tokens[count++] = ESM_MASK;
+            at += strlen(mask) - 1;
+        } else if (which == ESM_C && (letter == '_' || letter == '|')) {
+            tokens[count++] = letter == '_' ? ESM_MASK : ESMC_CHAIN_BREAK;
+        } else if (letter != '*') {
+            *stray = at;
+            return -1;
+        }
+    }
+    *made = total;
+    return count;
+}
+
+const char *stray_text(char letter, char text[STRAY_TEXT]) {
+    if (letter > ' ' && letter < 0x7F) {
+        snprintf(text, STRAY_TEXT, "'%c'", letter);
+    } else {
+        snprintf(text, STRAY_TEXT, "the byte 0x%02X", (unsigned char)letter);
+    }
+    return text;
+}
+
+int32_t alphabet_frame(architecture which, const int32_t *residues, int32_t count, int32_t *tokens) {
+    const int32_t first = first_residue(which);
+    tokens[0] = ESM_START;
+    memcpy(tokens + first, residues, (size_t)count * sizeof *tokens);
+    tokens[first + count] = which == PROT_T5 ? T5_END : ESM_END;
+    return first + count + 1;
+}
+
+rt_status tokens_from(const rt_network *network, rt_setting list, int32_t **tokens, int32_t *count, rt_error *error) {
+    *count = 0;
+    *tokens = calloc(strlen(list.text), sizeof **tokens);
+    if (*tokens == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    for (int64_t token; rt_list_next(&list.text, &token);) {
+        if (token < 0 || token >= network->size.vocabulary) {
+            return RT_FAIL(error, RT_ERROR_INPUT, "%s: item %d is %" PRId64 "; expected a token from 0 to %" PRId64,
+                           list.origin, *count + 1, token, network->size.vocabulary - 1);
+        }
+        (*tokens)[(*count)++] = (int32_t)token;
+    }
+    return RT_OK;
+}

@@ -1,0 +1,53 @@
+/* The names that each kind of checkpoint gives its tensors. */
+#ifndef RT_PROTEIN_LAYOUTS_H
+#define RT_PROTEIN_LAYOUTS_H
+
+#include "network.h"
+
+enum { NAME_SIZE = 160, MOST_PARTS = 3 };
+
+/* Names lack the ending of a weight or a bias. A list is of the parts to join. */
+typedef struct tensor_names {
+    architecture architecture;
+    const char *embedding, *final_norm;
+    const char *blocks; /* a layer's number and a dot follow */
+    const char *attention_norm, *query_key_value[MOST_PARTS], *query_norm, *key_norm, *output;
+    const char *feed_norm, *up[MOST_PARTS], *down;
+    const char *frequencies, *relative; /* whole names within a block */
+    const char *head_dense, *head_norm, *head_output, *contact;
+    const char *embedding_norm; /* only in ESM-1b, which is another model */
+} tensor_names;
+
+typedef struct layout {
+    const rt_checkpoint *checkpoint;
+    const tensor_names *names;
+    const char *root, *head_root; /* what precedes the names */
+    bool is_original;             /* fair-esm's own file */
+} layout;
+
+/* By its tensors, or for "random:NAME" by the name. */
+bool layout_find(const rt_checkpoint *checkpoint, layout *found);
+
+typedef struct full_name {
+    char text[NAME_SIZE];
+} full_name;
+
+enum { IN_BODY = -1, IN_HEAD = -2 };
+typedef enum ending { AS_IT_IS, WEIGHT, BIAS } ending;
+
+/* `place` is a layer, IN_BODY or IN_HEAD. It gives the spelling that the checkpoint has, or else the
+ * usual one. */
+full_name layout_name(const layout *in, int32_t place, const char *name, ending which);
+
+/* NULL if the checkpoint lacks the tensor, or `name` is NULL. */
+const rt_shape *layout_shape(const layout *in, int32_t place, const char *name, ending which);
+
+/* sizes.c */
+
+/* The published shape that "random:NAME" means, or NULL. */
+const dimensions *published_shape(const char *name);
+
+/* Sets the sizes, epsilon and token_dropout, from the tensors and the config. */
+rt_status read_sizes(const layout *in, rt_network *network, rt_error *error);
+
+#endif

@@ -1,0 +1,352 @@
+/* Declares a network's weights, whichever layout holds them. */
+#include "layers/rope.h"
+#include "layouts.h"
+
+#include <dirent.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+typedef struct loader {
+    layout in;
+    rt_checkpoint *checkpoint;
+    rt_network *network;
+} loader;
+
+bool protein_recognise(const rt_checkpoint *checkpoint) {
+    layout found;
+    return layout_find(checkpoint, &found);
+}
+
+#define ONE(name) ((const char *const[MOST_PARTS]){name})
+
+/* `shape` is that of all the parts, joined. */
+static const rt_stored *declare(const loader *from, int32_t place,
+                                const char *const parts[MOST_PARTS], ending which, rt_shape shape,
+                                rt_weight_use use, rt_precision precision) {
+    full_name names[MOST_PARTS];
+    int32_t count = 0;
+    for (; count < MOST_PARTS && parts[count] != NULL; count++) {
+        names[count] = layout_name(&from->in, place, parts[count], which);
+    }
+    if (count == 0) {
+        return NULL;
+    }
+    shape.extent[0] /= count;
+    return rt_store_weight(from->network->weights, from->checkpoint,
+                           (const char *[]){names[0].text, names[1].text, names[2].text}, count,
+                           shape, use, precision);
+}
+
+static const rt_stored *declare_plain(const loader *from, int32_t place,
+                                      const char *const parts[MOST_PARTS], ending which,
+                                      rt_shape shape) {
+    return declare(from, place, parts, which, shape, RT_WEIGHT_ANY, RT_PRECISION_F32);
+}
+
+static affine declare_norm(const loader *from, int32_t place, const char *name, bool has_bias) {
+    const rt_shape shape = RT_SHAPE(from->network->size.width);
+    affine made;
+    made.weight = declare_plain(from, place, ONE(name), WEIGHT, shape);
+    made.bias = has_bias ? declare_plain(from, place, ONE(name), BIAS, shape) : NULL;
+    return made;
+}
+
+static affine declare_dense(const loader *from, int32_t place, const char *const parts[MOST_PARTS],
+                            int64_t outputs, int64_t inputs, rt_weight_use use) {
+    const rt_network *network = from->network;
+    const bool has_bias = network->size.architecture == ESM_2 || place == IN_HEAD;
+    affine made;
+    made.weight =
+        declare(from, place, parts, WEIGHT, RT_SHAPE(outputs, inputs), use, network->precision);
+    made.bias = has_bias ? declare_plain(from, place, parts, BIAS, RT_SHAPE(outputs)) : NULL;
+    return made;
+}
+
+static void declare_block(const loader *from, int32_t layer, block *made) {
+    const tensor_names *names = from->in.names;
+    const dimensions *size = &from->network->size;
+    const int64_t joined = size->heads * size->head_size;
+    const bool centred = size->architecture != PROT_T5;
+    const bool gated = size->architecture == ESM_C;
+    made->attention_norm = declare_norm(from, layer, names->attention_norm, centred);
+    made->query_key_value = declare_dense(from, layer, names->query_key_value, 3 * joined,
+                                          size->width, RT_WEIGHT_LINEAR);
+    made->query_norm = declare_norm(from, layer, names->query_norm, false);
+    made->key_norm = declare_norm(from, layer, names->key_norm, false);
+    made->output =
+        declare_dense(from, layer, ONE(names->output), size->width, joined, RT_WEIGHT_LINEAR);
+    made->feed_norm = declare_norm(from, layer, names->feed_norm, centred);
+    made->up = declare_dense(from, layer, names->up, (gated ? 2 : 1) * size->inner, size->width,
+                             gated ? RT_WEIGHT_GATED : RT_WEIGHT_LINEAR);
+    made->down =
+        declare_dense(from, layer, ONE(names->down), size->width, size->inner, RT_WEIGHT_LINEAR);
+}
+
+/* The last product stays in f32: it is small, and scores are differences of its results. */
+static void declare_language_head(const loader *from) {
+    const tensor_names *names = from->in.names;
+    rt_network *network = from->network;
+    const dimensions *size = &network->size;
+    const bool is_tied = size->architecture == ESM_2;
+    network->head_dense = declare_dense(from, IN_HEAD, ONE(names->head_dense), size->width,
+                                        size->width, RT_WEIGHT_LINEAR);
+    network->head_norm = declare_norm(from, IN_HEAD, names->head_norm, true);
+    network->head_output.weight = declare(
+        from, is_tied ? IN_BODY : IN_HEAD, ONE(is_tied ? names->embedding : names->head_output),
+        WEIGHT, RT_SHAPE(size->vocabulary, size->width), RT_WEIGHT_LINEAR, RT_PRECISION_F32);
+    network->head_output.bias =
+        declare_plain(from, IN_HEAD, ONE(names->head_output), BIAS, RT_SHAPE(size->vocabulary));
+}
+
+static void declare_contact_head(const loader *from) {
+    const dimensions *size = &from->network->size;
+    const char *name = from->in.names->contact;
+    affine *made = &from->network->contact;
+    made->weight =
+        declare_plain(from, IN_BODY, ONE(name), WEIGHT, RT_SHAPE(1, size->layers * size->heads));
+    made->bias = declare_plain(from, IN_BODY, ONE(name), BIAS, RT_SHAPE(1));
+}
+
+static const char contact_ending[] = "-contact-regression.pt";
+
+/* The folder's only such file, or else a name for the message; in new memory. */
+static char *find_contact_file(const char *folder) {
+    char only[NAME_MAX + 1];
+    int32_t count = 0;
+    DIR *listing = opendir(folder);
+    for (const struct dirent *entry; listing != NULL && (entry = readdir(listing)) != NULL;) {
+        const char *found = strstr(entry->d_name, contact_ending);
+        if (found != NULL && strcmp(found, contact_ending) == 0 && entry->d_name[0] != '.') {
+            snprintf(only, sizeof only, "%s", entry->d_name);
+            count++;
+        }
+    }
+    if (listing != NULL) {
+        closedir(listing);
+    }
+    char *name;
+    return asprintf(&name, "%s/%s%s", folder, count == 1 ? only : "NAME",
+                    count == 1 ? "" : contact_ending) >= 0
+               ? name
+               : NULL;
+}
+
+/* fair-esm keeps the contact head of NAME.pt in NAME-contact-regression.pt. The caller closes it.
+ */
+static rt_status open_contact_file(const loader *from, rt_checkpoint **companion, rt_error *error) {
+    const char *path = rt_checkpoint_path(from->checkpoint);
+    const char *suffix = strrchr(path, '.');
+    const size_t stem =
+        suffix != NULL && strchr(suffix, '/') == NULL ? (size_t)(suffix - path) : strlen(path);
+    char *name = NULL;
+    struct stat facts;
+    if (stat(path, &facts) == 0 && S_ISDIR(facts.st_mode)) {
+        name = find_contact_file(path);
+    } else if (asprintf(&name, "%.*s%s", (int)stem, path, contact_ending) < 0) {
+        name = NULL;
+    }
+    if (name == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    if (access(name, F_OK) != 0) {
+        from->network->missing_contact_file = name;
+        return RT_OK;
+    }
+    const rt_status status = rt_checkpoint_open(name, companion, error);
+    free(name);
+    if (status == RT_OK) {
+        declare_contact_head(
+            &(loader){{*companion, from->in.names, "", "", true}, *companion, from->network});
+    }
+    return status;
+}
+
+/* The published frequencies were rounded to fp16, so stored ones come before computed ones. Some
+ * versions of transformers store them once, under a '*' or outside the layers. */
+static rt_status find_frequencies(const loader *from, rt_error *error) {
+    rt_network *network = from->network;
+    const layout *in = &from->in;
+    double base = 10000;
+    RT_TRY(rt_checkpoint_number(from->checkpoint, "rope_theta", 1, 1e12, &base, error));
+    rope_frequencies(network->size.head_size, (float)base, network->frequencies);
+    if (in->names->frequencies == NULL) {
+        return RT_OK;
+    }
+    full_name names[] = {layout_name(in, 0, in->names->frequencies, AS_IT_IS),
+                         {""},
+                         layout_name(in, IN_BODY, "rotary_embeddings.inv_freq", AS_IT_IS),
+                         layout_name(in, IN_BODY, "rotary_emb.inv_freq", AS_IT_IS)};
+    snprintf(names[1].text, NAME_SIZE, "%s%s*.%s", in->root, in->names->blocks,
+             in->names->frequencies);
+    for (size_t i = 0; i < sizeof names / sizeof names[0]; i++) {
+        if (rt_checkpoint_shape(from->checkpoint, names[i].text) != NULL) {
+            return rt_checkpoint_read(from->checkpoint, names[i].text,
+                                      RT_SHAPE(network->size.head_size / 2), network->frequencies,
+                                      error);
+        }
+    }
+    return RT_OK;
+}
+
+/* T5's buckets: one for each short distance, then wider by the logarithm, on each side. */
+static int64_t bucket_of(int64_t distance, int64_t buckets, int64_t reach) {
+    const int64_t side = buckets / 2;
+    const int64_t exact = side / 2;
+    int64_t bucket = llabs(distance);
+    if (bucket >= exact) {
+        const double share =
+            log((double)bucket / (double)exact) / log((double)reach / (double)exact);
+        /* Where the product is whole, rounding must not leave it just below. */
+        bucket = exact + (int64_t)(share * (double)(side - exact) + 1e-9);
+        bucket = bucket < side ? bucket : side - 1;
+    }
+    return (distance > 0 ? side : 0) + bucket;
+}
+
+static rt_status declare_relative(const loader *from, rt_error *error) {
+    rt_network *network = from->network;
+    const int64_t heads = network->size.heads;
+    int64_t buckets = 32;
+    int64_t reach = 128;
+    RT_TRY(rt_checkpoint_integer(from->checkpoint, "relative_attention_num_buckets", 4, 256,
+                                 &buckets, error));
+    RT_TRY(rt_checkpoint_integer(from->checkpoint, "relative_attention_max_distance",
+                                 buckets / 4 + 1, 1 << 16, &reach, error));
+    const int64_t span = 2 * reach + 1;
+    float *table = calloc((size_t)heads, (size_t)(span + buckets) * sizeof *table);
+    if (table == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    float *stored = table + heads * span;
+    const full_name name = layout_name(&from->in, 0, from->in.names->relative, AS_IT_IS);
+    const rt_status status =
+        rt_checkpoint_read(from->checkpoint, name.text, RT_SHAPE(buckets, heads), stored, error);
+    for (int64_t i = 0; status == RT_OK && i < heads * span; i++) {
+        table[i] = stored[bucket_of(i % span - reach, buckets, reach) * heads + i / span];
+    }
+    network->relative = rt_store_constant(network->weights, table, RT_SHAPE(heads, span),
+                                          RT_WEIGHT_ANY, RT_PRECISION_F32);
+    free(table);
+    return status;
+}
+
+/* A tensor inside the blocks that nothing uses is an adapter's, or a layer's that the config left
+ * out. Those outside are other heads and a decoder. */
+static rt_status check_no_extras(const loader *from, rt_error *error) {
+    char blocks[NAME_SIZE];
+    snprintf(blocks, sizeof blocks, "%s%s", from->in.root, from->in.names->blocks);
+    const char *name;
+    for (size_t i = 0; (name = rt_checkpoint_unused(from->checkpoint, i)) != NULL; i++) {
+        if (strncmp(name, blocks, strlen(blocks)) == 0 && strstr(name, "inv_freq") == NULL &&
+            strstr(name, "_extra_state") == NULL) {
+            return RT_FAIL(error, RT_ERROR_INPUT,
+                           "%s: tensor '%.200s' has no place in %s with %" PRId64 " layers",
+                           rt_checkpoint_path(from->checkpoint), name,
+                           architecture_name(from->network->size.architecture),
+                           from->network->size.layers);
+        }
+    }
+    return RT_OK;
+}
+
+static rt_status declare_encoder(const loader *from, rt_error *error) {
+    const tensor_names *names = from->in.names;
+    rt_network *network = from->network;
+    const dimensions *size = &network->size;
+    const bool has_only_alias =
+        layout_shape(&from->in, IN_BODY, names->embedding, WEIGHT) == NULL &&
+        layout_shape(&from->in, IN_BODY, "encoder.embed_tokens", WEIGHT) != NULL;
+    network->embedding = declare_plain(
+        from, IN_BODY, ONE(has_only_alias ? "encoder.embed_tokens" : names->embedding), WEIGHT,
+        RT_SHAPE(size->vocabulary, size->width));
+    for (int32_t layer = 0; layer < size->layers; layer++) {
+        declare_block(from, layer, &network->blocks[layer]);
+    }
+    network->final_norm =
+        declare_norm(from, IN_BODY, names->final_norm, size->architecture == ESM_2);
+    RT_TRY(rt_store_check(network->weights, error));
+    RT_TRY(size->architecture == PROT_T5 ? declare_relative(from, error)
+                                         : find_frequencies(from, error));
+    return check_no_extras(from, error);
+}
+
+static rt_status fill_network(const rt_load *request, rt_network *network,
+                              rt_checkpoint **companion, rt_error *error) {
+    loader from = {.checkpoint = request->checkpoint, .network = network};
+    layout_find(request->checkpoint, &from.in);
+    const tensor_names *names = from.in.names;
+    RT_TRY(read_sizes(&from.in, network, error));
+    network->blocks = calloc((size_t)network->size.layers, sizeof *network->blocks);
+    if (network->blocks == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    RT_TRY(rt_store_create(network->device, "the weights", &network->weights, error));
+    RT_TRY(declare_encoder(&from, error));
+
+    const bool is_random = rt_checkpoint_random_name(request->checkpoint) != NULL;
+    const bool embeds = strcmp(request->task, protein_embed.name) == 0;
+    if (names->head_dense != NULL &&
+        (is_random || !embeds ||
+         layout_shape(&from.in, IN_HEAD, names->head_dense, WEIGHT) != NULL)) {
+        declare_language_head(&from);
+    }
+    if (!embeds) {
+        RT_TRY(rt_store_check(network->weights, error));
+        RT_TRY(require_language_head(network, error));
+    }
+    if (names->contact != NULL &&
+        (is_random || layout_shape(&from.in, IN_BODY, names->contact, WEIGHT) != NULL)) {
+        declare_contact_head(&from);
+    } else if (from.in.is_original) {
+        RT_TRY(open_contact_file(&from, companion, error));
+    }
+    return rt_store_commit(network->weights, error);
+}
+
+rt_status protein_load(const rt_load *request, rt_network **network, rt_error *error) {
+    rt_network *made = calloc(1, sizeof *made);
+    if (made == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    made->device = request->device;
+    made->precision = request->precision;
+    rt_checkpoint *companion = NULL;
+    const rt_status status = fill_network(request, made, &companion, error);
+    rt_checkpoint_close(companion);
+    if (status != RT_OK) {
+        protein_unload(made);
+        return status;
+    }
+    *network = made;
+    return RT_OK;
+}
+
+void protein_unload(rt_network *network) {
+    rt_store_destroy(network->weights);
+    free(network->blocks);
+    free(network->missing_contact_file);
+    free(network);
+}
+
+rt_status require_language_head(const rt_network *network, rt_error *error) {
+    return network->head_output.weight != NULL
+               ? RT_OK
+               : RT_FAIL(error, RT_ERROR_INPUT,
+                         "this %s model has no language-model head, so it can only embed",
+                         architecture_name(network->size.architecture));
+}
+
+rt_status require_contact_head(const rt_network *network, rt_error *error) {
+    if (network->missing_contact_file != NULL) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "contacts need %s, which is not there",
+                       network->missing_contact_file);
+    }
+    return network->contact.weight != NULL
+               ? RT_OK
+               : RT_FAIL(error, RT_ERROR_INPUT, "this %s model has no contact head",
+                         architecture_name(network->size.architecture));
+}

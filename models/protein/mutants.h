@@ -1,0 +1,47 @@
+/* The mutants to score: the rows of a table, or every single substitution. */
+#ifndef RT_PROTEIN_MUTANTS_H
+#define RT_PROTEIN_MUTANTS_H
+
+#include "formats/table.h"
+#include "sequence.h"
+
+typedef struct substitution {
+    int32_t index; /* from 0 */
+    int32_t from, to; /* tokens */
+} substitution;
+
+/* The members are in new memory. */
+typedef struct mutant {
+    char *row; /* NULL after the last */
+    uint64_t line;
+    substitution *sites; /* by index */
+    int32_t count;       /* 0 for the wild type */
+    char *fault;         /* why it cannot be scored, or NULL */
+} mutant;
+
+void mutant_free(mutant *gone);
+
+/* The rows that are read ahead, to tell a wrong offset from a wrong row */
+enum { MUTANTS_SAMPLED = 1000 };
+
+/* Set the first five, and leave the rest zero. */
+typedef struct mutants {
+    const sequence *wild_type;
+    const char *path;   /* NULL for every substitution */
+    const char *column; /* NULL to find it */
+    int64_t offset;     /* the number of the first residue */
+    char separator;     /* for a table with none of its own; opening sets it */
+
+    const char *header;
+    uint64_t total; /* 0 if unknown */
+    table *file;
+    struct sampled_row *sample;
+    size_t sampled, taken;
+} mutants;
+
+/* It fails if most of the first rows have the wrong wild-type letter. Close it whatever happens. */
+rt_status mutants_open(mutants *all, const rt_observer *observer, rt_error *error);
+rt_status mutants_read(mutants *all, mutant *next, rt_error *error);
+void mutants_close(mutants *all);
+
+#endif
