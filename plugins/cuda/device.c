@@ -64,6 +64,7 @@ rt_status cuda_describe(const rt_device_request *request, rt_device_info *info, 
         round_up(28 * (int64_t)found.multiprocessors, found.multiprocessors < 32 ? 16 : 1024);
     info->queue_depth = 8;
     info->joins_steps = true;
+    info->widens_inputs = true;
     return RT_OK;
 }
 

@@ -45,6 +45,10 @@ typedef struct rt_device_info {
     /* It may run two neighbouring steps as one, so the second's outputs must overlap nothing of the
      * first's. */
     bool joins_steps;
+    /* With `narrows`: it also takes bf16 as the x of a norm or rope that writes bf16, and as the
+     * query, key and value for a bf16 cache. A bf16 product with no residual, or a norm, is then
+     * narrowed for those readers too, at the cost of one more rounding. */
+    bool widens_inputs;
 } rt_device_info;
 
 typedef struct rt_device_request {

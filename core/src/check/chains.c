@@ -25,14 +25,16 @@ typedef struct chain {
     int64_t width;
     const float *x, *table; /* [ROWS, 3 × width] and [ROWS, width / HEADS] */
     const rt_stored *identity, *weight, *gate_up, *bias, *cache;
-    bool is_rounded; /* a bf16 product with the identity follows */
-    bool is_kept;    /* and the link's own result is taken off that again */
+    const rt_stored *feed; /* NULL, or an identity that x goes through first */
+    bool is_rounded;       /* a bf16 product with the identity follows */
+    bool is_kept;          /* and the link's own result is taken off that again */
 } chain;
 
 static rt_value add_link(trial *test, const chain *at) {
     rt_graph *graph = test->graph;
     const int64_t size = at->width / HEADS;
-    const rt_value all = given_floats(test, at->x, RT_SHAPE(ROWS, 3 * at->width));
+    rt_value all = given_floats(test, at->x, RT_SHAPE(ROWS, 3 * at->width));
+    all = at->feed != NULL ? rt_linear(graph, all, at->feed, (rt_epilogue){0}) : all;
     const rt_value table = given_floats(test, at->table, RT_SHAPE(ROWS, size));
     rt_value parts[3];
     rt_value heads[3];
@@ -88,18 +90,23 @@ static rt_value build(trial *test, const void *context) {
     return at->is_kept ? rt_subtract(test->graph, rounded, made) : rounded;
 }
 
-static chain make_chain(link_kind kind, int64_t width) {
-    chain made = {.kind = kind,
-                  .width = width,
-                  .x = random_floats(width * 3 * ROWS),
-                  .table = random_table(ROWS, width / HEADS)};
+static const rt_stored *identity_of(rt_store *store, int64_t width) {
     float *identity = kept(width * width, sizeof *identity);
     for (int64_t i = 0; i < width; i++) {
         identity[i * width + i] = 1;
     }
+    return rt_store_constant(store, identity, RT_SHAPE(width, width), RT_WEIGHT_LINEAR,
+                             RT_PRECISION_BF16);
+}
+
+static chain make_chain(link_kind kind, int64_t width, bool is_fed) {
+    chain made = {.kind = kind,
+                  .width = width,
+                  .x = random_floats(width * 3 * ROWS),
+                  .table = random_table(ROWS, width / HEADS)};
     rt_store *store = kept_store();
-    made.identity = rt_store_constant(store, identity, RT_SHAPE(width, width), RT_WEIGHT_LINEAR,
-                                      RT_PRECISION_BF16);
+    made.identity = identity_of(store, width);
+    made.feed = is_fed ? identity_of(store, 3 * width) : NULL;
     made.weight = rt_store_constant(store, random_weights(width, width), RT_SHAPE(width, width),
                                     RT_WEIGHT_LINEAR, RT_PRECISION_BF16);
     made.gate_up =
@@ -114,8 +121,10 @@ static chain make_chain(link_kind kind, int64_t width) {
 }
 
 static void a_value_is_rounded_only_for_those_who_round_it(void) {
-    for (int32_t choice = 0; choice < 2 * LINKS; choice++) {
-        chain at = make_chain((link_kind)(choice / 2), choice % 2 == 0 ? 48 : 20);
+    static const int64_t widths[] = {48, 20, 32};
+    for (int32_t choice = 0; choice < 5 * LINKS; choice++) {
+        /* A fed link reads numbers that bf16 holds exactly, in whichever type they come. */
+        chain at = make_chain((link_kind)(choice / 5), widths[choice % 5 % 3], choice % 5 >= 2);
         const int64_t count = ROWS * at.width;
         const float *alone = trial_run(build, &at, count);
         double *rounded = kept(2 * count, sizeof *rounded);

@@ -12,6 +12,7 @@ rt_status device_open(const char *name, const rt_backend *backend, const rt_devi
                         .backend = backend,
                         .info = *info,
                         .observer = request->observer,
+                        .threads = request->threads,
                         .budget = info->free_bytes,
                         .lock = PTHREAD_MUTEX_INITIALIZER};
     const rt_status status = backend->open(request, &made->context, error);

@@ -15,6 +15,7 @@ struct rt_device {
     rt_device_info info;
     const rt_observer *observer;
     bool forced[OP_ID_LIMIT]; /* composites that `[runtime] expand` names */
+    int32_t threads;          /* `[runtime] threads`; 0 for auto */
     uint64_t budget;          /* the bytes free at opening, or the memory limit if that is less */
 
     pthread_mutex_t lock;

@@ -108,7 +108,7 @@ static const rt_stored *settle(rt_store *store, rt_stored *stored, uint64_t own_
                                                                                        : NULL;
 }
 
-static void read_elements(const rt_stored *stored, int64_t first, int64_t count, float *values) {
+void stored_read(const rt_stored *stored, int64_t first, int64_t count, float *values) {
     const int64_t part_size = rt_shape_count(&stored->parts[0].shape);
     while (count > 0) {
         const int64_t within = first % part_size;
@@ -121,7 +121,7 @@ static void read_elements(const rt_stored *stored, int64_t first, int64_t count,
 }
 
 static void read_row(const rt_matrix *matrix, int64_t index, float *row) {
-    read_elements(matrix->source, index * matrix->inputs, matrix->inputs, row);
+    stored_read(matrix->source, index * matrix->inputs, matrix->inputs, row);
 }
 
 static rt_matrix matrix_of(const rt_stored *stored) {
@@ -221,44 +221,10 @@ rt_status rt_store_check(const rt_store *store, rt_error *error) {
 
 /* Committing */
 
-enum { CHUNK = 1 << 18 }; /* elements copied at a time */
-
-typedef struct staging {
-    float wide[CHUNK];
-    uint16_t narrow[CHUNK];
-} staging;
-
-/* Writes a weight, or a state's zeros, in the dense layout. */
-static rt_status write_dense(rt_device *device, const rt_stored *stored, staging *chunk,
-                             rt_error *error) {
-    const int64_t total = rt_shape_count(&stored->tensor.shape);
-    const size_t size = rt_dtype_size(stored->tensor.dtype);
-    rt_status status = RT_OK;
-    for (int64_t first = 0; first < total && status == RT_OK; first += CHUNK) {
-        const int64_t count = total - first < CHUNK ? total - first : CHUNK;
-        const void *data = chunk->wide;
-        if (stored->is_state) {
-            memset(chunk->wide, 0, (size_t)count * size);
-        } else {
-            read_elements(stored, first, count, chunk->wide);
-        }
-        if (!stored->is_state && stored->tensor.dtype == RT_BF16) {
-            for (int64_t i = 0; i < count; i++) {
-                chunk->narrow[i] = rt_bf16_round(chunk->wide[i]);
-            }
-            data = chunk->narrow;
-        }
-        WITH_DEVICE(device, status = device->backend->write(device->context, stored->buffer,
-                                                            stored->offset + (uint64_t)first * size,
-                                                            data, (size_t)count * size, error));
-    }
-    return status;
-}
-
-static rt_status fill(rt_device *device, rt_stored *stored, staging *chunk, rt_error *error) {
+static rt_status fill(rt_device *device, rt_stored *stored, rt_error *error) {
     rt_status status = RT_OK;
     if (stored->tensor.layout == RT_LAYOUT_STRIDED) {
-        status = write_dense(device, stored, chunk, error);
+        status = stored_write_dense(device, stored, error);
     } else if (!stored->is_state) {
         const rt_matrix matrix = matrix_of(stored);
         WITH_DEVICE(device, status = device->backend->pack(device->context, &matrix, stored->buffer,
@@ -301,12 +267,8 @@ rt_status rt_store_commit(rt_store *store, rt_error *error) {
     RT_TRY(device_check_room(store->device, store->bytes, store->purpose, error));
     store->committed = true;
     RT_TRY(allocate_slabs(store, error));
-    staging *chunk = malloc(sizeof *chunk);
-    rt_status status = chunk == NULL ? RT_FAIL_MEMORY(error) : RT_OK;
-    for (rt_stored *stored = store->first; stored != NULL && status == RT_OK;
-         stored = stored->next) {
-        status = fill(store->device, stored, chunk, error);
+    for (rt_stored *stored = store->first; stored != NULL; stored = stored->next) {
+        RT_TRY(fill(store->device, stored, error));
     }
-    free(chunk);
-    return status;
+    return RT_OK;
 }

@@ -29,4 +29,10 @@ struct rt_stored {
     struct rt_stored *next;
 };
 
+/* Widens a weight's elements, across its parts. Many threads may call it at once. */
+void stored_read(const rt_stored *stored, int64_t first, int64_t count, float *values);
+
+/* upload.c. Writes a weight, or a state's zeros, in the dense layout. */
+rt_status stored_write_dense(rt_device *device, const rt_stored *stored, rt_error *error);
+
 #endif

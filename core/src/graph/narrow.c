@@ -4,7 +4,8 @@
 
 #include <stdlib.h>
 
-typedef enum storage_use { USE_UNKNOWN, USE_WIDE, USE_NARROW } storage_use;
+/* USE_ROUGH: some reader does not round it, but rounds what it makes of it. */
+typedef enum storage_use { USE_UNKNOWN, USE_ROUGH, USE_WIDE, USE_NARROW } storage_use;
 
 static bool rounds_input(const rt_graph *graph, const graph_node *node, int32_t input) {
     if (node->op == RT_OP_LINEAR) {
@@ -13,6 +14,26 @@ static bool rounds_input(const rt_graph *graph, const graph_node *node, int32_t 
     }
     return node->op == RT_OP_ATTENTION && input <= RT_ATTENTION_VALUE &&
            node->attributes.attention.precision == RT_PRECISION_BF16;
+}
+
+static storage_use use_by(const rt_graph *graph, const graph_node *node, int32_t input,
+                          storage_use result) {
+    if (rounds_input(graph, node, input)) {
+        return USE_UNKNOWN;
+    }
+    const bool is_rough = node->op == RT_OP_CACHED_ATTENTION
+                              ? input <= RT_CACHED_VALUE &&
+                                    rt_graph_dtype(graph, node->inputs[RT_CACHED_CACHE]) == RT_BF16
+                              : (node->op == RT_OP_NORM || node->op == RT_OP_ROPE) && input == 0 &&
+                                    result == USE_NARROW;
+    return is_rough && graph->target->info.widens_inputs ? USE_ROUGH : USE_WIDE;
+}
+
+/* The residual stream stays f32. */
+static bool may_be_rough(const rt_graph *graph, const graph_node *node) {
+    return node->op == RT_OP_NORM ||
+           (node->op == RT_OP_LINEAR && node->inputs[RT_LINEAR_RESIDUAL] == RT_NONE &&
+            rounds_input(graph, node, RT_LINEAR_X));
 }
 
 static bool can_write_narrow(const rt_graph *graph, const graph_node *node) {
@@ -34,12 +55,15 @@ static void find_uses(const rt_graph *graph, storage_use *uses) {
             continue;
         }
         storage_use *result = &uses[graph_value_of(graph, node->outputs[0])->storage];
-        if (*result == USE_UNKNOWN && can_write_narrow(graph, node)) {
+        if ((*result == USE_UNKNOWN || (*result == USE_ROUGH && may_be_rough(graph, node))) &&
+            can_write_narrow(graph, node)) {
             *result = USE_NARROW;
         }
         for (int32_t i = 0; i < RT_MAX_INPUTS; i++) {
-            if (node->inputs[i] != RT_NONE && !rounds_input(graph, node, i)) {
-                uses[graph_value_of(graph, node->inputs[i])->storage] = USE_WIDE;
+            if (node->inputs[i] != RT_NONE) {
+                storage_use *use = &uses[graph_value_of(graph, node->inputs[i])->storage];
+                const storage_use own = use_by(graph, node, i, *result);
+                *use = own > *use ? own : *use;
             }
         }
     }

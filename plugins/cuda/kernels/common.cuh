@@ -98,12 +98,12 @@ DEVICE int32_t element(const integers &from, int64_t at) {
     return load(from.data + at * from.stride);
 }
 
-/* N channels of one f32 head, turned by a row of the table if there is one. N divides size / 2. */
+/* N channels of one head, turned by a row of the table if there is one. N divides size / 2. */
 template <int N>
 DEVICE void load_turned(const matrix &x, int64_t row, int head, int size, int channel,
                         const matrix &table, int position, float *values) {
     const int64_t first = (int64_t)head * size;
-    load_wide<N>(x, row, first + channel, values);
+    load_row<N>(x, row, first + channel, values);
     if (table.data == nullptr) {
         return;
     }
@@ -111,7 +111,7 @@ DEVICE void load_turned(const matrix &x, int64_t row, int head, int size, int ch
     const bool is_low = channel < half;
     const int low = is_low ? channel : channel - half;
     float partners[N], cosines[N], sines[N];
-    load_wide<N>(x, row, first + (is_low ? low + half : low), partners);
+    load_row<N>(x, row, first + (is_low ? low + half : low), partners);
     load_wide<N>(table, position, low, cosines);
     load_wide<N>(table, position, low + half, sines);
     UNROLLED for (int i = 0; i < N; i++) {

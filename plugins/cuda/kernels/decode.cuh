@@ -76,12 +76,18 @@ template <int WIDTH>
 DEVICE void load_head(const cached_arguments &a, const matrix &x, int row, int head, int channel,
                       int position, float (&values)[WIDTH]) {
     /* With one test, and not one in each call, all the loads can start together. */
+    const auto load_as = [&](bool narrow) {
+        UNROLLED for (int i = 0; i < WIDTH; i += 4) {
+            load_turned<4>({x.data, x.stride, narrow}, row, head, a.size, channel + i, a.table,
+                           position, values + i);
+        }
+    };
     if (a.table.data == nullptr) {
-        load_wide<WIDTH>(x, row, (int64_t)head * a.size + channel, values);
-        return;
-    }
-    UNROLLED for (int i = 0; i < WIDTH; i += 4) {
-        load_turned<4>(x, row, head, a.size, channel + i, a.table, position, values + i);
+        load_row<WIDTH>(x, row, (int64_t)head * a.size + channel, values);
+    } else if (WIDTH == 8 && x.narrow) {
+        load_as(true);
+    } else {
+        load_as(false);
     }
 }
 
@@ -201,7 +207,7 @@ template <int WIDTH, int LANES, int QUERIES> DEVICE void decode(const cached_arg
             float numbers[WIDTH];
             load_head(a, a.key, source, group, channel, position, numbers);
             key[0] = piece_of(numbers);
-            load_wide<WIDTH>(a.value, source, (int64_t)group * a.size + channel, numbers);
+            load_row<WIDTH>(a.value, source, (int64_t)group * a.size + channel, numbers);
             value[0] = piece_of(numbers);
             if (source >= row && head == group * (a.heads / a.groups)) {
                 store(cached_keys + (int64_t)position * pitch, key[0]);

@@ -5,6 +5,17 @@
 
 #include "common.cuh"
 
+/* x Φ(x) = max(x, 0) − |x| Φ(−|x|), within 3e-7: the polynomial is a minimax fit to log₂ Φ(−a). */
+DEVICE float rough_gelu(float x) {
+    const float size = fminf(fabsf(x), 16);
+    float exponent = fmaf(2.7953632e-05F, size, -0.00071680053F);
+    exponent = fmaf(exponent, size, 0.00788876563F);
+    exponent = fmaf(exponent, size, -0.0530941402F);
+    exponent = fmaf(exponent, size, -0.459013958F);
+    exponent = fmaf(exponent, size, -1.15112526F);
+    return fmaf(-size, fast_exp2(fmaf(exponent, size, -1)), x < 0 ? 0 : x);
+}
+
 /* A result that will be rounded to bf16 may be `rough`, which takes far fewer instructions. */
 template <int N> DEVICE void activate(float (&x)[N], rt_activation activation, bool rough) {
     if (activation == RT_ACTIVATION_SILU && rough) {
@@ -13,6 +24,8 @@ template <int N> DEVICE void activate(float (&x)[N], rt_activation activation, b
         }
     } else if (activation == RT_ACTIVATION_SILU) {
         UNROLLED for (int i = 0; i < N; i++) { x[i] /= 1 + expf(-x[i]); }
+    } else if (activation == RT_ACTIVATION_GELU && rough) {
+        UNROLLED for (int i = 0; i < N; i++) { x[i] = rough_gelu(x[i]); }
     } else if (activation == RT_ACTIVATION_GELU) {
         UNROLLED for (int i = 0; i < N; i++) {
             x[i] *= 0.5F * (1 + erff(x[i] * 0.707106781186547524F));
@@ -62,7 +75,7 @@ template <int N> DEVICE void norm(const row_arguments &a) {
     const int first = (int)threadIdx.x * N;
     const int step = (int)blockDim.x * N;
     const auto read = [&](int64_t column, float(&values)[N]) {
-        load_wide<N>(a.x, row, column, values);
+        load_row<N>(a.x, row, column, values);
         add_row(a.addend.data, row * a.addend.stride + column, values);
     };
     float held[N] = {};
@@ -131,24 +144,36 @@ KERNEL(softmax, row_arguments, 1024, 1) {
     }
 }
 
-/* A thread makes N adjacent outputs. */
+/* A thread turns N adjacent channels of a head's low half, and their partners. */
 template <int N> DEVICE void rope(const rope_arguments &a) {
-    const int64_t width = (int64_t)a.heads * a.size;
-    const int64_t row = thread_place() * N / width;
-    const int64_t column = thread_place() * N % width;
+    const int half = a.size / 2;
+    const int pairs = a.heads * half;
+    const int64_t row = thread_place() * N / pairs;
+    const int pair = (int)(thread_place() * N - row * pairs);
     if (row >= a.rows) {
         return;
     }
+    const int channel = pair % half;
+    const int column = 2 * pair - channel;
     const int position = element(a.positions, row);
-    float values[N] = {};
+    float low[N], high[N], turned[2][N] = {};
+    load_row<N>(a.x, row, column, low);
+    load_row<N>(a.x, row, column + half, high);
     if (position >= 0 && position < a.table_rows) {
-        load_turned<N>(a.x, row, (int)(column / a.size), a.size, (int)(column % a.size), a.table,
-                       position, values);
+        float cosines[N], sines[N];
+        load_wide<N>(a.table, position, channel, cosines);
+        load_wide<N>(a.table, position, channel + half, sines);
+        UNROLLED for (int i = 0; i < N; i++) {
+            turned[0][i] = fmaf(low[i], cosines[i], -high[i] * sines[i]);
+            turned[1][i] = fmaf(high[i], cosines[i], low[i] * sines[i]);
+        }
     }
-    store_row<N>(a.out, row, column, values);
+    store_row<N>(a.out, row, column, turned[0]);
+    store_row<N>(a.out, row, column + half, turned[1]);
 }
 
-KERNEL(rope_plain, rope_arguments, BLOCK, 1) { rope<1>(a); }
-KERNEL(rope_tuned, rope_arguments, BLOCK, 4) { rope<4>(a); }
+KERNEL(rope_1, rope_arguments, BLOCK, 1) { rope<1>(a); }
+KERNEL(rope_4, rope_arguments, BLOCK, 4) { rope<4>(a); }
+KERNEL(rope_8, rope_arguments, BLOCK, 4) { rope<8>(a); }
 
 #endif

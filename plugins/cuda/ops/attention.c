@@ -82,7 +82,7 @@ void emit_attention(emitter *to, const rt_step *step) {
 
 static bool suits_decode(const cached_arguments *a) {
     return a->size % 8 == 0 && a->size <= DECODE_SIZE && a->capacity <= 1 << 24 &&
-           is_aligned(a->query, 4) && is_aligned(a->key, 4) && is_aligned(a->value, 4) &&
+           is_aligned(a->query, 8) && is_aligned(a->key, 8) && is_aligned(a->value, 8) &&
            is_aligned(a->table, 4);
 }
 

@@ -81,7 +81,7 @@ uint64_t linear_workspace(const rt_step *step);
 /* out [rows, columns] = scale × x [rows, depth] × weight [columns, depth]ᵀ + bias + residual */
 typedef struct product {
     matrix x, weight, residual, out;
-    const float *bias;
+    const void *bias; /* of the output's type */
     float scale;
     int64_t rows, columns, depth;
 } product;

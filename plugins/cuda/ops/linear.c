@@ -9,16 +9,27 @@ static bool is_narrow(const rt_step *step) {
     return step->inputs[RT_LINEAR_WEIGHT].dtype == RT_BF16;
 }
 
+/* As one row, to be narrowed with the output. */
+static rt_tensor bias_row(const rt_step *step) {
+    rt_tensor row = step->inputs[RT_LINEAR_BIAS];
+    const bool is_wanted = row.layout != RT_LAYOUT_ABSENT && step->outputs[0].dtype == RT_BF16;
+    row.shape = RT_SHAPE(1, is_wanted ? row.shape.extent[0] : 0);
+    return row;
+}
+
 uint64_t linear_workspace(const rt_step *step) {
-    return (is_narrow(step) ? narrowed_bytes(&step->inputs[RT_LINEAR_X]) : 0) +
+    const rt_tensor bias = bias_row(step);
+    return narrowed_bytes(&bias) +
+           (is_narrow(step) ? narrowed_bytes(&step->inputs[RT_LINEAR_X]) : 0) +
            (step->attributes.linear.gated ? 2 * step->outputs[0].bytes : 0);
 }
 
 /* cuBLASLt adds its bias after scaling, and wants both bias and residual in the output's type. */
 static bool is_one_product(const finish_arguments *then) {
-    const bool has_terms = then->bias != NULL || then->residual.data != NULL;
+
     return then->activation == RT_ACTIVATION_NONE && !then->gated &&
-           !(then->out.narrow && has_terms) && (then->bias == NULL || then->scale == 1);
+           !(then->out.narrow && then->residual.data != NULL) &&
+           (then->bias == NULL || then->scale == 1);
 }
 
 static void emit_plain_product(emitter *to, const product *bare) {
@@ -67,6 +78,10 @@ void emit_linear(emitter *to, const rt_step *step) {
     whole.residual = then.residual;
     whole.bias = then.bias;
     whole.scale = then.scale;
+    const rt_tensor bias = bias_row(step);
+    if (narrowed_bytes(&bias) > 0 && is_one_product(&then)) {
+        whole.bias = emit_narrowed(to, &bias, &workspace).data;
+    }
     if (!to->context->tuned[TUNED_PRODUCTS] || bare.depth == 0) {
         emit_plain_product(to, &bare);
     } else if (is_one_product(&then) && emit_product(to, &whole)) {

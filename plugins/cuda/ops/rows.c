@@ -97,10 +97,16 @@ void emit_rope(emitter *to, const rt_step *step) {
                                 .heads = (int32_t)shape->extent[1],
                                 .size = (int32_t)shape->extent[2],
                                 .table_rows = (int32_t)step->inputs[2].shape.extent[0]};
-    const bool packs =
-        CAN_PACK(to, 4, arguments.size / 2, arguments.x, arguments.table, arguments.out);
-    LAUNCH(to, packs ? "rope_tuned" : "rope_plain",
-           grid_of_threads(rt_shape_count(shape) / (packs ? 4 : 1)), arguments);
+    int32_t count = 8;
+    while (count > 1 &&
+           !CAN_PACK(to, count, arguments.size / 2, arguments.x, arguments.table, arguments.out)) {
+        count = count == 8 ? 4 : 1;
+    }
+    LAUNCH(to,
+           count == 8   ? "rope_8"
+           : count == 4 ? "rope_4"
+                        : "rope_1",
+           grid_of_threads(rt_shape_count(shape) / 2 / count), arguments);
 }
 
 void emit_sample(emitter *to, const rt_step *step) {
