@@ -49,7 +49,7 @@ check() {
 # add_benchmark RT_JSON PEER_RATE
 add_benchmark() {
     benchmarks+=("{\"rt\": $1, \"peer_records_per_second\": $2}")
-    grep -E '"(batch|records_per_second|share_of_ceiling)"' <<<"$1" >&2
+    grep -E '"(model|batch|records_per_second|share_of_ceiling)"' <<<"$1" >&2
     echo "  \"peer_records_per_second\": $2" >&2
 }
 

@@ -24,6 +24,7 @@ def bundle(tmp_path_factory):
 
 def check(bundle, *arguments, **settings):
     small = ["--model", ROOT / "tests/data/cfdna-tiny", "--batches", "2"]
+    small += ["--proteins", "tests/data/protein-tiny/t5"]
     words = [bundle / "scripts/gpu-check", *small, *arguments]
     done = subprocess.run(words, env=machine(**settings), check=False)
     report = json.loads(Path("gpu-check/report.json").read_text())
@@ -33,9 +34,8 @@ def check(bundle, *arguments, **settings):
 def test_the_bundle_passes_and_reports_no_speed_from_the_harness(bundle):
     status, report, results = check(bundle)
     assert (status, report["passed"], report["real_device"]) == (0, True, False)
-    assert {"cuda.wrappers", "cuda.goldens", "cuda.ops", "cuda.reads", "cuda.generate.2"} <= {
-        name for name, result in results.items() if result == "passed"
-    }
+    names = ["wrappers", "goldens.cfdna", "goldens.protein", "ops", "reads", "generate.2"]
+    assert {results[f"cuda.{name}"] for name in [*names, "embed.t5"]} == {"passed"}
     assert report["benchmarks"] == []
 
 

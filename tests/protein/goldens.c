@@ -109,6 +109,7 @@ static void check_goldens(const char *precision, double bound) {
     for (size_t i = 0; given_settings[i] != NULL && i + 2 < COUNT(settings); i++) {
         settings[i + 1] = given_settings[i];
     }
+    double worst = 0;
     rig own;
     CHECK(rig_open(&own, settings));
     for (size_t i = 0; i < COUNT(names); i++) {
@@ -119,10 +120,11 @@ static void check_goldens(const char *precision, double bound) {
         *strrchr(path, '.') = '\0';
         CHECK(rt_model_load(own.runtime, path, "embed", &with.model, &last_error));
         check_model(&with);
-        print_message("%s with %s: error %.2g\n", names[i], precision, with.worst);
+        worst = fmax(worst, with.worst);
         rt_model_close(with.model);
         rt_checkpoint_close(with.expected);
     }
+    print_message("with %s, the largest error is %.2g\n", precision, worst);
     assert_null(strstr(own.notes, "as primitives"));
     rig_close(&own);
 }

@@ -11,8 +11,10 @@ def test_the_bundle_checks_vulkan_and_reports_no_speed_from_a_software_driver():
     output_of(ROOT / "scripts/bundle", "--built", "rt.tar.gz")
     output_of("tar", "-xf", "rt.tar.gz")
     options = ["--backend", "vulkan", "--model", TINY, "--batches", 2]
+    options += ["--proteins", "tests/data/protein-tiny/t5"]
     output_of("rt-check/scripts/gpu-check", *options, env=lavapipe())
     report = json.loads(Path("gpu-check/report.json").read_text())
     assert (report["passed"], report["real_device"], report["benchmarks"]) == (True, False, [])
     passed = {each["name"] for each in report["checks"] if each["result"] == "passed"}
-    assert {"vulkan.ops", "vulkan.goldens", "vulkan.reads", "vulkan.generate.2"} <= passed
+    assert {"vulkan.ops", "vulkan.goldens.cfdna", "vulkan.reads", "vulkan.generate.2"} <= passed
+    assert {"vulkan.goldens.protein", "vulkan.embed.t5"} <= passed
