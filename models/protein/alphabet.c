@@ -20,7 +20,9 @@ int32_t esm_token(char letter) { return find_token(esm_letters, ESM_FIRST_LETTER
 
 char esm_letter(int32_t token) {
     const bool is_letter = token >= ESM_FIRST_LETTER && token < ESMC_CHAIN_BREAK;
-    return (char)(is_letter ? esm_letters[token - ESM_FIRST_LETTER] : token == ESM_MASK ? '_' : '|');
+    return (char)(is_letter           ? esm_letters[token - ESM_FIRST_LETTER]
+                  : token == ESM_MASK ? '_'
+                                      : '|');
 }
 
 const char *esm_token_name(architecture which, int32_t token, char text[2]) {
@@ -35,10 +37,14 @@ const char *esm_token_name(architecture which, int32_t token, char text[2]) {
 
 rt_status alphabet_check(const rt_network *network, rt_error *error) {
     const dimensions *size = &network->size;
-    const int64_t expected = size->architecture == PROT_T5 ? T5_TOKENS : size->architecture == ESM_C ? 64 : ESM_TOKENS;
+    const int64_t expected = size->architecture == PROT_T5 ? T5_TOKENS
+                             : size->architecture == ESM_C ? 64
+                                                           : ESM_TOKENS;
     return size->vocabulary == expected
                ? RT_OK
-               : RT_FAIL(error, RT_ERROR_INPUT, "this model has %" PRId64 " tokens, not %s's %" PRId64 ", so rt does not know its letters; --tokens gives ids",
+               : RT_FAIL(error, RT_ERROR_INPUT,
+                         "this model has %" PRId64 " tokens, not %s's %" PRId64
+                         ", so rt does not know its letters; --tokens gives ids",
                          size->vocabulary, architecture_name(size->architecture), expected);
 }
 
@@ -49,24 +55,25 @@ static int32_t letter_token(architecture which, char letter) {
 int32_t alphabet_encode(architecture which, const char *letters, bool keeps_gaps, int32_t *tokens,
                         changes *made, size_t *stray) {
     static const char mask[] = "<mask>";
-    changes total = *made;
     size_t last_residue = strlen(letters);
     while (last_residue > 0 && strchr("*-.", letters[last_residue - 1]) != NULL) {
         last_residue--;
     }
     int32_t count = 0;
     for (size_t at = 0; letters[at] != '\0'; at++) {
-        const char letter = (char)(letters[at] >= 'a' && letters[at] <= 'z' ? letters[at] - 'a' + 'A' : letters[at]);
+        const char letter =
+            (char)(letters[at] >= 'a' && letters[at] <= 'z' ? letters[at] - 'a' + 'A'
+                                                            : letters[at]);
         const int32_t token = letter_token(which, letter);
         if (letter == '-' || letter == '.') {
             tokens[count] = token;
             count += keeps_gaps;
-            total.gaps += !keeps_gaps;
+            made->gaps += !keeps_gaps;
         } else if (token >= 0) {
             tokens[count++] = token;
         } else if ((letter >= 'A' && letter <= 'Z') || (letter == '*' && at < last_residue)) {
             tokens[count++] = letter_token(which, 'X');
-            ++*(letter == '*' ? &total.stops : &total.rare);
+            ++*(letter == '*' ? &made->stops : &made->rare);
         } else if (which != PROT_T5 && strncasecmp(letters + at, mask, strlen(mask)) == 0) {
             tokens[count++] = ESM_MASK;
             at += strlen(mask) - 1;
@@ -77,7 +84,6 @@ int32_t alphabet_encode(architecture which, const char *letters, bool keeps_gaps
             return -1;
         }
     }
-    *made = total;
     return count;
 }
 
@@ -90,7 +96,8 @@ const char *stray_text(char letter, char text[STRAY_TEXT]) {
     return text;
 }
 
-int32_t alphabet_frame(architecture which, const int32_t *residues, int32_t count, int32_t *tokens) {
+int32_t alphabet_frame(architecture which, const int32_t *residues, int32_t count,
+                       int32_t *tokens) {
     const int32_t first = first_residue(which);
     tokens[0] = ESM_START;
     memcpy(tokens + first, residues, (size_t)count * sizeof *tokens);
@@ -98,7 +105,8 @@ int32_t alphabet_frame(architecture which, const int32_t *residues, int32_t coun
     return first + count + 1;
 }
 
-rt_status tokens_from(const rt_network *network, rt_setting list, int32_t **tokens, int32_t *count, rt_error *error) {
+rt_status tokens_from(const rt_network *network, rt_setting list, int32_t **tokens, int32_t *count,
+                      rt_error *error) {
     *count = 0;
     *tokens = calloc(strlen(list.text), sizeof **tokens);
     if (*tokens == NULL) {
@@ -106,7 +114,8 @@ rt_status tokens_from(const rt_network *network, rt_setting list, int32_t **toke
     }
     for (int64_t token; rt_list_next(&list.text, &token);) {
         if (token < 0 || token >= network->size.vocabulary) {
-            return RT_FAIL(error, RT_ERROR_INPUT, "%s: item %d is %" PRId64 "; expected a token from 0 to %" PRId64,
+            return RT_FAIL(error, RT_ERROR_INPUT,
+                           "%s: item %d is %" PRId64 "; expected a token from 0 to %" PRId64,
                            list.origin, *count + 1, token, network->size.vocabulary - 1);
         }
         (*tokens)[(*count)++] = (int32_t)token;

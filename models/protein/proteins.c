@@ -11,13 +11,16 @@ static const char *plural(uint64_t count) { return count == 1 ? "" : "s"; }
 
 void report_changes(const rt_observer *observer, const char *source, const changes *made) {
     if (made->rare > 0) {
-        rt_say(observer, RT_NOTE, "%s: read %" PRIu64 " letter%s that the model lacks as X", source, made->rare, plural(made->rare));
+        rt_say(observer, RT_NOTE, "%s: read %" PRIu64 " letter%s that the model lacks as X", source,
+               made->rare, plural(made->rare));
     }
     if (made->stops > 0) {
-        rt_say(observer, RT_WARNING, "%s: read %" PRIu64 " '*' inside a sequence as X", source, made->stops);
+        rt_say(observer, RT_WARNING, "%s: read %" PRIu64 " '*' inside a sequence as X", source,
+               made->stops);
     }
     if (made->gaps > 0) {
-        rt_say(observer, RT_NOTE, "%s: dropped %" PRIu64 " gap%s ('-' or '.')", source, made->gaps, plural(made->gaps));
+        rt_say(observer, RT_NOTE, "%s: dropped %" PRIu64 " gap%s ('-' or '.')", source, made->gaps,
+               plural(made->gaps));
     }
 }
 
@@ -30,8 +33,9 @@ static void report_lengths(const proteins *all) {
     };
     if (all->long_count > 0) {
         rt_say(all->skipped.observer, rules->long_rule == LONG_WINDOW ? RT_NOTE : RT_WARNING,
-               "%s: %" PRIu64 " protein%s over %d residues %s %s", input_name(all->path), all->long_count, plural(all->long_count),
-               rules->max_length, all->long_count == 1 ? "is" : "are", fates[rules->long_rule]);
+               "%s: %" PRIu64 " protein%s over %d residues %s %s", input_name(all->path),
+               all->long_count, plural(all->long_count), rules->max_length,
+               all->long_count == 1 ? "is" : "are", fates[rules->long_rule]);
     }
 }
 
@@ -39,10 +43,12 @@ static void report(const proteins *all) {
     const rt_observer *observer = all->skipped.observer;
     const char *source = input_name(all->path);
     if (all->repeats > MOST_REPEATS_NAMED) {
-        rt_say(observer, RT_WARNING, "%s: in all, %" PRIu64 " repeated ids got a suffix", source, all->repeats);
+        rt_say(observer, RT_WARNING, "%s: in all, %" PRIu64 " repeated ids got a suffix", source,
+               all->repeats);
     }
     if (all->nucleotide_count > 0) {
-        rt_say(observer, RT_WARNING, "%s: %" PRIu64 " sequence%s may be DNA or RNA, which is read as amino acids", source,
+        rt_say(observer, RT_WARNING,
+               "%s: %" PRIu64 " sequence%s may be DNA or RNA, which is read as amino acids", source,
                all->nucleotide_count, plural(all->nucleotide_count));
     }
     report_changes(observer, source, &all->changed);
@@ -54,20 +60,26 @@ static rt_status claim_id(proteins *all, uint64_t line, rt_error *error) {
     const size_t length = all->id.size - 1;
     RT_TRY(ids_claim(&all->seen, &all->id, line, &first_line, error));
     if (first_line > 0 && ++all->repeats <= MOST_REPEATS_NAMED && !all->skipped.muted) {
-        rt_say(all->skipped.observer, RT_WARNING, "%s:%" PRIu64 ": the id '%.*s' is on line %" PRIu64 " too; this one becomes '%.200s'",
-               input_name(all->path), line, (int)(length < 200 ? length : 200), all->id.data, first_line, all->id.data);
+        rt_say(all->skipped.observer, RT_WARNING,
+               "%s:%" PRIu64 ": the id '%.*s' is on line %" PRIu64
+               " too; this one becomes '%.200s'",
+               input_name(all->path), line, (int)(length < 200 ? length : 200), all->id.data,
+               first_line, all->id.data);
     }
     return RT_OK;
 }
 
 /* Leaves next->count 0 if the record is skipped. */
-static rt_status take_residues(proteins *all, const fasta_record *record, protein *next, rt_error *error) {
+static rt_status take_residues(proteins *all, const fasta_record *record, protein *next,
+                               rt_error *error) {
     enum { FEWEST_TELLING_BASES = 50 };
     const protein_rules *rules = &all->rules;
     const char *source = input_name(all->path);
     const char *id = all->id.data;
     if (record->is_cut) {
-        return skips_add(&all->skipped, error, "%s:%" PRIu64 ": '%.200s' is over the limit of %d letters", source, record->line, id, FASTA_MOST_LETTERS);
+        return skips_add(&all->skipped, error,
+                         "%s:%" PRIu64 ": '%.200s' is over the limit of %d letters", source,
+                         record->line, id, FASTA_MOST_LETTERS);
     }
     all->residues.size = 0;
     buffer_repeat(&all->residues, 0, (record->count + 1) * sizeof(int32_t));
@@ -76,21 +88,29 @@ static rt_status take_residues(proteins *all, const fasta_record *record, protei
     }
     int32_t *residues = (int32_t *)(void *)all->residues.data;
     size_t stray;
-    const int32_t count = alphabet_encode(rules->architecture, record->letters, rules->keeps_gaps, residues, &all->changed, &stray);
+    changes changed = all->changed;
+    const int32_t count = alphabet_encode(rules->architecture, record->letters, rules->keeps_gaps,
+                                          residues, &changed, &stray);
     char text[STRAY_TEXT];
     if (count < 0) {
-        return skips_add(&all->skipped, error, "%s:%" PRIu64 ": '%.200s' has %s, which is no residue, as character %zu",
-                         source, fasta_line_of(all->file, stray), id, stray_text(record->letters[stray], text), stray + 1);
+        return skips_add(&all->skipped, error,
+                         "%s:%" PRIu64 ": '%.200s' has %s, which is no residue, as character %zu",
+                         source, fasta_line_of(all->file, stray), id,
+                         stray_text(record->letters[stray], text), stray + 1);
     }
     if (count == 0) {
-        return skips_add(&all->skipped, error, "%s:%" PRIu64 ": '%.200s' has no residues", source, record->line, id);
+        return skips_add(&all->skipped, error, "%s:%" PRIu64 ": '%.200s' has no residues", source,
+                         record->line, id);
     }
     const bool is_long = count > rules->max_length;
     if (is_long && rules->long_rule == LONG_SKIP) {
-        return skips_add(&all->skipped, error, "%s:%" PRIu64 ": '%.200s' has %d residues, over %d", source, record->line, id, count, rules->max_length);
+        return skips_add(&all->skipped, error, "%s:%" PRIu64 ": '%.200s' has %d residues, over %d",
+                         source, record->line, id, count, rules->max_length);
     }
+    all->changed = changed;
     all->long_count += is_long;
-    all->nucleotide_count += count >= FEWEST_TELLING_BASES && record->letters[strspn(record->letters, "ACGTUNacgtun")] == '\0';
+    all->nucleotide_count += count >= FEWEST_TELLING_BASES &&
+                             record->letters[strspn(record->letters, "ACGTUNacgtun")] == '\0';
     next->residues = residues;
     next->count = is_long && rules->long_rule == LONG_TRUNCATE ? rules->max_length : count;
     return RT_OK;

@@ -55,14 +55,14 @@ def conform(backend, *arguments, **options):
     return [check["name"] for check in json.loads(done.stdout)["checks"] if check["expanded"]]
 
 
-def refuse(status, words, *arguments, **options):
-    """The run must print one line and nothing else, and leave the folder as it was."""
+def refuse(status, words, *arguments, warnings=0, **options):
+    """The run must print one line after its warnings, and leave the folder as it was."""
     before = sorted(Path().iterdir())
     done = run(*arguments, **options)
     assert (done.returncode, done.stdout or "") == (status, ""), done.stderr
     assert done.stderr.startswith("rt: ")
-    assert done.stderr.count("\n") == 1, done.stderr
-    assert words in done.stderr
+    assert done.stderr.count("\n") == 1 + warnings, done.stderr
+    assert words in done.stderr.splitlines()[-1]
     assert sorted(Path().iterdir()) == before
 
 

@@ -102,7 +102,8 @@ static survey survey_line(table *file, const char *line, char separator, const t
 }
 
 static rt_status check_memory(const table *file, rt_error *error) {
-    const bool failed = file->line.failed || file->previous.failed || file->header.failed || file->joined.failed || file->key.failed;
+    const bool failed = file->line.failed || file->previous.failed || file->header.failed ||
+                        file->joined.failed || file->key.failed;
     return failed ? RT_FAIL_MEMORY(error) : RT_OK;
 }
 
@@ -140,7 +141,8 @@ static bool join_cells(table *file, const char *line, buffer *joined) {
     joined->size = 0;
     for (int32_t column = 0; column < file->width; column++) {
         const cell raw = next_cell(&line, file->separator, &is_open);
-        const bool needs_quotes = raw.size > 0 && raw.text[0] != '"' && memchr(raw.text, file->joiner, raw.size) != NULL;
+        const bool needs_quotes =
+            raw.size > 0 && raw.text[0] != '"' && memchr(raw.text, file->joiner, raw.size) != NULL;
         buffer_add(joined, &file->joiner, column > 0);
         buffer_add(joined, "\"", needs_quotes);
         buffer_add(joined, raw.text, raw.size);
@@ -150,7 +152,8 @@ static bool join_cells(table *file, const char *line, buffer *joined) {
     buffer_add(joined, "", 1);
     bool has_more = false;
     while (line != NULL) {
-        has_more = bare_text(file, next_cell(&line, file->separator, &is_open))[0] != '\0' || has_more;
+        has_more =
+            bare_text(file, next_cell(&line, file->separator, &is_open))[0] != '\0' || has_more;
     }
     bare_text(file, key);
     return has_more;
@@ -164,8 +167,7 @@ static void settle(table *file, char separator, int32_t width, int32_t column) {
     file->column = column;
 }
 
-/* A title may have the column's name among its words, so blanks count only if the first word is it.
- */
+/* Blanks part a header only if the first word is the column's name. */
 static bool take_as_header(table *file, const table_key *key) {
     for (size_t i = 0; i < sizeof separators; i++) {
         const survey found = survey_line(file, file->line.data, separators[i], key);
@@ -178,13 +180,30 @@ static bool take_as_header(table *file, const table_key *key) {
     return false;
 }
 
+/* A header with no separator of its own may be a title that starts with the column's name. If so,
+ * the line below it is a header too. */
+static rt_status look_below_header(table *file, const table_key *key, rt_error *error) {
+    bool end = false;
+    while (!end && !file->has_row_waiting && file->separator != file->joiner) {
+        RT_TRY(take_line(file, false, &end, error));
+        file->has_row_waiting = !end && !take_as_header(file, key);
+    }
+    return check_memory(file, error);
+}
+
 /* With no header of a known name, the first row shows the column. */
 static rt_status take_as_row(table *file, const table_key *key, bool *has_header, rt_error *error) {
     for (size_t i = 0; i < sizeof separators && !file->has_row_waiting; i++) {
         const survey found = survey_line(file, file->line.data, separators[i], key);
+        if (found.width == 1 && separators[i] != '\0') {
+            continue;
+        }
         const bool is_row = separators[i] == ' ' ? found.fitting == 0 : found.fitting_count > 0;
         if (found.fitting_count > 1 && separators[i] != ' ') {
-            return RT_FAIL(error, RT_ERROR_INPUT, "%s:%" PRIu64 ": cannot tell which column to read; head it '%.*s'", file->name, file->line_number, (int)strcspn(key->names, "|"), key->names);
+            return RT_FAIL(error, RT_ERROR_INPUT,
+                           "%s:%" PRIu64 ": cannot tell which column to read; head it '%.*s'",
+                           file->name, file->line_number, (int)strcspn(key->names, "|"),
+                           key->names);
         }
         if (is_row) {
             settle(file, separators[i], found.width, found.fitting);
@@ -194,7 +213,9 @@ static rt_status take_as_row(table *file, const table_key *key, bool *has_header
     if (!file->has_row_waiting) {
         return RT_OK;
     }
-    *has_header = file->previous.size > 0 && survey_line(file, file->previous.data, file->separator, NULL).width == file->width;
+    *has_header =
+        file->previous.size > 0 &&
+        survey_line(file, file->previous.data, file->separator, NULL).width == file->width;
     if (*has_header && file->width > 1) {
         join_cells(file, file->previous.data, &file->header);
         return RT_OK;
@@ -212,7 +233,8 @@ static rt_status take_as_row(table *file, const table_key *key, bool *has_header
     return RT_OK;
 }
 
-static rt_status find_header(table *file, const table_key *key, const rt_observer *observer, rt_error *error) {
+static rt_status find_header(table *file, const table_key *key, const rt_observer *observer,
+                             rt_error *error) {
     for (int32_t lines = 0, passed = 0; lines < MOST_LEADING_LINES; lines++) {
         bool end;
         RT_TRY(take_line(file, false, &end, error));
@@ -220,7 +242,7 @@ static rt_status find_header(table *file, const table_key *key, const rt_observe
             break;
         }
         if (take_as_header(file, key)) {
-            return check_memory(file, error);
+            return look_below_header(file, key, error);
         }
         if (is_comment(file->line.data) || key->is_required) {
             continue;
@@ -229,7 +251,8 @@ static rt_status find_header(table *file, const table_key *key, const rt_observe
         RT_TRY(take_as_row(file, key, &has_header, error));
         if (file->has_row_waiting) {
             if (passed > has_header) {
-                rt_say(observer, RT_WARNING, "%s: passing over the text above line %" PRIu64, file->name, file->line_number - has_header);
+                rt_say(observer, RT_WARNING, "%s: passing over the text above line %" PRIu64,
+                       file->name, file->line_number - has_header);
             }
             return check_memory(file, error);
         }
@@ -238,10 +261,12 @@ static rt_status find_header(table *file, const table_key *key, const rt_observe
         buffer_add(&file->previous, file->line.data, file->line.size);
         RT_TRY(check_memory(file, error));
     }
-    return RT_FAIL(error, RT_ERROR_INPUT, "%s: found no column '%.*s'", file->name, (int)strcspn(key->names, "|"), key->names);
+    return RT_FAIL(error, RT_ERROR_INPUT, "%s: found no column '%.*s'", file->name,
+                   (int)strcspn(key->names, "|"), key->names);
 }
 
-rt_status table_open(const char *path, table_key key, char separator, const rt_observer *observer, table **made, rt_error *error) {
+rt_status table_open(const char *path, table_key key, char separator, const rt_observer *observer,
+                     table **made, rt_error *error) {
     table *file = *made = calloc(1, sizeof *file);
     if (file == NULL) {
         return RT_FAIL_MEMORY(error);
@@ -270,11 +295,13 @@ char table_separator(const table *file) { return file->joiner; }
 
 static rt_status take_rest_of_row(table *file, rt_error *error) {
     enum { MOST_LINES = 1000 };
-    for (int32_t lines = 1; survey_line(file, file->line.data, file->separator, NULL).is_open; lines++) {
+    for (int32_t lines = 1; survey_line(file, file->line.data, file->separator, NULL).is_open;
+         lines++) {
         bool end;
         RT_TRY(take_line(file, true, &end, error));
         if (end || lines == MOST_LINES || file->line.size > LONGEST_ROW) {
-            return RT_FAIL(error, RT_ERROR_INPUT, "%s:%" PRIu64 ": a quote is not closed", file->name, file->line_number);
+            return RT_FAIL(error, RT_ERROR_INPUT, "%s:%" PRIu64 ": a quote is not closed",
+                           file->name, file->line_number);
         }
     }
     return RT_OK;
@@ -291,8 +318,9 @@ rt_status table_read(table *file, table_row *row, rt_error *error) {
             return RT_OK;
         }
         /* In a table of several columns, a first cell such as #N/A or #1 is data. */
-        const bool is_whole = file->width > 1 && file->separator != ' ' && file->column > 0 &&
-                              survey_line(file, file->line.data, file->separator, NULL).width == file->width;
+        const bool is_whole =
+            file->width > 1 && file->separator != ' ' && file->column > 0 &&
+            survey_line(file, file->line.data, file->separator, NULL).width == file->width;
         if (is_comment(file->line.data) && !is_whole) {
             continue;
         }

@@ -1,0 +1,211 @@
+"""rt score for proteins: tables as people save them, offsets, windows and the heat map."""
+
+import csv
+import io
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from gpu import machine, read_trace
+from harness import BUILD, refuse, succeed
+from proteins import ESM2, ESM_TOKENS, SHORT, esm_ids, expected, random_protein, write
+
+JOB = ["score", "--model", ESM2, "--sequence", SHORT]
+RIGHT = dict(
+    zip(["M1A", "K2W", "K2D", "V23C", "T3G:W12P:P22Y"], expected(ESM2)["masked"], strict=False)
+)
+CLEAN = "mutant,fitness\nM1A,0.5\nK2W,-1\nT3G:W12P:P22Y,2\n"
+SCORES = pytest.approx([RIGHT["M1A"], RIGHT["K2W"], RIGHT["T3G:W12P:P22Y"]], abs=1e-5)
+
+
+def score(table, *arguments):
+    return succeed(*JOB, "--mutants", write(table, "in.csv"), *arguments)
+
+
+def cells_of(text, separator=","):
+    return list(csv.reader(io.StringIO(text), delimiter=separator))
+
+
+def scores_of(text, separator=","):
+    return [float(row[-1]) if row[-1] else None for row in cells_of(text, separator)[1:]]
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_the_table_comes_back_with_its_own_separator_and_two_more_columns(separator):
+    done = score(CLEAN.replace(",", separator))
+    found = cells_of(done.stdout, separator)
+    assert [row[:2] for row in found] == cells_of(CLEAN)
+    assert [row[2] for row in found] == ["rt_method", "masked", "masked", "masked"]
+    assert (found[0][3], scores_of(done.stdout, separator), done.stderr) == ("rt_score", SCORES, "")
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r").rstrip(),
+        CLEAN.encode("utf-16"),
+        CLEAN.replace(",", " , ").replace("\n", " \n\n"),
+        CLEAN.replace(",", "   "),
+        CLEAN.replace("K2W", "# checked\n,\nK2W"),
+        "sep=,\nA scan of one mutant library,\nExported 2020\n" + CLEAN,
+        "Mutant scan of a library\n" + CLEAN,
+        "#" + CLEAN,
+        CLEAN.replace("K2W,-1\n", "K2W,-1,,\nmutant,fitness\n"),
+    ],
+)
+def test_a_table_as_people_save_it_gives_the_clean_result(table):
+    done = score(table)
+    assert (done.stdout, done.stderr) == (score(CLEAN).stdout, "")
+
+
+@pytest.mark.parametrize(
+    ("table", "header"),
+    [
+        ("M1A\nK2W\nT3G:W12P:P22Y\n", ["mutant"]),
+        ("7,M1A\n8,K2W\n9,T3G:W12P:P22Y\n", ["column1", "mutant"]),
+        ("n,change\n1,M1A\n2,K2W\n#3,T3G:W12P:P22Y\n", ["n", "change"]),
+        ("well,Mutation\nA1B,m1a\nA2B,k2w\nA3B,p22y t3g w12p\n", ["well", "Mutation"]),
+        ("mutant\nM1A\nK2W\nT3G,W12P;P22Y\n", ["mutant"]),
+        ('hgvs_pro\np.Met1Ala\np.(Lys2Trp)\n"p.[T3G;W12P;Pro22Tyr]"\n', ["hgvs_pro"]),
+        ('"x","mutant"\n"a, ""b""\n\nc","M1A"\n5",K2W\n,T3G/W12P/P22Y\n', ["x", "mutant"]),
+    ],
+)
+def test_the_mutants_are_found_however_they_are_written(table, header):
+    done = score(table)
+    assert cells_of(done.stdout)[0] == [*header, "rt_method", "rt_score"]
+    assert {len(row) for row in cells_of(done.stdout)} == {len(header) + 2}
+    assert (scores_of(done.stdout), done.stderr) == (SCORES, "")
+
+
+def test_a_row_that_cannot_be_scored_stays_with_no_score_and_a_reason():
+    bad = ["M1*,1", "K2del,1", "K2A:K2D,1", "A2G,1", "V24A,1", ",1", "M1A,1,2"]
+    done = score(CLEAN + "\n".join([*bad, "WT", "K2=,1", "K2D"]))
+    assert scores_of(done.stdout)[3:] == [*[None] * 7, 0, 0, pytest.approx(RIGHT["K2D"], abs=1e-5)]
+    assert done.stderr.replace("rt: warning: in.csv:", "").replace(
+        "; skipped", ""
+    ).splitlines() == [
+        "5: 'M1*' has '*', for which the model has no token",
+        "6: 'K2del' is not a substitution such as A24G or A24G:L30P",
+        "7: 'K2A:K2D' changes position 2 twice",
+        "8: 'A2G' expects A at position 2, where the sequence has K "
+        "(--offset -1 would fit this row)",
+        "9: 'V24A' expects V at position 24, but the sequence runs from 1 to 23 "
+        "(--offset 2 would fit this row)",
+        "10: '' is not a substitution such as A24G or A24G:L30P",
+        "11: the row has more cells than the header",
+        " skipped 7 of 13 mutants",
+    ]
+    refuse(2, "in.csv:5: 'M1*'", *JOB, "--mutants", "in.csv", "--strict", "-o", "out.csv")
+
+
+def test_a_wrong_offset_names_the_one_that_fits():
+    table = "mutant\nM24A\nK25W\nT26G:W35P:P45Y\n"
+    job = [*JOB, "--mutants", write(table, "in.csv")]
+    refuse(2, "3 of the first 3 mutants do not fit; --offset 24 would fit", *job)
+    assert scores_of(succeed(*job, "--offset", 24).stdout) == SCORES
+    write("W35P\n", "in.csv")
+    refuse(
+        2, "'W35P' expects W at position 35, but the sequence runs from 1 to 23; --offset 24", *job
+    )
+    write("W1P\nW2P\nW3P\n", "in.csv")
+    refuse(2, "no --offset fits", *job)
+
+
+def test_predict_py_s_options_work():
+    table = write("a,b\nA1C,M0A\nA1C,K1W\n", "in.csv")
+    job = ["--model-location", ESM2, "--sequence", SHORT, "--dms-input", table, "--offset-idx", 0]
+    refuse(2, "cannot tell which column", "score", *job)
+    job += ["--mutation-col", "b", "--scoring-strategy", "wt-marginals"]
+    text = succeed("score", *job).stdout
+    assert cells_of(text)[1][2] == "wild-type"
+    assert scores_of(text) == pytest.approx(expected(ESM2)["wild-type"][:2], abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "words"),
+    [
+        ("", [], "found no column 'mutant'"),
+        ("mutant\n", [], "there are no mutants"),
+        ("mutant\nnothing\n", [], "there are no usable mutants"),
+        (CLEAN, ["--column", "name"], "found no column 'name'"),
+        ('mutant,note\nM1A,"open\nK2W,x\n', [], "in.csv:2: a quote is not closed"),
+        (CLEAN, ["-o", "in.csv"], "would replace the input"),
+        (CLEAN, ["--heatmap", "missing/a.svg"], "missing/a.svg: cannot create"),
+        (CLEAN, ["--sequence", "wt.fa"], "wt.fa: cannot open"),
+        (CLEAN, ["--sequence", "MK1"], "character 3 is '1'"),
+        (CLEAN, ["--sequence", "M<mask>"], "residue 2 of the wild type is a mask"),
+        (CLEAN, ["--sequence", "two.fasta"], "two.fasta:3: a second protein"),
+    ],
+)
+def test_bad_input_is_refused(table, options, words):
+    write({"a": "MK", "b": "MK"}, "two.fasta")
+    refuse(
+        2,
+        words,
+        *JOB,
+        "--mutants",
+        write(table, "in.csv"),
+        "-o",
+        "out.csv",
+        *options,
+        warnings="usable" in words,
+    )
+
+
+def test_with_no_table_every_substitution_is_scored_and_drawn():
+    write({"<my&protein>": SHORT.lower()}, "wt.fasta")
+    job = ["score", "--model", ESM2, "--sequence", "wt.fasta", "--heatmap", "map.svg"]
+    text = succeed(*job).stdout
+    found = dict(zip([row[0] for row in cells_of(text)[1:]], scores_of(text), strict=True))
+    assert len(found) == 22 * 19 + 20
+    assert [found[name] for name in ("M1A", "K2W", "V23C")] == pytest.approx(
+        [RIGHT[name] for name in ("M1A", "K2W", "V23C")], abs=1e-5
+    )
+    assert succeed(*job, "--batch", 1, "--threads", 3).stdout == text
+
+    picture = ElementTree.parse("map.svg").getroot()
+    assert "<my&protein>: log p" in "".join(picture.itertext())
+    fills = {each[0].text: each.get("fill") for each in picture.findall("{*}rect") if len(each)}
+    assert set(fills) == {f"{name} {value:.2f}" for name, value in found.items()}
+    for label, fill in fills.items():
+        red, _, blue = bytes.fromhex(fill[1:])
+        assert (blue - red) * float(label.split()[1]) >= 0
+
+
+def test_a_table_longer_than_the_look_ahead_keeps_its_order():
+    names = [f"{old}{at}{new}" for at, old in enumerate(SHORT, 1) for new in "ACDEFG"] * 9
+    text = score("mutant\n" + "\n".join(names)).stdout
+    assert [row[0] for row in cells_of(text)[1:]] == names
+    assert scores_of(text) == scores_of(text)[: 23 * 6] * 9
+
+
+@pytest.mark.parametrize("method", ["masked", "wild-type"])
+def test_a_window_is_centred_on_the_site_and_clamped_to_the_ends(method):
+    letters = random_protein(1500)
+    starts = {10: 0, 700: 189, 1400: 478}
+    table = [f"{letters[index]}{index + 1}W" for index in starts]
+    table.append(f"{table[0]}:{table[2]}")
+    job = ["--sequence", letters, "--method", method]
+    done = score("\n".join(table), *job, "--long", "window")
+    assert "in.csv:4: the sites are too far apart for a window of 1022" in done.stderr
+    for found, (index, start) in zip(scores_of(done.stdout), starts.items(), strict=False):
+        tokens = esm_ids(letters[start : start + 1022])
+        tokens[1 + index - start] = 32 if method == "masked" else tokens[1 + index - start]
+        text = succeed("logits", "--model", ESM2, "--tokens", ",".join(map(str, tokens))).stdout
+        row = np.array(text.splitlines()[1 + index - start].split("\t"), float)
+        right = row[ESM_TOKENS.index("W")] - row[ESM_TOKENS.index(letters[index])]
+        assert found == pytest.approx(right, abs=1e-6)
+    assert "1500 residues, past the 1022" in score(table[0], *job).stderr
+
+
+@pytest.mark.skipif(not (BUILD / "lib/rt/plugins/cuda.so").exists(), reason="it counts on CUDA")
+@pytest.mark.parametrize(("method", "batches"), [("masked", 3), ("wild-type", 1)])
+def test_copies_are_packed_one_for_each_distinct_site(method, batches):
+    """Six sites of eight tokens, two to a batch."""
+    job = ["score", "--model", ESM2, "--sequence", "MKTAYI", "--batch", 16, "--method", method]
+    succeed(*job, backend="cuda", env=machine(devices=1, trace="trace"))
+    events = read_trace()
+    after_the_self_test = events[events.index({"call": "cuMemGetInfo_v2"}) :]
+    assert after_the_self_test.count({"call": "cuGraphLaunch"}) == batches

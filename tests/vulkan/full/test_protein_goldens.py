@@ -1,0 +1,10 @@
+"""Every protein layout on lavapipe, where opening a device for each takes a minute in all."""
+
+from harness import BUILD, ROOT, output_of
+from lavapipe import lavapipe
+
+
+def test_the_goldens_hold_with_no_validation_message():
+    environment = lavapipe() | {"RT_PLUGIN_PATH": str(BUILD / "lib/rt/plugins")}
+    words = [BUILD / "tests/test-protein-goldens", "runtime.backend=vulkan"]
+    assert "Validation" not in output_of(*words, env=environment, cwd=ROOT)
