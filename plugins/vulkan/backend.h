@@ -19,7 +19,7 @@ typedef enum tuned_part {
 
 enum {
     BINDINGS = OUTPUT + 1, /* storage buffers; the arguments come before them */
-    CONSTANTS = 5,
+    CONSTANTS = 6,
     IN_FLIGHT = 64,
     STAGING_BYTES = 4 << 20,
 };

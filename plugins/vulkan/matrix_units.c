@@ -57,7 +57,7 @@ bool has_extension(const library *vk, const card *device, const char *name) {
 
 /* The size that the shader's four subgroups will be held to, or 0. */
 static uint32_t subgroup_size(const library *vk, const card *device) {
-    enum { SHARED_BYTES = 26 << 10 };
+    enum { SHARED_BYTES = 19 << 10, WIDEST_SUBGROUP = 64 };
     features has = {.matrices.next = NULL};
     vk->GetPhysicalDeviceFeatures2(
         device->handle,
@@ -72,15 +72,15 @@ static uint32_t subgroup_size(const library *vk, const card *device) {
         &(VkPhysicalDeviceProperties2){.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
                                        .pNext = &usual});
     const VkPhysicalDeviceLimits *limits = &device->properties.limits;
-    const bool will_do = has.matrices.has_matrices && has.older.shaderFloat16 &&
-                         has.older.vulkanMemoryModel && has.older.vulkanMemoryModelDeviceScope &&
-                         has.newer.subgroupSizeControl && has.newer.computeFullSubgroups &&
-                         has.newer.maintenance4 &&
-                         (sizes.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0 &&
-                         sizes.maxComputeWorkgroupSubgroups >= 4 &&
-                         limits->maxComputeSharedMemorySize >= SHARED_BYTES &&
-                         limits->maxComputeWorkGroupSize[0] >= 4 * usual.subgroupSize &&
-                         limits->maxComputeWorkGroupInvocations >= 4 * usual.subgroupSize;
+    const bool will_do =
+        has.matrices.has_matrices && has.older.shaderFloat16 && has.older.vulkanMemoryModel &&
+        has.older.vulkanMemoryModelDeviceScope && has.newer.subgroupSizeControl &&
+        has.newer.computeFullSubgroups && has.newer.maintenance4 &&
+        (sizes.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0 &&
+        sizes.maxComputeWorkgroupSubgroups >= 4 && usual.subgroupSize <= WIDEST_SUBGROUP &&
+        limits->maxComputeSharedMemorySize >= SHARED_BYTES &&
+        limits->maxComputeWorkGroupSize[0] >= 4 * usual.subgroupSize &&
+        limits->maxComputeWorkGroupInvocations >= 4 * usual.subgroupSize;
     /* Mesa 26.2's software driver offers them at a size of 16 too, and then crashes compiling them.
      */
     const bool is_unsafe =
@@ -111,8 +111,8 @@ matrix_units find_matrix_units(const library *vk, const card *device) {
     }
     for (const matrix_shape *at = shapes; at < shapes + count; at++) {
         if (at->a == FLOAT16 && at->b == FLOAT16 && at->c == FLOAT32 && at->result == FLOAT32 &&
-            !at->saturates && at->scope == SUBGROUP_SCOPE && is_side(at->m) && is_side(at->n) &&
-            is_side(at->k) && at->m * at->n * at->k > best.m * best.n * best.k) {
+            !at->saturates && at->scope == SUBGROUP_SCOPE && is_side(at->m) && at->m <= 16 &&
+            is_side(at->n) && is_side(at->k) && at->m * at->n * at->k > best.m * best.n * best.k) {
             best = (matrix_units){at->m, at->n, at->k, subgroup};
         }
     }

@@ -16,7 +16,7 @@ uint64_t vulkan_packed_bytes(rt_context *context, const rt_matrix *matrix) {
     return shelved_bytes(strips_of(context, matrix->outputs, matrix->inputs, matrix->dtype));
 }
 
-/* As in shaders/row_scales.comp */
+/* As in shaders/row_halves.comp */
 static float scale_for(float largest) {
     return isnormal(largest) ? ldexpf(1, (int)smaller(14 - ilogbf(largest), 126)) : 1;
 }
@@ -60,26 +60,36 @@ rt_status vulkan_pack(rt_context *context, const rt_matrix *matrix, rt_buffer *b
     return status;
 }
 
-static bool uses_matrix_units(const rt_context *context, const rt_step *step) {
+static uint64_t halves_bytes(const rt_step *step) {
+    const rt_tensor *x = &step->inputs[RT_LINEAR_X];
+    return (uint64_t)(x->shape.extent[0] *
+                      (2 * round_up(x->shape.extent[1], DEPTH_UNIT) + PIECE_BYTES));
+}
+
+static bool suits_matrix_units(const rt_context *context, const rt_step *step) {
     return context->tuned[TUNED_MATRIX_UNITS] && step->inputs[RT_LINEAR_WEIGHT].dtype == RT_BF16 &&
            step->inputs[RT_LINEAR_X].shape.extent[0] > FEW_ROWS;
 }
 
+static bool uses_matrix_units(const rt_context *context, const rt_step *step) {
+    return suits_matrix_units(context, step) && halves_bytes(step) <= context->card.window;
+}
+
+/* A step that is cut takes it a piece at a time. */
 uint64_t vulkan_workspace_bytes(rt_context *context, const rt_step *step) {
-    return step->op == RT_OP_LINEAR && uses_matrix_units(context, step)
-               ? (uint64_t)step->outputs[0].shape.extent[0] * sizeof(float)
+    return step->op == RT_OP_LINEAR && suits_matrix_units(context, step)
+               ? (uint64_t)smaller((int64_t)halves_bytes(step), (int64_t)context->card.window)
                : 0;
 }
 
-static span emit_row_scales(emitter *to, const rt_step *step) {
+static span emit_row_halves(emitter *to, const rt_step *step) {
     const rt_tensor *x = &step->inputs[RT_LINEAR_X];
-    dispatch work = {.kernel = {"row_scales", {THREADS}}};
+    dispatch work = {.kernel = {"row_halves", {THREADS}}};
     work.arguments.row = (struct row_arguments){
         .rows = extent_of(x, 0), .width = extent_of(x, 1), .stride = stride_of(x, 0)};
     bind_tensor(&work, 0, x);
-    work.spans[OUTPUT] =
-        (span){step->workspace.buffer, step->workspace.offset, extent_of(x, 0) * sizeof(float)};
-    spread(&work, extent_of(x, 0), THREADS, extent_of(x, 1));
+    work.spans[OUTPUT] = (span){step->workspace.buffer, step->workspace.offset, halves_bytes(step)};
+    spread(&work, extent_of(x, 0), THREADS, 2 * (int64_t)extent_of(x, 1));
     emit(to, &work);
     return work.spans[OUTPUT];
 }
@@ -91,8 +101,16 @@ static void choose_kernel(const rt_context *context, const rt_step *step, dispat
     work->groups = divide_up(a->rows, TILE) * divide_up(a->strips, TILE / STRIP);
     work->loads = (a->depth + 64.0) * THREADS * 8;
     if (uses_matrix_units(context, step)) {
+        enum { LARGE = 2 * TILE };
+        const int64_t large_tiles = divide_up(a->rows, LARGE) * divide_up(a->strips, LARGE / STRIP);
+        /* Devices with small matrices lack the registers for it. */
+        const bool is_large =
+            units->m == 16 && a->rows > TILE && large_tiles >= 2 * context->fewest_tiles;
         work->kernel = (kernel){"linear_matrix",
-                                {is_narrow, 4 * units->subgroup, units->m, units->n, units->k}};
+                                {is_narrow, 4 * units->subgroup, units->m, units->n, units->k,
+                                 is_large ? LARGE : TILE}};
+        work->groups = is_large ? large_tiles : work->groups;
+        work->loads *= is_large ? 2 : 1;
         work->turns = a->depth;
     } else if (!context->tuned[TUNED_PRODUCTS]) {
         work->kernel = (kernel){"linear_plain", {is_narrow, a->gated}};
@@ -131,7 +149,7 @@ void emit_linear(emitter *to, const rt_step *step) {
     bind_tensor(&work, RT_LINEAR_RESIDUAL, &in[RT_LINEAR_RESIDUAL]);
     bind_tensor(&work, OUTPUT, &step->outputs[0]);
     if (uses_matrix_units(to->context, step)) {
-        work.spans[RT_LINEAR_RESIDUAL + 1] = emit_row_scales(to, step);
+        work.spans[RT_LINEAR_RESIDUAL + 1] = emit_row_halves(to, step);
     }
     for (int64_t first = 0; first < layout.units; first += layout.per_window) {
         work.spans[RT_LINEAR_WEIGHT] = window_at(layout, weight, first);

@@ -43,6 +43,12 @@ float biased(float sum, uint column) {
     return a.has_bias != 0 ? sum + bias[START(2) + column] : sum;
 }
 
+float finished(uint row, uint place, float sum, float partner) {
+    float y = activated(biased(sum, place), a.activation) * a.scale;
+    y *= a.gated != 0 ? biased(partner, a.width + place) : 1;
+    return y + (a.has_residual != 0 ? residual[START(3) + row * a.residual_stride + place] : 0);
+}
+
 /* The epilogue of the result that starts at `column` of the strips within reach. `partner` is the
  * next column's sum, if gated. */
 void finish(uint row, uint column, float sum, float partner) {
@@ -50,8 +56,5 @@ void finish(uint row, uint column, float sum, float partner) {
     if (row >= a.rows || column >= a.strips * STRIP || place >= a.width) {
         return;
     }
-    float y = activated(biased(sum, place), a.activation) * a.scale;
-    y *= a.gated != 0 ? biased(partner, a.width + place) : 1;
-    y += a.has_residual != 0 ? residual[START(3) + row * a.residual_stride + place] : 0;
-    result[START(OUTPUT) + row * a.width + place] = y;
+    result[START(OUTPUT) + row * a.width + place] = finished(row, place, sum, partner);
 }

@@ -1,15 +1,12 @@
 """Trained weights from the Hub, against published values and the original libraries."""
 
-import os
-import sys
-from pathlib import Path
-
+import esm
 import numpy as np
 import pytest
 import torch
 from transformers import EsmForMaskedLM, T5EncoderModel
 
-from harness import BOUNDS, ONLINE, ROOT, output_of, relative_error, succeed
+from harness import BOUNDS, ONLINE, ROOT, relative_error, succeed
 from proteins import ORIGINAL, PROTEINS, embed, esm_ids, numbers_of, token_rows
 
 # Human ubiquitin
@@ -70,26 +67,23 @@ def test_t5_small_s_encoder_agrees_with_transformers_on_token_ids():
         assert relative_error(found, right) < bound
 
 
-def test_the_folder_matches_what_esm_extract_writes():
-    model = ORIGINAL / "esm2_tiny.pt"
+@torch.no_grad()
+def test_torch_opens_the_folder_and_finds_what_fair_esm_gives():
+    files = [torch.load(path, weights_only=False) for path in sorted(ORIGINAL.iterdir())]
+    model, alphabet = esm.pretrained.load_model_and_alphabet_core("esm2_tiny", *files[::-1])
     options = ["--repr_layers", 0, -1, "--include", "mean", "per_tok", "bos", "contacts"]
-    options += ["--truncation_seq_length", 100, "--nogpu"]
-    # The files are our own, and hold a Namespace.
-    trusting = os.environ | {"TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1"}
-    output_of(
-        sys.executable,
-        "-m",
-        "esm.scripts.extract",
-        model,
-        PROTEINS,
-        "theirs",
-        *options,
-        env=trusting,
-    )
-    succeed("embed", "--model", model, PROTEINS, "-o", "ours", "--precision", "f32", *options)
-    assert sorted(os.listdir("ours")) == sorted(os.listdir("theirs"))
-    for path in Path("theirs").iterdir():
-        theirs = torch.load(path)
-        ours = torch.load(Path("ours", path.name), weights_only=True, mmap=True)
-        assert (ours.pop("label"), ours.pop("header")) == (theirs.pop("label"), path.stem)
+    options += ["--truncation_seq_length", 100, "--precision", "f32", "--nogpu"]
+    succeed("embed", "--model", ORIGINAL / "esm2_tiny.pt", PROTEINS, "-o", "out", *options)
+    for label, letters in esm.FastaBatchedDataset.from_file(PROTEINS):
+        tokens = alphabet.get_batch_converter(100)([(label, letters)])[2]
+        out = model.eval()(tokens, repr_layers=[0, 2], return_contacts=True)
+        layers = {layer: each[0] for layer, each in out["representations"].items()}
+        theirs = {
+            "representations": {layer: each[1:-1] for layer, each in layers.items()},
+            "mean_representations": {layer: each[1:-1].mean(0) for layer, each in layers.items()},
+            "bos_representations": {layer: each[0] for layer, each in layers.items()},
+            "contacts": out["contacts"][0],
+        }
+        ours = torch.load(f"out/{label}.pt", weights_only=True, mmap=True)
+        assert (ours.pop("label"), ours.pop("header")) == (label, label)
         torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-4)
