@@ -221,17 +221,19 @@ rt_status rt_store_check(const rt_store *store, rt_error *error) {
 
 /* Committing */
 
-static rt_status fill(rt_device *device, rt_stored *stored, rt_error *error) {
+void stored_release(const rt_stored *stored) {
+    for (int32_t i = 0; i < stored->part_count; i++) {
+        source_release(&stored->parts[i]);
+    }
+}
+
+static rt_status pack(rt_device *device, rt_stored *stored, rt_error *error) {
     rt_status status = RT_OK;
-    if (stored->tensor.layout == RT_LAYOUT_STRIDED) {
-        status = stored_write_dense(device, stored, error);
-    } else if (!stored->is_state) {
+    if (stored->tensor.layout == RT_LAYOUT_BACKEND && !stored->is_state) {
         const rt_matrix matrix = matrix_of(stored);
         WITH_DEVICE(device, status = device->backend->pack(device->context, &matrix, stored->buffer,
                                                            stored->offset, error));
-    }
-    for (int32_t i = 0; i < stored->part_count; i++) {
-        source_release(&stored->parts[i]);
+        stored_release(stored);
     }
     forget_source(stored);
     return status;
@@ -267,8 +269,9 @@ rt_status rt_store_commit(rt_store *store, rt_error *error) {
     RT_TRY(device_check_room(store->device, store->bytes, store->purpose, error));
     store->committed = true;
     RT_TRY(allocate_slabs(store, error));
+    RT_TRY(upload_dense(store->device, store->first, error));
     for (rt_stored *stored = store->first; stored != NULL; stored = stored->next) {
-        RT_TRY(fill(store->device, stored, error));
+        RT_TRY(pack(store->device, stored, error));
     }
     return RT_OK;
 }

@@ -32,7 +32,11 @@ struct rt_stored {
 /* Widens a weight's elements, across its parts. Many threads may call it at once. */
 void stored_read(const rt_stored *stored, int64_t first, int64_t count, float *values);
 
-/* upload.c. Writes a weight, or a state's zeros, in the dense layout. */
-rt_status stored_write_dense(rt_device *device, const rt_stored *stored, rt_error *error);
+/* Drops the pages of a weight's source. */
+void stored_release(const rt_stored *stored);
+
+/* upload.c. Writes the weights, or states' zeros, of those in the list that have the dense layout.
+ */
+rt_status upload_dense(rt_device *device, const rt_stored *first, rt_error *error);
 
 #endif

@@ -1,5 +1,5 @@
-/* Copies a tensor to the device in its dense layout. One thread converts far more slowly than a GPU
- * takes the result, so several share a large tensor. */
+/* Copies tensors to the device in their dense layout. One thread converts far more slowly than a
+ * GPU takes the result, so several take a tensor each. */
 #include "device/device.h"
 #include "device/store.h"
 
@@ -7,12 +7,11 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-enum { CHUNK = 1 << 17 /* elements at a time */, CHUNKS_PER_THREAD = 2, MOST_THREADS = 8 };
+enum { CHUNK = 1 << 18 /* elements at a time */, BYTES_PER_THREAD = 16 << 20, MOST_THREADS = 8 };
 
 typedef struct uploader {
     rt_device *device;
-    const rt_stored *stored;
-    _Atomic int64_t *next; /* the first element that nobody has taken */
+    _Atomic(const rt_stored *) *next; /* the first tensor that nobody has taken */
     pthread_t thread;
     rt_status status;
     rt_error error;
@@ -20,14 +19,11 @@ typedef struct uploader {
     uint16_t narrow[CHUNK];
 } uploader;
 
-static void *upload(void *context) {
-    uploader *own = context;
-    const rt_stored *stored = own->stored;
+static void upload(uploader *own, const rt_stored *stored) {
     rt_device *device = own->device;
     const int64_t total = rt_shape_count(&stored->tensor.shape);
     const size_t size = rt_dtype_size(stored->tensor.dtype);
-    for (int64_t first;
-         own->status == RT_OK && (first = atomic_fetch_add(own->next, CHUNK)) < total;) {
+    for (int64_t first = 0; first < total && own->status == RT_OK; first += CHUNK) {
         const int64_t count = total - first < CHUNK ? total - first : CHUNK;
         const void *data = own->wide;
         if (stored->is_state) {
@@ -46,39 +42,54 @@ static void *upload(void *context) {
                                                          stored->offset + (uint64_t)first * size,
                                                          data, (size_t)count * size, &own->error));
     }
+    stored_release(stored);
+}
+
+static void *take_tensors(void *context) {
+    uploader *own = context;
+    for (const rt_stored *stored;
+         own->status == RT_OK && (stored = atomic_load(own->next)) != NULL;) {
+        if (atomic_compare_exchange_strong(own->next, &stored, stored->next) &&
+            stored->tensor.layout == RT_LAYOUT_STRIDED) {
+            upload(own, stored);
+        }
+    }
     return NULL;
 }
 
-static int64_t count_threads(const rt_device *device, const rt_stored *stored) {
+static int64_t count_threads(const rt_device *device, const rt_stored *first) {
+    uint64_t bytes = 0;
+    for (const rt_stored *stored = first; stored != NULL; stored = stored->next) {
+        bytes += stored->tensor.layout == RT_LAYOUT_STRIDED && !stored->is_state
+                     ? stored->tensor.bytes
+                     : 0;
+    }
     cpu_set_t allowed;
     int64_t count = device->threads > 0                                   ? device->threads
                     : sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed)
                                                                           : 1;
-    const int64_t useful =
-        stored->is_state ? 1
-                         : 1 + rt_shape_count(&stored->tensor.shape) / CHUNK / CHUNKS_PER_THREAD;
+    const int64_t useful = 1 + (int64_t)(bytes / BYTES_PER_THREAD);
     count = count < useful ? count : useful;
     return count < MOST_THREADS ? count : MOST_THREADS;
 }
 
-rt_status stored_write_dense(rt_device *device, const rt_stored *stored, rt_error *error) {
-    const int64_t wanted = count_threads(device, stored);
+rt_status upload_dense(rt_device *device, const rt_stored *first, rt_error *error) {
+    const int64_t wanted = count_threads(device, first);
     uploader *team = malloc((size_t)wanted * sizeof *team);
     if (team == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    _Atomic int64_t next = 0;
+    _Atomic(const rt_stored *) next = first;
     int64_t count = 0;
     /* If a thread cannot start, the others do its share. */
     for (bool started = true; started && count < wanted; count += started) {
         uploader *own = &team[count];
         own->device = device;
-        own->stored = stored;
         own->next = &next;
         own->status = RT_OK;
-        started = count == 0 || pthread_create(&own->thread, NULL, upload, own) == 0;
+        started = count == 0 || pthread_create(&own->thread, NULL, take_tensors, own) == 0;
     }
-    upload(&team[0]);
+    take_tensors(&team[0]);
     rt_status status = RT_OK;
     for (int64_t i = 0; i < count; i++) {
         if (i > 0) {

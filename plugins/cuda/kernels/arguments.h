@@ -14,6 +14,7 @@ enum {
     MATMUL_TILE = 64,             /* rows and columns a block */
     MATMUL_DEPTH = 16,
     MATMUL_PITCH = MATMUL_TILE + 4,
+    NORM_PARTS = 5, /* the widths of ESM-2 are five times a power of two */
     DECODE_WARPS = 4,
     DECODE_QUERIES = 8, /* the most that share a pass over the cache */
     DECODE_SIZE = 128,  /* the largest head */

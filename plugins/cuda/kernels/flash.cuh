@@ -206,11 +206,17 @@ template <int SIZE, bool BIASED> DEVICE void flash(const attention_arguments &a)
         score_keys(tiles, queries + warp_row * (SIZE / 8), stage_of(first));
         UNROLLED for (int t = 0; t < TILES; t++) {
             const int top = first_query + 16 * t;
-            if (BIASED) {
+            const int lead = first - (top + gap); /* of the first key over the first query */
+            if (BIASED && (lead - 15 >= a.reach || lead + FLASH_KEYS - 1 <= -a.reach)) {
+                const float farthest = load(relative + (lead > 0 ? 2 * a.reach : 0));
+                change_scores(tiles[t], [&](float score, int, int) {
+                    return fmaf(score, a.scale, farthest);
+                });
+            } else if (BIASED) {
                 change_scores(tiles[t], [&](float score, int query, int key) {
-                    const int distance = first + key - (top + query + gap);
-                    return score * a.scale +
-                           load(relative + a.reach + clamped(distance, -a.reach, a.reach));
+                    return fmaf(
+                        score, a.scale,
+                        load(relative + a.reach + clamped(lead + key - query, -a.reach, a.reach)));
                 });
             }
             if (first + FLASH_KEYS > (a.causal ? smaller(seen, top + gap + 1) : seen)) {

@@ -69,26 +69,42 @@ template <int N> DEVICE void finish(const finish_arguments &a) {
 KERNEL(finish_plain, finish_arguments, BLOCK, 1) { finish<1>(a); }
 KERNEL(finish_tuned, finish_arguments, BLOCK, 4) { finish<8>(a); }
 
-/* A block a row. A thread keeps its first N numbers, which for most widths are all that it has. */
+/* A block a row. A thread keeps its first NORM_PARTS runs of N numbers, which for most widths are
+ * all that it has, and whose loads are in flight together. */
 template <int N> DEVICE void norm(const row_arguments &a) {
     const int64_t row = blockIdx.x;
     const int first = (int)threadIdx.x * N;
     const int step = (int)blockDim.x * N;
-    const auto read = [&](int64_t column, float(&values)[N]) {
-        load_row<N>(a.x, row, column, values);
+    float held[NORM_PARTS][N] = {};
+    const auto for_each_held = [&](auto visit) {
+        UNROLLED for (int part = 0; part < NORM_PARTS; part++) {
+            if (first + part * step < a.width) {
+                visit(first + part * step, held[part]);
+            }
+        }
+    };
+    /* A load past the end repeats the last run, so that no branch comes between the loads. */
+    const auto load_as = [&](bool narrow) {
+        UNROLLED for (int part = 0; part < NORM_PARTS; part++) {
+            load_row<N>({a.x.data, a.x.stride, narrow}, row,
+                        smaller(first + part * step, a.width - N), held[part]);
+        }
+    };
+    if (a.x.narrow) {
+        load_as(true);
+    } else {
+        load_as(false);
+    }
+    const auto add = [&](int64_t column, float(&values)[N]) {
         add_row(a.addend.data, row * a.addend.stride + column, values);
     };
-    float held[N] = {};
-    if (first < a.width) {
-        read(first, held);
-    }
+    for_each_held(add);
     const auto for_each_part = [&](auto visit) {
-        for (int64_t column = first; column < a.width; column += step) {
+        for_each_held(visit);
+        for (int64_t column = first + NORM_PARTS * step; column < a.width; column += step) {
             float values[N];
-            UNROLLED for (int i = 0; i < N; i++) { values[i] = held[i]; }
-            if (column != first) {
-                read(column, values);
-            }
+            load_row<N>(a.x, row, column, values);
+            add(column, values);
             visit(column, values);
         }
     };

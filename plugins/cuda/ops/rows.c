@@ -75,9 +75,11 @@ void emit_norm(emitter *to, const rt_step *add, const rt_step *step) {
     const bool packs =
         CAN_PACK(to, 4, arguments.width, arguments.x, arguments.addend, arguments.sum,
                  arguments.out, vector_of(arguments.gain), vector_of(arguments.bias));
+    /* With few rows, more threads end sooner. */
+    const int64_t rows = step->outputs[0].shape.extent[0];
+    const int64_t parts = rows > 4 * (int64_t)to->context->device.multiprocessors ? NORM_PARTS : 1;
     LAUNCH(to, packs ? "norm_tuned" : "norm_plain",
-           grid_of_rows(step->outputs[0].shape.extent[0], arguments.width / (packs ? 4 : 1)),
-           arguments);
+           grid_of_rows(rows, divide_up(arguments.width, (packs ? 4 : 1) * parts)), arguments);
 }
 
 void emit_softmax(emitter *to, const rt_step *step) {

@@ -147,7 +147,9 @@ static void every_head_size_matches_f64_across_tiles(void) {
                               .size = sizes[choice / 4],
                               .value_size = sizes[choice / 4],
                               .precision = RT_PRECISION_BF16,
-                              .reach = (choice & 1U) != 0 ? 70 : 0,
+                              .reach = (choice & 1U) == 0 ? 0
+                                       : choice % 8 == 1  ? 9
+                                                          : 70,
                               .causal = (choice & 2U) != 0},
                      lengths, COUNT_OF(lengths));
     }
