@@ -5,26 +5,13 @@ The two take turns, so that a machine whose speed drifts treats them alike.
 
 import argparse
 import json
-import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
 import cfdna_torch as cfdna
-
-ROOT = Path(__file__).resolve().parent.parent
-PROGRAM = [ROOT / "build/bin/rt", "--backend", "cpu"]
-
-
-def output_of(*words: object) -> str:
-    return subprocess.check_output([str(word) for word in words], text=True)
-
-
-def spread(values: list[float], digits: int = 2) -> str:
-    middle = statistics.median(values)
-    return f"{middle:.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
+from timing import PROGRAM, ROOT, output_of, spread
 
 
 def compare(batch: int, threads: int, rounds: int, peer: Path) -> None:

@@ -19,6 +19,7 @@ enum {
     KEY_BLOCK = 64,
     MOST_TILES = 24,
     ITEMS_PER_THREAD = 8,
+    AHEAD = 8, /* rows */
 };
 
 /* One number for each query of a tile */
@@ -89,6 +90,14 @@ INLINE void stage_head(const float *from, int64_t size, bool narrow, float *word
     }
 }
 
+/* The rows of a batch are pages apart, where the processor does not look ahead. */
+INLINE void prefetch_head(const item *at, int32_t input, const float *head, int64_t size) {
+
+    for (int64_t i = 0; i < size; i += CACHE_LINE / 4) {
+        PREFETCH(head, 4 * (AHEAD * at->step->in[input].stride[0] + i), TO_L1);
+    }
+}
+
 INLINE void start_tile(const item *at, int64_t tile, bool narrow) {
     const tile_state state = state_of(at, tile);
     memset(state.peaks, 0, (size_t)at->places.tile_lines * sizeof(line));
@@ -97,18 +106,12 @@ INLINE void start_tile(const item *at, int64_t tile, bool narrow) {
     const int64_t depth = uses_pairs(narrow) ? divide_up(at->size, 2) : at->size;
     for (int64_t lane = 0; lane < smaller(TILE, at->queries - tile * TILE); lane++) {
         const int64_t row = at->first_query + tile * TILE + lane;
-        stage_head(head_of(at, RT_ATTENTION_QUERY, row, at->head), at->size, narrow, words);
+        const float *query = head_of(at, RT_ATTENTION_QUERY, row, at->head);
+        prefetch_head(at, RT_ATTENTION_QUERY, query, at->size);
+        stage_head(query, at->size, narrow, words);
         for (int64_t i = 0; i < depth; i++) {
             memcpy((float *)&state.query[i] + lane, words + i, sizeof *words);
         }
-    }
-}
-
-/* The rows of a batch are pages apart, where the processor does not look ahead. */
-INLINE void prefetch_head(const item *at, int32_t input, const float *head, int64_t size) {
-    enum { AHEAD = 8 };
-    for (int64_t i = 0; i < size; i += CACHE_LINE / 4) {
-        PREFETCH(head, 4 * (AHEAD * at->step->in[input].stride[0] + i), TO_L1);
     }
 }
 
@@ -151,7 +154,7 @@ static void stage_relative(const item *at) {
 /* sums[row] += Σ words[row × row_step + i × depth_step] × lines[i] */
 INLINE void multiply(const float *words, int64_t row_step, int64_t depth_step, const line *lines,
                      int64_t depth, bool narrow, vec sums[ROWS][VECTORS]) {
-    _Pragma("GCC unroll 4") for (int64_t i = 0; i < depth; i++, words += depth_step) {
+    ROLLED for (int64_t i = 0; i < depth; i++, words += depth_step) {
         vec across[VECTORS];
         UNROLLED for (int v = 0; v < VECTORS; v++) { across[v] = lines[i].at[v]; }
         UNROLLED for (int64_t row = 0; row < ROWS; row++) {
@@ -311,6 +314,9 @@ static void finish_tile(const item *at, int64_t tile) {
         const float factor = total == 0 ? 0 : 1 / total;
         float *out = row_of(&at->step->out, at->first_query + tile * TILE + lane) +
                      at->head * at->value_size;
+        for (int64_t channel = 0; channel < at->value_size; channel += CACHE_LINE / 4) {
+            PREFETCH_TO_WRITE(out, 4 * (AHEAD * at->step->out.stride[0] + channel));
+        }
         for (int64_t channel = 0; channel < at->value_size; channel++) {
             out[channel] = ((const float *)&state.sums[channel])[lane] * factor;
         }
