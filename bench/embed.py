@@ -46,9 +46,8 @@ def compare(proteins: list[str], threads: int, rounds: int) -> None:
     print(f"{len(proteins)} proteins, {residues} residues: median (range) of {rounds} rounds")
     print(f"  rt, residues a second       {spread(ours, 0)}")
     print(f"  PyTorch, residues a second  {spread(theirs, 0)}")
-    print(
-        f"  ratio                       {spread([a / b for a, b in zip(ours, theirs, strict=True)])}"
-    )
+    ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
+    print(f"  ratio                       {spread(ratios)}")
     print(f"  share of the ceiling, %     {spread([100 * each for each in shares], 0)}", flush=True)
 
 
@@ -59,7 +58,8 @@ def time_shape(shape: str, threads: int) -> None:
         sys.exit("a composite op ran as primitives, so this is not the tuned path")
     print(
         f"{shape}: {report['records_per_second']:.1f} residues a second, "
-        f"{report['share_of_ceiling']:.0%} of the ceiling, {report['peak_host_bytes'] / 1e9:.2f} GB",
+        f"{report['share_of_ceiling']:.0%} of the ceiling, "
+        f"{report['peak_host_bytes'] / 1e9:.2f} GB",
         flush=True,
     )
 

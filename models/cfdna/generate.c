@@ -109,10 +109,7 @@ static void warn_about_ff(const rt_job *job, const generation *state) {
 /* The summary lets the user see at once if a file's columns were not what they seemed. */
 static rt_status check_length_file(const rt_job *job, const char *path, const lengths *found,
                                    rt_error *error) {
-    const rt_setting output = setting_of(job, &driver_output);
-    if (spool_would_replace(output.text, path)) {
-        return RT_FAIL(error, RT_ERROR_INPUT, "%s: %s is also the input", output.origin, path);
-    }
+    RT_TRY(spool_check_input(setting_of(job, &driver_output).text, path, error));
     rt_say(job->observer, RT_NOTE, "%s: %" PRId64 " to %" PRId64 " bases, mean %.1f", path,
            found->shortest, found->longest, lengths_mean(found));
     return RT_OK;

@@ -9,27 +9,32 @@
 #include <inttypes.h>
 
 static const rt_option option_mutants =
-    RT_OPTION("mutants", .placeholder = "TABLE", .aliases = "dms_input", .help = "with a column of A24G or A24G:L30P; without it, every substitution");
+    RT_OPTION("mutants", .placeholder = "TABLE", .aliases = "dms_input",
+              .help = "with a column of A24G or A24G:L30P; without it, every substitution");
 static const rt_option option_column =
-    RT_OPTION("column", .placeholder = "NAME", .aliases = "mutation_col", .help = "that column's header, if rt does not find it");
+    RT_OPTION("column", .placeholder = "NAME", .aliases = "mutation_col",
+              .help = "that column's header, if rt does not find it");
 static const rt_option option_offset =
-    RT_OPTION("offset", .type = RT_OPTION_INTEGER, .placeholder = "N", .fallback = "1", .least = -1e8, .most = 1e8,
-              .aliases = "offset_idx", .help = "the number that the table gives the first residue");
+    RT_OPTION("offset", .type = RT_OPTION_INTEGER, .placeholder = "N", .fallback = "1",
+              .least = -1e8, .most = 1e8, .aliases = "offset_idx",
+              .help = "the number that the table gives the first residue");
 /* Masked is even, and wild-type odd. */
-static const rt_option option_method =
-    RT_OPTION("method", .type = RT_OPTION_WORD, .placeholder = "masked|wild-type", .fallback = "masked",
-              .words = "masked|wild-type|masked-marginals|wt-marginals", .aliases = "scoring_strategy",
-              .help = "a pass for each site, or one for the whole protein");
+static const rt_option option_method = RT_OPTION(
+    "method", .type = RT_OPTION_WORD, .placeholder = "masked|wild-type", .fallback = "masked",
+    .words = "masked|wild-type|masked-marginals|wt-marginals", .aliases = "scoring_strategy",
+    .help = "a pass for each site, or one for the whole protein");
 static const rt_option option_long =
     RT_OPTION("long", .type = RT_OPTION_WORD, .fallback = "whole", .words = "whole|window",
               .help = "window gives the model only the trained length around the sites");
-static const rt_option option_heatmap = RT_OPTION("heatmap", .placeholder = "FILE.svg", .help = "draw the single substitutions");
+static const rt_option option_output = DRIVER_OUTPUT("dms_output");
+static const rt_option option_heatmap =
+    RT_OPTION("heatmap", .placeholder = "FILE.svg", .help = "draw the single substitutions");
 
 enum { WINDOW = 1 << 15 /* rows in the driver's care at once; nineteen may share a pass */ };
 
 typedef struct entry {
     mutant given;
-    pass *logits; /* NULL for the wild type, or if it has a fault */
+    pass *logits;  /* NULL for the wild type, or if it has a fault */
     int32_t start; /* of the pass, among the residues */
     record *next_pending;
 } entry;
@@ -51,23 +56,31 @@ typedef struct scorer {
 } scorer;
 
 static const char *method_of(const scorer *state) { return state->masks ? "masked" : "wild-type"; }
-static const char *source_of(const scorer *state) { return state->input.path != NULL ? input_name(state->input.path) : state->wild_type.id; }
+static const char *source_of(const scorer *state) {
+    return state->input.path != NULL ? input_name(state->input.path) : state->wild_type.id;
+}
 
 static rt_status submit(scorer *state, entry *made, rt_error *error) {
     const mutant *given = &made->given;
     const int32_t first = given->sites[0].index;
     const int32_t last = given->sites[given->count - 1].index;
     if (last - first >= state->span) {
-        return skips_add(&state->skipped, error, "%s:%" PRIu64 ": the sites are too far apart for a window of %d residues", source_of(state), given->line, state->span);
+        return skips_add(&state->skipped, error,
+                         "%s:%" PRIu64 ": the sites are too far apart for a window of %d residues",
+                         source_of(state), given->line, state->span);
     }
     const int32_t centred = (first + last + 1 - state->span) / 2;
     const int32_t latest = state->wild_type.count - state->span;
     made->start = centred < 0 ? 0 : centred > latest ? latest : centred;
-    const int32_t count = alphabet_frame(state->asked.network->size.architecture, state->wild_type.residues + made->start, state->span, state->tokens);
+    const int32_t count =
+        alphabet_frame(state->asked.network->size.architecture,
+                       state->wild_type.residues + made->start, state->span, state->tokens);
     for (int32_t i = 0; state->masks && i < given->count; i++) {
         state->tokens[1 + given->sites[i].index - made->start] = ESM_MASK;
     }
-    return batcher_submit(state->batches, (pass_input){state->tokens, count, 1, state->span, state->masks}, &made->logits, error);
+    return batcher_submit(state->batches,
+                          (pass_input){state->tokens, count, 1, state->span, state->masks},
+                          &made->logits, error);
 }
 
 static rt_status read_record(void *context, record *next, bool *end, rt_error *error) {
@@ -76,7 +89,8 @@ static rt_status read_record(void *context, record *next, bool *end, rt_error *e
     rt_status status = mutants_read(&state->input, &made->given, error);
     *end = made->given.row == NULL;
     if (status == RT_OK && made->given.fault != NULL) {
-        status = skips_add(&state->skipped, error, "%s:%" PRIu64 ": %s", source_of(state), made->given.line, made->given.fault);
+        status = skips_add(&state->skipped, error, "%s:%" PRIu64 ": %s", source_of(state),
+                           made->given.line, made->given.fault);
     } else if (status == RT_OK && made->given.count > 0) {
         status = submit(state, made, error);
     }
@@ -103,7 +117,8 @@ static rt_status advance(void *context, rt_error *error) {
     for (record **link = &state->pending; *link != NULL;) {
         entry *own = (*link)->data;
         if (own->logits != NULL && own->logits->failure != NULL) {
-            return RT_FAIL(error, RT_ERROR_MEMORY, "the protein is too long: %s; try --long window", own->logits->failure);
+            return RT_FAIL(error, RT_ERROR_MEMORY, "the protein is too long: %s; try --long window",
+                           own->logits->failure);
         }
         (*link)->done = own->logits == NULL || own->logits->done;
         if ((*link)->done) {
@@ -157,7 +172,9 @@ static rt_status conclude(void *context, rt_error *error) {
     return skips_conclude(&state->skipped, state->scored, "mutants", source_of(state), error);
 }
 
-static rt_setting setting_of(const rt_job *job, const rt_option *option) { return rt_config_get(job->config, "score", option); }
+static rt_setting setting_of(const rt_job *job, const rt_option *option) {
+    return rt_config_get(job->config, "score", option);
+}
 
 static rt_status read_wild_type(const rt_job *job, scorer *state, rt_error *error) {
     const rt_network *network = state->asked.network;
@@ -166,14 +183,17 @@ static rt_status read_wild_type(const rt_job *job, scorer *state, rt_error *erro
     const sequence *wild_type = &state->wild_type;
     for (int32_t i = 0; i < wild_type->count; i++) {
         if (wild_type->residues[i] == ESM_MASK) {
-            return RT_FAIL(error, RT_ERROR_INPUT, "residue %d of the wild type is a mask; score needs its letter", i + 1);
+            return RT_FAIL(error, RT_ERROR_INPUT,
+                           "residue %d of the wild type is a mask; score needs its letter", i + 1);
         }
     }
     const int32_t trained = trained_length(network->size.architecture);
     const bool has_windows = setting_of(job, &option_long).word == 1;
     state->span = has_windows && wild_type->count > trained ? trained : wild_type->count;
     if (state->span > trained) {
-        rt_say(job->observer, RT_WARNING, "the protein has %d residues, past the %d that the model was trained on; see --long", wild_type->count, trained);
+        rt_say(job->observer, RT_WARNING,
+               "the protein has %d residues, past the %d that the model was trained on; see --long",
+               wild_type->count, trained);
     }
     state->tokens = malloc(((size_t)state->span + 2) * sizeof *state->tokens);
     return state->tokens != NULL ? RT_OK : RT_FAIL_MEMORY(error);
@@ -181,13 +201,12 @@ static rt_status read_wild_type(const rt_job *job, scorer *state, rt_error *erro
 
 /* The picture's file is claimed first, so that a bad name does not waste the work. */
 static rt_status open_outputs(const rt_job *job, scorer *state, rt_error *error) {
-    const char *output = setting_of(job, &driver_output).text;
+    const char *output = setting_of(job, &option_output).text;
     const char *picture = setting_of(job, &option_heatmap).text;
     const char *inputs[] = {state->input.path, setting_of(job, &sequence_option).text};
     for (size_t i = 0; i < 2; i++) {
-        if (inputs[i] != NULL && (spool_would_replace(output, inputs[i]) || spool_would_replace(picture, inputs[i]))) {
-            return RT_FAIL(error, RT_ERROR_INPUT, "%s: the output would replace the input", inputs[i]);
-        }
+        RT_TRY(spool_check_input(output, inputs[i], error));
+        RT_TRY(spool_check_input(picture, inputs[i], error));
     }
     if (picture == NULL) {
         return RT_OK;
@@ -202,30 +221,48 @@ static rt_status open_outputs(const rt_job *job, scorer *state, rt_error *error)
 static rt_status write_picture(scorer *state, rt_error *error) {
     state->text.size = 0;
     heatmap_draw(&state->map, method_of(state), &state->text);
-    RT_TRY(state->text.failed ? RT_FAIL_MEMORY(error) : spool_write(state->picture, state->text.data, state->text.size, error));
+    RT_TRY(state->text.failed
+               ? RT_FAIL_MEMORY(error)
+               : spool_write(state->picture, state->text.data, state->text.size, error));
     return spool_finish(state->picture, error);
 }
 
 static rt_status score(const rt_job *job, scorer *state, rt_error *error) {
     RT_TRY(read_wild_type(job, state, error));
     state->masks = setting_of(job, &option_method).word % 2 == 0;
-    state->input = (mutants){.wild_type = &state->wild_type, .path = setting_of(job, &option_mutants).text,
-                             .column = setting_of(job, &option_column).text, .offset = setting_of(job, &option_offset).integer,
-                             .separator = spool_has_suffix(setting_of(job, &driver_output).text, ".tsv") ? '\t' : ','};
+    state->input = (mutants){
+        .wild_type = &state->wild_type,
+        .path = setting_of(job, &option_mutants).text,
+        .column = setting_of(job, &option_column).text,
+        .offset = setting_of(job, &option_offset).integer,
+        .separator = spool_has_suffix(setting_of(job, &option_output).text, ".tsv") ? '\t' : ','};
     RT_TRY(mutants_open(&state->input, job->observer, error));
     RT_TRY(open_outputs(job, state, error));
     RT_TRY(batcher_open(&state->asked, job, "score", &state->batches, error));
     const char separator = state->input.separator;
-    buffer_print(&state->text, "%s%crt_method%crt_score\n", state->input.header, separator, separator);
-    const driver_task task = {.name = "score", .unit = "mutants", .total = state->input.total, .header = state->text.data,
-                              .record_size = sizeof(entry), .window = WINDOW, .context = state, .read = read_record, .admit = admit,
-                              .advance = advance, .format = format, .release = release, .conclude = conclude};
+    buffer_print(&state->text, "%s%crt_method%crt_score\n", state->input.header, separator,
+                 separator);
+    const driver_task task = {.name = "score",
+                              .unit = "mutants",
+                              .total = state->input.total,
+                              .header = state->text.data,
+                              .record_size = sizeof(entry),
+                              .window = WINDOW,
+                              .context = state,
+                              .read = read_record,
+                              .admit = admit,
+                              .advance = advance,
+                              .format = format,
+                              .release = release,
+                              .conclude = conclude,
+                              .output = &option_output};
     RT_TRY(state->text.failed ? RT_FAIL_MEMORY(error) : driver_run(&task, job, error));
     return state->picture != NULL ? write_picture(state, error) : RT_OK;
 }
 
 static rt_status run(const rt_network *network, const rt_job *job, rt_error *error) {
-    scorer state = {.asked = {.network = network, .logits = true}, .skipped = skips_for(job, "score")};
+    scorer state = {.asked = {.network = network, .logits = true},
+                    .skipped = skips_for(job, "score")};
     const rt_status status = score(job, &state, error);
     batcher_close(state.batches);
     spool_close(state.picture);
@@ -241,8 +278,10 @@ const rt_task protein_score = {
     .size = sizeof(rt_task),
     .name = "score",
     .summary = "score a protein's mutants",
-    .options = (const rt_option *const[]){&sequence_option, &option_mutants, &option_column, &option_offset, &option_method,
-                                          &option_long, &driver_output, &option_heatmap, &batcher_budget, &skips_strict, NULL},
+    .options =
+        (const rt_option *const[]){&sequence_option, &option_mutants, &option_column,
+                                   &option_offset, &option_method, &option_long, &option_output,
+                                   &option_heatmap, &batcher_budget, &skips_strict, NULL},
     .precision = RT_PRECISION_F32,
     .run = run,
 };

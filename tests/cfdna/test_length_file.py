@@ -90,5 +90,5 @@ def test_a_doubtful_file_is_refused_at_its_line(content, words):
 def test_a_note_shows_what_was_read_and_the_file_is_not_overwritten():
     Path("lengths").write_text(CLEAN)
     assert succeed(*JOB).stderr == "rt: lengths: 3 to 8 bases, mean 5.2\n"
-    refuse(2, "-o: lengths is also the input", *JOB, "-o", "./lengths")
+    refuse(2, "the output would replace the input", *JOB, "-o", "./lengths")
     assert Path("lengths").read_text() == CLEAN

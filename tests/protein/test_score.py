@@ -2,6 +2,7 @@
 
 import csv
 import io
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -118,7 +119,8 @@ def test_predict_py_s_options_work():
     job = ["--model-location", ESM2, "--sequence", SHORT, "--dms-input", table, "--offset-idx", 0]
     refuse(2, "cannot tell which column", "score", *job)
     job += ["--mutation-col", "b", "--scoring-strategy", "wt-marginals"]
-    text = succeed("score", *job).stdout
+    succeed("score", *job, "--dms-output", "out.csv")
+    text = Path("out.csv").read_text()
     assert cells_of(text)[1][2] == "wild-type"
     assert scores_of(text) == pytest.approx(expected(ESM2)["wild-type"][:2], abs=1e-5)
 

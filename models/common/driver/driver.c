@@ -4,9 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-const rt_option driver_output =
-    RT_OPTION("output", .letter = 'o', .placeholder = "FILE",
-              .help = "write here instead of to standard output; .gz compresses");
+const rt_option driver_output = DRIVER_OUTPUT(NULL);
 
 enum { FLUSH_BYTES = 1 << 16 };
 
@@ -115,7 +113,9 @@ rt_status driver_run(const driver_task *task, const rt_job *job, rt_error *error
                     .data_stride = (task->record_size / unit + 1) * unit};
     state.records = calloc(state.capacity, sizeof *state.records);
     state.data = calloc(state.capacity, state.data_stride);
-    const char *path = rt_config_get(job->config, task->name, &driver_output).text;
+    const char *path =
+        rt_config_get(job->config, task->name, task->output != NULL ? task->output : &driver_output)
+            .text;
     if (job->benchmark && path != NULL) {
         rt_say(job->observer, RT_NOTE, "a benchmark writes nothing to %s", path);
     }

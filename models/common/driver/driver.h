@@ -44,10 +44,14 @@ typedef struct driver_task {
     rt_status (*conclude)(void *context, rt_error *error);
     /* For output that cannot be appended to; it gets `context`. May be NULL. */
     spool_assembler *assemble;
+    const rt_option *output; /* NULL for driver_output */
 } driver_task;
 
-/* Every task that uses the driver lists this among its options. */
+/* Every task that uses the driver lists this among its options, or one like it with aliases. */
 extern const rt_option driver_output;
+#define DRIVER_OUTPUT(other_keys)                                                                  \
+    RT_OPTION("output", .letter = 'o', .placeholder = "FILE", .aliases = (other_keys),             \
+              .help = "write here instead of to standard output; .gz compresses")
 
 /* Also sets the unit, records and seconds of job->work. */
 rt_status driver_run(const driver_task *task, const rt_job *job, rt_error *error);

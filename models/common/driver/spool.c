@@ -56,10 +56,14 @@ static bool is_same_file(const struct stat *a, const struct stat *b) {
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
-bool spool_would_replace(const char *path, const char *input) {
+rt_status spool_check_input(const char *path, const char *input, rt_error *error) {
     struct stat facts[2];
-    return path != NULL && stat(path, &facts[0]) == 0 && stat(input, &facts[1]) == 0 &&
-           S_ISREG(facts[0].st_mode) && is_same_file(&facts[0], &facts[1]);
+    const bool replaces =
+        path != NULL && input != NULL && stat(path, &facts[0]) == 0 &&
+        (strcmp(input, "-") == 0 ? fstat(STDIN_FILENO, &facts[1]) : stat(input, &facts[1])) == 0 &&
+        S_ISREG(facts[0].st_mode) && is_same_file(&facts[0], &facts[1]);
+    return replaces ? RT_FAIL(error, RT_ERROR_INPUT, "%s: the output would replace the input", path)
+                    : RT_OK;
 }
 
 /* Where a chain of links ends, even if nothing is there yet; in new memory. */

@@ -27,8 +27,8 @@ rt_status spool_finish(spool *output, rt_error *error);
 /* Removes the spool, unless it has become the output. */
 void spool_close(spool *output);
 
-/* Whether writing to `path`, which may be NULL, would replace the file `input`. */
-bool spool_would_replace(const char *path, const char *input);
+/* Fails if writing to `path` would replace the file `input`. Either may be NULL. */
+rt_status spool_check_input(const char *path, const char *input, rt_error *error);
 
 /* Whether the name ends in `suffix`, in either case, before any .gz or .bgz. `path` may be NULL. */
 bool spool_has_suffix(const char *path, const char *suffix);

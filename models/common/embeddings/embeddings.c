@@ -51,13 +51,11 @@ static rt_status check_place(embedding_format format, const char *path, const st
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: this format needs a %s", path,
                        format == FORMAT_TORCH ? "folder" : "regular file");
     }
+    RT_TRY(spool_check_input(path, input, error));
     char *ids = format == FORMAT_NUMPY ? numpy_ids_name(path) : NULL;
-    const bool replaces =
-        input != NULL && (spool_would_replace(path, input) || spool_would_replace(ids, input));
+    const rt_status status = spool_check_input(ids, input, error);
     free(ids);
-    return replaces
-               ? RT_FAIL(error, RT_ERROR_INPUT, "%s: the output would replace the input", input)
-               : RT_OK;
+    return status;
 }
 
 rt_status embeddings_settle(embeddings *all, const rt_job *job, const char *input, const char *unit,
