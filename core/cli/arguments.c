@@ -172,12 +172,17 @@ static const rt_option *find_operand(const rt_runtime *runtime, const char *name
     return NULL;
 }
 
-/* A list goes on for as long as the words that follow are valid items. */
+/* A list goes on for as long as the words that follow are valid items, and a flag that is
+ * repeated adds to it. */
 static rt_status set_list(const command_line *line, int *at, const char *section,
                           const rt_option *option, const flag *typed, rt_config *config,
                           rt_error *error) {
     char items[4096];
-    size_t length = (size_t)snprintf(items, sizeof items, "%s", typed->value);
+    const rt_setting before = rt_config_get(config, section, option);
+    const bool adds =
+        before.given && before.file == NULL && strncmp(before.origin, "--set ", 6) != 0;
+    size_t length = (size_t)snprintf(items, sizeof items, "%s%s%s", adds ? before.text : "",
+                                     adds ? " " : "", typed->value);
     for (; length < sizeof items && *at + 1 < line->count && line->words[*at + 1] != NULL; ++*at) {
         const char *word = line->words[*at + 1];
         RT_TRY(rt_config_set(config, section, option->key, word, typed->name, error));

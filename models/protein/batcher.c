@@ -7,8 +7,9 @@
 #include <stdlib.h>
 
 const rt_option batcher_budget =
-    RT_OPTION("batch", .type = RT_OPTION_INTEGER, .placeholder = "TOKENS", .fallback = "auto", .words = "auto",
-              .least = 1, .most = 1 << 20, .aliases = "toks_per_batch", .help = "the most tokens to run at once, if they fit; a longer protein runs alone");
+    RT_OPTION("batch", .type = RT_OPTION_INTEGER, .placeholder = "TOKENS", .fallback = "auto",
+              .words = "auto", .least = 1, .most = 1 << 20, .aliases = "toks_per_batch",
+              .help = "the most tokens to run at once, if they fit; a longer protein runs alone");
 
 enum {
     LOOKAHEAD = 4, /* batches of tokens to choose from, so that each comes out full */
@@ -39,7 +40,8 @@ struct batcher {
 
 static int64_t choose_budget(const wanted *asked) {
     const rt_network *network = asked->network;
-    const int64_t row_bytes = asked->rows ? asked->layer_count * network->size.width * (int64_t)sizeof(float) : 0;
+    const int64_t row_bytes =
+        asked->rows ? asked->layer_count * network->size.width * (int64_t)sizeof(float) : 0;
     int64_t budget = 8 * rt_device_best_rows(network->device);
     while (budget * row_bytes > MOST_OUTPUT_BYTES) {
         budget /= 2;
@@ -47,7 +49,8 @@ static int64_t choose_budget(const wanted *asked) {
     return rt_device_bucket(network->device, budget);
 }
 
-rt_status batcher_open(const wanted *asked, const rt_job *job, const char *task, batcher **made, rt_error *error) {
+rt_status batcher_open(const wanted *asked, const rt_job *job, const char *task, batcher **made,
+                       rt_error *error) {
     rt_device *device = asked->network->device;
     batcher *batches = *made = calloc(1, sizeof *batches);
     if (batches == NULL) {
@@ -103,11 +106,14 @@ rt_status batcher_submit(batcher *batches, pass_input in, pass **submitted, rt_e
     return RT_OK;
 }
 
-void batcher_release(batcher *batches, pass *submitted) { passes_release(&batches->memory, submitted); }
+void batcher_release(batcher *batches, pass *submitted) {
+    passes_release(&batches->memory, submitted);
+}
 
 bool batcher_is_full(const batcher *batches) {
     return batches->waiting_tokens >= LOOKAHEAD * batches->budget ||
-           batches->memory.bytes_in_use >= (size_t)(batches->is_host ? 1 : LOOKAHEAD) * MOST_OUTPUT_BYTES;
+           batches->memory.bytes_in_use >=
+               (size_t)(batches->is_host ? 1 : LOOKAHEAD) * MOST_OUTPUT_BYTES;
 }
 
 /* The oldest pass, and each later one that still fits. With `taken`, they move there. */
@@ -116,9 +122,11 @@ static batch_load choose_passes(batcher *batches, pass **taken) {
     pass **link = &batches->waiting;
     for (pass *next; (next = *link) != NULL;) {
         const int64_t count = next->in.count;
-        const bool fits = load.sequences == 0 || (!batches->asked->contacts && load.tokens + count <= batches->budget);
+        const bool fits = load.sequences == 0 ||
+                          (!batches->asked->contacts && load.tokens + count <= batches->budget);
         if (fits) {
-            load = (batch_load){load.tokens + count, load.sequences + 1, count > load.longest ? count : load.longest};
+            load = (batch_load){load.tokens + count, load.sequences + 1,
+                                count > load.longest ? count : load.longest};
         }
         if (fits && taken != NULL) {
             *link = next->next_waiting;
@@ -144,7 +152,8 @@ static rt_status make_room(batcher *batches, flight *next, rt_error *error) {
         bytes += batches->is_host ? 3 * output_bytes : 0;
         char texts[2][RT_SIZE_TEXT];
         if (bytes > batches->room) {
-            return RT_FAIL(error, RT_ERROR_MEMORY, "it needs %s of memory, but %s is free", rt_size_text(bytes, texts[0]), rt_size_text(batches->room, texts[1]));
+            return RT_FAIL(error, RT_ERROR_MEMORY, "it needs %s of memory, but %s is free",
+                           rt_size_text(bytes, texts[0]), rt_size_text(batches->room, texts[1]));
         }
         batches->fitted = next->sizes;
     }
@@ -162,12 +171,18 @@ static rt_status make_room(batcher *batches, flight *next, rt_error *error) {
 static void count_work(const batcher *batches, const pass *first) {
     const wanted *asked = batches->asked;
     const dimensions *size = &asked->network->size;
-    const double layers = (double)(asked->logits || asked->contacts ? size->layers : asked->layers[asked->layer_count - 1]);
+    const double layers =
+        (double)(asked->logits || asked->contacts ? size->layers
+                                                  : asked->layers[asked->layer_count - 1]);
     const double joined = (double)(size->heads * size->head_size);
-    const double weights = layers * (double)size->width * (4 * joined + (double)size->inner * (size->architecture == ESM_C ? 3 : 2));
-    batches->work->weight_bytes += weights * (asked->network->precision == RT_PRECISION_F32 ? 4 : 2);
+    const double weights =
+        layers * (double)size->width *
+        (4 * joined + (double)size->inner * (size->architecture == ESM_C ? 3 : 2));
+    batches->work->weight_bytes +=
+        weights * (asked->network->precision == RT_PRECISION_F32 ? 4 : 2);
     for (const pass *each = first; each != NULL; each = each->next_waiting) {
-        batches->work->flops += each->in.count * (2 * weights + 4 * layers * joined * each->in.count);
+        batches->work->flops +=
+            each->in.count * (2 * weights + 4 * layers * joined * each->in.count);
     }
 }
 
@@ -193,9 +208,11 @@ static rt_status start_batch(batcher *batches, flight *next, rt_error *error) {
     }
     RT_TRY(status);
     rt_source sources[INPUT_COUNT];
-    RT_TRY(packing_fill(&batches->inputs, batches->asked->network, &next->sizes, next->passes, sources, error));
+    RT_TRY(packing_fill(&batches->inputs, batches->asked->network, &next->sizes, next->passes,
+                        sources, error));
     count_work(batches, next->passes);
-    return rt_program_post(batches->program, next->sizes, sources, INPUT_COUNT, next->inbox, 0, error);
+    return rt_program_post(batches->program, next->sizes, sources, INPUT_COUNT, next->inbox, 0,
+                           error);
 }
 
 static rt_status finish_batch(batcher *batches, flight *landed, rt_error *error) {

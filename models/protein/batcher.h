@@ -11,7 +11,8 @@ typedef struct batcher batcher;
 extern const rt_option batcher_budget;
 
 /* `asked` must outlive it. It adds what it does to job->work. */
-rt_status batcher_open(const wanted *asked, const rt_job *job, const char *task, batcher **made, rt_error *error);
+rt_status batcher_open(const wanted *asked, const rt_job *job, const char *task, batcher **made,
+                       rt_error *error);
 
 /* Release every pass first. */
 void batcher_close(batcher *batches);
@@ -24,8 +25,8 @@ void batcher_release(batcher *batches, pass *submitted);
 /* Whether enough is waiting to fill the next batches, or results take enough memory. */
 bool batcher_is_full(const batcher *batches);
 
-/* Starts a batch with the oldest pass that waits. On a device that works by itself, it then finishes
- * the batch before; on others, this one. */
+/* Starts a batch with the oldest pass that waits. On a device that works by itself, it then
+ * finishes the batch before; on others, this one. */
 rt_status batcher_advance(batcher *batches, rt_error *error);
 
 #endif

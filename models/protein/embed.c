@@ -14,15 +14,13 @@ typedef struct entry {
     int32_t length, pass_count;
     pass **passes;
     bool is_skipped;
-    record *next_pending;
 } entry;
 
 typedef struct embedder {
     embed_settings settings;
     proteins input;
     batcher *batches;
-    record *pending; /* admitted and not done, newest first */
-    uint64_t admitted, released, residues;
+    uint64_t residues;
     int64_t benchmark_tokens;
     buffer tokens, values;
 } embedder;
@@ -33,7 +31,8 @@ static int32_t *token_room(embedder *state, int32_t count) {
     return state->tokens.failed ? NULL : (int32_t *)(void *)state->tokens.data;
 }
 
-static rt_status start_entry(entry *made, const protein *given, int32_t pass_count, rt_error *error) {
+static rt_status start_entry(entry *made, const protein *given, int32_t pass_count,
+                             rt_error *error) {
     made->id = strdup(given->id);
     made->header = strdup(given->header);
     made->passes = calloc((size_t)pass_count, sizeof(pass *));
@@ -46,8 +45,10 @@ static rt_status start_entry(entry *made, const protein *given, int32_t pass_cou
     return RT_OK;
 }
 
-/* Windows overlap by half or more, and a residue's row comes from the one whose middle is nearest. */
-static rt_status submit_protein(embedder *state, const protein *given, entry *made, rt_error *error) {
+/* Windows overlap by half or more, and a residue's row comes from the one whose middle is nearest.
+ */
+static rt_status submit_protein(embedder *state, const protein *given, entry *made,
+                                rt_error *error) {
     const protein_rules *rules = &state->settings.rules;
     const bool is_cut = rules->long_rule == LONG_WINDOW && given->count > rules->max_length;
     const int32_t size = is_cut ? rules->max_length : given->count;
@@ -61,8 +62,9 @@ static rt_status submit_protein(embedder *state, const protein *given, entry *ma
     for (int32_t i = 0, start = 0, kept_from = 0; i <= steps; i++) {
         const int32_t next_start = i < steps ? (int32_t)(slack * (i + 1) / steps) : 0;
         const int32_t kept_to = i < steps ? (start + next_start + size) / 2 : given->count;
-        const pass_input in = {tokens, alphabet_frame(rules->architecture, given->residues + start, size, tokens),
-                               first_residue(rules->architecture) + kept_from - start, kept_to - kept_from, false};
+        const pass_input in = {
+            tokens, alphabet_frame(rules->architecture, given->residues + start, size, tokens),
+            first_residue(rules->architecture) + kept_from - start, kept_to - kept_from, false};
         RT_TRY(batcher_submit(state->batches, in, &made->passes[i], error));
         start = next_start;
         kept_from = kept_to;
@@ -73,12 +75,14 @@ static rt_status submit_protein(embedder *state, const protein *given, entry *ma
 static rt_status submit_tokens(embedder *state, entry *made, rt_error *error) {
     int32_t *tokens;
     int32_t count;
-    rt_status status = tokens_from(state->settings.asked.network, state->settings.tokens, &tokens, &count, error);
+    rt_status status =
+        tokens_from(state->settings.asked.network, state->settings.tokens, &tokens, &count, error);
     if (status == RT_OK) {
         status = start_entry(made, &(protein){"tokens", "tokens", 1, tokens, count}, 1, error);
     }
     if (status == RT_OK) {
-        status = batcher_submit(state->batches, (pass_input){tokens, count, 0, count, false}, made->passes, error);
+        status = batcher_submit(state->batches, (pass_input){tokens, count, 0, count, false},
+                                made->passes, error);
     }
     free(tokens);
     return status;
@@ -94,12 +98,15 @@ static rt_status submit_random(embedder *state, uint64_t index, entry *made, rt_
         const uint64_t place[] = {index, (uint64_t)i};
         letters[i] = standard_letters[hash_of(place, sizeof place) % strlen(standard_letters)];
     }
-    alphabet_encode(state->settings.rules.architecture, letters, false, residues, &(changes){0, 0, 0}, &(size_t){0});
+    alphabet_encode(state->settings.rules.architecture, letters, false, residues,
+                    &(changes){0, 0, 0}, &(size_t){0});
     state->benchmark_tokens -= count;
     return submit_protein(state, &(protein){"random", "", index + 1, residues, count}, made, error);
 }
 
-static void release_entry(const embedder *state, entry *gone) {
+static void release(void *context, record *finished) {
+    const embedder *state = context;
+    const entry *gone = finished->data;
     for (int32_t i = 0; i < gone->pass_count; i++) {
         batcher_release(state->batches, gone->passes[i]);
     }
@@ -108,7 +115,8 @@ static void release_entry(const embedder *state, entry *gone) {
     free(gone->header);
 }
 
-static rt_status read_entry(embedder *state, uint64_t index, entry *made, bool *end, rt_error *error) {
+static rt_status read_entry(embedder *state, uint64_t index, entry *made, bool *end,
+                            rt_error *error) {
     if (state->settings.input != NULL) {
         protein next;
         RT_TRY(proteins_read(&state->input, &next, error));
@@ -126,27 +134,19 @@ static rt_status read_entry(embedder *state, uint64_t index, entry *made, bool *
 static rt_status read_record(void *context, record *next, bool *end, rt_error *error) {
     const rt_status status = read_entry(context, next->index, next->data, end, error);
     if (status != RT_OK) {
-        release_entry(context, next->data);
+        release(context, next);
     }
     return status;
 }
 
-static bool admit(void *context, record *next) {
-    embedder *state = context;
-    if (state->admitted > state->released && batcher_is_full(state->batches)) {
-        return false;
-    }
-    state->admitted++;
-    ((entry *)next->data)->next_pending = state->pending;
-    state->pending = next;
-    return true;
-}
+static bool is_full(void *context) { return batcher_is_full(((embedder *)context)->batches); }
 
 static const char *source_of(const embedder *state) {
     return state->settings.input != NULL ? input_name(state->settings.input) : "the input";
 }
 
-static rt_status check_done(embedder *state, record *each, rt_error *error) {
+static rt_status check(void *context, record *each, rt_error *error) {
+    embedder *state = context;
     entry *own = each->data;
     const char *failure = NULL;
     for (int32_t i = own->pass_count - 1; i >= 0; i--) {
@@ -162,29 +162,20 @@ static rt_status check_done(embedder *state, record *each, rt_error *error) {
     }
     skips late = state->input.skipped;
     late.muted = false;
-    const rt_status status = skips_add(&late, error, "%s:%" PRIu64 ": '%.200s' is too long at %d residues: %s", source_of(state), own->line, own->id, own->length, failure);
+    const rt_status status =
+        skips_add(&late, error, "%s:%" PRIu64 ": '%.200s' is too long at %d residues: %s",
+                  source_of(state), own->line, own->id, own->length, failure);
     state->input.skipped.count = late.count;
     return status;
 }
 
 static rt_status advance(void *context, rt_error *error) {
-    embedder *state = context;
-    RT_TRY(batcher_advance(state->batches, error));
-    for (record **link = &state->pending; *link != NULL;) {
-        record *each = *link;
-        record **next = &((entry *)each->data)->next_pending;
-        RT_TRY(check_done(state, each, error));
-        if (each->done) {
-            *link = *next;
-        } else {
-            link = next;
-        }
-    }
-    return RT_OK;
+    return batcher_advance(((embedder *)context)->batches, error);
 }
 
 /* Puts one pass's values in their places among the record's, which start as zeros. */
-static void gather_pass(const embeddings *output, const entry *own, int32_t index, int64_t first_row, float *values) {
+static void gather_pass(const embeddings *output, const entry *own, int32_t index,
+                        int64_t first_row, float *values) {
     const pass *part = own->passes[index];
     const size_t width = (size_t)output->width;
     const float *from = part->values;
@@ -194,17 +185,20 @@ static void gather_pass(const embeddings *output, const entry *own, int32_t inde
             values[layer * width + i] += *from++ * share;
         }
         if (has_kind(output, KIND_FIRST) && index == 0) {
-            memcpy(values + embedding_offset(output, KIND_FIRST, own->length) + layer * width, from, width * sizeof *from);
+            memcpy(values + embedding_offset(output, KIND_FIRST, own->length) + layer * width, from,
+                   width * sizeof *from);
         }
         from += has_kind(output, KIND_FIRST) * width;
         if (has_kind(output, KIND_PER_TOKEN)) {
             const size_t row = layer * (size_t)own->length + (size_t)first_row;
-            memcpy(values + embedding_offset(output, KIND_PER_TOKEN, own->length) + row * width, from, (size_t)part->in.kept * width * sizeof *from);
+            memcpy(values + embedding_offset(output, KIND_PER_TOKEN, own->length) + row * width,
+                   from, (size_t)part->in.kept * width * sizeof *from);
             from += (size_t)part->in.kept * width;
         }
     }
     if (has_kind(output, KIND_CONTACTS)) {
-        memcpy(values + embedding_offset(output, KIND_CONTACTS, own->length), from, (size_t)own->length * (size_t)own->length * sizeof *from);
+        memcpy(values + embedding_offset(output, KIND_CONTACTS, own->length), from,
+               (size_t)own->length * (size_t)own->length * sizeof *from);
     }
 }
 
@@ -216,7 +210,8 @@ static void format(void *context, const record *finished, buffer *text) {
         return;
     }
     state->values.size = 0;
-    buffer_repeat(&state->values, 0, embedding_offset(output, KIND_COUNT, own->length) * sizeof(float));
+    buffer_repeat(&state->values, 0,
+                  embedding_offset(output, KIND_COUNT, own->length) * sizeof(float));
     if (state->values.failed) {
         text->failed = true;
         return;
@@ -229,33 +224,38 @@ static void format(void *context, const record *finished, buffer *text) {
     state->residues += (uint64_t)own->length;
 }
 
-static void release(void *context, record *finished) {
-    embedder *state = context;
-    state->released++;
-    release_entry(state, finished->data);
-}
-
 static rt_status conclude(void *context, rt_error *error) {
     const embedder *state = context;
-    return skips_conclude(&state->input.skipped, state->settings.output.records, "proteins", source_of(state), error);
+    return skips_conclude(&state->input.skipped, state->settings.output.records, "proteins",
+                          source_of(state), error);
 }
 
-static rt_status assemble(void *context, FILE *written, const char *path, rt_error *error) {
-    return embeddings_assemble(&((const embedder *)context)->settings.output, written, path, error);
-}
-
-static rt_status embed(const rt_network *network, const rt_job *job, embedder *state, rt_error *error) {
+static rt_status embed(const rt_network *network, const rt_job *job, embedder *state,
+                       rt_error *error) {
     RT_TRY(embed_settings_from(network, job, &state->settings, error));
-    state->input = (proteins){.path = state->settings.input, .rules = state->settings.rules, .skipped = skips_for(job, "embed")};
+    state->input = (proteins){.path = state->settings.input,
+                              .rules = state->settings.rules,
+                              .skipped = skips_for(job, "embed")};
     if (state->settings.input != NULL) {
         RT_TRY(proteins_open(&state->input, error));
     }
     RT_TRY(batcher_open(&state->settings.asked, job, "embed", &state->batches, error));
-    state->benchmark_tokens = (rt_device_queue_depth(network->device) > 0 ? 32 : 3) * batcher_tokens(state->batches);
-    const driver_task task = {.name = "embed", .unit = "proteins", .total = state->input.total, .record_size = sizeof(entry),
-                              .window = WINDOW, .context = state, .read = read_record, .admit = admit, .advance = advance,
-                              .format = format, .release = release, .conclude = conclude,
-                              .assemble = state->settings.output.format != FORMAT_TSV ? assemble : NULL};
+    state->benchmark_tokens =
+        (rt_device_queue_depth(network->device) > 0 ? 32 : 3) * batcher_tokens(state->batches);
+    const driver_task task = {.name = "embed",
+                              .unit = "proteins",
+                              .total = state->input.total,
+                              .record_size = sizeof(entry),
+                              .window = WINDOW,
+                              .context = state,
+                              .read = read_record,
+                              .is_full = is_full,
+                              .check = check,
+                              .advance = advance,
+                              .format = format,
+                              .release = release,
+                              .conclude = conclude,
+                              .assembly = embeddings_assembly(&state->settings.output)};
     RT_TRY(driver_run(&task, job, error));
     if (job->benchmark) {
         job->work->unit = "residues";

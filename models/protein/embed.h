@@ -7,7 +7,7 @@
 
 /* The options of `rt embed`, checked against the model. */
 typedef struct embed_settings {
-    const char *input;  /* NULL if there are tokens, or for the benchmark's proteins */
+    const char *input; /* NULL if there are tokens, or for the benchmark's proteins */
     rt_setting tokens;
     protein_rules rules;
     int32_t layers[MOST_LAYERS + 1];
@@ -17,6 +17,7 @@ typedef struct embed_settings {
 
 /* embed_options.c */
 extern const rt_option *const embed_options[];
-rt_status embed_settings_from(const rt_network *network, const rt_job *job, embed_settings *settings, rt_error *error);
+rt_status embed_settings_from(const rt_network *network, const rt_job *job,
+                              embed_settings *settings, rt_error *error);
 
 #endif

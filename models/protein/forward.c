@@ -23,7 +23,8 @@ static rt_value project(rt_graph *graph, rt_value x, affine layer, rt_epilogue t
 
 /* Part 0, 1 or 2 of the joined query, key and value, as [tokens, heads, size]. ESM-C's norm is over
  * all the heads. */
-static rt_value part_of(rt_graph *graph, const rt_network *network, rt_value joined, int64_t part, affine norm) {
+static rt_value part_of(rt_graph *graph, const rt_network *network, rt_value joined, int64_t part,
+                        affine norm) {
     const dimensions *size = &network->size;
     const int64_t width = size->heads * size->head_size;
     rt_value x = rt_slice(graph, joined, 1, part * width, width);
@@ -49,10 +50,12 @@ static rt_value self_attention(rt_graph *graph, batch *with, int64_t layer, rt_v
         scale = 1 / sqrtf((float)size->head_size);
     }
     if (with->asked->contacts) {
-        with->contacts = contacts_add_layer(graph, network, layer, in.query, in.key, with->contacts);
+        with->contacts =
+            contacts_add_layer(graph, network, layer, in.query, in.key, with->contacts);
     }
     const rt_value mixed = rt_attention(graph, in, scale, false, network->precision);
-    return rt_reshape(graph, mixed, RT_SHAPE(rt_extent(graph, x, 0), size->heads * size->head_size));
+    return rt_reshape(graph, mixed,
+                      RT_SHAPE(rt_extent(graph, x, 0), size->heads * size->head_size));
 }
 
 /* x: [tokens, width] */
@@ -83,10 +86,13 @@ static rt_value average(rt_graph *graph, const batch *with, rt_value x) {
     const int64_t ends = rt_extent(graph, with->in[INPUT_MEAN_RANGES], 0);
     const int64_t heads = size->width % size->heads == 0 ? size->heads : 1;
     rt_attention_inputs in = {.key_offsets = with->in[INPUT_MEAN_RANGES]};
-    in.query = RT_ADD_OP(graph, RT_OP_IOTA, (.iota = {RT_F32, RT_SHAPE(ends / 2, heads, 1), 0, 0, 0}), RT_NONE);
-    in.key = RT_ADD_OP(graph, RT_OP_IOTA, (.iota = {RT_F32, RT_SHAPE(tokens, heads, 1), 0, 0, 0}), RT_NONE);
+    in.query = RT_ADD_OP(graph, RT_OP_IOTA,
+                         (.iota = {RT_F32, RT_SHAPE(ends / 2, heads, 1), 0, 0, 0}), RT_NONE);
+    in.key = RT_ADD_OP(graph, RT_OP_IOTA, (.iota = {RT_F32, RT_SHAPE(tokens, heads, 1), 0, 0, 0}),
+                       RT_NONE);
     in.value = rt_reshape(graph, x, RT_SHAPE(tokens, heads, size->width / heads));
-    in.query_offsets = RT_ADD_OP(graph, RT_OP_IOTA, (.iota = {RT_I32, RT_SHAPE(ends), 0, 0.5, 0.5}), RT_NONE);
+    in.query_offsets =
+        RT_ADD_OP(graph, RT_OP_IOTA, (.iota = {RT_I32, RT_SHAPE(ends), 0, 0.5, 0.5}), RT_NONE);
     return rt_attention(graph, in, 1, false, RT_PRECISION_F32);
 }
 
@@ -96,7 +102,9 @@ static void add_outputs(rt_graph *graph, const batch *with, rt_value x) {
         rt_graph_output(graph, average(graph, with, x));
     }
     if (with->asked->firsts) {
-        rt_graph_output(graph, rt_get_rows(graph, x, rt_slice(graph, offsets, 0, 0, rt_extent(graph, offsets, 0) - 1)));
+        rt_graph_output(
+            graph, rt_get_rows(graph, x,
+                               rt_slice(graph, offsets, 0, 0, rt_extent(graph, offsets, 0) - 1)));
     }
     if (with->asked->rows) {
         rt_graph_output(graph, x);
@@ -120,9 +128,11 @@ void build_batch(rt_graph *graph, const rt_shape *sizes, const void *context) {
     with.in[INPUT_FACTORS] = rt_graph_input(graph, RT_F32, RT_SHAPE(tokens, 1));
     with.in[INPUT_OFFSETS] = rt_graph_input(graph, RT_I32, RT_SHAPE(sequences + 1));
     with.in[INPUT_MEAN_RANGES] = rt_graph_input(graph, RT_I32, RT_SHAPE(2 * sequences));
-    with.in[INPUT_ANGLES] = rt_graph_input(graph, RT_F32, RT_SHAPE(sizes->extent[SIZE_POSITIONS], network->size.head_size));
+    with.in[INPUT_ANGLES] = rt_graph_input(
+        graph, RT_F32, RT_SHAPE(sizes->extent[SIZE_POSITIONS], network->size.head_size));
 
-    rt_value x = rt_get_rows(graph, rt_graph_stored(graph, network->embedding), with.in[INPUT_TOKENS]);
+    rt_value x =
+        rt_get_rows(graph, rt_graph_stored(graph, network->embedding), with.in[INPUT_TOKENS]);
     x = network->token_dropout ? rt_multiply(graph, x, with.in[INPUT_FACTORS]) : x;
     int32_t next = 0;
     for (int64_t layer = 0; layer <= network->size.layers; layer++) {

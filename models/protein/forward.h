@@ -36,7 +36,8 @@ enum {
 void build_batch(rt_graph *graph, const rt_shape *sizes, const void *context);
 
 /* contacts.c. `sum` starts as RT_NONE, and takes in each layer's [tokens, heads, size] in turn. */
-rt_value contacts_add_layer(rt_graph *graph, const rt_network *network, int64_t layer, rt_value query, rt_value key, rt_value sum);
+rt_value contacts_add_layer(rt_graph *graph, const rt_network *network, int64_t layer,
+                            rt_value query, rt_value key, rt_value sum);
 rt_value contacts_conclude(rt_graph *graph, const rt_network *network, rt_value sum);
 
 #endif

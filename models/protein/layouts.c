@@ -98,7 +98,8 @@ static const tensor_names t5 = {
     .final_norm = "encoder.final_layer_norm",
     .blocks = "encoder.block.",
     .attention_norm = "layer.0.layer_norm",
-    .query_key_value = {"layer.0.SelfAttention.q", "layer.0.SelfAttention.k", "layer.0.SelfAttention.v"},
+    .query_key_value = {"layer.0.SelfAttention.q", "layer.0.SelfAttention.k",
+                        "layer.0.SelfAttention.v"},
     .output = "layer.0.SelfAttention.o",
     .feed_norm = "layer.1.layer_norm",
     .up = {"layer.1.DenseReluDense.wi"},
@@ -108,17 +109,17 @@ static const tensor_names t5 = {
 
 /* The rows with no root are of a model that was saved without its head. */
 static const layout known[] = {
-    {NULL, &esm2_hub, "esm.", "", false},
-    {NULL, &esm2_hub, "", "", false},
-    {NULL, &esm2_original, "encoder.sentence_encoder.", "encoder.", true},
-    {NULL, &esm2_original, "encoder.", "encoder.", true},
-    {NULL, &esm2_original, "", "", true},
-    {NULL, &esmc_original, "", "", false},
-    {NULL, &esmc_fused, "esmc.", "", false},
-    {NULL, &esmc_fused, "", "", false},
-    {NULL, &esmc_ported, "esmc.", "", false},
-    {NULL, &esmc_ported, "", "", false},
-    {NULL, &t5, "", "", false},
+    {NULL, &esm2_hub, "esm.", "", false, ""},
+    {NULL, &esm2_hub, "", "", false, ""},
+    {NULL, &esm2_original, "encoder.sentence_encoder.", "encoder.", true, ""},
+    {NULL, &esm2_original, "encoder.", "encoder.", true, ""},
+    {NULL, &esm2_original, "", "", true, ""},
+    {NULL, &esmc_original, "", "", false, ""},
+    {NULL, &esmc_fused, "esmc.", "", false, ""},
+    {NULL, &esmc_fused, "", "", false, ""},
+    {NULL, &esmc_ported, "esmc.", "", false, ""},
+    {NULL, &esmc_ported, "", "", false, ""},
+    {NULL, &t5, "", "", false, ""},
 };
 
 full_name layout_name(const layout *in, int32_t place, const char *name, ending which) {
@@ -130,9 +131,11 @@ full_name layout_name(const layout *in, int32_t place, const char *name, ending 
     full_name made;
     for (int32_t i = 2; i >= 0; i--) {
         if (place >= 0) {
-            snprintf(made.text, NAME_SIZE, "%s%s%d.%s%s", in->root, in->names->blocks, place, name, spellings[which][i]);
+            snprintf(made.text, NAME_SIZE, "%s%s%s%d.%s%s", in->wrapper, in->root,
+                     in->names->blocks, place, name, spellings[which][i]);
         } else {
-            snprintf(made.text, NAME_SIZE, "%s%s%s", place == IN_BODY ? in->root : in->head_root, name, spellings[which][i]);
+            snprintf(made.text, NAME_SIZE, "%s%s%s%s", in->wrapper,
+                     place == IN_BODY ? in->root : in->head_root, name, spellings[which][i]);
         }
         if (rt_checkpoint_shape(in->checkpoint, made.text) != NULL) {
             break;
@@ -158,7 +161,8 @@ static int32_t count_evidence(const layout *in) {
     const tensor_names *names = in->names;
     const char *type = rt_checkpoint_text(in->checkpoint, "model_type");
     /* Many language models have these names too. */
-    if (names == &esmc_ported && in->root[0] == '\0' && (type == NULL || strcmp(type, "esmc") != 0)) {
+    if (names == &esmc_ported && in->root[0] == '\0' &&
+        (type == NULL || strcmp(type, "esmc") != 0)) {
         return 0;
     }
     return has(in, IN_BODY, names->final_norm) + has(in, 0, names->attention_norm) +
@@ -170,10 +174,14 @@ bool layout_find(const rt_checkpoint *checkpoint, layout *found) {
     enum { ENOUGH = 5 };
     const char *random_name = rt_checkpoint_random_name(checkpoint);
     const dimensions *shape = random_name != NULL ? published_shape(random_name) : NULL;
-    for (size_t i = 0; i < sizeof known / sizeof known[0]; i++) {
-        *found = known[i];
+    static const char *const wrappers[] = {"", "module.", "model."};
+    const size_t count = sizeof known / sizeof known[0];
+    for (size_t i = 0; i < count * (sizeof wrappers / sizeof wrappers[0]); i++) {
+        *found = known[i % count];
+        found->wrapper = wrappers[i / count];
         found->checkpoint = checkpoint;
-        if (shape != NULL ? found->names->architecture == shape->architecture : count_evidence(found) >= ENOUGH) {
+        if (shape != NULL ? found->names->architecture == shape->architecture
+                          : count_evidence(found) >= ENOUGH) {
             return true;
         }
     }

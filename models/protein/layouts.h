@@ -23,6 +23,7 @@ typedef struct layout {
     const tensor_names *names;
     const char *root, *head_root; /* what precedes the names */
     bool is_original;             /* fair-esm's own file */
+    const char *wrapper;          /* what a trainer put before every name */
 } layout;
 
 /* By its tensors, or for "random:NAME" by the name. */
@@ -35,8 +36,8 @@ typedef struct full_name {
 enum { IN_BODY = -1, IN_HEAD = -2 };
 typedef enum ending { AS_IT_IS, WEIGHT, BIAS } ending;
 
-/* `place` is a layer, IN_BODY or IN_HEAD. It gives the spelling that the checkpoint has, or else the
- * usual one. */
+/* `place` is a layer, IN_BODY or IN_HEAD. It gives the spelling that the checkpoint has, or else
+ * the usual one. */
 full_name layout_name(const layout *in, int32_t place, const char *name, ending which);
 
 /* NULL if the checkpoint lacks the tensor, or `name` is NULL. */

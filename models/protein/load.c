@@ -160,7 +160,7 @@ static rt_status open_contact_file(const loader *from, rt_checkpoint **companion
     free(name);
     if (status == RT_OK) {
         declare_contact_head(
-            &(loader){{*companion, from->in.names, "", "", true}, *companion, from->network});
+            &(loader){{*companion, from->in.names, "", "", true, ""}, *companion, from->network});
     }
     return status;
 }
@@ -180,7 +180,7 @@ static rt_status find_frequencies(const loader *from, rt_error *error) {
                          {""},
                          layout_name(in, IN_BODY, "rotary_embeddings.inv_freq", AS_IT_IS),
                          layout_name(in, IN_BODY, "rotary_emb.inv_freq", AS_IT_IS)};
-    snprintf(names[1].text, NAME_SIZE, "%s%s*.%s", in->root, in->names->blocks,
+    snprintf(names[1].text, NAME_SIZE, "%s%s%s*.%s", in->wrapper, in->root, in->names->blocks,
              in->names->frequencies);
     for (size_t i = 0; i < sizeof names / sizeof names[0]; i++) {
         if (rt_checkpoint_shape(from->checkpoint, names[i].text) != NULL) {
@@ -238,7 +238,8 @@ static rt_status declare_relative(const loader *from, rt_error *error) {
  * out. Those outside are other heads and a decoder. */
 static rt_status check_no_extras(const loader *from, rt_error *error) {
     char blocks[NAME_SIZE];
-    snprintf(blocks, sizeof blocks, "%s%s", from->in.root, from->in.names->blocks);
+    snprintf(blocks, sizeof blocks, "%s%s%s", from->in.wrapper, from->in.root,
+             from->in.names->blocks);
     const char *name;
     for (size_t i = 0; (name = rt_checkpoint_unused(from->checkpoint, i)) != NULL; i++) {
         if (strncmp(name, blocks, strlen(blocks)) == 0 && strstr(name, "inv_freq") == NULL &&

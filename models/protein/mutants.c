@@ -20,7 +20,8 @@ void mutant_free(mutant *gone) {
 /* The letter that the table's `position` names; 0 if it is past either end. */
 static char letter_at(const sequence *wild_type, int64_t position, int64_t offset) {
     const int64_t index = position - offset;
-    return (char)(index >= 0 && index < wild_type->count ? esm_letter(wild_type->residues[index]) : 0);
+    return (char)(index >= 0 && index < wild_type->count ? esm_letter(wild_type->residues[index])
+                                                         : 0);
 }
 
 static bool fits(const sequence *wild_type, const char *cell, int64_t offset) {
@@ -48,9 +49,11 @@ static fitting find_offset(const mutants *all, const char *const *cells, size_t 
         const char *cursor = cells[count < SEEDS ? seed : seed * count / SEEDS];
         written_change first;
         notation_next(&cursor, &first);
-        for (int64_t offset = first.position; offset > first.position - wild_type->count; offset--) {
+        for (int64_t offset = first.position; offset > first.position - wild_type->count;
+             offset--) {
             size_t fitted = 0;
-            for (size_t i = 0; letter_at(wild_type, first.position, offset) == first.from && i < count; i++) {
+            for (size_t i = 0;
+                 letter_at(wild_type, first.position, offset) == first.from && i < count; i++) {
                 fitted += fits(wild_type, cells[i], offset);
             }
             const bool is_nearer = llabs(offset - all->offset) < llabs(best.offset - all->offset);
@@ -66,14 +69,18 @@ static fitting find_offset(const mutants *all, const char *const *cells, size_t 
 
 static void describe_mismatch(const mutants *all, const char *cell, buffer *text) {
     written_change change = {0, 0, 0};
-    for (const char *cursor = cell; notation_next(&cursor, &change) && letter_at(all->wild_type, change.position, all->offset) == change.from;) {
+    for (const char *cursor = cell;
+         notation_next(&cursor, &change) &&
+         letter_at(all->wild_type, change.position, all->offset) == change.from;) {
     }
     const char letter = letter_at(all->wild_type, change.position, all->offset);
-    buffer_print(text, "'%.60s' expects %c at position %" PRId64 ", ", cell, change.from, change.position);
+    buffer_print(text, "'%.60s' expects %c at position %" PRId64 ", ", cell, change.from,
+                 change.position);
     if (letter != 0) {
         buffer_print(text, "where the sequence has %c", letter);
     } else {
-        buffer_print(text, "but the sequence runs from %" PRId64 " to %" PRId64, all->offset, all->offset + all->wild_type->count - 1);
+        buffer_print(text, "but the sequence runs from %" PRId64 " to %" PRId64, all->offset,
+                     all->offset + all->wild_type->count - 1);
     }
 }
 
@@ -83,8 +90,7 @@ static rt_status check_offset(const mutants *all, rt_error *error) {
     size_t count = 0;
     size_t wrong = 0;
     for (const sampled_row *row = all->sample; row < all->sample + all->sampled; row++) {
-        const char *cursor = row->key;
-        if (notation_is_valid(row->key) && notation_next(&cursor, &(written_change){0, 0, 0})) {
+        if (notation_has_changes(row->key)) {
             cells[count++] = row->key;
             const bool is_wrong = !fits(all->wild_type, row->key, all->offset);
             first_wrong = first_wrong == NULL && is_wrong ? row : first_wrong;
@@ -112,14 +118,19 @@ static rt_status check_offset(const mutants *all, rt_error *error) {
     } else {
         buffer_print(&text, "; no --offset fits, so is this the right protein?");
     }
-    const rt_status status = text.failed ? RT_FAIL_MEMORY(error) : RT_FAIL(error, RT_ERROR_INPUT, "%s:%" PRIu64 ": %s", input_name(all->path), first_wrong->line, text.data);
+    const rt_status status = text.failed
+                                 ? RT_FAIL_MEMORY(error)
+                                 : RT_FAIL(error, RT_ERROR_INPUT, "%s:%" PRIu64 ": %s",
+                                           input_name(all->path), first_wrong->line, text.data);
     buffer_free(&text);
     return status;
 }
 
 /* Rows */
 
-static int by_index(const void *a, const void *b) { return ((const substitution *)a)->index - ((const substitution *)b)->index; }
+static int by_index(const void *a, const void *b) {
+    return ((const substitution *)a)->index - ((const substitution *)b)->index;
+}
 
 /* `made->sites` has room for them. */
 static void find_sites(const mutants *all, const table_row *row, mutant *made, buffer *fault) {
@@ -137,15 +148,20 @@ static void find_sites(const mutants *all, const table_row *row, mutant *made, b
     }
     for (written_change change; fault->size == 0 && notation_next(&cell, &change);) {
         const int32_t index = (int32_t)(change.position - all->offset);
-        made->sites[made->count++] = (substitution){index, all->wild_type->residues[index], esm_token(change.to)};
+        made->sites[made->count++] =
+            (substitution){index, all->wild_type->residues[index], esm_token(change.to)};
         if (esm_token(change.to) < 0) {
-            buffer_print(fault, "'%.60s' has '%c', for which the model has no token", row->key, change.to);
+            buffer_print(fault, "'%.60s' has '%c', for which the model has no token", row->key,
+                         change.to);
+        } else if (change.to == 'X' && change.from != 'X') {
+            buffer_print(fault, "'%.60s' has 'X', which is a stop or an unknown residue", row->key);
         }
     }
     qsort(made->sites, (size_t)made->count, sizeof *made->sites, by_index);
     for (int32_t i = 1; i < made->count && fault->size == 0; i++) {
         if (made->sites[i].index == made->sites[i - 1].index) {
-            buffer_print(fault, "'%.60s' changes position %" PRId64 " twice", row->key, made->sites[i].index + all->offset);
+            buffer_print(fault, "'%.60s' changes position %" PRId64 " twice", row->key,
+                         made->sites[i].index + all->offset);
         }
     }
 }
@@ -165,7 +181,8 @@ static rt_status take_row(const mutants *all, const table_row *row, mutant *made
 
 static bool is_substitution(const sequence *wild_type, size_t number) {
     const char from = esm_letter(wild_type->residues[number / strlen(standard_letters)]);
-    return from >= 'A' && from <= 'Z' && from != standard_letters[number % strlen(standard_letters)];
+    return from >= 'A' && from <= 'Z' &&
+           from != standard_letters[number % strlen(standard_letters)];
 }
 
 static rt_status next_substitution(mutants *all, mutant *next, rt_error *error) {
@@ -179,7 +196,8 @@ static rt_status next_substitution(mutants *all, mutant *next, rt_error *error) 
     }
     const int64_t position = (int64_t)(all->taken / letters) + all->offset;
     char name[32];
-    snprintf(name, sizeof name, "%c%" PRId64 "%c", letter_at(all->wild_type, position, all->offset), position, standard_letters[all->taken % letters]);
+    snprintf(name, sizeof name, "%c%" PRId64 "%c", letter_at(all->wild_type, position, all->offset),
+             position, standard_letters[all->taken % letters]);
     all->taken++;
     return take_row(all, &(table_row){name, name, 0, false}, next, error);
 }
@@ -207,7 +225,10 @@ rt_status mutants_open(mutants *all, const rt_observer *observer, rt_error *erro
         }
         return RT_OK;
     }
-    const table_key key = {all->column != NULL ? all->column : "mutant|mutants|mutation|mutations|hgvs_pro|aa_substitutions", all->column != NULL, notation_is_valid};
+    const table_key key = {all->column != NULL
+                               ? all->column
+                               : "mutant|mutants|mutation|mutations|hgvs_pro|aa_substitutions",
+                           all->column != NULL, notation_has_changes, notation_may_be_mutant};
     RT_TRY(table_open(all->path, key, all->separator, observer, &all->file, error));
     all->header = table_header(all->file);
     all->separator = table_separator(all->file);

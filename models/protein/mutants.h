@@ -6,7 +6,7 @@
 #include "sequence.h"
 
 typedef struct substitution {
-    int32_t index; /* from 0 */
+    int32_t index;    /* from 0 */
     int32_t from, to; /* tokens */
 } substitution;
 

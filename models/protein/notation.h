@@ -10,8 +10,11 @@ typedef struct written_change {
     int64_t position;
 } written_change;
 
-/* Whether the whole cell is a mutant, or means the wild type. */
+/* Whether the whole cell is substitutions; that, or the wild type; or any of those or the like,
+ * such as K2del. */
+bool notation_has_changes(const char *cell);
 bool notation_is_valid(const char *cell);
+bool notation_may_be_mutant(const char *cell);
 
 /* Takes the next change of a valid cell. False at its end. */
 bool notation_next(const char **cursor, written_change *change);

@@ -20,20 +20,28 @@ rt_shape batch_sizes(const wanted *asked, batch_load load) {
         return RT_SHAPE(load.tokens, 1, load.tokens);
     }
     const int64_t tokens = rt_device_bucket(asked->network->device, load.tokens);
-    const int64_t sequences = load.sequences > tokens / USUAL_LENGTH ? load.sequences : tokens / USUAL_LENGTH;
-    const int64_t positions = power_of_two_from(load.longest > USUAL_LONGEST ? load.longest : USUAL_LONGEST);
+    const int64_t sequences =
+        load.sequences > tokens / USUAL_LENGTH ? load.sequences : tokens / USUAL_LENGTH;
+    const int64_t positions =
+        power_of_two_from(load.longest > USUAL_LONGEST ? load.longest : USUAL_LONGEST);
     const bool turns = asked->network->relative == NULL;
-    return RT_SHAPE(tokens, power_of_two_from(sequences), !turns ? 0 : positions < tokens ? positions : tokens);
+    return RT_SHAPE(tokens, power_of_two_from(sequences),
+                    !turns               ? 0
+                    : positions < tokens ? positions
+                                         : tokens);
 }
 
-static size_t value_count(const wanted *asked, int64_t sequences, int64_t rows, int64_t logits, int64_t residues) {
+static size_t value_count(const wanted *asked, int64_t sequences, int64_t rows, int64_t logits,
+                          int64_t residues) {
     const int64_t layer_rows = (asked->means + asked->firsts) * sequences + asked->rows * rows;
-    return (size_t)(asked->layer_count * layer_rows * asked->network->size.width + asked->logits * logits + asked->contacts * residues * residues);
+    return (size_t)(asked->layer_count * layer_rows * asked->network->size.width +
+                    asked->logits * logits + asked->contacts * residues * residues);
 }
 
 size_t batch_value_count(const wanted *asked, const rt_shape *sizes) {
     const int64_t tokens = sizes->extent[SIZE_TOKENS];
-    return value_count(asked, sizes->extent[SIZE_SEQUENCES], tokens, tokens * asked->network->size.vocabulary, tokens - 2);
+    return value_count(asked, sizes->extent[SIZE_SEQUENCES], tokens,
+                       tokens * asked->network->size.vocabulary, tokens - 2);
 }
 
 static int64_t count_masks(const int32_t *tokens, int64_t count) {
@@ -45,11 +53,14 @@ static int64_t count_masks(const int32_t *tokens, int64_t count) {
 }
 
 size_t pass_value_count(const wanted *asked, const pass_input *in) {
-    const int64_t logit_rows = in->only_masks ? count_masks(in->tokens + in->first_kept, in->kept) : in->kept;
-    return value_count(asked, 1, in->kept, logit_rows * asked->network->size.vocabulary, in->count - 2);
+    const int64_t logit_rows =
+        in->only_masks ? count_masks(in->tokens + in->first_kept, in->kept) : in->kept;
+    return value_count(asked, 1, in->kept, logit_rows * asked->network->size.vocabulary,
+                       in->count - 2);
 }
 
-static rt_status grow(packing *inputs, const rt_network *network, size_t words, int64_t positions, rt_error *error) {
+static rt_status grow(packing *inputs, const rt_network *network, size_t words, int64_t positions,
+                      rt_error *error) {
     if (words > inputs->capacity) {
         free(inputs->words);
         inputs->words = malloc(words * sizeof *inputs->words);
@@ -79,8 +90,8 @@ static void fill_tokens(const pass_input *in, int32_t *const arrays[INPUT_COUNT]
     }
 }
 
-rt_status packing_fill(packing *inputs, const rt_network *network, const rt_shape *sizes, const pass *first,
-                       rt_source sources[INPUT_COUNT], rt_error *error) {
+rt_status packing_fill(packing *inputs, const rt_network *network, const rt_shape *sizes,
+                       const pass *first, rt_source sources[INPUT_COUNT], rt_error *error) {
     const size_t tokens = (size_t)sizes->extent[SIZE_TOKENS];
     const size_t sequences = (size_t)sizes->extent[SIZE_SEQUENCES];
     const size_t counts[] = {tokens, tokens, tokens, sequences + 1, 2 * sequences};
@@ -92,7 +103,8 @@ rt_status packing_fill(packing *inputs, const rt_network *network, const rt_shap
         arrays[i] = next;
         sources[i] = (rt_source){next, counts[i] * sizeof *next};
     }
-    sources[INPUT_ANGLES] = (rt_source){inputs->angles, (size_t)(inputs->positions * network->size.head_size) * sizeof(float)};
+    sources[INPUT_ANGLES] = (rt_source){
+        inputs->angles, (size_t)(inputs->positions * network->size.head_size) * sizeof(float)};
 
     int32_t start = 0;
     for (size_t i = 0; i < sequences; i++) {
@@ -112,13 +124,15 @@ void packing_free(packing *inputs) {
 }
 
 /* Copies rows out of one output of `total` rows, and moves `from` to the next output. */
-static float *take_rows(float *to, const float **from, int64_t total, int64_t width, int64_t first, int64_t count) {
+static float *take_rows(float *to, const float **from, int64_t total, int64_t width, int64_t first,
+                        int64_t count) {
     memcpy(to, *from + first * width, (size_t)(count * width) * sizeof *to);
     *from += total * width;
     return to + count * width;
 }
 
-static void take_values(const wanted *asked, const rt_shape *sizes, const float *from, int64_t sequence, int64_t start, pass *each) {
+static void take_values(const wanted *asked, const rt_shape *sizes, const float *from,
+                        int64_t sequence, int64_t start, pass *each) {
     const int64_t tokens = sizes->extent[SIZE_TOKENS];
     const dimensions *size = &asked->network->size;
     const pass_input *in = &each->in;
@@ -127,7 +141,9 @@ static void take_values(const wanted *asked, const rt_shape *sizes, const float 
         for (int32_t i = 0; i < asked->means + asked->firsts; i++) {
             to = take_rows(to, &from, sizes->extent[SIZE_SEQUENCES], size->width, sequence, 1);
         }
-        to = asked->rows ? take_rows(to, &from, tokens, size->width, start + in->first_kept, in->kept) : to;
+        to = asked->rows
+                 ? take_rows(to, &from, tokens, size->width, start + in->first_kept, in->kept)
+                 : to;
     }
     for (int32_t row = in->first_kept; asked->logits && row < in->first_kept + in->kept; row++) {
         if (!in->only_masks || in->tokens[row] == ESM_MASK) {
@@ -148,18 +164,22 @@ static bool are_finite(const float *values, size_t count) {
     return faults == 0;
 }
 
-rt_status unpack_results(const wanted *asked, const rt_shape *sizes, const float *outputs, pass *first, rt_error *error) {
+rt_status unpack_results(const wanted *asked, const rt_shape *sizes, const float *outputs,
+                         pass *first, rt_error *error) {
     int64_t start = 0;
     int64_t sequence = 0;
     for (pass *each = first; each != NULL; each = each->next_waiting) {
         const size_t count = pass_value_count(asked, &each->in);
-        each->values = malloc((count + 1) * sizeof(float));
+        each->values = calloc(count + 1, sizeof(float));
         if (each->values == NULL) {
             return RT_FAIL_MEMORY(error);
         }
         take_values(asked, sizes, outputs, sequence++, start, each);
         if (!are_finite(each->values, count)) {
-            return RT_FAIL(error, RT_ERROR_NUMERIC, "the results for a sequence of %d tokens are not finite; check the weights", each->in.count);
+            return RT_FAIL(
+                error, RT_ERROR_NUMERIC,
+                "the results for a sequence of %d tokens are not finite; check the weights",
+                each->in.count);
         }
         each->done = true;
         start += each->in.count;

@@ -25,11 +25,12 @@ typedef struct packing {
     int64_t positions;
 } packing;
 
-rt_status packing_fill(packing *inputs, const rt_network *network, const rt_shape *sizes, const pass *first,
-                       rt_source sources[INPUT_COUNT], rt_error *error);
+rt_status packing_fill(packing *inputs, const rt_network *network, const rt_shape *sizes,
+                       const pass *first, rt_source sources[INPUT_COUNT], rt_error *error);
 void packing_free(packing *inputs);
 
 /* Gives each pass its values, and marks it as done. A number that is not finite is an error. */
-rt_status unpack_results(const wanted *asked, const rt_shape *sizes, const float *outputs, pass *first, rt_error *error);
+rt_status unpack_results(const wanted *asked, const rt_shape *sizes, const float *outputs,
+                         pass *first, rt_error *error);
 
 #endif

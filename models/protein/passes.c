@@ -34,7 +34,8 @@ static void forget_oldest(pass_memory *memory) {
 }
 
 static void remember(pass_memory *memory, pass *made) {
-    while (memory->oldest != NULL && (memory->count >= MOST_REMEMBERED || memory->bytes + made->bytes > MOST_REMEMBERED_BYTES)) {
+    while (memory->oldest != NULL && (memory->count >= MOST_REMEMBERED ||
+                                      memory->bytes + made->bytes > MOST_REMEMBERED_BYTES)) {
         forget_oldest(memory);
     }
     pass **chain = chain_of(memory, made->hash);
@@ -48,7 +49,8 @@ static void remember(pass_memory *memory, pass *made) {
 }
 
 static bool are_equal(const pass_input *a, const pass_input *b) {
-    return a->count == b->count && a->first_kept == b->first_kept && a->kept == b->kept && a->only_masks == b->only_masks &&
+    return a->count == b->count && a->first_kept == b->first_kept && a->kept == b->kept &&
+           a->only_masks == b->only_masks &&
            memcmp(a->tokens, b->tokens, (size_t)a->count * sizeof *a->tokens) == 0;
 }
 

@@ -1,4 +1,5 @@
-/* The proteins of a FASTA file as tokens, with an id each, and without those that cannot be used. */
+/* The proteins of a FASTA file as tokens, with an id each, and without those that cannot be used.
+ */
 #ifndef RT_PROTEIN_PROTEINS_H
 #define RT_PROTEIN_PROTEINS_H
 

@@ -36,7 +36,6 @@ typedef struct entry {
     mutant given;
     pass *logits;  /* NULL for the wild type, or if it has a fault */
     int32_t start; /* of the pass, among the residues */
-    record *next_pending;
 } entry;
 
 typedef struct scorer {
@@ -48,8 +47,7 @@ typedef struct scorer {
     int32_t span; /* residues in a pass */
     batcher *batches;
     int32_t *tokens;
-    record *pending;
-    uint64_t admitted, released, scored;
+    uint64_t scored;
     heatmap map;
     spool *picture;
     buffer text;
@@ -100,34 +98,20 @@ static rt_status read_record(void *context, record *next, bool *end, rt_error *e
     return status;
 }
 
-static bool admit(void *context, record *next) {
-    scorer *state = context;
-    if (state->admitted > state->released && batcher_is_full(state->batches)) {
-        return false;
-    }
-    state->admitted++;
-    ((entry *)next->data)->next_pending = state->pending;
-    state->pending = next;
-    return true;
-}
+static bool is_full(void *context) { return batcher_is_full(((scorer *)context)->batches); }
 
 static rt_status advance(void *context, rt_error *error) {
-    scorer *state = context;
-    RT_TRY(batcher_advance(state->batches, error));
-    for (record **link = &state->pending; *link != NULL;) {
-        entry *own = (*link)->data;
-        if (own->logits != NULL && own->logits->failure != NULL) {
-            return RT_FAIL(error, RT_ERROR_MEMORY, "the protein is too long: %s; try --long window",
-                           own->logits->failure);
-        }
-        (*link)->done = own->logits == NULL || own->logits->done;
-        if ((*link)->done) {
-            *link = own->next_pending;
-        } else {
-            link = &own->next_pending;
-        }
-    }
-    return RT_OK;
+    return batcher_advance(((scorer *)context)->batches, error);
+}
+
+static rt_status check(void *context, record *each, rt_error *error) {
+    (void)context;
+    const pass *logits = ((const entry *)each->data)->logits;
+    each->done = logits == NULL || logits->done;
+    return logits == NULL || logits->failure == NULL
+               ? RT_OK
+               : RT_FAIL(error, RT_ERROR_MEMORY, "the protein is too long: %s; try --long window",
+                         logits->failure);
 }
 
 /* The softmax's total is the same for both letters, so a difference of logits is one of log p. */
@@ -162,7 +146,6 @@ static void format(void *context, const record *finished, buffer *text) {
 static void release(void *context, record *finished) {
     scorer *state = context;
     entry *own = finished->data;
-    state->released++;
     batcher_release(state->batches, own->logits);
     mutant_free(&own->given);
 }
@@ -215,7 +198,8 @@ static rt_status open_outputs(const rt_job *job, scorer *state, rt_error *error)
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: the heat map needs a file of its own", picture);
     }
     RT_TRY(heatmap_start(&state->map, &state->wild_type, state->input.offset, error));
-    return spool_open(picture, job->observer, (spool_assembly){NULL, NULL}, &state->picture, error);
+    return spool_open(picture, job->observer, (spool_assembly){.assemble = NULL}, &state->picture,
+                      error);
 }
 
 static rt_status write_picture(scorer *state, rt_error *error) {
@@ -250,7 +234,8 @@ static rt_status score(const rt_job *job, scorer *state, rt_error *error) {
                               .window = WINDOW,
                               .context = state,
                               .read = read_record,
-                              .admit = admit,
+                              .is_full = is_full,
+                              .check = check,
                               .advance = advance,
                               .format = format,
                               .release = release,

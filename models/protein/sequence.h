@@ -13,7 +13,8 @@ typedef struct sequence {
 extern const rt_option sequence_option;
 
 /* From a FASTA file, or else from the setting's own letters. Free it whatever happens. */
-rt_status sequence_from(const rt_network *network, const rt_job *job, const char *task, sequence *made, rt_error *error);
+rt_status sequence_from(const rt_network *network, const rt_job *job, const char *task,
+                        sequence *made, rt_error *error);
 void sequence_free(sequence *gone);
 
 #endif

@@ -38,14 +38,16 @@ const dimensions *published_shape(const char *name) {
 
 /* `otherwise` serves if the tensor is missing or odd, which declaring it will report. */
 static int64_t extent_of(const rt_shape *shape, int32_t axis, int64_t otherwise) {
-    const bool is_usable = shape != NULL && axis < shape->rank && shape->extent[axis] > 0 && shape->extent[axis] <= WIDEST;
+    const bool is_usable = shape != NULL && axis < shape->rank && shape->extent[axis] > 0 &&
+                           shape->extent[axis] <= WIDEST;
     return is_usable ? shape->extent[axis] : otherwise;
 }
 
 static void infer_sizes(const layout *in, dimensions *size) {
     const tensor_names *names = in->names;
     const rt_shape *embedding = layout_shape(in, IN_BODY, names->embedding, WEIGHT);
-    size->width = extent_of(layout_shape(in, 0, names->output, WEIGHT), 0, extent_of(embedding, 1, 2));
+    size->width =
+        extent_of(layout_shape(in, 0, names->output, WEIGHT), 0, extent_of(embedding, 1, 2));
     size->vocabulary = extent_of(embedding, 0, 0);
     size->inner = extent_of(layout_shape(in, 0, names->down, WEIGHT), 1, 0);
     if (size->inner == 0) {
@@ -67,7 +69,8 @@ static void infer_sizes(const layout *in, dimensions *size) {
     }
 }
 
-static rt_status read_config(const rt_checkpoint *checkpoint, rt_network *network, rt_error *error) {
+static rt_status read_config(const rt_checkpoint *checkpoint, rt_network *network,
+                             rt_error *error) {
     dimensions *size = &network->size;
     const struct {
         const char *key;
@@ -86,11 +89,14 @@ static rt_status read_config(const rt_checkpoint *checkpoint, rt_network *networ
         {"vocab_size", WIDEST, &size->vocabulary},
     };
     for (size_t i = 0; i < sizeof counts / sizeof counts[0]; i++) {
-        RT_TRY(rt_checkpoint_integer(checkpoint, counts[i].key, 1, counts[i].most, counts[i].value, error));
+        RT_TRY(rt_checkpoint_integer(checkpoint, counts[i].key, 1, counts[i].most, counts[i].value,
+                                     error));
     }
     double epsilon = network->epsilon;
     double dropout = network->token_dropout;
-    RT_TRY(rt_checkpoint_number(checkpoint, size->architecture == PROT_T5 ? "layer_norm_epsilon" : "layer_norm_eps", 0, 1, &epsilon, error));
+    RT_TRY(rt_checkpoint_number(
+        checkpoint, size->architecture == PROT_T5 ? "layer_norm_epsilon" : "layer_norm_eps", 0, 1,
+        &epsilon, error));
     RT_TRY(rt_checkpoint_number(checkpoint, "token_dropout", 0, 1, &dropout, error));
     RT_TRY(rt_checkpoint_number(checkpoint, "cfg.model.token_dropout", 0, 1, &dropout, error));
     network->epsilon = (float)epsilon;
@@ -106,11 +112,14 @@ static rt_status refuse_relatives(const layout *in, rt_error *error) {
     if (which == ESM_2 && ((positions != NULL && strcmp(positions, "rotary") != 0) ||
                            layout_shape(in, IN_BODY, "embed_positions", WEIGHT) != NULL ||
                            layout_shape(in, IN_BODY, in->names->embedding_norm, WEIGHT) != NULL)) {
-        return RT_FAIL(error, RT_ERROR_INPUT, "%s: this has learned positions, as ESM-1b and ESM-1v do; rt runs only ESM-2", path);
+        return RT_FAIL(
+            error, RT_ERROR_INPUT,
+            "%s: this has learned positions, as ESM-1b and ESM-1v do; rt runs only ESM-2", path);
     }
     const char *feed = rt_checkpoint_text(in->checkpoint, "feed_forward_proj");
     if (which == PROT_T5 && feed != NULL && strcmp(feed, "relu") != 0) {
-        return RT_FAIL(error, RT_ERROR_INPUT, "%s: feed_forward_proj is '%.40s'; rt runs only T5 with 'relu'", path, feed);
+        return RT_FAIL(error, RT_ERROR_INPUT,
+                       "%s: feed_forward_proj is '%.40s'; rt runs only T5 with 'relu'", path, feed);
     }
     return RT_OK;
 }
@@ -130,18 +139,25 @@ rt_status read_sizes(const layout *in, rt_network *network, rt_error *error) {
     infer_sizes(in, size);
     RT_TRY(read_config(in->checkpoint, network, error));
     if (size->heads == 0) {
-        return RT_FAIL(error, RT_ERROR_INPUT, "%s: nothing gives the number of heads; put the model's config.json beside it", path);
+        return RT_FAIL(
+            error, RT_ERROR_INPUT,
+            "%s: nothing gives the number of heads; put the model's config.json beside it", path);
     }
     const bool turns = size->architecture != PROT_T5;
-    const int64_t joined = turns ? size->width : extent_of(layout_shape(in, 0, in->names->output, WEIGHT), 1, size->heads);
+    const int64_t joined =
+        turns ? size->width
+              : extent_of(layout_shape(in, 0, in->names->output, WEIGHT), 1, size->heads);
     size->head_size = joined / size->heads;
     if (joined % (turns ? 2 * size->heads : size->heads) != 0 || size->head_size > MOST_HEAD_SIZE) {
         return RT_FAIL(error, RT_ERROR_INPUT,
-                       "%s: a width of %" PRId64 " does not make %" PRId64 " heads of %s size up to %d; check config.json",
+                       "%s: a width of %" PRId64 " does not make %" PRId64
+                       " heads of %s size up to %d; check config.json",
                        path, joined, size->heads, turns ? "an even" : "one", MOST_HEAD_SIZE);
     }
     if (size->vocabulary == 0) {
-        size->vocabulary = size->architecture == ESM_2 ? 33 : size->architecture == ESM_C ? 64 : 128;
+        size->vocabulary = size->architecture == ESM_2   ? 33
+                           : size->architecture == ESM_C ? 64
+                                                         : 128;
     }
     return RT_OK;
 }

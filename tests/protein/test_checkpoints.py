@@ -38,6 +38,8 @@ def adding(name):
         renamed((FREQUENCIES, "esm.rotary_emb.inv_freq")),
         renamed(("esm.", ""), ("lm_head", "classifier")),
         adding("esm.embeddings.position_embeddings.weight"),
+        renamed(("esm.", "module.esm."), ("lm_head", "module.lm_head")),
+        renamed(("esm.", "model.esm."), ("lm_head", "model.lm_head")),
     ],
 )
 def test_other_spellings_give_the_same_bytes(change):

@@ -131,6 +131,17 @@ def test_input_with_nothing_to_use_is_an_error_and_leaves_no_file(content, words
         )
 
 
+def test_a_frameshift_that_starts_a_line_is_no_comment():
+    assert "in.fasta:3: 'a' has '!'" in embed(">a\nMKTAY\n!IAKQR\n>b\nMK\n").stderr
+
+
+def test_an_accession_is_found_in_each_of_ncbi_s_forms():
+    words = {"gnl|db|id1": "id1", "gi|12|pdb|1JLY|B": "1JLY|B", "gi|12": "gi|12", "lcl|x y|z": "x"}
+    assert ids_of(embed(dict.fromkeys(words, "MK"), "--id", "accession").stdout) == [
+        *words.values()
+    ]
+
+
 def test_a_record_over_the_limit_is_skipped():
     done = embed({"huge": "A" * (2**20 + 1), "b": "MK"})
     assert ids_of(done.stdout) == ["b"]

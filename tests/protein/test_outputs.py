@@ -5,6 +5,7 @@ import pickle
 import resource
 import signal
 import subprocess
+import time
 import zipfile
 from pathlib import Path
 
@@ -138,6 +139,27 @@ def test_ids_are_never_paths_and_never_merge():
         assert list(file)[:7] == ["%2E.%2Fup", "a%2Fb", "a%252Fb", "%2E", *ODD_IDS[4:7]]
         assert [each.attrs["id"] for each in file.values()] == [*ODD_IDS, "na\u00efve"]
         assert file["a.1"].attrs["header"] == "a.1 about it"
+
+
+def test_jobs_can_share_a_folder_whose_parents_are_new():
+    words = command("embed", "--model", ESM2, "-o", "a/b/out/")
+    first = subprocess.Popen(words, stdin=subprocess.PIPE)
+    first.stdin.write(b">other\nMK\n" + b"#\n" * 50_000)
+    first.stdin.flush()
+    while not list(Path().glob("a/b/out.rt-spool*")) and first.poll() is None:
+        time.sleep(0.01)
+    succeed(*JOB, "-o", "a/b/out/")
+    first.stdin.close()
+    assert (first.wait(60), os.listdir("a/b")) == (0, ["out"])
+    assert sorted(os.listdir("a/b/out")) == ["long.pt", "other.pt", "short.pt", "single.pt"]
+
+
+def test_a_file_that_is_replaced_keeps_its_mode():
+    Path("out.h5").touch(0o600)
+    succeed(*JOB, "-o", "out.h5", "--include", "mean", "--include", "bos")
+    assert Path("out.h5").stat().st_mode & 0o777 == 0o600
+    with h5py.File("out.h5") as file:
+        assert list(file["short"]) == ["bos", "mean"]
 
 
 def test_a_folder_that_exists_keeps_its_other_files():

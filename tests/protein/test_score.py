@@ -67,6 +67,7 @@ def test_a_table_as_people_save_it_gives_the_clean_result(table):
         ("M1A\nK2W\nT3G:W12P:P22Y\n", ["mutant"]),
         ("7,M1A\n8,K2W\n9,T3G:W12P:P22Y\n", ["column1", "mutant"]),
         ("n,change\n1,M1A\n2,K2W\n#3,T3G:W12P:P22Y\n", ["n", "change"]),
+        ("wt,variant\nM,M1A\nK,K2W\n,T3G:W12P:P22Y\n", ["wt", "variant"]),
         ("well,Mutation\nA1B,m1a\nA2B,k2w\nA3B,p22y t3g w12p\n", ["well", "Mutation"]),
         ("mutant\nM1A\nK2W\nT3G,W12P;P22Y\n", ["mutant"]),
         ('hgvs_pro\np.Met1Ala\np.(Lys2Trp)\n"p.[T3G;W12P;Pro22Tyr]"\n', ["hgvs_pro"]),
@@ -99,6 +100,18 @@ def test_a_row_that_cannot_be_scored_stays_with_no_score_and_a_reason():
         " skipped 7 of 13 mutants",
     ]
     refuse(2, "in.csv:5: 'M1*'", *JOB, "--mutants", "in.csv", "--strict", "-o", "out.csv")
+
+
+@pytest.mark.parametrize("header", ["", "variant,fitness\n"])
+def test_rows_above_the_first_substitution_are_rows(header):
+    done = score(header + "K2del,1\nWT,2\nK2X,3\nK2W,4\n")
+    assert [row[1] for row in cells_of(done.stdout)] == [
+        "fitness" if header else "column2",
+        *"1234",
+    ]
+    assert scores_of(done.stdout) == [None, 0, None, pytest.approx(RIGHT["K2W"], abs=1e-5)]
+    assert f"in.csv:{1 + bool(header)}: 'K2del' is not" in done.stderr
+    assert "'K2X' has 'X', which is a stop or an unknown residue" in done.stderr
 
 
 def test_a_wrong_offset_names_the_one_that_fits():

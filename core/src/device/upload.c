@@ -75,7 +75,7 @@ static int64_t count_threads(const rt_device *device, const rt_stored *first) {
 
 rt_status upload_dense(rt_device *device, const rt_stored *first, rt_error *error) {
     const int64_t wanted = count_threads(device, first);
-    uploader *team = malloc((size_t)wanted * sizeof *team);
+    uploader *team = calloc((size_t)wanted, sizeof *team);
     if (team == NULL) {
         return RT_FAIL_MEMORY(error);
     }
@@ -86,7 +86,6 @@ rt_status upload_dense(rt_device *device, const rt_stored *first, rt_error *erro
         uploader *own = &team[count];
         own->device = device;
         own->next = &next;
-        own->status = RT_OK;
         started = count == 0 || pthread_create(&own->thread, NULL, take_tensors, own) == 0;
     }
     take_tensors(&team[0]);

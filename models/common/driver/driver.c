@@ -22,6 +22,22 @@ typedef struct driver {
     buffer text;
 } driver;
 
+static bool admit(const driver *state, record *next) {
+    const driver_task *task = state->task;
+    return task->admit != NULL ? task->admit(task->context, next)
+                               : state->admitted == state->written || !task->is_full(task->context);
+}
+
+static rt_status advance(const driver *state, rt_error *error) {
+    const driver_task *task = state->task;
+    RT_TRY(task->advance(task->context, error));
+    for (uint64_t index = state->written; task->check != NULL && index < state->admitted; index++) {
+        record *each = &state->records[index % state->capacity];
+        RT_TRY(each->done ? RT_OK : task->check(task->context, each, error));
+    }
+    return RT_OK;
+}
+
 static rt_status fill_batch(driver *state, rt_error *error) {
     const driver_task *task = state->task;
     while (!state->end && state->admitted - state->written < state->capacity) {
@@ -33,7 +49,7 @@ static rt_status fill_batch(driver *state, rt_error *error) {
             RT_TRY(task->read(task->context, next, &state->end, error));
             state->read += !state->end;
         }
-        if (state->end || !task->admit(task->context, next)) {
+        if (state->end || !admit(state, next)) {
             break;
         }
         state->admitted++;
@@ -94,7 +110,7 @@ static rt_status drive(driver *state, rt_error *error) {
     while (!state->end || state->written < state->admitted) {
         RT_TRY(fill_batch(state, error));
         if (state->written < state->admitted) {
-            RT_TRY(task->advance(task->context, error));
+            RT_TRY(advance(state, error));
         }
         RT_TRY(write_finished(state, error));
         RT_TRY(report_progress(state, error));
@@ -119,11 +135,10 @@ rt_status driver_run(const driver_task *task, const rt_job *job, rt_error *error
     if (job->benchmark && path != NULL) {
         rt_say(job->observer, RT_NOTE, "a benchmark writes nothing to %s", path);
     }
-    rt_status status =
-        state.records == NULL || state.data == NULL
-            ? RT_FAIL_MEMORY(error)
-            : spool_open(job->benchmark ? NULL : path, job->observer,
-                         (spool_assembly){task->assemble, task->context}, &state.output, error);
+    rt_status status = state.records == NULL || state.data == NULL
+                           ? RT_FAIL_MEMORY(error)
+                           : spool_open(job->benchmark ? NULL : path, job->observer, task->assembly,
+                                        &state.output, error);
     if (status == RT_OK) {
         const double start = rt_clock_seconds();
         status = drive(&state, error);

@@ -38,12 +38,17 @@ typedef struct driver_task {
      * writing it over several steps keeps a device's queue from running dry. */
     size_t backlog;
 
+    /* A task that queues a record's work in `read` gives these two in place of `admit`. No record
+     * joins while it `is_full`, except the first. After each step, `check` is offered every record
+     * that is not done. */
+    bool (*is_full)(void *context);
+    rt_status (*check)(void *context, record *pending, rt_error *error);
+
     /* Frees what `read` put in a record, once it is formatted or the job has failed; or NULL. */
     void (*release)(void *context, record *finished);
     /* Called after the last record. A failure leaves no output file. May be NULL. */
     rt_status (*conclude)(void *context, rt_error *error);
-    /* For output that cannot be appended to; it gets `context`. May be NULL. */
-    spool_assembler *assemble;
+    spool_assembly assembly; /* for output that cannot be appended to */
     const rt_option *output; /* NULL for driver_output */
 } driver_task;
 

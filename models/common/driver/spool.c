@@ -127,8 +127,10 @@ static rt_status open_file(spool *output, rt_error *error) {
     }
     output->final_path = follow_links(output->name, output->assembly.assemble != NULL);
     char *path;
+    const char *tag = output->assembly.tag != NULL ? output->assembly.tag : "";
     const char *ending = exists && S_ISDIR(existing.st_mode) ? "/.rt-spool" : ".rt-spool";
-    if (output->final_path == NULL || asprintf(&path, "%s%s", output->final_path, ending) < 0) {
+    if (output->final_path == NULL ||
+        asprintf(&path, "%s%s%s", output->final_path, ending, tag) < 0) {
         return fail(output, "create", error);
     }
     const rt_status status = claim_spool(output, path, error);

@@ -14,6 +14,8 @@ typedef rt_status spool_assembler(void *context, FILE *written, const char *path
 typedef struct spool_assembly {
     spool_assembler *assemble;
     void *context;
+    const char
+        *tag; /* part of the spool's name, so that several jobs can share a folder; or NULL */
 } spool_assembly;
 
 /* With no path, or "-", the results go to the observer. A device or a pipe is written directly. */

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <strings.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 const rt_option embeddings_include = RT_OPTION(
     "include", .type = RT_OPTION_LIST, .placeholder = "KIND[,KIND...]", .fallback = "mean",
@@ -58,6 +59,29 @@ static rt_status check_place(embedding_format format, const char *path, const st
     return status;
 }
 
+/* Jobs with different inputs may share a folder, so each has a spool of its own. A parent that
+ * cannot be made is reported when the spool is. */
+static rt_status prepare_folder(embeddings *all, const char *path, const char *input,
+                                rt_error *error) {
+    struct stat facts;
+    const bool is_file = input != NULL && stat(input, &facts) == 0 && S_ISREG(facts.st_mode);
+    const uint64_t process[] = {(uint64_t)getpid(), (uint64_t)(rt_clock_seconds() * 1e9)};
+    snprintf(all->tag, sizeof all->tag, "-%016" PRIx64,
+             is_file ? (uint64_t)facts.st_ino : hash_of(process, sizeof process));
+    char *parent = strdup(path);
+    if (parent == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    for (char *slash = parent;
+         (slash = strchr(slash + 1, '/')) != NULL && slash[strspn(slash, "/")] != '\0';) {
+        *slash = '\0';
+        mkdir(parent, 0777);
+        *slash = '/';
+    }
+    free(parent);
+    return RT_OK;
+}
+
 rt_status embeddings_settle(embeddings *all, const rt_job *job, const char *input, const char *unit,
                             rt_error *error) {
     all->observer = job->observer;
@@ -83,7 +107,9 @@ rt_status embeddings_settle(embeddings *all, const rt_job *job, const char *inpu
             "%s holds just one of mean, per_tok and bos; write to a .h5 file or a folder",
             all->format == FORMAT_TSV ? "TSV" : "a .npy file");
     }
-    return check_place(all->format, path, existing, input, error);
+    RT_TRY(check_place(all->format, path, existing, input, error));
+    return all->format == FORMAT_TORCH && path != NULL ? prepare_folder(all, path, input, error)
+                                                       : RT_OK;
 }
 
 /* The layers stand side by side. */
@@ -111,12 +137,16 @@ void embeddings_add(embeddings *all, const embedding *next, buffer *text) {
     (all->format == FORMAT_TSV ? add_text : replay_add)(all, next, text);
 }
 
-rt_status embeddings_assemble(const embeddings *all, FILE *written, const char *path,
-                              rt_error *error) {
+static rt_status assemble(void *context, FILE *written, const char *path, rt_error *error) {
+    const embeddings *all = context;
     replay from = {.all = all, .written = written, .path = path};
     const rt_status status = all->format == FORMAT_HDF5    ? write_hdf5(&from, error)
                              : all->format == FORMAT_NUMPY ? write_numpy(&from, error)
                                                            : write_torch_folder(&from, error);
     buffer_free(&from.record);
     return status;
+}
+
+spool_assembly embeddings_assembly(embeddings *all) {
+    return (spool_assembly){all->format != FORMAT_TSV ? assemble : NULL, all, all->tag};
 }

@@ -3,6 +3,7 @@
 #ifndef RT_COMMON_EMBEDDINGS_H
 #define RT_COMMON_EMBEDDINGS_H
 
+#include "driver/spool.h"
 #include "formats/buffer.h"
 #include "rt/family.h"
 
@@ -34,6 +35,7 @@ typedef struct embeddings {
     const rt_observer *observer;
     const char *unit;
     uint64_t records, rows;
+    char tag[24];
 } embeddings;
 
 typedef struct embedding {
@@ -57,8 +59,7 @@ rt_status embeddings_settle(embeddings *all, const rt_job *job, const char *inpu
 
 void embeddings_add(embeddings *all, const embedding *next, buffer *text);
 
-/* The driver's assembler, for any format but TSV. */
-rt_status embeddings_assemble(const embeddings *all, FILE *written, const char *path,
-                              rt_error *error);
+/* For the driver. `all` must stay where it is. */
+spool_assembly embeddings_assembly(embeddings *all);
 
 #endif

@@ -25,9 +25,12 @@ static hid_t checked(writer *to, hid_t result) {
 }
 
 /* `count` 0 makes a scalar. */
-static void add_attribute(writer *to, hid_t object, const char *name, hid_t type, hsize_t count, const void *value) {
-    const hid_t space = checked(to, count > 0 ? H5Screate_simple(1, &count, NULL) : H5Screate(H5S_SCALAR));
-    const hid_t attribute = checked(to, H5Acreate2(object, name, type, space, H5P_DEFAULT, H5P_DEFAULT));
+static void add_attribute(writer *to, hid_t object, const char *name, hid_t type, hsize_t count,
+                          const void *value) {
+    const hid_t space =
+        checked(to, count > 0 ? H5Screate_simple(1, &count, NULL) : H5Screate(H5S_SCALAR));
+    const hid_t attribute =
+        checked(to, H5Acreate2(object, name, type, space, H5P_DEFAULT, H5P_DEFAULT));
     checked(to, H5Awrite(attribute, type, value));
     checked(to, H5Aclose(attribute));
     H5Sclose(space);
@@ -46,16 +49,20 @@ static hid_t add_group(writer *to, hid_t parent, const char *name) {
 }
 
 /* `rows` 0 makes a vector. */
-static hid_t add_array(writer *to, hid_t parent, const char *name, int64_t rows, int64_t columns, const float *values) {
+static hid_t add_array(writer *to, hid_t parent, const char *name, int64_t rows, int64_t columns,
+                       const float *values) {
     const hsize_t extents[] = {(hsize_t)rows, (hsize_t)columns};
-    const hid_t space = checked(to, H5Screate_simple(rows > 0 ? 2 : 1, extents + (rows == 0), NULL));
-    const hid_t dataset = checked(to, H5Dcreate2(parent, name, H5T_IEEE_F32LE, space, to->links, to->datasets, H5P_DEFAULT));
+    const hid_t space =
+        checked(to, H5Screate_simple(rows > 0 ? 2 : 1, extents + (rows == 0), NULL));
+    const hid_t dataset = checked(
+        to, H5Dcreate2(parent, name, H5T_IEEE_F32LE, space, to->links, to->datasets, H5P_DEFAULT));
     checked(to, H5Dwrite(dataset, H5T_NATIVE_FLOAT, H5S_ALL, H5S_ALL, H5P_DEFAULT, values));
     H5Sclose(space);
     return dataset;
 }
 
-static hid_t add_kind(writer *to, hid_t parent, const char *name, embedding_kind kind, const embedding *record) {
+static hid_t add_kind(writer *to, hid_t parent, const char *name, embedding_kind kind,
+                      const embedding *record) {
     const embeddings *all = to->all;
     const float *values = record->values + embedding_offset(all, kind, record->length);
     const int64_t rows = kind == KIND_PER_TOKEN || kind == KIND_CONTACTS ? record->length : 0;
@@ -88,7 +95,8 @@ static void add_record(writer *to, const char *key, const embedding *record) {
 }
 
 /* With no times in it, equal results give equal files. The format of HDF5 1.8 keeps the names on
- * disk and in their order. Nobody else knows the file yet, and cluster file systems often lack locks.
+ * disk and in their order. Nobody else knows the file yet, and cluster file systems often lack
+ * locks.
  */
 static void create_file(writer *to, const char *path) {
     const hid_t creation = checked(to, H5Pcreate(H5P_FILE_CREATE));
@@ -99,15 +107,18 @@ static void create_file(writer *to, const char *path) {
     checked(to, H5Pset_obj_track_times(creation, false));
     checked(to, H5Pset_obj_track_times(to->groups, false));
     checked(to, H5Pset_obj_track_times(to->datasets, false));
-    checked(to, H5Pset_link_creation_order(creation, H5P_CRT_ORDER_TRACKED | H5P_CRT_ORDER_INDEXED));
+    checked(to,
+            H5Pset_link_creation_order(creation, H5P_CRT_ORDER_TRACKED | H5P_CRT_ORDER_INDEXED));
     checked(to, H5Pset_char_encoding(to->links, H5T_CSET_UTF8));
     checked(to, H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V18));
     checked(to, H5Pset_file_locking(access, false, true));
     to->file = checked(to, H5Fcreate(path, H5F_ACC_TRUNC, creation, access));
     H5Pclose(creation);
     H5Pclose(access);
-    add_attribute(to, to->file, "rt_format_version", H5T_NATIVE_INT32, 0, &(int32_t){FORMAT_VERSION});
-    add_attribute(to, to->file, "layers", H5T_NATIVE_INT32, (hsize_t)to->all->layer_count, to->all->layers);
+    add_attribute(to, to->file, "rt_format_version", H5T_NATIVE_INT32, 0,
+                  &(int32_t){FORMAT_VERSION});
+    add_attribute(to, to->file, "layers", H5T_NATIVE_INT32, (hsize_t)to->all->layer_count,
+                  to->all->layers);
 }
 
 static rt_status write_file(replay *from, const char *path, rt_error *error) {
@@ -117,7 +128,8 @@ static rt_status write_file(replay *from, const char *path, rt_error *error) {
     create_file(&to, path);
     rt_status status = RT_OK;
     embedding record;
-    while (!to.failed && (status = replay_next(from, &record, error)) == RT_OK && record.id != NULL) {
+    while (!to.failed && (status = replay_next(from, &record, error)) == RT_OK &&
+           record.id != NULL) {
         key.size = 0;
         buffer_add_key(&key, record.id);
         buffer_add(&key, "", 1);

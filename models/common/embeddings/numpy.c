@@ -1,4 +1,5 @@
-/* One .npy array of [rows, width], or [rows, layers, width], and a list with a line for each row. */
+/* One .npy array of [rows, width], or [rows, layers, width], and a list with a line for each row.
+ */
 #include "embeddings/assembly.h"
 #include "formats/names.h"
 
@@ -7,7 +8,8 @@
 
 char *numpy_ids_name(const char *path) {
     const char *suffix = strrchr(path, '.');
-    const size_t stem = suffix != NULL && strcasecmp(suffix, ".npy") == 0 ? (size_t)(suffix - path) : strlen(path);
+    const size_t stem =
+        suffix != NULL && strcasecmp(suffix, ".npy") == 0 ? (size_t)(suffix - path) : strlen(path);
     char *name;
     return asprintf(&name, "%.*s.ids.txt", (int)stem, path) >= 0 ? name : NULL;
 }
@@ -20,16 +22,20 @@ static void write_header(const embeddings *all, FILE *array) {
         snprintf(layers, sizeof layers, "%d, ", all->layer_count);
     }
     char fields[SIZE];
-    snprintf(fields, sizeof fields, "{'descr': '<f4', 'fortran_order': False, 'shape': (%" PRIu64 ", %s%" PRId64 "), }", all->rows, layers, all->width);
+    snprintf(fields, sizeof fields,
+             "{'descr': '<f4', 'fortran_order': False, 'shape': (%" PRIu64 ", %s%" PRId64 "), }",
+             all->rows, layers, all->width);
     fprintf(array, "\x93NUMPY%c%c%c%c%-*s\n", 1, 0, SIZE - LEAD, 0, SIZE - LEAD - 1, fields);
 }
 
-static void write_record(const embeddings *all, const embedding *record, FILE *array, buffer *lines) {
+static void write_record(const embeddings *all, const embedding *record, FILE *array,
+                         buffer *lines) {
     const bool by_token = has_kind(all, KIND_PER_TOKEN);
     const int64_t rows = by_token ? record->length : 1;
     for (int64_t row = 0; row < rows; row++) {
         for (int64_t layer = 0; layer < all->layer_count; layer++) {
-            fwrite(record->values + (layer * rows + row) * all->width, sizeof(float), (size_t)all->width, array);
+            fwrite(record->values + (layer * rows + row) * all->width, sizeof(float),
+                   (size_t)all->width, array);
         }
         buffer_add_cell(lines, record->id);
         if (by_token) {

@@ -1,5 +1,5 @@
-/* esm-extract's folder: for each record, a file such as torch.save writes. That is a zip file with a
- * pickle of a dictionary, and a member for each tensor's numbers. */
+/* esm-extract's folder: for each record, a file such as torch.save writes. That is a zip file with
+ * a pickle of a dictionary, and a member for each tensor's numbers. */
 #include "embeddings/assembly.h"
 #include "formats/names.h"
 
@@ -31,14 +31,19 @@ typedef struct archive {
 static void add_member(archive *to, const char *name, const void *data, size_t size) {
     enum { PIECE = 1 << 30 };
     const zip_fileinfo facts = {.tmz_date = {.tm_mday = 1, .tm_year = 1980}};
-    to->failed = to->failed || zipOpenNewFileInZip64(to->zip, name, &facts, NULL, 0, NULL, 0, NULL, 0, 0, size >= UINT32_MAX) != ZIP_OK;
+    to->failed = to->failed || zipOpenNewFileInZip64(to->zip, name, &facts, NULL, 0, NULL, 0, NULL,
+                                                     0, 0, size >= UINT32_MAX) != ZIP_OK;
     for (size_t done = 0; !to->failed && done < size; done += PIECE) {
-        to->failed = zipWriteInFileInZip(to->zip, (const char *)data + done, (unsigned)(size - done < PIECE ? size - done : PIECE)) != ZIP_OK;
+        to->failed =
+            zipWriteInFileInZip(to->zip, (const char *)data + done,
+                                (unsigned)(size - done < PIECE ? size - done : PIECE)) != ZIP_OK;
     }
     to->failed = to->failed || zipCloseFileInZip(to->zip) != ZIP_OK;
 }
 
-static void put_codes(archive *to, const char *codes) { buffer_add(&to->pickle, codes, strlen(codes)); }
+static void put_codes(archive *to, const char *codes) {
+    buffer_add(&to->pickle, codes, strlen(codes));
+}
 
 static void put_integer(archive *to, int64_t value) {
     put_codes(to, "\x8A\x08");
@@ -78,8 +83,10 @@ static void put_tensor(archive *to, int64_t rows, int64_t columns, const float *
     put_codes(to, NEW_FALSE GLOBAL "collections\nOrderedDict\n" EMPTY_TUPLE REDUCE TUPLE REDUCE);
 }
 
-static void put_kind(archive *to, const embeddings *all, embedding_kind kind, const embedding *record) {
-    static const char *const keys[KIND_COUNT] = {"mean_representations", "representations", "bos_representations", "contacts"};
+static void put_kind(archive *to, const embeddings *all, embedding_kind kind,
+                     const embedding *record) {
+    static const char *const keys[KIND_COUNT] = {"mean_representations", "representations",
+                                                 "bos_representations", "contacts"};
     const float *values = record->values + embedding_offset(all, kind, record->length);
     const int64_t rows = kind == KIND_PER_TOKEN ? record->length : 0;
     put_text(to, keys[kind]);
@@ -138,7 +145,9 @@ static rt_status write_record(const replay *from, const embedding *record, rt_er
 }
 
 rt_status write_torch_folder(replay *from, rt_error *error) {
-    const int folder = mkdir(from->path, 0777) == 0 || errno == EEXIST ? open(from->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    const int folder = mkdir(from->path, 0777) == 0 || errno == EEXIST
+                           ? open(from->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+                           : -1;
     if (folder < 0) {
         return fail_writing(from->path, error);
     }
@@ -146,7 +155,8 @@ rt_status write_torch_folder(replay *from, rt_error *error) {
     embedding record;
     do {
         status = replay_next(from, &record, error);
-    } while (status == RT_OK && record.id != NULL && (status = write_record(from, &record, error)) == RT_OK);
+    } while (status == RT_OK && record.id != NULL &&
+             (status = write_record(from, &record, error)) == RT_OK);
     /* Once, since a sync for each of many small files takes minutes. */
     if (status == RT_OK && syncfs(folder) != 0) {
         status = fail_writing(from->path, error);

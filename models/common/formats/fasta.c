@@ -27,8 +27,9 @@ struct fasta {
 
 rt_status fasta_open(const char *path, const rt_observer *observer, fasta **file, rt_error *error) {
     fasta *made = calloc(1, sizeof *made);
-    const rt_status status = made == NULL ? RT_FAIL_MEMORY(error)
-                                          : rt_text_open(path, FASTA_LONGEST_LINE, &made->text, error);
+    const rt_status status = made == NULL
+                                 ? RT_FAIL_MEMORY(error)
+                                 : rt_text_open(path, FASTA_LONGEST_LINE, &made->text, error);
     if (status != RT_OK) {
         free(made);
         return status;
@@ -49,6 +50,13 @@ void fasta_close(fasta *file) {
     }
 }
 
+/* Aligners write '!' for a frameshift, which may start a line of residues. */
+static bool is_comment(const char *line) {
+    const bool is_residues =
+        line[0] == '!' && strspn(line, "!*-.ABCDEFGHIJKLMNOPQRSTUVWXYZ") == strlen(line);
+    return strchr(";#!", line[0]) != NULL && !is_residues;
+}
+
 /* The next line that is neither blank nor a comment, trimmed, and without the quotes that a
  * spreadsheet puts round it. */
 static rt_status read_line(fasta *file, char **line, rt_error *error) {
@@ -65,7 +73,7 @@ static rt_status read_line(fasta *file, char **line, rt_error *error) {
         const bool is_quoted = length >= 2 && (*line)[0] == '"' && (*line)[length - 1] == '"';
         (*line)[length - is_quoted] = '\0';
         *line += is_quoted;
-    } while (strchr(";#!", **line) != NULL);
+    } while (is_comment(*line));
     return RT_OK;
 }
 
@@ -92,14 +100,15 @@ static rt_status find_first_header(fasta *file, rt_error *error) {
     }
     if (first_stray > 0 && file->observer != NULL) {
         rt_say(file->observer, RT_WARNING,
-               "%s:%" PRIu64 ": passing over the text before the first '>'", file->name, first_stray);
+               "%s:%" PRIu64 ": passing over the text before the first '>'", file->name,
+               first_stray);
     }
     file->next_header = line != NULL ? line + 1 : NULL;
     return RT_OK;
 }
 
-/* Joining files that lack a final newline leaves a header in the middle of a line. A '>' that closes
- * a word such as <mask> starts none. */
+/* Joining files that lack a final newline leaves a header in the middle of a line. A '>' that
+ * closes a word such as <mask> starts none. */
 static void take_letters(fasta *file, char *line, bool *is_cut) {
     const line_start start = {file->letters.size, rt_text_line_number(file->text)};
     if (!*is_cut) {

@@ -24,18 +24,26 @@ typedef struct id_slot {
 
 enum { FIRST_CAPACITY = 1024, MOST_IN_MEMORY = 16 << 20 };
 
-/* Narrows a word such as sp|P00193|FER_PEPAS or gi|3298468|dbj|BAA31520.1| to its accession. */
+/* Narrows a word such as sp|P00193|FER_PEPAS, gi|3298468|dbj|BAA31520.1| or gnl|db|name to its
+ * accession. One from the PDB keeps its chain. */
 static const char *find_accession(const char *word, size_t *length) {
-    const char *end = word + *length;
+    static const char ends[] = "| \t";
+    const char *tag;
     const char *field = word;
-    for (int32_t left = strncmp(word, "gi|", 3) == 0 ? 3 : 1; left > 0; left--) {
-        const char *bar = memchr(field, '|', (size_t)(end - field));
-        if (bar == NULL) {
-            return word;
+    do {
+        tag = field;
+        for (int32_t left = strncmp(tag, "gi|", 3) == 0 || strncmp(tag, "gnl|", 4) == 0 ? 2 : 1;
+             left > 0; left--) {
+            field += strcspn(field, ends);
+            if (*field++ != '|') {
+                return word;
+            }
         }
-        field = bar + 1;
+    } while (strncmp(tag, "gi|", 3) == 0);
+    size_t size = strcspn(field, ends);
+    if (strncmp(tag, "pdb|", 4) == 0 && field[size] == '|' && strcspn(field + size + 1, ends) > 0) {
+        size += 1 + strcspn(field + size + 1, ends);
     }
-    const size_t size = strcspn(field, "| \t");
     *length = size > 0 ? size : *length;
     return size > 0 ? field : word;
 }
@@ -84,8 +92,8 @@ static rt_status map_slots(size_t bytes, id_slot **slots, rt_error *error) {
     }
     return descriptor >= 0 && code == 0
                ? RT_OK
-               : RT_FAIL(error, RT_ERROR_IO, "%s: cannot keep the ids there: %s; set TMPDIR", folder,
-                         strerror(code));
+               : RT_FAIL(error, RT_ERROR_IO, "%s: cannot keep the ids there: %s; set TMPDIR",
+                         folder, strerror(code));
 }
 
 static rt_status make_room(ids *seen, rt_error *error) {

@@ -20,7 +20,8 @@ typedef struct ids {
  * line. */
 void ids_find(id_rule rule, const fasta_record *record, buffer *id);
 
-/* If `id` has been claimed before, this adds a suffix and gives the line of the first claim; else 0.
+/* If `id` has been claimed before, this adds a suffix and gives the line of the first claim; else
+ * 0.
  */
 rt_status ids_claim(ids *seen, buffer *id, uint64_t line, uint64_t *first_line, rt_error *error);
 void ids_free(ids *seen);

@@ -3,7 +3,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-const char *input_name(const char *path) { return strcmp(path, "-") == 0 ? "standard input" : path; }
+const char *input_name(const char *path) {
+    return strcmp(path, "-") == 0 ? "standard input" : path;
+}
 
 uint64_t hash_of(const void *data, size_t size) {
     uint64_t hash = UINT64_C(0xCBF29CE484222325);
@@ -28,15 +30,17 @@ static size_t character_size(const unsigned char *at) {
         }
     }
     /* Overlong forms, surrogates, and what lies past Unicode */
-    const bool is_excluded = size > 2 && ((at[0] == 0xE0 && at[1] < 0xA0) || (at[0] == 0xED && at[1] >= 0xA0) ||
-                             (at[0] == 0xF0 && at[1] < 0x90) || (at[0] == 0xF4 && at[1] >= 0x90));
+    const bool is_excluded =
+        size > 2 && ((at[0] == 0xE0 && at[1] < 0xA0) || (at[0] == 0xED && at[1] >= 0xA0) ||
+                     (at[0] == 0xF0 && at[1] < 0x90) || (at[0] == 0xF4 && at[1] >= 0x90));
     return is_excluded ? 0 : size;
 }
 
 void buffer_add_utf8(buffer *text, const char *from) {
     for (const unsigned char *at = (const unsigned char *)from; *at != '\0';) {
         const size_t size = character_size(at);
-        const unsigned char latin[] = {(unsigned char)(0xC0 | *at >> 6), (unsigned char)(0x80 | (*at & 0x3F))};
+        const unsigned char latin[] = {(unsigned char)(0xC0 | *at >> 6),
+                                       (unsigned char)(0x80 | (*at & 0x3F))};
         buffer_add(text, size > 0 ? at : latin, size > 0 ? size : sizeof latin);
         at += size > 0 ? size : 1;
     }

@@ -18,9 +18,12 @@ struct table {
     const char *name;
     char separator, joiner;
     int32_t width, column;
-    bool has_row_waiting;
     uint64_t line_number;
-    buffer line, previous, header, joined, key;
+    buffer line, header, joined, key;
+    /* Lines that were read in search of the header: each its number and its text. Those from
+     * `replayed` on are read again. */
+    buffer kept;
+    size_t replayed;
 };
 
 typedef struct cell {
@@ -102,16 +105,46 @@ static survey survey_line(table *file, const char *line, char separator, const t
 }
 
 static rt_status check_memory(const table *file, rt_error *error) {
-    const bool failed = file->line.failed || file->previous.failed || file->header.failed ||
+    const bool failed = file->line.failed || file->kept.failed || file->header.failed ||
                         file->joined.failed || file->key.failed;
     return failed ? RT_FAIL_MEMORY(error) : RT_OK;
+}
+
+static char *kept_line(const table *file, size_t place) {
+    return file->kept.data + place + sizeof(uint64_t);
+}
+
+static size_t after_kept(const table *file, size_t place) {
+    return place + sizeof(uint64_t) + strlen(kept_line(file, place)) + 1;
+}
+
+/* Keeps file->line, and gives its place. */
+static size_t keep_line(table *file) {
+    const size_t place = file->kept.size;
+    buffer_add(&file->kept, &file->line_number, sizeof file->line_number);
+    buffer_add(&file->kept, file->line.data, file->line.size);
+    file->replayed = file->kept.size;
+    return place;
+}
+
+static rt_status read_line(table *file, char **line, uint64_t *number, rt_error *error) {
+    if (file->replayed < file->kept.size) {
+        memcpy(number, file->kept.data + file->replayed, sizeof *number);
+        *line = kept_line(file, file->replayed);
+        file->replayed = after_kept(file, file->replayed);
+        return RT_OK;
+    }
+    const rt_status status = rt_text_read(file->text, line, error);
+    *number = rt_text_line_number(file->text);
+    return status;
 }
 
 /* Adds the next line that is not blank, or with `continues` any line, to file->line. */
 static rt_status take_line(table *file, bool continues, bool *end, rt_error *error) {
     char *line;
+    uint64_t number;
     do {
-        RT_TRY(rt_text_read(file->text, &line, error));
+        RT_TRY(read_line(file, &line, &number, error));
     } while (line != NULL && !continues && line[strspn(line, " \t,;\"\x1A")] == '\0');
     *end = line == NULL;
     if (*end) {
@@ -125,7 +158,7 @@ static rt_status take_line(table *file, bool continues, bool *end, rt_error *err
         file->line.data[file->line.size - 1] = '\n';
     } else {
         file->line.size = 0;
-        file->line_number = rt_text_line_number(file->text);
+        file->line_number = number;
     }
     buffer_add(&file->line, line, size);
     buffer_add(&file->line, "", 1);
@@ -183,44 +216,39 @@ static bool take_as_header(table *file, const table_key *key) {
 /* A header with no separator of its own may be a title that starts with the column's name. If so,
  * the line below it is a header too. */
 static rt_status look_below_header(table *file, const table_key *key, rt_error *error) {
-    bool end = false;
-    while (!end && !file->has_row_waiting && file->separator != file->joiner) {
+    while (file->separator != file->joiner) {
+        bool end;
         RT_TRY(take_line(file, false, &end, error));
-        file->has_row_waiting = !end && !take_as_header(file, key);
+        if (end || !take_as_header(file, key)) {
+            const size_t place = end ? file->replayed : keep_line(file);
+            file->replayed = place;
+            break;
+        }
     }
     return check_memory(file, error);
 }
 
-/* With no header of a known name, the first row shows the column. */
-static rt_status take_as_row(table *file, const table_key *key, bool *has_header, rt_error *error) {
-    for (size_t i = 0; i < sizeof separators && !file->has_row_waiting; i++) {
+/* With no header of a known name, a row shows the column. */
+static rt_status take_as_row(table *file, const table_key *key, rt_error *error) {
+    for (size_t i = 0; i < sizeof separators && file->width == 0; i++) {
         const survey found = survey_line(file, file->line.data, separators[i], key);
         if (found.width == 1 && separators[i] != '\0') {
             continue;
         }
-        const bool is_row = separators[i] == ' ' ? found.fitting == 0 : found.fitting_count > 0;
         if (found.fitting_count > 1 && separators[i] != ' ') {
             return RT_FAIL(error, RT_ERROR_INPUT,
                            "%s:%" PRIu64 ": cannot tell which column to read; head it '%.*s'",
                            file->name, file->line_number, (int)strcspn(key->names, "|"),
                            key->names);
         }
-        if (is_row) {
+        if (found.fitting_count == 1 && (separators[i] != ' ' || found.fitting == 0)) {
             settle(file, separators[i], found.width, found.fitting);
-            file->has_row_waiting = true;
         }
     }
-    if (!file->has_row_waiting) {
-        return RT_OK;
-    }
-    *has_header =
-        file->previous.size > 0 &&
-        survey_line(file, file->previous.data, file->separator, NULL).width == file->width;
-    if (*has_header && file->width > 1) {
-        join_cells(file, file->previous.data, &file->header);
-        return RT_OK;
-    }
-    *has_header = false;
+    return RT_OK;
+}
+
+static void make_header(table *file, const table_key *key) {
     for (int32_t column = 0; column < file->width; column++) {
         buffer_add(&file->header, &file->joiner, column > 0);
         if (column == file->column) {
@@ -230,12 +258,39 @@ static rt_status take_as_row(table *file, const table_key *key, bool *has_header
         }
     }
     buffer_add(&file->header, "", 1);
-    return RT_OK;
+}
+
+/* The rows start after the last kept line that is none, which is the header if it has their width.
+ */
+static void sort_kept_lines(table *file, const table_key *key, size_t row_place,
+                            const rt_observer *observer) {
+    const char *last = NULL;
+    int32_t passed = 0;
+    file->replayed = 0;
+    for (size_t place = 0; place < row_place; place = after_kept(file, place)) {
+        join_cells(file, kept_line(file, place), &file->joined);
+        if (!file->key.failed && !key->may_fit(file->key.data)) {
+            last = kept_line(file, place);
+            file->replayed = after_kept(file, place);
+            passed++;
+        }
+    }
+    const bool has_header = last != NULL && file->width > 1 &&
+                            survey_line(file, last, file->separator, NULL).width == file->width;
+    if (has_header) {
+        join_cells(file, last, &file->header);
+    } else {
+        make_header(file, key);
+    }
+    if (passed > has_header) {
+        rt_say(observer, RT_WARNING, "%s: passing over the text above the %s", file->name,
+               has_header ? "header" : "first row");
+    }
 }
 
 static rt_status find_header(table *file, const table_key *key, const rt_observer *observer,
                              rt_error *error) {
-    for (int32_t lines = 0, passed = 0; lines < MOST_LEADING_LINES; lines++) {
+    for (int32_t lines = 0; lines < MOST_LEADING_LINES && file->kept.size < LONGEST_ROW; lines++) {
         bool end;
         RT_TRY(take_line(file, false, &end, error));
         if (end) {
@@ -247,19 +302,13 @@ static rt_status find_header(table *file, const table_key *key, const rt_observe
         if (is_comment(file->line.data) || key->is_required) {
             continue;
         }
-        bool has_header = false;
-        RT_TRY(take_as_row(file, key, &has_header, error));
-        if (file->has_row_waiting) {
-            if (passed > has_header) {
-                rt_say(observer, RT_WARNING, "%s: passing over the text above line %" PRIu64,
-                       file->name, file->line_number - has_header);
-            }
+        const size_t place = keep_line(file);
+        RT_TRY(check_memory(file, error));
+        RT_TRY(take_as_row(file, key, error));
+        if (file->width > 0) {
+            sort_kept_lines(file, key, place, observer);
             return check_memory(file, error);
         }
-        passed++;
-        file->previous.size = 0;
-        buffer_add(&file->previous, file->line.data, file->line.size);
-        RT_TRY(check_memory(file, error));
     }
     return RT_FAIL(error, RT_ERROR_INPUT, "%s: found no column '%.*s'", file->name,
                    (int)strcspn(key->names, "|"), key->names);
@@ -283,7 +332,7 @@ void table_close(table *file) {
     }
     rt_text_close(file->text);
     buffer_free(&file->line);
-    buffer_free(&file->previous);
+    buffer_free(&file->kept);
     buffer_free(&file->header);
     buffer_free(&file->joined);
     buffer_free(&file->key);
@@ -309,11 +358,8 @@ static rt_status take_rest_of_row(table *file, rt_error *error) {
 
 rt_status table_read(table *file, table_row *row, rt_error *error) {
     for (*row = (table_row){.text = NULL};;) {
-        bool end = false;
-        if (!file->has_row_waiting) {
-            RT_TRY(take_line(file, false, &end, error));
-        }
-        file->has_row_waiting = false;
+        bool end;
+        RT_TRY(take_line(file, false, &end, error));
         if (end) {
             return RT_OK;
         }

@@ -1,5 +1,5 @@
-/* A table whose rows are passed through with columns added. Unlike cells.h, it keeps each cell as it
- * was written, and takes any number of them. */
+/* A table whose rows are passed through with columns added. Unlike cells.h, it keeps each cell as
+ * it was written, and takes any number of them. */
 #ifndef RT_COMMON_TABLE_H
 #define RT_COMMON_TABLE_H
 
@@ -13,6 +13,8 @@ typedef struct table_key {
     const char *names; /* that its header may have, best first, separated by '|' */
     bool is_required;  /* false: failing those names, it is the only column that `fits` */
     bool (*fits)(const char *cell);
+    /* For a cell that is no sign of the column, but is data if it stands there */
+    bool (*may_fit)(const char *cell);
 } table_key;
 
 /* It lasts until the next read. */
@@ -26,7 +28,8 @@ typedef struct table_row {
 /* Finds the header, below any title, and the separator: a tab, ';', ',' or blanks. A table of one
  * column or parted by blanks is joined by `separator`. One with no header is given one. Close it
  * whatever happens. */
-rt_status table_open(const char *path, table_key key, char separator, const rt_observer *observer, table **made, rt_error *error);
+rt_status table_open(const char *path, table_key key, char separator, const rt_observer *observer,
+                     table **made, rt_error *error);
 void table_close(table *file);
 
 const char *table_header(const table *file);

@@ -400,7 +400,7 @@ void AT_LEVEL(attention)(const cpu_step *step, cpu_worker *worker) {
     int64_t sequence = 0;
     int64_t passed = 0;
     cpu_queue queue = queue_open(worker, heads * per_head);
-    for (int64_t number; queue_take(&queue, &number);) {
+    for (int64_t number; per_head > 0 && queue_take(&queue, &number);) {
         const int64_t wanted = number % per_head;
         if (wanted < passed) {
             sequence = passed = 0;
