@@ -80,13 +80,16 @@ rt_status upload_dense(rt_device *device, const rt_stored *first, rt_error *erro
         return RT_FAIL_MEMORY(error);
     }
     _Atomic(const rt_stored *) next = first;
-    int64_t count = 0;
+    team[0].device = device;
+    team[0].next = &next;
     /* If a thread cannot start, the others do its share. */
-    for (bool started = true; started && count < wanted; count += started) {
-        uploader *own = &team[count];
-        own->device = device;
-        own->next = &next;
-        started = count == 0 || pthread_create(&own->thread, NULL, take_tensors, own) == 0;
+    int64_t count = 1;
+    for (; count < wanted; count++) {
+        team[count].device = device;
+        team[count].next = &next;
+        if (pthread_create(&team[count].thread, NULL, take_tensors, &team[count]) != 0) {
+            break;
+        }
     }
     take_tensors(&team[0]);
     rt_status status = RT_OK;
