@@ -23,6 +23,7 @@ if(RT_HAS_CUDA)
   add_subdirectory(plugins/cuda)
 endif()
 add_subdirectory(models/common)
+add_subdirectory(models/carbon)
 add_subdirectory(models/cfdna)
 add_subdirectory(models/protein)
 

@@ -11,3 +11,7 @@ target_link_libraries(rt-common PUBLIC rt-headers PRIVATE PkgConfig::htslib m)
 file(GLOB sources CONFIGURE_DEPENDS embeddings/*.c)
 add_library(rt-embeddings STATIC ${sources})
 target_link_libraries(rt-embeddings PUBLIC rt-common PRIVATE PkgConfig::hdf5 PkgConfig::minizip Threads::Threads)
+
+file(GLOB sources CONFIGURE_DEPENDS variants/*.c)
+add_library(rt-variants STATIC ${sources})
+target_link_libraries(rt-variants PUBLIC rt-common PRIVATE PkgConfig::htslib)

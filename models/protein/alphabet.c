@@ -104,21 +104,3 @@ int32_t alphabet_frame(architecture which, const int32_t *residues, int32_t coun
     tokens[first + count] = which == PROT_T5 ? T5_END : ESM_END;
     return first + count + 1;
 }
-
-rt_status tokens_from(const rt_network *network, rt_setting list, int32_t **tokens, int32_t *count,
-                      rt_error *error) {
-    *count = 0;
-    *tokens = calloc(strlen(list.text), sizeof **tokens);
-    if (*tokens == NULL) {
-        return RT_FAIL_MEMORY(error);
-    }
-    for (int64_t token; rt_list_next(&list.text, &token);) {
-        if (token < 0 || token >= network->size.vocabulary) {
-            return RT_FAIL(error, RT_ERROR_INPUT,
-                           "%s: item %d is %" PRId64 "; expected a token from 0 to %" PRId64,
-                           list.origin, *count + 1, token, network->size.vocabulary - 1);
-        }
-        (*tokens)[(*count)++] = (int32_t)token;
-    }
-    return RT_OK;
-}

@@ -40,8 +40,4 @@ int32_t esm_token(char letter);
 char esm_letter(int32_t token);
 const char *esm_token_name(architecture which, int32_t token, char text[2]);
 
-/* Reads a list option of token ids into new memory. */
-rt_status tokens_from(const rt_network *network, rt_setting list, int32_t **tokens, int32_t *count,
-                      rt_error *error);
-
 #endif

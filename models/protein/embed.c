@@ -3,6 +3,7 @@
 
 #include "driver/driver.h"
 #include "formats/names.h"
+#include "formats/tokens.h"
 
 #include <inttypes.h>
 
@@ -76,7 +77,8 @@ static rt_status submit_tokens(embedder *state, entry *made, rt_error *error) {
     int32_t *tokens;
     int32_t count;
     rt_status status =
-        tokens_from(state->settings.asked.network, state->settings.tokens, &tokens, &count, error);
+        tokens_from(state->settings.tokens, state->settings.asked.network->size.vocabulary, &tokens,
+                    &count, error);
     if (status == RT_OK) {
         status = start_entry(made, &(protein){"tokens", "tokens", 1, tokens, count}, 1, error);
     }

@@ -1,6 +1,7 @@
 /* rt logits: one forward pass, to compare rt with another implementation. */
 #include "batcher.h"
 #include "driver/driver.h"
+#include "formats/tokens.h"
 #include "sequence.h"
 
 static const rt_option option_tokens =
@@ -69,7 +70,7 @@ static rt_status submit(const rt_job *job, single *state, sequence *given, rt_er
                        list.origin);
     }
     if (list.given) {
-        RT_TRY(tokens_from(network, list, &given->residues, &given->count, error));
+        RT_TRY(tokens_from(list, network->size.vocabulary, &given->residues, &given->count, error));
         return batcher_submit(state->batches,
                               (pass_input){given->residues, given->count, 0, given->count, false},
                               &state->only, error);

@@ -42,6 +42,12 @@ def succeed(*arguments, **options):
     return done
 
 
+def pulled(name):
+    """The folder of a model from the Hub."""
+    environment = ONLINE | {"HF_HUB_CACHE": str(ROOT / "build/hub"), "HF_HUB_OFFLINE": "0"}
+    return succeed("pull", name, env=environment).stdout.strip()
+
+
 def output_of(*words, **options):
     """Of any program, which must succeed."""
     words = [str(word) for word in words]

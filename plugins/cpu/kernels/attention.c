@@ -299,7 +299,7 @@ INLINE void absorb_block(const item *at, int64_t tile, int64_t first, int64_t co
     float scale = step->attributes.attention.scale * (float)M_LOG2E;
     score_block(at, state.query, count, narrow, scores);
     if (step->in[RT_ATTENTION_RELATIVE].data != NULL || step->in[RT_ATTENTION_BIAS].data != NULL ||
-        (causal && first + count - 1 > position_of(at, tile)) || !(scale > 0)) {
+        (causal && first + KEY_BLOCK - 1 > position_of(at, tile)) || !(scale > 0)) {
         adjust_scores(at, tile, first, count, scale, scores);
         scale = 1;
     }

@@ -6,16 +6,11 @@ import pytest
 import torch
 from transformers import EsmForMaskedLM, T5EncoderModel
 
-from harness import BOUNDS, ONLINE, ROOT, relative_error, succeed
+from harness import BOUNDS, pulled, relative_error, succeed
 from proteins import ORIGINAL, PROTEINS, embed, esm_ids, numbers_of, token_rows
 
 # Human ubiquitin
 UBIQUITIN = "MQIFVKTLTGKTITLEVEPSDTIENVKAKIQDKEGIPPDQQRLIFAGKQLEDGRTLSDYNIQKESTLHLVLRLRGG"
-
-
-def pulled(name):
-    environment = ONLINE | {"HF_HUB_CACHE": str(ROOT / "build/hub"), "HF_HUB_OFFLINE": "0"}
-    return succeed("pull", name, env=environment).stdout.strip()
 
 
 @pytest.fixture(scope="module")

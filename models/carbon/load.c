@@ -1,0 +1,227 @@
+/* Reads a checkpoint in transformers' layout. Its sizes come from config.json. */
+#include "layers/rope.h"
+#include "network.h"
+
+#include <inttypes.h>
+#include <jansson.h>
+#include <sys/stat.h>
+
+enum { MOST_LAYERS = 1024, WIDEST = 1 << 20, NAME_SIZE = 96, MOST_POSITIONS = 1 << 15 };
+
+static const rt_network published = {.layers = 28,
+                                     .width = 1024,
+                                     .heads = 16,
+                                     .groups = 8,
+                                     .head_size = 64,
+                                     .inner = 3072,
+                                     .vocabulary = 155776,
+                                     .positions = 8192,
+                                     .dna_start = 151669,
+                                     .epsilon = 1e-6,
+                                     .rope_base = 500000};
+
+static bool has(const rt_checkpoint *checkpoint, const char *name) {
+    return rt_checkpoint_shape(checkpoint, name) != NULL;
+}
+
+/* Other architectures have the same tensors, so the config decides. */
+bool carbon_recognise(const rt_checkpoint *checkpoint) {
+    const char *random_name = rt_checkpoint_random_name(checkpoint);
+    const char *type = rt_checkpoint_text(checkpoint, "model_type");
+    return random_name != NULL ? strcmp(random_name, "carbon-500m") == 0
+                               : type != NULL && strcmp(type, "llama") == 0;
+}
+
+static rt_status check_word(const rt_checkpoint *checkpoint, const char *key, const char *expected,
+                            rt_error *error) {
+    const char *found = rt_checkpoint_text(checkpoint, key);
+    return found == NULL || strcmp(found, expected) == 0
+               ? RT_OK
+               : RT_FAIL(error, RT_ERROR_INPUT, "%s: %s is '%.40s'; rt runs only '%s'",
+                         rt_checkpoint_path(checkpoint), key, found, expected);
+}
+
+/* A key that is left out has transformers' default, where that is of any use. */
+static rt_status read_config(const rt_checkpoint *checkpoint, rt_network *network,
+                             rt_error *error) {
+    *network = (rt_network){.positions = 2048, .epsilon = 1e-6, .rope_base = 10000};
+    const struct {
+        const char *key;
+        int64_t most, *value;
+        bool is_required;
+    } counts[] = {
+        {"num_hidden_layers", MOST_LAYERS, &network->layers, true},
+        {"hidden_size", WIDEST, &network->width, true},
+        {"num_attention_heads", WIDEST, &network->heads, true},
+        {"intermediate_size", WIDEST, &network->inner, true},
+        {"vocab_size", WIDEST, &network->vocabulary, true},
+        {"num_key_value_heads", WIDEST, &network->groups, false},
+        {"head_dim", 1024, &network->head_size, false},
+        {"max_position_embeddings", INT32_MAX, &network->positions, false},
+    };
+    const char *path = rt_checkpoint_path(checkpoint);
+    for (size_t i = 0; i < sizeof counts / sizeof counts[0]; i++) {
+        RT_TRY(rt_checkpoint_integer(checkpoint, counts[i].key, 1, counts[i].most, counts[i].value,
+                                     error));
+        if (counts[i].is_required && *counts[i].value == 0) {
+            return RT_FAIL(error, RT_ERROR_INPUT, "%s: config.json has no %s", path, counts[i].key);
+        }
+    }
+    RT_TRY(rt_checkpoint_number(checkpoint, "rms_norm_eps", 0, 1, &network->epsilon, error));
+    RT_TRY(rt_checkpoint_number(checkpoint, "rope_theta", 1, 1e12, &network->rope_base, error));
+    RT_TRY(rt_checkpoint_number(checkpoint, "rope_parameters.rope_theta", 1, 1e12,
+                                &network->rope_base, error));
+    RT_TRY(check_word(checkpoint, "hidden_act", "silu", error));
+    RT_TRY(check_word(checkpoint, "rope_parameters.rope_type", "default", error));
+    RT_TRY(check_word(checkpoint, "rope_scaling.rope_type", "default", error));
+    RT_TRY(check_word(checkpoint, "rope_scaling.type", "default", error));
+    const int64_t heads = network->heads > 0 ? network->heads : 1;
+    network->groups = network->groups > 0 ? network->groups : heads;
+    network->head_size = network->head_size > 0 ? network->head_size : network->width / heads;
+    network->positions = network->positions < MOST_POSITIONS ? network->positions : MOST_POSITIONS;
+    if (heads % network->groups != 0 || network->head_size % 2 != 0 || network->head_size == 0 ||
+        network->head_size > 1024) {
+        return RT_FAIL(error, RT_ERROR_INPUT,
+                       "%s: %" PRId64 " heads of %" PRId64 " cannot be in %" PRId64
+                       " groups and be turned in pairs; check config.json",
+                       path, heads, network->head_size, network->groups);
+    }
+    return RT_OK;
+}
+
+/* Without dna_config.json, only Carbon's own vocabulary is known to have DNA. */
+static rt_status read_dna_config(const char *path, rt_network *network, rt_error *error) {
+    struct stat facts;
+    const char *slash = strrchr(path, '/');
+    const bool is_folder = stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
+    const int lead = is_folder ? (int)strlen(path) : slash != NULL ? (int)(slash + 1 - path) : 0;
+    char *name;
+    if (asprintf(&name, "%.*s%sdna_config.json", lead, path, is_folder ? "/" : "") < 0) {
+        return RT_FAIL_MEMORY(error);
+    }
+    network->dna_start = network->vocabulary == published.vocabulary ? published.dna_start : -1;
+    rt_status status = RT_OK;
+    if (stat(name, &facts) == 0) {
+        json_t *config = S_ISREG(facts.st_mode) ? json_load_file(name, 0, NULL) : NULL;
+        const json_t *start = json_object_get(config, "dna_start_id");
+        network->dna_start = json_is_integer(start) ? json_integer_value(start) : -1;
+        if (json_integer_value(json_object_get(config, "k")) != WORD_SIZE ||
+            network->dna_start < 0 ||
+            network->dna_start > network->vocabulary - DNA_FIRST_WORD - WORD_COUNT) {
+            status = RT_FAIL(error, RT_ERROR_INPUT,
+                             "%s: expected JSON with a k of 6, and a dna_start_id that leaves room "
+                             "for %d tokens",
+                             name, DNA_FIRST_WORD + WORD_COUNT);
+        }
+        json_decref(config);
+    }
+    free(name);
+    return status;
+}
+
+typedef struct loader {
+    rt_checkpoint *checkpoint;
+    rt_network *network;
+    int64_t layer;
+} loader;
+
+/* `second` is NULL, or a tensor to join to the first. */
+static const rt_stored *declare(const loader *from, const char *first, const char *second,
+                                rt_shape shape, rt_weight_use use) {
+    char names[2][NAME_SIZE];
+    for (int32_t i = 0; i < 2; i++) {
+        snprintf(names[i], NAME_SIZE, "model.layers.%" PRId64 ".%s.weight", from->layer,
+                 i == 0 || second == NULL ? first : second);
+    }
+    return rt_store_weight(from->network->weights, from->checkpoint,
+                           (const char *[]){names[0], names[1]}, second != NULL ? 2 : 1, shape, use,
+                           use == RT_WEIGHT_ANY ? RT_PRECISION_F32 : from->network->precision);
+}
+
+static void declare_block(const loader *from, block *made) {
+    const rt_network *network = from->network;
+    const int64_t width = network->width;
+    const int64_t joined = network->heads * network->head_size;
+    made->attention_norm = declare(from, "input_layernorm", NULL, RT_SHAPE(width), RT_WEIGHT_ANY);
+    made->query =
+        declare(from, "self_attn.q_proj", NULL, RT_SHAPE(joined, width), RT_WEIGHT_LINEAR);
+    made->key_value =
+        declare(from, "self_attn.k_proj", "self_attn.v_proj",
+                RT_SHAPE(network->groups * network->head_size, width), RT_WEIGHT_LINEAR);
+    made->output =
+        declare(from, "self_attn.o_proj", NULL, RT_SHAPE(width, joined), RT_WEIGHT_LINEAR);
+    made->feed_norm =
+        declare(from, "post_attention_layernorm", NULL, RT_SHAPE(width), RT_WEIGHT_ANY);
+    made->gate_up = declare(from, "mlp.gate_proj", "mlp.up_proj", RT_SHAPE(network->inner, width),
+                            RT_WEIGHT_GATED);
+    made->down =
+        declare(from, "mlp.down_proj", NULL, RT_SHAPE(width, network->inner), RT_WEIGHT_LINEAR);
+}
+
+static rt_status declare_weights(rt_checkpoint *checkpoint, rt_network *network, rt_error *error) {
+    static const char *const embedding = "model.embed_tokens.weight";
+    static const char *const head = "lm_head.weight";
+    double is_tied = !has(checkpoint, head);
+    RT_TRY(rt_checkpoint_number(checkpoint, "tie_word_embeddings", 0, 1, &is_tied, error));
+    const rt_shape table = RT_SHAPE(network->vocabulary, network->width);
+    rt_store *store = network->weights;
+    network->embedding =
+        rt_store_weight(store, checkpoint, &embedding, 1, table, RT_WEIGHT_ANY, network->precision);
+    for (int64_t layer = 0; layer < network->layers; layer++) {
+        declare_block(&(loader){checkpoint, network, layer}, &network->blocks[layer]);
+    }
+    network->final_norm =
+        rt_store_weight(store, checkpoint, (const char *[]){"model.norm.weight"}, 1,
+                        RT_SHAPE(network->width), RT_WEIGHT_ANY, RT_PRECISION_F32);
+    network->head = rt_store_weight(store, checkpoint, is_tied != 0 ? &embedding : &head, 1, table,
+                                    RT_WEIGHT_LINEAR, network->precision);
+    RT_TRY(rope_table(store, network->positions, network->head_size, (float)network->rope_base,
+                      &network->rope, error));
+    const char *name;
+    for (size_t i = 0; (name = rt_checkpoint_unused(checkpoint, i)) != NULL; i++) {
+        if (strcmp(name, head) != 0 && strstr(name, "inv_freq") == NULL) {
+            return RT_FAIL(error, RT_ERROR_INPUT,
+                           "%s: tensor '%.200s' has no place in a Llama model of %" PRId64
+                           " layers",
+                           rt_checkpoint_path(checkpoint), name, network->layers);
+        }
+    }
+    return RT_OK;
+}
+
+static rt_status fill_network(const rt_load *request, rt_network *network, rt_error *error) {
+    if (rt_checkpoint_random_name(request->checkpoint) == NULL) {
+        RT_TRY(read_config(request->checkpoint, network, error));
+        RT_TRY(read_dna_config(rt_checkpoint_path(request->checkpoint), network, error));
+    }
+    network->device = request->device;
+    network->precision = request->precision;
+    network->blocks = calloc((size_t)network->layers + 1, sizeof *network->blocks);
+    if (network->blocks == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    RT_TRY(rt_store_create(network->device, "the weights", &network->weights, error));
+    RT_TRY(declare_weights(request->checkpoint, network, error));
+    return rt_store_commit(network->weights, error);
+}
+
+rt_status carbon_load(const rt_load *request, rt_network **network, rt_error *error) {
+    rt_network *made = malloc(sizeof *made);
+    if (made == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    *made = published;
+    const rt_status status = fill_network(request, made, error);
+    if (status != RT_OK) {
+        carbon_unload(made);
+        return status;
+    }
+    *network = made;
+    return RT_OK;
+}
+
+void carbon_unload(rt_network *network) {
+    rt_store_destroy(network->weights);
+    free(network->blocks);
+    free(network);
+}

@@ -1,0 +1,122 @@
+#include "variants/alleles.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+const char *skip_name(skip_reason reason) {
+    static const char *const names[SKIP_COUNT] = {".",
+                                                  "malformed",
+                                                  "no_alt",
+                                                  "overlapping_deletion",
+                                                  "symbolic",
+                                                  "ambiguous_alt",
+                                                  "same_as_ref",
+                                                  "unknown_contig",
+                                                  "contig_length",
+                                                  "outside_contig",
+                                                  "ref_mismatch"};
+    return names[reason];
+}
+
+static char upper(char letter) {
+    return (char)(letter >= 'a' && letter <= 'z' ? letter - 'a' + 'A' : letter);
+}
+
+static bool stands_for(char given, char letter) {
+    static const char codes[] = "RYSWKMBDHVN";
+    static const char firsts[] = "ACCAGACAAAA";
+    const char *code = letter != '\0' ? strchr(codes, letter) : NULL;
+    return given == letter || (letter == 'N' && strchr(codes, given) != NULL) ||
+           (code != NULL && (given == 'N' || given == firsts[code - codes]));
+}
+
+rt_status check_ref(const reference *genome, const contig *in, int64_t position, const char *ref,
+                    skip_reason *reason, rt_error *error) {
+    const int64_t count = (int64_t)strlen(ref);
+    *reason = position < 1 || position - 1 > in->length - count ? SKIP_OUTSIDE : SKIP_NONE;
+    char letters[4096];
+    for (int64_t done = 0; *reason == SKIP_NONE && done < count; done += (int64_t)sizeof letters) {
+        const int64_t taken =
+            count - done < (int64_t)sizeof letters ? count - done : (int64_t)sizeof letters;
+        RT_TRY(reference_read(genome, in, position - 1 + done, taken, letters, error));
+        for (int64_t i = 0; i < taken; i++) {
+            *reason = stands_for(upper(ref[done + i]), letters[i]) ? *reason : SKIP_MISMATCH;
+        }
+    }
+    return RT_OK;
+}
+
+skip_reason check_alt(const char *ref, const char *alt) {
+    if (strcmp(alt, ".") == 0 || strcmp(alt, "*") == 0) {
+        return alt[0] == '.' ? SKIP_NO_ALT : SKIP_OVERLAP;
+    }
+    if (strpbrk(alt, "<[].") != NULL) {
+        return SKIP_SYMBOLIC;
+    }
+    if (alt[0] == '\0' || alt[strspn(alt, "ACGTNRYSWKMBDHVacgtnryswkmbdhv")] != '\0') {
+        return SKIP_MALFORMED;
+    }
+    /* An ambiguous letter that is only repeated from REF, as an indel's anchor, changes nothing. */
+    size_t shared = 0;
+    while (alt[shared] != '\0' && upper(alt[shared]) == upper(ref[shared])) {
+        shared++;
+    }
+    return strcasecmp(ref, alt) == 0                                ? SKIP_SAME
+           : alt[shared + strspn(alt + shared, "ACGTacgt")] != '\0' ? SKIP_AMBIGUOUS
+                                                                    : SKIP_NONE;
+}
+
+static char *upper_copy(const char *text) {
+    char *copy = strdup(text);
+    for (char *at = copy; at != NULL && *at != '\0'; at++) {
+        *at = upper(*at);
+    }
+    return copy;
+}
+
+static void trim(edit *made) {
+    size_t refs = strlen(made->ref);
+    size_t alts = strlen(made->alt);
+    while (refs > 1 && alts > 1 && made->ref[refs - 1] == made->alt[alts - 1]) {
+        made->ref[--refs] = made->alt[--alts] = '\0';
+    }
+    size_t shared = 0;
+    while (shared + 1 < refs && shared + 1 < alts && made->ref[shared] == made->alt[shared]) {
+        shared++;
+    }
+    memmove(made->ref, made->ref + shared, refs - shared + 1);
+    memmove(made->alt, made->alt + shared, alts - shared + 1);
+    made->start += (int64_t)shared;
+}
+
+/* While trimmed alleles end alike, each can drop that letter for the one before them. */
+static rt_status align(const reference *genome, edit *made, rt_error *error) {
+    const size_t refs = strlen(made->ref);
+    const size_t alts = strlen(made->alt);
+    for (; made->start > 0 && made->ref[refs - 1] == made->alt[alts - 1] &&
+           made->ref[refs - 1] != 'N';
+         made->start--) {
+        char before;
+        RT_TRY(reference_read(genome, &made->in, made->start - 1, 1, &before, error));
+        memmove(made->ref + 1, made->ref, refs - 1);
+        memmove(made->alt + 1, made->alt, alts - 1);
+        made->ref[0] = made->alt[0] = before;
+    }
+    return RT_OK;
+}
+
+rt_status edit_make(const reference *genome, const contig *in, int64_t position, const char *ref,
+                    const char *alt, bool aligns, edit *made, rt_error *error) {
+    *made = (edit){*in, position - 1, upper_copy(ref), upper_copy(alt)};
+    if (made->ref == NULL || made->alt == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    trim(made);
+    return aligns ? align(genome, made, error) : RT_OK;
+}
+
+void edit_free(edit *gone) {
+    free(gone->ref);
+    free(gone->alt);
+}

@@ -1,0 +1,30 @@
+/* A reference genome, read a piece at a time through its index. */
+#ifndef RT_COMMON_REFERENCE_H
+#define RT_COMMON_REFERENCE_H
+
+#include "rt/observer.h"
+
+typedef struct reference reference;
+
+/* It lasts as long as the reference. */
+typedef struct contig {
+    const char *name; /* NULL if there is none */
+    int64_t length;
+    bool is_guessed; /* by one of the usual aliases */
+} contig;
+
+/* FASTA, plain or BGZF. A missing index is built beside it, or else for this run alone. `aliases`
+ * is NULL or like "MT=rCRS,1=chr1", and must outlive it. Close it whatever happens. */
+rt_status reference_open(const char *path, const char *aliases, const rt_observer *observer,
+                         reference **made, rt_error *error);
+void reference_close(reference *genome);
+
+/* By the given aliases, the name itself, the name with or without "chr", and the mitochondrion's
+ * other names. */
+contig reference_find(const reference *genome, const char *name);
+
+/* Writes `count` upper-case letters, from `start` counted from 0. They must lie in the contig. */
+rt_status reference_read(const reference *genome, const contig *in, int64_t start, int64_t count,
+                         char *letters, rt_error *error);
+
+#endif

@@ -1,0 +1,32 @@
+"""Trained Llama weights against transformers, and the tiny model on the GPU backends' stand-ins."""
+
+import pytest
+import torch
+from transformers import LlamaForCausalLM
+
+from gpu import machine
+from harness import BOUNDS, BUILD, logits, pulled, relative_error
+from lavapipe import lavapipe
+from variants import golden_error, logits_error
+
+
+@torch.no_grad()
+def test_smollm2_agrees_with_transformers_on_token_ids():
+    folder = pulled("HuggingFaceTB/SmolLM2-135M-Instruct")
+    tokens = [1, 4093, 198, 1780, 314, 260, 3575, 282, 4649, 47, 2, 198, 1, 520, 9531, 198]
+    model = LlamaForCausalLM.from_pretrained(folder, dtype=torch.float32).eval()
+    right = model(torch.tensor([tokens])).logits[0].numpy()
+    for precision, bound in BOUNDS.items():
+        error = relative_error(logits(tokens, "--model", folder, "--precision", precision), right)
+        print(precision, error)
+        assert error < bound
+
+
+@pytest.mark.parametrize("backend", ["cuda", "vulkan"])
+def test_the_goldens_hold_on_a_gpu_backend(backend):
+    if not (BUILD / f"lib/rt/plugins/{backend}.so").exists():
+        pytest.skip("it was not built")
+    options = {"backend": backend, "env": machine(devices=1) if backend == "cuda" else lavapipe()}
+    assert logits_error("tied", "--precision", "bf16", **options) < BOUNDS["bf16"]
+    assert golden_error("displacement", chosen=slice(5, 8), **options) < BOUNDS["f32"]
+    assert golden_error("likelihood", chosen=slice(10, 11), **options) < BOUNDS["f32"]

@@ -1,0 +1,58 @@
+"""The shortcuts against transformers and geno-lewm on whole windows."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness import BOUNDS, SANITIZED, refuse, succeed
+from variants import EXPECTED, FOLDER, JOB, golden_error, logits_error, write_vcf
+
+
+@pytest.mark.parametrize("precision", BOUNDS)
+@pytest.mark.parametrize("name", ["tied", "untied"])
+def test_logits_match(name, precision):
+    assert logits_error(name, "--precision", precision) < BOUNDS[precision]
+
+
+@pytest.mark.parametrize("method", ["displacement", "likelihood"])
+def test_scores_match_for_each_kind_of_edit_and_at_contig_ends(method):
+    chosen = slice(None, None, 7 if SANITIZED else 1)
+    assert golden_error(method, "--batch", 8000, chosen=chosen) < BOUNDS["f32"]
+
+
+@pytest.mark.parametrize("method", ["displacement", "likelihood"])
+def test_a_score_s_bytes_do_not_depend_on_its_batch(method):
+    shutil.copy(FOLDER / "genome.fasta", "ref.fa")
+    variants = [each["variant"] for each in EXPECTED["variants"]]
+    job = [*JOB, "--window-size", 400, "--method", method, "--format", "tsv", "--precision", "bf16"]
+    write_vcf(variants)
+    together = succeed(*job, "--batch", 5000, "--threads", 3).stdout.splitlines()
+    write_vcf(variants[::2] + variants[1::2])
+    apart = succeed(*job, "--batch", 1, "--threads", 1).stdout.splitlines()
+    assert sorted(together) == sorted(apart)
+
+
+@pytest.mark.parametrize(
+    ("file", "change", "words"),
+    [
+        (
+            "config",
+            {"num_hidden_layers": 2},
+            "'model.layers.2.input_layernorm.weight' has no place",
+        ),
+        ("config", {"tie_word_embeddings": False}, "'lm_head.weight' is missing"),
+        ("config", {"num_key_value_heads": 3}, "cannot be in 3 groups"),
+        ("config", {"rope_scaling": {"rope_type": "llama3"}}, "rt runs only 'default'"),
+        ("config", {"hidden_size": None}, "config.json has no hidden_size"),
+        ("config", {"max_position_embeddings": 100}, "--window-size: this model takes at most 588"),
+        ("dna_config", {"dna_start_id": 6}, "leaves room for 4099 tokens"),
+        ("dna_config", {"k": 3}, "a k of 6"),
+    ],
+)
+def test_a_model_that_would_give_wrong_numbers_is_refused(file, change, words):
+    shutil.copytree(FOLDER / "tied", "model")
+    path = Path(f"model/{file}.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    refuse(2, words, *JOB, "--model", "model")

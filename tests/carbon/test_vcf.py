@@ -1,0 +1,157 @@
+"""VCF and FASTA files as they come, and every way that an ALT gets no score."""
+
+import gzip
+import os
+from pathlib import Path
+
+import pytest
+
+from harness import output_of, refuse, run, succeed
+from variants import COLUMNS, JOB, record, rows_of, write_vcf
+
+SMALL = [*JOB, "--window-size", 48, "--radius", 2]
+# Position 31 starts CACACA, and 41 holds R, Y and N.
+BASES = "GATTCGGACTTAGCCGTAAGCTTGACCGTG" + "CACACATTGG" + "RYNTCAGGATCGTTAGCAAGTCCGATAGCT" * 2
+
+
+@pytest.fixture(autouse=True)
+def _reference(_in_an_empty_folder):
+    Path("ref.fa").write_text(f">chr1 test\n{BASES[:60]}\n{BASES[60:]}\n>chrM\n{BASES[:40]}\n")
+
+
+def scored(variants, *arguments, meta=""):
+    write_vcf(variants, meta)
+    return rows_of(succeed(*SMALL, "--format", "tsv", *arguments).stdout)
+
+
+def test_each_alt_gets_a_score_or_a_reason_and_all_are_counted():
+    reasons = {
+        "chr1:30:G:A,*,<DEL>,G]2:5],.G,N,g,?,t": ". overlapping_deletion symbolic symbolic "
+        "symbolic ambiguous_alt same_as_ref malformed .",
+        "chr1:30:G:.": "no_alt",
+        "chr1:30:A:C,T": "ref_mismatch ref_mismatch",
+        "chr1:0:N:A": "outside_contig",
+        "chr1:101:N:A": "outside_contig",
+        "chr1:100:TA:T": "outside_contig",
+        "chr9:30:G:A": "unknown_contig",
+        "chr1:x:G:A": "malformed",
+        "chr1:41:A:T": ".",
+        "chr1:42:N:NT": ".",
+        "chr1:41:RY:R": ".",
+        "chr1:43:BT:BTT": ".",
+        "chr1:41:G:T": "ref_mismatch",
+    }
+    rows = scored(reasons)
+    assert [row["rt_skip"] for row in rows] == " ".join(reasons.values()).split()
+    assert all((row["rt_skip"] == ".") == bool(row["rt_score"]) for row in rows)
+    # Beside another ambiguous letter, the 6-mer is unknown either way.
+    assert [row["rt_flags"] for row in rows if row["rt_score"] == "0"] == ["unseen"]
+    said = run(*SMALL).stderr
+    assert "scored 6 of 22 ALTs; skipped 2 malformed, 1 no_alt, 1 overlapping_deletion" in said
+    assert "try --contigs chr9=NAME" in said
+    refuse(2, "in.vcf:3: cannot score ALT '*'", *SMALL, "--strict", "-o", "out.vcf")
+
+
+def test_the_vcf_comes_back_with_one_value_for_each_alt_and_all_else_kept():
+    lines = [
+        record("chr1:30:G:A,*", "AF=0.10,1e-3;DB", "GT:X", "0|1:1.50"),
+        record("chr1:2:A:.", ".", "GT", "0/0"),
+        record("chr1:2:AT:CT", ".", "GT", "./."),
+    ]
+    Path("in.vcf").write_text("\n".join(["##fileformat=VCFv4.3", f"{COLUMNS}\tFORMAT\tS1", *lines]))
+    first, _, _, last = (
+        row["rt_score"] for row in rows_of(succeed(*SMALL, "--format", "tsv").stdout)
+    )
+    succeed(*SMALL, "-o", "out.vcf.gz")
+    text = gzip.decompress(Path("out.vcf.gz").read_bytes()).decode()
+    assert text.splitlines()[-3:] == [
+        lines[0].replace(";DB", f";DB;RT_SCORE={first},.;RT_SKIP=.,overlapping_deletion"),
+        lines[1],
+        lines[2].replace(".\tGT", f"RT_SCORE={last};RT_FLAGS=clamped;RT_FORM=2:A:C\tGT"),
+    ]
+    assert text.count("##INFO=<ID=RT_") == 4
+    assert succeed(*SMALL, "--vcf", "out.vcf.gz").stdout == text
+
+
+def test_every_form_of_the_files_gives_the_same_scores():
+    meta = "##contig=<ID=chr1,length=100>\n"
+    clean = scored(["chr1:50:T:G,TAA", "chr1:30:G:A"], meta=meta)
+    text = Path("in.vcf").read_bytes()
+    output_of("bcftools", "view", "-Ob", "-o", "in.bcf", "in.vcf")
+    forms = [
+        Path("in.bcf").read_bytes(),
+        b"\xef\xbb\xbf" + text.replace(b"\n", b"\t\r\n\r\n"),
+        text.replace(b"G,TAA", b'"G,TAA"'),
+        gzip.compress(text[:-9]) + gzip.compress(text[-9:]),
+        text[text.index(b"chr1\t") :].replace(b"\t.\t.\t.\n", b"\n"),
+    ]
+    for form in forms:
+        Path("in.vcf").write_bytes(form)
+        assert rows_of(succeed(*SMALL, "--format", "tsv").stdout) == clean
+    Path("soft.fa").write_bytes(Path("ref.fa").read_bytes().lower().replace(b"\n", b"\r\n"))
+    output_of("bgzip", "soft.fa")
+    assert rows_of(succeed(*SMALL, "--format", "tsv", "--fasta", "soft.fa.gz").stdout) == clean
+    assert {"soft.fa.gz.fai", "soft.fa.gz.gzi"} <= set(os.listdir())
+    assert rows_of(succeed(*SMALL[:5], *SMALL[7:], "--variant", "chr1:30:G:A").stdout) == clean[2:]
+
+
+def test_a_contig_is_found_by_its_usual_aliases_or_by_hand():
+    names = ["chrM", "MT", "M", "chrMT", "rCRS", "1"]
+    rows = scored([f"{name}:20:G:A" for name in names], "--contigs", "rCRS=chrM")
+    assert [row["chrom"] for row in rows] == names
+    assert len({row["rt_score"] for row in rows[:5]} - {""}) == 1
+    assert rows[5]["rt_skip"] == "."
+    variants, meta = ["MT:20:G:A", "1:20:G:A"], "##contig=<ID=MT,length=42>\n"
+    assert [row["rt_skip"] for row in scored(variants, meta=meta)] == ["contig_length", "."]
+    assert scored(variants, "--contigs", "MT=chrM", meta=meta)[0]["rt_skip"] == "."
+    refuse(2, "it has no contig 'chrm'", *SMALL, "--contigs", "MT=chrm")
+
+
+def test_equivalent_forms_score_alike_and_the_form_is_reported():
+    rows = scored(["chr1:30:G:A", "chr1:28:GTGCA:GTACA"])
+    assert (rows[0]["rt_score"], rows[1]["rt_form"]) == (rows[1]["rt_score"], "30:G:A")
+    deletions = ["chr1:30:GCA:G", "chr1:34:ACA:A", "chr1:33:CACAT:CAT"]
+    assert len({row["rt_score"] for row in scored(deletions)}) > 1
+    rows = scored(deletions, "--left-align")
+    assert len({row["rt_score"] for row in rows}) == 1
+    assert [row["rt_form"] for row in rows] == [".", "30:GCA:G", "30:GCA:G"]
+
+
+def test_alleles_of_any_length_are_scored_and_flagged():
+    rows = scored([f"chr1:30:G:G{'T' * 500}", f"chr1:44:{BASES[43:]}:T", "chr1:100:T:C"])
+    assert [row["rt_flags"] for row in rows] == ["long", "long", "clamped"]
+    assert all(float(row["rt_score"]) > 0 for row in rows)
+
+
+@pytest.mark.parametrize("count", [3, 3000])
+def test_the_wrong_assembly_stops_the_run(count):
+    scored(["chr1:30:G:A"])
+    write_vcf(["chr1:30:G:A", "chr1:30:C:A", "chr1:30:T:A"] * (count // 3))
+    refuse(2, "wrong assembly?", *SMALL, "-o", "out.vcf")
+
+
+def test_damaged_or_unsuitable_files_are_refused():
+    scored(["chr1:30:G:A"] * 3)
+    output_of("bgzip", "--keep", "in.vcf")
+    whole = Path("in.vcf.gz").read_bytes()
+    Path("in.vcf.gz").write_bytes(whole[:-28])
+    assert "lacks BGZF's last block" in succeed(*SMALL, "--vcf", "in.vcf.gz").stderr
+    Path("in.vcf.gz").write_bytes(whole[:-40])
+    done = run(*SMALL, "--vcf", "in.vcf.gz", "-o", "out.vcf")
+    assert (done.returncode, Path("out.vcf").exists()) == (2, False)
+    assert "unexpected end of file" in done.stderr
+    Path("plain.fa.gz").write_bytes(gzip.compress(Path("ref.fa").read_bytes()))
+    refuse(2, "plain gzip cannot be indexed", *SMALL, "--fasta", "plain.fa.gz")
+    Path("ragged.fa").write_text(">chr1\nAC\nACGT\nAC\n")
+    refuse(2, "cannot index it", *SMALL, "--fasta", "ragged.fa")
+    refuse(2, "rt writes no BCF", *SMALL, "-o", "out.bcf")
+    refuse(2, "would replace the input", *SMALL, "-o", "in.vcf")
+    refuse(2, "either --vcf or --variant", *SMALL, "--variant", "chr1:30:G:A")
+
+
+def test_an_index_that_is_out_of_date_is_neither_used_nor_replaced():
+    clean = scored(["chr1:30:G:A"])
+    index = Path("ref.fa.fai").read_text()
+    Path("ref.fa").write_text(f">chr1\n{BASES}\n")
+    os.utime("ref.fa.fai", (0, 0))
+    assert (scored(["chr1:30:G:A"]), Path("ref.fa.fai").read_text()) == (clean, index)
