@@ -120,7 +120,9 @@ def time_on_gpu(shape: str) -> float:
     encoder = Encoder(shape, GPU_BATCH, fused=True)
     jobs, residues = [], 0
     for _ in range(GPU_BATCHES):
-        room, taken, left = GPU_BATCH, [], []
+        room = GPU_BATCH
+        taken: list[int] = []
+        left: list[int] = []
         for length in waiting:
             (taken if length + 2 <= room else left).append(length)
             room -= length + 2 if length + 2 <= room else 0
