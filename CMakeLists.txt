@@ -25,6 +25,7 @@ endif()
 add_subdirectory(models/common)
 add_subdirectory(models/carbon)
 add_subdirectory(models/cfdna)
+add_subdirectory(models/genolewm)
 add_subdirectory(models/protein)
 
 include(cmake/package.cmake)

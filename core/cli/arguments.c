@@ -6,7 +6,8 @@
 
 static const rt_option conf = RT_OPTION("conf", .help = "");
 static const rt_option set = RT_OPTION("set", .help = "");
-static const rt_option model = RT_OPTION("model", .help = "", .aliases = "model_location");
+static const rt_option model =
+    RT_OPTION("model", .help = "", .aliases = "model_location|model_dir");
 static const rt_option nogpu = RT_OPTION("nogpu", .type = RT_OPTION_FLAG);
 static const rt_option help = RT_OPTION("help", .letter = 'h', .type = RT_OPTION_FLAG);
 static const rt_option version = RT_OPTION("version", .type = RT_OPTION_FLAG);

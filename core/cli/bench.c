@@ -3,6 +3,10 @@
 
 #include <inttypes.h>
 
+static bool is_figure(const rt_bench *bench, const rt_figure *figure) {
+    return figure < bench->figures + RT_MOST_FIGURES && figure->name != NULL;
+}
+
 static json_t *describe(const char *task, const rt_bench *bench) {
     json_t *report =
         json_pack("{s:i, s:s, s:s, s:o, s:s, s:o, s:s, s:s, s:I, s:I, s:I, s:i}", "format_version",
@@ -30,7 +34,37 @@ static json_t *describe(const char *task, const rt_bench *bench) {
         json_t *number = json_real(figures[i].value);
         json_object_set_new(report, figures[i].key, number != NULL ? number : json_null());
     }
+    json_t *more = json_object();
+    for (const rt_figure *each = bench->figures; is_figure(bench, each); each++) {
+        json_object_set_new(more, each->name,
+                            json_pack("{s:f, s:o}", "value", each->value, "budget",
+                                      each->budget > 0 ? json_real(each->budget) : json_null()));
+    }
+    json_object_set_new(report, "figures", more);
     return report;
+}
+
+static const char *amount_text(double amount, bool is_bytes, char text[RT_SIZE_TEXT]) {
+    snprintf(text, RT_SIZE_TEXT, "%.3g s", amount);
+    return is_bytes ? rt_size_text((uint64_t)amount, text) : text;
+}
+
+static void print_figure(const rt_figure *figure) {
+    const char *unit = strrchr(figure->name, '_');
+    const bool is_bytes = unit != NULL && strcmp(unit, "_bytes") == 0;
+    char label[64];
+    snprintf(label, sizeof label, "%.*s", unit != NULL ? (int)(unit - figure->name) : 60,
+             figure->name);
+    for (char *at = label; (at = strchr(at, '_')) != NULL;) {
+        *at = ' ';
+    }
+    char text[RT_SIZE_TEXT];
+    printf("  %-20s %s", label, amount_text(figure->value, is_bytes, text));
+    if (figure->budget > 0) {
+        printf(", %s the budget of %s", figure->value <= figure->budget ? "within" : "OVER",
+               amount_text(figure->budget, is_bytes, text));
+    }
+    putchar('\n');
 }
 
 static void print_text(const rt_bench *bench) {
@@ -52,6 +86,9 @@ static void print_text(const rt_bench *bench) {
                100 * bench->ceiling_seconds / bench->run_seconds);
     }
     printf("peak memory  %s\n", rt_size_text(bench->peak_host_bytes, size));
+    for (const rt_figure *each = bench->figures; is_figure(bench, each); each++) {
+        print_figure(each);
+    }
 }
 
 rt_status command_bench(rt_runtime *runtime, const char *task, bool as_json, rt_error *error) {

@@ -41,22 +41,24 @@ static void print_options(const rt_option *const *options, const char *section) 
     }
 }
 
-static bool is_first_of_its_name(const rt_runtime *runtime, size_t index) {
-    size_t first = 0;
-    while (strcmp(rt_runtime_task(runtime, first)->name, rt_runtime_task(runtime, index)->name) !=
-           0) {
-        first++;
+/* A command has a line for each family that offers it. */
+static void print_command(const rt_runtime *runtime, size_t index) {
+    const char *name = rt_runtime_task(runtime, index)->name;
+    const rt_task *task;
+    for (size_t i = 0; (task = rt_runtime_task(runtime, i)) != NULL; i++) {
+        if (strcmp(task->name, name) == 0) {
+            if (i < index) {
+                return;
+            }
+            print_row(i == index ? name : "", task->summary, NULL);
+        }
     }
-    return first == index;
 }
 
 static void print_overview(const rt_runtime *runtime) {
     puts("Usage: rt [OPTIONS] COMMAND [ARGS]\n\nRuns scientific sequence models.\n\nCommands:");
-    const rt_task *task;
-    for (size_t i = 0; (task = rt_runtime_task(runtime, i)) != NULL; i++) {
-        if (is_first_of_its_name(runtime, i)) {
-            print_row(task->name, task->summary, NULL);
-        }
+    for (size_t i = 0; rt_runtime_task(runtime, i) != NULL; i++) {
+        print_command(runtime, i);
     }
     for (const core_command *command = core_commands; command->name != NULL; command++) {
         char left[64];

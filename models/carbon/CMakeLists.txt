@@ -1,3 +1,7 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c)
-rt_add_plugin(carbon SOURCES ${sources})
-target_link_libraries(rt-carbon PRIVATE rt-variants rt-common PkgConfig::jansson)
+# What GenoLeWM shares
+add_library(rt-llama STATIC batch.c dna.c forward.c load.c scorer.c scoring.c timing.c windows.c)
+target_include_directories(rt-llama INTERFACE ..)
+target_link_libraries(rt-llama PUBLIC rt-variants PkgConfig::jansson)
+
+rt_add_plugin(carbon SOURCES decoder.c embed.c generate.c logits.c plugin.c score.c)
+target_link_libraries(rt-carbon PRIVATE rt-llama rt-embeddings)

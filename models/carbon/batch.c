@@ -2,6 +2,10 @@
 
 #include <math.h>
 
+const rt_option batch_option = RT_OPTION(
+    "batch", .type = RT_OPTION_INTEGER, .placeholder = "TOKENS", .fallback = "auto",
+    .words = "auto", .least = 1, .most = 1 << 20, .help = "about the most tokens to run at once");
+
 int32_t batch_count(const batch *packed, int32_t input) {
     return (int32_t)(packed->in[input].size / sizeof(int32_t));
 }
@@ -26,6 +30,7 @@ int32_t batch_add(batch *packed, const int32_t *tokens, int32_t count, int32_t s
             put(packed, IN_POSITIONS, i);
         }
     }
+    packed->pairs += (double)(count - shared) * (count + shared + 1) / 2;
     return first - shared;
 }
 
@@ -62,18 +67,49 @@ static rt_shape pad(batch *packed) {
     return sizes;
 }
 
-static rt_status compute(batch *packed, const float **values, rt_error *error) {
-    const rt_network *network = packed->network;
-    const int64_t each = packed->what == YIELD_STATES   ? network->width
-                         : packed->what == YIELD_LOGITS ? network->vocabulary
-                                                        : 1;
-    const int64_t count = batch_count(packed, IN_PICKS) * each;
+static int64_t values_per_pick(const batch *packed) {
+    return packed->what == YIELD_STATES   ? packed->network->width
+           : packed->what == YIELD_LOGITS ? packed->network->vocabulary
+                                          : 1;
+}
+
+const float *batch_values(const batch *packed, int32_t tap, int32_t pick) {
+    const size_t tap_bytes = packed->values.size / ((size_t)packed->tap_count + 1);
+    return (const float *)(void *)(packed->values.data + (size_t)tap * tap_bytes) +
+           pick * values_per_pick(packed);
+}
+
+/* Of the last block, a row that is not picked needs only its key and value. */
+static void count_work(const batch *packed) {
+    const llama *network = packed->network;
+    const double width = (double)network->width;
+    const double joined = (double)(network->heads * network->head_size);
+    const double key_value = 2 * width * (double)(network->groups * network->head_size);
+    const double rest = width * (2 * joined + 3 * (double)network->inner);
+    const double head = packed->what == YIELD_STATES ? 0 : width * (double)network->vocabulary;
+    const double whole_blocks = packed->depth > 0 ? packed->depth - 1 : 0;
+    packed->work->flops +=
+        2 * batch_count(packed, IN_TOKENS) * (packed->depth * key_value + whole_blocks * rest) +
+        2 * batch_count(packed, IN_PICKS) * (rest + head) +
+        4 * whole_blocks * joined * packed->pairs;
+    packed->work->weight_bytes += (packed->depth * (key_value + rest) + head) *
+                                  (network->precision == RT_PRECISION_F32 ? 4 : 2);
+}
+
+static rt_status compute(batch *packed, rt_error *error) {
+    const int64_t count = batch_count(packed, IN_PICKS) * values_per_pick(packed);
     if (count == 0) {
         return RT_OK;
     }
+    if (packed->work != NULL) {
+        count_work(packed);
+    }
     const rt_shape sizes = pad(packed);
+    const size_t outputs = (size_t)packed->tap_count + 1;
+    const size_t bytes =
+        (size_t)(sizes.extent[SIZE_PICKS] * values_per_pick(packed)) * sizeof(float);
     packed->values.size = 0;
-    buffer_repeat(&packed->values, 0, (size_t)(sizes.extent[SIZE_PICKS] * each) * sizeof(float));
+    buffer_repeat(&packed->values, 0, outputs * bytes);
     rt_source sources[IN_COUNT];
     for (int32_t i = 0; i < IN_COUNT; i++) {
         if (packed->in[i].failed || packed->values.failed) {
@@ -81,14 +117,22 @@ static rt_status compute(batch *packed, const float **values, rt_error *error) {
         }
         sources[i] = (rt_source){packed->in[i].data, packed->in[i].size};
     }
-    RT_TRY(packed->program != NULL
-               ? RT_OK
-               : rt_program_create(network->device, build_batch, packed, &packed->program, error));
-    RT_TRY(rt_program_run(packed->program, sizes, sources, IN_COUNT,
-                          &(rt_target){packed->values.data, packed->values.size}, 1, error));
-    *values = (const float *)(void *)packed->values.data;
-    for (int64_t i = 0; i < count; i++) {
-        if (!isfinite((*values)[i])) {
+    rt_target targets[MOST_LAYERS + 1];
+    for (size_t i = 0; i < outputs; i++) {
+        targets[i] = (rt_target){packed->values.data + i * bytes, bytes};
+    }
+    if (packed->program == NULL) {
+        RT_TRY(rt_program_create(packed->network->device, build_batch, packed, &packed->program,
+                                 error));
+    }
+    RT_TRY(rt_program_run(packed->program, sizes, sources, IN_COUNT, targets, outputs, error));
+    for (int32_t tap = 0; tap <= packed->tap_count; tap++) {
+        const float *values = batch_values(packed, tap, 0);
+        bool is_finite = true;
+        for (int64_t i = 0; i < count; i++) {
+            is_finite &= isfinite(values[i]) != 0;
+        }
+        if (!is_finite) {
             return RT_FAIL(error, RT_ERROR_NUMERIC,
                            "the model's results are not finite; check the weights");
         }
@@ -96,13 +140,23 @@ static rt_status compute(batch *packed, const float **values, rt_error *error) {
     return RT_OK;
 }
 
-rt_status batch_run(batch *packed, const float **values, rt_error *error) {
+rt_status batch_run(batch *packed, rt_error *error) {
     const rt_status status =
-        packed->in[IN_PICKS].failed ? RT_FAIL_MEMORY(error) : compute(packed, values, error);
+        packed->in[IN_PICKS].failed ? RT_FAIL_MEMORY(error) : compute(packed, error);
     for (int32_t i = 0; i < IN_COUNT; i++) {
         packed->in[i].size = 0;
     }
+    packed->pairs = 0;
     return status;
+}
+
+/* Tokens and keys may each take a quarter of the room. */
+batch_limits batch_limits_for(const llama *network, int64_t asked) {
+    const double share = (double)rt_device_room(network->device) / 4 / sizeof(float);
+    const double tokens = fmin(8 * (double)rt_device_best_rows(network->device),
+                               1 + share / (double)(3 * network->inner + 8 * network->width));
+    const double keys = fmin(1 << 16, share / (double)(2 * network->groups * network->head_size));
+    return (batch_limits){asked > 0 ? asked : (int64_t)tokens, (int64_t)keys};
 }
 
 void batch_free(batch *packed) {

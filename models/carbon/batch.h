@@ -4,7 +4,7 @@
 #define RT_CARBON_BATCH_H
 
 #include "formats/buffer.h"
-#include "network.h"
+#include "llama.h"
 #include "rt/program.h"
 
 /* What comes back for each picked row: its state, its logits, or one token's log-probability */
@@ -25,13 +25,17 @@ enum {
 /* Its sizes */
 enum { SIZE_TOKENS, SIZE_KEYS, SIZE_SEQUENCES, SIZE_PICKS };
 
-/* Set the first three, and leave the rest zero. It must stay at one address. Running out of memory
- * is sticky, and batch_run reports it. */
+/* Set what you need of the first six, and leave the rest zero. It must stay at one address. Running
+ * out of memory is sticky, and batch_run reports it. */
 typedef struct batch {
-    const rt_network *network;
+    const llama *network;
     yield what;
-    int64_t layers; /* to run; the final norm follows only the network's last */
+    int32_t depth;       /* the blocks to run; the final norm follows only the network's last */
+    const int32_t *taps; /* lesser depths whose states are wanted too, in rising order */
+    int32_t tap_count;
+    rt_work *work; /* gains the FLOPs and bytes */
 
+    double pairs; /* of a query and a key */
     rt_program *program;
     buffer in[IN_COUNT], values;
 } batch;
@@ -49,8 +53,20 @@ int32_t batch_add(batch *packed, const int32_t *tokens, int32_t count, int32_t s
 /* `target` is the token whose chance is wanted. Gives the pick's number. */
 int32_t batch_pick(batch *packed, int32_t row, int32_t target);
 
-/* Runs and empties the batch. The values, by pick, last until the next run, and are finite. */
-rt_status batch_run(batch *packed, const float **values, rt_error *error);
+/* Runs and empties the batch. */
+rt_status batch_run(batch *packed, rt_error *error);
+
+/* A pick's values at a tap, or for `tap_count` at the full depth. They last until the next run, and
+ * are finite. */
+const float *batch_values(const batch *packed, int32_t tap, int32_t pick);
+
+/* About how many tokens to run at once, and how many keys beyond those, by the device's speed and
+ * room. `asked` is the user's number of tokens, or 0. */
+typedef struct batch_limits {
+    int64_t tokens, keys;
+} batch_limits;
+batch_limits batch_limits_for(const llama *network, int64_t asked);
+extern const rt_option batch_option;
 
 void batch_free(batch *packed);
 

@@ -1,44 +1,69 @@
-/* The graph of a batch. */
+/* The model's blocks, and the graph of a packed batch. */
+#include "forward.h"
+
 #include "batch.h"
-#include "rt/ops.h"
 
-#include <math.h>
-
-static rt_value as_heads(rt_graph *graph, const rt_network *network, rt_value x) {
+static rt_value as_heads(rt_graph *graph, const llama *network, rt_value x) {
     return rt_reshape(graph, x,
                       RT_SHAPE(rt_extent(graph, x, 0), rt_extent(graph, x, 1) / network->head_size,
                                network->head_size));
 }
 
-/* Each sequence's keys are gathered into one run, which for a branch repeats its trunk's. */
-static rt_value self_attention(rt_graph *graph, const rt_network *network, const block *weights,
-                               const rt_value *given, rt_value x) {
-    const int64_t tokens = rt_extent(graph, x, 0);
-    const int64_t width = network->groups * network->head_size;
-    const rt_value table = rt_graph_stored(graph, network->rope);
-    const rt_value query =
-        as_heads(graph, network, rt_linear(graph, x, weights->query, (rt_epilogue){0}));
-    const rt_value joined = rt_linear(graph, x, weights->key_value, (rt_epilogue){0});
-    rt_value key = rt_rope(graph, as_heads(graph, network, rt_slice(graph, joined, 1, 0, width)),
-                           given[IN_POSITIONS], table);
-    key = rt_get_rows(graph, rt_reshape(graph, key, RT_SHAPE(tokens, width)), given[IN_KEY_ROWS]);
-    const rt_value value =
-        rt_get_rows(graph, rt_slice(graph, joined, 1, width, width), given[IN_KEY_ROWS]);
+static rt_value as_rows(rt_graph *graph, rt_value x) {
+    return rt_reshape(
+        graph, x,
+        RT_SHAPE(rt_extent(graph, x, 0), rt_extent(graph, x, 1) * rt_extent(graph, x, 2)));
+}
 
+rt_value llama_embed(rt_graph *graph, const llama *network, rt_value tokens) {
+    return rt_cast(graph, rt_get_rows(graph, rt_graph_stored(graph, network->embedding), tokens),
+                   RT_F32);
+}
+
+projections block_start(rt_graph *graph, const llama *network, int64_t layer, rt_value x) {
+    const block *weights = &network->blocks[layer];
+    const int64_t width = network->groups * network->head_size;
+    const rt_value normed = rt_rms_norm(graph, x, weights->attention_norm, (float)network->epsilon);
+    const rt_value query = rt_linear(graph, normed, weights->query, (rt_epilogue){0});
+    const rt_value joined = rt_linear(graph, normed, weights->key_value, (rt_epilogue){0});
+    projections made = {.query = as_heads(graph, network, query)};
+    made.key = as_heads(graph, network, rt_slice(graph, joined, 1, 0, width));
+    made.value = as_heads(graph, network, rt_slice(graph, joined, 1, width, width));
+    return made;
+}
+
+rt_value block_finish(rt_graph *graph, const llama *network, int64_t layer, rt_value x,
+                      rt_value mixed, rt_value picks) {
+    const block *weights = &network->blocks[layer];
+    const rt_epilogue swiglu = {.activation = RT_ACTIVATION_SILU, .gated = true};
+    mixed = as_rows(graph, mixed);
+    if (picks != RT_NONE) {
+        x = rt_get_rows(graph, x, picks);
+        mixed = rt_get_rows(graph, mixed, picks);
+    }
+    x = rt_linear(graph, mixed, weights->output, (rt_epilogue){.residual = x});
+    const rt_value normed = rt_rms_norm(graph, x, weights->feed_norm, (float)network->epsilon);
+    const rt_value gated = rt_linear(graph, normed, weights->gate_up, swiglu);
+    return rt_linear(graph, gated, weights->down, (rt_epilogue){.residual = x});
+}
+
+/* Each sequence's keys are gathered into one run, which for a branch repeats its trunk's. */
+static rt_value attend(rt_graph *graph, const llama *network, const rt_value *given,
+                       projections own) {
+    const rt_value table = rt_graph_stored(graph, network->rope);
+    const rt_value key = as_rows(graph, rt_rope(graph, own.key, given[IN_POSITIONS], table));
     rt_attention_inputs in = {.query_offsets = given[IN_QUERY_OFFSETS],
                               .key_offsets = given[IN_KEY_OFFSETS]};
-    in.query = rt_rope(graph, query, given[IN_POSITIONS], table);
-    in.key = as_heads(graph, network, key);
-    in.value = as_heads(graph, network, value);
-    const rt_value mixed =
-        rt_attention(graph, in, 1 / sqrtf((float)network->head_size), true, network->precision);
-    return rt_reshape(graph, mixed, RT_SHAPE(tokens, network->heads * network->head_size));
+    in.query = rt_rope(graph, own.query, given[IN_POSITIONS], table);
+    in.key = as_heads(graph, network, rt_get_rows(graph, key, given[IN_KEY_ROWS]));
+    in.value =
+        as_heads(graph, network, rt_get_rows(graph, as_rows(graph, own.value), given[IN_KEY_ROWS]));
+    return rt_attention(graph, in, attention_scale(network), true, network->precision);
 }
 
 /* log p(target) for each row of x. The logits are made for a tile of rows at a time, since all of
  * them would take gigabytes. */
-static rt_value log_chances(rt_graph *graph, const rt_network *network, rt_value x,
-                            rt_value targets) {
+static rt_value log_chances(rt_graph *graph, const llama *network, rt_value x, rt_value targets) {
     enum { MOST_LOGITS = 1 << 24 };
     const int64_t rows = rt_extent(graph, x, 0);
     const int64_t tile = MOST_LOGITS / network->vocabulary;
@@ -60,10 +85,21 @@ static rt_value log_chances(rt_graph *graph, const rt_network *network, rt_value
     return all;
 }
 
+static void add_output(rt_graph *graph, const batch *packed, const rt_value *given, int64_t depth,
+                       rt_value picked) {
+    const llama *network = packed->network;
+    if (depth == network->layers) {
+        picked = rt_rms_norm(graph, picked, network->final_norm, (float)network->epsilon);
+    }
+    rt_graph_output(graph, packed->what == YIELD_STATES ? picked
+                           : packed->what == YIELD_LOGITS
+                               ? rt_linear(graph, picked, network->head, (rt_epilogue){0})
+                               : log_chances(graph, network, picked, given[IN_TARGETS]));
+}
+
 void build_batch(rt_graph *graph, const rt_shape *sizes, const void *context) {
     const batch *packed = context;
-    const rt_network *network = packed->network;
-    const float epsilon = (float)network->epsilon;
+    const llama *network = packed->network;
     const int64_t *size = sizes->extent;
     const int64_t counts[IN_COUNT] = {
         size[SIZE_TOKENS],        size[SIZE_TOKENS], size[SIZE_KEYS], size[SIZE_SEQUENCES] + 1,
@@ -72,25 +108,19 @@ void build_batch(rt_graph *graph, const rt_shape *sizes, const void *context) {
     for (int32_t i = 0; i < IN_COUNT; i++) {
         given[i] = rt_graph_input(graph, RT_I32, RT_SHAPE(counts[i]));
     }
-    const rt_epilogue swiglu = {.activation = RT_ACTIVATION_SILU, .gated = true};
 
-    /* x: [tokens, width] */
-    rt_value x = rt_cast(
-        graph, rt_get_rows(graph, rt_graph_stored(graph, network->embedding), given[IN_TOKENS]),
-        RT_F32);
-    for (int64_t layer = 0; layer < packed->layers; layer++) {
-        const block *weights = &network->blocks[layer];
-        rt_value normed = rt_rms_norm(graph, x, weights->attention_norm, epsilon);
-        const rt_value mixed = self_attention(graph, network, weights, given, normed);
-        x = rt_linear(graph, mixed, weights->output, (rt_epilogue){.residual = x});
-        normed = rt_rms_norm(graph, x, weights->feed_norm, epsilon);
-        const rt_value gated = rt_linear(graph, normed, weights->gate_up, swiglu);
-        x = rt_linear(graph, gated, weights->down, (rt_epilogue){.residual = x});
+    /* x: [tokens, width], and [picks, width] after the last block */
+    rt_value x = llama_embed(graph, network, given[IN_TOKENS]);
+    int32_t tap = 0;
+    for (int32_t layer = 0; layer < packed->depth; layer++) {
+        if (tap < packed->tap_count && packed->taps[tap] == layer) {
+            add_output(graph, packed, given, packed->taps[tap++],
+                       rt_get_rows(graph, x, given[IN_PICKS]));
+        }
+        const rt_value mixed = attend(graph, network, given, block_start(graph, network, layer, x));
+        x = block_finish(graph, network, layer, x, mixed,
+                         layer + 1 == packed->depth ? given[IN_PICKS] : RT_NONE);
     }
-    x = rt_get_rows(graph, x, given[IN_PICKS]);
-    x = packed->layers == network->layers ? rt_rms_norm(graph, x, network->final_norm, epsilon) : x;
-    rt_graph_output(graph, packed->what == YIELD_STATES ? x
-                           : packed->what == YIELD_LOGITS
-                               ? rt_linear(graph, x, network->head, (rt_epilogue){0})
-                               : log_chances(graph, network, x, given[IN_TARGETS]));
+    add_output(graph, packed, given, packed->depth,
+               packed->depth > 0 ? x : rt_get_rows(graph, x, given[IN_PICKS]));
 }

@@ -1,31 +1,31 @@
 /* Reads a checkpoint in transformers' layout. Its sizes come from config.json. */
 #include "layers/rope.h"
-#include "network.h"
+#include "llama.h"
 
 #include <inttypes.h>
 #include <jansson.h>
 #include <sys/stat.h>
 
-enum { MOST_LAYERS = 1024, WIDEST = 1 << 20, NAME_SIZE = 96, MOST_POSITIONS = 1 << 15 };
+enum { WIDEST = 1 << 20, NAME_SIZE = 96, MOST_POSITIONS = 1 << 15 };
 
-static const rt_network published = {.layers = 28,
-                                     .width = 1024,
-                                     .heads = 16,
-                                     .groups = 8,
-                                     .head_size = 64,
-                                     .inner = 3072,
-                                     .vocabulary = 155776,
-                                     .positions = 8192,
-                                     .dna_start = 151669,
-                                     .epsilon = 1e-6,
-                                     .rope_base = 500000};
+static const llama published = {.layers = 28,
+                                .width = 1024,
+                                .heads = 16,
+                                .groups = 8,
+                                .head_size = 64,
+                                .inner = 3072,
+                                .vocabulary = 155776,
+                                .positions = 8192,
+                                .dna_start = 151669,
+                                .epsilon = 1e-6,
+                                .rope_base = 500000};
 
 static bool has(const rt_checkpoint *checkpoint, const char *name) {
     return rt_checkpoint_shape(checkpoint, name) != NULL;
 }
 
 /* Other architectures have the same tensors, so the config decides. */
-bool carbon_recognise(const rt_checkpoint *checkpoint) {
+bool llama_recognise(const rt_checkpoint *checkpoint) {
     const char *random_name = rt_checkpoint_random_name(checkpoint);
     const char *type = rt_checkpoint_text(checkpoint, "model_type");
     return random_name != NULL ? strcmp(random_name, "carbon-500m") == 0
@@ -42,9 +42,8 @@ static rt_status check_word(const rt_checkpoint *checkpoint, const char *key, co
 }
 
 /* A key that is left out has transformers' default, where that is of any use. */
-static rt_status read_config(const rt_checkpoint *checkpoint, rt_network *network,
-                             rt_error *error) {
-    *network = (rt_network){.positions = 2048, .epsilon = 1e-6, .rope_base = 10000};
+static rt_status read_config(const rt_checkpoint *checkpoint, llama *network, rt_error *error) {
+    *network = (llama){.positions = 2048, .epsilon = 1e-6, .rope_base = 10000};
     const struct {
         const char *key;
         int64_t most, *value;
@@ -90,7 +89,7 @@ static rt_status read_config(const rt_checkpoint *checkpoint, rt_network *networ
 }
 
 /* Without dna_config.json, only Carbon's own vocabulary is known to have DNA. */
-static rt_status read_dna_config(const char *path, rt_network *network, rt_error *error) {
+static rt_status read_dna_config(const char *path, llama *network, rt_error *error) {
     struct stat facts;
     const char *slash = strrchr(path, '/');
     const bool is_folder = stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
@@ -121,7 +120,7 @@ static rt_status read_dna_config(const char *path, rt_network *network, rt_error
 
 typedef struct loader {
     rt_checkpoint *checkpoint;
-    rt_network *network;
+    llama *network;
     int64_t layer;
 } loader;
 
@@ -139,7 +138,7 @@ static const rt_stored *declare(const loader *from, const char *first, const cha
 }
 
 static void declare_block(const loader *from, block *made) {
-    const rt_network *network = from->network;
+    const llama *network = from->network;
     const int64_t width = network->width;
     const int64_t joined = network->heads * network->head_size;
     made->attention_norm = declare(from, "input_layernorm", NULL, RT_SHAPE(width), RT_WEIGHT_ANY);
@@ -158,7 +157,11 @@ static void declare_block(const loader *from, block *made) {
         declare(from, "mlp.down_proj", NULL, RT_SHAPE(width, network->inner), RT_WEIGHT_LINEAR);
 }
 
-static rt_status declare_weights(rt_checkpoint *checkpoint, rt_network *network, rt_error *error) {
+static rt_status declare_weights(rt_checkpoint *checkpoint, llama_needs needs, llama *network,
+                                 rt_error *error) {
+    int32_t depth;
+    RT_TRY(llama_depth(network, needs.only_states ? needs.layer : -1,
+                       rt_checkpoint_path(checkpoint), &depth, error));
     static const char *const embedding = "model.embed_tokens.weight";
     static const char *const head = "lm_head.weight";
     double is_tied = !has(checkpoint, head);
@@ -167,16 +170,21 @@ static rt_status declare_weights(rt_checkpoint *checkpoint, rt_network *network,
     rt_store *store = network->weights;
     network->embedding =
         rt_store_weight(store, checkpoint, &embedding, 1, table, RT_WEIGHT_ANY, network->precision);
-    for (int64_t layer = 0; layer < network->layers; layer++) {
+    for (int64_t layer = 0; layer < depth; layer++) {
         declare_block(&(loader){checkpoint, network, layer}, &network->blocks[layer]);
     }
     network->final_norm =
         rt_store_weight(store, checkpoint, (const char *[]){"model.norm.weight"}, 1,
                         RT_SHAPE(network->width), RT_WEIGHT_ANY, RT_PRECISION_F32);
-    network->head = rt_store_weight(store, checkpoint, is_tied != 0 ? &embedding : &head, 1, table,
-                                    RT_WEIGHT_LINEAR, network->precision);
+
     RT_TRY(rope_table(store, network->positions, network->head_size, (float)network->rope_base,
                       &network->rope, error));
+    if (needs.only_states) {
+        return RT_OK;
+    }
+    network->head = rt_store_weight(store, checkpoint, is_tied != 0 ? &embedding : &head, 1, table,
+                                    RT_WEIGHT_LINEAR, network->precision);
+    RT_TRY(rt_store_check(store, error));
     const char *name;
     for (size_t i = 0; (name = rt_checkpoint_unused(checkpoint, i)) != NULL; i++) {
         if (strcmp(name, head) != 0 && strstr(name, "inv_freq") == NULL) {
@@ -189,7 +197,8 @@ static rt_status declare_weights(rt_checkpoint *checkpoint, rt_network *network,
     return RT_OK;
 }
 
-static rt_status fill_network(const rt_load *request, rt_network *network, rt_error *error) {
+rt_status llama_load(const rt_load *request, llama_needs needs, llama *network, rt_error *error) {
+    *network = published;
     if (rt_checkpoint_random_name(request->checkpoint) == NULL) {
         RT_TRY(read_config(request->checkpoint, network, error));
         RT_TRY(read_dna_config(rt_checkpoint_path(request->checkpoint), network, error));
@@ -201,27 +210,31 @@ static rt_status fill_network(const rt_load *request, rt_network *network, rt_er
         return RT_FAIL_MEMORY(error);
     }
     RT_TRY(rt_store_create(network->device, "the weights", &network->weights, error));
-    RT_TRY(declare_weights(request->checkpoint, network, error));
+    RT_TRY(declare_weights(request->checkpoint, needs, network, error));
+    RT_TRY(needs.digest ? rt_checkpoint_digest(request->checkpoint, network->digest, error)
+                        : RT_OK);
     return rt_store_commit(network->weights, error);
 }
 
-rt_status carbon_load(const rt_load *request, rt_network **network, rt_error *error) {
-    rt_network *made = malloc(sizeof *made);
-    if (made == NULL) {
-        return RT_FAIL_MEMORY(error);
+void llama_unload(llama *network) {
+    rt_store_destroy(network->weights);
+    free(network->blocks);
+}
+
+rt_status llama_depth(const llama *network, int64_t layer, const char *origin, int32_t *depth,
+                      rt_error *error) {
+    if (layer > network->layers || layer < -network->layers - 1) {
+        return RT_FAIL(error, RT_ERROR_INPUT,
+                       "%s: there is no layer %" PRId64 "; this model has 0 to %" PRId64, origin,
+                       layer, network->layers);
     }
-    *made = published;
-    const rt_status status = fill_network(request, made, error);
-    if (status != RT_OK) {
-        carbon_unload(made);
-        return status;
-    }
-    *network = made;
+    *depth = (int32_t)(layer < 0 ? layer + network->layers + 1 : layer);
     return RT_OK;
 }
 
-void carbon_unload(rt_network *network) {
-    rt_store_destroy(network->weights);
-    free(network->blocks);
-    free(network);
+rt_status llama_require_dna(const llama *network, rt_error *error) {
+    return network->dna_start >= 0
+               ? RT_OK
+               : RT_FAIL(error, RT_ERROR_INPUT,
+                         "this Llama model has no dna_config.json, so rt knows no tokens for DNA");
 }

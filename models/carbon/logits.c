@@ -2,6 +2,7 @@
 #include "batch.h"
 #include "driver/driver.h"
 #include "formats/tokens.h"
+#include "tasks.h"
 
 #include <inttypes.h>
 
@@ -12,7 +13,7 @@ static const rt_option option_tokens = RT_OPTION(
 typedef struct pass {
     batch packed;
     int32_t *tokens, count;
-    const float *logits;
+    bool has_run;
 } pass;
 
 static rt_status read_record(void *context, record *next, bool *end, rt_error *error) {
@@ -29,27 +30,28 @@ static bool admit(void *context, record *next) {
 
 static rt_status advance(void *context, rt_error *error) {
     pass *state = context;
-    if (state->logits != NULL) {
+    if (state->has_run) {
         return RT_OK;
     }
     batch_add(&state->packed, state->tokens, state->count, 0, 0);
     for (int32_t row = 0; row < state->count; row++) {
         batch_pick(&state->packed, row, 0);
     }
-    return batch_run(&state->packed, &state->logits, error);
+    state->has_run = true;
+    return batch_run(&state->packed, error);
 }
 
 static void format(void *context, const record *finished, buffer *text) {
     const pass *state = context;
     const size_t width = (size_t)state->packed.network->vocabulary;
+    const float *logits = batch_values(&state->packed, 0, (int32_t)finished->index);
     for (size_t i = 0; i < width; i++) {
-        buffer_print(text, "%.9g%c", (double)state->logits[finished->index * width + i],
-                     i + 1 < width ? '\t' : '\n');
+        buffer_print(text, "%.9g%c", (double)logits[i], i + 1 < width ? '\t' : '\n');
     }
 }
 
 static rt_status compute(const rt_job *job, pass *state, rt_error *error) {
-    const rt_network *network = state->packed.network;
+    const llama *network = state->packed.network;
     const rt_setting list = rt_config_get(job->config, "logits", &option_tokens);
     if (!list.given) {
         return RT_FAIL(error, RT_ERROR_INPUT, "logits needs --tokens");
@@ -72,7 +74,9 @@ static rt_status compute(const rt_job *job, pass *state, rt_error *error) {
 }
 
 static rt_status run(const rt_network *network, const rt_job *job, rt_error *error) {
-    pass state = {.packed = {.network = network, .what = YIELD_LOGITS, .layers = network->layers}};
+    pass state = {.packed = {.network = &network->model,
+                             .what = YIELD_LOGITS,
+                             .depth = (int32_t)network->model.layers}};
     const rt_status status = compute(job, &state, error);
     batch_free(&state.packed);
     free(state.tokens);

@@ -1,13 +1,37 @@
 #include "rt/plugin.h"
 
-#include "network.h"
+#include "scoring.h"
+#include "tasks.h"
+
+static void unload(rt_network *network) {
+    llama_unload(&network->model);
+    free(network);
+}
+
+static rt_status load(const rt_load *request, rt_network **network, rt_error *error) {
+    rt_network *made = malloc(sizeof *made);
+    if (made == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    const llama_needs needs = {.digest =
+                                   strcmp(request->task, "score") == 0 &&
+                                   rt_config_get(request->config, "score", &scoring_cache).given};
+    const rt_status status = llama_load(request, needs, &made->model, error);
+    if (status != RT_OK) {
+        unload(made);
+        return status;
+    }
+    *network = made;
+    return RT_OK;
+}
 
 static const rt_family family = {
     .size = sizeof family,
-    .tasks = (const rt_task *const[]){&carbon_score, &carbon_logits, NULL},
-    .recognise = carbon_recognise,
-    .load = carbon_load,
-    .unload = carbon_unload,
+    .tasks = (const rt_task *const[]){&carbon_score, &carbon_embed, &carbon_generate,
+                                      &carbon_logits, NULL},
+    .recognise = llama_recognise,
+    .load = load,
+    .unload = unload,
 };
 
 RT_PLUGIN(RT_PLUGIN_MODEL, "carbon", "Carbon, a Llama model of DNA", &family)

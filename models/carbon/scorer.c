@@ -1,88 +1,223 @@
 #include "scorer.h"
 
-#include "windows.h"
-
 #include <math.h>
 
-/* A branch's keys are copied for it, so they count towards a batch too. */
-enum { KEYS_PER_TOKEN = 16, LONGEST_USUAL_ALLELE = 16 };
+enum { LONGEST_USUAL_ALLELE = 16, MOST_OUTCOMES = 1024, KEYS_PER_TOKEN = 4 };
 
-/* An allele in the batch. Its sequence has tokens [0, end), of which [0, shared) are the trunk's.
- */
-typedef struct branch {
-    allele *of;
-    int32_t shared, end;
-    int32_t first_pooled;
-    int32_t trunk_pick, own_pick, picks;
-} branch;
+/* The sum over some rows of one window. Its tokens before `shared` are the reference's, which are
+ * all of them for the reference itself. */
+typedef struct reading {
+    digest key;
+    row_span summed;
+    int32_t shared;
+    bool is_known;
+    size_t tokens; /* where they start in `branch_tokens`, in bytes */
+    int32_t pick;
+} reading;
+
+/* What the readings of one window need so far. */
+typedef struct trunk {
+    size_t first_reading;
+    int32_t length;
+    row_span picked;
+    int64_t branch_tokens, branch_keys;
+} trunk;
+
+static bool is_likelihood(const scorer *scores) { return scores->packed.what == YIELD_CHANCES; }
+static int64_t width_of(const scorer *scores) {
+    return is_likelihood(scores) ? 1 : scores->packed.network->width;
+}
+static int32_t *edited_tokens(const scorer *scores) {
+    return scores->tokens + window_token_count(scores->size);
+}
+static size_t count_readings(const scorer *scores) {
+    return scores->readings.size / sizeof(reading);
+}
+static reading *reading_at(const scorer *scores, size_t index) {
+    return (reading *)(void *)scores->readings.data + index;
+}
+static double *sum_at(const scorer *scores, size_t index) {
+    return (double *)(void *)scores->sums.data + index * (size_t)width_of(scores);
+}
+static size_t sum_bytes(const scorer *scores) { return (size_t)width_of(scores) * sizeof(double); }
+static int32_t larger(int32_t a, int32_t b) { return a > b ? a : b; }
+
+static bool is_clamped(const scorer *scores, const edit *change) {
+    return window_start(change, scores->size) != change->start - scores->size / 2 ||
+           change->in.length - change->in.first < scores->size;
+}
+
+/* A short pass stands for the backend, its kernels and the processor, which all change the
+ * rounding. */
+rt_status scorer_use_cache(scorer *scores, const char *folder, int64_t most_bytes,
+                           const rt_observer *observer, rt_error *error) {
+    static const char probe[] = "GATTACAGGCTTCAAGTCCGATAGCTNGGA";
+    const llama *network = scores->packed.network;
+    int32_t tokens[2 + sizeof probe / WORD_SIZE];
+    const int32_t count = window_token_count(sizeof probe - 1);
+    window_tokens(network, probe, sizeof probe - 1, tokens);
+    batch_add(&scores->packed, tokens, count, 0, 0);
+    for (int32_t row = 0; row < count; row++) {
+        batch_pick(&scores->packed, row, tokens[row]);
+    }
+    RT_TRY(batch_run(&scores->packed, error));
+    char facts[256];
+    snprintf(facts, sizeof facts, "%s %d %d %d %a %a", network->digest, (int)network->precision,
+             (int)scores->packed.what, scores->packed.depth, network->epsilon, network->rope_base);
+    const digest_part parts[] = {
+        {facts, strlen(facts) + 1},
+        {batch_values(&scores->packed, 0, 0), (size_t)(count * width_of(scores)) * sizeof(float)}};
+    RT_TRY(digest_of(parts, 2, &scores->salt, error));
+    return cache_open(folder, most_bytes, observer, &scores->kept, error);
+}
 
 void scorer_submit(scorer *scores, allele *next) {
     const edit *change = &next->change;
-    const bool is_clamped =
-        window_start(change, scores->size) != change->start - scores->size / 2 ||
-        change->in.length < scores->size;
     const bool is_long =
         strlen(change->ref) > LONGEST_USUAL_ALLELE || strlen(change->alt) > LONGEST_USUAL_ALLELE;
-    next->flags = (is_clamped ? FLAG_CLAMPED : 0U) | (is_long ? FLAG_LONG : 0U);
+    next->flags = (is_clamped(scores, change) ? FLAG_CLAMPED : 0U) | (is_long ? FLAG_LONG : 0U);
     *(scores->waiting != NULL ? &scores->last_waiting->next_waiting : &scores->waiting) = next;
     scores->last_waiting = next;
     scores->waiting_count++;
 }
 
-static bool is_likelihood(const scorer *scores) { return scores->packed.what == YIELD_CHANCES; }
-static int32_t *edited_tokens(const scorer *scores) {
-    return scores->tokens + window_token_count(scores->size);
-}
-static branch *branches_of(const scorer *scores) { return (branch *)(void *)scores->branches.data; }
-static size_t count_branches(const scorer *scores) {
-    return scores->branches.size / sizeof(branch);
-}
-
-/* Leaves the edited window's tokens in place. The closing tag is only ever a target. */
-static branch plan_branch(const scorer *scores, allele *each) {
-    const int32_t words = window_token_count(scores->size) - 2;
+/* Leaves the edited window's tokens in place. In a likelihood, the rows that both windows have
+ * cancel, and the closing tag is only ever a target. */
+static reading plan_edit(const scorer *scores, const edit *change) {
     char *edited = scores->letters + scores->size;
-    window_edit(scores->letters, &each->change, scores->size, edited);
+    window_edit(scores->letters, change, scores->size, edited);
     window_tokens(scores->packed.network, edited, scores->size, edited_tokens(scores));
-    const int32_t centre =
-        1 + (int32_t)(each->change.start - window_start(&each->change, scores->size)) / WORD_SIZE;
-    branch made = {.of = each,
-                   .end = words + 1,
-                   .first_pooled = centre > scores->radius ? centre - scores->radius : 1};
-    made.end = !is_likelihood(scores) && centre + scores->radius < words
-                   ? centre + scores->radius + 1
-                   : made.end;
-    while (made.shared < made.end &&
+    const int64_t locus = change->start - window_start(change, scores->size);
+    reading made = {.summed = is_likelihood(scores)
+                                  ? (row_span){0, window_token_count(scores->size) - 1}
+                                  : window_pooled_rows(scores->how, locus, scores->size)};
+    while (made.shared < made.summed.end &&
            scores->tokens[made.shared] == edited_tokens(scores)[made.shared]) {
         made.shared++;
     }
+    made.summed.first = is_likelihood(scores) ? made.shared - 1 : made.summed.first;
     return made;
 }
 
-/* Rows that the two windows share cancel, in a mean as in a sum. For a likelihood, the trunk's rows
- * from `picked_from` on have the picks from `trunk_picks` on. */
-static void add_branch(scorer *scores, branch *made, int32_t trunk, int32_t picked_from,
-                       int32_t trunk_picks) {
-    batch *packed = &scores->packed;
-    const int32_t *tokens = edited_tokens(scores);
-    if (made->shared == made->end) {
-        made->of->flags |= FLAG_UNSEEN;
+static void require(scorer *scores, trunk *needs, const int32_t *tokens, reading *made) {
+    const row_span summed = made->summed;
+    needs->length = larger(needs->length, made->shared);
+    if (made->shared == summed.end) {
+        const bool is_first = needs->picked.end == 0 || summed.first < needs->picked.first;
+        needs->picked = (row_span){is_first ? summed.first : needs->picked.first,
+                                   larger(needs->picked.end, summed.end)};
         return;
     }
-    const int32_t own = batch_add(packed, tokens, made->end, made->shared, trunk);
-    const int32_t first = is_likelihood(scores)               ? made->shared - 1
-                          : made->shared > made->first_pooled ? made->shared
-                                                              : made->first_pooled;
-    made->picks = made->end - first;
-    made->own_pick = batch_count(packed, IN_PICKS);
-    for (int32_t row = first; row < made->end; row++) {
-        batch_pick(packed, (row < made->shared ? trunk : own) + row, tokens[row + 1]);
+    needs->branch_tokens += summed.end - made->shared;
+    needs->branch_keys += summed.end;
+    made->tokens = scores->branch_tokens.size;
+    buffer_add(&scores->branch_tokens, tokens,
+               (size_t)(summed.end + is_likelihood(scores)) * sizeof *tokens);
+}
+
+/* Finds the reading among this window's, or in the cache, or else plans it. */
+static rt_status take_reading(scorer *scores, trunk *needs, const int32_t *tokens, reading made,
+                              size_t *index, rt_error *error) {
+    const digest_part parts[] = {
+        {&scores->salt, sizeof scores->salt},
+        {&made.summed, sizeof made.summed},
+        {tokens, (size_t)(made.summed.end + is_likelihood(scores)) * sizeof *tokens}};
+    RT_TRY(digest_of(parts, 3, &made.key, error));
+    for (*index = needs->first_reading; *index < count_readings(scores); ++*index) {
+        if (memcmp(&reading_at(scores, *index)->key, &made.key, sizeof made.key) == 0) {
+            return RT_OK;
+        }
     }
-    made->trunk_pick =
-        is_likelihood(scores) ? trunk_picks + first - picked_from : batch_count(packed, IN_PICKS);
-    for (int32_t row = first; !is_likelihood(scores) && row < made->end; row++) {
-        batch_pick(packed, trunk + row, 0);
+    buffer_repeat(&scores->sums, 0, sum_bytes(scores));
+    if (scores->sums.failed) {
+        return RT_FAIL_MEMORY(error);
     }
+    made.is_known = cache_find(scores->kept, &made.key, sum_at(scores, *index), sum_bytes(scores));
+    if (!made.is_known) {
+        require(scores, needs, tokens, &made);
+    }
+    buffer_add(&scores->readings, &made, sizeof made);
+    return scores->readings.failed || scores->branch_tokens.failed ? RT_FAIL_MEMORY(error) : RT_OK;
+}
+
+/* A window serves one site, and that site's other SNVs cost a few tokens each while the reference's
+ * keys are at hand. So the cache keeps their states, in place of keys a thousand times the size. */
+static rt_status take_other_snvs(scorer *scores, trunk *needs, edit change, rt_error *error) {
+    const char ref = change.ref[0];
+    for (const char *base = WORD_LETTERS; *base != '\0'; base++) {
+        char alt[] = {*base, '\0'};
+        change.alt = alt;
+        if (*base != ref) {
+            RT_TRY(take_reading(scores, needs, edited_tokens(scores), plan_edit(scores, &change),
+                                &(size_t){0}, error));
+        }
+    }
+    return RT_OK;
+}
+
+static rt_status take_allele(scorer *scores, trunk *needs, reading edited, outcome made,
+                             rt_error *error) {
+    const edit *change = &made.of->change;
+    const reading plain = {.summed = edited.summed, .shared = edited.summed.end};
+    made.of->flags |= edited.shared == plain.shared ? FLAG_UNSEEN : 0U;
+    made.locus = (int32_t)(change->start - window_start(change, scores->size));
+    RT_TRY(take_reading(scores, needs, scores->tokens, plain, &made.readings[0], error));
+    RT_TRY(take_reading(scores, needs, edited_tokens(scores), edited, &made.readings[1], error));
+    buffer_add(&scores->outcomes, &made, sizeof made);
+    const bool has_keys = needs->length >= made.locus / WORD_SIZE;
+    return scores->kept != NULL && has_keys && !is_likelihood(scores) && scores->how.radius >= 0 &&
+                   !is_clamped(scores, change) && change->ref[1] == '\0'
+               ? take_other_snvs(scores, needs, *change, error)
+               : RT_OK;
+}
+
+static void add_passes(scorer *scores, const trunk *needs) {
+    batch *packed = &scores->packed;
+    const int32_t targets = is_likelihood(scores);
+    const int32_t first_row = batch_add(packed, scores->tokens, needs->length, 0, 0);
+    const int32_t first_pick = batch_count(packed, IN_PICKS);
+    for (int32_t row = needs->picked.first; row < needs->picked.end; row++) {
+        batch_pick(packed, first_row + row, scores->tokens[row + targets]);
+    }
+    for (size_t i = needs->first_reading; i < count_readings(scores); i++) {
+        reading *each = reading_at(scores, i);
+        each->pick = first_pick + each->summed.first - needs->picked.first;
+        if (each->is_known || each->shared == each->summed.end) {
+            continue;
+        }
+        const int32_t *tokens =
+            (const int32_t *)(void *)(scores->branch_tokens.data + each->tokens);
+        const int32_t own = batch_add(packed, tokens, each->summed.end, each->shared, first_row);
+        each->pick = batch_count(packed, IN_PICKS);
+        for (int32_t row = each->summed.first; row < each->summed.end; row++) {
+            batch_pick(packed, (row < each->shared ? first_row : own) + row, tokens[row + targets]);
+        }
+    }
+}
+
+/* A window's further alleles get room beyond its pass, which would else be run again. A branch's
+ * keys are copied for it, so they count too. */
+static bool has_room(const scorer *scores, const trunk *needs, const reading *next) {
+    const int64_t length = larger(needs->length, next->summed.end);
+    const int64_t tokens = batch_count(&scores->packed, IN_TOKENS) + length + needs->branch_tokens +
+                           next->summed.end - next->shared;
+    const int64_t keys =
+        batch_count(&scores->packed, IN_KEY_ROWS) + length + needs->branch_keys + next->summed.end;
+    const int64_t room =
+        scores->limits.tokens + (count_readings(scores) > needs->first_reading ? length : 0);
+    return scores->outcomes.size == 0 ||
+           (scores->outcomes.size < MOST_OUTCOMES * sizeof(outcome) && tokens <= room &&
+            keys <= KEYS_PER_TOKEN * room + scores->limits.keys);
+}
+
+static double gc_of(const char *window, int32_t size) {
+    int32_t strong = 0;
+    int32_t weak = 0;
+    for (int32_t i = 0; i < size; i++) {
+        strong += window[i] == 'G' || window[i] == 'C';
+        weak += window[i] == 'A' || window[i] == 'T';
+    }
+    return strong + weak > 0 ? (double)strong / (strong + weak) : (double)NAN;
 }
 
 static bool have_one_window(const scorer *scores, const edit *a, const edit *b) {
@@ -92,67 +227,46 @@ static bool have_one_window(const scorer *scores, const edit *a, const edit *b) 
 
 /* Adds the next alleles that have one window and fit; none if the first does not. */
 static rt_status add_window(scorer *scores, bool *is_full, rt_error *error) {
-    batch *packed = &scores->packed;
     const edit *leader = &scores->waiting->change;
     RT_TRY(window_read(scores->genome, leader, scores->size, scores->letters, error));
-    window_tokens(packed->network, scores->letters, scores->size, scores->tokens);
-    const size_t first = count_branches(scores);
-    int64_t tokens = batch_count(packed, IN_TOKENS);
-    int64_t keys = batch_count(packed, IN_KEY_ROWS);
-    int32_t end = 0;
-    int32_t shared = INT32_MAX;
+    window_tokens(scores->packed.network, scores->letters, scores->size, scores->tokens);
+    const double gc = gc_of(scores->letters, scores->size);
+    trunk needs = {.first_reading = count_readings(scores)};
+    scores->branch_tokens.size = 0;
     while (scores->waiting != NULL && have_one_window(scores, leader, &scores->waiting->change)) {
-        const branch next = plan_branch(scores, scores->waiting);
-        tokens += next.end - next.shared;
-        keys += next.end;
-        const int32_t longest = next.end > end ? next.end : end;
-        /* A window's further alleles get room beyond its pass, which would else be run again. */
-        const int64_t room =
-            count_branches(scores) > first ? longest + scores->budget : scores->budget;
-        *is_full =
-            count_branches(scores) > 0 && (tokens + longest > room || keys > KEYS_PER_TOKEN * room);
+        const reading next = plan_edit(scores, &scores->waiting->change);
+        *is_full = !has_room(scores, &needs, &next);
         if (*is_full) {
             break;
         }
-        buffer_add(&scores->branches, &next, sizeof next);
-        end = longest;
-        shared = next.shared < shared ? next.shared : shared;
+        RT_TRY(
+            take_allele(scores, &needs, next, (outcome){.of = scores->waiting, .gc = gc}, error));
         scores->waiting = scores->waiting->next_waiting;
         scores->waiting_count--;
     }
-    if (scores->branches.failed || end == 0) {
-        return scores->branches.failed ? RT_FAIL_MEMORY(error) : RT_OK;
+    if (needs.length > 0) {
+        add_passes(scores, &needs);
     }
-    const int32_t trunk = batch_add(packed, scores->tokens, end, 0, 0);
-    const int32_t trunk_picks = batch_count(packed, IN_PICKS);
-    for (int32_t row = shared - 1; is_likelihood(scores) && row < end; row++) {
-        batch_pick(packed, trunk + row, scores->tokens[row + 1]);
-    }
-    for (size_t i = first; i < count_branches(scores); i++) {
-        branch *each = &branches_of(scores)[i];
-        *each = plan_branch(scores, each->of);
-        add_branch(scores, each, trunk, shared - 1, trunk_picks);
-    }
-    return RT_OK;
+    return scores->outcomes.failed ? RT_FAIL_MEMORY(error) : RT_OK;
 }
 
-/* Both sums are in f64. */
-static double score_of(const scorer *scores, const branch *each, const float *values) {
-    const int64_t width = is_likelihood(scores) ? 1 : scores->packed.network->width;
-    double sum = 0;
-    double squares = 0;
-    for (int64_t channel = 0; channel < width; channel++) {
-        sum = 0;
-        for (int64_t i = 0; i < each->picks; i++) {
-            sum += (double)values[(each->trunk_pick + i) * width + channel] -
-                   (double)values[(each->own_pick + i) * width + channel];
+static void finish_readings(scorer *scores) {
+    for (size_t i = 0; i < count_readings(scores); i++) {
+        const reading *each = reading_at(scores, i);
+        const int32_t count = each->summed.end - each->summed.first;
+        if (!each->is_known) {
+            sum_rows(batch_values(&scores->packed, 0, each->pick), count, width_of(scores),
+                     sum_at(scores, i));
+            cache_keep(scores->kept, &each->key, sum_at(scores, i), sum_bytes(scores));
         }
-        squares += sum * sum;
+        if (!is_likelihood(scores)) {
+            state_from_sum(scores->how, count, width_of(scores), sum_at(scores, i));
+        }
     }
-    return is_likelihood(scores) ? sum : sqrt(squares) / (each->end - each->first_pooled);
+    cache_settle(scores->kept);
 }
 
-rt_status scorer_advance(scorer *scores, rt_error *error) {
+rt_status scorer_advance(scorer *scores, const outcome **outcomes, size_t *count, rt_error *error) {
     if (scores->letters == NULL) {
         scores->letters = malloc(2 * (size_t)scores->size);
         scores->tokens =
@@ -161,23 +275,29 @@ rt_status scorer_advance(scorer *scores, rt_error *error) {
     if (scores->letters == NULL || scores->tokens == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    scores->branches.size = 0;
+    scores->outcomes.size = scores->readings.size = scores->sums.size = 0;
     for (bool is_full = false; scores->waiting != NULL && !is_full;) {
         RT_TRY(add_window(scores, &is_full, error));
     }
-    const float *values = NULL;
-    RT_TRY(batch_run(&scores->packed, &values, error));
-    for (size_t i = 0; i < count_branches(scores); i++) {
-        const branch *each = &branches_of(scores)[i];
-        each->of->score = values != NULL ? score_of(scores, each, values) : 0;
-        each->of->is_scored = true;
+    RT_TRY(batch_run(&scores->packed, error));
+    finish_readings(scores);
+    outcome *all = (outcome *)(void *)scores->outcomes.data;
+    *outcomes = all;
+    *count = scores->outcomes.size / sizeof *all;
+    for (size_t i = 0; i < *count; i++) {
+        all[i].before = sum_at(scores, all[i].readings[0]);
+        all[i].after = sum_at(scores, all[i].readings[1]);
     }
     return RT_OK;
 }
 
 void scorer_free(scorer *scores) {
+    cache_close(scores->kept);
     batch_free(&scores->packed);
-    buffer_free(&scores->branches);
+    buffer_free(&scores->outcomes);
+    buffer_free(&scores->readings);
+    buffer_free(&scores->sums);
+    buffer_free(&scores->branch_tokens);
     free(scores->letters);
     free(scores->tokens);
 }

@@ -1,11 +1,10 @@
 /* rt generate: its options, and the pieces that it hands to the driver. */
+#include "driver/seed.h"
 #include "driver/spool.h"
 #include "reads.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <math.h>
-#include <sys/random.h>
 
 static const rt_option option_count =
     RT_OPTION("count", .letter = 'n', .type = RT_OPTION_INTEGER, .placeholder = "N",
@@ -19,9 +18,6 @@ static const rt_option option_temperature =
 static const rt_option option_top_p =
     RT_OPTION("top_p", .type = RT_OPTION_NUMBER, .placeholder = "P", .fallback = "0.96", .most = 1,
               .help = "keep the likeliest tokens up to this probability; 1 keeps all");
-static const rt_option option_seed =
-    RT_OPTION("seed", .type = RT_OPTION_INTEGER, .placeholder = "N", .most = 0x1p63,
-              .help = "without it, one is picked and printed");
 static const rt_option option_batch =
     RT_OPTION("batch", .type = RT_OPTION_INTEGER, .placeholder = "N|auto", .fallback = "auto",
               .words = "auto", .least = 1, .most = 1 << 22,
@@ -74,22 +70,6 @@ static rt_status advance(void *context, rt_error *error) {
 static void format(void *context, const record *finished, buffer *text) {
     const generation *state = context;
     format_read(state->format, state->quality, finished, text);
-}
-
-static rt_status choose_seed(const rt_job *job, uint64_t *seed, rt_error *error) {
-    const rt_setting asked = setting_of(job, &option_seed);
-    *seed = (uint64_t)asked.integer;
-    if (asked.given || job->benchmark) {
-        return RT_OK;
-    }
-    if (getentropy(seed, sizeof *seed) != 0) {
-        return RT_FAIL(error, RT_ERROR_IO, "cannot pick a seed: %s; give --seed", strerror(errno));
-    }
-    /* Short enough for a spreadsheet or JSON to keep every digit. */
-    *seed >>= 16;
-    rt_say(job->observer, RT_NOTICE, "seed %" PRIu64 "; give --seed %" PRIu64 " to repeat this run",
-           *seed, *seed);
-    return RT_OK;
 }
 
 static void warn_about_ff(const rt_job *job, const generation *state) {
@@ -159,7 +139,7 @@ static rt_status read_options(const rt_network *network, const rt_job *job, gene
         .reads = (uint64_t)count.integer,
         .batch = batch,
     };
-    return choose_seed(job, &state->settings.seed, error);
+    return seed_choose(job, "generate", &state->settings.seed, error);
 }
 
 /* While the longest read is in flight, every other slot can finish this many of the shortest. */
@@ -204,7 +184,7 @@ const rt_task cfdna_generate = {
     .options =
         (const rt_option *const[]){&option_count, &driver_output, &option_format, &option_length,
                                    &option_gc, &option_ff, &option_temperature, &option_top_p,
-                                   &option_seed, &option_batch, &option_quality,
+                                   &seed_option, &option_batch, &option_quality,
                                    &option_allow_short, NULL},
     .precision = RT_PRECISION_BF16,
     .benchmark_model = "random:cfdna",

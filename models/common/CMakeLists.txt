@@ -2,11 +2,13 @@ pkg_check_modules(htslib REQUIRED IMPORTED_TARGET GLOBAL htslib)
 pkg_search_module(hdf5 REQUIRED IMPORTED_TARGET GLOBAL hdf5-serial hdf5)
 pkg_check_modules(minizip REQUIRED IMPORTED_TARGET GLOBAL minizip)
 
+pkg_check_modules(sqlite REQUIRED IMPORTED_TARGET GLOBAL sqlite3)
+
 # Static libraries, so that each family takes only the parts that it uses.
 file(GLOB sources CONFIGURE_DEPENDS driver/*.c formats/*.c layers/*.c)
 add_library(rt-common STATIC ${sources})
 target_include_directories(rt-common PUBLIC .)
-target_link_libraries(rt-common PUBLIC rt-headers PRIVATE PkgConfig::htslib m)
+target_link_libraries(rt-common PUBLIC rt-headers PRIVATE PkgConfig::htslib PkgConfig::crypto m)
 
 file(GLOB sources CONFIGURE_DEPENDS embeddings/*.c)
 add_library(rt-embeddings STATIC ${sources})
@@ -14,4 +16,4 @@ target_link_libraries(rt-embeddings PUBLIC rt-common PRIVATE PkgConfig::hdf5 Pkg
 
 file(GLOB sources CONFIGURE_DEPENDS variants/*.c)
 add_library(rt-variants STATIC ${sources})
-target_link_libraries(rt-variants PUBLIC rt-common PRIVATE PkgConfig::htslib)
+target_link_libraries(rt-variants PUBLIC rt-common PRIVATE PkgConfig::htslib PkgConfig::jansson PkgConfig::sqlite)

@@ -1,7 +1,6 @@
 #include "driver/driver.h"
 #include "embed.h"
 
-#include <inttypes.h>
 #include <unistd.h>
 
 static const rt_option option_input =
@@ -47,25 +46,6 @@ static rt_status choose_between(rt_setting usual, rt_setting other, bool *takes_
                ? RT_FAIL(error, RT_ERROR_INPUT, "%s: this cannot go with %s", other.origin,
                          usual.origin)
                : RT_OK;
-}
-
-static rt_status read_layers(const rt_network *network, rt_setting list, embed_settings *settings,
-                             rt_error *error) {
-    const int64_t last = network->size.layers;
-    bool is_chosen[MOST_LAYERS + 1] = {false};
-    for (int64_t layer; rt_list_next(&list.text, &layer);) {
-        if (layer > last || layer < -last - 1) {
-            return RT_FAIL(error, RT_ERROR_INPUT,
-                           "%s: there is no layer %" PRId64 "; this model has 0 to %" PRId64,
-                           list.origin, layer, last);
-        }
-        is_chosen[layer < 0 ? layer + last + 1 : layer] = true;
-    }
-    for (int32_t layer = 0; layer <= last; layer++) {
-        settings->layers[settings->output.layer_count] = layer;
-        settings->output.layer_count += is_chosen[layer];
-    }
-    return RT_OK;
 }
 
 static rt_status read_rules(const rt_network *network, const rt_job *job, protein_rules *rules,
@@ -140,7 +120,8 @@ rt_status embed_settings_from(const rt_network *network, const rt_job *job,
     embeddings *output = &settings->output;
     *output = (embeddings){.layers = settings->layers, .width = network->size.width};
     settings->tokens = setting_of(job, &option_tokens);
-    RT_TRY(read_layers(network, setting_of(job, &option_layers), settings, error));
+    RT_TRY(embeddings_read_layers(setting_of(job, &option_layers), network->size.layers,
+                                  settings->layers, &output->layer_count, error));
     RT_TRY(read_rules(network, job, &settings->rules, error));
     RT_TRY(read_kinds(network, job, settings, error));
     RT_TRY(read_input(network, job, settings, error));

@@ -5,8 +5,6 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
-enum { MOST_REPEATS_NAMED = 10 };
-
 static const char *plural(uint64_t count) { return count == 1 ? "" : "s"; }
 
 void report_changes(const rt_observer *observer, const char *source, const changes *made) {
@@ -42,10 +40,7 @@ static void report_lengths(const proteins *all) {
 static void report(const proteins *all) {
     const rt_observer *observer = all->skipped.observer;
     const char *source = input_name(all->path);
-    if (all->repeats > MOST_REPEATS_NAMED) {
-        rt_say(observer, RT_WARNING, "%s: in all, %" PRIu64 " repeated ids got a suffix", source,
-               all->repeats);
-    }
+    ids_report(&all->seen, source, observer);
     if (all->nucleotide_count > 0) {
         rt_say(observer, RT_WARNING,
                "%s: %" PRIu64 " sequence%s may be DNA or RNA, which is read as amino acids", source,
@@ -53,20 +48,6 @@ static void report(const proteins *all) {
     }
     report_changes(observer, source, &all->changed);
     report_lengths(all);
-}
-
-static rt_status claim_id(proteins *all, uint64_t line, rt_error *error) {
-    uint64_t first_line = 0;
-    const size_t length = all->id.size - 1;
-    RT_TRY(ids_claim(&all->seen, &all->id, line, &first_line, error));
-    if (first_line > 0 && ++all->repeats <= MOST_REPEATS_NAMED && !all->skipped.muted) {
-        rt_say(all->skipped.observer, RT_WARNING,
-               "%s:%" PRIu64 ": the id '%.*s' is on line %" PRIu64
-               " too; this one becomes '%.200s'",
-               input_name(all->path), line, (int)(length < 200 ? length : 200), all->id.data,
-               first_line, all->id.data);
-    }
-    return RT_OK;
 }
 
 /* Leaves next->count 0 if the record is skipped. */
@@ -130,7 +111,8 @@ rt_status proteins_read(proteins *all, protein *next, rt_error *error) {
         ids_find(all->rules.ids, &record, &all->id);
         RT_TRY(all->id.failed ? RT_FAIL_MEMORY(error) : take_residues(all, &record, next, error));
     }
-    RT_TRY(claim_id(all, record.line, error));
+    RT_TRY(ids_claim(&all->seen, &all->id, record.line, input_name(all->path),
+                     all->skipped.muted ? NULL : all->skipped.observer, error));
     all->count++;
     next->id = all->id.data;
     next->header = record.header;

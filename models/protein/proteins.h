@@ -28,7 +28,7 @@ typedef struct proteins {
     fasta *file;
     ids seen;
     buffer id, residues;
-    uint64_t count, repeats, long_count, nucleotide_count;
+    uint64_t count, long_count, nucleotide_count;
     changes changed;
 } proteins;
 

@@ -3,6 +3,9 @@ transformers and geno-lewm (0.2.1) give for them on whole windows, in f32.
 
 geno-lewm cuts, edits and pools the windows. Its release pools one token to the left of the later
 code that rt follows, so it is given the 6-mers' rows without the tags.
+
+Run it with tests/reference in PYTHONPATH.
+
 """
 
 import json
@@ -17,8 +20,10 @@ from geno_lewm.encoder import windowing
 from geno_lewm.encoder.pooling import pool_hidden_states
 from transformers import LlamaConfig, LlamaForCausalLM
 
+from carbon_torch import START, continuation, likelihood, make_alt, rows_of
+
 FOLDER = Path(__file__).resolve().parents[1] / "data/carbon-tiny"
-START, WINDOW, LAYER, RADIUS = 5, 4096, 2, 8
+WINDOW, LAYER, RADIUS = 4096, 2, 8
 TOKENS = [1, 5, 441, 2738, 7, 4103, 6]
 # Contig, position, bases of REF and of ALT: mid-contig, near each end, and on a short contig.
 SHAPES = [(1, 1), (1, 4), (5, 1), (3, 3), (2, 7)]
@@ -41,28 +46,10 @@ def make_model(name, **settings):
     return LlamaForCausalLM.from_pretrained(FOLDER / name, dtype=torch.float32).eval()
 
 
-def encode(window):
-    words = [window[at : at + 6].ljust(6, "A") for at in range(0, len(window), 6)]
-    digits = str.maketrans("ATCG", "0123")
-    ids = [2 if "N" in word else 3 + int(word.translate(digits), 4) for word in words]
-    return START + torch.tensor([[0, *ids, 1]])
-
-
 def measure(model, window, locus):
-    tokens = encode(window)
-    out = model(tokens, output_hidden_states=True)
-    rows = out.hidden_states[LAYER][0, 1:-1].tolist()
+    rows = rows_of(model, window, LAYER)[1:-1].tolist()
     state = pool_hidden_states(rows, edit_locus=locus, pool_radius=RADIUS).vector
-    chances = out.logits[0, :-1].double().log_softmax(1).gather(1, tokens[0, 1:, None])
-    return np.array(state), chances.sum().item()
-
-
-def make_alt(ref, size, letters):
-    """An indel keeps its first base. Other edits share none at either end, so none is trimmed."""
-    alt = "".join(letters.choices("ACGT", k=size))
-    if (len(ref) == 1) != (size == 1):
-        return ref[0] + alt[1:]
-    return alt if alt[0] != ref[0] and alt[-1] != ref[-1] else make_alt(ref, size, letters)
+    return np.array(state), likelihood(model, window)
 
 
 def main():
@@ -93,6 +80,12 @@ def main():
         for name, model in {"tied": tied, "untied": untied}.items()
     }
     expected = {"tokens": TOKENS, "every_100th_logit": logits, "variants": variants}
+    sequences = [genome["chr1"][:40], genome["chrM"][130:153]]
+    expected["rows"] = {
+        bases: [rows_of(tied, bases, layer).tolist() for layer in (0, 2, 3)] for bases in sequences
+    }
+    expected["continuations"] = {each: continuation(untied, each, 5) for each in ["", *sequences]}
+
     (FOLDER / "expected.json").write_text(json.dumps(expected) + "\n")
 
 

@@ -46,7 +46,7 @@ def test_a_score_s_bytes_do_not_depend_on_its_batch(method):
         ("config", {"num_key_value_heads": 3}, "cannot be in 3 groups"),
         ("config", {"rope_scaling": {"rope_type": "llama3"}}, "rt runs only 'default'"),
         ("config", {"hidden_size": None}, "config.json has no hidden_size"),
-        ("config", {"max_position_embeddings": 100}, "--window-size: this model takes at most 588"),
+        ("config", {"max_position_embeddings": 100}, "--window: this model takes at most 588"),
         ("dna_config", {"dna_start_id": 6}, "leaves room for 4099 tokens"),
         ("dna_config", {"k": 3}, "a k of 6"),
     ],
@@ -55,4 +55,4 @@ def test_a_model_that_would_give_wrong_numbers_is_refused(file, change, words):
     shutil.copytree(FOLDER / "tied", "model")
     path = Path(f"model/{file}.json")
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
-    refuse(2, words, *JOB, "--model", "model")
+    refuse(2, words, *JOB[:-4], "--model", "model", "--variant", "1:1:A:C", "--window", "A" * 600)

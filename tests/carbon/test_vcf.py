@@ -144,7 +144,7 @@ def test_damaged_or_unsuitable_files_are_refused():
     refuse(2, "plain gzip cannot be indexed", *SMALL, "--fasta", "plain.fa.gz")
     Path("ragged.fa").write_text(">chr1\nAC\nACGT\nAC\n")
     refuse(2, "cannot index it", *SMALL, "--fasta", "ragged.fa")
-    refuse(2, "rt writes no BCF", *SMALL, "-o", "out.bcf")
+    refuse(2, "rt writes no BCF or CSV", *SMALL, "-o", "out.bcf")
     refuse(2, "would replace the input", *SMALL, "-o", "in.vcf")
     refuse(2, "either --vcf or --variant", *SMALL, "--variant", "chr1:30:G:A")
 

@@ -11,6 +11,9 @@ typedef struct rt_checkpoint rt_checkpoint;
  * offset in it. The tensors stay on disk, mapped. `_orig_mod.`, which torch.compile adds, is taken
  * out of their names. docs/models.md says how a PyTorch file's contents are named.
  *
+ * A folder whose manifest.json names its weight files opens with no tensors, and with the manifest
+ * in place of config.json. Its family opens the parts.
+ *
  * "random:NAME" opens a checkpoint of seeded random numbers. It lists no tensors, but gives a store
  * whichever it asks for. */
 RT_API rt_status rt_checkpoint_open(const char *path, rt_checkpoint **checkpoint, rt_error *error);
@@ -45,5 +48,10 @@ RT_API const char *rt_checkpoint_text(const rt_checkpoint *checkpoint, const cha
 /* Copies a small tensor, which must have `shape`, to the host as f32. */
 RT_API rt_status rt_checkpoint_read(rt_checkpoint *checkpoint, const char *name, rt_shape shape,
                                     float *values, rt_error *error);
+
+/* The SHA-256 of the weight files, one after the other, in hexadecimal. It reads them all. */
+#define RT_DIGEST_TEXT 65
+RT_API rt_status rt_checkpoint_digest(const rt_checkpoint *checkpoint, char digest[RT_DIGEST_TEXT],
+                                      rt_error *error);
 
 #endif

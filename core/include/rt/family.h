@@ -10,8 +10,16 @@
 /* A loaded model. The plugin defines it as it likes. */
 typedef struct rt_network rt_network;
 
-/* What a task did. The last three count only what no implementation could avoid, so that they give
- * a ceiling on speed. */
+/* Something that a benchmark measured besides its rate. */
+typedef struct rt_figure {
+    const char *name; /* static, and ending in "_seconds" or "_bytes"; NULL after the last */
+    double value;
+    double budget; /* or 0 */
+} rt_figure;
+#define RT_MOST_FIGURES 16
+
+/* What a task did. Its FLOPs and bytes count only what no implementation could avoid, so that they
+ * give a ceiling on speed. */
 typedef struct rt_work {
     size_t size;
     const char *unit; /* a static plural, such as "reads" */
@@ -21,6 +29,8 @@ typedef struct rt_work {
     double flops;
     double weight_bytes; /* summed over steps */
     double cache_bytes;
+    rt_figure figures[RT_MOST_FIGURES];
+
 } rt_work;
 
 typedef struct rt_job {
@@ -53,6 +63,11 @@ typedef struct rt_load {
     const rt_config *config;
     const char *task; /* the one that it is loaded for, though others may be run */
 } rt_load;
+
+/* Opens a further model that this one is built on. `name` is what --model takes, so it may be
+ * fetched from the Hub. */
+RT_API rt_status rt_load_checkpoint(const rt_load *request, const char *name,
+                                    rt_checkpoint **checkpoint, rt_error *error);
 
 typedef struct rt_family {
     size_t size;

@@ -63,7 +63,10 @@
     X(return, rt_status, inbox_wait, (rt_inbox *a, const void **b, rt_error *c), (a, b, c)) \
     X(return, rt_status, checkpoint_number, (const rt_checkpoint *a, const char *b, double c, double d, double *e, rt_error *f), (a, b, c, d, e, f)) \
     X(return, const char *, checkpoint_text, (const rt_checkpoint *a, const char *b), (a, b)) \
-    X(return, rt_status, checkpoint_read, (rt_checkpoint *a, const char *b, rt_shape c, float *d, rt_error *e), (a, b, c, d, e))
+    X(return, rt_status, checkpoint_read, (rt_checkpoint *a, const char *b, rt_shape c, float *d, rt_error *e), (a, b, c, d, e)) \
+    X(return, rt_status, checkpoint_digest, (const rt_checkpoint *a, char b[RT_DIGEST_TEXT], rt_error *c), (a, b, c)) \
+    X(return, rt_status, load_checkpoint, (const rt_load *a, const char *b, rt_checkpoint **c, rt_error *d), (a, b, c, d)) \
+    X(return, uint64_t, peak_host_bytes, (void), ())
 /* clang-format on */
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are pieces of declarations */

@@ -93,6 +93,7 @@ typedef struct rt_bench {
     double ceiling_seconds;
     uint64_t peak_host_bytes; /* the process's, over the load and the run */
     uint32_t expansions;      /* kinds of composite that ran as primitives */
+    rt_figure figures[RT_MOST_FIGURES];
 } rt_bench;
 
 /* Loads `[model] path`, or else the task's standard shape with random weights, and times the task

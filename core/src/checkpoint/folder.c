@@ -92,6 +92,22 @@ const char *folder_usual_file(const json_t *files) {
     return NULL;
 }
 
+bool folder_may_have_parts(const json_t *files) {
+    return folder_usual_file(files) == NULL && json_object_get(files, MANIFEST_NAME) != NULL;
+}
+
+bool manifest_names_weights(json_t *manifest) {
+    const char *name;
+    const json_t *part;
+    json_object_foreach (manifest, name, part) {
+        const char *file = json_string_value(json_object_get(part, "file"));
+        if (file != NULL && folder_is_weight_name(file)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 rt_status folder_choose(json_t *files, const char *label, const char **name, rt_error *error) {
     *name = folder_usual_file(files);
     for (size_t i = 0; i < COUNT_OF(places) && *name == NULL; i++) {

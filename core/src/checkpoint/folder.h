@@ -15,6 +15,11 @@ bool folder_is_weight_name(const char *name);
 /* The file with one of the usual names, such as model.safetensors; or NULL. */
 const char *folder_usual_file(const json_t *files);
 
+/* A model in several parts has a manifest: {"PART": {"file": NAME, ...}, ...} */
+#define MANIFEST_NAME "manifest.json"
+bool folder_may_have_parts(const json_t *files);
+bool manifest_names_weights(json_t *manifest);
+
 /* The weight file or shard index to open. `name` lasts as long as `files`, and `label` stands for
  * the folder in messages. */
 rt_status folder_choose(json_t *files, const char *label, const char **name, rt_error *error);

@@ -139,16 +139,42 @@ static char *path_within(const char *folder, const char *name) {
     return text_format("%s%s%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/", name);
 }
 
+/* If it is that of a model in parts, it becomes the config. */
+static rt_status read_manifest(rt_checkpoint *checkpoint, rt_error *error) {
+    char *path = path_within(checkpoint->path, MANIFEST_NAME);
+    json_t *manifest = NULL;
+    const rt_status status =
+        path == NULL ? RT_FAIL_MEMORY(error) : checkpoint_load_json(path, &manifest, error);
+    if (status == RT_OK && manifest_names_weights(manifest)) {
+        free(checkpoint->config_path);
+        checkpoint->config_path = path;
+        checkpoint->config = manifest;
+    } else {
+        free(path);
+        json_decref(manifest);
+    }
+    return status;
+}
+
+static rt_status read_files(rt_checkpoint *checkpoint, json_t *files, rt_error *error) {
+    RT_TRY(folder_may_have_parts(files) ? read_manifest(checkpoint, error) : RT_OK);
+    if (checkpoint->config != NULL) {
+        return RT_OK;
+    }
+    const char *name;
+    RT_TRY(folder_choose(files, checkpoint->path, &name, error));
+    char *path = path_within(checkpoint->path, name);
+    const rt_status status =
+        path == NULL ? RT_FAIL_MEMORY(error) : read_weights(checkpoint, path, error);
+    free(path);
+    return status;
+}
+
 static rt_status read_folder(rt_checkpoint *checkpoint, rt_error *error) {
     json_t *files;
     RT_TRY(folder_list(checkpoint->path, &files, error));
-    const char *name;
-    rt_status status = folder_choose(files, checkpoint->path, &name, error);
-    if (status == RT_OK) {
-        char *path = path_within(checkpoint->path, name);
-        status = path == NULL ? RT_FAIL_MEMORY(error) : read_weights(checkpoint, path, error);
-        free(path);
-    }
+    const rt_status status = read_files(checkpoint, files, error);
+
     json_decref(files);
     return status;
 }
@@ -202,6 +228,9 @@ static rt_status read_checkpoint(rt_checkpoint *checkpoint, rt_error *error) {
         return RT_FAIL_MEMORY(error);
     }
     RT_TRY(is_folder ? read_folder(checkpoint, error) : read_weights(checkpoint, path, error));
+    if (checkpoint->config != NULL) {
+        return RT_OK;
+    }
     if (lstat(checkpoint->config_path, &facts) == 0) {
         RT_TRY(checkpoint_load_json(checkpoint->config_path, &checkpoint->config, error));
     }

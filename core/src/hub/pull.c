@@ -49,12 +49,11 @@ static rt_status obtain_shards(const supply *from, const char *index, const char
     return status;
 }
 
-/* A model in several parts has a manifest: {"PART": {"file": NAME, ...}, ...} */
 static rt_status obtain_parts(const supply *from, bool *has_parts, rt_error *error) {
     static const char *const keys[] = {"file", "config_file"};
     char path[PATH_MAX];
     json_t *manifest;
-    RT_TRY(obtain(from, "manifest.json", path, error));
+    RT_TRY(obtain(from, MANIFEST_NAME, path, error));
     RT_TRY(checkpoint_load_json(path, &manifest, error));
     rt_status status = RT_OK;
     const char *name;
@@ -63,9 +62,9 @@ static rt_status obtain_parts(const supply *from, bool *has_parts, rt_error *err
         for (size_t i = 0; i < COUNT_OF(keys) && status == RT_OK; i++) {
             const char *file = json_string_value(json_object_get(part, keys[i]));
             status = file != NULL ? obtain(from, file, path, error) : RT_OK;
-            *has_parts = *has_parts || (file != NULL && folder_is_weight_name(file));
         }
     }
+    *has_parts = manifest_names_weights(manifest);
     json_decref(manifest);
     return status;
 }
@@ -90,7 +89,7 @@ static rt_status obtain_model(const supply *from, rt_error *error) {
         return obtain_weights(from, file, error);
     }
     bool has_parts = false;
-    if (folder_usual_file(from->files) == NULL && offers(from, "manifest.json")) {
+    if (folder_may_have_parts(from->files)) {
         RT_TRY(obtain_parts(from, &has_parts, error));
     }
     if (has_parts) {

@@ -14,7 +14,7 @@ static void reset_peak_memory(void) {
     }
 }
 
-static uint64_t peak_memory(void) {
+uint64_t rt_peak_host_bytes(void) {
     static const char label[] = "VmHWM:";
     FILE *file = fopen("/proc/self/status", "re");
     if (file == NULL) {
@@ -53,6 +53,7 @@ static void summarise(const rt_model *model, const rt_work *work, rt_bench *benc
     bench->records = work->records;
     bench->batch = work->batch;
     bench->run_seconds = work->seconds;
+    memcpy(bench->figures, work->figures, sizeof bench->figures);
     bench->flops = work->flops;
     bench->weight_bytes = work->weight_bytes;
     bench->cache_bytes = work->cache_bytes;
@@ -80,7 +81,7 @@ static rt_status time_task(rt_model *model, rt_checkpoint *checkpoint, const cha
     const rt_job job = {
         .size = sizeof job, .observer = &observer, .benchmark = true, .work = &work};
     RT_TRY(model_run(model, task, options, job, error));
-    bench->peak_host_bytes = peak_memory();
+    bench->peak_host_bytes = rt_peak_host_bytes();
     RT_TRY(raise_ceilings(model, bench, error));
     summarise(model, &work, bench);
     return RT_OK;

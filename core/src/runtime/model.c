@@ -26,8 +26,8 @@ static rt_status open_bundled(rt_model *model, const char *task, rt_checkpoint *
     return status;
 }
 
-static int64_t pull_retries(const rt_runtime *runtime) {
-    return rt_config_get(runtime->config, "pull", &option_pull_retries).integer;
+static int64_t pull_retries(const rt_config *config) {
+    return rt_config_get(config, "pull", &option_pull_retries).integer;
 }
 
 rt_status rt_model_pull(rt_runtime *runtime, const char *name, char *path, size_t size,
@@ -38,8 +38,8 @@ rt_status rt_model_pull(rt_runtime *runtime, const char *name, char *path, size_
     }
     char cached[PATH_MAX];
     bool is_unknown;
-    const rt_status status =
-        hub_pull(name, pull_retries(runtime), &runtime->observer, cached, &is_unknown, error);
+    const rt_status status = hub_pull(name, pull_retries(runtime->config), &runtime->observer,
+                                      cached, &is_unknown, error);
     if (status != RT_OK) {
         return RT_FAIL(error, status, "%.600s: %s", name, error->message);
     }
@@ -51,11 +51,18 @@ rt_status rt_model_pull(rt_runtime *runtime, const char *name, char *path, size_
     return RT_OK;
 }
 
+rt_status rt_load_checkpoint(const rt_load *request, const char *name, rt_checkpoint **checkpoint,
+                             rt_error *error) {
+    char local[PATH_MAX];
+    RT_TRY(hub_locate(name, pull_retries(request->config), request->observer, local, error));
+    return rt_checkpoint_open(local, checkpoint, error);
+}
+
 static rt_status open_named(rt_model *model, const char *path, rt_checkpoint **checkpoint,
                             rt_error *error) {
-    char local[PATH_MAX];
-    RT_TRY(hub_locate(path, pull_retries(model->runtime), &model->runtime->observer, local, error));
-    RT_TRY(rt_checkpoint_open(local, checkpoint, error));
+    const rt_load request = {.observer = &model->runtime->observer,
+                             .config = model->runtime->config};
+    RT_TRY(rt_load_checkpoint(&request, path, checkpoint, error));
     char families[512] = "";
     for (const found_plugin *plugin = model->runtime->plugins; plugin != NULL;
          plugin = plugin->next) {

@@ -37,8 +37,9 @@ const rt_option option_check_ops =
 const rt_option option_check_bench =
     RT_OPTION("bench", .type = RT_OPTION_FLAG, .fallback = "false", .help = "time each op too");
 
-static const rt_option quiet = RT_OPTION("quiet", .letter = 'q', .type = RT_OPTION_FLAG,
-                                         .fallback = "false", .help = "print no progress or notes");
+static const rt_option quiet =
+    RT_OPTION("quiet", .letter = 'q', .type = RT_OPTION_FLAG, .fallback = "false",
+              .aliases = "no_progress", .help = "print no progress or notes");
 static const rt_option json = RT_OPTION("json", .type = RT_OPTION_FLAG, .fallback = "false",
                                         .help = "print JSON instead of text");
 

@@ -14,6 +14,26 @@ const rt_option embeddings_format =
     RT_OPTION("format", .type = RT_OPTION_WORD, .fallback = "auto", .words = "auto|tsv|h5|npy|pt",
               .help = "auto goes by the output's name; pt is a folder with a file for each record");
 
+rt_status embeddings_read_layers(rt_setting list, int64_t last, int32_t *layers, int32_t *count,
+                                 rt_error *error) {
+    memset(layers, 0, (size_t)(last + 1) * sizeof *layers);
+    for (int64_t layer; rt_list_next(&list.text, &layer);) {
+        if (layer > last || layer < -last - 1) {
+            return RT_FAIL(error, RT_ERROR_INPUT,
+                           "%s: there is no layer %" PRId64 "; this model has 0 to %" PRId64,
+                           list.origin, layer, last);
+        }
+        layers[layer < 0 ? layer + last + 1 : layer] = 1;
+    }
+    *count = 0;
+    for (int32_t layer = 0; layer <= last; layer++) {
+        if (layers[layer] != 0) {
+            layers[(*count)++] = layer;
+        }
+    }
+    return RT_OK;
+}
+
 size_t embedding_offset(const embeddings *all, embedding_kind kind, int64_t length) {
     const int64_t row = all->layer_count * all->width;
     const int64_t counts[KIND_COUNT] = {row, row * length, row, length * length};

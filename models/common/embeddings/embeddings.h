@@ -52,6 +52,11 @@ static inline bool has_kind(const embeddings *all, embedding_kind kind) {
 /* Where a kind starts in a record's values. KIND_COUNT gives their number. */
 size_t embedding_offset(const embeddings *all, embedding_kind kind, int64_t length);
 
+/* The layers that a list names, each once and in rising order. Below 0 they count from `last`.
+ * `layers` has room for them all. */
+rt_status embeddings_read_layers(rt_setting list, int64_t last, int32_t *layers, int32_t *count,
+                                 rt_error *error);
+
 /* Chooses the format by the job's options, and checks that it can hold what is wanted and would not
  * replace `input`, which may be NULL. */
 rt_status embeddings_settle(embeddings *all, const rt_job *job, const char *input, const char *unit,

@@ -113,7 +113,10 @@ static rt_status make_room(ids *seen, rt_error *error) {
     return RT_OK;
 }
 
-rt_status ids_claim(ids *seen, buffer *id, uint64_t line, uint64_t *first_line, rt_error *error) {
+enum { MOST_REPEATS_NAMED = 10 };
+
+rt_status ids_claim(ids *seen, buffer *id, uint64_t line, const char *source,
+                    const rt_observer *observer, rt_error *error) {
     RT_TRY(make_room(seen, error));
     const size_t length = id->size - 1;
     for (id_slot *first = NULL; !id->failed;) {
@@ -122,7 +125,13 @@ rt_status ids_claim(ids *seen, buffer *id, uint64_t line, uint64_t *first_line, 
         if (slot->line == 0) {
             *slot = (id_slot){hash, line, 1};
             seen->count++;
-            *first_line = first != NULL ? first->line : 0;
+            if (first != NULL && ++seen->repeats <= MOST_REPEATS_NAMED && observer != NULL) {
+                rt_say(observer, RT_WARNING,
+                       "%s:%" PRIu64 ": the id '%.*s' is on line %" PRIu64
+                       " too; this one becomes '%.200s'",
+                       source, line, (int)(length < 200 ? length : 200), id->data, first->line,
+                       id->data);
+            }
             return RT_OK;
         }
         first = first != NULL ? first : slot;
@@ -131,6 +140,13 @@ rt_status ids_claim(ids *seen, buffer *id, uint64_t line, uint64_t *first_line, 
         buffer_add(id, "", 1);
     }
     return RT_FAIL_MEMORY(error);
+}
+
+void ids_report(const ids *seen, const char *source, const rt_observer *observer) {
+    if (seen->repeats > MOST_REPEATS_NAMED) {
+        rt_say(observer, RT_WARNING, "%s: in all, %" PRIu64 " repeated ids got a suffix", source,
+               seen->repeats);
+    }
 }
 
 void ids_free(ids *seen) {

@@ -14,16 +14,18 @@ typedef enum id_rule { ID_WORD, ID_ACCESSION, ID_HEADER } id_rule;
 typedef struct ids {
     struct id_slot *slots;
     size_t count, capacity;
+    uint64_t repeats;
 } ids;
 
 /* Puts the record's id, as it stands, in `id` with a terminator. One with no header is named by its
  * line. */
 void ids_find(id_rule rule, const fasta_record *record, buffer *id);
 
-/* If `id` has been claimed before, this adds a suffix and gives the line of the first claim; else
- * 0.
- */
-rt_status ids_claim(ids *seen, buffer *id, uint64_t line, uint64_t *first_line, rt_error *error);
+/* If `id` has been claimed before, this adds a suffix. The observer, which may be NULL, hears of
+ * the first few, and from ids_report of how many there were. `source` names the file. */
+rt_status ids_claim(ids *seen, buffer *id, uint64_t line, const char *source,
+                    const rt_observer *observer, rt_error *error);
+void ids_report(const ids *seen, const char *source, const rt_observer *observer);
 void ids_free(ids *seen);
 
 #endif

@@ -15,12 +15,9 @@ const char *skip_name(skip_reason reason) {
                                                   "unknown_contig",
                                                   "contig_length",
                                                   "outside_contig",
-                                                  "ref_mismatch"};
+                                                  "ref_mismatch",
+                                                  "not_encodable"};
     return names[reason];
-}
-
-static char upper(char letter) {
-    return (char)(letter >= 'a' && letter <= 'z' ? letter - 'a' + 'A' : letter);
 }
 
 static bool stands_for(char given, char letter) {
@@ -34,7 +31,7 @@ static bool stands_for(char given, char letter) {
 rt_status check_ref(const reference *genome, const contig *in, int64_t position, const char *ref,
                     skip_reason *reason, rt_error *error) {
     const int64_t count = (int64_t)strlen(ref);
-    *reason = position < 1 || position - 1 > in->length - count ? SKIP_OUTSIDE : SKIP_NONE;
+    *reason = position <= in->first || position - 1 > in->length - count ? SKIP_OUTSIDE : SKIP_NONE;
     char letters[4096];
     for (int64_t done = 0; *reason == SKIP_NONE && done < count; done += (int64_t)sizeof letters) {
         const int64_t taken =
@@ -54,7 +51,7 @@ skip_reason check_alt(const char *ref, const char *alt) {
     if (strpbrk(alt, "<[].") != NULL) {
         return SKIP_SYMBOLIC;
     }
-    if (alt[0] == '\0' || alt[strspn(alt, "ACGTNRYSWKMBDHVacgtnryswkmbdhv")] != '\0') {
+    if (alt[0] == '\0' || alt[strspn(alt, DNA_LETTERS)] != '\0') {
         return SKIP_MALFORMED;
     }
     /* An ambiguous letter that is only repeated from REF, as an indel's anchor, changes nothing. */
@@ -67,7 +64,7 @@ skip_reason check_alt(const char *ref, const char *alt) {
                                                                     : SKIP_NONE;
 }
 
-static char *upper_copy(const char *text) {
+char *upper_copy(const char *text) {
     char *copy = strdup(text);
     for (char *at = copy; at != NULL && *at != '\0'; at++) {
         *at = upper(*at);
@@ -94,7 +91,7 @@ static void trim(edit *made) {
 static rt_status align(const reference *genome, edit *made, rt_error *error) {
     const size_t refs = strlen(made->ref);
     const size_t alts = strlen(made->alt);
-    for (; made->start > 0 && made->ref[refs - 1] == made->alt[alts - 1] &&
+    for (; made->start > made->in.first && made->ref[refs - 1] == made->alt[alts - 1] &&
            made->ref[refs - 1] != 'N';
          made->start--) {
         char before;

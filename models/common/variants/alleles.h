@@ -17,11 +17,15 @@ typedef enum skip_reason {
     SKIP_CONTIG_LENGTH,
     SKIP_OUTSIDE,
     SKIP_MISMATCH,
+    SKIP_NOT_ENCODABLE,
     SKIP_COUNT,
 } skip_reason;
 
 /* A word for the output, such as "ref_mismatch" */
 const char *skip_name(skip_reason reason);
+
+/* In new memory, or NULL. */
+char *upper_copy(const char *text);
 
 /* The letters are upper case and in new memory. Neither allele is empty. */
 typedef struct edit {

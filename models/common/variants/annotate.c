@@ -4,13 +4,23 @@
 #include "formats/names.h"
 
 #include <inttypes.h>
+#include <jansson.h>
+#include <math.h>
 
 const rt_option annotate_format =
-    RT_OPTION("format", .type = RT_OPTION_WORD, .fallback = "auto", .words = "auto|vcf|tsv",
-              .help = "auto is VCF, unless the output's name ends in .tsv or there is one variant");
+    RT_OPTION("format", .type = RT_OPTION_WORD, .fallback = "auto", .words = "auto|vcf|tsv|jsonl",
+              .help = "auto goes by the output's name; else it is VCF, or TSV for one variant");
 
-typedef enum value { SCORE, SKIP, FLAGS, FORM, VALUE_COUNT } value;
-static const char *const keys[VALUE_COUNT] = {"RT_SCORE", "RT_SKIP", "RT_FLAGS", "RT_FORM"};
+/* Those from CALIBRATED on are only for calibrated scores. */
+typedef enum value { SCORE, SKIP, FLAGS, FORM, CALIBRATED, BUCKET, CONFIDENCE, VALUE_COUNT } value;
+static const char *const keys[VALUE_COUNT] = {
+    "RT_SCORE", "RT_SKIP", "RT_FLAGS", "RT_FORM", "RT_CALIBRATED", "RT_BUCKET", "RT_CONFIDENCE"};
+
+static value values_of(const annotation *how) {
+    return how->is_calibrated ? VALUE_COUNT : CALIBRATED;
+}
+
+static double confidence_of(const allele *each) { return fmin((double)each->background / 1000, 1); }
 
 /* An earlier run's values make way for this one's. */
 static bool starts_with_key(const char *text) {
@@ -22,46 +32,75 @@ static bool starts_with_key(const char *text) {
     return found;
 }
 
-static void add_vcf_header(const calls *all, const char *meaning, buffer *header) {
+static void add_vcf_header(const annotation *how, const calls *all, const char *meaning,
+                           buffer *header) {
     static const char info[] = "##INFO=<ID=";
+    static const char flags[] =
+        "clamped: a contig's end moved the window; long: an allele has over 16 bases; "
+        "unseen: the edit changes no token";
+    char score[512];
+    snprintf(score, sizeof score, "%s: %s; not for clinical use", how->method, meaning);
     const char *const meanings[VALUE_COUNT] = {
-        meaning, "Why rt gave the ALT no score",
-        "clamped: a contig's end moved the window; long: an allele has over 16 bases; unseen: the "
-        "edit changes no token",
-        "POS:REF:ALT as it was scored, after trimming or alignment"};
+        score,
+        "Why rt gave the ALT no score",
+        flags,
+        "POS:REF:ALT as it was scored, after trimming or alignment",
+        "The share of background scores that are no higher",
+        "The background that was used",
+        "The background's size over 1000, or 1"};
     for (const char *line = vcf_meta(all->file); *line != '\0'; line = strchr(line, '\n') + 1) {
         if (strncmp(line, info, strlen(info)) != 0 || !starts_with_key(line + strlen(info))) {
             buffer_add(header, line, strcspn(line, "\n") + 1);
         }
     }
-    for (value which = 0; which < VALUE_COUNT; which++) {
+    for (value which = 0; which < values_of(how); which++) {
+        const bool is_number = which == SCORE || which == CALIBRATED || which == CONFIDENCE;
         buffer_print(header, "%s%s,Number=A,Type=%s,Description=\"%s\">\n", info, keys[which],
-                     which == SCORE ? "Float" : "String", meanings[which]);
+                     is_number ? "Float" : "String", meanings[which]);
     }
     buffer_print(header, "%s", vcf_columns(all->file));
+}
+
+annotation_format annotate_format_of(const rt_job *job, const char *task) {
+    const char *output = rt_config_get(job->config, task, &driver_output).text;
+    const annotation_format asked =
+        (annotation_format)rt_config_get(job->config, task, &annotate_format).word;
+    if (asked != AS_AUTO) {
+        return asked;
+    }
+    if (spool_has_suffix(output, ".jsonl") || spool_has_suffix(output, ".ndjson") ||
+        spool_has_suffix(output, ".json")) {
+        return AS_JSON_LINES;
+    }
+    return !spool_has_suffix(output, ".tsv") &&
+                   (rt_config_get(job->config, task, &calls_vcf).given ||
+                    spool_has_suffix(output, ".vcf"))
+               ? AS_VCF
+               : AS_TSV;
 }
 
 rt_status annotate_start(annotation *how, const calls *all, const rt_job *job, const char *task,
                          const char *meaning, buffer *header, rt_error *error) {
     const char *output = rt_config_get(job->config, task, &driver_output).text;
-    const rt_setting format = rt_config_get(job->config, task, &annotate_format);
-    how->as_vcf = format.word == 0 ? !spool_has_suffix(output, ".tsv") &&
-                                         (all->file != NULL || spool_has_suffix(output, ".vcf"))
-                                   : format.word == 1;
-    if (format.word == 0 && spool_has_suffix(output, ".bcf")) {
-        return RT_FAIL(error, RT_ERROR_INPUT, "%s: rt writes no BCF; end the name in .vcf.gz",
+    how->format = annotate_format_of(job, task);
+    if (rt_config_get(job->config, task, &annotate_format).word == AS_AUTO &&
+        (spool_has_suffix(output, ".bcf") || spool_has_suffix(output, ".csv"))) {
+        return RT_FAIL(error, RT_ERROR_INPUT,
+                       "%s: rt writes no BCF or CSV; end the name in .vcf.gz, .tsv or .jsonl",
                        output);
     }
-    if (how->as_vcf && all->file == NULL) {
-        return RT_FAIL(error, RT_ERROR_INPUT, "%s: one variant is written as TSV, not VCF",
+    if (how->format == AS_VCF && all->file == NULL) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "%s: one variant is written as TSV or JSON, not VCF",
                        all->source);
     }
-    if (how->as_vcf) {
-        add_vcf_header(all, meaning, header);
-    } else {
+    if (how->format == AS_VCF) {
+        add_vcf_header(how, all, meaning, header);
+    } else if (how->format == AS_TSV) {
         buffer_print(header,
-                     "chrom\tpos\tref\talt\trt_skip\trt_flags\trt_form\trt_method\trt_score\n");
+                     "chrom\tpos\tref\talt\trt_skip\trt_flags\trt_form\t%srt_method\trt_score\n",
+                     how->is_calibrated ? "rt_calibrated\trt_bucket\trt_confidence\t" : "");
     }
+    buffer_add(header, "", 1);
     return header->failed ? RT_FAIL_MEMORY(error) : RT_OK;
 }
 
@@ -71,7 +110,9 @@ static bool has_value(const call *scored, const allele *each, value which) {
     }
     const bool is_moved = each->change.start + 1 != scored->line.position ||
                           strlen(each->change.alt) != strlen(each->text);
-    return which == SCORE || (which == FLAGS ? each->flags != 0 : is_moved);
+    return which == SCORE || (which == FLAGS  ? each->flags != 0
+                              : which == FORM ? is_moved
+                                              : each->bucket != NULL);
 }
 
 static void add_flags(uint32_t flags, buffer *text) {
@@ -86,8 +127,13 @@ static void add_flags(uint32_t flags, buffer *text) {
 static void add_value(const call *scored, const allele *each, value which, buffer *text) {
     if (!has_value(scored, each, which)) {
         buffer_add(text, ".", 1);
-    } else if (which == SCORE) {
-        buffer_print(text, "%.9g", (double)(float)each->score);
+    } else if (which == SCORE || which == CALIBRATED) {
+        buffer_print(text, "%.9g",
+                     (double)(float)(which == SCORE ? each->score : each->calibrated));
+    } else if (which == CONFIDENCE) {
+        buffer_print(text, "%.9g", confidence_of(each));
+    } else if (which == BUCKET) {
+        buffer_print(text, "%s", each->bucket);
     } else if (which == FORM) {
         buffer_print(text, "%" PRId64 ":%s:%s", each->change.start + 1, each->change.ref,
                      each->change.alt);
@@ -150,7 +196,7 @@ static void add_tsv_line(const annotation *how, const call *scored, const allele
         buffer_add_cell(text, cells[i] != NULL ? cells[i] : ".");
         buffer_add(text, "\t", 1);
     }
-    for (value which = SKIP; which < VALUE_COUNT; which++) {
+    for (value which = SKIP; which < values_of(how); which++) {
         add_value(scored, each, which, text);
         buffer_add(text, "\t", 1);
     }
@@ -161,11 +207,72 @@ static void add_tsv_line(const annotation *how, const call *scored, const allele
     buffer_add(text, "\n", 1);
 }
 
+static json_t *json_of_text(const char *from) {
+    buffer valid = {0};
+    buffer_add_utf8(&valid, from != NULL ? from : ".");
+    json_t *made = valid.failed ? NULL : json_stringn(valid.size > 0 ? valid.data : "", valid.size);
+    buffer_free(&valid);
+    return made;
+}
+
+static json_t *json_of_value(const call *scored, const allele *each, value which) {
+    if (!has_value(scored, each, which)) {
+        return json_null();
+    }
+    if (which == SCORE || which == CALIBRATED || which == CONFIDENCE) {
+        return json_real(which == CONFIDENCE
+                             ? confidence_of(each)
+                             : (double)(float)(which == SCORE ? each->score : each->calibrated));
+    }
+    buffer text = {0};
+    add_value(scored, each, which, &text);
+    json_t *made = text.failed ? NULL : json_stringn(text.data, text.size);
+    buffer_free(&text);
+    return made;
+}
+
+/* A scored ALT has geno-lewm-score's keys and no others. */
+static json_t *json_of_surprise(const call *scored, const allele *each) {
+    enum { FEWEST_FOR_CONFIDENCE = 100 };
+    return json_pack(
+        "{s:s, s:s, s:o, s:o, s:o, s:o, s:b, s:s*}", "schema_version", "1.0.0", "generated_by",
+        "geno-lewm-score", "sigma_raw", json_of_value(scored, each, SCORE), "sigma_calibrated",
+        json_of_value(scored, each, CALIBRATED), "bucket_id", json_of_value(scored, each, BUCKET),
+        "confidence", json_of_value(scored, each, CONFIDENCE), "low_confidence",
+        each->background < FEWEST_FOR_CONFIDENCE, "rt_skip",
+        each->reason != SKIP_NONE ? skip_name(each->reason) : NULL);
+}
+
+static void add_json_line(const annotation *how, const call *scored, const allele *each,
+                          buffer *text) {
+    char *const *fields = scored->line.fields;
+    json_t *line = how->is_surprise
+                       ? json_of_surprise(scored, each)
+                       : json_pack("{s:s, s:o, s:o, s:o, s:o}", "rt_method", how->method,
+                                   "rt_score", json_of_value(scored, each, SCORE), "rt_skip",
+                                   json_of_value(scored, each, SKIP), "rt_flags",
+                                   json_of_value(scored, each, FLAGS), "rt_form",
+                                   json_of_value(scored, each, FORM));
+    json_t *site =
+        json_pack("{s:o, s:o, s:o, s:o}", "chrom", json_of_text(fields[VCF_CHROM]), "pos",
+                  scored->line.position >= 0 ? json_integer(scored->line.position) : json_null(),
+                  "ref", json_of_text(fields[VCF_REF]), "alt", json_of_text(each->text));
+    char *dumped = json_object_update(line, site) == 0
+                       ? json_dumps(line, JSON_SORT_KEYS | JSON_REAL_PRECISION(9))
+                       : NULL;
+    buffer_print(text, "%s\n", dumped != NULL ? dumped : "");
+    text->failed = text->failed || dumped == NULL;
+    free(dumped);
+    json_decref(site);
+    json_decref(line);
+}
+
 void annotate_call(const annotation *how, const call *scored, buffer *text) {
-    if (how->as_vcf) {
+    if (how->format == AS_VCF) {
         add_vcf_line(scored, text);
     }
-    for (int32_t i = 0; !how->as_vcf && i < scored->count; i++) {
-        add_tsv_line(how, scored, &scored->alleles[i], text);
+    for (int32_t i = 0; how->format != AS_VCF && i < scored->count; i++) {
+        (how->format == AS_TSV ? add_tsv_line : add_json_line)(how, scored, &scored->alleles[i],
+                                                               text);
     }
 }

@@ -1,17 +1,24 @@
-/* Scored calls as text: the VCF with INFO values added, or TSV with a line for each ALT. */
+/* Scored calls as text: the VCF with INFO values added, or TSV or JSON with a line for each ALT. */
 #ifndef RT_COMMON_ANNOTATE_H
 #define RT_COMMON_ANNOTATE_H
 
 #include "variants/calls.h"
 
+/* In the order of the option's words */
+typedef enum annotation_format { AS_AUTO, AS_VCF, AS_TSV, AS_JSON_LINES } annotation_format;
 extern const rt_option annotate_format;
 
+/* Set the first three. */
 typedef struct annotation {
-    bool as_vcf;
     const char *method; /* a word */
+    bool is_surprise, is_calibrated;
+    annotation_format format;
 } annotation;
 
-/* Chooses the format by the job's options, and adds the header. `meaning` describes the score. */
+/* By the job's options. It is never AS_AUTO. */
+annotation_format annotate_format_of(const rt_job *job, const char *task);
+
+/* Sets the format, and adds the header. `meaning` describes the score. */
 rt_status annotate_start(annotation *how, const calls *all, const rt_job *job, const char *task,
                          const char *meaning, buffer *header, rt_error *error);
 

@@ -19,6 +19,23 @@ const rt_option calls_left_align =
     RT_OPTION("left_align", .type = RT_OPTION_FLAG, .fallback = "false",
               .help = "score an indel in its leftmost form");
 
+const rt_option calls_window =
+    RT_OPTION("window", .placeholder = "BASES",
+              .help = "all that the model sees of --variant's contig, in place of --fasta");
+const rt_option calls_window_start =
+    RT_OPTION("window_start_bp", .type = RT_OPTION_INTEGER, .placeholder = "N", .fallback = "0",
+              .most = 1e15, .help = "where --window starts, counted from 0");
+
+static rt_status take_window(calls *all, rt_setting window, int64_t first, rt_error *error) {
+    const size_t size = strspn(window.text, DNA_LETTERS);
+    if (size == 0 || size > INT32_MAX / 2 || window.text[size] != '\0') {
+        return RT_FAIL(error, RT_ERROR_INPUT,
+                       "%s: expected bases; the number of them is --window-size", window.origin);
+    }
+    all->window_size = (int32_t)size;
+    return reference_from_letters(window.text, first, &all->genome, error);
+}
+
 /* From the right, since a contig's name may hold colons. */
 static rt_status take_variant(calls *all, rt_setting given, rt_error *error) {
     const char *colons[3];
@@ -46,6 +63,15 @@ rt_status calls_open(calls *all, const rt_job *job, const char *task, rt_error *
     all->observer = job->observer;
     all->aligns = rt_config_get(job->config, task, &calls_left_align).integer != 0;
     all->strict = skips_for(job, task).strict;
+    const rt_setting window = rt_config_get(job->config, task, &calls_window);
+    if (window.given) {
+        RT_TRY(take_window(all, window,
+                           rt_config_get(job->config, task, &calls_window_start).integer, error));
+        return variant.given && path == NULL
+                   ? take_variant(all, variant, error)
+                   : RT_FAIL(error, RT_ERROR_INPUT, "%s: this goes with --variant, and no --vcf",
+                             window.origin);
+    }
     if (fasta == NULL || (path != NULL) == variant.given) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s needs --fasta, and either --vcf or --variant",
                        task);
@@ -143,6 +169,12 @@ static rt_status split_alleles(call *made, rt_error *error) {
     return RT_OK;
 }
 
+static bool is_encodable(const calls *all, const char *bases) {
+    const size_t known = strspn(bases, "ACGT");
+    return all->longest_allele == 0 ||
+           (bases[known] == '\0' && known <= (size_t)all->longest_allele);
+}
+
 rt_status calls_read(calls *all, call *next, rt_error *error) {
     *next = (call){.line.number = 1};
     if (all->file != NULL) {
@@ -160,14 +192,20 @@ rt_status calls_read(calls *all, call *next, rt_error *error) {
     RT_TRY(split_alleles(next, error));
     for (allele *each = next->alleles; each < next->alleles + next->count; each++) {
         each->reason = shared != SKIP_NONE ? shared : check_alt(line->fields[VCF_REF], each->text);
-        all->tally[each->reason]++;
         if (each->reason == SKIP_NONE) {
             RT_TRY(edit_make(all->genome, &all->in, line->position, line->fields[VCF_REF],
                              each->text, all->aligns, &each->change, error));
-        } else if (all->strict) {
+            each->reason =
+                is_encodable(all, each->change.ref) && is_encodable(all, each->change.alt)
+                    ? SKIP_NONE
+                    : SKIP_NOT_ENCODABLE;
+        }
+        all->tally[each->reason]++;
+        if (each->reason != SKIP_NONE && all->strict) {
             return RT_FAIL(error, RT_ERROR_INPUT, "%s:%" PRIu64 ": cannot score ALT '%.60s': %s",
                            all->source, line->number, each->text, skip_name(each->reason));
-        } else if (shared == SKIP_MALFORMED && all->tally[SKIP_MALFORMED] == 1) {
+        }
+        if (shared == SKIP_MALFORMED && all->tally[SKIP_MALFORMED] == 1) {
             rt_say(all->observer, RT_WARNING,
                    "%s:%" PRIu64 ": this is no record, which starts with CHROM, POS, ID, REF and "
                    "ALT, parted by tabs",

@@ -8,7 +8,8 @@
 #include "variants/vcf.h"
 
 /* A task that reads calls lists these and skips_strict among its options. */
-extern const rt_option calls_vcf, calls_variant, calls_fasta, calls_contigs, calls_left_align;
+extern const rt_option calls_vcf, calls_variant, calls_fasta, calls_contigs, calls_left_align,
+    calls_window, calls_window_start;
 
 /* Bits, for what makes a score less comparable */
 enum { FLAG_CLAMPED = 1, FLAG_LONG = 2, FLAG_UNSEEN = 4 };
@@ -22,6 +23,9 @@ typedef struct allele {
     bool is_scored;
     double score;
     uint32_t flags;
+    const char *bucket; /* of a calibrated score; else NULL */
+    double calibrated;
+    int64_t background; /* the number of scores that calibrate it */
     struct allele *next_waiting;
 } allele;
 
@@ -32,8 +36,11 @@ typedef struct call {
     char *alts;
 } call;
 
-/* Start it as zeros. */
+/* Start it as zeros, but for the first if you need it. */
 typedef struct calls {
+    int32_t longest_allele; /* if not 0, a longer or an ambiguous one is not encodable */
+
+    int32_t window_size; /* if a window was given in place of a FASTA file */
     const rt_observer *observer;
     const char *source; /* for messages */
     reference *genome;

@@ -18,6 +18,9 @@ struct reference {
     const char *name, *aliases;
     faidx_t *index;
     const char **sorted; /* the contigs' names, which the index owns */
+
+    const char *letters; /* in place of all those */
+    int64_t first;
 };
 
 /* For a gzip file, `is_blocked` says whether it is BGZF. */
@@ -116,8 +119,8 @@ static int by_name(const void *a, const void *b) {
 static contig find_exactly(const reference *genome, const char *name, bool is_guessed) {
     const char *const *found =
         bsearch(&name, genome->sorted, (size_t)faidx_nseq(genome->index), sizeof name, by_name);
-    return found != NULL ? (contig){*found, faidx_seq_len(genome->index, *found), is_guessed}
-                         : (contig){NULL, 0, false};
+    return found != NULL ? (contig){*found, 0, faidx_seq_len(genome->index, *found), is_guessed}
+                         : (contig){NULL, 0, 0, false};
 }
 
 /* Splits the next FROM=TO. False at the end. `to` is empty if there is no '='. */
@@ -163,6 +166,16 @@ rt_status reference_open(const char *path, const char *aliases, const rt_observe
     return RT_OK;
 }
 
+rt_status reference_from_letters(const char *letters, int64_t first, reference **made,
+                                 rt_error *error) {
+    *made = malloc(sizeof **made);
+    if (*made == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    **made = (reference){.name = "the window", .letters = letters, .first = first};
+    return RT_OK;
+}
+
 void reference_close(reference *genome) {
     if (genome != NULL) {
         fai_destroy(genome->index);
@@ -173,6 +186,11 @@ void reference_close(reference *genome) {
 
 contig reference_find(const reference *genome, const char *name) {
     static const char *const mitochondrion[] = {"chrM", "MT", "M", "chrMT"};
+    if (genome->letters != NULL) {
+        return (contig){genome->name, genome->first,
+                        genome->first + (int64_t)strlen(genome->letters), false};
+    }
+
     char from[LONGEST_NAME];
     char to[LONGEST_NAME];
     for (const char *cursor = genome->aliases; next_alias(&cursor, from, to);) {
@@ -192,14 +210,24 @@ contig reference_find(const reference *genome, const char *name) {
     return found;
 }
 
+static void copy_in_upper_case(const char *from, int64_t count, char *letters) {
+    for (int64_t i = 0; i < count; i++) {
+        letters[i] = upper(from[i]);
+    }
+}
+
 rt_status reference_read(const reference *genome, const contig *in, int64_t start, int64_t count,
                          char *letters, rt_error *error) {
+    if (genome->letters != NULL) {
+        copy_in_upper_case(genome->letters + (start - genome->first), count, letters);
+        return RT_OK;
+    }
     hts_pos_t size = 0;
     char *found = faidx_fetch_seq64(genome->index, in->name, start, start + count - 1, &size);
     const bool is_whole =
         found != NULL && size == count && memchr(found, '>', (size_t)count) == NULL;
-    for (int64_t i = 0; is_whole && i < count; i++) {
-        letters[i] = (char)(found[i] >= 'a' && found[i] <= 'z' ? found[i] - 'a' + 'A' : found[i]);
+    if (is_whole) {
+        copy_in_upper_case(found, count, letters);
     }
     free(found);
     return is_whole ? RT_OK

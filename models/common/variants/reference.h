@@ -4,19 +4,29 @@
 
 #include "rt/observer.h"
 
+/* With the ambiguous ones */
+#define DNA_LETTERS "ACGTNRYSWKMBDHVacgtnryswkmbdhv"
+
+static inline char upper(char letter) {
+    return (char)(letter >= 'a' && letter <= 'z' ? letter - 'a' + 'A' : letter);
+}
+
 typedef struct reference reference;
 
 /* It lasts as long as the reference. */
 typedef struct contig {
-    const char *name; /* NULL if there is none */
-    int64_t length;
-    bool is_guessed; /* by one of the usual aliases */
+    const char *name;      /* NULL if there is none */
+    int64_t first, length; /* the bases from `first` on are known */
+    bool is_guessed;       /* by one of the usual aliases */
 } contig;
 
 /* FASTA, plain or BGZF. A missing index is built beside it, or else for this run alone. `aliases`
  * is NULL or like "MT=rCRS,1=chr1", and must outlive it. Close it whatever happens. */
 rt_status reference_open(const char *path, const char *aliases, const rt_observer *observer,
                          reference **made, rt_error *error);
+/* Bases from `first` on of a contig that has every name. They must outlive it. */
+rt_status reference_from_letters(const char *letters, int64_t first, reference **made,
+                                 rt_error *error);
 void reference_close(reference *genome);
 
 /* By the given aliases, the name itself, the name with or without "chr", and the mitochondrion's

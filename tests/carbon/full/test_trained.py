@@ -1,12 +1,10 @@
 """Trained Llama weights against transformers, and the tiny model on the GPU backends' stand-ins."""
 
-import pytest
 import torch
 from transformers import LlamaForCausalLM
 
-from gpu import machine
-from harness import BOUNDS, BUILD, logits, pulled, relative_error
-from lavapipe import lavapipe
+from backends import on_each_backend, options_for
+from harness import BOUNDS, logits, pulled, relative_error
 from variants import golden_error, logits_error
 
 
@@ -22,11 +20,9 @@ def test_smollm2_agrees_with_transformers_on_token_ids():
         assert error < bound
 
 
-@pytest.mark.parametrize("backend", ["cuda", "vulkan"])
-def test_the_goldens_hold_on_a_gpu_backend(backend):
-    if not (BUILD / f"lib/rt/plugins/{backend}.so").exists():
-        pytest.skip("it was not built")
-    options = {"backend": backend, "env": machine(devices=1) if backend == "cuda" else lavapipe()}
+@on_each_backend
+def test_the_goldens_hold_at_a_long_window(backend):
+    options = options_for(backend)
     assert logits_error("tied", "--precision", "bf16", **options) < BOUNDS["bf16"]
     assert golden_error("displacement", chosen=slice(5, 8), **options) < BOUNDS["f32"]
     assert golden_error("likelihood", chosen=slice(10, 11), **options) < BOUNDS["f32"]

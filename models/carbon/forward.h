@@ -1,0 +1,26 @@
+/* The pieces of a Llama graph that a packed batch and a cached step have in common. */
+#ifndef RT_CARBON_FORWARD_H
+#define RT_CARBON_FORWARD_H
+
+#include "llama.h"
+#include "rt/ops.h"
+
+#include <math.h>
+
+/* [tokens, heads or groups, head size], not yet turned */
+typedef struct projections {
+    rt_value query, key, value;
+} projections;
+
+rt_value llama_embed(rt_graph *graph, const llama *network, rt_value tokens);
+
+/* A block up to its attention, and from there on. With `picks`, only those rows go on. */
+projections block_start(rt_graph *graph, const llama *network, int64_t layer, rt_value x);
+rt_value block_finish(rt_graph *graph, const llama *network, int64_t layer, rt_value x,
+                      rt_value mixed, rt_value picks);
+
+static inline float attention_scale(const llama *network) {
+    return 1 / sqrtf((float)network->head_size);
+}
+
+#endif

@@ -1,0 +1,217 @@
+#include "scoring.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+const rt_option scoring_window =
+    RT_OPTION("window_size", .type = RT_OPTION_INTEGER, .placeholder = "BASES", .fallback = "12288",
+              .least = 6, .most = 1 << 20, .help = "what the model sees round a variant");
+const rt_option scoring_cache =
+    RT_OPTION("cache", .placeholder = "DIR", .help = "keep the model's work here for later runs");
+const rt_option scoring_cache_size =
+    RT_OPTION("cache_size", .type = RT_OPTION_BYTES, .placeholder = "SIZE", .fallback = "10G",
+              .help = "past this, the cache drops what was used longest ago");
+const rt_option scoring_batch_size =
+    RT_OPTION("batch_size", .type = RT_OPTION_INTEGER, .placeholder = "N", .least = 1,
+              .most = INT32_MAX, .help = "geno-lewm-score's; it has no effect, there or here");
+const rt_option scoring_progress = RT_OPTION("progress", .type = RT_OPTION_FLAG, .fallback = "true",
+                                             .help = "geno-lewm-score's; it has no effect");
+
+enum { WINDOW = 1024 /* records in the driver's care at once */, MOST_HELD_BYTES = 64 << 20 };
+
+typedef struct job_state {
+    const scoring *asked;
+    calls input;
+    scorer scores;
+    annotation output;
+    buffer header;
+    size_t held_bytes; /* a line with many samples is long */
+} job_state;
+
+static size_t bytes_of(const call *held) {
+    return held->line.fields[VCF_REST] != NULL ? strlen(held->line.fields[VCF_REST]) : 0;
+}
+
+static rt_status read_record(void *context, record *next, bool *end, rt_error *error) {
+    job_state *state = context;
+    call *made = next->data;
+    const rt_status status = calls_read(&state->input, made, error);
+    if (status != RT_OK) {
+        call_free(made);
+        return status;
+    }
+    *end = made->line.fields[0] == NULL;
+    state->held_bytes += bytes_of(made);
+    for (int32_t i = 0; i < made->count; i++) {
+        if (made->alleles[i].reason == SKIP_NONE) {
+            scorer_submit(&state->scores, &made->alleles[i]);
+        }
+    }
+    return RT_OK;
+}
+
+static bool is_full(void *context) {
+    const job_state *state = context;
+    return state->scores.waiting_count >= WINDOW || state->held_bytes >= MOST_HELD_BYTES;
+}
+
+static double displacement(const outcome *each, int64_t width) {
+    double squares = 0;
+    for (int64_t i = 0; i < width; i++) {
+        squares += (each->after[i] - each->before[i]) * (each->after[i] - each->before[i]);
+    }
+    return sqrt(squares);
+}
+
+rt_status scoring_advance(const scoring *asked, scorer *scores, rt_error *error) {
+    const outcome *outcomes;
+    size_t count;
+    RT_TRY(scorer_advance(scores, &outcomes, &count, error));
+    for (size_t i = 0; i < count; i++) {
+        const outcome *each = &outcomes[i];
+        each->of->score = asked->is_likelihood ? *each->before - *each->after
+                                               : displacement(each, asked->network->width);
+        each->of->is_scored = true;
+    }
+    return asked->surprise != NULL && count > 0
+               ? asked->surprise->score(asked->surprise->context, outcomes, count, error)
+               : RT_OK;
+}
+
+static rt_status advance(void *context, rt_error *error) {
+    job_state *state = context;
+    return scoring_advance(state->asked, &state->scores, error);
+}
+
+static rt_status check(void *context, record *pending, rt_error *error) {
+    (void)context;
+    (void)error;
+    const call *own = pending->data;
+    pending->done = true;
+    for (int32_t i = 0; i < own->count; i++) {
+        pending->done =
+            pending->done && (own->alleles[i].is_scored || own->alleles[i].reason != SKIP_NONE);
+    }
+    return RT_OK;
+}
+
+static void format(void *context, const record *finished, buffer *text) {
+    annotate_call(&((job_state *)context)->output, finished->data, text);
+}
+
+static void release(void *context, record *finished) {
+    ((job_state *)context)->held_bytes -= bytes_of(finished->data);
+    call_free(finished->data);
+}
+
+static rt_status conclude(void *context, rt_error *error) {
+    return calls_conclude(&((job_state *)context)->input, error);
+}
+
+static rt_setting setting_of(const rt_job *job, const rt_option *option) {
+    return rt_config_get(job->config, "score", option);
+}
+
+rt_status scoring_prepare(const scoring *asked, const rt_job *job, int32_t size, scorer *scores,
+                          rt_error *error) {
+    const llama *network = asked->network;
+    const rt_setting window = setting_of(job, &scoring_window);
+    const rt_setting mode = setting_of(job, &window_state);
+    const rt_setting budget = setting_of(job, &batch_option);
+    const char *origin = size > 0 ? "--window" : window.given ? window.origin : "--window-size";
+    size = size > 0 ? size : (int32_t)window.integer;
+    RT_TRY(llama_require_dna(network, error));
+    if (window_token_count(size) > network->positions) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "%s: this model takes at most %" PRId64 " bases",
+                       origin, (network->positions - 2) * WORD_SIZE);
+    }
+    if (asked->surprise != NULL && size > asked->surprise->widest_window) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "%s: the predictor takes at most %d bases", origin,
+                       asked->surprise->widest_window);
+    }
+    *scores =
+        (scorer){.packed = {.network = network,
+                            .what = asked->is_likelihood ? YIELD_CHANCES : YIELD_STATES,
+                            .depth = asked->depth,
+                            .work = job->work},
+                 .size = size,
+                 .how = {mode.given ? (state_mode)mode.word : asked->how.mode, asked->how.radius},
+                 .limits = batch_limits_for(network, budget.word < 0 ? budget.integer : 0)};
+    job->work->batch = scores->limits.tokens;
+    return RT_OK;
+}
+
+static rt_status open_cache(const rt_job *job, scorer *scores, rt_error *error) {
+    const rt_setting folder = setting_of(job, &scoring_cache);
+    if (!folder.given) {
+        return RT_OK;
+    }
+    if (scores->packed.network->digest[0] == '\0') {
+        return RT_FAIL(error, RT_ERROR_INPUT, "%s: set it before the model is loaded for 'score'",
+                       folder.origin);
+    }
+    return scorer_use_cache(scores, folder.text, setting_of(job, &scoring_cache_size).integer,
+                            job->observer, error);
+}
+
+static rt_status start_output(const rt_job *job, job_state *state, rt_error *error) {
+    const scoring *asked = state->asked;
+    const scorer *scores = &state->scores;
+    annotation *output = &state->output;
+    output->is_surprise = asked->surprise != NULL;
+    output->is_calibrated = output->is_surprise && asked->surprise->calibrates;
+    output->method = asked->is_likelihood  ? "likelihood"
+                     : output->is_surprise ? "surprise"
+                                           : "displacement";
+    char meaning[256];
+    if (asked->is_likelihood) {
+        snprintf(meaning, sizeof meaning, "log p(reference) - log p(variant) over %d bases",
+                 scores->size);
+    } else {
+        const char *mode = window_state.words;
+        for (state_mode i = 0; i < scores->how.mode; i++) {
+            mode += strcspn(mode, "|") + 1;
+        }
+        snprintf(meaning, sizeof meaning,
+                 "how far the %s, at layer %d, radius %d, %.*s, in %d bases",
+                 output->is_surprise ? "variant's state is from the predicted one" : "state moves",
+                 asked->depth, scores->how.radius, (int)strcspn(mode, "|"), mode, scores->size);
+    }
+    return annotate_start(output, &state->input, job, "score", meaning, &state->header, error);
+}
+
+static rt_status score(const rt_job *job, job_state *state, rt_error *error) {
+    const scoring *asked = state->asked;
+    state->input.longest_allele = asked->surprise != NULL ? asked->surprise->longest_allele : 0;
+    RT_TRY(calls_open(&state->input, job, "score", error));
+    RT_TRY(scoring_prepare(asked, job, state->input.window_size, &state->scores, error));
+    state->scores.genome = state->input.genome;
+    RT_TRY(start_output(job, state, error));
+    RT_TRY(open_cache(job, &state->scores, error));
+    const driver_task task = {.name = "score",
+                              .unit = "records",
+                              .header = state->header.data,
+                              .record_size = sizeof(call),
+                              .window = WINDOW,
+                              .context = state,
+                              .read = read_record,
+                              .is_full = is_full,
+                              .advance = advance,
+                              .check = check,
+                              .format = format,
+                              .release = release,
+                              .conclude = conclude};
+    return driver_run(&task, job, error);
+}
+
+rt_status scoring_run(const scoring *asked, const rt_job *job, rt_error *error) {
+    if (timing_is_wanted(job)) {
+        return timing_run(asked, job, error);
+    }
+    job_state state = {.asked = asked};
+    const rt_status status = score(job, &state, error);
+    scorer_free(&state.scores);
+    calls_close(&state.input);
+    buffer_free(&state.header);
+    return status;
+}

@@ -1,0 +1,11 @@
+#ifndef RT_COMMON_SEED_H
+#define RT_COMMON_SEED_H
+
+#include "rt/family.h"
+
+extern const rt_option seed_option;
+
+/* The user's seed, or else a new one, which is told. A benchmark's is 0. */
+rt_status seed_choose(const rt_job *job, const char *task, uint64_t *seed, rt_error *error);
+
+#endif

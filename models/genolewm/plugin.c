@@ -1,0 +1,13 @@
+#include "rt/plugin.h"
+
+#include "network.h"
+
+static const rt_family family = {
+    .size = sizeof family,
+    .tasks = (const rt_task *const[]){&genolewm_score, &genolewm_plan, &genolewm_rollout, NULL},
+    .recognise = genolewm_recognise,
+    .load = genolewm_load,
+    .unload = genolewm_unload,
+};
+
+RT_PLUGIN(RT_PLUGIN_MODEL, "genolewm", "GenoLeWM, a predictor of Carbon's states", &family)

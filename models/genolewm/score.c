@@ -1,0 +1,132 @@
+/* rt score with GenoLeWM: Carbon's displacement at this model's settings, or the surprise. */
+#include "carbon/scoring.h"
+#include "search.h"
+
+#include <math.h>
+
+static const rt_option option_method = RT_OPTION(
+    "method", .type = RT_OPTION_WORD, .fallback = "auto", .words = "auto|displacement|surprise",
+    .help = "auto is the displacement, except that JSON lines are the original's, of surprise");
+enum { METHOD_AUTO, METHOD_DISPLACEMENT, METHOD_SURPRISE };
+
+typedef struct surpriser {
+    predictor model;
+    buffer actions, states;
+} surpriser;
+
+static rt_status score_surprise(void *context, const outcome *outcomes, size_t count,
+                                rt_error *error) {
+    surpriser *state = context;
+    const rt_network *network = state->model.network;
+    const int64_t width = network->size.state;
+    state->actions.size = state->states.size = 0;
+    for (const outcome *each = outcomes; each < outcomes + count; each++) {
+        action next = {.locus = each->locus};
+        snprintf(next.ref, sizeof next.ref, "%s", each->of->change.ref);
+        snprintf(next.alt, sizeof next.alt, "%s", each->of->change.alt);
+        buffer_add(&state->actions, &next, sizeof next);
+        for (int64_t i = 0; i < width; i++) {
+            buffer_add(&state->states, &(float){(float)each->before[i]}, sizeof(float));
+        }
+    }
+    if (state->actions.failed || state->states.failed) {
+        return RT_FAIL_MEMORY(error);
+    }
+    const float *predicted;
+    RT_TRY(predictor_encode(&state->model, (const action *)(void *)state->actions.data,
+                            (int64_t)count, error));
+    RT_TRY(predictor_run(&state->model, (const float *)(void *)state->states.data, false, 1,
+                         &predicted, error));
+    for (const outcome *each = outcomes; each < outcomes + count; each++, predicted += width) {
+        double squares = 0;
+        for (int64_t i = 0; i < width; i++) {
+            squares +=
+                ((double)predicted[i] - each->after[i]) * ((double)predicted[i] - each->after[i]);
+        }
+        each->of->score = sqrt(squares);
+        if (is_calibrated(&network->table)) {
+            calibrate(&network->table, each->gc, each->of);
+        }
+    }
+    return RT_OK;
+}
+
+/* The benchmark's last variant has left its action and its state. The search runs all its
+ * iterations. */
+static rt_status time_parts(const rt_job *job, surpriser *state, rt_error *error) {
+    const float *start = (const float *)(void *)state->states.data;
+    const float *predicted;
+    double marks[4] = {rt_clock_seconds()};
+    RT_TRY(predictor_encode(&state->model, (const action *)(void *)state->actions.data, 1, error));
+    marks[1] = rt_clock_seconds();
+    RT_TRY(predictor_run(&state->model, start, true, 1, &predicted, error));
+    marks[2] = rt_clock_seconds();
+
+    char window[WIDEST_WINDOW + 1] = "";
+    timing_letters(window, WIDEST_WINDOW);
+    search plan = {.model = &state->model,
+                   .settings = search_settings_of(job->config),
+                   .window = window,
+                   .start = start,
+                   .target = start};
+    plan.settings.horizon = plan.settings.horizon < state->model.network->size.most_steps
+                                ? plan.settings.horizon
+                                : state->model.network->size.most_steps;
+    plan.settings.patience = plan.settings.iterations;
+    plan.settings.close_enough = 0;
+    rt_status status = RT_OK;
+    while (status == RT_OK && plan.stop_reason == NULL) {
+        status = search_iterate(&plan, error);
+    }
+    marks[3] = rt_clock_seconds();
+    search_free(&plan);
+    timing_report(job, "action_encoder_seconds", marks[1] - marks[0], 0.03);
+    timing_report(job, "predictor_seconds", marks[2] - marks[1], 0.2);
+    timing_report(job, "planning_seconds", marks[3] - marks[2], 0);
+    return status;
+}
+
+static rt_status run(const rt_network *network, const rt_job *job, rt_error *error) {
+    RT_TRY(require_carbon(network, error));
+    const int32_t method = rt_config_get(job->config, "score", &option_method).word;
+    const bool is_surprise =
+        method == METHOD_SURPRISE ||
+        (method == METHOD_AUTO &&
+         (timing_is_wanted(job) || annotate_format_of(job, "score") == AS_JSON_LINES));
+    surpriser state = {.model = {.network = network}};
+    const judge surprise = {score_surprise, &state, LONGEST_ALLELE, WIDEST_WINDOW,
+                            is_calibrated(&network->table)};
+    if (is_surprise && !job->benchmark) {
+        rt_say(job->observer, RT_NOTE,
+               "the predictor's author has withdrawn its results; the surprise is here for "
+               "compatibility");
+        if (!surprise.calibrates) {
+            rt_say(job->observer, RT_WARNING,
+                   "the scores are raw, as there is no calibration.json; convert_calibration.py "
+                   "makes it");
+        }
+    }
+    const scoring asked = {.network = &network->carbon,
+                           .depth = network->depth,
+                           .how = network->how,
+                           .surprise = is_surprise ? &surprise : NULL};
+    rt_status status = scoring_run(&asked, job, error);
+    if (status == RT_OK && is_surprise && timing_is_wanted(job)) {
+        status = time_parts(job, &state, error);
+    }
+    predictor_free(&state.model);
+    buffer_free(&state.actions);
+    buffer_free(&state.states);
+    return status;
+}
+
+const rt_task genolewm_score = {
+    .size = sizeof(rt_task),
+    .name = "score",
+    .summary = "score variants by GenoLeWM's settings or its predictor",
+    .options = (const rt_option *const[]){&option_carbon, &option_method, &option_calibration,
+                                          SCORING_OPTIONS, NULL},
+    .precision = RT_PRECISION_F32,
+    .benchmark_model = "random:genolewm",
+    .run = run,
+};

@@ -1,0 +1,147 @@
+"""The released folder, its calibration table, and geno-lewm-score's command line."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from genolewm import EXPECTED, FILES, FOLDER, MODEL, SCORE, copy_with, json_lines, write_inputs
+from harness import output_of, refuse, succeed
+from variants import FOLDER as CARBON
+from variants import rows_of, write_vcf
+
+VARIANTS = EXPECTED["variants"]
+
+
+@pytest.fixture(autouse=True)
+def _inputs(_in_an_empty_folder):
+    write_inputs()
+
+
+def column(key, mode="legacy_raw_v1"):
+    return pytest.approx([case[mode][key] for case in VARIANTS], rel=1e-4)
+
+
+def change_json(path, change):
+    whole = json.loads(Path(path).read_text())
+    change(whole)
+    Path(path).write_text(json.dumps(whole))
+
+
+def test_a_vcf_gets_the_displacement_unless_the_surprise_is_asked_for():
+    def query(key):
+        return output_of("bcftools", "query", "-f", f"%{key}\n", "out.vcf").split()
+
+    succeed(*SCORE, "-o", "out.vcf")
+    assert [*map(float, query("RT_SCORE"))] == column("displacement")
+    succeed(*SCORE, "-o", "out.vcf", "--method", "surprise")
+    assert [*map(float, query("RT_SCORE"))] == column("sigma_raw")
+    assert [*map(float, query("RT_CALIBRATED"))] == column("sigma_calibrated")
+    assert query("RT_BUCKET") == [case["legacy_raw_v1"]["bucket_id"] for case in VARIANTS]
+    rows = rows_of(succeed(*SCORE, "--format", "tsv", "--method", "surprise").stdout)
+    assert [float(row["rt_calibrated"]) for row in rows] == column("sigma_calibrated")
+
+
+def test_the_original_s_command_lines_work():
+    theirs = ["score", "--model-dir", FOLDER, *MODEL[2:], "--batch-size", 64, "--no-progress"]
+    succeed(*theirs, *FILES, "--output", "scores.jsonl")
+    lines = [json.loads(line) for line in Path("scores.jsonl").read_text().splitlines()]
+    assert [line["sigma_raw"] for line in lines] == column("sigma_raw")
+    window = Path("ref.fa").read_text().split()[1][102:196].lower()
+    one = [*theirs, "--variant", VARIANTS[0]["variant"], "--window", window]
+    assert json_lines(*one, "--window-start-bp", 102) == lines[:1]
+    refuse(2, "1 outside_contig", *one, "--window-start-bp", 150, "-o", "out.tsv")
+
+
+def test_the_yaml_file_chooses_the_state():
+    model = copy_with("{state_layer", "{state_contract_version: l2_normalized_v2, state_layer")
+    found = [line["sigma_raw"] for line in json_lines(*SCORE, *model)]
+    assert found == column("sigma_raw", "l2_normalized_v2")
+
+
+def test_an_allele_that_the_predictor_cannot_take_is_skipped_and_counted():
+    write_vcf([f"1:150:A:T,A{'C' * 16},*", "short:31:N:C"])
+    lines = json_lines(*SCORE, "--vcf", "in.vcf")
+    reasons = [None, "not_encodable", "overlapping_deletion", "not_encodable"]
+    assert [line.get("rt_skip") for line in lines] == reasons
+    assert [line["sigma_raw"] is None for line in lines] == [False, True, True, True]
+    assert "scored 3 of 4" in succeed(*SCORE, "--vcf", "in.vcf").stderr
+
+
+def test_without_the_converted_table_the_scores_are_raw_and_rt_says_so():
+    model = copy_with()
+    os.rename("model/calibration.json", "table.json")
+    assert "the scores are raw" in succeed(*SCORE, *model, "--method", "surprise").stderr
+    lines = json_lines(*SCORE, *model)
+    assert [line["sigma_raw"] for line in lines] == column("sigma_raw")
+    assert {line["sigma_calibrated"] for line in lines} == {None}
+    assert json_lines(*SCORE, *model, "--calibration", "table.json") == json_lines(*SCORE)
+
+
+def test_sparse_buckets_back_off_to_the_last_and_lower_the_confidence():
+    def thin_out(table):
+        curve = {"n_calibration": 80, "sigma_grid": [2, 3], "cdf": [0.25, 0.75]}
+        table["buckets"] = [bucket | curve for bucket in table["buckets"]]
+
+    model = copy_with()
+    change_json("model/calibration.json", thin_out)
+    for line in json_lines(*SCORE, *model):
+        assert (line["bucket_id"], line["confidence"], line["low_confidence"]) == ("*", 0.08, True)
+        right = min(0.75, max(0.25, 0.25 + (line["sigma_raw"] - 2) / 2))
+        assert line["sigma_calibrated"] == pytest.approx(right, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    "file",
+    ["predictor.safetensors", "action_encoder.safetensors", "calibration.parquet", "config.yaml"],
+)
+def test_a_changed_file_is_refused(file):
+    model = copy_with()
+    path = Path("model", file)
+    data = path.read_bytes()
+    path.write_bytes(data[:-1] + bytes([data[-1] ^ 1]))
+    refuse(2, f"{file}: its SHA-256 is not the manifest's", *SCORE, *model)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("n_layers: 4", "n_layers: 2", "'cross_blocks.2.attn.in_proj_bias' has no place"),
+        ("n_layers: 4", "n_layers: 5", "'cross_blocks.4.attn_norm.weight' is missing"),
+        ("n_heads: 2", "n_heads: 3", "cannot be cut in 3 heads"),
+        ("d_state: 12", "d_state: 13", "expected [16, 13]"),
+        ("state_layer: 2", "state_layer: 4", "there is no layer 4"),
+        ("pool_radius: 3", "pool_radius: wide", "config.yaml:1: encoder.pool_radius must be"),
+        ("centered_mean", "attention", "pool_type must be centered_mean or global_mean"),
+        ("action: {", "action: [", "config.yaml:3: not valid YAML"),
+    ],
+)
+def test_settings_that_would_give_wrong_numbers_are_refused(old, new, words):
+    refuse(2, words, *SCORE, *copy_with(old, new))
+
+
+@pytest.mark.parametrize(
+    ("file", "change", "words"),
+    [
+        ("manifest", lambda all: all.update(schema_version="2.0.0"), "rt reads 1.0.0"),
+        ("manifest", lambda all: all["predictor"].pop("hash"), "has no predictor.hash"),
+        ("manifest", lambda all: all["training"].update(config_file="../x"), "not in the folder"),
+        ("calibration", lambda all: all.update(source_sha256="0"), "another model's table"),
+        ("calibration", lambda all: all.update(format_version=2), "in format version 1"),
+        ("calibration", lambda all: all.update(buckets=[]), "bucket '*' is missing"),
+    ],
+)
+def test_a_faulty_manifest_or_table_is_refused(file, change, words):
+    model = copy_with()
+    change_json(f"model/{file}.json", change)
+    refuse(2, words, *SCORE, *model)
+
+
+def test_carbon_must_be_named_and_fit():
+    refuse(2, "give --carbon PATH", "score", "--model", FOLDER, *FILES)
+    refuse(2, "but the predictor takes 12", *SCORE, "--carbon", CARBON / "untied")
+    assert "SHA-256" not in succeed(*SCORE).stderr
+    model = copy_with()
+    change_json("model/manifest.json", lambda all: all["encoder"].update(hash="sha256:0"))
+    assert "may have been trained on other weights" in succeed(*SCORE, *model).stderr
