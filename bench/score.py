@@ -29,7 +29,8 @@ def compare(peers: list[str], threads: int, rounds: int) -> None:
     for peer, times in theirs.items():
         ratios = [a / b for a, b in zip(times, ours, strict=True)]
         print(f"  transformers in {peer:5} {spread(times)}; ratio {spread(ratios)}")
-    print(f"Share of the ceiling, %: {spread([100 * each['share_of_ceiling'] for each in reports], 0)}")
+    shares = [100 * each["share_of_ceiling"] for each in reports]
+    print(f"Share of the ceiling, %: {spread(shares, 0)}")
     for name, first in reports[0]["figures"].items():
         unit = 1e9 if name.endswith("_bytes") else 1
         values = [each["figures"][name]["value"] / unit for each in reports]

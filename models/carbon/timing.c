@@ -82,10 +82,14 @@ static rt_status measure(trial *state, const rt_job *job, rt_error *error) {
     RT_TRY(make_genome(state, error));
     const int64_t fitting =
         16 * state->scores.limits.tokens / window_token_count(state->scores.size);
-    const int32_t sites =
-        rt_device_queue_depth(state->asked->network->device) == 0 || fitting < FEWEST_SITES
-            ? FEWEST_SITES
-            : (int32_t)(fitting < MOST_SITES ? fitting : MOST_SITES);
+    const bool is_gpu = rt_device_queue_depth(state->asked->network->device) > 0;
+    const int32_t sites = !is_gpu || fitting < FEWEST_SITES
+                              ? FEWEST_SITES
+                              : (int32_t)(fitting < MOST_SITES ? fitting : MOST_SITES);
+    /* A GPU's first run of each shape compiles it. */
+    state->scores.packed.work = NULL;
+    RT_TRY(is_gpu ? time_sites(state, sites, 1, &job->work->seconds, error) : RT_OK);
+    state->scores.packed.work = job->work;
     RT_TRY(time_sites(state, sites, 1, &job->work->seconds, error));
     job->work->unit = "SNVs";
     job->work->records = (uint64_t)sites;

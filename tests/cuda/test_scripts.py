@@ -35,7 +35,8 @@ def test_the_bundle_passes_and_reports_no_speed_from_the_harness(bundle):
     status, report, results = check(bundle)
     assert (status, report["passed"], report["real_device"]) == (0, True, False)
     names = ["wrappers", "goldens.cfdna", "goldens.protein", "ops", "reads", "generate.2"]
-    assert {results[f"cuda.{name}"] for name in [*names, "embed.t5"]} == {"passed"}
+    names += ["embed.t5", "variants.surprise", "variants.likelihood"]
+    assert {results[f"cuda.{name}"] for name in names} == {"passed"}
     assert report["benchmarks"] == []
 
 

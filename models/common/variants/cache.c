@@ -27,8 +27,8 @@ static const char *const texts[STATEMENT_COUNT] = {
     [FIND] = "SELECT checksum, value FROM entries WHERE key = ?1",
     [KEEP] = "INSERT OR REPLACE INTO entries VALUES (?1, ?2, ?3)",
     [TOUCH] = "INSERT OR REPLACE INTO uses (key) SELECT key FROM entries WHERE key = ?1",
-    [MEASURE] = "SELECT (page_count - freelist_count) * page_size * EXISTS (SELECT * FROM uses) "
-                "FROM pragma_page_count, pragma_freelist_count, pragma_page_size"};
+    [MEASURE] = ("SELECT (page_count - freelist_count) * page_size * EXISTS (SELECT * FROM uses) "
+                 "FROM pragma_page_count, pragma_freelist_count, pragma_page_size")};
 static const char drop_oldest[] =
     "DELETE FROM entries WHERE key IN (SELECT key FROM uses ORDER BY turn LIMIT 32);"
     "DELETE FROM uses WHERE turn IN (SELECT turn FROM uses ORDER BY turn LIMIT 32)";

@@ -80,11 +80,12 @@ static rt_status build_index(reference *genome, const char *path, char names[2][
         }
     }
     rmdir(folder);
-    return genome->index != NULL ? RT_OK
-                                 : RT_FAIL(error, RT_ERROR_INPUT,
-                                           "%s: cannot index it; it must be FASTA in which a "
-                                           "contig's lines have one length",
-                                           genome->name);
+    return genome->index != NULL
+               ? RT_OK
+               : RT_FAIL(error, RT_ERROR_INPUT,
+                         "%s: cannot index it; it must be FASTA in which a "
+                         "contig's lines have one length, and all end in LF or CRLF",
+                         genome->name);
 }
 
 static rt_status load_index(reference *genome, const rt_observer *observer, rt_error *error) {
