@@ -3,17 +3,21 @@
 
 enum { MOST_DEVICES = 1024 };
 
-static json_t *describe_device(int32_t index, const rt_device_info *info) {
-
+static json_t *name_precisions(uint32_t present) {
     json_t *precisions = json_array();
     for (uint32_t i = 0; rt_precision_name((rt_precision)i) != NULL; i++) {
-        if ((info->precisions >> i & 1U) != 0) {
+        if ((present >> i & 1U) != 0) {
             json_array_append_new(precisions, json_string(rt_precision_name((rt_precision)i)));
         }
     }
-    return json_pack("{s:i, s:o, s:o, s:I, s:o}", "index", index, "name", json_text(info->name),
-                     "detail", json_text(info->detail), "free_bytes", (json_int_t)info->free_bytes,
-                     "precisions", precisions);
+    return precisions;
+}
+
+static json_t *describe_device(int32_t index, const rt_device_info *info) {
+    return json_pack("{s:i, s:o, s:o, s:I, s:o, s:o}", "index", index, "name",
+                     json_text(info->name), "detail", json_text(info->detail), "free_bytes",
+                     (json_int_t)info->free_bytes, "precisions", name_precisions(info->precisions),
+                     "cache_precisions", name_precisions(info->cache_precisions));
 }
 
 static void add_devices(const rt_runtime *runtime, const char *backend, json_t *entry) {
@@ -52,11 +56,11 @@ static const char *text_of(const json_t *object, const char *key) {
     return text != NULL ? text : "";
 }
 
-static void print_words(const json_t *words) {
+static void print_words(const json_t *words, const char *end) {
     for (size_t i = 0; i < json_array_size(words); i++) {
         printf("%s%s", i > 0 ? ", " : "", json_string_value(json_array_get(words, i)));
     }
-    putchar('\n');
+    fputs(end, stdout);
 }
 
 static void print_plugin(const json_t *entry) {
@@ -69,11 +73,12 @@ static void print_plugin(const json_t *entry) {
         char size[RT_SIZE_TEXT];
         printf("  device %zu: %s (%s), %s free; ", i, text_of(device, "name"),
                text_of(device, "detail"), rt_size_text((uint64_t)free_bytes, size));
-        print_words(json_object_get(device, "precisions"));
+        print_words(json_object_get(device, "precisions"), "; cache in ");
+        print_words(json_object_get(device, "cache_precisions"), "\n");
     }
     if (devices == NULL) {
         fputs("  tasks: ", stdout);
-        print_words(json_object_get(entry, "tasks"));
+        print_words(json_object_get(entry, "tasks"), "\n");
     } else if (json_array_size(devices) == 0) {
         printf("  unavailable: %s\n", text_of(entry, "unavailable"));
     }

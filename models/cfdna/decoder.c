@@ -144,14 +144,14 @@ static void finish_if_unused(record *candidate) {
 
 static void count_step(const decoder *batch, int64_t rows, int64_t keys) {
     const rt_network *network = batch->device.network;
-    const double size = network->precision == RT_PRECISION_BF16 ? 2 : 4;
     const double width = (double)network->width;
     const double layers = (double)network->layers;
     const double weights =
         width * (layers * (4 * width + 3 * (double)network->inner) + (double)network->vocabulary);
     batch->work->flops += 2 * weights * (double)rows;
-    batch->work->weight_bytes += rows > 0 ? weights * size : 0;
-    batch->work->cache_bytes += 2 * layers * width * size * (double)keys;
+    batch->work->weight_bytes += rows > 0 ? weights * rt_precision_bytes(network->precision) : 0;
+    batch->work->cache_bytes +=
+        2 * layers * width * rt_precision_bytes(network->cache_precision) * (double)keys;
 }
 
 /* Unmasked, a token may be no base. EOS and PAD end the read; any other costs it a base. */

@@ -18,7 +18,7 @@ rt_status state_declare(const rt_network *network, int64_t slots, int64_t capaci
     state->conditioning = rt_store_state(state->store, RT_F32, RT_SHAPE(slots, network->width));
     const rt_shape shape = RT_SHAPE(slots, capacity, 2, network->heads, network->head_size);
     for (int64_t layer = 0; layer < network->layers; layer++) {
-        state->caches[layer] = rt_store_cache(state->store, shape, network->precision);
+        state->caches[layer] = rt_store_cache(state->store, shape, network->cache_precision);
     }
     return rt_store_check(state->store, error);
 }

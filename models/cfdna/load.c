@@ -224,6 +224,7 @@ rt_status cfdna_load(const rt_load *request, rt_network **network, rt_error *err
     *made = published;
     made->device = request->device;
     made->precision = request->precision;
+    made->cache_precision = request->cache_precision;
     const rt_status status = fill_network(request, made, error);
     if (status != RT_OK) {
         cfdna_unload(made);

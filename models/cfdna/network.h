@@ -23,7 +23,7 @@ typedef struct block {
 
 struct rt_network {
     rt_device *device;
-    rt_precision precision;
+    rt_precision precision, cache_precision;
     int64_t vocabulary, width, layers, heads, head_size, inner;
     int64_t positions;    /* max_seq_len */
     int64_t length_scale; /* max_fragment_length */

@@ -178,8 +178,7 @@ static void count_work(const batcher *batches, const pass *first) {
     const double weights =
         layers * (double)size->width *
         (4 * joined + (double)size->inner * (size->architecture == ESM_C ? 3 : 2));
-    batches->work->weight_bytes +=
-        weights * (asked->network->precision == RT_PRECISION_F32 ? 4 : 2);
+    batches->work->weight_bytes += weights * rt_precision_bytes(asked->network->precision);
     for (const pass *each = first; each != NULL; each = each->next_waiting) {
         batches->work->flops +=
             each->in.count * (2 * weights + 4 * layers * joined * each->in.count);

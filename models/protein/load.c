@@ -59,9 +59,10 @@ static affine declare_dense(const loader *from, int32_t place, const char *const
                             int64_t outputs, int64_t inputs, rt_weight_use use) {
     const rt_network *network = from->network;
     const bool has_bias = network->size.architecture == ESM_2 || place == IN_HEAD;
+    const rt_precision precision =
+        place == IN_HEAD ? rt_precision_wider(network->precision) : network->precision;
     affine made;
-    made.weight =
-        declare(from, place, parts, WEIGHT, RT_SHAPE(outputs, inputs), use, network->precision);
+    made.weight = declare(from, place, parts, WEIGHT, RT_SHAPE(outputs, inputs), use, precision);
     made.bias = has_bias ? declare_plain(from, place, parts, BIAS, RT_SHAPE(outputs)) : NULL;
     return made;
 }

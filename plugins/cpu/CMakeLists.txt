@@ -28,6 +28,6 @@ target_link_libraries(rt-cpu PRIVATE rt-cpu-common rt-cpu-portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   rt_add_cpu_level(rt-cpu-avx2 CPU_AVX2 -mavx2 -mfma -mprfchw)
   rt_add_cpu_level(rt-cpu-avx512 CPU_AVX512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512bf16
-                   -mfma -mprfchw)
+                   -mavx512vnni -mfma -mprfchw)
   target_link_libraries(rt-cpu PRIVATE rt-cpu-avx2 rt-cpu-avx512)
 endif()

@@ -31,7 +31,7 @@ static double memory_rate(const rt_context *context, const char *data, size_t sh
 
 rt_status cpu_measure(rt_context *context, rt_precision precision, rt_ceilings *ceilings,
                       rt_error *error) {
-    const rt_dtype dtype = precision == RT_PRECISION_BF16 ? RT_BF16 : RT_F32;
+    const rt_dtype dtype = rt_precision_dtype(precision);
     double end = omp_get_wtime() + seconds_for_each;
     do {
         ceilings->flops_per_second =

@@ -9,7 +9,7 @@ const cpu_level *machine_level(cpu_isa isa) {
     const bool has_avx512 =
         has_avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
-        __builtin_cpu_supports("avx512bf16");
+        __builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512vnni");
     if (has_avx512 && (isa == ISA_AUTO || isa == ISA_AVX512)) {
         return &level_avx512;
     }

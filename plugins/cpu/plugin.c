@@ -8,7 +8,7 @@
 /* The words are in the order of cpu_isa. */
 static const rt_option option_isa = RT_OPTION(
     "isa", .type = RT_OPTION_WORD, .fallback = "auto", .words = "auto|avx512|avx2|portable",
-    .help = "the instruction-set level; avx512 needs BF16 too");
+    .help = "the instruction-set level; avx512 needs BF16 and VNNI too");
 
 static rt_status read_request(const rt_device_request *request, rt_context *context,
                               rt_error *error) {
@@ -34,7 +34,8 @@ static rt_status describe(const rt_device_request *request, rt_device_info *info
     snprintf(info->detail, sizeof info->detail, "%s, %d thread%s", context.level->name,
              context.threads, context.threads == 1 ? "" : "s");
     info->rank = RT_RANK_CPU;
-    info->precisions = 1U << RT_PRECISION_BF16;
+    info->precisions = 1U << RT_PRECISION_BF16 | 1U << RT_PRECISION_INT8 | 1U << RT_PRECISION_INT4;
+    info->cache_precisions = 1U << RT_PRECISION_INT8;
     info->free_bytes = machine_free_bytes();
     /* Enough rows to hide the reading of the weights, and to keep many threads busy. */
     info->best_rows = larger(132, 12 * (int64_t)context.threads);

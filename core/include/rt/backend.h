@@ -35,7 +35,9 @@ typedef struct rt_device_info {
     char name[128];
     char detail[128]; /* such as the instruction set and thread count */
     int32_t rank;
-    uint32_t precisions; /* bit 1 << p for each rt_precision beyond f32 */
+    /* Bit 1 << p for each rt_precision beyond f32. int8 and int4 are for a linear op's weights.
+     * They need `pack`, and each precision needs those that are wider. */
+    uint32_t precisions;
     uint64_t free_bytes; /* memory that can be allocated now */
     /* 0: no limit. A larger tensor in the backend's own layout is still asked for, as a buffer of
      * its own, since the backend may know how to split it. */
@@ -49,6 +51,9 @@ typedef struct rt_device_info {
      * query, key and value for a bf16 cache. A bf16 product with no residual, or a norm, is then
      * narrowed for those readers too, at the cost of one more rounding. */
     bool widens_inputs;
+    /* The same bits for caches. The core adds f32, and bf16 if `precisions` has it, so a backend
+     * sets only int8, which needs `cache_bytes` and bf16 but no int8 weights. */
+    uint32_t cache_precisions;
 } rt_device_info;
 
 typedef struct rt_device_request {
@@ -120,12 +125,13 @@ typedef struct rt_backend {
     /* The workspace that a primitive or an accepted composite needs. */
     uint64_t (*workspace_bytes)(rt_context *context, const rt_step *step);
 
-    /* The size of the matrix in the backend's own layout, or 0 to have it stored dense. */
+    /* The size of the matrix in the backend's own layout, or 0 to have it stored dense, which for
+     * a quantised type means in bf16. */
     uint64_t (*packed_bytes)(rt_context *context, const rt_matrix *matrix);
     rt_status (*pack)(rt_context *context, const rt_matrix *matrix, rt_buffer *buffer,
                       uint64_t offset, rt_error *error);
     /* The size of a cache in the backend's own layout, which starts uninitialised, or 0 for the
-     * plain one. */
+     * plain one, which for q8 means in bf16. */
     uint64_t (*cache_bytes)(rt_context *context, const rt_shape *shape, rt_dtype dtype);
 
     /* See rt_device_bucket. Without it, rows round up to a power of two. */

@@ -61,7 +61,8 @@ typedef struct rt_load {
     rt_precision precision;    /* one that the device has */
     const rt_observer *observer;
     const rt_config *config;
-    const char *task; /* the one that it is loaded for, though others may be run */
+    const char *task;             /* the one that it is loaded for, though others may be run */
+    rt_precision cache_precision; /* for rt_store_cache; one that the device has */
 } rt_load;
 
 /* Opens a further model that this one is built on. `name` is what --model takes, so it may be

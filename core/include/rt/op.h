@@ -45,7 +45,11 @@ typedef enum rt_op {
 
     /* x [rows, in], weight [out, in], bias? [out], residual? → residual + scale × act(x weightᵀ +
      * bias). If `gated`, act(first half of the columns) × second half takes act's place, leaving
-     * out / 2 columns. With a bf16 weight, x is rounded to bf16 first. */
+     * out / 2 columns. With a bf16 weight, x is rounded to bf16 first.
+     * The backend chooses how it rounds a q8 or q4 weight, and with one it may round x to 8 bits.
+     * Each row of either is rounded by its own numbers alone. A number of x may move by 1/60 of the
+     * largest in its run of 128, and a weight by 1/60 (q8) or 1/6 (q4) of the largest in its row.
+     */
     RT_OP_LINEAR = 32,
     /* x [rows, width], gain? [width], bias? [width] → each row over its root mean square, with its
      * mean taken off first if `centred`, × gain + bias. */
@@ -74,7 +78,9 @@ typedef enum rt_op {
      * Each row's query and key are turned, and its key and value stored at its slot and position.
      * It then attends to that slot's positions up to its own, which must all have been written.
      * Rows of one slot are adjacent, with consecutive positions. A row whose slot or position is
-     * out of range is padding: it stores nothing and gives zeros. */
+     * out of range is padding: it stores nothing and gives zeros. A q8 cache rounds each group's
+     * key, and its value, to the nearest multiples of 1/127 of its largest magnitude, ties to even.
+     */
     RT_OP_CACHED_ATTENTION = 38,
     /* logits [rows, tokens], settings [2] (temperature, top-p), seed (i32 [2]), records (i32
      * [rows, 2], low word first), positions [rows] → i32 [rows].

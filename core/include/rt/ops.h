@@ -198,8 +198,10 @@ typedef struct rt_attention_inputs {
     rt_value query, key, value, query_offsets, key_offsets, relative, bias;
 } rt_attention_inputs;
 
+/* A quantised precision gives bf16. */
 static inline rt_value rt_attention(rt_graph *graph, rt_attention_inputs in, float scale,
                                     bool causal, rt_precision precision) {
+    precision = rt_precision_is_quantised(precision) ? RT_PRECISION_BF16 : precision;
     return RT_ADD_OP(graph, RT_OP_ATTENTION, (.attention = {scale, causal, precision, 0}), in.query,
                      in.key, in.value, in.query_offsets, in.key_offsets, in.relative, in.bias);
 }

@@ -27,7 +27,8 @@ RT_API rt_status rt_store_create(rt_device *device, const char *purpose, rt_stor
 RT_API void rt_store_destroy(rt_store *store);
 
 /* A weight joined, along the first axis, from `count` tensors of the checkpoint, each of which must
- * have `shape`. The checkpoint must stay open until the commit. */
+ * have `shape`. The checkpoint must stay open until the commit. Only a linear op's weight is
+ * quantised: RT_WEIGHT_ANY in int8 or int4 is held as bf16. */
 RT_API const rt_stored *rt_store_weight(rt_store *store, rt_checkpoint *checkpoint,
                                         const char *const *names, int32_t count, rt_shape shape,
                                         rt_weight_use use, rt_precision precision);
@@ -39,7 +40,8 @@ RT_API const rt_stored *rt_store_constant(rt_store *store, const float *values, 
 /* A tensor that starts as zeros, and that scatter ops write in place. */
 RT_API const rt_stored *rt_store_state(rt_store *store, rt_dtype dtype, rt_shape shape);
 
-/* The keys and values of one cached attention op, of shape [slots, capacity, 2, groups, size]. */
+/* The keys and values of one cached attention op, of shape [slots, capacity, 2, groups, size].
+ * There is no int4 cache. */
 RT_API const rt_stored *rt_store_cache(rt_store *store, rt_shape shape, rt_precision precision);
 
 /* The device memory that the declarations so far will take. */

@@ -9,7 +9,14 @@
 
 #define RT_MAX_RANK 6
 
-typedef enum rt_dtype { RT_F32 = 0, RT_BF16 = 1, RT_I32 = 2 } rt_dtype;
+typedef enum rt_dtype {
+    RT_F32 = 0,
+    RT_BF16 = 1,
+    RT_I32 = 2,
+    /* Integers of 8 and 4 bits with scales. These exist only in RT_LAYOUT_BACKEND. */
+    RT_Q8 = 3,
+    RT_Q4 = 4,
+} rt_dtype;
 
 /* How weights, matrix inputs and caches are held. Sums are f32 in every precision. */
 typedef enum rt_precision {
@@ -18,6 +25,24 @@ typedef enum rt_precision {
     RT_PRECISION_INT8 = 2,
     RT_PRECISION_INT4 = 3,
 } rt_precision;
+
+static inline bool rt_precision_is_quantised(rt_precision precision) {
+    return precision >= RT_PRECISION_INT8;
+}
+
+/* For what quantising harms most, such as a head: int8 for int4, bf16 for int8, and else the same.
+ */
+static inline rt_precision rt_precision_wider(rt_precision precision) {
+    return rt_precision_is_quantised(precision) ? (rt_precision)(precision - 1) : precision;
+}
+
+static inline rt_dtype rt_precision_dtype(rt_precision precision) {
+    static const rt_dtype types[] = {RT_F32, RT_BF16, RT_Q8, RT_Q4};
+    return types[precision];
+}
+
+/* For each number, without scales. */
+static inline double rt_precision_bytes(rt_precision precision) { return 4.0 / (1U << precision); }
 
 typedef struct rt_shape {
     int32_t rank;
@@ -47,6 +72,9 @@ typedef struct rt_tensor {
     uint64_t bytes;  /* from the offset to the end of the last element */
 } rt_tensor;
 
+static inline bool rt_dtype_is_quantised(rt_dtype dtype) { return dtype >= RT_Q8; }
+
+/* Of a type that is not quantised. */
 static inline size_t rt_dtype_size(rt_dtype dtype) { return dtype == RT_BF16 ? 2 : 4; }
 
 static inline int64_t rt_shape_count(const rt_shape *shape) {

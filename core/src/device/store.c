@@ -68,10 +68,13 @@ static bool require_memory(rt_store *store, const void *memory) {
     return require(store, memory != NULL, RT_ERROR_MEMORY, "out of memory");
 }
 
-static rt_dtype dtype_for(rt_store *store, rt_precision precision) {
-    require(store, precision == RT_PRECISION_F32 || precision == RT_PRECISION_BF16,
-            RT_ERROR_UNAVAILABLE, "the precision must be f32 or bf16");
-    return precision == RT_PRECISION_BF16 ? RT_BF16 : RT_F32;
+/* The type in the dense layout. `present` has a bit for each precision that the device has. */
+static rt_dtype dense_dtype(rt_store *store, rt_precision precision, uint32_t present) {
+    require(store,
+            (uint32_t)precision <= RT_PRECISION_BF16 ||
+                ((uint32_t)precision <= RT_PRECISION_INT4 && (present >> precision & 1U) != 0),
+            RT_ERROR_UNAVAILABLE, "the backend lacks that precision");
+    return precision == RT_PRECISION_F32 ? RT_F32 : RT_BF16;
 }
 
 static rt_stored *declare(rt_store *store, rt_dtype dtype, rt_shape shape, stored_role role) {
@@ -97,9 +100,11 @@ static uint64_t footprint(const rt_stored *stored) {
     return round_up(stored->tensor.bytes, RT_ALIGNMENT);
 }
 
-/* `own_bytes` is the size in the backend's layout, or 0 if it has none. */
-static const rt_stored *settle(rt_store *store, rt_stored *stored, uint64_t own_bytes) {
+/* `own_bytes` is the size as `own_dtype` in the backend's layout, or 0 if it has none. */
+static const rt_stored *settle(rt_store *store, rt_stored *stored, rt_dtype own_dtype,
+                               uint64_t own_bytes) {
     if (own_bytes > 0) {
+        stored->tensor.dtype = own_dtype;
         stored->tensor.layout = RT_LAYOUT_BACKEND;
         stored->tensor.bytes = own_bytes;
     }
@@ -149,14 +154,17 @@ static rt_stored *declare_weight(rt_store *store, rt_shape shape, int32_t parts,
                  RT_ERROR_INTERNAL, "a weight's shape does not suit its use")) {
         return NULL;
     }
-    rt_stored *stored = declare(store, dtype_for(store, precision), shape, (stored_role)use);
+    const rt_dtype dtype = dense_dtype(store, precision, store->device->info.precisions);
+    rt_stored *stored = declare(store, dtype, shape, (stored_role)use);
     if (stored == NULL) {
         return NULL;
     }
     stored->parts = calloc((size_t)parts, sizeof *stored->parts);
     stored->part_count = parts;
-    const rt_matrix matrix = matrix_of(stored);
-    settle(store, stored, is_matrix ? device_packed_bytes(store->device, &matrix) : 0);
+    rt_matrix matrix = matrix_of(stored);
+    matrix.dtype = rt_precision_dtype(precision);
+    settle(store, stored, matrix.dtype,
+           is_matrix ? device_packed_bytes(store->device, &matrix) : 0);
     return require_memory(store, stored->parts) ? stored : NULL;
 }
 
@@ -195,19 +203,21 @@ const rt_stored *rt_store_state(rt_store *store, rt_dtype dtype, rt_shape shape)
         return NULL;
     }
     stored->is_state = true;
-    return settle(store, stored, 0);
+    return settle(store, stored, dtype, 0);
 }
 
 const rt_stored *rt_store_cache(rt_store *store, rt_shape shape, rt_precision precision) {
     require(store, shape.rank == 5 && shape.extent[2] == 2, RT_ERROR_INTERNAL,
             "a cache's shape is [slots, capacity, 2, groups, size]");
-    rt_stored *stored = declare(store, dtype_for(store, precision), shape, ROLE_CACHE);
+    const rt_dtype dense = dense_dtype(store, precision, store->device->info.cache_precisions);
+    rt_stored *stored = declare(store, dense, shape, ROLE_CACHE);
     if (stored == NULL || !require(store, shape.extent[0] * shape.extent[1] <= INT32_MAX,
                                    RT_ERROR_MEMORY, "a cache has over 2^31 positions in all")) {
         return NULL;
     }
     stored->is_state = true;
-    return settle(store, stored, device_cache_bytes(store->device, &shape, stored->tensor.dtype));
+    const rt_dtype dtype = rt_precision_dtype(precision);
+    return settle(store, stored, dtype, device_cache_bytes(store->device, &shape, dtype));
 }
 
 uint64_t rt_store_bytes(const rt_store *store) { return store->bytes; }

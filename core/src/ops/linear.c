@@ -3,7 +3,8 @@
 
 static bool check(op_call *call) {
     const bool gated = call->node.attributes.linear.gated;
-    const rt_dtype held_as = call->in[RT_LINEAR_WEIGHT].dtype == RT_BF16 ? RT_BF16 : RT_F32;
+    const rt_dtype held_as =
+        call->in[RT_LINEAR_WEIGHT].dtype == RT_I32 ? RT_F32 : call->in[RT_LINEAR_WEIGHT].dtype;
     const int64_t outputs = op_extent(call, RT_LINEAR_WEIGHT, 0);
     const rt_shape result =
         RT_SHAPE(op_extent(call, RT_LINEAR_X, 0), gated ? outputs / 2 : outputs);

@@ -90,29 +90,40 @@ static rt_status find_task(const rt_model *model, const char *name, const rt_con
     return config_check(config, name, (*task)->options, error);
 }
 
-static rt_status choose_precision(rt_model *model, const rt_task *task, rt_error *error) {
-    const rt_setting asked = runtime_setting(model->runtime, &option_precision);
-    const rt_device *device = model->device;
-    model->precision = asked.given ? (rt_precision)asked.word : task->precision;
-    if ((device->info.precisions >> model->precision & 1U) != 0) {
-        return RT_OK;
-    }
-    const char *name = rt_precision_name(model->precision);
-    if (asked.given) {
-        char present[64] = "f32";
-        for (uint32_t other = RT_PRECISION_BF16; other <= RT_PRECISION_INT4; other++) {
-            if ((device->info.precisions >> other & 1U) != 0) {
-                text_append(present, sizeof present, ", %s",
-                            rt_precision_name((rt_precision)other));
-            }
+/* `present` has a bit for each precision. A default that is not among them falls back to the next
+ * wider one that is. `what` follows a precision's name in messages. */
+static rt_status choose_precision(const rt_model *model, const rt_option *option,
+                                  rt_precision usual, uint32_t present, const char *what,
+                                  rt_precision *chosen, rt_error *error) {
+    const rt_setting asked = runtime_setting(model->runtime, option);
+    const rt_precision wanted = asked.given ? (rt_precision)asked.word : usual;
+    char names[64] = "f32";
+    *chosen = RT_PRECISION_F32;
+    for (rt_precision each = RT_PRECISION_BF16; each <= RT_PRECISION_INT4; each++) {
+        if ((present >> each & 1U) != 0) {
+            text_append(names, sizeof names, ", %s", rt_precision_name(each));
+            *chosen = each <= wanted ? each : *chosen;
         }
-        return RT_FAIL(error, RT_ERROR_INPUT, "%s: backend %s has no %s; it has %s", asked.origin,
-                       device->name, name, present);
     }
-    rt_say(&model->runtime->observer, RT_NOTE, "backend %s has no %s; using f32", device->name,
-           name);
-    model->precision = RT_PRECISION_F32;
+    if (*chosen != wanted && asked.given) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "%s: backend %s has no %s%s; it has %s", asked.origin,
+                       model->device->name, rt_precision_name(wanted), what, names);
+    }
+    if (*chosen != wanted) {
+        rt_say(&model->runtime->observer, RT_NOTE, "backend %s has no %s%s; using %s",
+               model->device->name, rt_precision_name(wanted), what, rt_precision_name(*chosen));
+    }
     return RT_OK;
+}
+
+static rt_status choose_precisions(rt_model *model, const rt_task *task, rt_error *error) {
+    const rt_device_info *info = &model->device->info;
+    RT_TRY(choose_precision(model, &option_precision, task->precision, info->precisions, "",
+                            &model->precision, error));
+    const rt_precision usual =
+        model->precision == RT_PRECISION_INT4 ? RT_PRECISION_INT8 : model->precision;
+    return choose_precision(model, &option_cache_precision, usual, info->cache_precisions, " cache",
+                            &model->cache_precision, error);
 }
 
 /* The caller closes `model` and `checkpoint`, which start as NULL, whatever happens. */
@@ -132,7 +143,7 @@ rt_status model_open(rt_runtime *runtime, const char *path, const char *task, rt
     const rt_task *found;
     RT_TRY(find_task(made, task, runtime->config, &found, error));
     made->task = found->name;
-    return choose_precision(made, found, error);
+    return choose_precisions(made, found, error);
 }
 
 rt_status model_fill(rt_model *model, rt_checkpoint *checkpoint, rt_error *error) {
@@ -142,7 +153,8 @@ rt_status model_fill(rt_model *model, rt_checkpoint *checkpoint, rt_error *error
                              model->precision,
                              &model->runtime->observer,
                              model->runtime->config,
-                             model->task};
+                             model->task,
+                             model->cache_precision};
     rt_network *network;
     rt_status status;
     IN_C_LOCALE(status = model->plugin->family.load(&request, &network, error));

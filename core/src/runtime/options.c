@@ -11,6 +11,9 @@ const rt_option option_device =
 const rt_option option_precision =
     RT_OPTION("precision", .type = RT_OPTION_WORD, .words = "f32|bf16|int8|int4",
               .help = "how weights and the cache are held; each command has its own default");
+const rt_option option_cache_precision =
+    RT_OPTION("cache_precision", .type = RT_OPTION_WORD, .words = "f32|bf16|int8",
+              .help = "how the cache is held, if not as the weights are");
 const rt_option option_threads =
     RT_OPTION("threads", .type = RT_OPTION_INTEGER, .placeholder = "N", .fallback = "auto",
               .words = "auto", .least = 1, .most = 1024, .help = "CPU threads");
@@ -47,6 +50,7 @@ const rt_option *const *rt_core_options(const char *section) {
     static const rt_option *const runtime[] = {&option_backend,
                                                &option_device,
                                                &option_precision,
+                                               &option_cache_precision,
                                                &option_threads,
                                                &option_memory_limit,
                                                &option_plugin_path,

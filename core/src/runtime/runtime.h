@@ -25,13 +25,13 @@ struct rt_model {
     const found_plugin *plugin;
     rt_device *device;
     const char *task; /* that it was loaded for */
-    rt_precision precision;
+    rt_precision precision, cache_precision;
     rt_network *network;
 };
 
-extern const rt_option option_backend, option_device, option_precision, option_threads,
-    option_memory_limit, option_plugin_path, option_plugin, option_expand, option_model_path,
-    option_pull_retries, option_check_ops, option_check_bench;
+extern const rt_option option_backend, option_device, option_precision, option_cache_precision,
+    option_threads, option_memory_limit, option_plugin_path, option_plugin, option_expand,
+    option_model_path, option_pull_retries, option_check_ops, option_check_bench;
 
 static inline rt_setting runtime_setting(const rt_runtime *runtime, const rt_option *option) {
     return rt_config_get(runtime->config, option == &option_model_path ? "model" : "runtime",

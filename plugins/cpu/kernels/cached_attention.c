@@ -3,11 +3,13 @@
  * Layout: [slots][keys, values][capacity][groups] entries, so a sequence's past is two contiguous
  * runs. An entry splits a head into its low and high halves, which RoPE pairs, each padded with
  * zeros to whole vectors. In bf16 a word holds channel j of both halves, so a shift and a mask
- * widen it; in f32 the halves' vectors alternate.
+ * widen it; in f32 and q8 the halves' vectors alternate. In q8 a position's entries are followed by
+ * an f32 scale for each, which is applied to the score and to the softmax's weight.
  *
  * It is bound by memory, which a core reads fastest as a few long streams. So one pass serves all
  * the heads, and takes a position from each quarter of the past at once.
  */
+#include "kernels/bytes.h"
 #include "kernels/functions.h"
 #include "kernels/level.h"
 
@@ -21,12 +23,17 @@ typedef struct halves {
 static int64_t vectors_for(int64_t size) { return divide_up(divide_up(size, 2), LANES); }
 
 INLINE int64_t vector_bytes(rt_dtype dtype) {
-    return dtype == RT_BF16 ? sizeof(vec) : sizeof(halves);
+    return (int64_t)sizeof(halves) / (dtype == RT_Q8 ? 4 : dtype == RT_BF16 ? 2 : 1);
+}
+
+static int64_t position_bytes(int64_t groups, int64_t size, rt_dtype dtype) {
+    const int64_t scale_bytes = dtype == RT_Q8 ? round_up(groups * 4, LANES) : 0;
+    return groups * vectors_for(size) * vector_bytes(dtype) + scale_bytes;
 }
 
 uint64_t AT_LEVEL(cache_bytes)(const rt_shape *shape, rt_dtype dtype) {
-    const int64_t size = shape->extent[4];
-    return (uint64_t)(rt_shape_count(shape) / size * vectors_for(size) * vector_bytes(dtype));
+    const int64_t *extent = shape->extent;
+    return (uint64_t)(extent[0] * extent[1] * 2 * position_bytes(extent[3], extent[4], dtype));
 }
 
 /* For each head: its query, and later its sums; then its scores. */
@@ -35,9 +42,16 @@ uint64_t AT_LEVEL(cached_workspace)(int64_t heads, int64_t size, int64_t capacit
                               (uint64_t)round_up(capacity, LANES) * sizeof(float));
 }
 
-INLINE halves load_entry(const char *entry, rt_dtype dtype) {
+/* Vector `v` of each half, without its scale */
+INLINE halves load_entry(const char *entry, int64_t v, rt_dtype dtype) {
+    entry += v * vector_bytes(dtype);
     UNROLLED for (int64_t line = 0; line < vector_bytes(dtype); line += CACHE_LINE) {
-        PREFETCH(entry, AHEAD + line, TO_L1);
+        if (dtype != RT_Q8 || v * vector_bytes(dtype) % CACHE_LINE == 0) {
+            PREFETCH(entry, AHEAD + line, TO_L1);
+        }
+    }
+    if (dtype == RT_Q8) {
+        return (halves){load_bytes(entry), load_bytes(entry + LANES)};
     }
     const vec first = load(entry);
     return dtype == RT_BF16 ? (halves){low_halves(first), high_halves(first)}
@@ -45,7 +59,10 @@ INLINE halves load_entry(const char *entry, rt_dtype dtype) {
 }
 
 INLINE void store_entry(char *entry, rt_dtype dtype, halves x) {
-    if (dtype == RT_BF16) {
+    if (dtype == RT_Q8) {
+        store_as_bytes(entry, x.low);
+        store_as_bytes(entry + LANES, x.high);
+    } else if (dtype == RT_BF16) {
         store(entry, join_halves(x.low, x.high));
     } else {
         memcpy(entry, &x, sizeof x);
@@ -60,6 +77,7 @@ typedef struct task {
     int64_t sharers;        /* heads in a group */
     int64_t vectors;        /* in a head's half */
     int64_t position_bytes; /* from one position to the next */
+    int64_t scales;         /* in q8, the bytes from a position to its scales */
     char *keys, *values;
     const float *angles; /* NULL without RoPE */
     halves *heads;       /* [heads][vectors] */
@@ -81,12 +99,35 @@ INLINE halves load_head(const task *at, int32_t input, int64_t head, int64_t v) 
     return found;
 }
 
+/* NaN if the head has one. */
+INLINE float scale_for(const task *at, int32_t input, int64_t group) {
+    vec peaks = splat(LEAST_PEAK);
+    vec zeros = {0};
+    for (int64_t v = 0; v < at->vectors; v++) {
+        const halves x = load_head(at, input, group, v);
+        peaks = larger_of(peaks, larger_of(magnitude(x.low), magnitude(x.high)));
+        zeros += x.low * 0 + x.high * 0;
+    }
+    return largest_lane(peaks) / BYTE_LIMIT + sum_lanes(zeros);
+}
+
+INLINE float scale_at(const task *at, const char *position, int64_t group) {
+    float scale;
+    memcpy(&scale, position + at->scales + 4 * group, sizeof scale);
+    return scale;
+}
+
 INLINE void append(const task *at, int32_t input, char *past, rt_dtype dtype) {
+    char *position = past + at->position * at->position_bytes;
     for (int64_t group = at->groups.begin; group < at->groups.end; group++) {
+        const float scale = dtype == RT_Q8 ? scale_for(at, input, group) : 1;
+        if (dtype == RT_Q8) {
+            memcpy(position + at->scales + 4 * group, &scale, sizeof scale);
+        }
         for (int64_t v = 0; v < at->vectors; v++) {
-            const int64_t offset = (group * at->vectors + v) * vector_bytes(dtype);
-            store_entry(past + at->position * at->position_bytes + offset, dtype,
-                        load_head(at, input, group, v));
+            const halves x = load_head(at, input, group, v);
+            store_entry(position + (group * at->vectors + v) * vector_bytes(dtype), dtype,
+                        dtype == RT_Q8 ? (halves){x.low / scale, x.high / scale} : x);
         }
     }
 }
@@ -112,12 +153,17 @@ INLINE void score_keys(const task at, int64_t vectors, rt_dtype dtype) {
                     const halves query = at.heads[head * vectors + v];
                     UNROLLED for (int k = 0; k < STREAMS; k++) {
                         const halves key = load_entry(
-                            streams[k] + (group * vectors + v) * vector_bytes(dtype), dtype);
+                            streams[k] + group * vectors * vector_bytes(dtype), v, dtype);
                         sums[k] = multiply_add(query.low, key.low, sums[k]);
                         sums[k] = multiply_add(query.high, key.high, sums[k]);
                     }
                 }
-                const vec_four scores = sum_lanes_of_four(sums);
+                vec_four scores = sum_lanes_of_four(sums);
+                if (dtype == RT_Q8) {
+                    scores *= (vec_four){
+                        scale_at(&at, streams[0], group), scale_at(&at, streams[1], group),
+                        scale_at(&at, streams[2], group), scale_at(&at, streams[3], group)};
+                }
                 memcpy(at.scores + head * at.score_stride + j * STREAMS, &scores, sizeof scores);
             }
         }
@@ -134,13 +180,14 @@ INLINE void mix_values(const task at, int64_t vectors, rt_dtype dtype) {
                 vec weights[STREAMS];
                 UNROLLED for (int k = 0; k < STREAMS; k++) {
                     weights[k] = splat(at.scores[head * at.score_stride + j * STREAMS + k]);
+                    weights[k] *= dtype == RT_Q8 ? scale_at(&at, streams[k], group) : 1;
                 }
                 for (int64_t v = 0; v < vectors; v++) {
                     vec low = at.heads[head * vectors + v].low;
                     vec high = at.heads[head * vectors + v].high;
                     UNROLLED for (int k = 0; k < STREAMS; k++) {
                         const halves value = load_entry(
-                            streams[k] + (group * vectors + v) * vector_bytes(dtype), dtype);
+                            streams[k] + group * vectors * vector_bytes(dtype), v, dtype);
                         low = multiply_add(weights[k], value.low, low);
                         high = multiply_add(weights[k], value.high, high);
                     }
@@ -202,8 +249,13 @@ INLINE void attend_with(const task *at, int64_t vectors, rt_dtype dtype) {
 
 /* Heads of 64 are the commonest, and get loops of a constant length. */
 static void attend(const task *at) {
-    if (at->step->in[RT_CACHED_CACHE].dtype == RT_F32) {
+    const rt_dtype dtype = at->step->in[RT_CACHED_CACHE].dtype;
+    if (dtype == RT_F32) {
         attend_with(at, at->vectors, RT_F32);
+    } else if (dtype == RT_Q8 && at->vectors == 32 / LANES) {
+        attend_with(at, 32 / LANES, RT_Q8);
+    } else if (dtype == RT_Q8) {
+        attend_with(at, at->vectors, RT_Q8);
     } else if (at->vectors == 32 / LANES) {
         attend_with(at, 32 / LANES, RT_BF16);
     } else {
@@ -253,7 +305,8 @@ void AT_LEVEL(cached_attention)(const cpu_step *step, cpu_worker *worker) {
                .vectors = vectors_for(cache->extent[4]),
                .heads = own_workspace(step, worker),
                .score_stride = round_up(cache->extent[1], LANES)};
-    at.position_bytes = groups * at.vectors * vector_bytes(cache->dtype);
+    at.position_bytes = position_bytes(groups, cache->extent[4], cache->dtype);
+    at.scales = groups * at.vectors * vector_bytes(cache->dtype);
     at.scores = (float *)(at.heads + heads * at.vectors);
 
     /* With few sequences, the threads share each one's groups. */

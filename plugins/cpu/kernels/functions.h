@@ -48,7 +48,7 @@ INLINE vec gelu(vec x) {
     static const float terms[] = {-1.24723678e-06F, 2.09843537e-05F, -0.000102751306F,
                                   -0.000326034293F, 0.00728973963F,  -0.0526347094F,
                                   -0.459169976F,    -1.15110858F,    -1};
-    const vec size = (vec)((vec_bits)x & 0x7FFFFFFFU);
+    const vec size = magnitude(x);
     const vec bounded = CHOOSE(size > 16.0F, splat(16), size);
     return multiply_add(-bounded, power_of_two(polynomial(bounded, terms, 9), false),
                         larger_of(splat(0), x));

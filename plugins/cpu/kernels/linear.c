@@ -37,7 +37,8 @@ static cpu_range rows_of(const division *cut, int64_t number) {
 /* Staging */
 
 static int64_t staged_row_bytes(int64_t inputs, rt_dtype dtype) {
-    return divide_up(inputs, LANES) * chunk_bytes(dtype);
+    return rt_dtype_is_quantised(dtype) ? divide_up(inputs, BLOCK) * (int64_t)sizeof(input_block)
+                                        : divide_up(inputs, LANES) * chunk_bytes(dtype);
 }
 
 uint64_t AT_LEVEL(linear_workspace)(int64_t rows, int64_t inputs, rt_dtype dtype) {
@@ -46,6 +47,10 @@ uint64_t AT_LEVEL(linear_workspace)(int64_t rows, int64_t inputs, rt_dtype dtype
 
 static void stage_tile(const cpu_tensor x, cpu_range rows, rt_dtype dtype, char *staged) {
     const int64_t inputs = x.extent[1];
+    if (rt_dtype_is_quantised(dtype)) {
+        AT_LEVEL(quantise_inputs)(&x, rows, dtype, (input_block *)(void *)staged);
+        return;
+    }
     for (int64_t i = 0; i < inputs; i += LANES) {
         for (int64_t row = rows.begin; row < rows.end; row++, staged += chunk_bytes(dtype)) {
             const vec values = load_up_to(row_of(&x, row) + i, inputs - i, 0);
@@ -124,6 +129,10 @@ static void finish(const epilogue *then, cpu_range rows, int64_t panel, const ve
 
 static void run_item(const cpu_step *step, const division *cut, const epilogue *then,
                      int64_t item) {
+    static tile_kernel *const *const kernels[] = {[RT_F32] = AT_LEVEL(tiles_f32),
+                                                  [RT_BF16] = AT_LEVEL(tiles_bf16),
+                                                  [RT_Q8] = AT_LEVEL(tiles_q8),
+                                                  [RT_Q4] = AT_LEVEL(tiles_q4)};
     const cpu_tensor *weight = &step->in[RT_LINEAR_WEIGHT];
     const int64_t row_bytes = staged_row_bytes(weight->extent[1], weight->dtype);
     const int64_t first_panel = item / cut->slices % cut->groups * cut->group;
@@ -142,7 +151,7 @@ static void run_item(const cpu_step *step, const division *cut, const epilogue *
             vec sums[TILE_VECTORS];
             at.weights = (const char *)weight->data + panel * at.panel_bytes;
             prefetch_rows(then, rows, panel);
-            AT_LEVEL(tile_kernels)[weight->dtype][height - 1](&at, sums);
+            kernels[weight->dtype][height - 1](&at, sums);
             for (int64_t i = 0; i < panels; i++) {
                 finish(then, rows, panel + i, sums + i * height * PANEL_VECTORS);
             }

@@ -33,6 +33,9 @@ static void pack_columns(const rt_matrix *matrix, int64_t panel, int64_t first, 
         for (int64_t i = 0; matrix->dtype == RT_BF16 && i < stride; i += LANES) {
             store_as_bf16((char *)row + 2 * i, load(row + i));
         }
+        if (rt_dtype_is_quantised(matrix->dtype)) {
+            AT_LEVEL(quantise_weights)(row, divide_up(matrix->inputs, BLOCK), matrix->dtype);
+        }
     }
     const int64_t depth = panel_depth(matrix->inputs, matrix->dtype);
     char *out = packed + (size_t)(panel * depth * PANEL + first) * sizeof(uint32_t);
@@ -45,7 +48,7 @@ static void pack_columns(const rt_matrix *matrix, int64_t panel, int64_t first, 
 
 bool AT_LEVEL(pack)(const rt_matrix *matrix, void *packed, int32_t threads) {
     /* An odd number of cache lines, so that the rows do not compete for the same sets. */
-    const int64_t stride = round_up(matrix->inputs, 32) + 16;
+    const int64_t stride = round_up(matrix->inputs, BLOCK) + 16;
     const int64_t panels = panel_count(matrix->outputs);
     float *rows = malloc((size_t)(stride * LANES * threads) * sizeof *rows);
     if (rows == NULL) {

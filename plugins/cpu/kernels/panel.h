@@ -1,11 +1,11 @@
 /* The layout of a packed weight: [panels][depth][PANEL] 32-bit words, so that a panel is one
  * contiguous stream. A word is an f32, or the bf16 numbers of inputs 2d (low half) and 2d + 1. A
  * panel holds PANEL output columns; if gated, PANEL / 2 gates and then their partners. Whatever
- * lies past the matrix is zero. */
+ * lies past the matrix is zero. A quantised column's words are blocks (blocks.h). */
 #ifndef RT_CPU_PANEL_H
 #define RT_CPU_PANEL_H
 
-#include "kernels/level.h"
+#include "kernels/blocks.h"
 
 enum {
     /* With six rows, the sums fill three quarters of the registers. */
@@ -16,8 +16,11 @@ enum {
     MOST_PANELS = LANES == 16 ? 2 : 4,
 };
 
-/* The inputs are padded to whole vectors. */
+/* The inputs are padded to whole vectors, or whole blocks. */
 static inline int64_t panel_depth(int64_t inputs, rt_dtype dtype) {
+    if (rt_dtype_is_quantised(dtype)) {
+        return divide_up(inputs, BLOCK) * block_words(dtype);
+    }
     return round_up(inputs, LANES) / (dtype == RT_BF16 ? 2 : 1);
 }
 

@@ -1,18 +1,21 @@
 /* Loops that do nothing but use the multipliers, or nothing but read memory. */
+#include "kernels/bytes.h"
 #include "kernels/level.h"
 
 enum { CHAINS = LANES == 16 ? 24 : 12, SWEEP_AHEAD = 1024 };
 
 /* The chains start and end in a volatile, so the compiler can neither merge nor drop them. */
-INLINE void spin_with(bool pairs, int64_t rounds) {
+INLINE void spin_with(rt_dtype dtype, int64_t rounds) {
     volatile float source = 0.5F;
     const vec factor = splat(source);
     vec sums[CHAINS];
     UNROLLED for (int i = 0; i < CHAINS; i++) { sums[i] = splat(source); }
     for (int64_t round = 0; round < rounds; round++) {
         UNROLLED for (int i = 0; i < CHAINS; i++) {
-            sums[i] = pairs ? add_pair_products(factor, factor, sums[i])
-                            : multiply_add(sums[i], factor, factor);
+            sums[i] = dtype == RT_Q8 ? (vec)add_byte_products((vec_bits)factor, (vec_bits)factor,
+                                                              (vec_bits)sums[i])
+                      : dtype == RT_BF16 ? add_pair_products(factor, factor, sums[i])
+                                         : multiply_add(sums[i], factor, factor);
         }
     }
     UNROLLED for (int i = 0; i < CHAINS; i++) { source = sum_lanes(sums[i]); }
@@ -20,11 +23,15 @@ INLINE void spin_with(bool pairs, int64_t rounds) {
 
 double AT_LEVEL(spin)(rt_dtype dtype, int64_t rounds) {
     const double flops = 2.0 * LANES * CHAINS * (double)rounds;
+    if (rt_dtype_is_quantised(dtype)) {
+        spin_with(RT_Q8, rounds);
+        return 4 * flops;
+    }
     if (HAS_PAIR_PRODUCT && dtype == RT_BF16) {
-        spin_with(true, rounds);
+        spin_with(RT_BF16, rounds);
         return 2 * flops;
     }
-    spin_with(false, rounds);
+    spin_with(RT_F32, rounds);
     return flops;
 }
 

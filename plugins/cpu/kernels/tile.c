@@ -1,14 +1,6 @@
 #include "kernels/tile.h"
 
-enum { STREAM_AHEAD = 16 * DEPTH_BYTES };
-
 typedef enum part { WHOLE, LOW_HALF, HIGH_HALF, BOTH_HALVES } part;
-
-/* The same pointer, about which the compiler then knows nothing. */
-INLINE const char *opaque(const char *pointer) {
-    __asm__("" : "+r"(pointer));
-    return pointer;
-}
 
 /* Adds the products of one word of each row with one depth of a panel. */
 INLINE void accumulate(const char *x, const char *words, int64_t rows, part which, vec *sums) {
@@ -57,17 +49,9 @@ INLINE void multiply(const tile *given, int64_t rows, rt_dtype dtype, vec *resul
             starts[panel] = opaque(chunk + panel * at.panel_bytes);
         }
         UNROLLED for (int64_t depth = 0; depth < depths; depth++) {
-            if (panels == 1 && depth * DEPTH_BYTES % PREFETCH_SPAN == 0) {
-                PREFETCH(at.weights, at.ahead, TO_L2);
-                at.ahead += at.ahead_step;
-            }
             UNROLLED for (int64_t panel = 0; panel < panels; panel++) {
                 const char *words = starts[panel] + depth * DEPTH_BYTES;
-                UNROLLED for (int64_t line = 0; line < DEPTH_BYTES; line += CACHE_LINE) {
-                    if (panels > 1) {
-                        PREFETCH(words, STREAM_AHEAD + line, TO_L1);
-                    }
-                }
+                prefetch_weights(&at, panels, depth, words);
                 multiply_depth(at.x, depth, words, rows, dtype,
                                sums + panel * rows * PANEL_VECTORS);
             }
@@ -77,23 +61,5 @@ INLINE void multiply(const tile *given, int64_t rows, rt_dtype dtype, vec *resul
     UNROLLED for (int64_t i = 0; i < count; i++) { result[i] = sums[i]; }
 }
 
-#define TILE_KERNELS(rows)                                                                         \
-    static void multiply_f32_##rows(const tile *at, vec *sums) {                                   \
-        multiply(at, rows, RT_F32, sums);                                                          \
-    }                                                                                              \
-    static void multiply_bf16_##rows(const tile *at, vec *sums) {                                  \
-        multiply(at, rows, RT_BF16, sums);                                                         \
-    }
-TILE_KERNELS(1)
-TILE_KERNELS(2)
-TILE_KERNELS(3)
-TILE_KERNELS(4)
-TILE_KERNELS(5)
-TILE_KERNELS(6)
-
-tile_kernel *const AT_LEVEL(tile_kernels)[2][TILE_ROWS] = {
-    [RT_F32] = {multiply_f32_1, multiply_f32_2, multiply_f32_3, multiply_f32_4, multiply_f32_5,
-                multiply_f32_6},
-    [RT_BF16] = {multiply_bf16_1, multiply_bf16_2, multiply_bf16_3, multiply_bf16_4,
-                 multiply_bf16_5, multiply_bf16_6},
-};
+TILE_KERNELS(f32, RT_F32)
+TILE_KERNELS(bf16, RT_BF16)

@@ -2,7 +2,8 @@
  * depth. So each output is one chain of additions in input order, whatever tile it falls in.
  *
  * A tile's x is staged as [chunks][rows][LANES inputs], one stream at constant offsets. The inputs
- * are bf16 where the processor multiplies pairs of those, and otherwise f32.
+ * are bf16 where the processor multiplies pairs of those, and otherwise f32. With a quantised
+ * weight it is [blocks][rows] of input_block.
  *
  * With 4 to 6 rows it is bound by the multipliers. With fewer it is bound by memory, and takes
  * several panels at once to keep more reads and more chains in flight.
@@ -31,8 +32,46 @@ INLINE int64_t chunk_bytes(rt_dtype dtype) { return stages_pairs(dtype) ? 2 * LA
 
 INLINE int panels_for(int64_t rows) { return rows == 1 ? MOST_PANELS : rows <= 3 ? 2 : 1; }
 
-/* By type and rows − 1. `sums` is [panels][rows][PANEL_VECTORS]. */
+/* The same pointer, about which the compiler then knows nothing. */
+INLINE const char *opaque(const char *pointer) {
+    __asm__("" : "+r"(pointer));
+    return pointer;
+}
+
+/* For a tile of `panels` that is about to read `words`, `depth` words into a chunk or a block. */
+INLINE void prefetch_weights(tile *at, int64_t panels, int64_t depth, const char *words) {
+    enum { STREAM_AHEAD = 16 * DEPTH_BYTES };
+    if (panels == 1 && depth * DEPTH_BYTES % PREFETCH_SPAN == 0) {
+        PREFETCH(at->weights, at->ahead, TO_L2);
+        at->ahead += at->ahead_step;
+    }
+    UNROLLED for (int64_t line = 0; line < DEPTH_BYTES; line += CACHE_LINE) {
+        if (panels > 1) {
+            PREFETCH(words, STREAM_AHEAD + line, TO_L1);
+        }
+    }
+}
+
+/* By rows − 1. `sums` is [panels][rows][PANEL_VECTORS]. */
 typedef void tile_kernel(const tile *at, vec *sums);
-extern tile_kernel *const AT_LEVEL(tile_kernels)[2][TILE_ROWS];
+typedef tile_kernel *const tile_kernels[TILE_ROWS];
+extern tile_kernels AT_LEVEL(tiles_f32), AT_LEVEL(tiles_bf16), AT_LEVEL(tiles_q8),
+    AT_LEVEL(tiles_q4);
+
+/* Defines one of those from the file's own multiply(at, rows, dtype, sums). */
+#define TILE_KERNEL(type, dtype, rows)                                                             \
+    static void multiply_##type##_##rows(const tile *at, vec *sums) {                              \
+        multiply(at, rows, dtype, sums);                                                           \
+    }
+#define TILE_KERNELS(type, dtype)                                                                  \
+    TILE_KERNEL(type, dtype, 1)                                                                    \
+    TILE_KERNEL(type, dtype, 2)                                                                    \
+    TILE_KERNEL(type, dtype, 3)                                                                    \
+    TILE_KERNEL(type, dtype, 4)                                                                    \
+    TILE_KERNEL(type, dtype, 5)                                                                    \
+    TILE_KERNEL(type, dtype, 6)                                                                    \
+    tile_kernels AT_LEVEL(tiles_##type) = {multiply_##type##_1, multiply_##type##_2,               \
+                                           multiply_##type##_3, multiply_##type##_4,               \
+                                           multiply_##type##_5, multiply_##type##_6};
 
 #endif

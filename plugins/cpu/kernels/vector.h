@@ -1,6 +1,7 @@
 /* The vector type of one instruction-set level. Every file in this folder is compiled once for each
  * level, with CPU_AVX512, CPU_AVX2 or CPU_PORTABLE defined. The code is written in the compiler's
- * generic vectors; only what they cannot say is an intrinsic, and all of those are here. */
+ * generic vectors; only what they cannot say is an intrinsic, and all of those are here and in
+ * bytes.h. */
 #ifndef RT_CPU_VECTOR_H
 #define RT_CPU_VECTOR_H
 
@@ -137,6 +138,18 @@ INLINE vec larger_of(vec a, vec b) {
 #else
     return CHOOSE(a > b, a, b);
 #endif
+}
+
+INLINE vec magnitude(vec x) { return (vec)((vec_bits)x & 0x7FFFFFFFU); }
+
+/* A NaN may be passed over. */
+INLINE float largest_lane(vec x) {
+    UNROLLED for (int distance = LANES / 2; distance > 0; distance /= 2) {
+        vec others = x;
+        UNROLLED for (int i = 0; i < LANES; i++) { others[i] = x[i ^ distance]; }
+        x = larger_of(x, others);
+    }
+    return x[0];
 }
 
 /* The two bf16 numbers in each lane, as f32 */

@@ -11,6 +11,8 @@
 typedef float __m128 __attribute__((vector_size(16)));
 typedef float __m256 __attribute__((vector_size(32)));
 typedef float __m512 __attribute__((vector_size(64)));
+typedef long long __m128i __attribute__((vector_size(16)));
+typedef long long __m512i __attribute__((vector_size(64)));
 typedef uint16_t __m512bh __attribute__((vector_size(64)));
 
 static inline __m128 _mm256_extractf128_ps(__m256 x, int half) {
@@ -53,6 +55,28 @@ static __attribute__((noinline, unused)) __m512 _mm512_dpbf16_ps(__m512 sum, __m
             flushed(fmaf(widened(a[element]), widened(b[element]), flushed(sum[element / 2])));
     }
     return sum;
+}
+
+/* VPDPBUSD: unsigned bytes of `a` by signed ones of `b`, four to a lane. The sum wraps. */
+static __attribute__((noinline, unused)) __m512i _mm512_dpbusd_epi32(__m512i sum, __m512i a,
+                                                                     __m512i b) {
+    uint32_t lanes[16];
+    uint8_t left[64];
+    int8_t right[64];
+    memcpy(lanes, &sum, sizeof sum);
+    memcpy(left, &a, sizeof a);
+    memcpy(right, &b, sizeof b);
+    for (int element = 0; element < 64; element++) {
+        lanes[element / 4] += (uint32_t)(left[element] * right[element]);
+    }
+    memcpy(&sum, lanes, sizeof sum);
+    return sum;
+}
+
+static __attribute__((noinline, unused)) __m512i _mm512_cvtepi8_epi32(__m128i x) {
+    typedef int8_t bytes __attribute__((vector_size(16)));
+    typedef int32_t words __attribute__((vector_size(64)));
+    return (__m512i) __builtin_convertvector((bytes)x, words);
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
 

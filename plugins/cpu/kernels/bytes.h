@@ -1,0 +1,97 @@
+/* Vectors of 8-bit integers, four to a lane, and their products.
+ *
+ * With a dot-product instruction, a lane's sum is 32 bits. Without one it is two sums of 16 bits,
+ * for the lane's first two bytes and its last two. Those wrap, so only their final values must fit,
+ * and blocks.h makes sure that they do. */
+#ifndef RT_CPU_BYTES_H
+#define RT_CPU_BYTES_H
+
+#include "kernels/vector.h"
+
+typedef int32_t vec_ints __attribute__((vector_size(4 * LANES)));
+typedef uint16_t vec_shorts __attribute__((vector_size(4 * LANES)));
+typedef int16_t vec_signed_shorts __attribute__((vector_size(4 * LANES)));
+typedef int8_t vec_lane_bytes __attribute__((vector_size(LANES)));
+
+#if defined(CPU_AVX512)
+#define HAS_BYTE_PRODUCT 1
+#else
+#define HAS_BYTE_PRODUCT 0
+#endif
+
+/* x86 multiplies unsigned bytes by signed ones, so a signed weight is held with this added. */
+enum { BYTE_LIMIT = 127, WEIGHT_OFFSET = 128 };
+
+/* A scale is made for no smaller a magnitude, so that neither it nor its inverse is subnormal. */
+#define LEAST_PEAK 0x1p-100F
+
+INLINE vec_bits splat_word(const void *from) {
+    float word;
+    memcpy(&word, from, sizeof word);
+    vec all;
+    UNROLLED for (int i = 0; i < LANES; i++) { all[i] = word; }
+    return (vec_bits)all;
+}
+
+/* The magnitudes of two inputs that share a 16-bit sum must add up to at most 128. */
+INLINE vec_bits add_byte_products(vec_bits weights, vec_bits inputs, vec_bits sum) {
+#if defined(CPU_AVX512)
+    return (vec_bits)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)weights, (__m512i)inputs);
+#elif defined(CPU_AVX2)
+    /* As in add_product, this keeps the sums in their registers. */
+    vec_bits products;
+    __asm__ volatile("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0"
+                     : "+x"(sum), "=&x"(products)
+                     : "x"(weights), "x"(inputs));
+    return sum;
+#else
+    const vec_shorts even = (vec_shorts)((vec_signed_shorts)((vec_shorts)inputs << 8) >> 8);
+    const vec_shorts odd = (vec_shorts)((vec_signed_shorts)inputs >> 8);
+    vec_shorts total = (vec_shorts)sum + ((vec_shorts)weights & 0xFF) * even;
+    total += ((vec_shorts)weights >> 8) * odd;
+    return (vec_bits)total;
+#endif
+}
+
+/* What add_byte_products has summed in each lane */
+INLINE vec byte_sums(vec_bits sum) {
+#if defined(CPU_AVX2)
+    sum = (vec_bits)_mm256_madd_epi16((__m256i)sum, _mm256_set1_epi16(1));
+#elif !HAS_BYTE_PRODUCT
+    sum = (vec_bits)(((vec_ints)(sum << 16) >> 16) + ((vec_ints)sum >> 16));
+#endif
+    return __builtin_convertvector((vec_ints)sum, vec);
+}
+
+/* A lane to start from that takes WEIGHT_OFFSET out again, given the totals of the inputs that its
+ * first two bytes and its last two will meet. */
+INLINE uint32_t offset_correction(uint32_t first, uint32_t second) {
+    const uint32_t terms = HAS_BYTE_PRODUCT ? first + second : first;
+    const uint32_t low = (0U - terms) * WEIGHT_OFFSET;
+    return HAS_BYTE_PRODUCT ? low : (low & 0xFFFFU) | (0U - second) * WEIGHT_OFFSET << 16;
+}
+
+/* The nearest integer, ties to even, in the low 16 bits of each lane. */
+INLINE vec_bits round_to_integers(vec x) { return (vec_bits)(x + 0x1.8p23F); }
+
+/* LANES signed bytes, as f32 */
+INLINE vec load_bytes(const char *from) {
+#if defined(CPU_AVX512)
+    __m128i bytes;
+    memcpy(&bytes, from, sizeof bytes);
+    return __builtin_convertvector((vec_ints)_mm512_cvtepi8_epi32(bytes), vec);
+#elif defined(CPU_AVX2)
+    return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadu_si64(from)));
+#else
+    const vec_bits shifts = {1U << 24, 1U << 16, 1U << 8, 1U};
+    return __builtin_convertvector((vec_ints)(splat_word(from) * shifts) >> 24, vec);
+#endif
+}
+
+INLINE void store_as_bytes(char *to, vec x) {
+    const vec_lane_bytes bytes =
+        __builtin_convertvector((vec_ints)round_to_integers(x), vec_lane_bytes);
+    memcpy(to, &bytes, sizeof bytes);
+}
+
+#endif

@@ -1,0 +1,81 @@
+/* The tile (tile.h) for a quantised weight. A block's products are summed exactly, as integers in
+ * registers. They are then scaled and added to f32 sums, which have no room there and stay in
+ * memory. It is bound by the multipliers, or with few rows by memory. */
+#include "kernels/tile.h"
+
+/* Adds the products of word `step` of each row's block with one panel. */
+INLINE void accumulate(const input_block *x, int64_t step, const char *words, int64_t rows,
+                       rt_dtype dtype, vec_bits *sums) {
+    vec_bits weights[PANEL_VECTORS];
+    UNROLLED for (size_t v = 0; v < PANEL_VECTORS; v++) {
+        weights[v] = (vec_bits)load(words + v * sizeof(vec));
+        if (dtype == RT_Q4) {
+            weights[v] = weights[v] >> (step % 2 == 0 ? 0 : 4) & 0x0F0F0F0FU;
+        }
+    }
+    UNROLLED for (int64_t row = 0; row < rows; row++) {
+        const vec_bits inputs = splat_word(&x[row].words[step]);
+        UNROLLED for (int64_t v = 0; v < PANEL_VECTORS; v++) {
+            vec_bits *sum = &sums[row * PANEL_VECTORS + v];
+            *sum = add_byte_products(weights[v], inputs, *sum);
+        }
+    }
+}
+
+/* `words` is the block's last depth. */
+INLINE void scale_block(const input_block *x, const char *words, int64_t rows, rt_dtype dtype,
+                        const vec_bits *sums, vec *result) {
+    UNROLLED for (int64_t row = 0; row < rows; row++) {
+        UNROLLED for (int64_t v = 0; v < PANEL_VECTORS; v++) {
+            const int64_t i = row * PANEL_VECTORS + v;
+            const vec scales = load(words + v * (int64_t)sizeof(vec));
+            const vec product = byte_sums(sums[i]) * (dtype == RT_Q4 ? low_halves(scales) : scales);
+            const vec sum = multiply_add(product, splat(x[row].scale), result[i]);
+            result[i] =
+                dtype == RT_Q4 ? multiply_add(high_halves(scales), splat(x[row].total), sum) : sum;
+        }
+    }
+}
+
+INLINE void multiply(const tile *given, int64_t rows, rt_dtype dtype, vec *result) {
+    tile at = *given;
+    const int64_t panels = panels_for(rows);
+    const int64_t each = rows * PANEL_VECTORS;
+    const int64_t last = block_words(dtype) - 1;
+    const input_block *x = (const input_block *)(const void *)at.x;
+    UNROLLED for (int64_t i = 0; i < panels * each; i++) { result[i] = splat(0); }
+    for (const char *block = at.weights; block < at.weights + at.panel_bytes;
+         block += block_words(dtype) * DEPTH_BYTES, x += rows) {
+        const char *starts[MOST_PANELS];
+        vec_bits sums[TILE_VECTORS];
+        UNROLLED for (int64_t panel = 0; panel < panels; panel++) {
+            starts[panel] = opaque(block + panel * at.panel_bytes);
+            UNROLLED for (int64_t i = 0; i < each; i++) {
+                sums[panel * each + i] =
+                    dtype == RT_Q4 ? (vec_bits){0} : splat_word(&x[i / PANEL_VECTORS].start);
+            }
+        }
+        UNROLLED for (int64_t step = 0; step < BLOCK_STEPS; step++) {
+            const int64_t depth = dtype == RT_Q4 ? step / 2 : step;
+            UNROLLED for (int64_t panel = 0; panel < panels; panel++) {
+                const char *words = starts[panel] + depth * DEPTH_BYTES;
+                if (dtype == RT_Q4 && step % 2 == 1) {
+                    words = opaque(words); /* loading them again is cheaper than holding them */
+                } else {
+                    prefetch_weights(&at, panels, depth, words);
+                }
+                accumulate(x, step, words, rows, dtype, sums + panel * each);
+            }
+        }
+        UNROLLED for (int64_t panel = 0; panel < panels; panel++) {
+            const char *words = starts[panel] + last * DEPTH_BYTES;
+            prefetch_weights(&at, panels, last, words);
+            scale_block(x, words, rows, dtype, sums + panel * each, result + panel * each);
+        }
+        /* Else the compiler tries to keep the f32 sums in registers too. */
+        __asm__ volatile("" ::: "memory");
+    }
+}
+
+TILE_KERNELS(q8, RT_Q8)
+TILE_KERNELS(q4, RT_Q4)
