@@ -43,7 +43,8 @@ static decoder make_decoder(rt_precision precision) {
         made.layers[i].gate_up = MATRIX((int64_t)2 * INNER, WIDTH, RT_WEIGHT_GATED);
         made.layers[i].down = MATRIX(WIDTH, INNER, RT_WEIGHT_LINEAR);
         made.layers[i].cache =
-            rt_store_cache(store, RT_SHAPE(SEQUENCES, LENGTH, 2, HEADS, SIZE), precision);
+            rt_store_cache(store, RT_SHAPE(SEQUENCES, LENGTH, 2, HEADS, SIZE),
+                           has_cache_precision(precision) ? precision : RT_PRECISION_BF16);
     }
     MUST(rt_store_commit(store, &checking->error));
     return made;
@@ -187,5 +188,8 @@ void check_model(void) {
     check_decoder(RT_PRECISION_F32, 1e-4);
     if (has_precision(RT_PRECISION_BF16)) {
         check_decoder(RT_PRECISION_BF16, 3e-2);
+    }
+    if (has_precision(RT_PRECISION_INT8)) {
+        check_decoder(RT_PRECISION_INT8, 6e-2);
     }
 }

@@ -114,8 +114,7 @@ rt_status rt_check_run(rt_runtime *runtime, rt_check_report *report, void *conte
     all.is_timed =
         rt_config_get(runtime->config, "check_backend", &option_check_bench).integer != 0;
     const rt_setting precision = runtime_setting(runtime, &option_precision);
-    all.timed_in = precision.given && precision.word == RT_PRECISION_F32 ? RT_PRECISION_F32
-                                                                         : RT_PRECISION_BF16;
+    all.timed_in = precision.given ? (rt_precision)precision.word : RT_PRECISION_BF16;
     const rt_status status = run_parts(&all, report, context, error);
     checking = NULL;
     free(all.state.kept.items);

@@ -126,8 +126,13 @@ static void build(rt_graph *graph, const rt_shape *sizes, const void *context) {
     }
 }
 
+#define IN_EACH_PRECISION(text)                                                                    \
+    { text, text ", bf16", text ", int8", text ", int4" }
+
 static void describe(const workload *at, rt_check *result) {
-    const bool is_narrow = at->precision == RT_PRECISION_BF16;
+    static const char *const products[] = IN_EACH_PRECISION("128 x 768 x 3072");
+    static const char *const caches[] = IN_EACH_PRECISION("128 x 86 keys, 12 x 64");
+    const bool is_narrow = at->precision != RT_PRECISION_F32;
     result->workload = "128 x 3072";
     if (at->op == RT_OP_ARGSORT || at->op == RT_OP_SAMPLE) {
         result->workload = "128 x 64";
@@ -135,13 +140,13 @@ static void describe(const workload *at, rt_check *result) {
         result->workload = "128 x 768 x 128";
         result->flops = 2.0 * ROWS * WIDTH * ROWS;
     } else if (at->op == RT_OP_LINEAR) {
-        result->workload = is_narrow ? "128 x 768 x 3072, bf16" : "128 x 768 x 3072";
+        result->workload = products[at->precision];
         result->flops = 2.0 * ROWS * WIDTH * INNER;
     } else if (at->op == RT_OP_ATTENTION) {
         result->workload = is_narrow ? "128 tokens, 12 x 64, bf16" : "128 tokens, 12 x 64";
         result->flops = 4.0 * ROWS * ROWS * WIDTH;
     } else if (at->op == RT_OP_CACHED_ATTENTION) {
-        result->workload = is_narrow ? "128 x 86 keys, 12 x 64, bf16" : "128 x 86 keys, 12 x 64";
+        result->workload = caches[at->precision];
         result->flops = 4.0 * ROWS * (CACHED + 1) * WIDTH;
     }
 }
@@ -158,7 +163,11 @@ static double seconds_for(rt_program *program, int64_t runs) {
 }
 
 void time_op(rt_op op, rt_precision precision, rt_check *result) {
-    workload at = {.op = op, .precision = has_precision(precision) ? precision : RT_PRECISION_F32};
+    workload at = {.op = op, .precision = precision};
+    while (op == RT_OP_CACHED_ATTENTION ? !has_cache_precision(at.precision)
+                                        : !has_precision(at.precision)) {
+        at.precision--;
+    }
     rt_store *store = kept_store();
     at.x = rt_store_constant(store, random_floats((int64_t)ROWS * INNER), RT_SHAPE(ROWS, INNER),
                              RT_WEIGHT_ANY, RT_PRECISION_F32);

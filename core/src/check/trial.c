@@ -30,6 +30,10 @@ bool has_precision(rt_precision precision) {
     return (checking->device->info.precisions >> precision & 1U) != 0;
 }
 
+bool has_cache_precision(rt_precision precision) {
+    return (checking->device->info.cache_precisions >> precision & 1U) != 0;
+}
+
 /* Things that last until `forget` */
 
 static void *keep(void *object, void (*release)(void *)) {

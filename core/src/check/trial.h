@@ -31,6 +31,7 @@ RT_PRINTF(1, 2) _Noreturn void check_fail(const char *format, ...);
 void check_status(rt_status status);
 
 bool has_precision(rt_precision precision);
+bool has_cache_precision(rt_precision precision);
 
 /* These last until `forget`. Memory starts as zeros. */
 void *kept(int64_t count, size_t size);

@@ -55,12 +55,11 @@ INLINE void round_block(const vec x[VECTORS], float scale, vec_bits q[VECTORS]) 
 INLINE int32_t half_total(const vec_bits *q) {
     vec_bits sums = q[0];
     UNROLLED for (int64_t v = 1; v < VECTORS / 2; v++) { sums += q[v]; }
-    UNROLLED for (int distance = LANES / 2; distance > 0; distance /= 2) {
-        vec_bits others = sums;
-        UNROLLED for (int i = 0; i < LANES; i++) { others[i] = sums[i ^ distance]; }
-        sums += others;
+    uint32_t total = 0;
+    for (int lane = 0; lane < LANES; lane++) {
+        total += sums[lane];
     }
-    return (int16_t)sums[0];
+    return (int16_t)total;
 }
 
 /* A block's scale is a long chain of dependent steps, so the rows' scales come first and overlap.

@@ -26,11 +26,14 @@ enum { BYTE_LIMIT = 127, WEIGHT_OFFSET = 128 };
 #define LEAST_PEAK 0x1p-100F
 
 INLINE vec_bits splat_word(const void *from) {
-    float word;
+#if defined(CPU_AVX2)
+    /* GCC would else load several words at once and shuffle them, on the pipes that multiply. */
+    return (vec_bits)_mm256_broadcast_ss(from);
+#else
+    uint32_t word;
     memcpy(&word, from, sizeof word);
-    vec all;
-    UNROLLED for (int i = 0; i < LANES; i++) { all[i] = word; }
-    return (vec_bits)all;
+    return (vec_bits){0} + word;
+#endif
 }
 
 /* The magnitudes of two inputs that share a 16-bit sum must add up to at most 128. */

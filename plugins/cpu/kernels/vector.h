@@ -140,16 +140,24 @@ INLINE vec larger_of(vec a, vec b) {
 #endif
 }
 
+INLINE vec_four larger_of_four(vec_four a, vec_four b) {
+#if LANES > 4
+    return _mm_max_ps(a, b);
+#else
+    return larger_of(a, b);
+#endif
+}
+
 INLINE vec magnitude(vec x) { return (vec)((vec_bits)x & 0x7FFFFFFFU); }
 
 /* A NaN may be passed over. */
 INLINE float largest_lane(vec x) {
-    UNROLLED for (int distance = LANES / 2; distance > 0; distance /= 2) {
-        vec others = x;
-        UNROLLED for (int i = 0; i < LANES; i++) { others[i] = x[i ^ distance]; }
-        x = larger_of(x, others);
-    }
-    return x[0];
+    vec_four parts[LANES / 4];
+    memcpy(parts, &x, sizeof x);
+    vec_four four = parts[0];
+    UNROLLED for (int i = 1; i < LANES / 4; i++) { four = larger_of_four(four, parts[i]); }
+    four = larger_of_four(four, (vec_four){four[2], four[3], four[0], four[1]});
+    return four[0] > four[1] ? four[0] : four[1];
 }
 
 /* The two bf16 numbers in each lane, as f32 */

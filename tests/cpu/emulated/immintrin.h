@@ -23,6 +23,13 @@ static inline __m128 _mm256_extractf128_ps(__m256 x, int half) {
 
 static inline __m128 _mm256_castps256_ps128(__m256 x) { return _mm256_extractf128_ps(x, 0); }
 
+static inline __m128 _mm_max_ps(__m128 a, __m128 b) {
+    for (int lane = 0; lane < 4; lane++) {
+        b[lane] = a[lane] > b[lane] ? a[lane] : b[lane];
+    }
+    return b;
+}
+
 static __attribute__((noinline, unused)) __m512 _mm512_fmadd_ps(__m512 a, __m512 b, __m512 c) {
     for (int lane = 0; lane < 16; lane++) {
         c[lane] = fmaf(a[lane], b[lane], c[lane]);

@@ -1,5 +1,6 @@
 /* Cached attention against f64. */
 #include "check/cases.h"
+#include "device/store.h"
 
 #include <math.h>
 
@@ -10,6 +11,7 @@ typedef struct decoding {
     int64_t heads, groups, size;
     rt_precision precision;
     const float *table;
+    int64_t still; /* for int8: the table's pair that has no angle */
     const rt_stored *cache;
     double *past; /* [SLOTS, CAPACITY, 2 × groups, size] */
     int32_t filled[SLOTS];
@@ -40,6 +42,24 @@ static void add_row(decoding *at, int32_t slot, int32_t position) {
     at->positions[at->rows++] = position;
 }
 
+/* Gives each key and value a largest magnitude of 127 times a power of two, in a pair of channels
+ * that is not turned. Its multiples are then exact, and every number rounds one way. */
+static void fix_scales(const decoding *at) {
+    for (int64_t i = 0; i < at->rows * (at->heads + 2 * at->groups); i++) {
+        if (i % (at->heads + 2 * at->groups) < at->heads) {
+            continue;
+        }
+        float *head = at->joined + i * at->size;
+        head[at->table == NULL ? random_below((uint32_t)at->size)
+                               : at->still + at->size / 2 * random_below(2)] =
+            (random_below(2) == 0 ? 127.0F : -127.0F) / 64;
+        const int exponent = -(int)random_below(3);
+        for (int64_t channel = 0; channel < at->size; channel++) {
+            head[channel] = ldexpf(head[channel], exponent);
+        }
+    }
+}
+
 /* Some slots get one new token or several, some are reused from the start, and some rows are
  * padding. */
 static void draw_step(decoding *at, uint32_t count) {
@@ -67,6 +87,9 @@ static void draw_step(decoding *at, uint32_t count) {
     for (int64_t i = 0; i < total; i++) {
         at->joined[i] = rintf(at->joined[i] * 2048) / 2048;
     }
+    if (at->precision == RT_PRECISION_INT8) {
+        fix_scales(at);
+    }
 }
 
 static void read_head(const decoding *at, int64_t row, int64_t head, double *out) {
@@ -77,9 +100,13 @@ static void read_head(const decoding *at, int64_t row, int64_t head, double *out
     if (at->table != NULL && head < at->heads + at->groups) {
         turn_head(x, at->table + at->positions[row] * at->size, at->size, out);
     }
-    for (int64_t i = 0; i < at->size && head >= at->heads && at->precision == RT_PRECISION_BF16;
-         i++) {
-        out[i] = as_bf16(out[i]);
+    double peak = 0;
+    for (int64_t i = 0; i < at->size; i++) {
+        peak = fmax(peak, fabs(out[i]));
+    }
+    const rt_dtype held_as = head < at->heads ? RT_F32 : at->cache->tensor.dtype;
+    for (int64_t i = 0; i < at->size && held_as != RT_F32; i++) {
+        out[i] = held_as == RT_BF16 ? as_bf16(out[i]) : rint(out[i] * 127 / peak) * peak / 127;
     }
 }
 
@@ -113,6 +140,11 @@ static void check_decoding(decoding at, bool turns) {
         for (int64_t i = 0; i < CAPACITY * at.size; i++) {
             table[i] = rintf(table[i] * 1024) / 1024;
         }
+        at.still = at.precision == RT_PRECISION_INT8 ? random_below((uint32_t)at.size / 2) : 0;
+        for (int64_t i = 0; i < CAPACITY && at.precision == RT_PRECISION_INT8; i++) {
+            table[i * at.size + at.still] = 1;
+            table[i * at.size + at.still + at.size / 2] = 0;
+        }
         at.table = table;
     }
     rt_store *store = kept_store();
@@ -137,12 +169,13 @@ static void check_decoding(decoding at, bool turns) {
 void check_cached_attention(void) {
     static const int64_t shapes[][3] = {{1, 1, 2},   {2, 2, 64}, {6, 3, 24},  {4, 1, 32}, {3, 3, 7},
                                         {2, 2, 130}, {2, 2, 96}, {2, 1, 128}, {1, 1, 16}};
-    for (size_t i = 0; i < 2 * COUNT_OF(shapes); i += has_precision(RT_PRECISION_BF16) ? 1 : 2) {
-        const int64_t *shape = shapes[i / 2];
-        const rt_precision precision = i % 2 == 0 ? RT_PRECISION_F32 : RT_PRECISION_BF16;
-        check_decoding(
-            (decoding){
-                .heads = shape[0], .groups = shape[1], .size = shape[2], .precision = precision},
-            shape[2] % 2 == 0 && shape[1] != 1);
+    for (rt_precision each = RT_PRECISION_F32; has_cache_precision(each); each++) {
+        for (size_t i = 0; i < COUNT_OF(shapes); i++) {
+            const int64_t *shape = shapes[i];
+            check_decoding(
+                (decoding){
+                    .heads = shape[0], .groups = shape[1], .size = shape[2], .precision = each},
+                shape[2] % 2 == 0 && shape[1] != 1);
+        }
     }
 }

@@ -1,5 +1,6 @@
 /* The linear op against f64, over every tile height, ragged edge and epilogue. */
 #include "check/cases.h"
+#include "check/ops/rounding.h"
 
 #include <math.h>
 
@@ -9,6 +10,7 @@ typedef struct layer {
     rt_epilogue then;
     float *x, *weight, *bias, *residual;
     const rt_stored *stored;
+    const double *rounded_x, *rounded_weight; /* dense */
 } layer;
 
 enum { MARGIN = 3 }; /* x and the residual are slices of wider tensors */
@@ -44,17 +46,26 @@ static layer make_layer(int64_t rows, int64_t inputs, int64_t outputs, rt_precis
     return made;
 }
 
+static void round_operands(layer *at) {
+    const int64_t height = at->then.gated ? 2 * at->outputs : at->outputs;
+    float *x = kept(at->rows * at->inputs, sizeof *x);
+    for (int64_t i = 0; i < at->rows * at->inputs; i++) {
+        x[i] = at->x[i / at->inputs * (at->inputs + MARGIN) + 2 + i % at->inputs];
+    }
+    at->rounded_x = rounded_inputs(x, at->rows, at->inputs, at->precision);
+    at->rounded_weight = rounded_weights(at->weight, height, at->inputs, at->precision);
+}
+
 static double product(const layer *at, int64_t row, int64_t output) {
     double sum = at->bias != NULL ? at->bias[output] : 0;
     for (int64_t i = 0; i < at->inputs; i++) {
-        const double x = at->x[row * (at->inputs + MARGIN) + 2 + i];
-        const double weight = at->weight[output * at->inputs + i];
-        sum += at->precision == RT_PRECISION_BF16 ? as_bf16(x) * as_bf16(weight) : x * weight;
+        sum += at->rounded_x[row * at->inputs + i] * at->rounded_weight[output * at->inputs + i];
     }
     return sum;
 }
 
 static void check_layer(layer at) {
+    round_operands(&at);
     double *expected = kept(at.rows * at.outputs, sizeof *expected);
     for (int64_t row = 0; row < at.rows; row++) {
         for (int64_t i = 0; i < at.outputs; i++) {
@@ -128,11 +139,47 @@ static void large_products_match_f64(rt_precision precision) {
     }
 }
 
+/* Widths that are no multiple of 128 or 256, as published models have */
+static void odd_numbers_of_blocks_match_f64(rt_precision precision) {
+    check_layer(make_layer(1, 960, 9, precision, (rt_epilogue){0}, false));
+    check_layer(make_layer(6, 1152, 5, precision, (rt_epilogue){0}, false));
+}
+
+/* The largest sums that integers can meet: a run of equal numbers of either sign, from one to all,
+ * among zeros or among small ones, and two of them at every distance. */
+static void extreme_numbers_do_not_saturate(rt_precision precision) {
+    enum { INPUTS = 128, RUNS = 4 * 15, COUNT = RUNS + 2 * 64 };
+    layer at = make_layer(COUNT, INPUTS, COUNT, precision, (rt_epilogue){0}, false);
+    for (int32_t i = 0; i < COUNT * INPUTS; i++) {
+        const int32_t row = i / INPUTS;
+        const int32_t column = i % INPUTS;
+        const bool is_large = row < RUNS ? column < pow(2, (row >> 2) / 2.0)
+                                         : column == 0 || column == 1 + (row - RUNS) / 2;
+        const float small = row < RUNS && row % 4 >= 2 ? 0.05F : 0;
+        at.weight[i] = (row % 2 == 0 ? 1.0F : -1.0F) * (is_large ? 1 : small);
+        at.x[row * (INPUTS + MARGIN) + 2 + column] = at.weight[i];
+    }
+    store_weight(&at);
+    check_layer(at);
+}
+
+/* rounded_inputs holds each run of 128 to its own largest number. */
+static void an_outlier_spoils_only_its_neighbours(rt_precision precision) {
+    enum { ROWS = 9, INPUTS = 300 };
+    layer at = make_layer(ROWS, INPUTS, 11, precision, (rt_epilogue){0}, false);
+    for (int64_t row = 0; row < ROWS; row++) {
+        at.x[row * (INPUTS + MARGIN) + 2 + random_below(INPUTS)] = 1000;
+    }
+    round_operands(&at);
+    forget();
+}
+
 /* bf16 has the range of f32, which a product in fp16 would lose. Powers of two scale exactly. */
 static void rows_and_columns_may_be_huge_or_tiny(rt_precision precision) {
     enum { ROWS = 35, INPUTS = 40, OUTPUTS = 21 };
     layer at = make_layer(ROWS, INPUTS, OUTPUTS, precision, (rt_epilogue){0}, false);
     double expected[ROWS * OUTPUTS];
+    round_operands(&at);
     for (int32_t i = 0; i < ROWS * OUTPUTS; i++) {
         expected[i] = product(&at, i / OUTPUTS, i % OUTPUTS);
     }
@@ -166,11 +213,17 @@ static void a_nan_reaches_its_own_row_only(rt_precision precision) {
 }
 
 void check_linear(void) {
-    for (rt_precision each = RT_PRECISION_F32; each <= RT_PRECISION_BF16 && has_precision(each);
+    for (rt_precision each = RT_PRECISION_F32; each <= RT_PRECISION_INT4 && has_precision(each);
          each++) {
         every_tile_height_and_edge_matches_f64(each);
         every_epilogue_matches_f64(each);
-        large_products_match_f64(each);
+        if (rt_precision_is_quantised(each)) {
+            odd_numbers_of_blocks_match_f64(each);
+            extreme_numbers_do_not_saturate(each);
+            an_outlier_spoils_only_its_neighbours(each);
+        } else {
+            large_products_match_f64(each);
+        }
         rows_and_columns_may_be_huge_or_tiny(each);
         a_nan_reaches_its_own_row_only(each);
         forget();
