@@ -36,7 +36,7 @@ set_target_properties(librt PROPERTIES OUTPUT_NAME rt-runtime VERSION ${PROJECT_
 
 file(GLOB sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(rt-program ${sources})
-target_link_libraries(rt-program PRIVATE librt PkgConfig::jansson)
+target_link_libraries(rt-program PRIVATE librt PkgConfig::jansson m)
 set_target_properties(rt-program PROPERTIES OUTPUT_NAME rt INSTALL_RPATH $ORIGIN/../lib
                                             RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 

@@ -31,8 +31,7 @@ static json_t *describe(const char *task, const rt_bench *bench) {
         {"ceiling_bytes_per_second", bench->bytes_per_second},
     };
     for (size_t i = 0; i < sizeof figures / sizeof figures[0]; i++) {
-        json_t *number = json_real(figures[i].value);
-        json_object_set_new(report, figures[i].key, number != NULL ? number : json_null());
+        json_set_figure(report, figures[i].key, figures[i].value);
     }
     json_t *more = json_object();
     for (const rt_figure *each = bench->figures; is_figure(bench, each); each++) {

@@ -60,6 +60,13 @@ rt_status print_json(json_t *value, rt_error *error);
 /* A JSON string, with '?' for bytes that are not UTF-8, as a path may have. */
 json_t *json_text(const char *text);
 
+/* Adds null for a number that is not finite. */
+void json_set_figure(json_t *object, const char *key, double value);
+
+/* quality.c. It changes the precisions in `config`, and opens runtimes of its own. */
+rt_status command_quality(rt_config *config, const char *task, rt_observer terminal,
+                          rt_error *error);
+
 /* check.c */
 
 /* Sets the keys that choose the backend with this name, or the one in this file. */

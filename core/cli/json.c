@@ -25,3 +25,8 @@ json_t *json_text(const char *text) {
     }
     return value;
 }
+
+void json_set_figure(json_t *object, const char *key, double value) {
+    json_t *number = json_real(value);
+    json_object_set_new(object, key, number != NULL ? number : json_null());
+}

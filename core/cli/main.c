@@ -7,6 +7,8 @@ typedef struct request {
 
 const core_command core_commands[] = {
     {"bench", "bench", "TASK", "time a task against this machine's ceilings"},
+    {"bench quality", "bench_quality", "TASK",
+     "compare a precision's logits, embeddings or scores with f32's"},
     {"plugins", "plugins", "", "list plugins and devices, and why any was rejected"},
     {"check-backend", "check_backend", "NAME|PATH.so",
      "test a backend against the reference, op by op"},
@@ -14,9 +16,10 @@ const core_command core_commands[] = {
     {NULL, NULL, NULL, NULL},
 };
 static const core_command *const bench = &core_commands[0];
-static const core_command *const plugins = &core_commands[1];
-static const core_command *const check = &core_commands[2];
-static const core_command *const pull = &core_commands[3];
+static const core_command *const quality = &core_commands[1];
+static const core_command *const plugins = &core_commands[2];
+static const core_command *const check = &core_commands[3];
+static const core_command *const pull = &core_commands[4];
 
 static bool is_set(const rt_config *config, const char *section, const char *key) {
     const rt_option *option = rt_option_find(rt_core_options(section), key, NULL);
@@ -48,7 +51,12 @@ static rt_status read_request(command_line *line, const rt_runtime *runtime, rt_
     }
     const bool has_operand = asked->command != NULL && asked->command->operand[0] != '\0';
     const char *operand = has_operand ? take_name(line) : NULL;
-    asked->task = asked->command == NULL ? first : asked->command == bench ? operand : NULL;
+    if (asked->command == bench && operand != NULL && strcmp(operand, "quality") == 0) {
+        asked->command = quality;
+        operand = take_name(line);
+    }
+    const bool takes_task = asked->command == bench || asked->command == quality;
+    asked->task = asked->command == NULL ? first : takes_task ? operand : NULL;
     if (asked->task != NULL && rt_runtime_check_task(runtime, asked->task, error) != RT_OK) {
         return fail_command(asked->command == NULL ? first : "", error);
     }
@@ -58,6 +66,9 @@ static rt_status read_request(command_line *line, const rt_runtime *runtime, rt_
     }
     if (asked->command == bench && operand == NULL) {
         return RT_FAIL(error, RT_ERROR_INPUT, "bench needs a task, as in 'rt bench generate'");
+    }
+    if (asked->command == quality && operand == NULL) {
+        return RT_OK; /* the command says which tasks it takes */
     }
     if (asked->command == check && operand == NULL) {
         return RT_FAIL(
@@ -108,6 +119,9 @@ static rt_status run(command_line *line, rt_config *config, rt_error *error) {
         return status;
     }
     const rt_observer observer = terminal_open(is_set(config, "runtime", "quiet"));
+    if (asked.command == quality) {
+        return command_quality(config, asked.task, observer, error);
+    }
     RT_TRY(rt_runtime_open(config, &observer, &runtime, error));
     status = perform(runtime, config, asked, error);
     rt_runtime_close(runtime);

@@ -28,8 +28,8 @@ RT_API rt_status rt_runtime_open(const rt_config *config, const rt_observer *obs
                                  rt_runtime **runtime, rt_error *error);
 RT_API void rt_runtime_close(rt_runtime *runtime);
 
-/* The options of the core's own sections: "runtime", "model", "pull", "plugins", "bench" and
- * "check_backend". NULL for any other. */
+/* The options of the core's own sections: "runtime", "model", "pull", "plugins", "bench",
+ * "bench_quality" and "check_backend". NULL for any other. */
 RT_API const rt_option *const *rt_core_options(const char *section);
 
 /* A file that discovery found. It lasts as long as the runtime. */
@@ -69,6 +69,12 @@ RT_API rt_status rt_model_pull(rt_runtime *runtime, const char *name, char *path
 RT_API rt_status rt_model_load(rt_runtime *runtime, const char *path, const char *task,
                                rt_model **model, rt_error *error);
 RT_API void rt_model_close(rt_model *model);
+
+/* NULL if the model has no task of that name. */
+RT_API const rt_task *rt_model_task(const rt_model *model, const char *name);
+
+/* Those that it was loaded in, after defaults and fallbacks. */
+RT_API void rt_model_precisions(const rt_model *model, rt_precision *weights, rt_precision *cache);
 
 /* Runs any of the model's tasks. Its options come from the section of that name in the runtime's
  * config, with `options` laid over it. A NULL `observer` means the runtime's. `options` and `work`

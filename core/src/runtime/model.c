@@ -190,6 +190,15 @@ void rt_model_close(rt_model *model) {
     free(model);
 }
 
+const rt_task *rt_model_task(const rt_model *model, const char *name) {
+    return plugin_task(model->plugin, name);
+}
+
+void rt_model_precisions(const rt_model *model, rt_precision *weights, rt_precision *cache) {
+    *weights = model->precision;
+    *cache = model->cache_precision;
+}
+
 static rt_status gather_options(const rt_model *model, const char *task, const rt_config *options,
                                 rt_config *config, rt_error *error) {
     for (size_t i = 0; options != NULL && i < options->entries.count; i++) {

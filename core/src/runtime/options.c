@@ -40,6 +40,8 @@ const rt_option option_check_ops =
 const rt_option option_check_bench =
     RT_OPTION("bench", .type = RT_OPTION_FLAG, .fallback = "false", .help = "time each op too");
 
+static const rt_option token_file = RT_OPTION(
+    "token_file", .placeholder = "FILE", .help = "run the task with each line as its --tokens");
 static const rt_option quiet =
     RT_OPTION("quiet", .letter = 'q', .type = RT_OPTION_FLAG, .fallback = "false",
               .aliases = "no_progress", .help = "print no progress or notes");
@@ -62,6 +64,10 @@ const rt_option *const *rt_core_options(const char *section) {
     static const rt_option *const pull[] = {&option_pull_retries, NULL};
     static const rt_option *const report[] = {&json, NULL};
     static const rt_option *const check[] = {&option_check_ops, &option_check_bench, &json, NULL};
+    static const rt_option *const quality[] = {&token_file, &json, NULL};
+    if (strcmp(section, "bench_quality") == 0) {
+        return quality;
+    }
     if (strcmp(section, "check_backend") == 0) {
         return check;
     }

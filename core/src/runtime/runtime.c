@@ -48,8 +48,8 @@ typedef struct section {
 } section;
 
 static bool section_at(const rt_runtime *runtime, size_t index, section *found) {
-    static const char *const own[] = {"runtime", "model", "pull",
-                                      "plugins", "bench", "check_backend"};
+    static const char *const own[] = {"runtime", "model",         "pull",         "plugins",
+                                      "bench",   "bench_quality", "check_backend"};
     if (index < COUNT_OF(own)) {
         *found = (section){own[index], rt_core_options(own[index]), false};
         return true;
