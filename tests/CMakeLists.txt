@@ -4,11 +4,15 @@ set(RT_PYTHON ${PROJECT_SOURCE_DIR}/build/venv/bin/python CACHE FILEPATH
 
 # Plugins for the tests alone. They are never installed.
 
-foreach(name plain software absent stuck hollow future)
-  rt_add_plugin(${name} FOLDER ${CMAKE_CURRENT_BINARY_DIR}/odd SOURCES plugins/odd.c)
-  target_compile_definitions(rt-${name} PRIVATE NAME="${name}" CPU_PLUGIN="$<TARGET_FILE:rt-cpu>")
-  target_link_libraries(rt-${name} PRIVATE ${CMAKE_DL_LIBS})
-endforeach()
+function(rt_add_odd_plugins folder)
+  foreach(name ${ARGN})
+    rt_add_plugin(${name} FOLDER ${CMAKE_CURRENT_BINARY_DIR}/${folder} SOURCES plugins/odd.c)
+    target_compile_definitions(rt-${name} PRIVATE NAME="${name}" CPU_PLUGIN="$<TARGET_FILE:rt-cpu>")
+    target_link_libraries(rt-${name} PRIVATE ${CMAKE_DL_LIBS})
+  endforeach()
+endfunction()
+rt_add_odd_plugins(odd plain software absent stuck hollow future)
+rt_add_odd_plugins(partial weights cache)
 
 # So that the linters and the warnings see it. The tests build it as a vendor would.
 rt_add_plugin(example FOLDER ${CMAKE_CURRENT_BINARY_DIR}/example
@@ -47,6 +51,10 @@ endfunction()
 foreach(name api driver graph source)
   rt_add_c_test(core.${name} core/${name})
 endforeach()
+
+rt_add_c_test(cpu.rows cpu/rows)
+rt_add_c_test(cpu.rows.portable cpu/rows cpu.isa=portable)
+rt_add_c_test(cpu.rows.avx512_emulated cpu/rows runtime.plugin_path=${emulated} cpu.isa=avx512)
 
 rt_add_c_test(cfdna.goldens_through_the_api cfdna/goldens)
 rt_add_c_test(protein.goldens protein/goldens)

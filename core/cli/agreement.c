@@ -18,9 +18,7 @@ static rt_status append(growing *list, const void *items, size_t count, size_t s
 }
 
 static rt_status fail_unequal(rt_error *error) {
-    return RT_FAIL(error, RT_ERROR_INPUT,
-                   "the two runs gave different numbers of results; the input is read twice, so it "
-                   "must be a file and not a pipe");
+    return RT_FAIL(error, RT_ERROR_INPUT, "the two runs gave different numbers of results");
 }
 
 /* Rows */
@@ -163,7 +161,8 @@ static rt_status conclude_scores(agreement *state, figure *figures, rt_error *er
     const size_t count = state->held.count;
     state->rows = count;
     for (size_t i = 0; i < count; i++) {
-        state->worst = fmax(state->worst, fabs((double)reference[i] - found[i]));
+        const double change = fabs((double)reference[i] - found[i]);
+        state->worst = change > state->worst ? change : state->worst;
     }
     RT_TRY(rank(reference, count, error));
     RT_TRY(rank(found, count, error));
@@ -175,9 +174,6 @@ static rt_status conclude_scores(agreement *state, figure *figures, rt_error *er
 rt_status agreement_conclude(agreement *state, figure figures[MOST_FIGURES], rt_error *error) {
     if (state->used + state->reference.count != state->held.count) {
         return fail_unequal(error);
-    }
-    if (state->held.count == 0) {
-        return RT_FAIL(error, RT_ERROR_INPUT, "there were no results to compare");
     }
     if (state->kind == RESULT_SCORES) {
         return conclude_scores(state, figures, error);

@@ -41,7 +41,8 @@ enum { MOST_FIGURES = 3 };
 /* An observer's `write`, for an agreement. */
 rt_status agreement_write(void *context, const void *data, size_t bytes, rt_error *error);
 
-/* After both runs. Figures past the last are left as they were. */
+/* After both runs, of which the first gave some results. Figures past the last are left as they
+ * were. */
 rt_status agreement_conclude(agreement *state, figure figures[MOST_FIGURES], rt_error *error);
 
 void agreement_free(agreement *state);

@@ -100,17 +100,26 @@ static rt_status run_once(comparison *state, rt_error *error) {
     return status;
 }
 
-static rt_status run_both(comparison *state, rt_error *error) {
+static rt_status run_both(comparison *state, figure *figures, rt_error *error) {
     if (!core_setting(state->config, "runtime", "precision").given) {
         RT_TRY(rt_config_set(state->config, "runtime", "precision", "int8", "--precision", error));
     }
     RT_TRY(run_once(state, error));
+    if (state->results.held.count == 0) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "there were no results to compare");
+    }
     state->results.is_reference = true;
     state->results.is_past_header = false;
     state->observer.message = NULL; /* the first run has said it all */
     RT_TRY(rt_config_set(state->config, "runtime", "precision", "f32", NULL, error));
     RT_TRY(rt_config_set(state->config, "runtime", "cache_precision", "f32", NULL, error));
-    return run_once(state, error);
+    rt_status status = run_once(state, error);
+    status = status == RT_OK ? agreement_conclude(&state->results, figures, error) : status;
+    return status == RT_ERROR_INPUT ? RT_FAIL(error, status,
+                                              "in the second run: %s; the input is read twice, so "
+                                              "it must be a file and not a pipe",
+                                              error->message)
+                                    : status;
 }
 
 static rt_status report(const comparison *state, const figure *figures, rt_error *error) {
@@ -147,8 +156,7 @@ rt_status command_quality(rt_config *config, const char *task, rt_observer termi
         }
     }
     figure figures[MOST_FIGURES] = {{NULL, NULL, 0}};
-    rt_status status = run_both(&state, error);
-    status = status == RT_OK ? agreement_conclude(&state.results, figures, error) : status;
+    rt_status status = run_both(&state, figures, error);
     terminal_clear_progress();
     status = status == RT_OK ? report(&state, figures, error) : status;
     agreement_free(&state.results);

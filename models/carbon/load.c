@@ -126,7 +126,7 @@ typedef struct loader {
 
 /* `second` is NULL, or a tensor to join to the first. */
 static const rt_stored *declare(const loader *from, const char *first, const char *second,
-                                rt_shape shape, rt_weight_use use) {
+                                rt_shape shape, rt_weight_use use, rt_precision precision) {
     char names[2][NAME_SIZE];
     for (int32_t i = 0; i < 2; i++) {
         snprintf(names[i], NAME_SIZE, "model.layers.%" PRId64 ".%s.weight", from->layer,
@@ -134,27 +134,30 @@ static const rt_stored *declare(const loader *from, const char *first, const cha
     }
     return rt_store_weight(from->network->weights, from->checkpoint,
                            (const char *[]){names[0], names[1]}, second != NULL ? 2 : 1, shape, use,
-                           use == RT_WEIGHT_ANY ? RT_PRECISION_F32 : from->network->precision);
+                           precision);
 }
 
 static void declare_block(const loader *from, block *made) {
     const llama *network = from->network;
     const int64_t width = network->width;
     const int64_t joined = network->heads * network->head_size;
-    made->attention_norm = declare(from, "input_layernorm", NULL, RT_SHAPE(width), RT_WEIGHT_ANY);
-    made->query =
-        declare(from, "self_attn.q_proj", NULL, RT_SHAPE(joined, width), RT_WEIGHT_LINEAR);
-    made->key_value =
-        declare(from, "self_attn.k_proj", "self_attn.v_proj",
-                RT_SHAPE(network->groups * network->head_size, width), RT_WEIGHT_LINEAR);
-    made->output =
-        declare(from, "self_attn.o_proj", NULL, RT_SHAPE(width, joined), RT_WEIGHT_LINEAR);
-    made->feed_norm =
-        declare(from, "post_attention_layernorm", NULL, RT_SHAPE(width), RT_WEIGHT_ANY);
+    const rt_precision precision = network->precision;
+    made->attention_norm =
+        declare(from, "input_layernorm", NULL, RT_SHAPE(width), RT_WEIGHT_ANY, RT_PRECISION_F32);
+    made->query = declare(from, "self_attn.q_proj", NULL, RT_SHAPE(joined, width), RT_WEIGHT_LINEAR,
+                          precision);
+    /* For their size, the values suffer by far the most from quantising. */
+    made->key_value = declare(from, "self_attn.k_proj", "self_attn.v_proj",
+                              RT_SHAPE(network->groups * network->head_size, width),
+                              RT_WEIGHT_LINEAR, rt_precision_wider(precision));
+    made->output = declare(from, "self_attn.o_proj", NULL, RT_SHAPE(width, joined),
+                           RT_WEIGHT_LINEAR, precision);
+    made->feed_norm = declare(from, "post_attention_layernorm", NULL, RT_SHAPE(width),
+                              RT_WEIGHT_ANY, RT_PRECISION_F32);
     made->gate_up = declare(from, "mlp.gate_proj", "mlp.up_proj", RT_SHAPE(network->inner, width),
-                            RT_WEIGHT_GATED);
-    made->down =
-        declare(from, "mlp.down_proj", NULL, RT_SHAPE(width, network->inner), RT_WEIGHT_LINEAR);
+                            RT_WEIGHT_GATED, precision);
+    made->down = declare(from, "mlp.down_proj", NULL, RT_SHAPE(width, network->inner),
+                         RT_WEIGHT_LINEAR, precision);
 }
 
 static rt_status declare_weights(rt_checkpoint *checkpoint, llama_needs needs, llama *network,

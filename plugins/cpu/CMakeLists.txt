@@ -30,4 +30,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   rt_add_cpu_level(rt-cpu-avx512 CPU_AVX512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512bf16
                    -mavx512vnni -mfma -mprfchw)
   target_link_libraries(rt-cpu PRIVATE rt-cpu-avx2 rt-cpu-avx512)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  # GCC's first scheduling pass hoists a tile's loads until its sums spill.
+  rt_add_cpu_level(rt-cpu-neon CPU_NEON -march=armv8.2-a+dotprod
+                   $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
+  target_link_libraries(rt-cpu PRIVATE rt-cpu-neon)
 endif()

@@ -48,7 +48,7 @@ typedef struct cpu_level {
     uint32_t (*sweep)(const char *data, size_t bytes, int32_t streams, bool prefetch);
 } cpu_level;
 
-extern const cpu_level level_portable, level_avx2, level_avx512;
+extern const cpu_level level_portable, level_avx2, level_avx512, level_neon;
 
 struct rt_context {
     const cpu_level *level;
@@ -58,7 +58,7 @@ struct rt_context {
 
 /* isa.c. ISA_AUTO gives the best level that the processor has; one that it lacks gives NULL. */
 
-typedef enum cpu_isa { ISA_AUTO, ISA_AVX512, ISA_AVX2, ISA_PORTABLE } cpu_isa;
+typedef enum cpu_isa { ISA_AUTO, ISA_AVX512, ISA_AVX2, ISA_NEON, ISA_PORTABLE } cpu_isa;
 const cpu_level *machine_level(cpu_isa isa);
 
 /* machine.c */

@@ -1,6 +1,8 @@
 /* Which kernels this processor can run. */
 #include "cpu.h"
 
+#include <sys/auxv.h>
+
 const cpu_level *machine_level(cpu_isa isa) {
 #ifdef __x86_64__
     /* These also check that the operating system saves the wide registers. */
@@ -15,6 +17,10 @@ const cpu_level *machine_level(cpu_isa isa) {
     }
     if (has_avx2 && (isa == ISA_AUTO || isa == ISA_AVX2)) {
         return &level_avx2;
+    }
+#elif defined(__aarch64__)
+    if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0 && (isa == ISA_AUTO || isa == ISA_NEON)) {
+        return &level_neon;
     }
 #endif
     return isa == ISA_AUTO || isa == ISA_PORTABLE ? &level_portable : NULL;

@@ -39,7 +39,7 @@ JOB = ["generate", "--model", TINY, "--seed", 1, "-n", 2]
         ("--seed -1", "--seed: expected a whole number from 0 to 9223372036854775807"),
         ("--seed 9223372036854775808", "--seed: expected a whole number"),
         ("-n 1.000", "-n: expected a whole number"),
-        ("--precision int8", "--precision: backend cpu has no int8; it has f32, bf16"),
+        ("--cache-precision int4", "--cache-precision: expected"),
         ("--expand lineer", "'lineer' is not a composite op; did you mean 'linear'?"),
     ],
 )

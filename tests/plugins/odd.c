@@ -2,6 +2,8 @@
  *
  *   plain     primitives only, in a table that ends early; f32 only, small buffers
  *   software  the same, ranked as a software device
+ *   weights   everything but an int8 cache
+ *   cache     everything but int8 and int4 weights
  *   absent    finds no device
  *   stuck     finds a fast device and cannot open it
  *   hollow    lacks a required function
@@ -15,13 +17,21 @@ static rt_backend real, table;
 
 static bool is(const char *name) { return strcmp(NAME, name) == 0; }
 
+static bool is_whole(void) { return is("weights") || is("cache"); }
+
 static rt_status describe(const rt_device_request *request, rt_device_info *info, rt_error *error) {
     if (is("absent")) {
         return RT_FAIL(error, RT_ERROR_UNAVAILABLE, "no driver is installed");
     }
     RT_TRY(real.describe(request, info, error));
+    if (is_whole()) {
+        info->rank = RT_RANK_SOFTWARE;
+        info->precisions = is("cache") ? 1U << RT_PRECISION_BF16 : info->precisions;
+        info->cache_precisions = is("cache") ? info->cache_precisions : 0;
+        return RT_OK;
+    }
     info->rank = is("software") ? RT_RANK_SOFTWARE : is("stuck") ? RT_RANK_NATIVE : RT_RANK_CPU + 1;
-    info->precisions = 0;
+    info->precisions = info->cache_precisions = 0;
     info->largest_buffer = 900000;
     return RT_OK;
 }
@@ -39,8 +49,10 @@ const rt_plugin *rt_plugin_query(const rt_host *host) {
     memcpy(&query, &symbol, sizeof query);
     plugin = *query(host);
     table = real = *(const rt_backend *)plugin.table;
-    table.size = offsetof(rt_backend, packed_bytes);
-    table.accepts = NULL;
+    if (!is_whole()) {
+        table.size = offsetof(rt_backend, packed_bytes);
+        table.accepts = NULL;
+    }
     table.describe = describe;
     table.open = open_device;
     table.run = is("hollow") ? NULL : real.run;

@@ -16,7 +16,7 @@ SANITIZED = os.environ.get("RT_SANITIZE") == "ON"
 TINY = ROOT / "tests/data/cfdna-tiny"
 GOLDENS = json.loads((TINY / "expected.json").read_text())
 BOUNDS = {"f32": 1e-4, "bf16": 3e-2}
-LEVELS = ["portable", "avx2", "avx512", "avx512_emulated"]
+LEVELS = ["portable", "neon", "avx2", "avx512", "avx512_emulated"]
 
 # No test reaches the Hub, or the user's cache or token, unless it runs a program with ONLINE.
 ONLINE = dict(os.environ)
@@ -81,7 +81,8 @@ def at_level(level):
     """The arguments that choose a level. It skips the test if this processor lacks it."""
     if level == "avx512_emulated":
         return ["--plugin-path", BUILD / "tests/emulated", "--set", "cpu.isa=avx512"]
-    if not {"avx2": {"avx2"}, "avx512": {"avx512_bf16"}}.get(level, set()) <= processor_flags():
+    needs = {"neon": {"asimddp"}, "avx2": {"avx2"}, "avx512": {"avx512_bf16", "avx512_vnni"}}
+    if not needs.get(level, set()) <= processor_flags():
         pytest.skip(f"this processor has no {level}")
     return ["--set", f"cpu.isa={level}"]
 

@@ -114,11 +114,17 @@ static const rt_stored *settle(rt_store *store, rt_stored *stored, rt_dtype own_
 }
 
 void stored_read(const rt_stored *stored, int64_t first, int64_t count, float *values) {
+    /* A large table lets go of its pages as it is read, or it would be the peak of a small load. */
+    enum { RELEASE_EVERY = 1 << 24 };
     const int64_t part_size = rt_shape_count(&stored->parts[0].shape);
     while (count > 0) {
         const int64_t within = first % part_size;
         const int64_t taken = count < part_size - within ? count : part_size - within;
-        source_read(&stored->parts[first / part_size], within, taken, values);
+        const source_tensor *part = &stored->parts[first / part_size];
+        source_read(part, within, taken, values);
+        if (!part->strided && within / RELEASE_EVERY != (within + taken) / RELEASE_EVERY) {
+            source_release(part);
+        }
         first += taken;
         values += taken;
         count -= taken;

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-enum { VECTORS = BLOCK / LANES, QUARTER = VECTORS / 4, NIBBLE_LIMIT = 15, REFITS = 4 };
+enum { VECTORS = BLOCK / LANES, QUARTER = VECTORS / 4, NIBBLE_LIMIT = 15 };
 
 /* Rounding 32 numbers adds at most √32 / 2 to their norm, which leaves it under 181. */
 static const float norm_limit = 178;
@@ -103,51 +103,25 @@ static void weights_to_bytes(const vec x[VECTORS], uint32_t *words) {
     memcpy(words + BLOCK_STEPS, &scale, sizeof scale);
 }
 
-/* Nibble q stands for least + step × q. */
-typedef struct ladder {
-    float least, step;
-} ladder;
-
-INLINE vec nearest_rung(vec x, ladder rungs) {
-    vec q = (x - rungs.least) * (1 / (rungs.step > LEAST_PEAK ? rungs.step : LEAST_PEAK));
-    q = -larger_of(-larger_of(q, splat(0)), splat(-NIBBLE_LIMIT));
-    return (q + 0x1.8p23F) - 0x1.8p23F;
-}
-
-/* The least-squares line through the weights, against the nibbles that they have now. */
-INLINE ladder refit(const vec x[VECTORS], ladder rungs) {
-    vec sums[4] = {{0}};
-    UNROLLED for (int64_t v = 0; v < VECTORS; v++) {
-        const vec q = nearest_rung(x[v], rungs);
-        sums[0] += q;
-        sums[1] += q * q;
-        sums[2] += x[v];
-        sums[3] += q * x[v];
-    }
-    const vec_four total = sum_lanes_of_four(sums);
-    const float spread = BLOCK * total[1] - total[0] * total[0];
-    const float step = spread > 0 ? (BLOCK * total[3] - total[0] * total[2]) / spread : 0;
-    return (ladder){(total[2] - step * total[0]) / BLOCK, step};
-}
-
+/* Nibble q stands for least + step × q, and the two ends are the block's own. A least-squares fit,
+ * which clips those, has less error in the weights but more in a trained model's results. */
 static void weights_to_nibbles(const vec x[VECTORS], uint32_t *words) {
     vec highest = x[0];
     vec negated = -x[0];
-    UNROLLED for (int64_t v = 1; v < VECTORS; v++) {
+    vec zeros = {0}; /* or NaN */
+    UNROLLED for (int64_t v = 0; v < VECTORS; v++) {
         highest = larger_of(highest, x[v]);
         negated = larger_of(negated, -x[v]);
+        zeros += x[v] * 0;
     }
-    ladder rungs = {.least = -largest_lane(negated)};
-    rungs.step = (largest_lane(highest) - rungs.least) / NIBBLE_LIMIT;
-    for (int32_t round = 0; round < REFITS; round++) {
-        rungs = refit(x, rungs);
-    }
-    const uint16_t least = rt_bf16_round(rungs.least);
-    const uint16_t step = rt_bf16_round(rungs.step);
-    rungs = (ladder){rt_bf16_widen(least), rt_bf16_widen(step)};
+    const float lowest = -largest_lane(negated);
+    const uint16_t least = rt_bf16_round(lowest + sum_lanes(zeros));
+    const uint16_t step = rt_bf16_round((largest_lane(highest) - lowest) / NIBBLE_LIMIT);
+    const float inverse = 1 / fmaxf(rt_bf16_widen(step), LEAST_PEAK);
     vec_bits q[VECTORS];
     UNROLLED for (int64_t v = 0; v < VECTORS; v++) {
-        q[v] = round_to_integers(nearest_rung(x[v], rungs));
+        const vec steps = larger_of((x[v] - rt_bf16_widen(least)) * inverse, splat(0));
+        q[v] = round_to_integers(CHOOSE(steps < (float)NIBBLE_LIMIT, steps, splat(NIBBLE_LIMIT)));
     }
     uint32_t bytes[BLOCK_STEPS];
     UNROLLED for (int64_t v = 0; v < QUARTER; v++) {

@@ -11,16 +11,21 @@
 typedef int32_t vec_ints __attribute__((vector_size(4 * LANES)));
 typedef uint16_t vec_shorts __attribute__((vector_size(4 * LANES)));
 typedef int16_t vec_signed_shorts __attribute__((vector_size(4 * LANES)));
-typedef int8_t vec_lane_bytes __attribute__((vector_size(LANES)));
 
-#if defined(CPU_AVX512)
+#if defined(CPU_AVX512) || defined(CPU_NEON)
 #define HAS_BYTE_PRODUCT 1
 #else
 #define HAS_BYTE_PRODUCT 0
 #endif
 
 /* x86 multiplies unsigned bytes by signed ones, so a signed weight is held with this added. */
-enum { BYTE_LIMIT = 127, WEIGHT_OFFSET = 128 };
+#if defined(CPU_NEON)
+#define WEIGHT_OFFSET 0U
+#else
+#define WEIGHT_OFFSET 128U
+#endif
+
+enum { BYTE_LIMIT = 127 };
 
 /* A scale is made for no smaller a magnitude, so that neither it nor its inverse is subnormal. */
 #define LEAST_PEAK 0x1p-100F
@@ -36,10 +41,23 @@ INLINE vec_bits splat_word(const void *from) {
 #endif
 }
 
+/* A word of inputs for add_byte_products, which on Arm takes it from one lane. */
+INLINE vec_bits load_inputs(const uint32_t *word) {
+#if defined(CPU_NEON)
+    vec_bits first_lane;
+    __asm__("ldr %s0, %1" : "=w"(first_lane) : "m"(*word));
+    return first_lane;
+#else
+    return splat_word(word);
+#endif
+}
+
 /* The magnitudes of two inputs that share a 16-bit sum must add up to at most 128. */
 INLINE vec_bits add_byte_products(vec_bits weights, vec_bits inputs, vec_bits sum) {
 #if defined(CPU_AVX512)
     return (vec_bits)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)weights, (__m512i)inputs);
+#elif defined(CPU_NEON)
+    return (vec_bits)vdotq_laneq_s32((int32x4_t)sum, (int8x16_t)weights, (int8x16_t)inputs, 0);
 #elif defined(CPU_AVX2)
     /* As in add_product, this keeps the sums in their registers. */
     vec_bits products;
@@ -91,10 +109,19 @@ INLINE vec load_bytes(const char *from) {
 #endif
 }
 
+/* x must be within ±127. */
 INLINE void store_as_bytes(char *to, vec x) {
+#if defined(CPU_AVX2)
+    const __m256i words = _mm256_cvtps_epi32(x);
+    const __m128i shorts =
+        _mm_packs_epi32(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
+    _mm_storeu_si64(to, _mm_packs_epi16(shorts, shorts));
+#else
+    typedef int8_t vec_lane_bytes __attribute__((vector_size(LANES)));
     const vec_lane_bytes bytes =
         __builtin_convertvector((vec_ints)round_to_integers(x), vec_lane_bytes);
     memcpy(to, &bytes, sizeof bytes);
+#endif
 }
 
 #endif

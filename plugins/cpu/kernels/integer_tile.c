@@ -14,7 +14,7 @@ INLINE void accumulate(const input_block *x, int64_t step, const char *words, in
         }
     }
     UNROLLED for (int64_t row = 0; row < rows; row++) {
-        const vec_bits inputs = splat_word(&x[row].words[step]);
+        const vec_bits inputs = load_inputs(&x[row].words[step]);
         UNROLLED for (int64_t v = 0; v < PANEL_VECTORS; v++) {
             vec_bits *sum = &sums[row * PANEL_VECTORS + v];
             *sum = add_byte_products(weights[v], inputs, *sum);

@@ -9,11 +9,11 @@
 
 enum {
     /* With six rows, the sums fill three quarters of the registers. */
-    PANEL_VECTORS = LANES == 16 ? 4 : 2,
+    PANEL_VECTORS = REGISTERS / 8,
     PANEL = PANEL_VECTORS * LANES,
     /* A tile of few rows takes up to this many panels at once, and a weight has a multiple of it.
      */
-    MOST_PANELS = LANES == 16 ? 2 : 4,
+    MOST_PANELS = 8 / PANEL_VECTORS,
 };
 
 /* The inputs are padded to whole vectors, or whole blocks. */

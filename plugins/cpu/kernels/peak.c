@@ -2,7 +2,7 @@
 #include "kernels/bytes.h"
 #include "kernels/level.h"
 
-enum { CHAINS = LANES == 16 ? 24 : 12, SWEEP_AHEAD = 1024 };
+enum { CHAINS = REGISTERS / 4 * 3, SWEEP_AHEAD = 1024 };
 
 /* The chains start and end in a volatile, so the compiler can neither merge nor drop them. */
 INLINE void spin_with(rt_dtype dtype, int64_t rounds) {

@@ -1,7 +1,7 @@
 /* The vector type of one instruction-set level. Every file in this folder is compiled once for each
- * level, with CPU_AVX512, CPU_AVX2 or CPU_PORTABLE defined. The code is written in the compiler's
- * generic vectors; only what they cannot say is an intrinsic, and all of those are here and in
- * bytes.h. */
+ * level, with CPU_AVX512, CPU_AVX2, CPU_NEON or CPU_PORTABLE defined. The code is written in the
+ * compiler's generic vectors; only what they cannot say is an intrinsic, and all of those are here
+ * and in bytes.h. */
 #ifndef RT_CPU_VECTOR_H
 #define RT_CPU_VECTOR_H
 
@@ -11,21 +11,32 @@
 #define AT_LEVEL(name) name##_avx512
 #define LEVEL_NAME "avx512"
 #define LANES 16
+#define REGISTERS 32
 #define HAS_PAIR_PRODUCT 1
 #elif defined(CPU_AVX2)
 #define AT_LEVEL(name) name##_avx2
 #define LEVEL_NAME "avx2"
 #define LANES 8
+#define REGISTERS 16
+#define HAS_PAIR_PRODUCT 0
+#elif defined(CPU_NEON)
+#define AT_LEVEL(name) name##_neon
+#define LEVEL_NAME "neon"
+#define LANES 4
+#define REGISTERS 32
 #define HAS_PAIR_PRODUCT 0
 #else
 #define AT_LEVEL(name) name##_portable
 #define LEVEL_NAME "portable"
 #define LANES 4
+#define REGISTERS 16
 #define HAS_PAIR_PRODUCT 0
 #endif
 
 #if LANES > 4
 #include <immintrin.h>
+#elif defined(CPU_NEON)
+#include <arm_neon.h>
 #endif
 
 #define INLINE static inline __attribute__((always_inline))
@@ -46,6 +57,8 @@ INLINE vec multiply_add(vec a, vec b, vec c) {
     return _mm512_fmadd_ps(a, b, c);
 #elif defined(CPU_AVX2)
     return _mm256_fmadd_ps(a, b, c);
+#elif defined(CPU_NEON)
+    return vfmaq_f32(c, a, b);
 #else
     return a * b + c;
 #endif

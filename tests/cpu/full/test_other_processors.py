@@ -1,5 +1,6 @@
-"""The portable kernels on Arm, and the choice of level on older x86 processors, under qemu."""
+"""Both levels on Arm, and the choice of level on older x86 processors, under qemu."""
 
+import json
 import os
 import platform
 
@@ -38,10 +39,10 @@ def test_an_older_x86_gets_a_level_that_it_can_run(processor, level):
     check_goldens(*program)
 
 
-def test_the_whole_project_builds_for_arm_and_gives_the_goldens():
+def test_the_whole_project_builds_for_arm_and_each_level_passes():
     sysroot = BUILD / "arm-root"
     libraries = f"{sysroot}/usr/lib/aarch64-linux-gnu"
-    search = f"{libraries}:{sysroot}/lib/aarch64-linux-gnu"
+    search = f"{libraries}:{libraries}/openblas-pthread:{sysroot}/lib/aarch64-linux-gnu"
     output_of(
         *("cmake", "-S", ROOT, "-B", "arm", "-G", "Ninja", "-DRT_WERROR=ON"),
         *("-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_SYSTEM_PROCESSOR=aarch64"),
@@ -56,5 +57,12 @@ def test_the_whole_project_builds_for_arm_and_gives_the_goldens():
     )
     output_of("cmake", "--build", "arm")
     qemu = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-E", f"LD_LIBRARY_PATH={search}"]
-    assert "(portable, " in output_of(*qemu, "arm/bin/rt", "plugins")
-    check_goldens(*qemu, "arm/bin/rt")
+    for processor, level in (("cortex-a72", "portable"), ("neoverse-n1", "neon")):
+        program = [*qemu, "-cpu", processor, "arm/bin/rt", "--backend", "cpu"]
+        report = json.loads(output_of(*program, "check-backend", "cpu", "--json"))
+        assert report["detail"].startswith(f"{level}, ")
+        assert report["passed"]
+        assert not any(check["expanded"] for check in report["checks"])
+        check_goldens(*program)
+        job = ["generate", "--model", TINY, "--seed=1", "-n20", "--length=9", "--precision=int8"]
+        assert len({output_of(*program, *job, "--batch", batch) for batch in (1, 3, 20)}) == 1

@@ -49,7 +49,7 @@ static void check_moves(const char *what, const float *given, const double *foun
         if (i % inputs % run == 0) {
             peak = 0;
             for (int64_t j = 0; j < run && i % inputs + j < inputs; j++) {
-                peak = fmax(peak, fabsf(given[i + j]));
+                peak = fabsf(given[i + j]) > peak ? fabsf(given[i + j]) : peak;
             }
         }
         const double move = fabs(found[i] - given[i]);
