@@ -66,9 +66,7 @@ def test_variant_scores_are_the_same_at_any_batch(precision):
 
 @pytest.mark.parametrize("level", LEVELS)
 def test_the_goldens_hold_as_far_as_the_bits_allow(level):
-    """Four bits fewer make the steps 16 times as long, less what the norms' limit costs int8."""
     errors = [golden_error(GOLDENS[0], "--precision", p, *at_level(level)) for p in QUANTISED]
-    print(errors)
     assert errors[0] < 0.05
     assert 2 * errors[0] < errors[1] < 0.4
 
