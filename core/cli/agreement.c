@@ -135,7 +135,7 @@ static int by_value(const void *a, const void *b) {
 
 /* Replaces each by its rank less the mean rank. Ties share the mean of theirs. */
 static rt_status rank(float *scores, size_t count, rt_error *error) {
-    float **order = calloc(count, sizeof *order);
+    float **order = calloc(count + 1, sizeof *order);
     if (order == NULL) {
         return RT_FAIL_MEMORY(error);
     }

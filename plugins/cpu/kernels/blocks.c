@@ -41,8 +41,11 @@ INLINE float byte_scale(const vec x[VECTORS], bool limits_pairs) {
 
 /* The low bytes of the four quarters' vector `v` */
 INLINE vec_bits join_bytes(const vec_bits q[VECTORS], int64_t v) {
-    return (q[v] & 0xFFU) | (q[v + QUARTER] & 0xFFU) << 8 | (q[v + 2 * QUARTER] & 0xFFU) << 16 |
-           q[v + 3 * QUARTER] << 24;
+    vec_bits word = {0};
+    UNROLLED for (int64_t k = 0; k < 4; k++) {
+        word |= (q[v + k * QUARTER] & 0xFFU) << (uint32_t)(8 * k);
+    }
+    return word;
 }
 
 INLINE void round_block(const vec x[VECTORS], float scale, vec_bits q[VECTORS]) {
