@@ -92,8 +92,8 @@ static void count_work(const batch *packed) {
         2 * batch_count(packed, IN_TOKENS) * (packed->depth * key_value + whole_blocks * rest) +
         2 * batch_count(packed, IN_PICKS) * (rest + head) +
         4 * whole_blocks * joined * packed->pairs;
-    packed->work->weight_bytes += (packed->depth * (key_value + rest) + head) *
-                                  (network->precision == RT_PRECISION_F32 ? 4 : 2);
+    packed->work->weight_bytes +=
+        (packed->depth * (key_value + rest) + head) * rt_precision_bytes(network->precision);
 }
 
 static rt_status compute(batch *packed, rt_error *error) {

@@ -59,7 +59,7 @@ bool decoder_admit(decoder *state, record *next) {
     const int64_t longest = total > state->longest ? total : state->longest;
     const double bytes = (double)((wave_size(state) + 1) * longest) * (double)network->layers *
                          (double)(2 * network->groups * network->head_size) *
-                         (network->precision == RT_PRECISION_F32 ? 4 : 2);
+                         rt_precision_bytes(network->cache_precision);
     if (state->has_started || wave_size(state) == state->most_slots ||
         (wave_size(state) > 0 && bytes > (double)state->room)) {
         return false;
@@ -94,7 +94,7 @@ static rt_status start_wave(decoder *state, rt_error *error) {
         state->caches[layer] = rt_store_cache(
             state->store,
             RT_SHAPE(state->slots, state->capacity, 2, network->groups, network->head_size),
-            network->precision);
+            network->cache_precision);
     }
     RT_TRY(rt_store_commit(state->store, error));
     return rt_program_create(network->device, build_step, state, &state->program, error);

@@ -23,7 +23,7 @@ typedef struct llama {
     char digest[RT_DIGEST_TEXT]; /* of the weight files; empty unless it was asked for */
 
     rt_device *device;
-    rt_precision precision;
+    rt_precision precision, cache_precision;
     rt_store *weights;
     const rt_stored *embedding, *rope, *final_norm, *head;
     block *blocks;

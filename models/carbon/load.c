@@ -186,7 +186,7 @@ static rt_status declare_weights(rt_checkpoint *checkpoint, llama_needs needs, l
         return RT_OK;
     }
     network->head = rt_store_weight(store, checkpoint, is_tied != 0 ? &embedding : &head, 1, table,
-                                    RT_WEIGHT_LINEAR, network->precision);
+                                    RT_WEIGHT_LINEAR, rt_precision_wider(network->precision));
     RT_TRY(rt_store_check(store, error));
     const char *name;
     for (size_t i = 0; (name = rt_checkpoint_unused(checkpoint, i)) != NULL; i++) {
@@ -208,6 +208,7 @@ rt_status llama_load(const rt_load *request, llama_needs needs, llama *network, 
     }
     network->device = request->device;
     network->precision = request->precision;
+    network->cache_precision = request->cache_precision;
     network->blocks = calloc((size_t)network->layers + 1, sizeof *network->blocks);
     if (network->blocks == NULL) {
         return RT_FAIL_MEMORY(error);

@@ -74,7 +74,10 @@ def test_quiet_hides_notes_and_a_flag_can_turn_it_off():
         ("[logits]\nzebra = 2\n", "a.ini:2: unknown key 'zebra' in [logits]\n"),
         ("[cpu]\nthreads = 2\n", "unknown key 'threads' in [cpu]; it belongs in [runtime]"),
         ("[runtme]\nthreads = 2\n", "unknown section [runtme]; did you mean [runtime]?"),
-        ("[cpu]\nisa = sse\n", "a.ini:2: isa: expected 'auto', 'avx512', 'avx2' or 'portable'"),
+        (
+            "[cpu]\nisa = sse\n",
+            "a.ini:2: isa: expected 'auto', 'avx512', 'avx2', 'neon' or 'portable'",
+        ),
         ("[generate]\ngc = nan\n", "a.ini:2: gc: expected a number from 0 to 1 or 'none'"),
         ("[generate]\nallow_short = maybe\n", "expected true or false, not 'maybe'"),
         ("[runtime]\nmemory_limit = lots\n", "expected a size such as"),

@@ -64,6 +64,15 @@ def test_variant_scores_are_the_same_at_any_batch(precision):
     assert len({row["rt_score"] for row in variants.rows_of(output)}) > 5
 
 
+@pytest.mark.parametrize("precision", QUANTISED)
+def test_carbon_s_sequences_are_the_same_at_any_batch_and_heed_the_cache_s_precision(precision):
+    job = ["generate", "--model", variants.FOLDER / "untied", "--precision", precision]
+    job += ["--prompt", "GATCGAT", "--length", 120, "-n", 40, "--seed", 1]
+    (output,) = outputs_of(job, (1, 7, 40))
+    assert succeed(*job, "--cache-precision", "int8").stdout == output
+    assert succeed(*job, "--cache-precision", "f32").stdout != output
+
+
 @pytest.mark.parametrize("level", LEVELS)
 def test_the_goldens_hold_as_far_as_the_bits_allow(level):
     errors = [golden_error(GOLDENS[0], "--precision", p, *at_level(level)) for p in QUANTISED]
