@@ -11,6 +11,9 @@ const rt_option option_device =
 const rt_option option_precision =
     RT_OPTION("precision", .type = RT_OPTION_WORD, .words = "f32|bf16|int8|int4",
               .help = "how weights and the cache are held; each command has its own default");
+const rt_option option_cache_precision =
+    RT_OPTION("cache_precision", .type = RT_OPTION_WORD, .words = "f32|bf16|int8",
+              .help = "how the cache is held, if not as the weights are");
 const rt_option option_threads =
     RT_OPTION("threads", .type = RT_OPTION_INTEGER, .placeholder = "N", .fallback = "auto",
               .words = "auto", .least = 1, .most = 1024, .help = "CPU threads");
@@ -37,6 +40,8 @@ const rt_option option_check_ops =
 const rt_option option_check_bench =
     RT_OPTION("bench", .type = RT_OPTION_FLAG, .fallback = "false", .help = "time each op too");
 
+static const rt_option token_file = RT_OPTION(
+    "token_file", .placeholder = "FILE", .help = "run the task with each line as its --tokens");
 static const rt_option quiet =
     RT_OPTION("quiet", .letter = 'q', .type = RT_OPTION_FLAG, .fallback = "false",
               .aliases = "no_progress", .help = "print no progress or notes");
@@ -47,6 +52,7 @@ const rt_option *const *rt_core_options(const char *section) {
     static const rt_option *const runtime[] = {&option_backend,
                                                &option_device,
                                                &option_precision,
+                                               &option_cache_precision,
                                                &option_threads,
                                                &option_memory_limit,
                                                &option_plugin_path,
@@ -58,6 +64,10 @@ const rt_option *const *rt_core_options(const char *section) {
     static const rt_option *const pull[] = {&option_pull_retries, NULL};
     static const rt_option *const report[] = {&json, NULL};
     static const rt_option *const check[] = {&option_check_ops, &option_check_bench, &json, NULL};
+    static const rt_option *const quality[] = {&token_file, &json, NULL};
+    if (strcmp(section, "bench_quality") == 0) {
+        return quality;
+    }
     if (strcmp(section, "check_backend") == 0) {
         return check;
     }

@@ -1,6 +1,7 @@
 /* The vector type of one instruction-set level. Every file in this folder is compiled once for each
- * level, with CPU_AVX512, CPU_AVX2 or CPU_PORTABLE defined. The code is written in the compiler's
- * generic vectors; only what they cannot say is an intrinsic, and all of those are here. */
+ * level, with CPU_AVX512, CPU_AVX2, CPU_NEON or CPU_PORTABLE defined. The code is written in the
+ * compiler's generic vectors; only what they cannot say is an intrinsic, and all of those are here
+ * and in bytes.h. */
 #ifndef RT_CPU_VECTOR_H
 #define RT_CPU_VECTOR_H
 
@@ -10,21 +11,32 @@
 #define AT_LEVEL(name) name##_avx512
 #define LEVEL_NAME "avx512"
 #define LANES 16
+#define REGISTERS 32
 #define HAS_PAIR_PRODUCT 1
 #elif defined(CPU_AVX2)
 #define AT_LEVEL(name) name##_avx2
 #define LEVEL_NAME "avx2"
 #define LANES 8
+#define REGISTERS 16
+#define HAS_PAIR_PRODUCT 0
+#elif defined(CPU_NEON)
+#define AT_LEVEL(name) name##_neon
+#define LEVEL_NAME "neon"
+#define LANES 4
+#define REGISTERS 32
 #define HAS_PAIR_PRODUCT 0
 #else
 #define AT_LEVEL(name) name##_portable
 #define LEVEL_NAME "portable"
 #define LANES 4
+#define REGISTERS 16
 #define HAS_PAIR_PRODUCT 0
 #endif
 
 #if LANES > 4
 #include <immintrin.h>
+#elif defined(CPU_NEON)
+#include <arm_neon.h>
 #endif
 
 #define INLINE static inline __attribute__((always_inline))
@@ -45,6 +57,8 @@ INLINE vec multiply_add(vec a, vec b, vec c) {
     return _mm512_fmadd_ps(a, b, c);
 #elif defined(CPU_AVX2)
     return _mm256_fmadd_ps(a, b, c);
+#elif defined(CPU_NEON)
+    return vfmaq_f32(c, a, b);
 #else
     return a * b + c;
 #endif
@@ -137,6 +151,26 @@ INLINE vec larger_of(vec a, vec b) {
 #else
     return CHOOSE(a > b, a, b);
 #endif
+}
+
+INLINE vec_four larger_of_four(vec_four a, vec_four b) {
+#if LANES > 4
+    return _mm_max_ps(a, b);
+#else
+    return larger_of(a, b);
+#endif
+}
+
+INLINE vec magnitude(vec x) { return (vec)((vec_bits)x & 0x7FFFFFFFU); }
+
+/* A NaN may be passed over. */
+INLINE float largest_lane(vec x) {
+    vec_four parts[LANES / 4];
+    memcpy(parts, &x, sizeof x);
+    vec_four four = parts[0];
+    UNROLLED for (int i = 1; i < LANES / 4; i++) { four = larger_of_four(four, parts[i]); }
+    four = larger_of_four(four, (vec_four){four[2], four[3], four[0], four[1]});
+    return four[0] > four[1] ? four[0] : four[1];
 }
 
 /* The two bf16 numbers in each lane, as f32 */
