@@ -20,4 +20,17 @@ static inline int64_t gpu_bucket(rt_context *context, int64_t rows) {
     return power > 64 && rows <= power / 4 * 3 ? power / 4 * 3 : power;
 }
 
+/* Cached attention takes its rows in tiles, and those of one slot in a tile share a pass over the
+ * cache. If every slot has `longest_run` rows, the tiles fall on them. */
+typedef struct decode_tile {
+    int32_t rows;
+    int32_t queries; /* that the kernel keeps in registers: 1, 4 or 8 */
+} decode_tile;
+
+static inline decode_tile decode_tile_for(int64_t longest_run) {
+    const int64_t run = longest_run > 0 ? longest_run : 8;
+    const int32_t rows = (int32_t)divide_up(run, divide_up(run, 8));
+    return (decode_tile){rows, rows == 1 ? 1 : rows <= 4 ? 4 : 8};
+}
+
 #endif

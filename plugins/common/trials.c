@@ -137,11 +137,12 @@ static bool make_products(samples *from, int32_t index, trial *made) {
  * a third is padding. The inputs are short numbers, so both forms round a turned key alike. */
 static bool make_decode(samples *from, int32_t index, trial *made) {
     enum { ROWS = 3 };
-    const int64_t size = 32 << index / 4 % 3;
-    const int32_t capacity = (index + index / 2 + index / 4) % 2 == 0 ? 24 : size < 128 ? 72 : 64;
+    const int64_t size = 32 << index / 6 % 3;
+    const int32_t capacity = (index + index / 2) % 2 == 0 ? 24 : size < 128 ? 72 : 64;
     rt_step *step = &made->step;
-    *step = (rt_step){.op = RT_OP_CACHED_ATTENTION,
-                      .attributes.attention = {.scale = 0.5F, .longest_run = index / 2 % 2}};
+    *step =
+        (rt_step){.op = RT_OP_CACHED_ATTENTION,
+                  .attributes.attention = {.scale = 0.5F, .longest_run = 1 + index / 2 % 3 * 3}};
     for (int32_t i = RT_CACHED_QUERY; i <= RT_CACHED_VALUE; i++) {
         step->inputs[i] = noise(from, RT_F32, RT_SHAPE(ROWS, 1, size));
     }
@@ -155,7 +156,7 @@ static bool make_decode(samples *from, int32_t index, trial *made) {
     step->outputs[1] = step->inputs[RT_CACHED_CACHE];
     step->outputs[0] = noise(from, RT_F32, RT_SHAPE(ROWS, 1, size));
     made->tolerance = f32_tolerance;
-    return index < 12;
+    return index < 18;
 }
 
 /* Each size, plain and then causal with a relative table, over several tiles of keys. */

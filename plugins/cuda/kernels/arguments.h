@@ -16,9 +16,8 @@ enum {
     MATMUL_PITCH = MATMUL_TILE + 4,
     NORM_PARTS = 5, /* the widths of ESM-2 are five times a power of two */
     DECODE_WARPS = 4,
-    DECODE_QUERIES = 8, /* the most that share a pass over the cache */
-    DECODE_SIZE = 128,  /* the largest head */
-    PARTIAL_EXTRA = 4,  /* floats after a split's channels: the peak, the total, and two to align */
+    DECODE_SIZE = 128, /* the largest head */
+    PARTIAL_EXTRA = 4, /* floats after a split's channels: the peak, the total, and two to align */
     FLASH_WARPS = 4,
     FLASH_KEYS = 64,
     FLASH_SIZE = 128,
@@ -118,6 +117,7 @@ typedef struct cached_arguments {
     float *partials; /* [rows, heads, splits, size + PARTIAL_EXTRA], if there are splits */
     integers slots, positions;
     int32_t rows, heads, groups, size, slot_count, capacity, splits;
+    int32_t tile; /* rows a warp */
     float scale;
 } cached_arguments;
 

@@ -6,8 +6,9 @@
  * own online softmax, and the teams are merged at the end.
  *
  * The keys of this very step come from the op's inputs and never from the cache, so no warp waits
- * for another. With QUERIES over 1, the first warp of every QUERIES rows of a slot serves them all
- * in one pass. With splits, the grid's y shares out the cached keys, and `merge_splits` follows. */
+ * for another. With QUERIES over 1, a warp has a tile of up to that many rows, and those of one
+ * slot share a pass. With splits, the grid's y shares out the cached keys, and `merge_splits`
+ * follows. */
 #ifndef RT_CUDA_DECODE_CUH
 #define RT_CUDA_DECODE_CUH
 
@@ -37,15 +38,14 @@ DEVICE run find_run(const cached_arguments &a, int row) {
     return own;
 }
 
-/* The rows of the run from `row` on, up to QUERIES. */
+/* The rows of the run from `row` on, up to `most`. */
 template <int QUERIES>
-DEVICE int count_queries(const cached_arguments &a, int row, const run &own) {
+DEVICE int count_queries(const cached_arguments &a, int row, int most, const run &own) {
     if (QUERIES == 1) {
         return 1;
     }
     const int lane = lane_index();
-    return count_trailing_ones(votes_of(lane < smaller(QUERIES, a.rows - row) &&
-                                        lane < a.capacity - own.position &&
+    return count_trailing_ones(votes_of(lane < most && lane < a.capacity - own.position &&
                                         element(a.slots, row + lane) == own.slot &&
                                         element(a.positions, row + lane) == own.position + lane));
 }
@@ -148,16 +148,12 @@ DEVICE void conclude(const cached_arguments &a, query_state<WIDTH> &state, int r
     }
 }
 
-/* WIDTH is the channels in 16 bytes of the cache: 8 of bf16, or 4 of f32. */
-template <int WIDTH, int LANES, int QUERIES> DEVICE void decode(const cached_arguments &a) {
+/* Serves up to `most` rows of one slot from `row` on, and returns how many. WIDTH is the channels
+ * in 16 bytes of the cache: 8 of bf16, or 4 of f32. */
+template <int WIDTH, int LANES, int QUERIES>
+DEVICE int decode_run(const cached_arguments &a, int row, int most, int head) {
     constexpr int TEAMS = WARP / LANES;
     constexpr int DEPTH = QUERIES == 1 ? 4 : 2;
-    const unsigned warp = blockIdx.x * DECODE_WARPS + threadIdx.x / WARP;
-    const int row = (int)(warp / (unsigned)a.heads);
-    const int head = (int)(warp % (unsigned)a.heads);
-    if (row >= a.rows) {
-        return;
-    }
     const int team = lane_index() / LANES;
     const int channel = lane_index() % LANES * WIDTH;
     const bool has_channels = channel < a.size;
@@ -167,10 +163,7 @@ template <int WIDTH, int LANES, int QUERIES> DEVICE void decode(const cached_arg
     const run own = find_run(a, row);
     if (own.before < 0) {
         conclude<LANES>(a, states[0], row, head, channel);
-        return;
-    }
-    if (own.before % QUERIES != 0) {
-        return;
+        return 1;
     }
     const int group = head / (a.heads / a.groups);
     const int pitch = a.size / WIDTH;
@@ -189,7 +182,7 @@ template <int WIDTH, int LANES, int QUERIES> DEVICE void decode(const cached_arg
         prefetch(first_key + (int64_t)a.capacity * pitch + ahead);
     }
 
-    const int queries = count_queries<QUERIES>(a, row, own);
+    const int queries = count_queries<QUERIES>(a, row, most, own);
     UNROLLED for (int q = 0; q < QUERIES; q++) {
         if (q < queries && has_channels) {
             load_head(a, a.query, row + q, head, channel, own.position + q, states[q].query);
@@ -222,6 +215,12 @@ template <int WIDTH, int LANES, int QUERIES> DEVICE void decode(const cached_arg
     }
 
     for (int first = (int)blockIdx.y * share; first < end; first += DEPTH * TEAMS) {
+        /* Several queries leave room for few warps and few loads, so L2 is kept as far ahead. */
+        const int next = first * pitch + WARP * 8 + lane_index() * 8;
+        if (QUERIES > 1 && lane_index() * 8 < DEPTH * TEAMS * pitch && next < end * pitch) {
+            prefetch(first_key + next);
+            prefetch(first_key + (int64_t)a.capacity * pitch + next);
+        }
         piece keys[DEPTH] = {}, values[DEPTH] = {};
         UNROLLED for (int d = 0; d < DEPTH; d++) {
             const int position = first + d * TEAMS + team;
@@ -241,16 +240,31 @@ template <int WIDTH, int LANES, int QUERIES> DEVICE void decode(const cached_arg
             conclude<LANES>(a, states[q], row + q, head, channel);
         }
     }
+    return queries;
+}
+
+template <int WIDTH, int LANES, int QUERIES> DEVICE void decode(const cached_arguments &a) {
+    const unsigned warp = blockIdx.x * DECODE_WARPS + threadIdx.x / WARP;
+    const int head = (int)(warp % (unsigned)a.heads);
+    const int tile = QUERIES == 1 ? 1 : a.tile;
+    int row = (int)(warp / (unsigned)a.heads) * tile;
+    for (const int end = smaller(row + tile, a.rows); row < end;) {
+        row += decode_run<WIDTH, LANES, QUERIES>(a, row, end - row, head);
+        if (QUERIES == 1) {
+            break;
+        }
+    }
 }
 
 /* decode_TYPE_SIZE_QUERIES serves heads of up to SIZE channels. */
-#define DECODE_KERNELS(type, width, size)                                                          \
-    KERNEL(decode_##type##_##size##_1, cached_arguments, (DECODE_WARPS * WARP), 6) {               \
-        decode<width, size / width, 1>(a);                                                         \
-    }                                                                                              \
-    KERNEL(decode_##type##_##size##_8, cached_arguments, (DECODE_WARPS * WARP), 2) {               \
-        decode<width, size / width, DECODE_QUERIES>(a);                                            \
+#define DECODE_KERNEL(type, width, size, queries, blocks)                                          \
+    KERNEL(decode_##type##_##size##_##queries, cached_arguments, (DECODE_WARPS * WARP), blocks) {  \
+        decode<width, (size) / (width), queries>(a);                                               \
     }
+#define DECODE_KERNELS(type, width, size)                                                          \
+    DECODE_KERNEL(type, width, size, 1, 6)                                                         \
+    DECODE_KERNEL(type, width, size, 4, 3)                                                         \
+    DECODE_KERNEL(type, width, size, 8, 2)
 DECODE_KERNELS(bf16, 8, 32)
 DECODE_KERNELS(bf16, 8, 64)
 DECODE_KERNELS(bf16, 8, 128)

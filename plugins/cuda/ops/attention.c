@@ -88,10 +88,8 @@ static bool suits_decode(const cached_arguments *a) {
 
 /* Eight warps a multiprocessor, with 4 kB in flight each, are about enough to fill the memory's
  * pipeline. With fewer, splitting pays for the merge's launch while a split has 32 keys. */
-static int32_t choose_splits(const card *device, const cached_arguments *a,
-                             int64_t queries_a_warp) {
+static int32_t choose_splits(const card *device, const cached_arguments *a, int64_t warps) {
     enum { ENOUGH_WARPS = 8, FEWEST_KEYS = 32, MOST_SPLITS = 32 };
-    const int64_t warps = divide_up(a->rows, queries_a_warp) * a->heads;
     const int64_t split_bytes =
         (int64_t)a->rows * a->heads * (a->size + PARTIAL_EXTRA) * (int64_t)sizeof(float);
     int64_t splits =
@@ -101,9 +99,10 @@ static int32_t choose_splits(const card *device, const cached_arguments *a,
 }
 
 static void emit_decode(emitter *to, cached_arguments arguments, int32_t longest_run) {
-    const int32_t queries = longest_run == 1 || arguments.rows == 1 ? 1 : DECODE_QUERIES;
-    arguments.splits = choose_splits(&to->context->device, &arguments,
-                                     longest_run > 0 ? smaller(longest_run, queries) : 1);
+    const decode_tile tile = decode_tile_for(arguments.rows == 1 ? 1 : longest_run);
+    const int64_t warps = divide_up(arguments.rows, tile.rows) * arguments.heads;
+    arguments.tile = tile.rows;
+    arguments.splits = choose_splits(&to->context->device, &arguments, warps);
     arguments.partials = address_of(to->context->workspace, 0);
     const int64_t heads = (int64_t)arguments.rows * arguments.heads;
     char kernel[32];
@@ -111,8 +110,8 @@ static void emit_decode(emitter *to, cached_arguments arguments, int32_t longest
              arguments.size <= 32   ? 32
              : arguments.size <= 64 ? 64
                                     : DECODE_SIZE,
-             queries);
-    const grid shape = {divide_up(heads, DECODE_WARPS), arguments.splits,
+             tile.queries);
+    const grid shape = {divide_up(warps, DECODE_WARPS), arguments.splits,
                         (int64_t)DECODE_WARPS * WARP, 0};
     LAUNCH(to, kernel, shape, arguments);
     if (arguments.splits > 1) {

@@ -2,6 +2,7 @@
 #include "ops/emit.h"
 
 enum { PIECE_BYTES = 16, MOST_SLICES = 4 };
+enum { MOST_QUERY_PIECES = 256 }; /* with them, `decode` fits the least shared memory */
 
 void emit_attention(emitter *to, const rt_step *step) {
     const rt_tensor *in = step->inputs;
@@ -94,9 +95,12 @@ void emit_cached_attention(emitter *to, const rt_step *step) {
     bind_tensor(&attend, 0, &in[RT_CACHED_QUERY]);
     bind_tensor(&attend, OUTPUT, &step->outputs[0]);
     if (to->context->tuned[TUNED_DECODE] && a.pieces <= THREADS) {
-        attend.kernel = (kernel){"decode", {is_narrow, a.pieces}};
-        spread(&attend, (int64_t)a.rows * a.heads, THREADS,
-               3 * (int64_t)a.capacity * (a.pieces + 1));
+        decode_tile tile = decode_tile_for(step->attributes.attention.longest_run);
+        tile = tile.queries * (int64_t)a.pieces <= MOST_QUERY_PIECES ? tile : decode_tile_for(4);
+        a.tile = (uint32_t)tile.rows;
+        attend.kernel = (kernel){"decode", {is_narrow, a.pieces, (uint32_t)tile.queries}};
+        spread(&attend, divide_up(a.rows, tile.rows) * a.heads, THREADS,
+               3 * (int64_t)a.capacity * (a.pieces + 1) * tile.rows);
     } else {
         attend.kernel.name = "decode_plain";
         spread(&attend, (int64_t)a.rows * a.heads * a.size, 1, (int64_t)a.capacity * (a.size + 1));

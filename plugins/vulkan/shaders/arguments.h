@@ -77,6 +77,7 @@ struct attention_arguments {
 
 struct cached_arguments {
     uint rows, heads, groups, size, pieces, capacity;
+    uint tile;                          /* rows a workgroup */
     uint slot_count, first_slot, slots; /* in all, and within reach */
     uint query_stride, key_stride, value_stride, slot_stride, position_stride;
     uint has_table, table_stride;

@@ -1,35 +1,74 @@
 #version 450
-/* A workgroup serves one row and head, 64 keys at a time, after the append. A thread scores a key;
- * then teams of PIECES threads share out the values, each with its own online softmax, and are
- * merged at the end. Bound by memory: it reads each cached byte once, 16 at a time. */
+/* A workgroup serves one head of a tile of rows, after the append. The rows of one slot share a
+ * pass, 64 keys at a time. A thread scores a key; then teams of PIECES threads share out the
+ * values, each with its own online softmax, and are merged at the end. Bound by memory: a pass
+ * reads each cached byte once, 16 at a time. */
 #include "cached.glsl"
 
 layout(constant_id = 1) const uint PIECES = 8;
+layout(constant_id = 2) const uint QUERIES = 1; /* the most rows in a tile */
 const uint TEAMS = THREADS / PIECES;
 
 READS(6, uvec4, cache);
 WRITES(float, result);
 
-shared vec4 query[PIECES * 2];
-shared float scores[THREADS], sums_by_thread[THREADS * WIDTH];
+#define EACH_QUERY(q) [[unroll]] for (uint q = 0; q < QUERIES; q++)
+
+const uint QUADS = PIECES * WIDTH / 4; /* in a query */
+
+/* Loads in flight. Each is used once a query, so with several there are fewer, or the shader would
+ * take seconds to compile. */
+const uint KEY_LOADS = QUERIES == 1 ? PIECES : PIECES % 2 == 0 ? 2 : 1;
+const uint VALUE_LOADS = QUERIES == 1 ? 4 : 2;
+
+shared vec4 queries[QUERIES * QUADS];
+shared float scores[QUERIES * THREADS], sums_by_thread[THREADS * WIDTH];
 shared vec2 softmax_by_thread[THREADS];
 
-void load_query(uint first, uint position) {
-    for (uint quad = THREAD; quad < PIECES * WIDTH / 4; quad += THREADS) {
+/* The rows from `row` on that go on from it in its slot, up to `most`. */
+uint count_run(uint row, uint most, place at) {
+    uint count = 1;
+    for (; QUERIES > 1 && count < most; count++) {
+        const place next = place_of(row + count);
+        if (!next.is_here || next.slot != at.slot || next.position != at.position + count) {
+            break;
+        }
+    }
+    return count;
+}
+
+/* Those past `count` repeat the last. */
+void load_queries(uint row, uint count, uint head, uint position) {
+    for (uint quad = THREAD; quad < QUERIES * QUADS; quad += THREADS) {
+        const uint q = min(quad / QUADS, count - 1);
         vec4 some;
-        [[unroll]] for (uint i = 0; i < 4; i++) { some[i] = turned(first, 4 * quad + i, position); }
-        query[quad] = some * (a.scale * LOG2_E);
+        [[unroll]] for (uint i = 0; i < 4; i++) {
+            some[i] = turned((row + q) * a.query_stride + head * a.size, quad % QUADS * 4 + i,
+                             position + q);
+        }
+        queries[quad] = some * (a.scale * LOG2_E);
     }
 }
 
-float score_key(uint first) {
-    vec4 products = vec4(0);
-    [[unroll]] for (uint piece = 0; piece < PIECES; piece++) {
-        const mat2x4 key = channels_of(cache[first + piece * a.capacity]);
-        products += NARROW ? key[0] * query[2 * piece] + key[1] * query[2 * piece + 1]
-                           : key[0] * query[piece];
+/* Query q sees the key if it is at most q positions past the first query. */
+void score_key(uint first, int past) {
+    vec4 products[QUERIES];
+    EACH_QUERY(q) { products[q] = vec4(0); }
+    [[dont_unroll]] for (uint some = 0; some < PIECES; some += KEY_LOADS) {
+        [[unroll]] for (uint i = 0; i < KEY_LOADS; i++) {
+            const uint piece = some + i;
+            const mat2x4 key = channels_of(cache[first + piece * a.capacity]);
+            EACH_QUERY(q) {
+                const uint quad = q * QUADS + piece * WIDTH / 4;
+                products[q] += NARROW ? key[0] * queries[quad] + key[1] * queries[quad + 1]
+                                      : key[0] * queries[quad];
+            }
+        }
     }
-    return products.x + products.y + products.z + products.w;
+    EACH_QUERY(q) {
+        const float score = products[q].x + products[q].y + products[q].z + products[q].w;
+        scores[q * THREADS + THREAD] = past <= int(q) ? score : LOWEST;
+    }
 }
 
 float merged(uint channel) {
@@ -46,51 +85,94 @@ float merged(uint channel) {
     return averaged(whole.x, whole.y);
 }
 
-void main() {
-    const uint row = GROUP / a.heads;
-    const uint head = GROUP % a.heads;
-    const place at = place_of(row);
-    if (!at.is_here) {
-        for (uint channel = THREAD; at.is_padding && channel < a.size; channel += THREADS) {
-            result[START(OUTPUT) + GROUP * a.size + channel] = 0;
-        }
-        return;
-    }
-    load_query(row * a.query_stride + head * a.size, at.position);
-    const uint group = head / (a.heads / a.groups);
-    const uint team = THREAD / PIECES;
-    mat2x4 sums = mat2x4(0);
-    float peak = LOWEST;
-    float total = 0;
-    for (uint first = 0; first <= at.position; first += THREADS) {
-        const uint count = min(at.position + 1 - first, THREADS);
-        barrier();
-        scores[THREAD] = THREAD < count ? score_key(first_key(at, group) + first + THREAD) : LOWEST;
-        barrier();
-        const uint end = team < TEAMS ? count : 0;
-        const float old_peak = peak;
-        for (uint key = team; key < end; key += TEAMS) {
-            peak = max(peak, scores[key]);
-        }
-        total *= weight_of(old_peak, peak);
-        sums *= weight_of(old_peak, peak);
-        const uint values = first_value(at, group) + first * PIECES + THREAD % PIECES;
-        /* Four loads in flight; a key past the end has no weight. */
-        for (uint key = team; key < end; key += 4 * TEAMS) {
-            [[unroll]] for (uint i = 0; i < 4; i++) {
-                const uint own = key + i * TEAMS;
-                const float weight = masked(weight_of(scores[min(own, end - 1)], peak), own < end);
-                total += weight;
-                sums += weight * channels_of(cache[values + min(own, end - 1) * PIECES]);
-            }
-        }
-    }
-    softmax_by_thread[THREAD] = vec2(peak, total);
+void conclude(uint first, mat2x4 sums, vec2 softmax) {
+    softmax_by_thread[THREAD] = softmax;
     [[unroll]] for (uint i = 0; i < WIDTH; i++) {
         sums_by_thread[THREAD * WIDTH + i] = sums[i / 4][i % 4];
     }
     barrier();
     for (uint channel = THREAD; channel < a.size; channel += THREADS) {
-        result[START(OUTPUT) + GROUP * a.size + channel] = merged(channel);
+        result[first + channel] = merged(channel);
+    }
+    if (QUERIES > 1) {
+        barrier();
+    }
+}
+
+/* Serves up to `most` rows of one slot from `row` on, and returns how many. */
+uint attend(uint row, uint most, uint head) {
+    const uint first_result = START(OUTPUT) + (row * a.heads + head) * a.size;
+    const place at = place_of(row);
+    if (!at.is_here) {
+        for (uint channel = THREAD; at.is_padding && channel < a.size; channel += THREADS) {
+            result[first_result + channel] = 0;
+        }
+        return 1;
+    }
+    const uint rows = count_run(row, most, at);
+    load_queries(row, rows, head, at.position);
+    const uint group = head / (a.heads / a.groups);
+    const uint team = THREAD / PIECES;
+    mat2x4 sums[QUERIES];
+    float peak[QUERIES], total[QUERIES];
+    EACH_QUERY(q) {
+        sums[q] = mat2x4(0);
+        peak[q] = LOWEST;
+        total[q] = 0;
+    }
+    for (uint first = 0; first < at.position + rows; first += THREADS) {
+        const uint count = min(at.position + rows - first, THREADS);
+        barrier();
+        if (THREAD < count) {
+            score_key(first_key(at, group) + first + THREAD, int(first + THREAD - at.position));
+        }
+        barrier();
+        const uint end = team < TEAMS ? count : 0;
+        float old_peak[QUERIES];
+        EACH_QUERY(q) { old_peak[q] = peak[q]; }
+        for (uint key = team; key < end; key += TEAMS) {
+            EACH_QUERY(q) { peak[q] = max(peak[q], scores[q * THREADS + key]); }
+        }
+        EACH_QUERY(q) {
+            total[q] *= weight_of(old_peak[q], peak[q]);
+            sums[q] *= weight_of(old_peak[q], peak[q]);
+        }
+        const uint values = first_value(at, group) + first * PIECES + THREAD % PIECES;
+        /* A key past the end has no weight. */
+        for (uint key = team; key < end; key += VALUE_LOADS * TEAMS) {
+            [[unroll]] for (uint i = 0; i < VALUE_LOADS; i++) {
+                const uint own = min(key + i * TEAMS, end - 1);
+                const mat2x4 value = channels_of(cache[values + own * PIECES]);
+                EACH_QUERY(q) {
+                    const float weight = masked(weight_of(scores[q * THREADS + own], peak[q]),
+                                                key + i * TEAMS < end);
+                    total[q] += weight;
+                    sums[q] += weight * value;
+                }
+            }
+        }
+    }
+    /* Each query moves to the front in turn, so that none is indexed by a variable. */
+    for (uint done = 0; done < rows; done++) {
+        conclude(first_result + done * a.heads * a.size, sums[0], vec2(peak[0], total[0]));
+        [[unroll]] for (uint q = 1; q < QUERIES; q++) {
+            sums[q - 1] = sums[q];
+            peak[q - 1] = peak[q];
+            total[q - 1] = total[q];
+        }
+    }
+    return rows;
+}
+
+void main() {
+    const uint head = GROUP % a.heads;
+    if (QUERIES == 1) {
+        attend(GROUP / a.heads, 1, head);
+        return;
+    }
+    const uint first = GROUP / a.heads * a.tile;
+    const uint end = min(first + a.tile, a.rows);
+    for (uint row = first; row < end;) {
+        row += attend(row, end - row, head);
     }
 }
