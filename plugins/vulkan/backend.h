@@ -20,7 +20,7 @@ typedef enum tuned_part {
 enum {
     BINDINGS = OUTPUT + 1, /* storage buffers; the arguments come before them */
     CONSTANTS = 6,
-    IN_FLIGHT = 64,
+    IN_FLIGHT = 96,
     STAGING_BYTES = 4 << 20,
 };
 
@@ -102,6 +102,7 @@ struct rt_context {
 
     /* The copies that go out with the next submission */
     bool is_copying;
+    bool is_downloading; /* some of those copies go to an inbox */
     hazards copy_hazards;
     rt_host_buffer *staging[2];
     size_t staged;

@@ -102,7 +102,7 @@ static rt_status submit(rt_context *context, VkCommandBuffer commands, rt_error 
     VkCommandBuffer list[2];
     VkSubmitInfo work = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO, .pCommandBuffers = list};
     if (context->is_copying) {
-        context->is_copying = false;
+        context->is_copying = context->is_downloading = false;
         barrier_for_host(&context->vk, next->copies);
         RT_TRY(CALL(context, error, EndCommandBuffer, next->copies));
         list[work.commandBufferCount++] = next->copies;
@@ -115,7 +115,11 @@ static rt_status submit(rt_context *context, VkCommandBuffer commands, rt_error 
     return RT_OK;
 }
 
+/* A download is submitted apart, or a wait for it would be a wait for the next run too. */
 rt_status queue_submit(rt_context *context, VkCommandBuffer commands, rt_error *error) {
+    if (commands != NULL && context->is_downloading) {
+        RT_TRY(remember(context, submit(context, NULL, error), error));
+    }
     return remember(context, submit(context, commands, error), error);
 }
 

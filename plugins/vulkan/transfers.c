@@ -16,6 +16,7 @@ static rt_status copy(rt_context *context, rt_buffer *buffer, uint64_t offset, s
 
 rt_status vulkan_download(rt_context *context, rt_buffer *buffer, uint64_t offset, size_t bytes,
                           rt_host_buffer *target, size_t place, rt_error *error) {
+    context->is_downloading = true;
     return copy(context, buffer, offset, bytes, target, place, true, error);
 }
 
