@@ -49,6 +49,8 @@ foreach(name api driver graph source)
 endforeach()
 
 rt_add_c_test(cfdna.goldens_through_the_api cfdna/goldens)
+rt_add_c_test(cfdna.tuner cfdna/tuner)
+target_sources(test-cfdna-tuner PRIVATE ${PROJECT_SOURCE_DIR}/models/cfdna/tuner.c)
 rt_add_c_test(protein.goldens protein/goldens)
 target_link_libraries(test-protein-goldens PRIVATE PkgConfig::hdf5)
 

@@ -29,6 +29,8 @@ static json_t *describe(const char *task, const rt_bench *bench) {
         {"cache_bytes", bench->cache_bytes},
         {"ceiling_flops_per_second", bench->flops_per_second},
         {"ceiling_bytes_per_second", bench->bytes_per_second},
+        {"tokens_per_pass", (double)bench->tokens / (double)bench->passes},
+        {"acceptance_rate", (double)bench->accepted / (double)bench->guesses},
     };
     for (size_t i = 0; i < sizeof figures / sizeof figures[0]; i++) {
         json_t *number = json_real(figures[i].value);
@@ -78,6 +80,11 @@ static void print_text(const rt_bench *bench) {
            bench->records, bench->unit, bench->batch, bench->flops / records / 1e9,
            rt_size_text((uint64_t)(bench->cache_bytes / records), size));
     printf("speed        %.2f %s a second\n", records / bench->run_seconds, bench->unit);
+    if (bench->guesses > 0) {
+        printf("speculation  %.1f%% of guesses accepted; %.2f tokens a pass\n",
+               100 * (double)bench->accepted / (double)bench->guesses,
+               (double)bench->tokens / (double)bench->passes);
+    }
     if (bench->ceiling_seconds > 0) {
         printf("ceiling      %.2f %s a second, from %.0f GFLOP/s and %.1f GB/s\n",
                records / bench->ceiling_seconds, bench->unit, bench->flops_per_second / 1e9,

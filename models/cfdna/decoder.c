@@ -1,5 +1,7 @@
 #include "decoder.h"
 
+#include "tuner.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -10,36 +12,62 @@ typedef struct row {
     int32_t prompt[LONGEST_PROMPT];
 } row;
 
-/* Steps that are posted one by one, and whose tokens are taken together. */
+/* Passes at one depth that are posted one by one, and whose results are taken together. */
 typedef struct flight {
-    rt_inbox *tokens; /* i32 [steps, slots] */
-    record **reads;   /* [steps, slots], each step's ending in NULL if it has fewer */
-    int64_t steps;
+    rt_inbox *results;
+    record **reads;  /* [passes, slots] */
+    int64_t *counts; /* [passes] */
+    int64_t passes;
+    int32_t depth;
 } flight;
 
 struct decoder {
     stepper device;
     rt_work *work;
+    draft guesser;
+    tuner tuning;
 
     /* Rows [0, started) are under way and [started, used) are new. The rest hold the free slots. */
     row *rows;
     int64_t started, used;
 
     /* A device with a queue works on one flight while the host takes the other. */
-    int64_t depth;
+    int64_t queue;
     flight filling, earlier;
+    double last_landing; /* or when an idle device was given work */
+    bool was_late;
 };
 
-static int64_t flight_length(const decoder *batch) { return batch->depth > 0 ? batch->depth : 1; }
+/* A flight has about as many rows at any depth. A deep one is short, so that a read's end is soon
+ * known. */
+static int64_t flight_length(const decoder *batch, int32_t depth) {
+    return batch->queue > depth ? batch->queue / (depth + 1) : 1;
+}
+
+/* From one pass's result in the inbox to the next. */
+static size_t result_stride(const decoder *batch, int32_t depth) {
+    return pass_result_bytes(&batch->device.state, batch->device.slots, depth);
+}
 
 static rt_status make_flight(const decoder *batch, flight *made, rt_error *error) {
-    const size_t count = (size_t)(flight_length(batch) * batch->device.slots);
-    made->reads = calloc(count, sizeof(record *));
-    if (made->reads == NULL) {
+    const size_t passes = (size_t)flight_length(batch, 0);
+    made->reads = calloc(passes * (size_t)batch->device.slots, sizeof(record *));
+    made->counts = calloc(passes, sizeof *made->counts);
+    if (made->reads == NULL || made->counts == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    return rt_inbox_create(batch->device.network->device, count * sizeof(int32_t), &made->tokens,
-                           error);
+    size_t most = 0;
+    for (int32_t depth = 0; depth <= batch->device.most_depth; depth++) {
+        const size_t bytes = (size_t)flight_length(batch, depth) * result_stride(batch, depth);
+        most = bytes > most ? bytes : most;
+    }
+    return rt_inbox_create(batch->device.network->device, most, &made->results, error);
+}
+
+static void free_flight(flight *made) {
+    rt_inbox_destroy(made->results);
+    free(made->reads);
+    free(made->counts);
 }
 
 static rt_status allocate(decoder *batch, rt_error *error) {
@@ -51,17 +79,19 @@ static rt_status allocate(decoder *batch, rt_error *error) {
         batch->rows[i].slot = i;
     }
     batch->work->batch = batch->device.slots;
+    batch->tuning = tuner_make(batch->device.most_depth);
     RT_TRY(make_flight(batch, &batch->filling, error));
     return make_flight(batch, &batch->earlier, error);
 }
 
 rt_status decoder_create(const rt_network *network, const decoder_settings *settings,
                          const rt_job *job, decoder **made, rt_error *error) {
-    decoder *batch = malloc(sizeof *batch);
+    decoder *batch = calloc(1, sizeof *batch);
     if (batch == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    *batch = (decoder){.work = job->work, .depth = rt_device_queue_depth(network->device)};
+    batch->work = job->work;
+    batch->queue = rt_device_queue_depth(network->device);
     rt_status status = stepper_make(network, settings, job->observer, &batch->device, error);
     if (status == RT_OK) {
         status = allocate(batch, error);
@@ -78,18 +108,16 @@ void decoder_destroy(decoder *batch) {
     if (batch == NULL) {
         return;
     }
-    rt_inbox_destroy(batch->filling.tokens);
-    rt_inbox_destroy(batch->earlier.tokens);
-    free(batch->filling.reads);
-    free(batch->earlier.reads);
+    free_flight(&batch->filling);
+    free_flight(&batch->earlier);
     free(batch->rows);
     stepper_free(&batch->device);
     free(batch);
 }
 
-int64_t decoder_delay(const decoder *batch) { return 2 * batch->depth; }
+int64_t decoder_delay(const decoder *batch) { return 2 * batch->queue; }
 
-/* Posting steps */
+/* Posting passes */
 
 bool decoder_admit(decoder *batch, record *next) {
     if (batch->used == batch->device.slots) {
@@ -115,23 +143,39 @@ static rt_status start_new_rows(decoder *batch, rt_error *error) {
     return count > 0 ? stepper_start(device, count, error) : RT_OK;
 }
 
-static rt_status post_step(decoder *batch, rt_error *error) {
+/* The last base is never fed back. */
+static int32_t end_of(const fragment *read) {
+    return read->prompt_size + (int32_t)read->given.length - 1;
+}
+
+static feed feed_for(const row *at, int32_t depth) {
+    fragment *read = at->read->data;
+    feed made = {at->read->index, at->slot, read->posted++, end_of(read), {0}};
+    for (int32_t i = 0; i <= depth && read->prompted < read->prompt_size; i++) {
+        made.prompt[i] = at->prompt[read->prompted++];
+    }
+    return made;
+}
+
+static rt_status post_pass(decoder *batch, rt_error *error) {
+    stepper *device = &batch->device;
+    flight *filling = &batch->filling;
+    if (filling->passes == 0) {
+        const bool is_automatic = device->settings.depth.word >= 0;
+        filling->depth = is_automatic ? tuner_choose(&batch->tuning) : device->most_depth;
+    }
     RT_TRY(start_new_rows(batch, error));
-    const int64_t first = batch->filling.steps++ * batch->device.slots;
+    const int64_t pass = filling->passes++;
+    filling->counts[pass] = batch->used;
     for (int64_t i = 0; i < batch->used; i++) {
-        const row *at = &batch->rows[i];
-        fragment *read = at->read->data;
-        const int32_t position = read->posted++;
-        const bool is_prompt = position < read->prompt_size;
-        batch->device.feeds[i] = (feed){at->slot, position, is_prompt,
-                                        is_prompt ? at->prompt[position] : 0, at->read->index};
-        batch->filling.reads[first + i] = at->read;
+        device->feeds[i] = feed_for(&batch->rows[i], filling->depth);
+        filling->reads[pass * device->slots + i] = batch->rows[i].read;
     }
-    if (batch->used < batch->device.slots) {
-        batch->filling.reads[first + batch->used] = NULL;
+    if (batch->earlier.passes == 0 && pass == 0) {
+        batch->last_landing = rt_clock_seconds();
     }
-    return stepper_post(&batch->device, batch->used, batch->filling.tokens,
-                        (size_t)first * sizeof(int32_t), error);
+    return stepper_post(device, batch->used, filling->depth, &batch->guesser, filling->results,
+                        (size_t)pass * result_stride(batch, filling->depth), error);
 }
 
 /* Taking their tokens */
@@ -142,7 +186,8 @@ static void finish_if_unused(record *candidate) {
     candidate->done = !read->has_slot && read->taken == read->posted;
 }
 
-static void count_step(const decoder *batch, int64_t rows, int64_t keys) {
+/* For the rows that were kept, with each read's cache read once. */
+static void count_pass(const decoder *batch, int64_t rows, int64_t keys) {
     const rt_network *network = batch->device.network;
     const double size = network->precision == RT_PRECISION_BF16 ? 2 : 4;
     const double width = (double)network->width;
@@ -154,51 +199,106 @@ static void count_step(const decoder *batch, int64_t rows, int64_t keys) {
     batch->work->cache_bytes += 2 * layers * width * size * (double)keys;
 }
 
-/* Unmasked, a token may be no base. EOS and PAD end the read; any other costs it a base. */
-static void take_token(fragment *read, int32_t token) {
-    if (read->taken < read->prompt_size) {
-        return;
+/* Unmasked, a token may be no base. EOS and PAD end the read; any other costs it a base. `logits`
+ * may be NULL. */
+static void take_token(decoder *batch, fragment *read, int32_t token, const float *logits) {
+    if (logits != NULL && read->size >= DRAFT_ORDER) {
+        draft_learn(&batch->guesser, read->context, logits);
     }
     if (token < BASE_COUNT) {
         read->bases[read->size++] = "ACGT"[token];
+        read->context = draft_context_after(read->context, token);
     }
-    read->ended = token == TOKEN_EOS || token == TOKEN_PAD;
+    read->ended = token == TOKEN_EOS || token == TOKEN_PAD || read->position == end_of(read);
+    batch->work->tokens++;
 }
 
-static rt_status take_step(decoder *batch, record *const *reads, const int32_t *tokens,
-                           rt_error *error) {
-    int64_t rows = 0;
-    int64_t keys = 0;
-    for (int64_t i = 0; i < batch->device.slots && reads[i] != NULL; i++) {
-        fragment *read = reads[i]->data;
-        read->taken++;
-        if (!read->ended) {
-            if (tokens[i] < 0) {
-                return RT_FAIL(error, RT_ERROR_NUMERIC,
-                               "the logits of read %" PRIu64 " are not finite; check the weights",
-                               reads[i]->index);
-            }
-            take_token(read, tokens[i]);
-            rows++;
-            keys += read->taken;
+/* The rows of read `i` of a pass, up to the last that is kept or the read's end. */
+static rt_status take_rows(decoder *batch, const record *owner, const pass_result *result,
+                           int64_t i, flight_report *report, rt_error *error) {
+    fragment *read = owner->data;
+    const int64_t first = i * (report->depth + 1);
+    const int32_t last = result->last_rows != NULL ? result->last_rows[i] : 0;
+    for (int32_t step = 0; step <= last && !read->ended; step++) {
+        const int32_t token = result->tokens[first + step];
+        if (token < 0) {
+            return RT_FAIL(error, RT_ERROR_NUMERIC,
+                           "the logits of read %" PRIu64 " are not finite; check the weights",
+                           owner->index);
         }
-        finish_if_unused(reads[i]);
+        if (++read->position >= read->prompt_size) {
+            take_token(batch, read, token,
+                       i < result->teachers ? result->logits + (first + step) * BASE_COUNT : NULL);
+            report->guesses += step < report->depth;
+            report->accepted += step < last;
+        }
     }
-    count_step(batch, rows, keys);
     return RT_OK;
 }
 
+static rt_status take_pass(decoder *batch, record *const *reads, int64_t count, const void *data,
+                           flight_report *report, rt_error *error) {
+    const stepper *device = &batch->device;
+    const pass_result result = pass_result_at(
+        &device->state, stepper_padded(device, count, report->depth), report->depth, data);
+    int64_t rows = 0;
+    int64_t keys = 0;
+    for (int64_t i = 0; i < count; i++) {
+        fragment *read = reads[i]->data;
+        read->taken++;
+        if (!read->ended) {
+            rows -= read->position;
+            RT_TRY(take_rows(batch, reads[i], &result, i, report, error));
+            rows += read->position;
+            keys += read->position;
+            batch->work->passes++;
+        }
+        finish_if_unused(reads[i]);
+    }
+    report->reads += count;
+    count_pass(batch, rows, keys);
+    return RT_OK;
+}
+
+/* A speculating read fills about half of its last pass. With a queue it then idles through the rest
+ * of that flight, and all of the next. */
+static double waste_at(const decoder *batch, int32_t depth) {
+    const double idle = batch->queue > 0 ? 1.5 * (double)flight_length(batch, depth) - 0.5 : 0;
+    return depth > 0 ? (0.5 + idle) / (double)batch->device.settings.capacity : 0;
+}
+
+/* A host that hardly had to wait came late, and cannot say when the device went from one flight to
+ * the next. `before` is when it began to wait. */
+static void time_landing(decoder *batch, double before, flight_report *report) {
+    const double now = rt_clock_seconds();
+    report->seconds = now - batch->last_landing;
+    const bool is_late = batch->queue > 0 && now - before < report->seconds / 16;
+    report->is_timed = !is_late && !batch->was_late;
+    batch->last_landing = now;
+    batch->was_late = is_late;
+}
+
 static rt_status take_flight(decoder *batch, flight *landed, rt_error *error) {
-    const int64_t steps = landed->steps;
-    const void *tokens = NULL;
-    if (steps > 0) {
-        RT_TRY(rt_inbox_wait(landed->tokens, &tokens, error));
+    if (landed->passes == 0) {
+        return RT_OK;
     }
-    landed->steps = 0;
-    for (int64_t step = 0; step < steps; step++) {
-        const int64_t first = step * batch->device.slots;
-        RT_TRY(take_step(batch, landed->reads + first, (const int32_t *)tokens + first, error));
+    const void *results;
+    const double before = rt_clock_seconds();
+    RT_TRY(rt_inbox_wait(landed->results, &results, error));
+    flight_report report = {
+        .depth = landed->depth, .passes = landed->passes, .waste = waste_at(batch, landed->depth)};
+    time_landing(batch, before, &report);
+    landed->passes = 0;
+    for (int64_t pass = 0; pass < report.passes; pass++) {
+        const char *data =
+            (const char *)results + (size_t)pass * result_stride(batch, report.depth);
+        RT_TRY(take_pass(batch, landed->reads + pass * batch->device.slots, landed->counts[pass],
+                         data, &report, error));
     }
+    batch->work->guesses += (uint64_t)report.guesses;
+    batch->work->accepted += (uint64_t)report.accepted;
+    draft_refresh(&batch->guesser);
+    tuner_observe(&batch->tuning, report);
     return RT_OK;
 }
 
@@ -207,8 +307,8 @@ static void free_slots(decoder *batch) {
     for (int64_t i = 0; i < batch->used; i++) {
         const row at = batch->rows[i];
         fragment *read = at.read->data;
-        /* The last base is never fed back. */
-        read->has_slot = !read->ended && read->posted < read->prompt_size + read->given.length - 1;
+        /* Each pass on its way is sure of one position. */
+        read->has_slot = !read->ended && read->position + read->posted - read->taken < end_of(read);
         finish_if_unused(at.read);
         /* Swapping keeps every slot in the list. */
         const int64_t place = read->has_slot ? kept++ : i;
@@ -220,11 +320,12 @@ static void free_slots(decoder *batch) {
 
 rt_status decoder_advance(decoder *batch, rt_error *error) {
     if (batch->used > 0) {
-        RT_TRY(post_step(batch, error));
+        RT_TRY(post_pass(batch, error));
     }
-    if (batch->depth == 0) {
+    if (batch->queue == 0) {
         RT_TRY(take_flight(batch, &batch->filling, error));
-    } else if (batch->filling.steps == batch->depth || batch->used == 0) {
+    } else if (batch->filling.passes == flight_length(batch, batch->filling.depth) ||
+               batch->used == 0) {
         RT_TRY(take_flight(batch, &batch->earlier, error));
         const flight empty = batch->earlier;
         batch->earlier = batch->filling;

@@ -1,8 +1,10 @@
-/* Continuous batching: each slot holds one read, and every step feeds each read one token.
+/* Continuous batching: each slot holds one read, and every pass takes each read at least one token
+ * on.
  *
- * A read's length says which step is its last, so its slot is free for the very next one even on a
- * device whose tokens come back many steps later. A read that ends early by itself keeps its slot
- * until that is known, and the tokens drawn meanwhile are dropped. */
+ * Without speculation a read's length says which pass is its last, so its slot is free for the very
+ * next one even on a device whose tokens come back many passes later. A read that ends sooner, by
+ * itself or by right guesses, keeps its slot until that is known, and what is drawn meanwhile is
+ * dropped. */
 #ifndef RT_CFDNA_DECODER_H
 #define RT_CFDNA_DECODER_H
 
@@ -17,7 +19,10 @@ typedef struct fragment {
 
     /* The decoder's own */
     int32_t prompt_size;
-    int32_t posted, taken; /* steps */
+    int32_t prompted;      /* tokens of the prompt that have been posted */
+    int32_t posted, taken; /* passes */
+    int32_t position;      /* after those taken */
+    int32_t context;       /* the draft's, after `bases` */
     bool has_slot, ended;
 
     int32_t size; /* of `bases`, which has no terminator */
@@ -26,12 +31,12 @@ typedef struct fragment {
 
 typedef struct decoder decoder;
 
-/* Chooses the batch size and allocates everything. Steps are counted in the job's work. */
+/* Chooses the batch size and allocates everything. Passes are counted in the job's work. */
 rt_status decoder_create(const rt_network *network, const decoder_settings *settings,
                          const rt_job *job, decoder **made, rt_error *error);
 void decoder_destroy(decoder *batch);
 
-/* The most steps between a read's last one and its being done. */
+/* The most passes between a read's last one and its being done. */
 int64_t decoder_delay(const decoder *batch);
 
 /* As a driver_task's admit and advance. */

@@ -43,10 +43,8 @@ static rt_value optional_term(rt_graph *graph, rt_value features, const perceptr
     return rt_multiply(graph, x, rt_slice(graph, features, 1, present, 1));
 }
 
-void build_start(rt_graph *graph, const rt_shape *sizes, const void *state) {
-    const sequence_state *sequences = state;
+rt_value build_start(rt_graph *graph, const sequence_state *sequences, int64_t rows) {
     const rt_network *network = sequences->network;
-    const int64_t rows = sizes->extent[0];
     const rt_value slots = rt_graph_input(graph, RT_I32, RT_SHAPE(rows));
     const rt_value features = rt_graph_input(graph, RT_F32, RT_SHAPE(rows, FEATURE_COUNT));
 
@@ -57,6 +55,7 @@ void build_start(rt_graph *graph, const rt_shape *sizes, const void *state) {
     sum = rt_add(graph, sum,
                  optional_term(graph, features, &network->ff, FEATURE_FF, FEATURE_HAS_FF));
     rt_set_rows(graph, rt_graph_stored(graph, sequences->conditioning), slots, sum);
+    return slots;
 }
 
 /* x: [rows, width]. `in` comes with its slots, positions and table. */

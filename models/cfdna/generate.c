@@ -22,6 +22,10 @@ static const rt_option option_batch =
     RT_OPTION("batch", .type = RT_OPTION_INTEGER, .placeholder = "N|auto", .fallback = "auto",
               .words = "auto", .least = 1, .most = 1 << 22,
               .help = "reads in flight; auto is the fastest that fits");
+static const rt_option option_speculate =
+    RT_OPTION("speculate", .type = RT_OPTION_INTEGER, .placeholder = "N|auto", .fallback = "auto",
+              .words = "auto", .most = MOST_DEPTH,
+              .help = "bases to guess ahead in a pass, for speed alone; auto finds the fastest");
 static const rt_option option_quality =
     RT_OPTION("quality", .type = RT_OPTION_INTEGER, .placeholder = "Q", .fallback = "30",
               .most = 93, .help = "the Phred score of every base");
@@ -111,7 +115,10 @@ static rt_status read_options(const rt_network *network, const rt_job *job, gene
     rt_setting length = setting_of(job, &option_length);
     rt_setting count = setting_of(job, &option_count);
     rt_setting batch = setting_of(job, &option_batch);
+    rt_setting depth = setting_of(job, &option_speculate);
     if (job->benchmark) {
+        /* Random weights are too easy to guess for a fair figure. */
+        depth = depth.given ? depth : (rt_setting){.word = -1};
         length.text = length.given ? length.text : "165";
         if (!batch.given) {
             batch = (rt_setting){.origin = batch.origin, .word = -1, .integer = STANDARD_BATCH};
@@ -138,6 +145,7 @@ static rt_status read_options(const rt_network *network, const rt_job *job, gene
         .capacity = conditions_prompt(&state->given, prompt) + state->distribution.longest - 1,
         .reads = (uint64_t)count.integer,
         .batch = batch,
+        .depth = depth,
     };
     return seed_choose(job, "generate", &state->settings.seed, error);
 }
@@ -184,7 +192,7 @@ const rt_task cfdna_generate = {
     .options =
         (const rt_option *const[]){&option_count, &driver_output, &option_format, &option_length,
                                    &option_gc, &option_ff, &option_temperature, &option_top_p,
-                                   &seed_option, &option_batch, &option_quality,
+                                   &seed_option, &option_batch, &option_speculate, &option_quality,
                                    &option_allow_short, NULL},
     .precision = RT_PRECISION_BF16,
     .benchmark_model = "random:cfdna",

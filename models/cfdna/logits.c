@@ -52,7 +52,7 @@ static rt_status read_tokens(rt_setting setting, pass *state, rt_error *error) {
 }
 
 static void build_pass(rt_graph *graph, const rt_shape *sizes, const void *sequence) {
-    build_start(graph, &RT_SHAPE(1), sequence);
+    build_start(graph, sequence, 1);
     const rt_value tokens = rt_graph_input(graph, RT_I32, *sizes);
     const rt_value slots = rt_broadcast(graph, rt_integer(graph, 0), *sizes);
     const rt_value positions = rt_range(graph, sizes->extent[0]);

@@ -56,9 +56,9 @@ rt_status state_declare(const rt_network *network, int64_t slots, int64_t capaci
                         sequence_state *state, rt_error *error);
 void state_free(sequence_state *state);
 
-/* The graph that starts sequences, for sizes {rows} and a sequence_state. Its inputs are slots
- * [rows] and features [rows, FEATURE_COUNT], as conditions_features gives them. */
-void build_start(rt_graph *graph, const rt_shape *sizes, const void *state);
+/* Starts sequences. It declares two inputs, and yields the first: slots [rows], and features
+ * [rows, FEATURE_COUNT], as conditions_features gives them. */
+rt_value build_start(rt_graph *graph, const sequence_state *sequences, int64_t rows);
 
 /* [rows, vocabulary], from three i32 [rows]. A row with slot −1 is padding, and no slot has more
  * than `longest_run` rows. */

@@ -1,54 +1,33 @@
 #include "stepper.h"
 
-#include "rt/ops.h"
+#include "tuner.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* The words of a feed, as columns of the step's first input. */
-#define COLUMN_OF(member) ((int64_t)(offsetof(feed, member) / sizeof(int32_t)))
-
-static rt_value column(rt_graph *graph, rt_value feeds, int64_t index) {
-    return rt_reshape(graph, rt_slice(graph, feeds, 1, index, 1),
-                      RT_SHAPE(rt_extent(graph, feeds, 0)));
-}
-
-static void build_step(rt_graph *graph, const rt_shape *sizes, const void *context) {
-    const stepper *steps = context;
-    const rt_value feeds =
-        rt_graph_input(graph, RT_I32, RT_SHAPE(sizes->extent[0], sizeof(feed) / sizeof(int32_t)));
-    rt_sample_inputs in = {.settings = rt_graph_input(graph, RT_F32, RT_SHAPE(2))};
-    in.seed = rt_graph_input(graph, RT_I32, RT_SHAPE(2));
-    in.records = rt_slice(graph, feeds, 1, COLUMN_OF(record), 2);
-    in.positions = column(graph, feeds, COLUMN_OF(position));
-    const rt_value slots = column(graph, feeds, COLUMN_OF(slot));
-    const rt_value last_tokens = rt_graph_stored(graph, steps->last_tokens);
-
-    const rt_value tokens =
-        rt_select(graph, column(graph, feeds, COLUMN_OF(is_prompt)),
-                  column(graph, feeds, COLUMN_OF(token)), rt_gather(graph, last_tokens, 0, slots));
-    in.logits = build_logits(graph, &steps->state, tokens, slots, in.positions, 1);
-    if (!steps->settings.allow_short) {
-        in.logits = rt_slice(graph, in.logits, 1, 0, BASE_COUNT);
-    }
-    const rt_value drawn = rt_sample(graph, in);
-    rt_scatter(graph, last_tokens, 0, slots, drawn, false);
-    rt_graph_output(graph, drawn);
-}
-
 /* Choosing the batch size */
+
+/* Under `auto`. Rows far past the device's best number gain nothing, and each takes scratch memory.
+ */
+static int32_t deepest_for(const stepper *steps, int64_t slots) {
+    enum { MOST_ROUNDS = 8, ALWAYS_TRIED = 3 };
+    const int64_t useful = MOST_ROUNDS * rt_device_best_rows(steps->network->device) / slots - 1;
+    const int64_t depth = useful > ALWAYS_TRIED ? useful : ALWAYS_TRIED;
+    return tuner_deepest(depth < steps->depth_limit ? depth : steps->depth_limit);
+}
 
 /* A dry run, which leaves the state declared for that many slots. */
 static rt_status measure(stepper *steps, int64_t slots, uint64_t *bytes, rt_error *error) {
+    const rt_setting *depth = &steps->settings.depth;
     steps->slots = slots;
-    state_free(&steps->state);
-    RT_TRY(state_declare(steps->network, slots, steps->settings.capacity, &steps->state, error));
-    steps->last_tokens = rt_store_state(steps->state.store, RT_I32, RT_SHAPE(slots));
-    RT_TRY(rt_store_check(steps->state.store, error));
+    steps->most_depth = depth->word < 0 ? (int32_t)depth->integer : deepest_for(steps, slots);
+    state_free(&steps->state.sequences);
+    RT_TRY(pass_declare(steps->network, slots, steps->settings.capacity, steps->most_depth > 0,
+                        &steps->state, error));
     uint64_t scratch[2];
     RT_TRY(rt_program_measure(steps->start, RT_SHAPE(slots), &scratch[0], error));
-    RT_TRY(rt_program_measure(steps->step, RT_SHAPE(slots), &scratch[1], error));
-    *bytes = rt_store_bytes(steps->state.store) + scratch[0] + scratch[1];
+    RT_TRY(rt_program_measure(steps->step, RT_SHAPE(slots, steps->most_depth), &scratch[1], error));
+    *bytes = rt_store_bytes(steps->state.sequences.store) + scratch[0] + scratch[1];
     return RT_OK;
 }
 
@@ -97,37 +76,49 @@ static void release_device(stepper *steps) {
     rt_program_destroy(steps->start);
     rt_program_destroy(steps->step);
     steps->start = steps->step = NULL;
-    state_free(&steps->state);
+    state_free(&steps->state.sequences);
 }
 
 static rt_status allocate_device(stepper *steps, rt_error *error) {
-    RT_TRY(rt_store_commit(steps->state.store, error));
+    RT_TRY(rt_store_commit(steps->state.sequences.store, error));
     RT_TRY(rt_program_prepare(steps->start, RT_SHAPE(steps->slots), error));
-    return rt_program_prepare(steps->step, RT_SHAPE(steps->slots), error);
+    return rt_program_prepare(steps->step, RT_SHAPE(steps->slots, steps->most_depth), error);
 }
 
-/* Memory that was free may be refused all the same, as when another job shares the device. */
+/* Memory that was free may be refused all the same, as when another job shares the device. A batch
+ * that cannot shrink gives up depth instead, if that was left to rt. */
 static rt_status fit_device(stepper *steps, const rt_observer *observer, rt_error *error) {
     rt_device *device = steps->network->device;
-    for (uint64_t room = rt_device_room(device);;) {
-        uint64_t bytes;
-        RT_TRY(rt_program_create(device, build_start, &steps->state, &steps->start, error));
-        RT_TRY(rt_program_create(device, build_step, steps, &steps->step, error));
-        RT_TRY(choose_slots(steps, room, &bytes, error));
-        const rt_status status = allocate_device(steps, error);
-        if (status != RT_ERROR_MEMORY || steps->settings.batch.word < 0 || steps->slots == 1) {
+    for (uint64_t room = rt_device_room(device);; release_device(steps)) {
+        uint64_t bytes = 0;
+        RT_TRY(rt_program_create(device, build_admission, &steps->state, &steps->start, error));
+        RT_TRY(rt_program_create(device, build_pass, &steps->state, &steps->step, error));
+        rt_status status = choose_slots(steps, room, &bytes, error);
+        status = status == RT_OK ? allocate_device(steps, error) : status;
+        if (status == RT_OK && steps->depth_limit < MOST_DEPTH) {
+            rt_say(observer, RT_NOTE, "memory limits speculation to depth %d", steps->most_depth);
+        }
+        if (status != RT_ERROR_MEMORY) {
             return status;
         }
-        rt_say(observer, RT_NOTE, "%s; trying a batch smaller than %" PRId64, error->message,
-               steps->slots);
-        release_device(steps);
-        room = bytes / 4 * 3;
+        if (steps->settings.batch.word >= 0 && steps->slots > 1) {
+            rt_say(observer, RT_NOTE, "%s; trying a batch smaller than %" PRId64, error->message,
+                   steps->slots);
+            room = bytes / 4 * 3;
+        } else if (steps->settings.depth.word >= 0 && steps->most_depth > 0) {
+            steps->depth_limit = steps->most_depth / 2;
+        } else {
+            return status;
+        }
     }
 }
 
 rt_status stepper_make(const rt_network *network, const decoder_settings *settings,
                        const rt_observer *observer, stepper *made, rt_error *error) {
-    *made = (stepper){.network = network, .settings = *settings};
+    *made = (stepper){.network = network,
+                      .settings = *settings,
+                      .depth_limit = MOST_DEPTH,
+                      .state.allow_short = settings->allow_short};
     RT_TRY(fit_device(made, observer, error));
     made->new_slots = calloc((size_t)made->slots, sizeof *made->new_slots);
     made->features = calloc((size_t)made->slots, sizeof *made->features);
@@ -146,14 +137,25 @@ void stepper_free(stepper *steps) {
 
 /* Running */
 
-/* The rows of the graph that serves `count`. Those past it are padding. */
-static int64_t padded(const stepper *steps, int64_t count) {
-    const int64_t bucket = rt_device_bucket(steps->network->device, count);
+/* Speculation spreads the reads' ends over a few passes. A device with a queue would record a graph
+ * for each, which takes longer than their padding does. So it only halves the batch, and only while
+ * the rows are enough to keep it busy. */
+int64_t stepper_padded(const stepper *steps, int64_t count, int32_t depth) {
+    rt_device *device = steps->network->device;
+    if (depth > 0 && rt_device_queue_depth(device) > 0) {
+        const int64_t busy_rows = rt_device_best_rows(device) / 8;
+        int64_t reads = steps->slots;
+        while (reads * (depth + 1) > busy_rows && reads / 2 >= count) {
+            reads /= 2;
+        }
+        return reads;
+    }
+    const int64_t bucket = rt_device_bucket(device, count);
     return bucket < steps->slots ? bucket : steps->slots;
 }
 
 rt_status stepper_start(stepper *steps, int64_t count, rt_error *error) {
-    const int64_t rows = padded(steps, count);
+    const int64_t rows = stepper_padded(steps, count, 0);
     for (int64_t i = count; i < rows; i++) {
         steps->new_slots[i] = -1;
     }
@@ -162,15 +164,17 @@ rt_status stepper_start(stepper *steps, int64_t count, rt_error *error) {
     return rt_program_run(steps->start, RT_SHAPE(rows), inputs, 2, NULL, 0, error);
 }
 
-rt_status stepper_post(stepper *steps, int64_t count, rt_inbox *inbox, size_t place,
-                       rt_error *error) {
-    const int64_t rows = padded(steps, count);
-    for (int64_t i = count; i < rows; i++) {
+rt_status stepper_post(stepper *steps, int64_t count, int32_t depth, const draft *guesser,
+                       rt_inbox *inbox, size_t place, rt_error *error) {
+    const int64_t reads = stepper_padded(steps, count, depth);
+    for (int64_t i = count; i < reads; i++) {
         steps->feeds[i].slot = -1;
     }
     const float settings[] = {steps->settings.temperature, steps->settings.top_p};
-    const rt_source inputs[] = {{steps->feeds, (size_t)rows * sizeof *steps->feeds},
+    const rt_source inputs[] = {{steps->feeds, (size_t)reads * sizeof *steps->feeds},
                                 {settings, sizeof settings},
-                                {&steps->settings.seed, sizeof steps->settings.seed}};
-    return rt_program_post(steps->step, RT_SHAPE(rows), inputs, 3, inbox, place, error);
+                                {&steps->settings.seed, sizeof steps->settings.seed},
+                                {guesser->logits, sizeof guesser->logits}};
+    return rt_program_post(steps->step, RT_SHAPE(reads, depth), inputs,
+                           steps->most_depth > 0 ? 4 : 3, inbox, place, error);
 }

@@ -36,6 +36,7 @@ JOB = ["generate", "--model", TINY, "--seed", 1, "-n", 2]
         ("--top-p 1.01", "--top-p: expected a number"),
         ("--quality 94", "a whole number from 0 to 93"),
         ("--batch 0", "or 'auto', not '0'"),
+        ("--speculate 16", "--speculate: expected a whole number from 0 to 15 or 'auto'"),
         ("--seed -1", "--seed: expected a whole number from 0 to 9223372036854775807"),
         ("--seed 9223372036854775808", "--seed: expected a whole number"),
         ("-n 1.000", "-n: expected a whole number"),

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from gpu import launches, machine
-from harness import BUILD, SANITIZED, succeed
+from gpu import launches, machine, traced
+from harness import BUILD, ROOT, SANITIZED, succeed
 
 pytestmark = pytest.mark.skipif(SANITIZED, reason="slow, and the counts are the same")
 HEAD_BYTES = 2 * 64 * 2  # a key and a value in bf16
@@ -38,7 +38,14 @@ def test_the_embedded_image_has_machine_code_for_each_card_and_ptx_for_newer_one
 
 @pytest.mark.parametrize(
     ("sequences", "cached", "new", "multiprocessors"),
-    [(2, 167, 1, 2), (1, 85, 1, 132), (1, 101, 8, 2), (1, 33, 5, 132)],
+    [
+        (2, 167, 1, 2),
+        (1, 85, 1, 132),
+        (1, 101, 8, 2),
+        (1, 33, 5, 132),
+        (3, 40, 3, 2),
+        (2, 64, 4, 2),
+    ],
 )
 def test_decode_reads_each_cached_byte_once_in_16_byte_loads(
     sequences, cached, new, multiprocessors
@@ -49,6 +56,30 @@ def test_decode_reads_each_cached_byte_once_in_16_byte_loads(
     (cache,) = [each for each in kernel["allocations"] if each["bytes"] == rows * 168]
     assert cache["read"] == cache["read_in_16"] == rows * cached
     assert (cache["read_again"], cache["written"]) == (0, rows * new)
+
+
+def test_speculation_cuts_the_cache_bytes_read_for_each_base():
+    """Two reads of the demo model, whose position takes 512 bytes in each of 4 layers. The
+    caches share an allocation with a little other state."""
+    job = ["generate", "--backend", "cuda", "--model", ROOT / "models/cfdna/demo", "--seed", 1]
+    job += ["-n", 2, "--length", 165]
+
+    def bytes_a_base(depth):
+        _, events = traced(*job, "--speculate", depth)
+        kernels = [each for each in events if each.get("kernel", "").startswith("decode")]
+        caches = [
+            each
+            for kernel in kernels
+            for each in kernel["allocations"]
+            if 0 <= each["bytes"] - 2 * 168 * 4 * 512 < 4096
+        ]
+        assert sum(each["read_again"] for each in caches) == 0
+        return sum(each["read"] for each in caches) / (2 * 165)
+
+    plain, at_3, at_7 = map(bytes_a_base, (0, 3, 7))
+    print(f"cache bytes a base: {plain:.0f}, {at_3:.0f} at depth 3, {at_7:.0f} at depth 7")
+    assert plain == 4 * 512 * sum(range(168)) / 165
+    assert at_7 < at_3 < plain / 2.5
 
 
 @pytest.mark.parametrize(

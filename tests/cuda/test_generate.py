@@ -11,10 +11,11 @@ from harness import BOUNDS, GOLDENS, ROOT, TINY, golden_error, reads, run, succe
 from models import tiny_tensors, write_constant_model, write_model
 
 JOB = ["generate", "-n", 11, "--length", "normal:14,6", "--seed", 3]
+PLAIN = ["--speculate", 0]
 
 
 def test_the_h100_file_replays_graphs_and_refills_slots_with_no_expansion():
-    done, events = traced(*H100, *JOB, "--batch", 4, "-o", "reads.fastq.gz")
+    done, events = traced(*H100, *JOB, *PLAIN, "--batch", 4, "-o", "reads.fastq.gz")
     assert done.stderr == ""
     found = gzip.decompress(Path("reads.fastq.gz").read_bytes()).decode().splitlines()[1::4]
     lengths = [len(read) for read in reads("--model", TINY, *JOB[1:])]
@@ -41,12 +42,18 @@ def test_the_h100_file_replays_graphs_and_refills_slots_with_no_expansion():
         ("--batch 2 -n 3 --length 70 --gc none", {"multiprocessors": 132}),
         ("--batch 2 -n 3 --set cuda.kernels=plain", {}),
         ("--batch 2 -n 2 --length 3 --expand all", {}),
+        ("--batch 3 --speculate 0", {}),
+        ("--batch 3 --speculate 2", {}),
+        ("--batch 4 --speculate 5 --allow-short --top-p 1 --temperature 3", {}),
+        ("--batch 2 -n 3 --length 70 --speculate 11", {"multiprocessors": 132}),
+        ("--batch 2 -n 3 --speculate 8 --set cuda.kernels=plain", {}),
+        ("--batch 2 -n 2 --length 6 --speculate 3 --expand all", {}),
     ],
 )
 def test_f32_reads_are_the_processor_s(options, settings):
     job = [*H100, *JOB, "--precision", "f32", *options.split()]
     found = succeed(*job, backend=None, env=machine(**settings))
-    assert found.stdout == succeed(*job, "--backend", "cpu").stdout
+    assert found.stdout == succeed(*job, *PLAIN, "--backend", "cpu").stdout
 
 
 def test_reads_that_end_while_later_steps_are_queued_are_the_processor_s():
@@ -78,14 +85,17 @@ def test_a_layer_takes_at_most_nine_launches(multiprocessors, launches):
     one_layer = {name: each for name, each in tiny_tensors().items() if "blocks.1." not in name}
     sizes = []
     for model in write_model(one_layer, num_layers=1), TINY:
-        job = [*H100, *JOB, "--model", model, "--length", 70, "-n", 3]
+        job = [*H100, *JOB, *PLAIN, "--model", model, "--length", 70, "-n", 3]
         _, events = traced(*job, multiprocessors=multiprocessors)
         sizes += [len(graph) for graph in values(events, "graph") if "sample" in graph]
     assert sizes[1] - sizes[0] == launches
 
 
-def test_steps_neither_allocate_nor_synchronise_and_the_queue_never_runs_dry():
-    _, events = traced(*H100, *JOB, "-n", 20, "--batch", 8, "--length", "normal:30,8")
+@pytest.mark.parametrize(("depth", "flight"), [(0, 8), (3, 2), (7, 1), ("auto", 1)])
+def test_steps_neither_allocate_nor_synchronise_and_the_queue_never_runs_dry(depth, flight):
+    job = [*H100, *JOB, "-n", 20, "--batch", 8, "--length", "normal:30,8", "--speculate", depth]
+    done, events = traced(*job)
+    assert done.stderr == ""
     calls = [event.get("call") for event in events]
     first, last = calls.index("cuGraphLaunch"), len(calls) - calls[::-1].index("cuGraphLaunch")
     running = Counter(calls[first:last])
@@ -93,15 +103,22 @@ def test_steps_neither_allocate_nor_synchronise_and_the_queue_never_runs_dry():
     assert forbidden <= set(calls)
     assert not forbidden & set(running)
 
-    # The host waits once in 8 steps, for old ones, and 8 newer ones keep the device busy.
-    steps = values(events, "kernel").count("sample")
-    assert 0 < running["cuEventSynchronize"] <= steps / 8
-    assert min(values(events[first:last], "still_queued")) >= 8
+    # The host waits once a flight, for old steps, and a newer flight keeps the device busy.
+    steps = sum(name.startswith("decode") for name in values(events, "kernel")) / 2  # layers
+    assert 0 < running["cuEventSynchronize"] <= steps / flight
+    assert min(values(events[first:last], "still_queued")) >= flight
 
 
-def test_a_step_that_is_not_finite_stops_the_run():
+def test_speculation_records_a_graph_for_each_size_and_no_more():
+    """The made-up card is busy at 8 rows, so the sizes are 8, 4 and 2 reads."""
+    _, events = traced(*H100, *JOB, "-n", 40, "--batch", 8, "--speculate", 3)
+    assert sum("sample" in graph for graph in values(events, "graph")) <= 3
+
+
+@pytest.mark.parametrize("depth", [0, 3])
+def test_a_step_that_is_not_finite_stops_the_run(depth):
     model = write_constant_model([float("nan")] * 64)
-    done = run(*JOB, "--model", model, "-o", "a.fastq", backend="cuda")
+    done = run(*JOB, "--model", model, "--speculate", depth, "-o", "a.fastq", backend="cuda")
     assert (done.returncode, list(Path().glob("a.*"))) == (1, [])
     assert "are not finite" in done.stderr
 

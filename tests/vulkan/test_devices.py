@@ -87,7 +87,7 @@ def test_a_device_that_is_lost_or_hangs_in_mid_run_is_an_error(call, result, wor
 
 def test_a_failure_of_any_call_is_one_message_and_leaks_nothing():
     """The validation layer would report an object that outlives the device."""
-    job = [*QUICK, "--batch", 1]
+    job = [*QUICK, "--batch", 1, "--speculate", 1]
     succeed(*job, backend="vulkan", env=shimmed(trace="trace"))
     calls = Counter(name for name, _ in read_trace() if name.startswith("vk"))
     assert len(calls) > 18

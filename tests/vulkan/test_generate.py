@@ -16,7 +16,7 @@ JOB = [*VULKAN, "generate", "-n", 30, "--length", "normal:14,6", "--seed", 3, "-
 
 def same_as_the_processor(*job, env):
     done = succeed(*job, backend=None, env=env)
-    assert done.stdout == succeed(*job, "--backend", "cpu").stdout
+    assert done.stdout == succeed(*job, "--backend", "cpu", "--speculate", 0).stdout
     assert done.stderr == ""
 
 
@@ -27,7 +27,17 @@ def test_golden_logits_hold(precision):
         assert error < BOUNDS[precision]
 
 
-@pytest.mark.parametrize("options", ["--batch 20", "--batch 3 --allow-short --temperature 3"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--batch 20",
+        "--batch 3 --allow-short --temperature 3",
+        "--batch 20 --speculate 0",
+        "--batch 7 --speculate 2",
+        "--batch 2 -n 3 --length 70 --speculate 11",
+        "--batch 2 -n 3 --speculate 3 --set vulkan.kernels=plain",
+    ],
+)
 def test_f32_reads_are_the_processor_s_and_nothing_is_expanded(options):
     same_as_the_processor(*JOB, *options.split(), env=lavapipe())
 
@@ -65,8 +75,10 @@ def counts_for(*options, **settings):
     return after_the_probe()
 
 
-def test_steps_are_recorded_once_and_independent_dispatches_share_no_barrier():
+@pytest.mark.parametrize("depth", [0, 3])
+def test_steps_are_recorded_once_and_independent_dispatches_share_no_barrier(depth):
     job = ["--set", "vulkan.kernels=plain", "--set", "vulkan.submission_ms=1e6", "-n", 4]
+    job += ["--speculate", depth]
     short, long = (counts_for(*job, "--length", length, devices="d") for length in (5, 25))
     assert long["vkQueueSubmit"] >= short["vkQueueSubmit"] + 20
     events = [name for name, _ in read_trace() if name in ("barrier", "dispatch")]
@@ -76,7 +88,7 @@ def test_steps_are_recorded_once_and_independent_dispatches_share_no_barrier():
 
 
 def test_long_dispatches_are_cut_into_many_submissions_with_the_same_result():
-    job = ["-n", 20, "--length", 2]
+    job = ["-n", 20, "--length", 2, "--speculate", 0]
     whole = counts_for(*job, "--set", "vulkan.submission_ms=1e6")
     same_as_the_processor(
         *JOB, *job, "--set", "vulkan.submission_ms=0.001", env=shimmed(trace="trace")

@@ -30,7 +30,9 @@ typedef struct rt_work {
     double weight_bytes; /* summed over steps */
     double cache_bytes;
     rt_figure figures[RT_MOST_FIGURES];
-
+    /* Of a task that generates. Passes are summed over records, and no guess counts after a wrong
+     * one in its pass. */
+    uint64_t tokens, passes, guesses, accepted;
 } rt_work;
 
 typedef struct rt_job {

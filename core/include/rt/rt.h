@@ -94,6 +94,7 @@ typedef struct rt_bench {
     uint64_t peak_host_bytes; /* the process's, over the load and the run */
     uint32_t expansions;      /* kinds of composite that ran as primitives */
     rt_figure figures[RT_MOST_FIGURES];
+    uint64_t tokens, passes, guesses, accepted; /* as in rt_work */
 } rt_bench;
 
 /* Loads `[model] path`, or else the task's standard shape with random weights, and times the task

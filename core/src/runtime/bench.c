@@ -57,6 +57,10 @@ static void summarise(const rt_model *model, const rt_work *work, rt_bench *benc
     bench->flops = work->flops;
     bench->weight_bytes = work->weight_bytes;
     bench->cache_bytes = work->cache_bytes;
+    bench->tokens = work->tokens;
+    bench->passes = work->passes;
+    bench->guesses = work->guesses;
+    bench->accepted = work->accepted;
     for (int32_t op = 0; op < OP_ID_LIMIT; op++) {
         bench->expansions += device->expanded[op];
     }

@@ -1,0 +1,232 @@
+#include "pass.h"
+
+#include "rt/ops.h"
+
+/* The words of a feed, as columns of the first input. */
+#define COLUMN_OF(member) ((int64_t)(offsetof(feed, member) / sizeof(int32_t)))
+
+/* The most rows of a pass whose logits go to the host. */
+enum { MOST_LESSONS = 2048 };
+
+rt_status pass_declare(const rt_network *network, int64_t slots, int64_t capacity, bool speculates,
+                       pass_state *state, rt_error *error) {
+    RT_TRY(state_declare(network, slots, capacity, &state->sequences, error));
+    rt_store *store = state->sequences.store;
+    state->last_tokens = rt_store_state(store, RT_I32, RT_SHAPE(slots));
+    state->leads = speculates ? rt_store_state(store, RT_I32, RT_SHAPE(slots)) : NULL;
+    state->stems = speculates ? rt_store_state(store, RT_I32, RT_SHAPE(slots)) : NULL;
+    return rt_store_check(store, error);
+}
+
+static rt_value recall(rt_graph *graph, const rt_stored *by_slot, rt_value slots) {
+    return rt_gather(graph, rt_graph_stored(graph, by_slot), 0, slots);
+}
+
+static void keep(rt_graph *graph, const rt_stored *by_slot, rt_value slots, rt_value values) {
+    rt_scatter(graph, rt_graph_stored(graph, by_slot), 0, slots, values, false);
+}
+
+void build_admission(rt_graph *graph, const rt_shape *sizes, const void *state) {
+    const pass_state *kept = state;
+    const rt_value slots = build_start(graph, &kept->sequences, sizes->extent[0]);
+    if (kept->leads != NULL) {
+        keep(graph, kept->leads, slots, rt_broadcast(graph, rt_integer(graph, 0), *sizes));
+    }
+}
+
+/* A pass */
+
+typedef struct pass {
+    rt_graph *graph;
+    const pass_state *state;
+    int64_t reads, rows;    /* rows a read */
+    rt_value feeds;         /* [reads, words] */
+    rt_sample_inputs noise; /* with the records, [reads, 2] */
+    rt_value slots;         /* [reads] */
+    rt_value steps;         /* [rows]: 0, 1, … */
+    rt_value positions;     /* [reads, rows] */
+    rt_value stem_after;    /* [DRAFT_CONTEXTS]: a context with its oldest base shifted out */
+} pass;
+
+static rt_value flat(rt_graph *graph, rt_value x) {
+    const rt_shape shape = rt_graph_shape(graph, x);
+    return rt_reshape(graph, x, RT_SHAPE(rt_shape_count(&shape)));
+}
+
+static rt_value column(rt_graph *graph, rt_value x, int64_t index) {
+    return flat(graph, rt_slice(graph, x, 1, index, 1));
+}
+
+/* An i32 that rises by `step` along the second of two axes, as one axis. */
+static rt_value ramps(rt_graph *graph, int64_t count, int64_t length, int32_t step) {
+    return flat(graph, RT_ADD_OP(graph, RT_OP_IOTA,
+                                 (.iota = {RT_I32, RT_SHAPE(count, length), 1, 0, step}), RT_NONE));
+}
+
+/* [reads, rows], from the columns `index` [rows] of x. One past its end gives 0. */
+static rt_value columns(const pass *in, rt_value x, rt_value index) {
+    return rt_gather(in->graph, x, 1,
+                     rt_broadcast(in->graph, index, RT_SHAPE(in->reads, in->rows)));
+}
+
+/* [reads], from one column of x for each read. */
+static rt_value pick(const pass *in, rt_value x, rt_value index) {
+    return flat(in->graph, rt_gather(in->graph, x, 1, rt_column(in->graph, index)));
+}
+
+/* [reads, rows]. Passes may be posted for a read that has ended; their rows are padding. */
+static rt_value slots_before_the_end(const pass *in) {
+    rt_graph *graph = in->graph;
+    const rt_value end = rt_slice(graph, in->feeds, 1, COLUMN_OF(end), 1);
+    return rt_select(graph, rt_less(graph, in->positions, end), rt_column(graph, in->slots),
+                     rt_integer(graph, -1));
+}
+
+/* Runs the network on tokens [reads, rows], and yields the tokens drawn, in that shape.
+ */
+static rt_value draw(const pass *in, rt_value tokens, rt_value *logits) {
+    rt_graph *graph = in->graph;
+    const rt_value slots = in->state->leads != NULL ? slots_before_the_end(in) : in->slots;
+    rt_sample_inputs noise = in->noise;
+    noise.records = rt_reshape(graph, noise.records, RT_SHAPE(in->reads, 1, 2));
+    noise.records = rt_broadcast(graph, noise.records, RT_SHAPE(in->reads, in->rows, 2));
+    noise.records = rt_reshape(graph, noise.records, RT_SHAPE(in->reads * in->rows, 2));
+    noise.positions = flat(graph, in->positions);
+    const rt_value all = build_logits(graph, &in->state->sequences, flat(graph, tokens),
+                                      flat(graph, slots), noise.positions, (int32_t)in->rows);
+    *logits = rt_slice(graph, all, 1, 0, BASE_COUNT);
+    noise.logits = in->state->allow_short ? all : *logits;
+    return rt_reshape(graph, rt_sample(graph, noise), RT_SHAPE(in->reads, in->rows));
+}
+
+/* One token a read, given as [reads]. */
+static rt_value draw_one(const pass *in, rt_value last_tokens, rt_value *logits) {
+    rt_graph *graph = in->graph;
+    const rt_value prompt = column(graph, in->feeds, COLUMN_OF(prompt));
+    const rt_value drawn =
+        flat(graph, draw(in, rt_select(graph, prompt, prompt, last_tokens), logits));
+    rt_graph_output(graph, drawn);
+    return drawn;
+}
+
+/* [reads, rows]: the context after each row's token, going on from `context` [reads] by the bases
+ * that the draft draws with the model's noise. `is_row` is the identity, [rows, rows]. */
+static rt_value guess(const pass *in, rt_value table, rt_value context, rt_value is_row) {
+    rt_graph *graph = in->graph;
+    rt_value contexts = rt_column(graph, context);
+    for (int64_t row = 1; row < in->rows; row++) {
+        rt_sample_inputs noise = in->noise;
+        noise.logits = rt_get_rows(graph, table, context);
+        noise.positions = column(graph, in->positions, row - 1);
+        context =
+            rt_add(graph, rt_gather(graph, in->stem_after, 0, context), rt_sample(graph, noise));
+        contexts = rt_select(graph, rt_slice(graph, is_row, 0, row, 1), rt_column(graph, context),
+                             contexts);
+    }
+    return contexts;
+}
+
+/* [reads]: the first row whose draw is not the next row's token. A prompt's tokens always stand. */
+static rt_value last_right_rows(const pass *in, rt_value tokens, rt_value prompt, rt_value drawn) {
+    rt_graph *graph = in->graph;
+    const int64_t depth = in->rows - 1;
+    const rt_value is_right = rt_max(
+        graph, rt_slice(graph, prompt, 1, 1, depth),
+        rt_equal(graph, rt_slice(graph, tokens, 1, 1, depth), rt_slice(graph, drawn, 1, 0, depth)));
+    const rt_value stops = rt_select(graph, is_right, rt_integer(graph, depth),
+                                     rt_slice(graph, in->steps, 0, 0, depth));
+    return flat(graph, rt_reduce(graph, RT_BINARY_MIN, stops));
+}
+
+/* What a read has reached, each [reads]. */
+typedef struct cursor {
+    rt_value token, context, lead;
+} cursor;
+
+/* Leaves the last token drawn in `at`, with the context before it. */
+static void draw_several(pass *in, rt_value table, cursor *at, rt_value *logits) {
+    rt_graph *graph = in->graph;
+    in->steps = rt_range(graph, in->rows);
+    in->positions = rt_add(graph, in->positions, in->steps);
+    const rt_value contexts =
+        guess(in, table, at->context, rt_equal(graph, rt_column(graph, in->steps), in->steps));
+    const rt_value newest_base = ramps(graph, DRAFT_CONTEXTS / BASE_COUNT, BASE_COUNT, 1);
+    const rt_value prompt =
+        columns(in, rt_slice(graph, in->feeds, 1, COLUMN_OF(prompt), LONGEST_PROMPT), in->steps);
+
+    /* tokens: [reads, rows] */
+    rt_value tokens = rt_gather(graph, newest_base, 0, flat(graph, contexts));
+    tokens = rt_reshape(graph, tokens, RT_SHAPE(in->reads, in->rows));
+    tokens = rt_select(graph, in->steps, tokens, rt_column(graph, at->token));
+    tokens = rt_select(graph, prompt, prompt, tokens);
+    const rt_value drawn = draw(in, tokens, logits);
+    const rt_value last = last_right_rows(in, tokens, prompt, drawn);
+    rt_graph_output(graph, drawn);
+    rt_graph_output(graph, last);
+
+    at->token = pick(in, drawn, last);
+    at->context = pick(in, contexts, last);
+    keep(graph, in->state->leads, in->slots, rt_add(graph, at->lead, last));
+}
+
+static int64_t teachers_among(const pass_state *state, int64_t reads, int64_t rows) {
+    const int64_t most = state->leads != NULL ? MOST_LESSONS / rows : 0;
+    return reads < most ? reads : most;
+}
+
+/* A token that is no base spoils the context for a few guesses, and nothing else. */
+static rt_value speculate(pass *in, rt_value last_tokens) {
+    rt_graph *graph = in->graph;
+    const pass_state *state = in->state;
+    const rt_value table = rt_graph_input(graph, RT_F32, RT_SHAPE(DRAFT_CONTEXTS, BASE_COUNT));
+    cursor at = {last_tokens, rt_add(graph, recall(graph, state->stems, in->slots), last_tokens),
+                 recall(graph, state->leads, in->slots)};
+    in->positions = rt_add(graph, in->positions, rt_column(graph, at.lead));
+    in->stem_after = ramps(graph, BASE_COUNT, DRAFT_CONTEXTS / BASE_COUNT, BASE_COUNT);
+    rt_value logits;
+    if (in->rows > 1) {
+        draw_several(in, table, &at, &logits);
+    } else {
+        at.token = draw_one(in, last_tokens, &logits);
+    }
+    keep(graph, state->stems, in->slots, rt_gather(graph, in->stem_after, 0, at.context));
+    const int64_t lessons = teachers_among(state, in->reads, in->rows) * in->rows;
+    rt_graph_output(graph, rt_slice(graph, logits, 0, 0, lessons));
+    return at.token;
+}
+
+void build_pass(rt_graph *graph, const rt_shape *sizes, const void *state) {
+    pass in = {graph, state, .reads = sizes->extent[0], .rows = sizes->extent[1] + 1};
+    in.feeds = rt_graph_input(graph, RT_I32, RT_SHAPE(in.reads, sizeof(feed) / sizeof(int32_t)));
+    in.noise.settings = rt_graph_input(graph, RT_F32, RT_SHAPE(2));
+    in.noise.seed = rt_graph_input(graph, RT_I32, RT_SHAPE(2));
+    in.noise.records = rt_slice(graph, in.feeds, 1, COLUMN_OF(record), 2);
+    in.slots = column(graph, in.feeds, COLUMN_OF(slot));
+    in.positions = rt_slice(graph, in.feeds, 1, COLUMN_OF(passes), 1);
+
+    const rt_value last_tokens = recall(graph, in.state->last_tokens, in.slots);
+    rt_value logits;
+    keep(graph, in.state->last_tokens, in.slots,
+         in.state->leads != NULL ? speculate(&in, last_tokens)
+                                 : draw_one(&in, last_tokens, &logits));
+}
+
+/* Its outputs */
+
+static int64_t integers_of(int64_t reads, int32_t depth) {
+    return reads * (depth + 1 + (depth > 0));
+}
+
+size_t pass_result_bytes(const pass_state *state, int64_t reads, int32_t depth) {
+    const int64_t lessons = teachers_among(state, reads, depth + 1) * (depth + 1);
+    return (size_t)integers_of(reads, depth) * sizeof(int32_t) +
+           (size_t)lessons * sizeof(float[BASE_COUNT]);
+}
+
+pass_result pass_result_at(const pass_state *state, int64_t reads, int32_t depth,
+                           const void *data) {
+    const int32_t *tokens = data;
+    return (pass_result){tokens, depth > 0 ? tokens + reads * (depth + 1) : NULL,
+                         (const void *)(tokens + integers_of(reads, depth)),
+                         teachers_among(state, reads, depth + 1)};
+}
