@@ -1,6 +1,7 @@
-"""Times rt generate beside its PyTorch peer, and times loading. Run it through bench/run.
+"""Times rt generate beside its PyTorch peer, and then speculation and loading.
 
-The two take turns, so that a machine whose speed drifts treats them alike.
+Run it through bench/run. What is compared takes turns, so that a machine whose speed drifts treats
+both alike.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import time
 from pathlib import Path
 
 import cfdna_torch as cfdna
+import speculation
 from timing import PROGRAM, ROOT, output_of, spread
 
 
@@ -57,12 +59,21 @@ def time_loading(threads: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--batches", type=int, nargs="*", default=[128, 1])
+    parser.add_argument(
+        "--speculation",
+        type=int,
+        nargs="*",
+        default=[1],
+        help="batches to time --speculate auto at",
+    )
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--peer", type=Path, default=ROOT / "bench/decode_peer.py")
     arguments = parser.parse_args()
     for batch in arguments.batches:
         compare(batch, arguments.threads, arguments.rounds, arguments.peer)
+    for batch in arguments.speculation:
+        speculation.compare(batch, arguments.threads, arguments.rounds)
     time_loading(arguments.threads)
 
 

@@ -46,11 +46,12 @@ check() {
     return $status
 }
 
-# add_benchmark RT_JSON PEER_RATE
+# add_benchmark NAME RT_JSON PEER_RATE
 add_benchmark() {
-    benchmarks+=("{\"rt\": $1, \"peer_records_per_second\": $2}")
-    grep -E '"(model|batch|records_per_second|share_of_ceiling)"' <<<"$1" >&2
-    echo "  \"peer_records_per_second\": $2" >&2
+    benchmarks+=("{\"name\": \"$1\", \"rt\": $2, \"peer_records_per_second\": $3}")
+    echo "$1" >&2
+    grep -E '"(model|batch|records_per_second|share_of_ceiling|acceptance_rate)"' <<<"$2" >&2
+    echo "  \"peer_records_per_second\": $3" >&2
 }
 
 joined() {
