@@ -182,15 +182,20 @@ static rt_status declare_weights(rt_checkpoint *checkpoint, llama_needs needs, l
 
     RT_TRY(rope_table(store, network->positions, network->head_size, (float)network->rope_base,
                       &network->rope, error));
-    if (needs.only_states) {
-        return RT_OK;
+    if (!needs.only_states) {
+        network->head =
+            rt_store_weight(store, checkpoint, is_tied != 0 ? &embedding : &head, 1, table,
+                            RT_WEIGHT_LINEAR, rt_precision_wider(network->precision));
     }
-    network->head = rt_store_weight(store, checkpoint, is_tied != 0 ? &embedding : &head, 1, table,
-                                    RT_WEIGHT_LINEAR, rt_precision_wider(network->precision));
     RT_TRY(rt_store_check(store, error));
+    static const char blocks[] = "model.layers.";
     const char *name;
     for (size_t i = 0; (name = rt_checkpoint_unused(checkpoint, i)) != NULL; i++) {
-        if (strcmp(name, head) != 0 && strstr(name, "inv_freq") == NULL) {
+        const int64_t layer = strncmp(name, blocks, strlen(blocks)) == 0
+                                  ? strtoll(name + strlen(blocks), NULL, 10)
+                                  : -1;
+        if (strcmp(name, head) != 0 && strstr(name, "inv_freq") == NULL &&
+            (layer < depth || layer >= network->layers)) {
             return RT_FAIL(error, RT_ERROR_INPUT,
                            "%s: tensor '%.200s' has no place in a Llama model of %" PRId64
                            " layers",

@@ -143,11 +143,12 @@ static rt_status take_reading(scorer *scores, trunk *needs, const int32_t *token
 /* A window serves one site, and that site's other SNVs cost a few tokens each while the reference's
  * keys are at hand. So the cache keeps their states, in place of keys a thousand times the size. */
 static rt_status take_other_snvs(scorer *scores, trunk *needs, edit change, rt_error *error) {
-    const char ref = change.ref[0];
+    char ref[] = {change.ref[0], '\0'};
+    change.ref = ref;
     for (const char *base = WORD_LETTERS; *base != '\0'; base++) {
         char alt[] = {*base, '\0'};
         change.alt = alt;
-        if (*base != ref) {
+        if (*base != ref[0]) {
             RT_TRY(take_reading(scores, needs, edited_tokens(scores), plan_edit(scores, &change),
                                 &(size_t){0}, error));
         }
@@ -166,7 +167,7 @@ static rt_status take_allele(scorer *scores, trunk *needs, reading edited, outco
     buffer_add(&scores->outcomes, &made, sizeof made);
     const bool has_keys = needs->length >= made.locus / WORD_SIZE;
     return scores->kept != NULL && has_keys && !is_likelihood(scores) && scores->how.radius >= 0 &&
-                   !is_clamped(scores, change) && change->ref[1] == '\0'
+                   !is_clamped(scores, change)
                ? take_other_snvs(scores, needs, *change, error)
                : RT_OK;
 }

@@ -27,9 +27,9 @@ typedef struct decode_tile {
     int32_t queries; /* that the kernel keeps in registers: 1, 4 or 8 */
 } decode_tile;
 
-static inline decode_tile decode_tile_for(int64_t longest_run) {
+static inline decode_tile decode_tile_for(int64_t longest_run, int64_t most_queries) {
     const int64_t run = longest_run > 0 ? longest_run : 8;
-    const int32_t rows = (int32_t)divide_up(run, divide_up(run, 8));
+    const int32_t rows = (int32_t)divide_up(run, divide_up(run, most_queries));
     return (decode_tile){rows, rows == 1 ? 1 : rows <= 4 ? 4 : 8};
 }
 

@@ -13,8 +13,8 @@ static rt_status run_step(const tested_device *device, const rt_step *step, rt_e
     return status;
 }
 
-/* Runs the trial, and gives the number of results: its outputs, as f32. Each run starts from
- * tensors made anew, so nothing that the other form wrote can pass for this one's. */
+/* Runs the trial, and gives the number of results: its outputs but an int8 cache, as f32. Each run
+ * starts from tensors made anew, so nothing that the other form wrote can pass for this one's. */
 static int64_t run_form(samples *from, trials kind, int32_t index, trial *made, float *results) {
     const tested_device *device = from->device;
     if (!make_trial(from, kind, index, made) || from->status != RT_OK) {
@@ -22,8 +22,8 @@ static int64_t run_form(samples *from, trials kind, int32_t index, trial *made, 
     }
     from->status = run_step(device, &made->step, from->error);
     int64_t count = 0;
-    for (const rt_tensor *out = made->step.outputs; out->buffer != NULL && from->status == RT_OK;
-         out++) {
+    for (const rt_tensor *out = made->step.outputs;
+         out->buffer != NULL && out->dtype != RT_Q8 && from->status == RT_OK; out++) {
         const int64_t length = rt_shape_count(&out->shape);
         float *wide = results + count;
         from->status =

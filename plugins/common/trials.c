@@ -61,13 +61,14 @@ static void read_row(const rt_matrix *matrix, int64_t index, float *row) {
 static rt_tensor weight(samples *from, rt_dtype dtype, int64_t outputs, int64_t inputs,
                         bool gated) {
     const tested_device *device = from->device;
-    if (device->backend->pack == NULL) {
+    const rt_matrix matrix = {sizeof matrix, outputs, inputs, dtype, gated, read_row, from->host};
+    if (device->backend->packed_bytes(device->context, &matrix) == 0) {
         return noise(from, dtype, RT_SHAPE(outputs, inputs));
     }
+
     for (int64_t i = 0; i < outputs * inputs; i++) {
         from->host[i] = next_noise(from);
     }
-    const rt_matrix matrix = {sizeof matrix, outputs, inputs, dtype, gated, read_row, from->host};
     rt_tensor made = blank(from, dtype, RT_SHAPE(outputs, inputs));
     made.layout = RT_LAYOUT_BACKEND;
     if (from->status == RT_OK) {
@@ -109,9 +110,11 @@ static bool make_rows(samples *from, int32_t index, trial *made) {
 }
 
 /* One row, a few and a tile's worth: in f32 and in bf16 with a bias and a residual, and then deep
- * and gated. */
+ * and gated. Last, each of those heights in int8. */
 static bool make_products(samples *from, int32_t index, trial *made) {
-
+    enum { FIRST_INT8 = 9 };
+    const bool is_int8 = index >= FIRST_INT8;
+    index = is_int8 ? 1 + 3 * (index - FIRST_INT8) : index;
     const int64_t rows = index / 3 == 0 ? 1 : index / 3 == 1 ? 5 : 67;
     const bool is_gated = index % 3 == 2;
     const int64_t depth = !is_gated ? 40 : rows < 67 ? 300 : 150;
@@ -120,7 +123,10 @@ static bool make_products(samples *from, int32_t index, trial *made) {
     *step = (rt_step){.op = RT_OP_LINEAR, .attributes.linear = {.gated = is_gated, .scale = 1}};
     step->inputs[RT_LINEAR_X] =
         noise(from, index % 3 == 0 ? RT_F32 : narrow_if_used(from), RT_SHAPE(rows, depth));
-    step->inputs[RT_LINEAR_WEIGHT] = weight(from, index % 3 == 0 ? RT_F32 : RT_BF16,
+    step->inputs[RT_LINEAR_WEIGHT] = weight(from,
+                                            index % 3 == 0 ? RT_F32
+                                            : is_int8      ? RT_Q8
+                                                           : RT_BF16,
                                             is_gated ? 2 * columns : columns, depth, is_gated);
     if (!is_gated) {
         step->inputs[RT_LINEAR_BIAS] = noise(from, RT_F32, RT_SHAPE(columns));
@@ -133,10 +139,23 @@ static bool make_products(samples *from, int32_t index, trial *made) {
     return index < 9;
 }
 
+/* Whatever the layout, any four bytes serve as a step, and as numbers. */
+static rt_tensor byte_cache(samples *from, rt_shape shape) {
+    for (int64_t i = 0; i < rt_shape_count(&shape) / 2; i++) {
+        from->host[i] = next_noise(from) / 127;
+    }
+    rt_tensor made = blank(from, RT_BF16, shape);
+    made = filled(from, made, from->host);
+    made.dtype = RT_Q8;
+    return made;
+}
+
 /* Each type, size and number of queries, with few keys and more. Two new rows follow old keys, and
  * a third is padding. The inputs are short numbers, so both forms round a turned key alike. */
 static bool make_decode(samples *from, int32_t index, trial *made) {
-    enum { ROWS = 3 };
+    enum { ROWS = 3, FIRST_INT8 = 18 };
+    const bool is_int8 = index >= FIRST_INT8;
+    index = is_int8 ? (index - FIRST_INT8) / 2 * 6 + index % 2 * 2 : index;
     const int64_t size = 32 << index / 6 % 3;
     const int32_t capacity = (index + index / 2) % 2 == 0 ? 24 : size < 128 ? 72 : 64;
     rt_step *step = &made->step;
@@ -150,13 +169,14 @@ static bool make_decode(samples *from, int32_t index, trial *made) {
     step->inputs[RT_CACHED_POSITIONS] =
         integers(from, (const int32_t[ROWS]){capacity - 3, capacity - 2, 0}, ROWS);
     step->inputs[RT_CACHED_TABLE] = noise(from, RT_F32, RT_SHAPE(capacity, size));
+    const rt_shape held = RT_SHAPE(1, capacity, 2, 1, size);
     step->inputs[RT_CACHED_CACHE] =
-        noise(from, index % 2 == 0 ? RT_F32 : RT_BF16, RT_SHAPE(1, capacity, 2, 1, size));
+        is_int8 ? byte_cache(from, held) : noise(from, index % 2 == 0 ? RT_F32 : RT_BF16, held);
     step->inputs[RT_CACHED_CACHE].layout = RT_LAYOUT_BACKEND;
     step->outputs[1] = step->inputs[RT_CACHED_CACHE];
     step->outputs[0] = noise(from, RT_F32, RT_SHAPE(ROWS, 1, size));
     made->tolerance = f32_tolerance;
-    return index < 18;
+    return index < FIRST_INT8;
 }
 
 /* Each size, plain and then causal with a relative table, over several tiles of keys. */

@@ -103,6 +103,12 @@ bool cuda_narrows(rt_context *context, const rt_step *step);
 uint64_t cuda_workspace_bytes(rt_context *context, const rt_step *step);
 uint64_t cuda_cache_bytes(rt_context *context, const rt_shape *shape, rt_dtype dtype);
 
+/* ops/weights.c; the first needs no context to be current */
+
+uint64_t cuda_packed_bytes(rt_context *context, const rt_matrix *weight);
+rt_status cuda_pack(rt_context *context, const rt_matrix *weight, rt_buffer *buffer,
+                    uint64_t offset, rt_error *error);
+
 /* ceilings.c */
 
 rt_status cuda_measure(rt_context *context, rt_precision precision, rt_ceilings *ceilings,

@@ -63,7 +63,7 @@ static void time_both(stopwatch *watch, rt_dtype dtype, int64_t side, int64_t by
 
 rt_status cuda_measure(rt_context *context, rt_precision precision, rt_ceilings *ceilings,
                        rt_error *error) {
-    const rt_dtype dtype = precision == RT_PRECISION_BF16 ? RT_BF16 : RT_F32;
+    const rt_dtype dtype = precision == RT_PRECISION_F32 ? RT_F32 : RT_BF16;
     const int64_t side =
         smaller(64 * (int64_t)context->device.multiprocessors, 8192) / (dtype == RT_BF16 ? 1 : 2);
     const int64_t product_bytes = 3 * side * side * (int64_t)rt_dtype_size(dtype);

@@ -57,7 +57,8 @@ rt_status cuda_describe(const rt_device_request *request, rt_device_info *info, 
              found.major, found.minor, found.multiprocessors, driver.version / 1000,
              driver.version % 1000 / 10);
     info->rank = RT_RANK_NATIVE;
-    info->precisions = 1U << RT_PRECISION_BF16;
+    info->precisions = 1U << RT_PRECISION_BF16 | 1U << RT_PRECISION_INT8;
+    info->cache_precisions = 1U << RT_PRECISION_INT8;
     info->free_bytes = total;
     /* 4,096 on an H100: launches and the products' last waves are then a small part of a step. */
     info->best_rows =

@@ -27,6 +27,7 @@
 ENTERED(allocate, (rt_context *context, uint64_t a, rt_buffer **b, rt_error *error), a, b)
 ENTERED(write, (rt_context *context, rt_buffer *a, uint64_t b, const void *c, size_t d, rt_error *error), a, b, c, d)
 ENTERED(read, (rt_context *context, rt_buffer *a, uint64_t b, void *c, size_t d, rt_error *error), a, b, c, d)
+ENTERED(pack, (rt_context *context, const rt_matrix *a, rt_buffer *b, uint64_t c, rt_error *error), a, b, c)
 ENTERED(compile, (rt_context *context, const rt_step *const *a, size_t b, rt_executable **c, rt_error *error), a, b, c)
 ENTERED(run, (rt_context *context, rt_executable *a, rt_error *error), a)
 ENTERED(measure, (rt_context *context, rt_precision a, rt_ceilings *b, rt_error *error), a, b)
@@ -63,6 +64,8 @@ const rt_backend cuda_backend = {
     .discard = entered_discard,
     .accepts = cuda_accepts,
     .workspace_bytes = cuda_workspace_bytes,
+    .packed_bytes = cuda_packed_bytes,
+    .pack = entered_pack,
     .cache_bytes = cuda_cache_bytes,
     .bucket = gpu_bucket,
     .measure = entered_measure,

@@ -122,7 +122,7 @@ static rt_status time_peaks(rt_context *context, probe at, rt_precision precisio
     at.mode = PROBE_ARITHMETIC;
     RT_TRY(find_rate(context, at, 0.05, &groups, error));
     ceilings->flops_per_second = groups * 192 * ROUNDS * THREADS;
-    return precision == RT_PRECISION_BF16 && context->tuned[TUNED_MATRIX_UNITS]
+    return precision != RT_PRECISION_F32 && context->tuned[TUNED_MATRIX_UNITS]
                ? time_product(context, at, ceilings, error)
                : RT_OK;
 }

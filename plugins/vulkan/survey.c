@@ -148,7 +148,8 @@ rt_status vulkan_describe(const rt_device_request *request, rt_device_info *info
                            : "integrated",
              VK_API_VERSION_MAJOR(found.properties.apiVersion),
              VK_API_VERSION_MINOR(found.properties.apiVersion), matrices);
-    info->precisions = 1U << RT_PRECISION_BF16;
+    info->precisions = 1U << RT_PRECISION_BF16 | 1U << RT_PRECISION_INT8;
+    info->cache_precisions = 1U << RT_PRECISION_INT8;
     info->free_bytes = found.free_bytes;
     info->largest_buffer = found.largest;
     info->best_rows = is_discrete ? 1024 : is_software ? TILE : 256;

@@ -110,8 +110,17 @@ def test_the_size_is_bounded_and_the_newest_stay():
     write_vcf(snv(position) for position in range(100, 2600))
     succeed(*CACHED, "--cache-size", "1MiB", "--window-size", 24)
     assert 1 << 19 < DATABASE.stat().st_size <= 1 << 20
-    write_vcf([snv(100), snv(2599)])
-    assert had("--window-size", 24) == 2
+    for position, windows in {2599: 2, 2000: 2, 100: 0}.items():
+        write_vcf([snv(position)])
+        assert had("--window-size", 24) == windows
+
+
+def test_a_hit_makes_an_entry_new_again():
+    for first in range(100, 3000, 500):
+        write_vcf(snv(position) for position in [4000, *range(first, first + 500)])
+        succeed(*CACHED, "--cache-size", "1MiB", "--window-size", 24)
+        write_vcf([snv(4000)])
+        assert had("--window-size", 24) == 2
 
 
 def test_several_writers_and_a_kill_leave_it_whole():

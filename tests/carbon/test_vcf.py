@@ -39,15 +39,17 @@ def test_each_alt_gets_a_score_or_a_reason_and_all_are_counted():
         "chr1:42:N:NT": ".",
         "chr1:41:RY:R": ".",
         "chr1:43:BT:BTT": ".",
+        "chr1:42:CN:AN": ".",
+        "chr1:30:N:<DUP>": "symbolic",
         "chr1:41:G:T": "ref_mismatch",
     }
     rows = scored(reasons)
     assert [row["rt_skip"] for row in rows] == " ".join(reasons.values()).split()
     assert all((row["rt_skip"] == ".") == bool(row["rt_score"]) for row in rows)
     # Beside another ambiguous letter, the 6-mer is unknown either way.
-    assert [row["rt_flags"] for row in rows if row["rt_score"] == "0"] == ["unseen"]
+    assert [row["rt_flags"] for row in rows if row["rt_score"] == "0"] == ["unseen"] * 2
     said = run(*SMALL).stderr
-    assert "scored 6 of 22 ALTs; skipped 2 malformed, 1 no_alt, 1 overlapping_deletion" in said
+    assert "scored 7 of 24 ALTs; skipped 2 malformed, 1 no_alt, 1 overlapping_deletion" in said
     assert "try --contigs chr9=NAME" in said
     refuse(2, "in.vcf:3: cannot score ALT '*'", *SMALL, "--strict", "-o", "out.vcf")
 
@@ -136,14 +138,12 @@ def test_damaged_or_unsuitable_files_are_refused():
     whole = Path("in.vcf.gz").read_bytes()
     Path("in.vcf.gz").write_bytes(whole[:-28])
     assert "lacks BGZF's last block" in succeed(*SMALL, "--vcf", "in.vcf.gz").stderr
+    refuse(2, "lacks BGZF's last block", *SMALL, "--vcf", "in.vcf.gz", "--strict")
     Path("in.vcf.gz").write_bytes(whole[:-40])
     done = run(*SMALL, "--vcf", "in.vcf.gz", "-o", "out.vcf")
     assert (done.returncode, Path("out.vcf").exists()) == (2, False)
     assert "unexpected end of file" in done.stderr
-    Path("plain.fa.gz").write_bytes(gzip.compress(Path("ref.fa").read_bytes()))
-    refuse(2, "plain gzip cannot be indexed", *SMALL, "--fasta", "plain.fa.gz")
-    Path("ragged.fa").write_text(">chr1\nAC\nACGT\nAC\n")
-    refuse(2, "cannot index it", *SMALL, "--fasta", "ragged.fa")
+    refuse(2, "it is no FASTA file", *SMALL, "--fasta", "in.vcf", "--quiet")
     refuse(2, "rt writes no BCF or CSV", *SMALL, "-o", "out.bcf")
     refuse(2, "would replace the input", *SMALL, "-o", "in.vcf")
     refuse(2, "either --vcf or --variant", *SMALL, "--variant", "chr1:30:G:A")
@@ -155,3 +155,51 @@ def test_an_index_that_is_out_of_date_is_neither_used_nor_replaced():
     Path("ref.fa").write_text(f">chr1\n{BASES}\n")
     os.utime("ref.fa.fai", (0, 0))
     assert (scored(["chr1:30:G:A"]), Path("ref.fa.fai").read_text()) == (clean, index)
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: gzip.compress(text.encode()),
+        lambda text: text.replace("\n", "\r").encode("utf-8-sig"),
+        lambda text: f"; a comment\n{text}".replace("CACA", "CA\n\nCA").encode(),
+        lambda text: f">chr1\n{' '.join(BASES[i : i + 10] for i in range(0, 100, 10))}\n".encode(),
+    ],
+    ids=["gzip", "mark and CR", "comment and uneven lines", "groups of ten"],
+)
+def test_a_fasta_file_that_cannot_be_indexed_gives_the_same_scores(save):
+    clean = scored(["chr1:30:G:A", "chr1:100:T:C"])
+    Path("odd.fa").write_bytes(save(Path("ref.fa").read_text()))
+    Path("temporary").mkdir()
+    before = sorted(Path().rglob("*"))
+    environment = os.environ | {"TMPDIR": str(Path("temporary").resolve())}
+    done = succeed(*SMALL, "--format", "tsv", "--fasta", "odd.fa", env=environment)
+    assert (rows_of(done.stdout), sorted(Path().rglob("*"))) == (clean, before)
+
+
+def test_the_header_and_the_samples_survive_or_the_run_stops():
+    meta = '##fileformat=VCFv4.3\n##INFO=<ID=X,Number=0,Type=Flag,Description="x">\n'
+    columns = f"{COLUMNS}\tFORMAT\tS1\tS2\n"
+    line = record("chr1:30:G:A", "X", "GT", "0/1", "1/1") + "\n"
+    Path("in.vcf").write_text(meta + columns + line * 2)
+    clean = succeed(*SMALL).stdout
+    quoted = meta.replace('"', '""').replace("##INFO", '"##INFO').replace(">", '>"')
+    for start in [
+        f"My calls\n{meta}{columns}",
+        quoted + columns,
+        meta + columns.replace("\t", "  "),
+    ]:
+        Path("in.vcf").write_text(start + line + meta + columns + line)
+        assert succeed(*SMALL).stdout == clean
+    Path("in.vcf").write_text(columns + line + columns.replace("S2", "S3") + line)
+    refuse(2, "in.vcf:3: a second header names other samples", *SMALL, "-o", "out.vcf")
+    cut = columns + line + line[:-5]
+    refuse(2, "has been cut short", *SMALL, "--vcf", "-", "-o", "out.vcf", input=cut)
+
+
+def test_another_mitochondrion_spoils_only_its_own_records():
+    good = ["chr1:30:G:A"] * 40
+    rows = scored(["chrM:30:C:A"] * 25 + ["chrM:30:G:A"] + good)
+    assert [row["rt_skip"] for row in rows] == ["ref_mismatch"] * 26 + ["."] * 40
+    rows = scored(["chrM:30:G:A", *good], meta="##contig=<ID=chrM,length=42>\n")
+    assert [row["rt_skip"] for row in rows] == ["contig_length"] + ["."] * 40

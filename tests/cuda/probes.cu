@@ -27,7 +27,8 @@ KERNEL(wrappers, sweep_arguments, WARP, 1) {
                    votes_of(lane % 3 == 0)}};
     results[5] = {{round_pair((float)(256 + lane), -(float)lane / 3), round_pair(NAN, 3.4e38F),
                    as_bits(fast_exp2(lane < 30 ? (float)(lane - 15) : -INFINITY)),
-                   (uint32_t)count_ones((uint32_t)lane)}};
+                   pick_bytes(0x13121100U + count_ones((uint32_t)lane), 0x4B161514U,
+                              0x7400U + 16 * (lane % 7))}};
     UNROLLED for (int i = 0; i < 6; i++) { store(given + GIVEN + 6 * lane + i, results[i]); }
 }
 

@@ -50,12 +50,26 @@ def test_the_embedded_image_has_machine_code_for_each_card_and_ptx_for_newer_one
 def test_decode_reads_each_cached_byte_once_in_16_byte_loads(
     sequences, cached, new, multiprocessors
 ):
-    kernel, *rest = launches(f"decode {sequences} {cached} {new}", multiprocessors=multiprocessors)
+    kernel, *rest = launches(
+        f"decode {sequences} {cached} {new} 16", multiprocessors=multiprocessors
+    )
     assert [each["kernel"] for each in rest] == ["merge_splits"] * (multiprocessors > 2)
     rows = sequences * 12 * HEAD_BYTES
     (cache,) = [each for each in kernel["allocations"] if each["bytes"] == rows * 168]
     assert cache["read"] == cache["read_in_16"] == rows * cached
     assert (cache["read_again"], cache["written"]) == (0, rows * new)
+
+
+@pytest.mark.parametrize("new", [1, 4])
+def test_an_int8_cache_is_read_once_with_a_step_for_each_head(new):
+    (kernel,) = launches(f"decode 2 101 {new} 8", multiprocessors=2)
+    assert kernel["kernel"] == f"decode_int8_64_{new}"
+    heads = 2 * 12 * 2
+    (cache,) = [each for each in kernel["allocations"] if each["bytes"] == heads * 168 * 68]
+    assert cache["read_in_16"] == heads * 101 * 64
+    # Four lanes load each step together.
+    assert cache["read"] - cache["read_again"] == heads * 101 * 68
+    assert cache["written"] == heads * new * 68
 
 
 def test_speculation_cuts_the_cache_bytes_read_for_each_base():

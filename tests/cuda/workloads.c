@@ -1,7 +1,7 @@
 /* Runs one attention op on the CUDA backend, for the harness to count its traffic.
  *
- *   workloads decode SEQUENCES CACHED NEW   12 heads of 64 in bf16, after filling the cache
- *   workloads flash HEADS SIZE LENGTH REACH causal, with a relative table unless REACH is 0
+ *   workloads decode SEQUENCES CACHED NEW BITS  12 heads of 64, after filling the cache
+ *   workloads flash HEADS SIZE LENGTH REACH    causal, with a relative table unless REACH is 0
  */
 #include "support/rig.h"
 
@@ -35,7 +35,8 @@ static rt_value build_decode(trial *test, const void *context) {
 static void decode(const int64_t *numbers) {
     rt_store *store = kept_store();
     const rt_stored *cache =
-        rt_store_cache(store, RT_SHAPE(numbers[0], CAPACITY, 2, HEADS, SIZE), RT_PRECISION_BF16);
+        rt_store_cache(store, RT_SHAPE(numbers[0], CAPACITY, 2, HEADS, SIZE),
+                       numbers[3] == 8 ? RT_PRECISION_INT8 : RT_PRECISION_BF16);
     CHECK(rt_store_commit(store, &last_error));
     const decoding steps[] = {{cache, numbers[0], 0, numbers[1]},
                               {cache, numbers[0], numbers[1], numbers[2]}};

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -58,6 +59,13 @@ def test_the_yaml_file_chooses_the_state():
     model = copy_with("{state_layer", "{state_contract_version: l2_normalized_v2, state_layer")
     found = [line["sigma_raw"] for line in json_lines(*SCORE, *model)]
     assert found == column("sigma_raw", "l2_normalized_v2")
+
+
+def test_a_line_says_if_the_alleles_were_trimmed_or_the_window_clamped():
+    write_vcf(["1:150:AT:TT", "1:1:T:A"])
+    trimmed, clamped = json_lines(*SCORE, "--vcf", "in.vcf")
+    assert (trimmed["rt_form"], clamped["rt_flags"]) == ("150:A:T", "clamped")
+    assert trimmed["sigma_raw"] == json_lines(*SCORE)[0]["sigma_raw"]
 
 
 def test_an_allele_that_the_predictor_cannot_take_is_skipped_and_counted():
@@ -141,6 +149,9 @@ def test_a_faulty_manifest_or_table_is_refused(file, change, words):
 def test_carbon_must_be_named_and_fit():
     refuse(2, "give --carbon PATH", "score", "--model", FOLDER, *FILES)
     refuse(2, "but the predictor takes 12", *SCORE, "--carbon", CARBON / "untied")
+    shutil.copytree(CARBON / "tied", "carbon")
+    change_json("carbon/config.json", lambda config: config.update(num_hidden_layers=2))
+    refuse(2, "has no place in a Llama model of 2 layers", *SCORE, "--carbon", "carbon")
     assert "SHA-256" not in succeed(*SCORE).stderr
     model = copy_with()
     change_json("model/manifest.json", lambda all: all["encoder"].update(hash="sha256:0"))

@@ -46,6 +46,7 @@ def test_surprise_and_displacement_match_for_each_kind_of_edit(mode, backend):
         right = {
             key: close(each) if type(each) is float else each for key, each in case[mode].items()
         }
+        found.pop("rt_flags", None)
         assert found == right | site | labels
 
 

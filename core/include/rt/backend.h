@@ -47,9 +47,10 @@ typedef struct rt_device_info {
     /* It may run two neighbouring steps as one, so the second's outputs must overlap nothing of the
      * first's. */
     bool joins_steps;
-    /* With `narrows`: it also takes bf16 as the x of a norm or rope that writes bf16, and as the
-     * query, key and value for a bf16 cache. A bf16 product with no residual, or a norm, is then
-     * narrowed for those readers too, at the cost of one more rounding. */
+    /* With `narrows`: it also takes bf16 as the x of a norm or rope that writes bf16, as the x for
+     * a quantised weight, and as the query, key and value for a cache that is not f32. A bf16
+     * product with no residual, or a norm, is then narrowed for those readers too, at the cost of
+     * one more rounding. */
     bool widens_inputs;
     /* The same bits for caches. The core adds f32, and bf16 if `precisions` has it, so a backend
      * sets only int8, which needs `cache_bytes` and bf16 but no int8 weights. */

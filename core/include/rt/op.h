@@ -46,9 +46,10 @@ typedef enum rt_op {
     /* x [rows, in], weight [out, in], bias? [out], residual? → residual + scale × act(x weightᵀ +
      * bias). If `gated`, act(first half of the columns) × second half takes act's place, leaving
      * out / 2 columns. With a bf16 weight, x is rounded to bf16 first.
-     * The backend chooses how it rounds a q8 or q4 weight, and with one it may round x to 8 bits.
-     * Each row of either is rounded by its own numbers alone. A number of x may move by 1/60 of the
-     * largest in its run of 128, and a weight by 1/60 (q8) or 1/6 (q4) of the largest in its row.
+     * The backend chooses how it rounds a q8 or q4 weight, and with one it may round x to bf16 or 8
+     * bits. Each row of either is rounded by its own numbers alone. A number of x may move by 1/60
+     * of the largest in its run of 128, and a weight by 1/60 (q8) or 1/6 (q4) of the largest in its
+     * row.
      */
     RT_OP_LINEAR = 32,
     /* x [rows, width], gain? [width], bias? [width] → each row over its root mean square, with its

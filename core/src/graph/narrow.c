@@ -9,8 +9,9 @@ typedef enum storage_use { USE_UNKNOWN, USE_ROUGH, USE_WIDE, USE_NARROW } storag
 
 static bool rounds_input(const rt_graph *graph, const graph_node *node, int32_t input) {
     if (node->op == RT_OP_LINEAR) {
+        const rt_dtype weight = rt_graph_dtype(graph, node->inputs[RT_LINEAR_WEIGHT]);
         return input == RT_LINEAR_X &&
-               rt_graph_dtype(graph, node->inputs[RT_LINEAR_WEIGHT]) == RT_BF16;
+               (weight == RT_BF16 || (weight != RT_F32 && graph->target->info.widens_inputs));
     }
     return node->op == RT_OP_ATTENTION && input <= RT_ATTENTION_VALUE &&
            node->attributes.attention.precision == RT_PRECISION_BF16;
@@ -23,7 +24,7 @@ static storage_use use_by(const rt_graph *graph, const graph_node *node, int32_t
     }
     const bool is_rough = node->op == RT_OP_CACHED_ATTENTION
                               ? input <= RT_CACHED_VALUE &&
-                                    rt_graph_dtype(graph, node->inputs[RT_CACHED_CACHE]) == RT_BF16
+                                    rt_graph_dtype(graph, node->inputs[RT_CACHED_CACHE]) != RT_F32
                               : (node->op == RT_OP_NORM || node->op == RT_OP_ROPE) && input == 0 &&
                                     result == USE_NARROW;
     return is_rough && graph->target->info.widens_inputs ? USE_ROUGH : USE_WIDE;

@@ -59,9 +59,14 @@ skip_reason check_alt(const char *ref, const char *alt) {
     while (alt[shared] != '\0' && upper(alt[shared]) == upper(ref[shared])) {
         shared++;
     }
-    return strcasecmp(ref, alt) == 0                                ? SKIP_SAME
-           : alt[shared + strspn(alt + shared, "ACGTacgt")] != '\0' ? SKIP_AMBIGUOUS
-                                                                    : SKIP_NONE;
+    size_t end = strlen(alt);
+    for (size_t refs = strlen(ref);
+         end > shared && refs > shared && upper(alt[end - 1]) == upper(ref[refs - 1]); refs--) {
+        end--;
+    }
+    return strcasecmp(ref, alt) == 0                         ? SKIP_SAME
+           : shared + strspn(alt + shared, "ACGTacgt") < end ? SKIP_AMBIGUOUS
+                                                             : SKIP_NONE;
 }
 
 char *upper_copy(const char *text) {

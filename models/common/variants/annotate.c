@@ -231,28 +231,30 @@ static json_t *json_of_value(const call *scored, const allele *each, value which
     return made;
 }
 
-/* A scored ALT has geno-lewm-score's keys and no others. */
+/* geno-lewm-score's keys */
 static json_t *json_of_surprise(const call *scored, const allele *each) {
     enum { FEWEST_FOR_CONFIDENCE = 100 };
     return json_pack(
-        "{s:s, s:s, s:o, s:o, s:o, s:o, s:b, s:s*}", "schema_version", "1.0.0", "generated_by",
+        "{s:s, s:s, s:o, s:o, s:o, s:o, s:b}", "schema_version", "1.0.0", "generated_by",
         "geno-lewm-score", "sigma_raw", json_of_value(scored, each, SCORE), "sigma_calibrated",
         json_of_value(scored, each, CALIBRATED), "bucket_id", json_of_value(scored, each, BUCKET),
         "confidence", json_of_value(scored, each, CONFIDENCE), "low_confidence",
-        each->background < FEWEST_FOR_CONFIDENCE, "rt_skip",
-        each->reason != SKIP_NONE ? skip_name(each->reason) : NULL);
+        each->background < FEWEST_FOR_CONFIDENCE);
 }
 
 static void add_json_line(const annotation *how, const call *scored, const allele *each,
                           buffer *text) {
     char *const *fields = scored->line.fields;
-    json_t *line = how->is_surprise
-                       ? json_of_surprise(scored, each)
-                       : json_pack("{s:s, s:o, s:o, s:o, s:o}", "rt_method", how->method,
-                                   "rt_score", json_of_value(scored, each, SCORE), "rt_skip",
-                                   json_of_value(scored, each, SKIP), "rt_flags",
-                                   json_of_value(scored, each, FLAGS), "rt_form",
-                                   json_of_value(scored, each, FORM));
+    static const char *const remarks[] = {
+        [SKIP] = "rt_skip", [FLAGS] = "rt_flags", [FORM] = "rt_form"};
+    json_t *line = how->is_surprise ? json_of_surprise(scored, each)
+                                    : json_pack("{s:s, s:o}", "rt_method", how->method, "rt_score",
+                                                json_of_value(scored, each, SCORE));
+    for (value which = SKIP; which <= FORM; which++) {
+        text->failed |=
+            has_value(scored, each, which) &&
+            json_object_set_new(line, remarks[which], json_of_value(scored, each, which)) != 0;
+    }
     json_t *site =
         json_pack("{s:o, s:o, s:o, s:o}", "chrom", json_of_text(fields[VCF_CHROM]), "pos",
                   scored->line.position >= 0 ? json_integer(scored->line.position) : json_null(),

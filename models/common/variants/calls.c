@@ -12,7 +12,7 @@ const rt_option calls_variant = RT_OPTION("variant", .placeholder = "CHROM:POS:R
                                           .help = "one variant, in place of --vcf");
 const rt_option calls_fasta =
     RT_OPTION("fasta", .placeholder = "FILE",
-              .help = "the reference, plain or bgzipped; a missing index is built");
+              .help = "the reference, best plain or bgzipped; a missing index is built");
 const rt_option calls_contigs = RT_OPTION("contigs", .placeholder = "NAME=NAME[,...]",
                                           .help = "the FASTA's names for the variants' contigs");
 const rt_option calls_left_align =
@@ -67,10 +67,14 @@ rt_status calls_open(calls *all, const rt_job *job, const char *task, rt_error *
     if (window.given) {
         RT_TRY(take_window(all, window,
                            rt_config_get(job->config, task, &calls_window_start).integer, error));
-        return variant.given && path == NULL
+        return variant.given && path == NULL && fasta == NULL
                    ? take_variant(all, variant, error)
-                   : RT_FAIL(error, RT_ERROR_INPUT, "%s: this goes with --variant, and no --vcf",
+                   : RT_FAIL(error, RT_ERROR_INPUT,
+                             "%s: this goes with --variant, and no --vcf or --fasta",
                              window.origin);
+    }
+    if (rt_config_get(job->config, task, &calls_window_start).given) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "--window-start-bp goes with --window");
     }
     if (fasta == NULL || (path != NULL) == variant.given) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s needs --fasta, and either --vcf or --variant",
@@ -79,7 +83,7 @@ rt_status calls_open(calls *all, const rt_job *job, const char *task, rt_error *
     RT_TRY(spool_check_input(output, path, error));
     RT_TRY(spool_check_input(output, fasta, error));
     all->source = path != NULL ? input_name(path) : NULL;
-    RT_TRY(path != NULL ? vcf_file_open(path, job->observer, &all->file, error)
+    RT_TRY(path != NULL ? vcf_file_open(path, job->observer, all->strict, &all->file, error)
                         : take_variant(all, variant, error));
     return reference_open(fasta, rt_config_get(job->config, task, &calls_contigs).text,
                           job->observer, &all->genome, error);
@@ -93,7 +97,7 @@ void calls_close(calls *all) {
     buffer_free(&all->warned);
 }
 
-/* An alias that rt guessed holds only if the lengths agree: hg19's chrM is not the MT of others. */
+/* A doubtful name holds only if the lengths agree: hg19's chrM is not the MT of others. */
 static rt_status enter_contig(calls *all, const char *name, rt_error *error) {
     enum { MOST_WARNINGS = 10 };
     if (all->name.size > 0 && strcmp(all->name.data, name) == 0) {
@@ -109,7 +113,7 @@ static rt_status enter_contig(calls *all, const char *name, rt_error *error) {
     const int64_t stated =
         all->in.name != NULL && all->file != NULL ? vcf_contig_length(all->file, name) : 0;
     if (stated > 0 && stated != all->in.length) {
-        all->contig_reason = all->in.is_guessed ? SKIP_CONTIG_LENGTH : SKIP_NONE;
+        all->contig_reason = all->in.is_doubtful ? SKIP_CONTIG_LENGTH : SKIP_NONE;
         const uint64_t hash = hash_of(name, strlen(name));
         if (all->warned.size == 0 ||
             (all->warned.size < MOST_WARNINGS * sizeof hash &&
@@ -119,7 +123,7 @@ static rt_status enter_contig(calls *all, const char *name, rt_error *error) {
                    "%s: contig %.200s has %" PRId64 " bases, but the FASTA's %.200s has %" PRId64
                    "%s",
                    all->source, name, stated, all->in.name, all->in.length,
-                   all->in.is_guessed ? "; skipping it unless --contigs pairs them" : "");
+                   all->in.is_doubtful ? "; skipping it unless --contigs pairs them" : "");
         }
     }
     return all->name.failed || all->warned.failed ? RT_FAIL_MEMORY(error) : RT_OK;
@@ -129,32 +133,52 @@ static rt_status fail_assembly(const calls *all, rt_error *error) {
     return RT_FAIL(error, RT_ERROR_INPUT,
                    "%s: in %" PRIu64 " of %" PRIu64
                    " records, REF is not what the FASTA has; wrong assembly?",
-                   all->source, all->mismatched, all->checked);
+                   all->source, all->others.failed + all->mitochondrial.failed,
+                   all->others.checked + all->mitochondrial.checked);
 }
 
 /* Against the wrong assembly, three in four SNVs do not match. */
-static rt_status check_record(calls *all, const vcf_line *line, skip_reason *reason,
-                              rt_error *error) {
-    enum { TELLING_MISMATCHES = 20 };
+static bool is_telling(matches so_far) {
+    return so_far.failed >= 20 && 4 * so_far.failed > so_far.checked;
+}
+
+static rt_status count_match(calls *all, bool is_match, rt_error *error) {
+    matches *so_far = all->in.is_mitochondrion ? &all->mitochondrial : &all->others;
+    so_far->checked++;
+    so_far->failed += !is_match;
+    if (all->in.is_mitochondrion && is_telling(*so_far)) {
+        rt_say(all->observer, RT_WARNING,
+               "%s: most of %.200s does not match, as when one is hg19's and one rCRS; skipping "
+               "the rest of it, and its scores so far are of no use",
+               all->source, all->name.data);
+    }
+    return is_telling(all->others) ? fail_assembly(all, error) : RT_OK;
+}
+
+/* REF is looked at only if some ALT could be scored: beside a symbolic one, it is often just N. */
+static rt_status check_record(calls *all, const call *given, skip_reason *reason, rt_error *error) {
+    const vcf_line *line = &given->line;
     *reason = SKIP_MALFORMED;
     if (line->position < 0) {
         return RT_OK;
     }
+    bool has_bases = false;
+    for (int32_t i = 0; i < given->count; i++) {
+        has_bases =
+            has_bases || check_alt(line->fields[VCF_REF], given->alleles[i].text) == SKIP_NONE;
+    }
     RT_TRY(enter_contig(all, line->fields[VCF_CHROM], error));
-    *reason = all->contig_reason;
-    if (*reason != SKIP_NONE) {
+    *reason = all->in.is_mitochondrion && is_telling(all->mitochondrial) ? SKIP_MISMATCH
+                                                                         : all->contig_reason;
+    if (*reason != SKIP_NONE || !has_bases) {
         return RT_OK;
     }
     RT_TRY(check_ref(all->genome, &all->in, line->position, line->fields[VCF_REF], reason, error));
-    all->checked += *reason != SKIP_OUTSIDE;
-    all->mismatched += *reason == SKIP_MISMATCH;
-    return all->mismatched >= TELLING_MISMATCHES && 4 * all->mismatched > all->checked
-               ? fail_assembly(all, error)
-               : RT_OK;
+    return *reason != SKIP_OUTSIDE ? count_match(all, *reason == SKIP_NONE, error) : RT_OK;
 }
 
 static rt_status split_alleles(call *made, rt_error *error) {
-    made->alts = strdup(made->line.position >= 0 ? made->line.fields[VCF_ALT] : ".");
+    made->alts = strdup(made->line.fields[VCF_ALT] != NULL ? made->line.fields[VCF_ALT] : ".");
     size_t count = 1;
     for (const char *at = made->alts; at != NULL && (at = strchr(at, ',')) != NULL; at++) {
         count++;
@@ -188,8 +212,8 @@ rt_status calls_read(calls *all, call *next, rt_error *error) {
         return RT_OK;
     }
     skip_reason shared;
-    RT_TRY(check_record(all, line, &shared, error));
     RT_TRY(split_alleles(next, error));
+    RT_TRY(check_record(all, next, &shared, error));
     for (allele *each = next->alleles; each < next->alleles + next->count; each++) {
         each->reason = shared != SKIP_NONE ? shared : check_alt(line->fields[VCF_REF], each->text);
         if (each->reason == SKIP_NONE) {
@@ -225,7 +249,8 @@ void call_free(call *gone) {
 }
 
 rt_status calls_conclude(const calls *all, rt_error *error) {
-    if (all->file != NULL && 2 * all->mismatched > all->checked) {
+    if (all->file != NULL && 2 * (all->others.failed + all->mitochondrial.failed) >
+                                 all->others.checked + all->mitochondrial.checked) {
         return fail_assembly(all, error);
     }
     uint64_t total = all->tally[SKIP_NONE];

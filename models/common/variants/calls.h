@@ -36,6 +36,10 @@ typedef struct call {
     char *alts;
 } call;
 
+typedef struct matches {
+    uint64_t checked, failed;
+} matches;
+
 /* Start it as zeros, but for the first if you need it. */
 typedef struct calls {
     int32_t longest_allele; /* if not 0, a longer or an ambiguous one is not encodable */
@@ -51,8 +55,9 @@ typedef struct calls {
     buffer name, warned; /* the last record's contig; those whose length was warned of */
     contig in;
     skip_reason contig_reason;
-    uint64_t checked, mismatched; /* records */
-    uint64_t tally[SKIP_COUNT];   /* ALTs */
+    /* Records. A mitochondrion's are apart, since it may differ where the assembly is right. */
+    matches others, mitochondrial;
+    uint64_t tally[SKIP_COUNT]; /* ALTs */
     char first_unknown[64];
 } calls;
 

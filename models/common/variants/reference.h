@@ -17,11 +17,13 @@ typedef struct reference reference;
 typedef struct contig {
     const char *name;      /* NULL if there is none */
     int64_t first, length; /* the bases from `first` on are known */
-    bool is_guessed;       /* by one of the usual aliases */
+    bool is_mitochondrion;
+    bool is_doubtful; /* assemblies give this name, or its alias, to different sequences */
 } contig;
 
-/* FASTA, plain or BGZF. A missing index is built beside it, or else for this run alone. `aliases`
- * is NULL or like "MT=rCRS,1=chr1", and must outlive it. Close it whatever happens. */
+/* A missing index is built beside the FASTA file, or else for this run alone. A file that cannot be
+ * indexed as it is gets a tidy copy for the run. `aliases` is NULL or like "MT=rCRS,1=chr1", and
+ * must outlive it. Close it whatever happens. */
 rt_status reference_open(const char *path, const char *aliases, const rt_observer *observer,
                          reference **made, rt_error *error);
 /* Bases from `first` on of a contig that has every name. They must outlive it. */

@@ -12,11 +12,24 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { LONGEST_LINE = 1 << 30, LONGEST_HEADER = 1 << 28 };
+enum { LONGEST_LINE = 1 << 30, LONGEST_HEADER = 1 << 28, MOST_TITLES = 100 };
+
+/* Within `meta` */
+typedef struct stated_contig {
+    const char *name;
+    size_t size;
+    int64_t length;
+} stated_contig;
 
 struct vcf_file {
     const char *name;
-    buffer meta, columns;
+    const rt_observer *observer;
+    bool is_strict;
+
+    buffer meta, columns, contigs;
+    size_t samples; /* with FORMAT */
+    bool is_short;  /* the last record has fewer */
+
     char *waiting; /* the first record, which ended the header */
     uint64_t number;
 
@@ -28,9 +41,16 @@ struct vcf_file {
     char *header_left; /* within `formatted` */
 };
 
+static rt_status doubt(const vcf_file *file, const char *text, rt_error *error) {
+    if (file->is_strict) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "%s: %s", file->name, text);
+    }
+    rt_say(file->observer, RT_WARNING, "%s: %s", file->name, text);
+    return RT_OK;
+}
+
 /* Leaves file->binary NULL for text, which rt/text.h reads in more of its forms. */
-static rt_status open_if_binary(vcf_file *file, const char *path, const rt_observer *observer,
-                                rt_error *error) {
+static rt_status open_if_binary(vcf_file *file, const char *path, rt_error *error) {
     struct stat facts;
     const bool is_file =
         strcmp(path, "-") != 0 && stat(path, &facts) == 0 && S_ISREG(facts.st_mode);
@@ -48,13 +68,13 @@ static rt_status open_if_binary(vcf_file *file, const char *path, const rt_obser
         hclose_abruptly(stream);
         return RT_OK;
     }
-    if (hts_get_format(opened)->compression == bgzf && hts_check_EOF(opened) == 0) {
-        rt_say(observer, RT_WARNING,
-               "%s: it lacks BGZF's last block, so it may have been cut short", path);
-    }
-    if (hts_get_format(opened)->format != bcf) {
+    const rt_status status =
+        hts_get_format(opened)->compression == bgzf && hts_check_EOF(opened) == 0
+            ? doubt(file, "it lacks BGZF's last block, so it may have been cut short", error)
+            : RT_OK;
+    if (status != RT_OK || hts_get_format(opened)->format != bcf) {
         hts_close(opened);
-        return RT_OK;
+        return status;
     }
     file->binary = opened;
     file->header = bcf_hdr_read(opened);
@@ -85,6 +105,20 @@ static rt_status read_binary(vcf_file *file, char **line, rt_error *error) {
     return RT_OK;
 }
 
+/* A spreadsheet puts quotes round a cell that holds a comma, a semicolon or a quote, and doubles
+ * the last. */
+static void unquote(char *cell) {
+    const size_t size = cell != NULL ? strlen(cell) : 0;
+    if (size < 2 || cell[0] != '"' || cell[size - 1] != '"') {
+        return;
+    }
+    char *to = cell;
+    for (size_t i = 1; i < size - 1; i += cell[i] == '"' && cell[i + 1] == '"' ? 2 : 1) {
+        *to++ = cell[i];
+    }
+    *to = '\0';
+}
+
 /* The next line that is not blank, without blanks at its end. */
 static rt_status read_line(vcf_file *file, char **line, rt_error *error) {
     for (;;) {
@@ -99,47 +133,127 @@ static rt_status read_line(vcf_file *file, char **line, rt_error *error) {
             size--;
         }
         (*line)[size] = '\0';
+        unquote(strncmp(*line, "\"##", 3) == 0 ? *line : NULL);
         if (size > 0) {
             return RT_OK;
         }
     }
 }
 
-static rt_status read_header(vcf_file *file, rt_error *error) {
-    char *line;
-    RT_TRY(read_line(file, &line, error));
-    if (line == NULL || strncmp(line, "##fileformat=", strlen("##fileformat=")) != 0) {
-        buffer_print(&file->meta, "##fileformat=VCFv4.2\n");
+static size_t count_fields(const char *text) {
+    size_t count = text != NULL;
+    for (; text != NULL && (text = strchr(text, '\t')) != NULL; text++) {
+        count++;
     }
-    while (line != NULL && line[0] == '#') {
+    return count;
+}
+
+/* Whether it names the columns. Blanks in place of tabs are mended. */
+static bool mend_columns(char *line) {
+    if (strncmp(line, "#CHROM", strlen("#CHROM")) != 0) {
+        return false;
+    }
+    if (strchr(line, '\t') == NULL) {
+        char *to = line;
+        for (const char *from = line; *from != '\0';) {
+            const size_t blanks = strspn(from, " ");
+            *to++ = (char)(blanks > 0 ? '\t' : *from);
+            from += blanks > 0 ? blanks : 1;
+        }
+        *to = '\0';
+    }
+    return count_fields(line) >= VCF_REST;
+}
+
+/* The value of a key such as "ID=" in the line that ends at `end`; NULL if it has none. */
+static const char *find_value(const char *line, const char *end, const char *key) {
+    for (const char *at = line; at < end; at++) {
+        if ((*at == '<' || *at == ',') && strncmp(at + 1, key, strlen(key)) == 0) {
+            return at + 1 + strlen(key);
+        }
+    }
+    return NULL;
+}
+
+static int by_name(const void *a, const void *b) {
+    const stated_contig *x = a;
+    const stated_contig *y = b;
+    return x->size != y->size ? (x->size > y->size) - (x->size < y->size)
+                              : memcmp(x->name, y->name, x->size);
+}
+
+static void list_contigs(vcf_file *file) {
+    for (const char *line = file->meta.data, *end; (end = strchr(line, '\n')) != NULL;
+         line = end + 1) {
+        const char *name = strncmp(line, "##contig=<", strlen("##contig=<")) == 0
+                               ? find_value(line, end, "ID=")
+                               : NULL;
+        const char *length = name != NULL ? find_value(line, end, "length=") : NULL;
+        if (length != NULL) {
+            buffer_add(&file->contigs,
+                       &(stated_contig){name, strcspn(name, ",>"), strtoll(length, NULL, 10)},
+                       sizeof(stated_contig));
+        }
+    }
+    if (file->contigs.size > 0) {
+        qsort(file->contigs.data, file->contigs.size / sizeof(stated_contig), sizeof(stated_contig),
+              by_name);
+    }
+}
+
+/* A title has too few cells for a record, and comes before the columns' names. */
+static rt_status read_header(vcf_file *file, rt_error *error) {
+    for (int32_t titles = 0;;) {
+        RT_TRY(read_line(file, &file->waiting, error));
+        char *line = file->waiting;
+        if (line != NULL && line[0] != '#' && count_fields(line) <= VCF_ALT &&
+            file->columns.size == 0 && titles < MOST_TITLES) {
+            RT_TRY(titles++ == 0 ? doubt(file,
+                                         "leaving out text that is no header and no record, whose "
+                                         "fields have tabs between",
+                                         error)
+                                 : RT_OK);
+            continue;
+        }
+        if (file->meta.size == 0 &&
+            (line == NULL || strncmp(line, "##fileformat=", strlen("##fileformat=")) != 0)) {
+            buffer_print(&file->meta, "##fileformat=VCFv4.2\n");
+        }
+        if (line == NULL || line[0] != '#') {
+            break;
+        }
         if (line[1] == '#') {
             buffer_print(&file->meta, "%s\n", line);
-        } else if (strncmp(line, "#CHROM\t", strlen("#CHROM\t")) == 0 &&
-                   strstr(line, "\tINFO") != NULL) {
+        } else if (mend_columns(line)) {
             file->columns.size = 0;
+            file->samples = count_fields(line) - VCF_REST;
             buffer_print(&file->columns, "%s\n", line);
         }
         if (file->meta.size > LONGEST_HEADER) {
             return RT_FAIL(error, RT_ERROR_INPUT, "%s: the header is over 256 MiB", file->name);
         }
-        RT_TRY(read_line(file, &line, error));
     }
-    file->waiting = line;
     if (file->columns.size == 0) {
         buffer_print(&file->columns, "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\n");
     }
-    return file->meta.failed || file->columns.failed ? RT_FAIL_MEMORY(error) : RT_OK;
+    if (!file->meta.failed) {
+        list_contigs(file);
+    }
+    return file->meta.failed || file->columns.failed || file->contigs.failed ? RT_FAIL_MEMORY(error)
+                                                                             : RT_OK;
 }
 
-rt_status vcf_file_open(const char *path, const rt_observer *observer, vcf_file **made,
-                        rt_error *error) {
+rt_status vcf_file_open(const char *path, const rt_observer *observer, bool is_strict,
+                        vcf_file **made, rt_error *error) {
     vcf_file *file = *made = calloc(1, sizeof *file);
     if (file == NULL) {
         return RT_FAIL_MEMORY(error);
     }
     file->name = input_name(path);
+    file->observer = observer;
+    file->is_strict = is_strict;
     hts_set_log_level(HTS_LOG_OFF);
-    RT_TRY(open_if_binary(file, path, observer, error));
+    RT_TRY(open_if_binary(file, path, error));
     RT_TRY(file->binary != NULL ? RT_OK : rt_text_open(path, LONGEST_LINE, &file->text, error));
     return read_header(file, error);
 }
@@ -161,43 +275,20 @@ void vcf_file_close(vcf_file *file) {
     free(file->formatted.s);
     buffer_free(&file->meta);
     buffer_free(&file->columns);
+    buffer_free(&file->contigs);
     free(file);
 }
 
 const char *vcf_meta(const vcf_file *file) { return file->meta.data; }
 const char *vcf_columns(const vcf_file *file) { return file->columns.data; }
 
-/* The value of a key such as "ID=" in the line that ends at `end`; NULL if it has none. */
-static const char *find_value(const char *line, const char *end, const char *key) {
-    for (const char *at = line; at < end; at++) {
-        if ((*at == '<' || *at == ',') && strncmp(at + 1, key, strlen(key)) == 0) {
-            return at + 1 + strlen(key);
-        }
-    }
-    return NULL;
-}
-
 int64_t vcf_contig_length(const vcf_file *file, const char *name) {
-    for (const char *line = file->meta.data; (line = strstr(line, "\n##contig=<")) != NULL;
-         line++) {
-        const char *end = strchr(line + 1, '\n');
-        const char *id = find_value(line, end, "ID=");
-        if (id != NULL && strcspn(id, ",>") == strlen(name) &&
-            strncmp(id, name, strlen(name)) == 0) {
-            const char *length = find_value(line, end, "length=");
-            return length != NULL ? strtoll(length, NULL, 10) : 0;
-        }
-    }
-    return 0;
-}
-
-/* A spreadsheet puts quotes round a cell that holds a comma or a semicolon. */
-static void unquote(char *field) {
-    const size_t size = field != NULL ? strlen(field) : 0;
-    if (size >= 2 && field[0] == '"' && strchr(field + 1, '"') == field + size - 1) {
-        memmove(field, field + 1, size - 2);
-        field[size - 2] = '\0';
-    }
+    const size_t count = file->contigs.size / sizeof(stated_contig);
+    const stated_contig *found = count == 0
+                                     ? NULL
+                                     : bsearch(&(stated_contig){name, strlen(name), 0},
+                                               file->contigs.data, count, sizeof *found, by_name);
+    return found != NULL ? found->length : 0;
 }
 
 rt_status vcf_split(const char *text, vcf_line *made, rt_error *error) {
@@ -218,17 +309,36 @@ rt_status vcf_split(const char *text, vcf_line *made, rt_error *error) {
     return RT_OK;
 }
 
+/* Files that were joined have header lines among the records. */
+static rt_status read_record_line(vcf_file *file, char **line, rt_error *error) {
+    do {
+        RT_TRY(read_line(file, line, error));
+        if (*line != NULL && mend_columns(*line) &&
+            (strlen(*line) + 1 != file->columns.size ||
+             strncmp(*line, file->columns.data, strlen(*line)) != 0)) {
+            return RT_FAIL(error, RT_ERROR_INPUT,
+                           "%s:%" PRIu64
+                           ": a second header names other samples; score the files apart",
+                           file->name, file->number);
+        }
+    } while (*line != NULL && (*line)[0] == '#');
+    return RT_OK;
+}
+
 rt_status vcf_file_read(vcf_file *file, vcf_line *next, rt_error *error) {
     *next = (vcf_line){.position = -1};
     char *line = file->waiting;
     file->waiting = NULL;
-    /* Files that were joined have header lines among the records. */
-    while (line == NULL || line[0] == '#') {
-        RT_TRY(read_line(file, &line, error));
-        if (line == NULL) {
-            return RT_OK;
-        }
+    RT_TRY(line == NULL ? read_record_line(file, &line, error) : RT_OK);
+    if (line == NULL) {
+        return file->is_short
+                   ? RT_FAIL(error, RT_ERROR_INPUT,
+                             "%s: its last record lacks samples, so it has been cut short",
+                             file->name)
+                   : RT_OK;
     }
     next->number = file->number;
-    return vcf_split(line, next, error);
+    RT_TRY(vcf_split(line, next, error));
+    file->is_short = count_fields(next->fields[VCF_REST]) < file->samples;
+    return RT_OK;
 }

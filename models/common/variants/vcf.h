@@ -27,9 +27,10 @@ typedef struct vcf_line {
     int64_t position;         /* −1 if it is no record, for want of a number or an allele */
 } vcf_line;
 
-/* "-" is standard input, which cannot be BCF. Close it whatever happens. */
-rt_status vcf_file_open(const char *path, const rt_observer *observer, vcf_file **made,
-                        rt_error *error);
+/* "-" is standard input, which cannot be BCF. If `is_strict`, a doubt about the file is an error.
+ * Close it whatever happens. */
+rt_status vcf_file_open(const char *path, const rt_observer *observer, bool is_strict,
+                        vcf_file **made, rt_error *error);
 void vcf_file_close(vcf_file *file);
 
 /* The lines that start with "##", and the one that names the columns, each with its newline. What

@@ -14,7 +14,8 @@ enum {
     MATMUL_TILE = 64,             /* rows and columns a block */
     MATMUL_DEPTH = 16,
     MATMUL_PITCH = MATMUL_TILE + 4,
-    NORM_PARTS = 5, /* the widths of ESM-2 are five times a power of two */
+    NORM_PARTS = 5,  /* the widths of ESM-2 are five times a power of two */
+    BYTE_WIDTH = 16, /* int8 numbers in a piece */
     DECODE_WARPS = 4,
     DECODE_SIZE = 128, /* the largest head */
     PARTIAL_EXTRA = 4, /* floats after a split's channels: the peak, the total, and two to align */
@@ -114,12 +115,19 @@ typedef struct attention_arguments {
 typedef struct cached_arguments {
     matrix query, key, value, table, out;
     matrix cache;    /* [slots, groups, 2, capacity] rows of `size` */
+    float *steps;    /* for each of those rows, if they are bytes; else NULL */
     float *partials; /* [rows, heads, splits, size + PARTIAL_EXTRA], if there are splits */
     integers slots, positions;
     int32_t rows, heads, groups, size, slot_count, capacity, splits;
     int32_t tile; /* rows a warp */
     float scale;
 } cached_arguments;
+
+typedef struct widen_arguments {
+    const void *weight;
+    void *out;
+    int64_t pieces;
+} widen_arguments;
 
 /* `count` 16-byte pieces. */
 typedef struct sweep_arguments {

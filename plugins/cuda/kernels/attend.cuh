@@ -4,13 +4,23 @@
 #ifndef RT_CUDA_ATTEND_CUH
 #define RT_CUDA_ATTEND_CUH
 
+#include "bytes.cuh"
 #include "sequences.cuh"
 
 /* Where a head's numbers start in a matrix. */
 struct head_place {
     const matrix &in;
     int64_t row, column;
+    const float *steps = nullptr; /* of each row, if they are bytes */
 };
+
+DEVICE float element(const head_place &of, int64_t row, int channel) {
+    if (of.steps == nullptr) {
+        return element(of.in, of.row + row, of.column + channel);
+    }
+    const uint8_t *bytes = (const uint8_t *)of.in.data + (of.row + row) * of.in.stride;
+    return byte_of(load(bytes + channel), 0) * load(of.steps + of.row + row);
+}
 
 template <typename Query, typename Bias>
 DEVICE void attend(Query query_channel, head_place keys, head_place values, head_place out,
@@ -32,8 +42,7 @@ DEVICE void attend(Query query_channel, head_place keys, head_place values, head
             if (lane < count - first) {
                 float product = 0;
                 for (int channel = 0; channel < size; channel++) {
-                    product += load(query + channel) *
-                               element(keys.in, keys.row + first + lane, keys.column + channel);
+                    product += load(query + channel) * element(keys, first + lane, channel);
                 }
                 score = scale * product + bias(first + lane);
             }
@@ -49,8 +58,7 @@ DEVICE void attend(Query query_channel, head_place keys, head_place values, head
                 sums[i] *= fading;
                 for (int key = 0; channel < value_size && key < smaller<int>(WARP, count - first);
                      key++) {
-                    sums[i] += load(weights + key) * element(values.in, values.row + first + key,
-                                                             values.column + channel);
+                    sums[i] += load(weights + key) * element(values, first + key, channel);
                 }
             }
             sync_warp();
@@ -94,6 +102,24 @@ KERNEL(attend_packed, attention_arguments, WARP, 16) {
            [&](int key) { return bias_of(a, in, head, query, key); });
 }
 
+template <typename Channel>
+DEVICE void append_channel(const cached_arguments &a, int64_t place, int channel, Channel number) {
+    const float own = number(channel);
+    if (a.steps == nullptr) {
+        store_row<1>(a.cache, place, channel, &own);
+        return;
+    }
+    uint32_t peak = 0;
+    for (int other = 0; other < a.size; other++) {
+        peak = larger(peak, magnitude_bits(number(other)));
+    }
+    store((uint8_t *)a.cache.data + place * a.size + channel,
+          (uint8_t)as_byte(own, as_float(peak)));
+    if (channel == 0) {
+        store(a.steps + place, as_float(peak) / 127);
+    }
+}
+
 /* A thread stores one channel of a new key and value. */
 KERNEL(append, cached_arguments, BLOCK, 1) {
     const int channel = (int)(thread_place() % a.size);
@@ -104,14 +130,19 @@ KERNEL(append, cached_arguments, BLOCK, 1) {
     }
     const int slot = element(a.slots, row);
     const int position = element(a.positions, row);
-    if (is_real(a, slot, position)) {
-        float key;
-        load_turned<1>(a.key, row, group, a.size, channel, a.table, position, &key);
-        const float value = element(a.value, row, (int64_t)group * a.size + channel);
-        const int64_t place = first_key_row(a, slot, group) + position;
-        store_row<1>(a.cache, place, channel, &key);
-        store_row<1>(a.cache, place + a.capacity, channel, &value);
+    if (!is_real(a, slot, position)) {
+        return;
     }
+    const auto key_channel = [&](int which) {
+        float key;
+        load_turned<1>(a.key, row, group, a.size, which, a.table, position, &key);
+        return key;
+    };
+    const int64_t place = first_key_row(a, slot, group) + position;
+    append_channel(a, place, channel, key_channel);
+    append_channel(a, place + a.capacity, channel, [&](int which) {
+        return element(a.value, row, (int64_t)group * a.size + which);
+    });
 }
 
 /* It follows `append`. */
@@ -127,7 +158,7 @@ KERNEL(attend_cached, cached_arguments, WARP, 16) {
         load_turned<1>(a.query, row, head, a.size, channel, a.table, real ? position : 0, &value);
         return value;
     };
-    attend(query_channel, {a.cache, keys, 0}, {a.cache, keys + a.capacity, 0},
+    attend(query_channel, {a.cache, keys, 0, a.steps}, {a.cache, keys + a.capacity, 0, a.steps},
            {a.out, row, (int64_t)head * a.size}, real ? position + 1 : 0, a.size, a.size, a.scale,
            [](int) { return 0.0F; });
 }

@@ -134,7 +134,7 @@ struct adding {
 /* It passes over a NaN, which in a softmax then reaches the result through its own weight. */
 struct taking_larger {
     DEVICE float apply(float a, float b) { return fmaxf(a, b); }
-    DEVICE uint64_t apply(uint64_t a, uint64_t b) { return larger(a, b); }
+    template <typename T> DEVICE T apply(T a, T b) { return larger(a, b); }
 };
 
 /* Over the lanes that differ in the bits from FIRST up to, but without, LIMIT. */

@@ -12,6 +12,7 @@
 #ifndef RT_CUDA_DECODE_CUH
 #define RT_CUDA_DECODE_CUH
 
+#include "bytes.cuh"
 #include "sequences.cuh"
 
 /* A row among the adjacent rows of its slot. */
@@ -56,20 +57,51 @@ template <int WIDTH> struct query_state {
     float peak, total;
 };
 
-template <int WIDTH> DEVICE float channel_of(const piece &from, int i) {
-    if (WIDTH == 4) {
-        return as_float(from.at[i]);
-    }
-    return i % 2 == 0 ? low_half(from.at[i / 2]) : high_half(from.at[i / 2]);
+/* A lane's share of a key or a value. Only bytes have a step. */
+struct share_of_head {
+    piece numbers;
+    float step;
+};
+
+template <int WIDTH> DEVICE float channel_of(const share_of_head &from, int i) {
+    const uint32_t word = from.numbers.at[4 * i / WIDTH];
+    return WIDTH == 4            ? as_float(word)
+           : WIDTH == BYTE_WIDTH ? byte_of(word, i % 4)
+           : i % 2 == 0          ? low_half(word)
+                                 : high_half(word);
 }
 
-template <int WIDTH> DEVICE piece piece_of(const float (&values)[WIDTH]) {
-    piece made;
-    UNROLLED for (int i = 0; i < 4; i++) {
-        made.at[i] = WIDTH == 4 ? as_bits(values[i])
-                                : round_pair(values[2 * i % WIDTH], values[(2 * i + 1) % WIDTH]);
+template <int WIDTH> DEVICE float stepped(float x, const share_of_head &of) {
+    return WIDTH == BYTE_WIDTH ? x * of.step : x;
+}
+
+/* As the cache holds it. The whole warp calls this. */
+template <int LANES, int WIDTH> DEVICE share_of_head share_of(const float (&values)[WIDTH]) {
+    share_of_head made = {};
+    if constexpr (WIDTH == BYTE_WIDTH) {
+        uint32_t bits = 0;
+        UNROLLED for (int i = 0; i < WIDTH; i++) { bits = larger(bits, magnitude_bits(values[i])); }
+        const float peak = as_float(fold_lanes<taking_larger, 1, LANES>(bits));
+        UNROLLED for (int i = 0; i < WIDTH; i++) {
+            made.numbers.at[i / 4] |= as_byte(values[i], peak) << 8 * (i % 4);
+        }
+        made.step = peak / 127;
+    } else {
+        UNROLLED for (int i = 0; i < 4; i++) {
+            made.numbers.at[i] =
+                WIDTH == 4 ? as_bits(values[i])
+                           : round_pair(values[2 * i % WIDTH], values[(2 * i + 1) % WIDTH]);
+        }
     }
     return made;
+}
+
+template <int WIDTH>
+DEVICE void load_plain(const matrix &x, int row, int64_t column, float (&values)[WIDTH]) {
+    constexpr int PART = WIDTH < 8 ? WIDTH : 8;
+    UNROLLED for (int i = 0; i < WIDTH; i += PART) {
+        load_row<PART>(x, row, column + i, values + i);
+    }
 }
 
 template <int WIDTH>
@@ -83,8 +115,8 @@ DEVICE void load_head(const cached_arguments &a, const matrix &x, int row, int h
         }
     };
     if (a.table.data == nullptr) {
-        load_row<WIDTH>(x, row, (int64_t)head * a.size + channel, values);
-    } else if (WIDTH == 8 && x.narrow) {
+        load_plain(x, row, (int64_t)head * a.size + channel, values);
+    } else if (WIDTH >= 8 && x.narrow) {
         load_as(true);
     } else {
         load_as(false);
@@ -93,8 +125,8 @@ DEVICE void load_head(const cached_arguments &a, const matrix &x, int row, int h
 
 /* Takes in a team's keys at first, first + WARP / LANES, …, but none from `limit` on. */
 template <int LANES, int WIDTH, int DEPTH>
-DEVICE void absorb(query_state<WIDTH> &state, const piece (&keys)[DEPTH],
-                   const piece (&values)[DEPTH], int first, int limit) {
+DEVICE void absorb(query_state<WIDTH> &state, const share_of_head (&keys)[DEPTH],
+                   const share_of_head (&values)[DEPTH], int first, int limit) {
     float scores[DEPTH];
     const float old_peak = state.peak;
     UNROLLED for (int d = 0; d < DEPTH; d++) {
@@ -102,7 +134,7 @@ DEVICE void absorb(query_state<WIDTH> &state, const piece (&keys)[DEPTH],
         UNROLLED for (int i = 0; i < WIDTH; i++) {
             product += state.query[i] * channel_of<WIDTH>(keys[d], i);
         }
-        product = fold_lanes<adding, 1, LANES>(product);
+        product = fold_lanes<adding, 1, LANES>(stepped<WIDTH>(product, keys[d]));
         scores[d] = d * (WARP / LANES) < limit - first ? product : -INFINITY;
         state.peak = fmaxf(state.peak, scores[d]);
     }
@@ -114,7 +146,7 @@ DEVICE void absorb(query_state<WIDTH> &state, const piece (&keys)[DEPTH],
         const float weight = fast_exp2(scores[d] - shift);
         state.total += weight;
         UNROLLED for (int i = 0; i < WIDTH; i++) {
-            state.sums[i] += weight * channel_of<WIDTH>(values[d], i);
+            state.sums[i] += stepped<WIDTH>(weight, values[d]) * channel_of<WIDTH>(values[d], i);
         }
     }
 }
@@ -138,7 +170,10 @@ DEVICE void conclude(const cached_arguments &a, query_state<WIDTH> &state, int r
         return;
     }
     if (a.splits == 1) {
-        store_row<WIDTH>(a.out, row, (int64_t)head * a.size + channel, state.sums);
+        constexpr int PART = WIDTH < 8 ? WIDTH : 8;
+        UNROLLED for (int i = 0; i < WIDTH; i += PART) {
+            store_row<PART>(a.out, row, (int64_t)head * a.size + channel + i, state.sums + i);
+        }
         return;
     }
     float *partial = partial_of(a, row, head, (int)blockIdx.y);
@@ -149,11 +184,11 @@ DEVICE void conclude(const cached_arguments &a, query_state<WIDTH> &state, int r
 }
 
 /* Serves up to `most` rows of one slot from `row` on, and returns how many. WIDTH is the channels
- * in 16 bytes of the cache: 8 of bf16, or 4 of f32. */
+ * in 16 bytes of the cache: 16 of int8, 8 of bf16, or 4 of f32. */
 template <int WIDTH, int LANES, int QUERIES>
 DEVICE int decode_run(const cached_arguments &a, int row, int most, int head) {
     constexpr int TEAMS = WARP / LANES;
-    constexpr int DEPTH = QUERIES == 1 ? 4 : 2;
+    constexpr int DEPTH = QUERIES == 1 ? (WIDTH == BYTE_WIDTH ? 3 : 4) : 2;
     const int team = lane_index() / LANES;
     const int channel = lane_index() % LANES * WIDTH;
     const bool has_channels = channel < a.size;
@@ -170,6 +205,8 @@ DEVICE int decode_run(const cached_arguments &a, int row, int most, int head) {
     piece *const first_key = (piece *)a.cache.data + first_key_row(a, own.slot, group) * pitch;
     piece *const cached_keys = first_key + channel / WIDTH;
     piece *const cached_values = cached_keys + (int64_t)a.capacity * pitch;
+    float *const steps =
+        WIDTH == BYTE_WIDTH ? a.steps + first_key_row(a, own.slot, group) : nullptr;
     const int cached = own.position - own.before;
     const int share = (cached + a.splits * TEAMS - 1) / (a.splits * TEAMS) * TEAMS;
     const int end = smaller(cached, ((int)blockIdx.y + 1) * share);
@@ -194,17 +231,21 @@ DEVICE int decode_run(const cached_arguments &a, int row, int most, int head) {
     const int newest = blockIdx.y + 1 == gridDim.y ? own.position + queries : 0;
     for (int first = cached; first < newest; first += TEAMS) {
         const int position = first + team;
-        piece key[1] = {}, value[1] = {};
-        if (position < newest && has_channels) {
-            const int source = row + position - own.position;
-            float numbers[WIDTH];
-            load_head(a, a.key, source, group, channel, position, numbers);
-            key[0] = piece_of(numbers);
-            load_row<WIDTH>(a.value, source, (int64_t)group * a.size + channel, numbers);
-            value[0] = piece_of(numbers);
-            if (source >= row && head == group * (a.heads / a.groups)) {
-                store(cached_keys + (int64_t)position * pitch, key[0]);
-                store(cached_values + (int64_t)position * pitch, value[0]);
+        const int source = row + position - own.position;
+        const bool is_present = position < newest && has_channels;
+        float key_numbers[WIDTH] = {}, value_numbers[WIDTH] = {};
+        if (is_present) {
+            load_head(a, a.key, source, group, channel, position, key_numbers);
+            load_plain(a.value, source, (int64_t)group * a.size + channel, value_numbers);
+        }
+        const share_of_head key[] = {share_of<LANES>(key_numbers)};
+        const share_of_head value[] = {share_of<LANES>(value_numbers)};
+        if (is_present && source >= row && head == group * (a.heads / a.groups)) {
+            store(cached_keys + (int64_t)position * pitch, key[0].numbers);
+            store(cached_values + (int64_t)position * pitch, value[0].numbers);
+            if (WIDTH == BYTE_WIDTH && channel == 0) {
+                store(steps + position, key[0].step);
+                store(steps + a.capacity + position, value[0].step);
             }
         }
         UNROLLED for (int q = 0; q < QUERIES; q++) {
@@ -221,12 +262,14 @@ DEVICE int decode_run(const cached_arguments &a, int row, int most, int head) {
             prefetch(first_key + next);
             prefetch(first_key + (int64_t)a.capacity * pitch + next);
         }
-        piece keys[DEPTH] = {}, values[DEPTH] = {};
+        share_of_head keys[DEPTH] = {}, values[DEPTH] = {};
         UNROLLED for (int d = 0; d < DEPTH; d++) {
             const int position = first + d * TEAMS + team;
             if (position < end && has_channels) {
-                keys[d] = load_streaming(cached_keys + position * pitch);
-                values[d] = load_streaming(cached_values + position * pitch);
+                keys[d].numbers = load_streaming(cached_keys + position * pitch);
+                values[d].numbers = load_streaming(cached_values + position * pitch);
+                keys[d].step = WIDTH == BYTE_WIDTH ? load(steps + position) : 0;
+                values[d].step = WIDTH == BYTE_WIDTH ? load(steps + a.capacity + position) : 0;
             }
         }
         UNROLLED for (int q = 0; q < QUERIES; q++) {
@@ -265,6 +308,13 @@ template <int WIDTH, int LANES, int QUERIES> DEVICE void decode(const cached_arg
     DECODE_KERNEL(type, width, size, 1, 6)                                                         \
     DECODE_KERNEL(type, width, size, 4, 3)                                                         \
     DECODE_KERNEL(type, width, size, 8, 2)
+/* Eight queries of 16 channels would not fit in registers. */
+#define BYTE_DECODE_KERNELS(size)                                                                  \
+    DECODE_KERNEL(int8, BYTE_WIDTH, size, 1, 4)                                                    \
+    DECODE_KERNEL(int8, BYTE_WIDTH, size, 4, 2)
+BYTE_DECODE_KERNELS(32)
+BYTE_DECODE_KERNELS(64)
+BYTE_DECODE_KERNELS(128)
 DECODE_KERNELS(bf16, 8, 32)
 DECODE_KERNELS(bf16, 8, 64)
 DECODE_KERNELS(bf16, 8, 128)

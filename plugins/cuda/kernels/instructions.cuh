@@ -55,6 +55,12 @@ DEVICE float as_float(uint32_t bits) { return __uint_as_float(bits); }
 DEVICE uint32_t as_bits(float value) { return __float_as_uint(value); }
 DEVICE int count_ones(uint32_t bits) { return __popc(bits); }
 
+/* Each of the four lowest hexadecimal digits of `choice` picks a byte: 0 to 3 from `low`, and 4 to
+ * 7 from `high`. */
+DEVICE uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t choice) {
+    return __byte_perm(low, high, choice);
+}
+
 /* Two bf16, rounded to nearest even. */
 DEVICE uint32_t round_pair(float low, float high) {
     uint32_t pair;

@@ -1,5 +1,6 @@
 /* All kernels, as one module. */
 #include "attend.cuh"
+#include "bytes.cuh"
 #include "decode.cuh"
 #include "elementwise.cuh"
 #include "flash.cuh"

@@ -80,10 +80,22 @@ void emit_attention(emitter *to, const rt_step *step) {
 
 /* Cached */
 
+/* An int8 cache's steps follow its numbers. */
+static int64_t bytes_before_steps(const rt_shape *cache) {
+    return round_up(rt_shape_count(cache), 16);
+}
+
+uint64_t cache_bytes(const rt_shape *shape, rt_dtype dtype) {
+    const int64_t count = rt_shape_count(shape);
+    return dtype == RT_Q8 ? (uint64_t)(bytes_before_steps(shape) +
+                                       count / shape->extent[4] * (int64_t)sizeof(float))
+                          : (uint64_t)count * rt_dtype_size(dtype);
+}
+
 static bool suits_decode(const cached_arguments *a) {
-    return a->size % 8 == 0 && a->size <= DECODE_SIZE && a->capacity <= 1 << 24 &&
-           is_aligned(a->query, 8) && is_aligned(a->key, 8) && is_aligned(a->value, 8) &&
-           is_aligned(a->table, 4);
+    return a->size % (a->steps != NULL ? BYTE_WIDTH : 8) == 0 && a->size <= DECODE_SIZE &&
+           a->capacity <= 1 << 24 && is_aligned(a->query, 8) && is_aligned(a->key, 8) &&
+           is_aligned(a->value, 8) && is_aligned(a->table, 4);
 }
 
 /* Eight warps a multiprocessor, with 4 kB in flight each, are about enough to fill the memory's
@@ -99,14 +111,18 @@ static int32_t choose_splits(const card *device, const cached_arguments *a, int6
 }
 
 static void emit_decode(emitter *to, cached_arguments arguments, int32_t longest_run) {
-    const decode_tile tile = decode_tile_for(arguments.rows == 1 ? 1 : longest_run);
+    const decode_tile tile =
+        decode_tile_for(arguments.rows == 1 ? 1 : longest_run, arguments.steps != NULL ? 4 : 8);
     const int64_t warps = divide_up(arguments.rows, tile.rows) * arguments.heads;
     arguments.tile = tile.rows;
     arguments.splits = choose_splits(&to->context->device, &arguments, warps);
     arguments.partials = address_of(to->context->workspace, 0);
     const int64_t heads = (int64_t)arguments.rows * arguments.heads;
     char kernel[32];
-    snprintf(kernel, sizeof kernel, "decode_%s_%d_%d", arguments.cache.narrow ? "bf16" : "f32",
+    snprintf(kernel, sizeof kernel, "decode_%s_%d_%d",
+             arguments.steps != NULL  ? "int8"
+             : arguments.cache.narrow ? "bf16"
+                                      : "f32",
              arguments.size <= 32   ? 32
              : arguments.size <= 64 ? 64
                                     : DECODE_SIZE,
@@ -138,6 +154,10 @@ void emit_cached_attention(emitter *to, const rt_step *step) {
         .slot_count = extent_of(step, RT_CACHED_CACHE, 0),
         .capacity = extent_of(step, RT_CACHED_CACHE, 1),
         .scale = step->attributes.attention.scale};
+    if (in[RT_CACHED_CACHE].dtype == RT_Q8) {
+        arguments.steps = address_of(arguments.cache.data,
+                                     (uint64_t)bytes_before_steps(&in[RT_CACHED_CACHE].shape));
+    }
     if (to->context->tuned[TUNED_DECODE] && suits_decode(&arguments)) {
         emit_decode(to, arguments, step->attributes.attention.longest_run);
     } else {

@@ -76,6 +76,12 @@ uint64_t narrowed_bytes(const rt_tensor *tensor);
 void emit_linear(emitter *to, const rt_step *step);
 uint64_t linear_workspace(const rt_step *step);
 
+/* weights.c */
+
+/* The weight itself, or an int8 one as bf16 at *workspace, which then moves past it. */
+matrix emit_widened(emitter *to, const rt_tensor *weight, char **workspace);
+uint64_t widened_bytes(const rt_tensor *weight);
+
 /* product.c */
 
 /* out [rows, columns] = scale × x [rows, depth] × weight [columns, depth]ᵀ + bias + residual */
@@ -94,5 +100,6 @@ bool emit_product(emitter *to, const product *wanted);
 void emit_attention(emitter *to, const rt_step *step);
 void emit_cached_attention(emitter *to, const rt_step *step);
 uint64_t attention_workspace(const rt_step *step);
+uint64_t cache_bytes(const rt_shape *shape, rt_dtype dtype);
 
 #endif

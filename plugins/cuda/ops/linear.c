@@ -6,7 +6,7 @@
 #include "ops/emit.h"
 
 static bool is_narrow(const rt_step *step) {
-    return step->inputs[RT_LINEAR_WEIGHT].dtype == RT_BF16;
+    return step->inputs[RT_LINEAR_WEIGHT].dtype != RT_F32;
 }
 
 /* As one row, to be narrowed with the output. */
@@ -19,7 +19,7 @@ static rt_tensor bias_row(const rt_step *step) {
 
 uint64_t linear_workspace(const rt_step *step) {
     const rt_tensor bias = bias_row(step);
-    return narrowed_bytes(&bias) +
+    return narrowed_bytes(&bias) + widened_bytes(&step->inputs[RT_LINEAR_WEIGHT]) +
            (is_narrow(step) ? narrowed_bytes(&step->inputs[RT_LINEAR_X]) : 0) +
            (step->attributes.linear.gated ? 2 * step->outputs[0].bytes : 0);
 }
@@ -66,8 +66,9 @@ void emit_linear(emitter *to, const rt_step *step) {
                              .activation = step->attributes.linear.activation,
                              .gated = step->attributes.linear.gated,
                              .scale = step->attributes.linear.scale};
+    const matrix used = emit_widened(to, weight, &workspace);
     product bare = {.x = is_narrow(step) ? emit_narrowed(to, x, &workspace) : matrix_of(x),
-                    .weight = matrix_of(weight),
+                    .weight = used,
                     .scale = 1,
                     .rows = then.rows,
                     .columns = weight->shape.extent[0],

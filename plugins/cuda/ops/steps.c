@@ -23,7 +23,7 @@ bool cuda_accepts(rt_context *context, const rt_step *step) {
 /* cuBLASLt makes no bf16 from f32 matrices. */
 bool cuda_narrows(rt_context *context, const rt_step *step) {
     (void)context;
-    return step->op != RT_OP_LINEAR || step->inputs[RT_LINEAR_WEIGHT].dtype == RT_BF16;
+    return step->op != RT_OP_LINEAR || step->inputs[RT_LINEAR_WEIGHT].dtype != RT_F32;
 }
 
 uint64_t cuda_workspace_bytes(rt_context *context, const rt_step *step) {
@@ -35,8 +35,7 @@ uint64_t cuda_workspace_bytes(rt_context *context, const rt_step *step) {
 
 uint64_t cuda_cache_bytes(rt_context *context, const rt_shape *shape, rt_dtype dtype) {
     (void)context;
-    return shape->extent[4] <= LARGEST_HEAD ? (uint64_t)rt_shape_count(shape) * rt_dtype_size(dtype)
-                                            : 0;
+    return shape->extent[4] <= LARGEST_HEAD ? cache_bytes(shape, dtype) : 0;
 }
 
 static void emit_step(emitter *to, const rt_step *step) {

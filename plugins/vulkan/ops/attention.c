@@ -2,7 +2,7 @@
 #include "ops/emit.h"
 
 enum { PIECE_BYTES = 16, MOST_SLICES = 4 };
-enum { MOST_QUERY_PIECES = 256 }; /* with them, `decode` fits the least shared memory */
+enum { MOST_QUERY_CHANNELS = 2048 }; /* with them, `decode` fits the least shared memory */
 
 void emit_attention(emitter *to, const rt_step *step) {
     const rt_tensor *in = step->inputs;
@@ -51,13 +51,26 @@ void emit_attention(emitter *to, const rt_step *step) {
 
 /* Cached */
 
+static int64_t width_of(rt_dtype dtype) { return PIECE_BYTES / bytes_of_number(dtype); }
 static int64_t pieces_of(const rt_shape *cache, rt_dtype dtype) {
-    return divide_up(cache->extent[4] * (int64_t)rt_dtype_size(dtype), PIECE_BYTES);
+    return divide_up(cache->extent[4], width_of(dtype));
+}
+
+static int64_t group_pieces_of(const rt_shape *cache, rt_dtype dtype) {
+    const int64_t heads = 2 * cache->extent[1];
+    return heads * pieces_of(cache, dtype) +
+           (dtype == RT_Q8 ? divide_up(heads, PIECE_BYTES / sizeof(float)) : 0);
 }
 
 static shelving slots_of(const rt_context *context, const rt_shape *cache, rt_dtype dtype) {
-    const int64_t heads = cache->extent[1] * 2 * cache->extent[3];
-    return shelve(context, heads * pieces_of(cache, dtype) * PIECE_BYTES, cache->extent[0]);
+    return shelve(context, cache->extent[3] * group_pieces_of(cache, dtype) * PIECE_BYTES,
+                  cache->extent[0]);
+}
+
+/* Eight queries of 16 channels a thread would not fit in registers. */
+static int64_t most_queries(int64_t pieces, rt_dtype dtype) {
+    const int64_t fitting = MOST_QUERY_CHANNELS / (pieces * width_of(dtype));
+    return fitting >= 8 && dtype != RT_Q8 ? 8 : fitting >= 4 ? 4 : 1;
 }
 
 uint64_t vulkan_cache_bytes(rt_context *context, const rt_shape *shape, rt_dtype dtype) {
@@ -68,13 +81,15 @@ void emit_cached_attention(emitter *to, const rt_step *step) {
     const rt_tensor *in = step->inputs;
     const rt_tensor *cache = &in[RT_CACHED_CACHE];
     const shelving layout = slots_of(to->context, &cache->shape, cache->dtype);
-    const uint32_t is_narrow = cache->dtype == RT_BF16;
+
     struct cached_arguments a = {.rows = extent_of(&in[RT_CACHED_QUERY], 0),
                                  .heads = extent_of(&in[RT_CACHED_QUERY], 1),
                                  .groups = extent_of(cache, 3),
                                  .size = extent_of(cache, 4),
                                  .pieces = (uint32_t)pieces_of(&cache->shape, cache->dtype),
                                  .capacity = extent_of(cache, 1),
+                                 .group_pieces =
+                                     (uint32_t)group_pieces_of(&cache->shape, cache->dtype),
                                  .slot_count = extent_of(cache, 0),
                                  .query_stride = stride_of(&in[RT_CACHED_QUERY], 0),
                                  .key_stride = stride_of(&in[RT_CACHED_KEY], 0),
@@ -84,21 +99,22 @@ void emit_cached_attention(emitter *to, const rt_step *step) {
                                  .has_table = is_present(&in[RT_CACHED_TABLE]),
                                  .table_stride = stride_of(&in[RT_CACHED_TABLE], 0),
                                  .scale = step->attributes.attention.scale};
-    dispatch append = {.kernel = {"append", {is_narrow}}};
+    dispatch append = {.kernel = {"append", {cache->dtype}}};
     for (uint32_t i = RT_CACHED_SLOTS; i <= RT_CACHED_TABLE; i++) {
         bind_tensor(&append, i, &in[i]);
     }
     dispatch attend = append;
     bind_tensor(&append, 0, &in[RT_CACHED_KEY]);
     bind_tensor(&append, RT_CACHED_VALUE, &in[RT_CACHED_VALUE]);
-    spread(&append, (int64_t)a.rows * a.groups * a.pieces, 1, 16);
+    spread(&append, (int64_t)a.rows * a.groups * a.pieces, 1,
+           16 + (cache->dtype == RT_Q8 ? 4 * a.size : 0));
     bind_tensor(&attend, 0, &in[RT_CACHED_QUERY]);
     bind_tensor(&attend, OUTPUT, &step->outputs[0]);
     if (to->context->tuned[TUNED_DECODE] && a.pieces <= THREADS) {
-        decode_tile tile = decode_tile_for(step->attributes.attention.longest_run);
-        tile = tile.queries * (int64_t)a.pieces <= MOST_QUERY_PIECES ? tile : decode_tile_for(4);
+        const decode_tile tile = decode_tile_for(step->attributes.attention.longest_run,
+                                                 most_queries(a.pieces, cache->dtype));
         a.tile = (uint32_t)tile.rows;
-        attend.kernel = (kernel){"decode", {is_narrow, a.pieces, (uint32_t)tile.queries}};
+        attend.kernel = (kernel){"decode", {cache->dtype, a.pieces, (uint32_t)tile.queries}};
         spread(&attend, divide_up(a.rows, tile.rows) * a.heads, THREADS,
                3 * (int64_t)a.capacity * (a.pieces + 1) * tile.rows);
     } else {

@@ -4,7 +4,8 @@
 
 #include "backend.h"
 
-_Static_assert(TYPE_F32 == RT_F32 && TYPE_BF16 == RT_BF16 && TYPE_I32 == RT_I32, "types");
+_Static_assert(TYPE_F32 == RT_F32 && TYPE_BF16 == RT_BF16 && TYPE_I32 == RT_I32 && TYPE_Q8 == RT_Q8,
+               "types");
 _Static_assert(FUNCTION_ADD == RT_BINARY_ADD && FUNCTION_MIN == RT_BINARY_MIN &&
                    FUNCTION_MAX == RT_BINARY_MAX && FUNCTION_LESS == RT_BINARY_LESS,
                "functions");
@@ -80,6 +81,10 @@ static inline uint32_t extent_of(const rt_tensor *tensor, int32_t axis) {
 /* 0 along an axis of one element, where the stride may be anything. */
 static inline uint32_t stride_of(const rt_tensor *tensor, int32_t axis) {
     return tensor->shape.extent[axis] > 1 ? (uint32_t)tensor->stride[axis] : 0;
+}
+
+static inline int64_t bytes_of_number(rt_dtype dtype) {
+    return dtype == RT_Q8 ? 1 : (int64_t)rt_dtype_size(dtype);
 }
 
 static inline bool is_present(const rt_tensor *tensor) {

@@ -1,4 +1,5 @@
 /* The linear op, and packing its weight as shaders/linear.glsl describes. */
+#include "common/magnitudes.h"
 #include "ops/emit.h"
 
 #include <math.h>
@@ -8,7 +9,7 @@ enum { PIECE_BYTES = 16, FEW_ROWS = 16, ROWS_A_GROUP = 4 };
 
 static shelving strips_of(const rt_context *context, int64_t columns, int64_t depth,
                           rt_dtype dtype) {
-    const int64_t numbers = round_up(depth, DEPTH_UNIT) * (int64_t)rt_dtype_size(dtype);
+    const int64_t numbers = round_up(depth, DEPTH_UNIT) * bytes_of_number(dtype);
     return shelve(context, STRIP * (numbers + (int64_t)sizeof(float)), divide_up(columns, STRIP));
 }
 
@@ -25,16 +26,18 @@ static void pack_column(const rt_matrix *matrix, int64_t column, float *row, voi
                         float *scales) {
     const int64_t source = matrix->gated ? column / 2 + column % 2 * (matrix->outputs / 2) : column;
     matrix->read_row(matrix, source, row);
-    float largest = 0;
-    for (int64_t k = 0; k < matrix->inputs; k++) {
-        largest = fabsf(row[k]) > largest ? fabsf(row[k]) : largest;
-        if (matrix->dtype == RT_BF16) {
-            ((uint16_t *)strip)[k * STRIP + column % STRIP] = rt_bf16_round(row[k]);
+    const float largest = largest_magnitude(row, matrix->inputs);
+    const float scale = matrix->dtype == RT_Q8 ? largest / 127 : scale_for(largest);
+    for (int64_t k = 0, at = column % STRIP; k < matrix->inputs; k++, at += STRIP) {
+        if (matrix->dtype == RT_Q8) {
+            ((int8_t *)strip)[at] = count_steps(row[k], scale);
+        } else if (matrix->dtype == RT_BF16) {
+            ((uint16_t *)strip)[at] = rt_bf16_round(row[k]);
         } else {
-            ((float *)strip)[k * STRIP + column % STRIP] = row[k];
+            ((float *)strip)[at] = row[k];
         }
     }
-    scales[column % STRIP] = scale_for(largest);
+    scales[column % STRIP] = scale;
 }
 
 rt_status vulkan_pack(rt_context *context, const rt_matrix *matrix, rt_buffer *buffer,
@@ -67,7 +70,7 @@ static uint64_t halves_bytes(const rt_step *step) {
 }
 
 static bool suits_matrix_units(const rt_context *context, const rt_step *step) {
-    return context->tuned[TUNED_MATRIX_UNITS] && step->inputs[RT_LINEAR_WEIGHT].dtype == RT_BF16 &&
+    return context->tuned[TUNED_MATRIX_UNITS] && step->inputs[RT_LINEAR_WEIGHT].dtype != RT_F32 &&
            step->inputs[RT_LINEAR_X].shape.extent[0] > FEW_ROWS;
 }
 
@@ -96,7 +99,7 @@ static span emit_row_halves(emitter *to, const rt_step *step) {
 
 static void choose_kernel(const rt_context *context, const rt_step *step, dispatch *work) {
     const struct linear_arguments *a = &work->arguments.linear;
-    const uint32_t is_narrow = step->inputs[RT_LINEAR_WEIGHT].dtype == RT_BF16;
+    const uint32_t type = step->inputs[RT_LINEAR_WEIGHT].dtype;
     const matrix_units *units = &context->card.matrices;
     work->groups = divide_up(a->rows, TILE) * divide_up(a->strips, TILE / STRIP);
     work->loads = (a->depth + 64.0) * THREADS * 8;
@@ -106,22 +109,22 @@ static void choose_kernel(const rt_context *context, const rt_step *step, dispat
         /* Devices with small matrices lack the registers for it. */
         const bool is_large =
             units->m == 16 && a->rows > TILE && large_tiles >= 2 * context->fewest_tiles;
-        work->kernel = (kernel){"linear_matrix",
-                                {is_narrow, 4 * units->subgroup, units->m, units->n, units->k,
-                                 is_large ? LARGE : TILE}};
+        work->kernel = (kernel){
+            "linear_matrix",
+            {type, 4 * units->subgroup, units->m, units->n, units->k, is_large ? LARGE : TILE}};
         work->groups = is_large ? large_tiles : work->groups;
         work->loads *= is_large ? 2 : 1;
         work->turns = a->depth;
     } else if (!context->tuned[TUNED_PRODUCTS]) {
-        work->kernel = (kernel){"linear_plain", {is_narrow, a->gated}};
+        work->kernel = (kernel){"linear_plain", {type, a->gated}};
         spread(work, (int64_t)a->rows * a->strips * STRIP >> a->gated, 1, a->depth);
     } else if (a->rows > FEW_ROWS && work->groups >= context->fewest_tiles) {
         const bool is_aligned = (work->arguments.starts[0] | a->x_stride | a->depth) % 4 == 0;
-        work->kernel = (kernel){"linear_tiled", {is_narrow, is_aligned}};
+        work->kernel = (kernel){"linear_tiled", {type, is_aligned}};
         work->turns = a->depth / 16;
     } else {
         const uint32_t rows = a->rows == 1 ? 1 : ROWS_A_GROUP;
-        work->kernel = (kernel){"linear_few", {is_narrow, rows}};
+        work->kernel = (kernel){"linear_few", {type, rows}};
         spread(work, divide_up(a->rows, rows) * a->strips, THREADS, a->depth);
     }
 }

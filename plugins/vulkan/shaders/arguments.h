@@ -26,6 +26,7 @@ typedef uint32_t uvec4[4];
 #define TYPE_F32 0u
 #define TYPE_BF16 1u
 #define TYPE_I32 2u
+#define TYPE_Q8 3u
 #define FUNCTION_ADD 0u
 #define FUNCTION_MIN 4u
 #define FUNCTION_MAX 5u
@@ -77,6 +78,7 @@ struct attention_arguments {
 
 struct cached_arguments {
     uint rows, heads, groups, size, pieces, capacity;
+    uint group_pieces;                  /* of one slot */
     uint tile;                          /* rows a workgroup */
     uint slot_count, first_slot, slots; /* in all, and within reach */
     uint query_stride, key_stride, value_stride, slot_stride, position_stride;

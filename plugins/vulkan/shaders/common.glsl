@@ -56,3 +56,5 @@ vec4 widened(uvec2 pairs) {
     return uintBitsToFloat(
         uvec4(pairs.x << 16, pairs.x & 0xFFFF0000u, pairs.y << 16, pairs.y & 0xFFFF0000u));
 }
+
+vec4 bytes_of(uint word) { return vec4(ivec4(word << 24, word << 16, word << 8, word) >> 24); }

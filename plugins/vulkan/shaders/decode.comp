@@ -10,7 +10,10 @@ layout(constant_id = 2) const uint QUERIES = 1; /* the most rows in a tile */
 const uint TEAMS = THREADS / PIECES;
 
 READS(6, uvec4, cache);
+READS(6, float, steps);
 WRITES(float, result);
+
+float step_at(uint place) { return TYPE == TYPE_Q8 ? steps[place] : 1; }
 
 #define EACH_QUERY(q) [[unroll]] for (uint q = 0; q < QUERIES; q++)
 
@@ -51,23 +54,24 @@ void load_queries(uint row, uint count, uint head, uint position) {
 }
 
 /* Query q sees the key if it is at most q positions past the first query. */
-void score_key(uint first, int past) {
+void score_key(uint first, float step, int past) {
     vec4 products[QUERIES];
     EACH_QUERY(q) { products[q] = vec4(0); }
     [[dont_unroll]] for (uint some = 0; some < PIECES; some += KEY_LOADS) {
         [[unroll]] for (uint i = 0; i < KEY_LOADS; i++) {
             const uint piece = some + i;
-            const mat2x4 key = channels_of(cache[first + piece * a.capacity]);
+            const mat4 key = channels_of(cache[first + piece * a.capacity]);
             EACH_QUERY(q) {
                 const uint quad = q * QUADS + piece * WIDTH / 4;
-                products[q] += NARROW ? key[0] * queries[quad] + key[1] * queries[quad + 1]
-                                      : key[0] * queries[quad];
+                [[unroll]] for (uint j = 0; j < WIDTH / 4; j++) {
+                    products[q] += key[j] * queries[quad + j];
+                }
             }
         }
     }
     EACH_QUERY(q) {
         const float score = products[q].x + products[q].y + products[q].z + products[q].w;
-        scores[q * THREADS + THREAD] = past <= int(q) ? score : LOWEST;
+        scores[q * THREADS + THREAD] = past <= int(q) ? score * step : LOWEST;
     }
 }
 
@@ -85,7 +89,7 @@ float merged(uint channel) {
     return averaged(whole.x, whole.y);
 }
 
-void conclude(uint first, mat2x4 sums, vec2 softmax) {
+void conclude(uint first, mat4 sums, vec2 softmax) {
     softmax_by_thread[THREAD] = softmax;
     [[unroll]] for (uint i = 0; i < WIDTH; i++) {
         sums_by_thread[THREAD * WIDTH + i] = sums[i / 4][i % 4];
@@ -113,10 +117,10 @@ uint attend(uint row, uint most, uint head) {
     load_queries(row, rows, head, at.position);
     const uint group = head / (a.heads / a.groups);
     const uint team = THREAD / PIECES;
-    mat2x4 sums[QUERIES];
+    mat4 sums[QUERIES];
     float peak[QUERIES], total[QUERIES];
     EACH_QUERY(q) {
-        sums[q] = mat2x4(0);
+        sums[q] = mat4(0);
         peak[q] = LOWEST;
         total[q] = 0;
     }
@@ -124,7 +128,9 @@ uint attend(uint row, uint most, uint head) {
         const uint count = min(at.position + rows - first, THREADS);
         barrier();
         if (THREAD < count) {
-            score_key(first_key(at, group) + first + THREAD, int(first + THREAD - at.position));
+            score_key(first_key(at, group) + first + THREAD,
+                      step_at(first_step(at, group) + first + THREAD),
+                      int(first + THREAD - at.position));
         }
         barrier();
         const uint end = team < TEAMS ? count : 0;
@@ -142,12 +148,13 @@ uint attend(uint row, uint most, uint head) {
         for (uint key = team; key < end; key += VALUE_LOADS * TEAMS) {
             [[unroll]] for (uint i = 0; i < VALUE_LOADS; i++) {
                 const uint own = min(key + i * TEAMS, end - 1);
-                const mat2x4 value = channels_of(cache[values + own * PIECES]);
+                const mat4 value = channels_of(cache[values + own * PIECES]);
+                const float step = step_at(first_step(at, group) + a.capacity + first + own);
                 EACH_QUERY(q) {
                     const float weight = masked(weight_of(scores[q * THREADS + own], peak[q]),
                                                 key + i * TEAMS < end);
                     total[q] += weight;
-                    sums[q] += weight * value;
+                    sums[q] += weight * step * value;
                 }
             }
         }

@@ -43,9 +43,9 @@ mat2x4 column_scales(uint strip) {
     return mat2x4(uintBitsToFloat(weight[end - 2]), uintBitsToFloat(weight[end - 1]));
 }
 
-uvec4 as_halves(uvec4 bits, mat2x4 scales) {
-    const vec4 low = widened(bits.xy) * scales[0];
-    const vec4 high = widened(bits.zw) * scales[1];
+uvec4 as_halves(weight_row row, mat2x4 factors) {
+    const vec4 low = unpacked(row)[0] * (TYPE == TYPE_Q8 ? vec4(1) : factors[0]);
+    const vec4 high = unpacked(row)[1] * (TYPE == TYPE_Q8 ? vec4(1) : factors[1]);
     return uvec4(packHalf2x16(low.xy), packHalf2x16(low.zw), packHalf2x16(high.xy),
                  packHalf2x16(high.zw));
 }
@@ -72,8 +72,9 @@ void finish_rows(uint top, uint side) {
     const uint across = min(TEAM, SIDE / 4);
     for (uint piece = THREAD % across; piece < SIDE / 4; piece += across) {
         const uint column = side + 4 * piece;
-        const vec4 inverses = uintBitsToFloat(
-            0x7F000000u - floatBitsToUint(column_scales(column / STRIP)[piece % 2]));
+        const vec4 own = column_scales(column / STRIP)[piece % 2];
+        const vec4 inverses =
+            TYPE == TYPE_Q8 ? own : uintBitsToFloat(0x7F000000u - floatBitsToUint(own));
         for (uint i = THREAD / across; i < 2 * M; i += TEAM / across) {
             const uint row = top + i / M * (SIDE / 2) + i % M;
             precise vec4 sums = uintBitsToFloat(pieces[i * SUMS_PITCH + piece]) * inverses;
@@ -93,15 +94,15 @@ void main() {
     const uint own_row = gl_SubgroupID / 2 * (SIDE / 2);
     const uint own_column = gl_SubgroupID % 2 * (SIDE / 2);
 
-    const uint strip = side / STRIP + THREAD / SHARERS;
-    const uint first_weight = min(strip, a.strips - 1) * a.strip_pieces + THREAD % SHARERS;
-    const mat2x4 scales = column_scales(strip);
+    const uint strip = min(side / STRIP + THREAD / SHARERS, a.strips - 1);
+    const mat2x4 factors = column_scales(strip);
     uint first_input[LOADS];
-    uvec4 inputs[LOADS], weights[LOADS];
+    uvec4 inputs[LOADS];
+    weight_row weights[LOADS];
     [[unroll]] for (uint i = 0; i < LOADS; i++) {
         first_input[i] = min(top + (THREAD + i * TEAM) / 4, a.rows - 1) * row_pieces() + THREAD % 4;
         inputs[i] = halves[first_input[i]];
-        weights[i] = weight[first_weight + i * SHARERS];
+        weights[i] = load_weights(strip, THREAD % SHARERS + i * SHARERS);
     }
     MATRIX(float, M, N, Accumulator) sums[DOWN * ACROSS];
     [[unroll]] for (uint i = 0; i < DOWN * ACROSS; i++) {
@@ -111,13 +112,13 @@ void main() {
         [[unroll]] for (uint i = 0; i < LOADS; i++) {
             pieces[(THREAD + i * TEAM) / 4 * LEFT_PITCH + THREAD % 4] = inputs[i];
             pieces[RIGHT + (THREAD % SHARERS + i * SHARERS) * RIGHT_PITCH + THREAD / SHARERS] =
-                as_halves(weights[i], scales);
+                as_halves(weights[i], factors);
         }
         barrier();
         const uint next = begin + DEPTH_UNIT < a.depth ? begin + DEPTH_UNIT : begin;
         [[unroll]] for (uint i = 0; i < LOADS; i++) {
             inputs[i] = halves[first_input[i] + next / 8];
-            weights[i] = weight[first_weight + i * SHARERS + next];
+            weights[i] = load_weights(strip, THREAD % SHARERS + i * SHARERS + next);
         }
         [[unroll]] for (uint k = 0; k < DEPTH_UNIT; k += K) {
             MATRIX(float16_t, K, N, B) columns[ACROSS];

@@ -10,8 +10,9 @@ READS(1, uint, words);
 float weight_at(uint column, uint k) {
     const uint first = column / STRIP * a.strip_pieces * 4;
     const uint element = k * STRIP + column % STRIP;
-    return uintBitsToFloat(NARROW ? half_of(words[first + element / 2], element)
-                                  : words[first + element]);
+    return TYPE == TYPE_Q8 ? bytes_of(words[first + element / 4])[element % 4]
+                           : uintBitsToFloat(NARROW ? half_of(words[first + element / 2], element)
+                                                    : words[first + element]);
 }
 
 void main() {

@@ -43,6 +43,15 @@ DEVICE float as_float(uint32_t bits) { return __builtin_bit_cast(float, bits); }
 DEVICE uint32_t as_bits(float value) { return __builtin_bit_cast(uint32_t, value); }
 DEVICE int count_ones(uint32_t bits) { return __builtin_popcount(bits); }
 
+DEVICE uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t choice) {
+    const uint64_t both = low | (uint64_t)high << 32;
+    uint32_t picked = 0;
+    for (int i = 0; i < 4; i++) {
+        picked |= (uint32_t)(both >> 8 * (choice >> 4 * i & 7) & 0xFF) << 8 * i;
+    }
+    return picked;
+}
+
 DEVICE uint32_t round_pair(float low, float high) {
     const auto rounded = [](float value) {
         return value != value ? 0x7FFFU

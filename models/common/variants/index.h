@@ -1,0 +1,12 @@
+/* Gives htslib a FASTA file with an index, however the file was saved. */
+#ifndef RT_COMMON_INDEX_H
+#define RT_COMMON_INDEX_H
+
+#include "rt/observer.h"
+
+#include <htslib/faidx.h>
+
+rt_status index_open(const char *name, const rt_observer *observer, faidx_t **index,
+                     rt_error *error);
+
+#endif
