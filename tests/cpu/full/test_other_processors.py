@@ -41,6 +41,7 @@ def test_an_older_x86_gets_a_level_that_it_can_run(processor, level):
 
 def test_the_whole_project_builds_for_arm_and_each_level_passes():
     sysroot = BUILD / "arm-root"
+    headers = f"{sysroot}/usr/include"
     libraries = f"{sysroot}/usr/lib/aarch64-linux-gnu"
     search = f"{libraries}:{libraries}/openblas-pthread:{sysroot}/lib/aarch64-linux-gnu"
     output_of(
@@ -48,7 +49,7 @@ def test_the_whole_project_builds_for_arm_and_each_level_passes():
         *("-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_SYSTEM_PROCESSOR=aarch64"),
         *("-DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc", f"-DCMAKE_FIND_ROOT_PATH={sysroot}"),
         f"-DCMAKE_EXE_LINKER_FLAGS=-Wl,-rpath-link,{search}",
-        f"-DCMAKE_C_FLAGS=-isystem {sysroot}/usr/include",
+        f"-DCMAKE_C_FLAGS=-isystem {headers} -isystem {headers}/aarch64-linux-gnu",
         env=os.environ
         | {
             "PKG_CONFIG_SYSROOT_DIR": str(sysroot),
