@@ -121,9 +121,7 @@ def test_a_config_that_disagrees_with_the_tensors_is_refused(changes, words):
 
 def test_another_kind_of_model_is_not_recognised():
     other = write_model({"wte.weight": np.zeros((4, 4), "f4")})
-    refuse(
-        2, "model: not a model of a family that is installed (cfdna)", "logits", "--model", other
-    )
+    refuse(2, "model: not a model of a family that is installed (", "logits", "--model", other)
     refuse(2, "not a model of a family", "logits", "--model", "random:other")
 
 

@@ -4,9 +4,10 @@ import json
 
 import pytest
 
-from harness import BOUNDS, LEVELS, ROOT, SANITIZED, TINY, at_level, refuse, succeed
+from harness import LEVELS, ROOT, SANITIZED, TINY, at_level, refuse, succeed
 from models import write_constant_model
 
+PRECISIONS = ["f32", "bf16", "int8", "int4"]
 DEPTHS = [*range(16), "auto"]
 
 
@@ -21,7 +22,7 @@ def report(*arguments):
     return json.loads(succeed("bench", "generate", "--json", *arguments).stdout)
 
 
-@pytest.mark.parametrize("precision", BOUNDS)
+@pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize("level", LEVELS)
 def test_bytes_are_the_same_at_every_depth(level, precision):
     is_slow = SANITIZED or level == "avx512_emulated"
@@ -35,7 +36,7 @@ def test_bytes_are_the_same_at_every_depth(level, precision):
 
 
 @pytest.mark.skipif(SANITIZED, reason="slow, and the same code as above")
-@pytest.mark.parametrize("precision", BOUNDS)
+@pytest.mark.parametrize("precision", PRECISIONS)
 def test_whole_plasma_reads_of_the_demo_model_are_the_same_too(precision):
     job = ["generate", "--seed", 3, "-n", 20, "--precision", precision]
     ways = [(0, 20, 2), (1, 1, 1), (3, 7, 2), (7, 20, 1), (15, 3, 2), ("auto", 1, 2)]
