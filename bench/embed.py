@@ -29,7 +29,7 @@ def choose_proteins(fasta: Path | None) -> list[str]:
 
 def compare(proteins: list[str], threads: int, rounds: int) -> None:
     residues = sum(map(len, proteins))
-    ours, theirs, shares = [], [], []
+    ours, theirs, shares, gains = [], [], [], []
     with tempfile.TemporaryDirectory() as folder:
         fasta = Path(folder, "in.fasta")
         fasta.write_text("".join(f">{i}\n{each}\n" for i, each in enumerate(proteins)))
@@ -40,15 +40,20 @@ def compare(proteins: list[str], threads: int, rounds: int) -> None:
             output_of(*PROGRAM, *job, "-o", Path(folder, "out.h5"))
             ours.append(residues / (time.perf_counter() - start))
             theirs.append(float(output_of(*peer)))
-            shares.append(
-                json.loads(output_of(*PROGRAM, "bench", *job, "--json"))["share_of_ceiling"]
+            bf16, int8 = (
+                json.loads(output_of(*PROGRAM, "bench", *job, "--json", "--precision", each))
+                for each in ("bf16", "int8")
             )
+            shares.append((100 * bf16["share_of_ceiling"], 100 * int8["share_of_ceiling"]))
+            gains.append(int8["records_per_second"] / bf16["records_per_second"])
     print(f"{len(proteins)} proteins, {residues} residues: median (range) of {rounds} rounds")
     print(f"  rt, residues a second       {spread(ours, 0)}")
     print(f"  PyTorch, residues a second  {spread(theirs, 0)}")
     ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
     print(f"  ratio                       {spread(ratios)}")
-    print(f"  share of the ceiling, %     {spread([100 * each for each in shares], 0)}", flush=True)
+    print(f"  share of the ceiling, %     {spread([each for each, _ in shares], 0)}")
+    print(f"  int8's gain over bf16       {spread(gains)}")
+    print(f"  its share of its ceiling, % {spread([each for _, each in shares], 0)}", flush=True)
 
 
 def time_shape(shape: str, threads: int) -> None:

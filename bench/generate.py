@@ -1,4 +1,4 @@
-"""Times rt generate beside its PyTorch peer, and then speculation and loading.
+"""Times rt generate beside its peers, and then speculation and loading.
 
 Run it through bench/run. What is compared takes turns, so that a machine whose speed drifts treats
 both alike.
@@ -16,31 +16,48 @@ import speculation
 from timing import PROGRAM, ROOT, output_of, spread
 
 
-def compare(batch: int, threads: int, rounds: int, peer: Path) -> None:
-    job = ["bench", "generate", "--json", "--quiet", "--batch", batch, "--threads", threads]
-    reports, theirs = [], []
-    for _ in range(rounds):
-        reports.append(json.loads(output_of(*PROGRAM, *job)))
-        theirs.append(float(output_of(sys.executable, peer, batch, threads)))
-    if any(report["expansions"] for report in reports):
-        sys.exit("a composite op ran as primitives, so this is not the tuned path")
-
+def describe(reports: list[dict[str, float]], peers: dict[str, list[float]]) -> dict[str, str]:
     def column(key: str, factor: float = 1) -> list[float]:
         return [report[key] * factor for report in reports]
 
     ours = column("records_per_second")
-    print(f"Batch {batch} on {reports[0]['device']}: median (range) of {rounds} rounds")
-    for label, text in {
-        "rt, reads a second": spread(ours),
-        "PyTorch, reads a second": spread(theirs),
-        "ratio": spread([a / b for a, b in zip(ours, theirs, strict=True)]),
+    lines = {"rt, reads a second": spread(ours)}
+    for name, theirs in peers.items():
+        ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
+        lines[name] = f"{spread(theirs)}; ratio {spread(ratios)}"
+    return lines | {
         "ceiling, reads a second": spread(column("ceiling_records_per_second")),
         "  from GFLOP/s": spread(column("ceiling_flops_per_second", 1e-9), 0),
         "  and GB/s": spread(column("ceiling_bytes_per_second", 1e-9), 0),
         "share of the ceiling, %": spread(column("share_of_ceiling", 100), 0),
         "rt's peak memory, GB": spread(column("peak_host_bytes", 1e-9)),
-    }.items():
-        print(f"  {label:<26}{text}", flush=True)
+    }
+
+
+def compare(batch: int, arguments: argparse.Namespace) -> None:
+    """PyTorch stays in bf16 whatever rt's precision."""
+    job = ["bench", "generate", "--json", "--quiet", "--batch", batch]
+    job += ["--threads", arguments.threads, "--precision"]
+    reports: dict[str, list[dict[str, float]]] = {each: [] for each in arguments.precisions}
+    llama: dict[str, list[float]] = {each: [] for each in arguments.precisions}
+    pytorch = []
+
+    def rate_of(peer: Path, *options: str) -> float:
+        return float(output_of(sys.executable, peer, batch, arguments.threads, *options))
+
+    for _ in range(arguments.rounds):
+        for precision in reports:
+            reports[precision].append(json.loads(output_of(*PROGRAM, *job, precision)))
+            if reports[precision][-1]["expansions"]:
+                sys.exit("a composite op ran as primitives, so this is not the tuned path")
+            if arguments.llama:
+                llama[precision].append(rate_of(ROOT / "bench/llama_peer.py", precision))
+        pytorch.append(rate_of(arguments.peer))
+    for precision, runs in reports.items():
+        print(f"Batch {batch}, {precision}, {runs[0]['device']}: median (range) of {len(runs)}")
+        peers = {"PyTorch": pytorch} | ({"llama.cpp": llama[precision]} if arguments.llama else {})
+        for label, text in describe(runs, peers).items():
+            print(f"  {label:<26}{text}", flush=True)
 
 
 def time_loading(threads: int) -> None:
@@ -66,12 +83,15 @@ def main() -> None:
         default=[1],
         help="batches to time --speculate auto at",
     )
+    precisions = ["bf16", "int8"]
+    parser.add_argument("--precisions", nargs="+", default=precisions, choices=precisions)
+    parser.add_argument("--llama", action="store_true", help="build llama.cpp, and time it too")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--peer", type=Path, default=ROOT / "bench/decode_peer.py")
     arguments = parser.parse_args()
     for batch in arguments.batches:
-        compare(batch, arguments.threads, arguments.rounds, arguments.peer)
+        compare(batch, arguments)
     for batch in arguments.speculation:
         speculation.compare(batch, arguments.threads, arguments.rounds)
     time_loading(arguments.threads)

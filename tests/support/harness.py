@@ -68,7 +68,7 @@ def refuse(status, words, *arguments, warnings=0, **options):
     assert (done.returncode, done.stdout or "") == (status, ""), done.stderr
     assert done.stderr.startswith("rt: ")
     assert done.stderr.count("\n") == 1 + warnings, done.stderr
-    assert words in done.stderr.splitlines()[-1]
+    assert words in done.stderr.splitlines(keepends=True)[-1]
     assert sorted(Path().iterdir()) == before
 
 

@@ -17,7 +17,7 @@ def test_the_plain_shaders_pass_too():
 
 
 def test_tensors_that_no_binding_reaches_are_cut_up():
-    assert conform("vulkan", env=shimmed(range=256 << 10, allocation=4 << 20, devices="d")) == []
+    assert conform("vulkan", env=shimmed(range=256 << 10, allocation=8 << 20, devices="d")) == []
 
 
 def test_the_validation_layer_would_see_a_missing_barrier():

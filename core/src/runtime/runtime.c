@@ -107,10 +107,12 @@ static rt_status check_entry(const rt_runtime *runtime, const config_entry *entr
     section known;
     for (size_t i = 0; section_at(runtime, i, &known); i++) {
         const char *near = NULL;
-        const bool has_key = rt_option_find(known.options, entry->key, &near) != NULL;
+        const rt_option *option = rt_option_find(known.options, entry->key, &near);
         if (strcmp(known.name, entry->section) != 0) {
+            /* Another section's alias is too weak a clue. */
+            const bool has_key = option != NULL && strcmp(option->key, entry->key) == 0;
             home = home == NULL && has_key ? known.name : home;
-        } else if (has_key) {
+        } else if (option != NULL) {
             return known.is_task ? RT_OK : config_check_entry(entry, known.options, error);
         } else {
             has_section = true;
