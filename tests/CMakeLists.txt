@@ -91,4 +91,8 @@ foreach(script ${scripts})
   if(script MATCHES /full/)
     set_tests_properties(${name} PROPERTIES LABELS full)
   endif()
+  if(script MATCHES "^(cuda|vulkan)/")
+    # The slow ones start first, so that no core is idle at the end.
+    set_tests_properties(${name} PROPERTIES COST 1)
+  endif()
 endforeach()

@@ -5,12 +5,13 @@ import json
 import pytest
 
 from backends import on_each_backend, options_for
-from harness import reads, succeed
+from harness import reads, succeed, usually
 
 
 @on_each_backend
 @pytest.mark.parametrize(
-    ("precision", "cache"), [("int8", "int8"), ("int8", "bf16"), ("f32", "int8")]
+    ("precision", "cache"),
+    usually([("int8", "int8")], [("int8", "int8"), ("int8", "bf16"), ("f32", "int8")]),
 )
 def test_the_logits_stay_close_to_f32_s(precision, cache, backend):
     (read,) = reads("-n", 1, "--length", 40, "--seed", 1)

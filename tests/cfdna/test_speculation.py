@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import LEVELS, ROOT, SANITIZED, TINY, at_level, refuse, succeed
+from harness import LEVELS, ROOT, SANITIZED, TINY, at_level, refuse, succeed, usually
 from models import write_constant_model
 
 PRECISIONS = ["f32", "bf16", "int8", "int4"]
@@ -23,7 +23,7 @@ def report(*arguments):
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
-@pytest.mark.parametrize("level", LEVELS)
+@pytest.mark.parametrize("level", usually(["neon", "avx2", "avx512"], LEVELS))
 def test_bytes_are_the_same_at_every_depth(level, precision):
     is_slow = SANITIZED or level == "avx512_emulated"
     job = ["generate", "--model", TINY, "--seed", 7, "--precision", precision, *at_level(level)]
@@ -36,7 +36,7 @@ def test_bytes_are_the_same_at_every_depth(level, precision):
 
 
 @pytest.mark.skipif(SANITIZED, reason="slow, and the same code as above")
-@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("precision", usually(["bf16"], PRECISIONS))
 def test_whole_plasma_reads_of_the_demo_model_are_the_same_too(precision):
     job = ["generate", "--seed", 3, "-n", 20, "--precision", precision]
     ways = [(0, 20, 2), (1, 1, 1), (3, 7, 2), (7, 20, 1), (15, 3, 2), ("auto", 1, 2)]

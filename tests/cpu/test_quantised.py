@@ -45,13 +45,6 @@ def test_reads_are_the_same_at_any_batch_and_thread_count(level, precision):
 
 
 @pytest.mark.parametrize("precision", QUANTISED)
-def test_reads_are_the_same_at_every_depth_of_speculation(precision):
-    job = ["generate", "--seed", 3, "-n", 12, "--batch", 5, "--length", "normal:30,8"]
-    job += ["--precision", precision, "--speculate"]
-    assert len({succeed(*job, depth).stdout for depth in (0, 1, 3, 7, "auto")}) == 1
-
-
-@pytest.mark.parametrize("precision", QUANTISED)
 @pytest.mark.parametrize("model", [proteins.ESM2, proteins.ESMC, proteins.T5], ids=lambda m: m.name)
 def test_embeddings_are_the_same_with_any_batch_mates(model, precision):
     records = {f"p{length}": proteins.random_protein(length) for length in (1, 40, 2, 77, 5)}

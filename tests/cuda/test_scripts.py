@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from gpu import machine
-from harness import ROOT, SANITIZED
+from harness import ROOT, SANITIZED, exhaustive
 
 pytestmark = pytest.mark.skipif(SANITIZED, reason="the sanitized build is not for bundling")
 
@@ -31,6 +31,7 @@ def check(bundle, *arguments, **settings):
     return done.returncode, report, {each["name"]: each["result"] for each in report["checks"]}
 
 
+@exhaustive
 def test_the_bundle_passes_and_reports_no_speed_from_the_harness(bundle):
     status, report, results = check(bundle)
     assert (status, report["passed"], report["real_device"]) == (0, True, False)
@@ -41,6 +42,7 @@ def test_the_bundle_passes_and_reports_no_speed_from_the_harness(bundle):
     assert report["benchmarks"] == []
 
 
+@exhaustive
 def test_a_failure_shows_in_the_status_and_the_report(bundle):
     status, report, results = check(bundle, wrong_products=1)
     assert (status, report["passed"], results["cuda.ops"]) == (1, False, "failed")

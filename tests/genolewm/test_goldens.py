@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from backends import on_each_backend, options_for
+from backends import on_each_backend, on_gpus_if_exhaustive, options_for
 from genolewm import (
     EDITS,
     EXPECTED,
@@ -32,7 +32,7 @@ def close(expected):
     return pytest.approx(expected, rel=BOUNDS["f32"])
 
 
-@on_each_backend
+@on_gpus_if_exhaustive
 @pytest.mark.parametrize("mode", ["as_released", "legacy_raw_v1", "l2_normalized_v2"])
 def test_surprise_and_displacement_match_for_each_kind_of_edit(mode, backend):
     job, options = [*SCORE, "--state", mode], options_for(backend)
@@ -71,7 +71,7 @@ def test_the_state_and_its_rollout_match(backend):
         assert relative_error(state, right) < BOUNDS["f32"]
 
 
-@on_each_backend
+@on_gpus_if_exhaustive
 @pytest.mark.parametrize(
     ("distance", "cost"), [("l2", "count"), ("cosine", "bp"), ("l2", "weighted_type")]
 )

@@ -3,12 +3,18 @@
 import pytest
 
 from gpu import machine
-from harness import BUILD, SANITIZED
+from harness import BUILD, SANITIZED, usually
 from lavapipe import lavapipe
 
 # The backends have sanitized tests of their own, and a model's code is the same on each.
 on_each_backend = pytest.mark.parametrize(
     "backend", ["cpu"] if SANITIZED else ["cpu", "cuda", "vulkan"]
+)
+
+
+# For a test whose graphs another one runs on each backend.
+on_gpus_if_exhaustive = pytest.mark.parametrize(
+    "backend", usually(["cpu"], ["cpu", "cuda", "vulkan"])
 )
 
 

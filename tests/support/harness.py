@@ -18,11 +18,27 @@ GOLDENS = json.loads((TINY / "expected.json").read_text())
 BOUNDS = {"f32": 1e-4, "bf16": 3e-2}
 LEVELS = ["portable", "neon", "avx2", "avx512", "avx512_emulated"]
 
+exhaustive = pytest.mark.skipif(
+    SANITIZED or os.environ.get("RT_EXHAUSTIVE") != "1",
+    reason="slow, and quicker tests run the same code; scripts/test --full runs it",
+)
+
 # No test reaches the Hub, or the user's cache or token, unless it runs a program with ONLINE.
 ONLINE = dict(os.environ)
 for _name in [name for name in os.environ if name.startswith(("HF_", "HUGGINGFACE_"))]:
     del os.environ[_name]
 os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HOME": "/nonexistent"}
+
+
+def usually(quick, cases):
+    """The cases, of which all but the quick ones are exhaustive."""
+    return [
+        each if each in quick else pytest.param(*_values(each), marks=exhaustive) for each in cases
+    ]
+
+
+def _values(case):
+    return case if isinstance(case, tuple) else (case,)
 
 
 def command(*arguments, backend="cpu"):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import SANITIZED, conform, run
+from harness import SANITIZED, conform, exhaustive, run
 from lavapipe import lavapipe, shimmed
 
 
@@ -11,11 +11,13 @@ def test_every_op_has_a_shader_that_passes_with_no_validation_message():
     assert conform("vulkan", env=lavapipe()) == []
 
 
+@exhaustive
 def test_the_plain_shaders_pass_too():
     ops = "reduce,prefix_sum,scatter,linear,norm,softmax,cached_attention,sample,model"
     assert conform("vulkan", "--ops", ops, "--set", "vulkan.kernels=plain", env=lavapipe()) == []
 
 
+@pytest.mark.skipif(not SANITIZED, reason="slow, so it runs once")
 def test_tensors_that_no_binding_reaches_are_cut_up():
     assert conform("vulkan", env=shimmed(range=256 << 10, allocation=8 << 20, devices="d")) == []
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BOUNDS, GOLDENS, ROOT, TINY, golden_error, succeed
+from harness import BOUNDS, GOLDENS, ROOT, TINY, exhaustive, golden_error, succeed
 from lavapipe import lavapipe, read_trace, shader_bytes, shimmed
 from models import write_model
 
@@ -49,6 +49,7 @@ def test_a_benchmark_in_bf16_expands_nothing_and_has_a_ceiling():
     assert report["ceiling_flops_per_second"] > 0 < report["ceiling_bytes_per_second"]
 
 
+@exhaustive
 def test_a_cache_of_over_128_mib_a_layer_gives_the_processor_s_reads():
     """A slot takes 4 MB in each layer, and nearly every read ends within a few dozen bases."""
     job = [*JOB, "--model", write_model(max_seq_len=4096), "--length", 4000, "--allow-short"]

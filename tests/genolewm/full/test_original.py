@@ -42,6 +42,12 @@ def test_the_published_shape_matches():
         errors += [relative_error(np.array(result["best_predicted_state"]), joint)]
         print(precision, errors)
         assert max(errors) < bound
+    for precision, drop in {"int8": 0.02, "int4": 0.05}.items():
+        found = rollout(*job, "--precision", precision)[1:]
+        lengths = np.linalg.norm(found, axis=1) * np.linalg.norm(steps, axis=1)
+        cosines = (found * steps).sum(1) / lengths
+        print(precision, cosines)
+        assert cosines.min() > 1 - drop
 
 
 def test_the_script_converts_the_table_whole():
