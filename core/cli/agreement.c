@@ -85,6 +85,14 @@ static rt_status compare_row(agreement *state, rt_error *error) {
 /* A line of labels has no number, and nor has a row that was skipped. */
 static rt_status take_line(agreement *state, const char *line, rt_error *error) {
     if (state->kind == RESULT_SCORES) {
+        /* A quoted cell may go on in the next line. A quote within a plain cell opens none. */
+        for (const char *at = line; (at = strchr(at, '"')) != NULL; at++) {
+            state->is_in_quotes =
+                !state->is_in_quotes && (at == line || strchr("\t,;\"", at[-1]) != NULL);
+        }
+        if (state->is_in_quotes) {
+            return RT_OK;
+        }
         for (const char *next; (next = strpbrk(line, "\t,;")) != NULL;) {
             line = next + 1;
         }

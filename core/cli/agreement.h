@@ -21,13 +21,13 @@ typedef struct agreement {
     result_kind kind;
     int32_t labels; /* cells that come before a line's numbers */
     bool is_reference;
-    bool is_past_header; /* of this run's table, which may have a title above it */
-    growing line;        /* of char: the part that has come so far */
-    growing held;        /* of float: the first run's */
-    growing reference;   /* of float: the second's newest row, or all its scores */
-    size_t used;         /* of `held` */
-    uint64_t rows;       /* compared so far */
-    double sum, worst;   /* of the rows' distances */
+    bool is_in_quotes, is_past_header; /* of this run's table, which may have a title above it */
+    growing line;                      /* of char: the part that has come so far */
+    growing held;                      /* of float: the first run's */
+    growing reference;                 /* of float: the second's newest row, or all its scores */
+    size_t used;                       /* of `held` */
+    uint64_t rows;                     /* compared so far */
+    double sum, worst;                 /* of the rows' distances */
     uint64_t same_tops;
 } agreement;
 

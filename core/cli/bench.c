@@ -8,13 +8,13 @@ static bool is_figure(const rt_bench *bench, const rt_figure *figure) {
 }
 
 static json_t *describe(const char *task, const rt_bench *bench) {
-    json_t *report =
-        json_pack("{s:i, s:s, s:s, s:o, s:s, s:o, s:s, s:s, s:I, s:I, s:I, s:i}", "format_version",
-                  1, "rt_version", rt_version(), "task", task, "model", json_text(bench->model),
-                  "backend", bench->backend, "device", json_text(bench->device), "precision",
-                  bench->precision, "unit", bench->unit, "records", (json_int_t)bench->records,
-                  "batch", (json_int_t)bench->batch, "peak_host_bytes",
-                  (json_int_t)bench->peak_host_bytes, "expansions", (int)bench->expansions);
+    json_t *report = json_pack(
+        "{s:i, s:s, s:s, s:o, s:s, s:o, s:s, s:s, s:s, s:I, s:I, s:I, s:i}", "format_version", 1,
+        "rt_version", rt_version(), "task", task, "model", json_text(bench->model), "backend",
+        bench->backend, "device", json_text(bench->device), "precision", bench->precision,
+        "cache_precision", bench->cache_precision, "unit", bench->unit, "records",
+        (json_int_t)bench->records, "batch", (json_int_t)bench->batch, "peak_host_bytes",
+        (json_int_t)bench->peak_host_bytes, "expansions", (int)bench->expansions);
     const struct {
         const char *key;
         double value;

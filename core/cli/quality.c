@@ -5,6 +5,7 @@
 #include "rt/text.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 enum { LONGEST_LINE = 1 << 20 };
 
@@ -18,6 +19,7 @@ typedef struct comparison {
     agreement results;
     rt_observer observer;
     const char *precision, *cache_precision;
+    char backend[64];
 } comparison;
 
 static rt_setting core_setting(const rt_config *config, const char *section, const char *key) {
@@ -36,9 +38,18 @@ static rt_status redirect(comparison *state, const rt_task *task, rt_config *opt
         }
         RT_TRY(rt_config_set(options, task->name, "output", "-", "bench quality", error));
     }
+    const rt_option *heatmap = rt_option_find(task->options, "heatmap", NULL);
+    if (heatmap != NULL && rt_config_get(state->config, task->name, heatmap).given) {
+        return RT_FAIL(error, RT_ERROR_INPUT,
+                       "bench quality writes no results, so it takes no --heatmap");
+    }
     if (state->results.kind == RESULT_EMBEDDINGS) {
         const char *kinds =
             include != NULL ? rt_config_get(state->config, task->name, include).text : NULL;
+        if (kinds != NULL && strpbrk(kinds, ", ") != NULL) {
+            return RT_FAIL(error, RT_ERROR_INPUT,
+                           "bench quality compares one kind of --include at a time");
+        }
         state->results.labels = kinds != NULL && strcasestr(kinds, "per_tok") != NULL ? 2 : 1;
     }
     return rt_option_find(task->options, "format", NULL) != NULL
@@ -71,6 +82,10 @@ static rt_status run_inputs(comparison *state, rt_model *model, rt_config *optio
     if (path == NULL) {
         return rt_model_run(model, state->task, options, &state->observer, NULL, error);
     }
+    if (rt_option_find(rt_model_task(model, state->task)->options, "tokens", NULL) == NULL) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "this model's %s takes no tokens, so no --token-file",
+                       state->task);
+    }
     rt_text *text;
     RT_TRY(rt_text_open(path, LONGEST_LINE, &text, error));
     const rt_status status = run_lines(state, model, path, text, options, error);
@@ -91,6 +106,7 @@ static rt_status run_once(comparison *state, rt_error *error) {
         rt_model_precisions(model, &weights, &cache);
         state->precision = rt_precision_name(weights);
         state->cache_precision = rt_precision_name(cache);
+        snprintf(state->backend, sizeof state->backend, "%s", rt_model_backend(model));
     }
     status = status == RT_OK ? rt_config_create(&options, error) : status;
     status = status == RT_OK ? run_inputs(state, model, options, error) : status;
@@ -111,15 +127,17 @@ static rt_status run_both(comparison *state, figure *figures, rt_error *error) {
     state->results.is_reference = true;
     state->results.is_past_header = false;
     state->observer.message = NULL; /* the first run has said it all */
+    RT_TRY(rt_config_set(state->config, "runtime", "backend", state->backend, NULL, error));
     RT_TRY(rt_config_set(state->config, "runtime", "precision", "f32", NULL, error));
     RT_TRY(rt_config_set(state->config, "runtime", "cache_precision", "f32", NULL, error));
     rt_status status = run_once(state, error);
     status = status == RT_OK ? agreement_conclude(&state->results, figures, error) : status;
-    return status == RT_ERROR_INPUT ? RT_FAIL(error, status,
-                                              "in the second run: %s; the input is read twice, so "
-                                              "it must be a file and not a pipe",
-                                              error->message)
-                                    : status;
+    return status == RT_ERROR_INPUT
+               ? RT_FAIL(
+                     error, status,
+                     "in the second run, which reads the input again and so cannot take a pipe: %s",
+                     error->message)
+               : status;
 }
 
 static rt_status report(const comparison *state, const figure *figures, rt_error *error) {
@@ -127,16 +145,21 @@ static rt_status report(const comparison *state, const figure *figures, rt_error
     if (core_setting(state->config, "bench_quality", "json").integer == 0) {
         printf("%-16s%s, with any cache in %s, against f32\n", "precision", state->precision,
                state->cache_precision);
+        printf("%-16s%s\n", "backend", state->backend);
         printf("%-16s%" PRIu64 " %s\n", "compared", results->rows, units[results->kind]);
         for (size_t i = 0; i < MOST_FIGURES && figures[i].key != NULL; i++) {
-            printf("%-16s%.6g\n", figures[i].label, figures[i].value);
+            if (isnan(figures[i].value)) {
+                printf("%-16snone; it takes results that differ\n", figures[i].label);
+            } else {
+                printf("%-16s%.6g\n", figures[i].label, figures[i].value);
+            }
         }
         return RT_OK;
     }
-    json_t *all =
-        json_pack("{s:i, s:s, s:s, s:s, s:s, s:I}", "format_version", 1, "rt_version", rt_version(),
-                  "task", state->task, "precision", state->precision, "cache_precision",
-                  state->cache_precision, "compared", (json_int_t)results->rows);
+    json_t *all = json_pack("{s:i, s:s, s:s, s:s, s:s, s:s, s:I}", "format_version", 1,
+                            "rt_version", rt_version(), "task", state->task, "backend",
+                            state->backend, "precision", state->precision, "cache_precision",
+                            state->cache_precision, "compared", (json_int_t)results->rows);
     for (size_t i = 0; i < MOST_FIGURES && figures[i].key != NULL; i++) {
         json_set_figure(all, figures[i].key, figures[i].value);
     }

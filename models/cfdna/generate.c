@@ -25,7 +25,8 @@ static const rt_option option_batch =
 static const rt_option option_speculate =
     RT_OPTION("speculate", .type = RT_OPTION_INTEGER, .placeholder = "N|auto", .fallback = "auto",
               .words = "auto", .most = MOST_DEPTH,
-              .help = "bases to guess ahead in a pass, for speed alone; auto finds the fastest");
+              .help = "bases to guess ahead in a pass; auto finds the fastest; on a GPU it can "
+                      "change the rounding");
 static const rt_option option_quality =
     RT_OPTION("quality", .type = RT_OPTION_INTEGER, .placeholder = "Q", .fallback = "30",
               .most = 93, .help = "the Phred score of every base");

@@ -15,6 +15,7 @@ def report(*arguments):
 def test_the_standard_read_costs_what_the_architecture_says():
     found = report("--batch", 1)
     assert (found["model"], found["precision"]) == ("random:cfdna", "bf16")
+    assert found["cache_precision"] == "bf16"
     assert (found["records"], found["batch"], found["expansions"]) == (1, 1, 0)
     assert found["flops"] == pytest.approx(44.4e9, rel=1e-3)
     assert found["cache_bytes"] == 43008 * sum(range(1, 169))

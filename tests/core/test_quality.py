@@ -97,6 +97,15 @@ def test_variants_give_a_rank_correlation_though_their_usual_output_is_vcf():
     check_scores(quality(*job), right, rough)
 
 
+def test_a_number_in_a_quoted_cell_is_no_score_and_no_heat_map_is_written():
+    Path("t.csv").write_text('mutant,x\nM1A,"a\n5"\nQ2A,"b"",7\nc"\nI3W,5"\n')
+    job = ["score", "--model", proteins.ESM2, "--sequence", "MQIF"]
+    found = quality(*job, "--mutants", "t.csv")
+    assert (found["compared"], found["backend"]) == (3, "cpu")
+    refuse(2, "takes no --heatmap", "bench", "quality", *job, "--heatmap", "h.svg")
+    refuse(2, "takes no tokens", "bench", "quality", *job, "--token-file", "t.csv")
+
+
 def test_what_it_cannot_compare_is_refused():
     refuse(2, "needs logits, embed or score", "bench", "quality")
     refuse(2, "needs logits, embed or score", "bench", "quality", "generate")

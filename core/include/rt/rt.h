@@ -76,6 +76,9 @@ RT_API const rt_task *rt_model_task(const rt_model *model, const char *name);
 /* Those that it was loaded in, after defaults and fallbacks. */
 RT_API void rt_model_precisions(const rt_model *model, rt_precision *weights, rt_precision *cache);
 
+/* The name of the backend that it is on. It lasts as long as the runtime. */
+RT_API const char *rt_model_backend(const rt_model *model);
+
 /* Runs any of the model's tasks. Its options come from the section of that name in the runtime's
  * config, with `options` laid over it. A NULL `observer` means the runtime's. `options` and `work`
  * may be NULL too; otherwise set work->size first. Several threads may run tasks on one model. */
@@ -101,6 +104,7 @@ typedef struct rt_bench {
     uint32_t expansions;      /* kinds of composite that ran as primitives */
     rt_figure figures[RT_MOST_FIGURES];
     uint64_t tokens, passes, guesses, accepted; /* as in rt_work */
+    const char *cache_precision;
 } rt_bench;
 
 /* Loads `[model] path`, or else the task's standard shape with random weights, and times the task

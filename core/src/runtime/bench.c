@@ -49,6 +49,7 @@ static void summarise(const rt_model *model, const rt_work *work, rt_bench *benc
     snprintf(bench->device, sizeof bench->device, "%s (%s)", device->info.name,
              device->info.detail);
     bench->precision = rt_precision_name(model->precision);
+    bench->cache_precision = rt_precision_name(model->cache_precision);
     bench->unit = work->unit != NULL ? work->unit : "records";
     bench->records = work->records;
     bench->batch = work->batch;

@@ -199,6 +199,8 @@ void rt_model_precisions(const rt_model *model, rt_precision *weights, rt_precis
     *cache = model->cache_precision;
 }
 
+const char *rt_model_backend(const rt_model *model) { return model->device->name; }
+
 static rt_status gather_options(const rt_model *model, const char *task, const rt_config *options,
                                 rt_config *config, rt_error *error) {
     for (size_t i = 0; options != NULL && i < options->entries.count; i++) {

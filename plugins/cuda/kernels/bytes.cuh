@@ -11,7 +11,7 @@ DEVICE float byte_of(uint32_t word, int index) {
 
 /* `peak` is the largest magnitude among the numbers that share a step, which is 1/127 of it. */
 DEVICE uint32_t as_byte(float value, float peak) {
-    return as_bits(value * (peak > 0 ? 127 / peak : 0) + (12582912.0F + 128)) & 0xFFU;
+    return as_bits(fmaf(value, peak > 0 ? 127 / peak : 0, 12582912.0F + 128)) & 0xFFU;
 }
 
 /* Larger for a larger magnitude, and largest for NaN. */
