@@ -107,12 +107,10 @@ static rt_status check_entry(const rt_runtime *runtime, const config_entry *entr
     section known;
     for (size_t i = 0; section_at(runtime, i, &known); i++) {
         const char *near = NULL;
-        const rt_option *option = rt_option_find(known.options, entry->key, &near);
+        const bool has_key = rt_option_find(known.options, entry->key, &near) != NULL;
         if (strcmp(known.name, entry->section) != 0) {
-            /* Another section's alias is too weak a clue. */
-            const bool has_key = option != NULL && strcmp(option->key, entry->key) == 0;
             home = home == NULL && has_key ? known.name : home;
-        } else if (option != NULL) {
+        } else if (has_key) {
             return known.is_task ? RT_OK : config_check_entry(entry, known.options, error);
         } else {
             has_section = true;
@@ -122,8 +120,8 @@ static rt_status check_entry(const rt_runtime *runtime, const config_entry *entr
     if (!has_section) {
         return check_stray_section(runtime, entry, home, error);
     }
-    const rt_status status = config_fail_unknown(entry, home == NULL ? nearest : NULL, error);
-    if (home != NULL) {
+    const rt_status status = config_fail_unknown(entry, nearest, error);
+    if (home != NULL && nearest == NULL) {
         text_append(error->message, sizeof error->message, "; it belongs in [%s]", home);
     }
     return status;
