@@ -48,9 +48,11 @@ function(rt_add_c_test name source)
     "${environment};RT_PLUGIN_PATH=${PROJECT_BINARY_DIR}/lib/rt/plugins")
 endfunction()
 
-foreach(name api driver graph source)
+foreach(name api driver gradients graph source)
   rt_add_c_test(core.${name} core/${name})
 endforeach()
+
+rt_add_c_test(core.gradients.as_primitives core/gradients runtime.expand=all)
 
 rt_add_c_test(cpu.rows cpu/rows)
 rt_add_c_test(cpu.rows.portable cpu/rows cpu.isa=portable)

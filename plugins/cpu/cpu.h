@@ -12,6 +12,7 @@ enum { CPU_MOST_INPUTS = 7, CACHE_LINE = 64 };
 typedef struct cpu_tensor {
     void *data; /* NULL for an input that was left out */
     rt_dtype dtype;
+    bool is_packed; /* in the backend's own layout */
     int32_t rank;
     int64_t extent[RT_MAX_RANK], stride[RT_MAX_RANK];
 } cpu_tensor;
@@ -25,6 +26,7 @@ struct cpu_step {
     cpu_kernel *kernel;
     rt_attributes attributes;
     cpu_tensor in[CPU_MOST_INPUTS], out;
+    cpu_tensor further[2]; /* the outputs after the first */
     char *workspace;
     size_t workspace_share; /* for kernels that give each thread its own part */
 };
@@ -33,11 +35,14 @@ struct cpu_step {
 typedef struct cpu_level {
     const char *name;
     cpu_kernel *linear, *norm, *rope, *glu, *softmax, *attention, *cached_attention;
+    cpu_kernel *activate, *dropout, *activate_gradient, *norm_gradient, *attention_gradient,
+        *accumulate, *adamw;
 
     uint64_t (*packed_bytes)(const rt_matrix *matrix);
     bool (*pack)(const rt_matrix *matrix, void *packed, int32_t threads); /* false: no memory */
     uint64_t (*linear_workspace)(int64_t rows, int64_t inputs, rt_dtype dtype);
-    /* These two are for each thread. */
+    /* These three are for each thread. */
+    uint64_t (*gradient_workspace)(int64_t keys, int64_t size, int64_t value_size);
     uint64_t (*attention_workspace)(int64_t size, int64_t value_size, int64_t reach);
     uint64_t (*cached_workspace)(int64_t heads, int64_t size, int64_t capacity);
     uint64_t (*cache_bytes)(const rt_shape *shape, rt_dtype dtype);

@@ -31,13 +31,21 @@ static cpu_kernel *kernel_for(const cpu_level *level, rt_op op) {
         [RT_OP_ATTENTION] = level->attention,
         [RT_OP_CACHED_ATTENTION] = level->cached_attention,
         [RT_OP_SAMPLE] = cpu_sample,
+        [RT_OP_ACTIVATE] = level->activate,
+        [RT_OP_DROPOUT] = level->dropout,
+        [RT_OP_ACTIVATE_GRADIENT] = level->activate_gradient,
+        [RT_OP_NORM_GRADIENT] = level->norm_gradient,
+        [RT_OP_ATTENTION_GRADIENT] = level->attention_gradient,
+        [RT_OP_ACCUMULATE] = level->accumulate,
+        [RT_OP_ADAMW] = level->adamw,
     };
     return (size_t)op < sizeof kernels / sizeof kernels[0] ? kernels[op] : NULL;
 }
 
 bool cpu_accepts(rt_context *context, const rt_step *step) {
-    /* The kernels take any strides but along the last axis of numbers. */
-    for (int32_t i = 0; i < RT_MAX_INPUTS; i++) {
+    /* The kernels take any strides but along the last axis of numbers. A product's operands are
+     * staged, and may have any. */
+    for (int32_t i = step->op == RT_OP_LINEAR ? RT_LINEAR_BIAS : 0; i < RT_MAX_INPUTS; i++) {
         const rt_tensor *in = &step->inputs[i];
         const int32_t last = in->shape.rank - 1;
         if (in->layout == RT_LAYOUT_STRIDED && in->dtype != RT_I32 && in->shape.extent[last] > 1 &&
@@ -46,7 +54,10 @@ bool cpu_accepts(rt_context *context, const rt_step *step) {
         }
     }
     if (step->op == RT_OP_LINEAR) {
-        return step->inputs[RT_LINEAR_WEIGHT].layout == RT_LAYOUT_BACKEND;
+        const rt_tensor *x = &step->inputs[RT_LINEAR_X];
+        return step->inputs[RT_LINEAR_WEIGHT].layout == RT_LAYOUT_BACKEND
+                   ? x->shape.extent[1] == 1 || x->stride[1] == 1
+                   : !step->attributes.linear.gated && x->shape.extent[1] > 0;
     }
     if (step->op == RT_OP_CACHED_ATTENTION) {
         return step->inputs[RT_CACHED_CACHE].layout == RT_LAYOUT_BACKEND;
@@ -63,6 +74,10 @@ static size_t workspace_share(const cpu_level *level, const rt_step *step) {
         bytes = (int64_t)level->attention_workspace(
             first->extent[2], step->outputs[0].shape.extent[2],
             step->inputs[RT_ATTENTION_RELATIVE].shape.extent[1] / 2);
+    } else if (step->op == RT_OP_ATTENTION_GRADIENT) {
+        const rt_shape *value = &step->inputs[RT_ATTENTION_VALUE].shape;
+        bytes = (int64_t)level->gradient_workspace(value->extent[0], first->extent[2],
+                                                   value->extent[2]);
     } else if (step->op == RT_OP_CACHED_ATTENTION) {
         bytes = (int64_t)level->cached_workspace(first->extent[1], first->extent[2],
                                                  step->inputs[RT_CACHED_CACHE].shape.extent[1]);
@@ -73,15 +88,21 @@ static size_t workspace_share(const cpu_level *level, const rt_step *step) {
 uint64_t cpu_workspace_bytes(rt_context *context, const rt_step *step) {
     if (step->op == RT_OP_LINEAR) {
         const rt_shape *x = &step->inputs[RT_LINEAR_X].shape;
-        return context->level->linear_workspace(x->extent[0], x->extent[1],
-                                                step->inputs[RT_LINEAR_WEIGHT].dtype);
+        const rt_tensor *weight = &step->inputs[RT_LINEAR_WEIGHT];
+        const rt_matrix matrix = {
+            .outputs = weight->shape.extent[0], .inputs = x->extent[1], .dtype = weight->dtype};
+        return context->level->linear_workspace(x->extent[0], x->extent[1], weight->dtype) +
+               (weight->layout == RT_LAYOUT_BACKEND ? 0 : context->level->packed_bytes(&matrix));
     }
     return workspace_share(context->level, step) * (size_t)context->threads;
 }
 
 /* A tensor of rank 0 becomes one of rank 1, so that every kernel has a last axis. */
 static cpu_tensor resolve(const rt_tensor *tensor) {
-    cpu_tensor found = {.dtype = tensor->dtype, .rank = 1, .extent = {1}};
+    cpu_tensor found = {.dtype = tensor->dtype,
+                        .is_packed = tensor->layout == RT_LAYOUT_BACKEND,
+                        .rank = 1,
+                        .extent = {1}};
     if (tensor->layout != RT_LAYOUT_ABSENT) {
         found.data = (char *)tensor->buffer + tensor->offset;
     }
@@ -111,6 +132,7 @@ rt_status cpu_compile(rt_context *context, const rt_step *const *steps, size_t c
             .kernel = kernel_for(context->level, step->op),
             .attributes = step->attributes,
             .out = resolve(&step->outputs[0]),
+            .further = {resolve(&step->outputs[1]), resolve(&step->outputs[2])},
             .workspace = (char *)step->workspace.buffer + step->workspace.offset,
             .workspace_share = workspace_share(context->level, step),
         };

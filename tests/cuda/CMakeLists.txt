@@ -31,3 +31,4 @@ target_link_libraries(workloads PRIVATE rt-common rt-rig)
 
 rt_add_c_test(cuda.goldens cfdna/goldens runtime.backend=cuda)
 rt_add_c_test(cuda.protein_goldens protein/goldens runtime.backend=cuda)
+rt_add_c_test(cuda.gradients core/gradients runtime.backend=cuda)

@@ -42,7 +42,8 @@ RT_API rt_status rt_checkpoint_integer(const rt_checkpoint *checkpoint, const ch
 RT_API rt_status rt_checkpoint_number(const rt_checkpoint *checkpoint, const char *key,
                                       double least, double most, double *value, rt_error *error);
 
-/* The same for a string, which lasts as long as the checkpoint; NULL if the key has none. */
+/* The same for a string, which lasts as long as the checkpoint; NULL if the key has none. A
+ * safetensors file's own are under "__metadata__.KEY". */
 RT_API const char *rt_checkpoint_text(const rt_checkpoint *checkpoint, const char *key);
 
 /* Copies a small tensor, which must have `shape`, to the host as f32. */

@@ -63,7 +63,7 @@ typedef struct rt_load {
     rt_precision precision;    /* one that the device has */
     const rt_observer *observer;
     const rt_config *config;
-    const char *task;             /* the one that it is loaded for, though others may be run */
+    const char *task; /* the one that it is loaded for. Others may be run, unless it is "train". */
     rt_precision cache_precision; /* for rt_store_cache; one that the device has */
 } rt_load;
 

@@ -92,6 +92,31 @@ typedef enum rt_op {
      * with +∞ or with every token masked gives −1. */
     RT_OP_SAMPLE = 39,
 
+    /* Composites for training. `gradient` is that of the forward op's result. */
+
+    /* x [rows, width] → act(x). Its attribute is `glu`. */
+    RT_OP_ACTIVATE = 40,
+    /* x [rows, width], key (i32 [2]), ids (i32 [rows]), step (i32 [1]) → x × 0 where
+     * rt_philox_uniform(key, {column, id, site, step}) < rate, and elsewhere x / (1 − rate). A row
+     * whose id is negative stays as it is. */
+    RT_OP_DROPOUT = 41,
+    /* x, gradient → the gradient of x through ACTIVATE, or through GLU if `gated`. Its attributes
+     * are `linear`'s. */
+    RT_OP_ACTIVATE_GRADIENT = 42,
+    /* x, gain?, gradient → the gradient of x through NORM, and gradient × the normalised x, whose
+     * column sums are the gain's. */
+    RT_OP_NORM_GRADIENT = 43,
+    /* ATTENTION's first five inputs, gradient → the gradients of query, key and value, in f32. */
+    RT_OP_ATTENTION_GRADIENT = 44,
+    /* sum (a state [rows, width]), x, adds (i32 [1]) → [rows], and the written sum. The sum becomes
+     * x, or sum + x if `adds` is not 0. The first result is each new row's sum of squares. */
+    RT_OP_ACCUMULATE = 45,
+    /* weight, mean and square (states [rows, width]), gradient, settings [RT_ADAMW_SETTINGS] → the
+     * three written states. With g = SCALE × gradient + PENALTY × weight, mean moves MEAN_SHARE of
+     * the way to g and square SQUARE_SHARE of the way to g². Either may then be taken as 0 below
+     * 2⁻¹⁰⁰. The weight becomes KEEP × weight − RATE × mean / (√square + EPSILON). */
+    RT_OP_ADAMW = 46,
+
     /* Views. The core turns them into strides, so no backend sees one. */
 
     RT_OP_RESHAPE = 96,   /* to `shape` */
@@ -129,6 +154,17 @@ enum {
     RT_SAMPLE_SEED,
     RT_SAMPLE_RECORDS,
     RT_SAMPLE_POSITIONS,
+};
+
+enum {
+    RT_ADAMW_SCALE,
+    RT_ADAMW_PENALTY,
+    RT_ADAMW_MEAN_SHARE,
+    RT_ADAMW_SQUARE_SHARE,
+    RT_ADAMW_KEEP,
+    RT_ADAMW_RATE,
+    RT_ADAMW_EPSILON,
+    RT_ADAMW_SETTINGS,
 };
 
 typedef enum rt_unary_function {
@@ -204,6 +240,10 @@ typedef union rt_attributes {
         int32_t axis, other_axis;
         int64_t start, count;
     } view;
+    struct {
+        float rate;
+        int32_t site;
+    } dropout;
 } rt_attributes;
 
 #endif

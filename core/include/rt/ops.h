@@ -190,6 +190,10 @@ static inline rt_value rt_glu(rt_graph *graph, rt_value x, rt_activation activat
     return RT_ADD_OP(graph, RT_OP_GLU, (.glu = activation), x);
 }
 
+static inline rt_value rt_activate(rt_graph *graph, rt_value x, rt_activation activation) {
+    return RT_ADD_OP(graph, RT_OP_ACTIVATE, (.glu = activation), x);
+}
+
 static inline rt_value rt_softmax(rt_graph *graph, rt_value x) {
     return RT_ADD_OP(graph, RT_OP_SOFTMAX, (.words = {0}), x);
 }

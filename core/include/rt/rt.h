@@ -112,7 +112,8 @@ typedef struct rt_bench {
 RT_API rt_status rt_bench_run(rt_runtime *runtime, const char *task, const rt_config *options,
                               rt_bench *bench, rt_error *error);
 
-/* One part of the conformance suite: an op, or "open", "transfers", "chains" or "model". */
+/* One part of the conformance suite: an op, or "open", "transfers", "training", "chains" or
+ * "model". */
 typedef struct rt_check {
     size_t size;
     const char *backend;

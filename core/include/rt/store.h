@@ -52,4 +52,11 @@ RT_API rt_status rt_store_check(const rt_store *store, rt_error *error);
 /* Allocates and fills everything, and lets go of the checkpoint's pages. Call it once. */
 RT_API rt_status rt_store_commit(rt_store *store, rt_error *error);
 
+/* Copy `bytes` of an rt_store_state tensor, from byte `offset` on, to or from the host. They come
+ * after every run so far. */
+RT_API rt_status rt_store_read(rt_store *store, const rt_stored *state, uint64_t offset, void *data,
+                               size_t bytes, rt_error *error);
+RT_API rt_status rt_store_write(rt_store *store, const rt_stored *state, uint64_t offset,
+                                const void *data, size_t bytes, rt_error *error);
+
 #endif

@@ -58,7 +58,7 @@ static const json_t *find_setting(const rt_checkpoint *checkpoint, const char *k
     const json_t *found = find_nested(checkpoint->config, key);
     const bool in_config = found != NULL && !json_is_null(found);
     *file = in_config ? checkpoint->config_path : checkpoint->path;
-    return in_config ? found : json_object_get(checkpoint->scalars, key);
+    return in_config ? found : find_nested(checkpoint->scalars, key);
 }
 
 rt_status rt_checkpoint_integer(const rt_checkpoint *checkpoint, const char *key, int64_t least,

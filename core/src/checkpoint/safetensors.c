@@ -106,6 +106,9 @@ static rt_status read_entries(rt_checkpoint *checkpoint, json_t *header, mapped_
     json_t *description;
     json_object_foreach (header, name, description) {
         if (strcmp(name, "__metadata__") == 0) {
+            if (json_object_set(checkpoint->scalars, name, description) != 0) {
+                return RT_FAIL_MEMORY(error);
+            }
             continue;
         }
         checkpoint_entry *entry = LIST_PUSH(&checkpoint->entries);

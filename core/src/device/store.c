@@ -291,3 +291,34 @@ rt_status rt_store_commit(rt_store *store, rt_error *error) {
     }
     return RT_OK;
 }
+
+/* Copying a state */
+
+static rt_status check_copy(const rt_stored *state, uint64_t offset, size_t bytes,
+                            rt_error *error) {
+    const bool fits = state->is_state && state->role == ROLE_ANY && state->buffer != NULL &&
+                      offset <= state->tensor.bytes && bytes <= state->tensor.bytes - offset;
+    return fits ? RT_OK
+                : RT_FAIL(error, RT_ERROR_INTERNAL, "a copy is not within a committed state");
+}
+
+rt_status rt_store_read(rt_store *store, const rt_stored *state, uint64_t offset, void *data,
+                        size_t bytes, rt_error *error) {
+    rt_device *device = store->device;
+    rt_status status;
+    RT_TRY(check_copy(state, offset, bytes, error));
+    WITH_DEVICE(device, status = device->backend->read(device->context, state->buffer,
+                                                       state->offset + offset, data, bytes, error));
+    return status;
+}
+
+rt_status rt_store_write(rt_store *store, const rt_stored *state, uint64_t offset, const void *data,
+                         size_t bytes, rt_error *error) {
+    rt_device *device = store->device;
+    rt_status status;
+    RT_TRY(check_copy(state, offset, bytes, error));
+    WITH_DEVICE(device,
+                status = device->backend->write(device->context, state->buffer,
+                                                state->offset + offset, data, bytes, error));
+    return status;
+}

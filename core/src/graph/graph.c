@@ -13,7 +13,7 @@ void graph_free(rt_graph *graph) {
     free(graph->outputs.items);
 }
 
-static bool check_allocated(rt_graph *graph, const void *item) {
+bool graph_check_allocated(rt_graph *graph, const void *item) {
     if (item == NULL && !graph_failed(graph)) {
         rt_error_set(&graph->error, RT_ERROR_MEMORY, "out of memory");
     }
@@ -22,15 +22,15 @@ static bool check_allocated(rt_graph *graph, const void *item) {
 
 static size_t add_storage(rt_graph *graph, const rt_stored *stored, uint64_t bytes) {
     graph_storage *storage = LIST_PUSH(&graph->storages);
-    if (check_allocated(graph, storage)) {
-        *storage = (graph_storage){stored, bytes, 0};
+    if (graph_check_allocated(graph, storage)) {
+        *storage = (graph_storage){.stored = stored, .bytes = bytes};
     }
     return graph->storages.count - 1;
 }
 
 static rt_value add_value(rt_graph *graph, const rt_tensor *tensor, size_t storage) {
     graph_value *value = LIST_PUSH(&graph->values);
-    if (!check_allocated(graph, value)) {
+    if (!graph_check_allocated(graph, value)) {
         return RT_NONE;
     }
     *value = (graph_value){*tensor, storage, graph->storages.items[storage].version};
@@ -39,20 +39,20 @@ static rt_value add_value(rt_graph *graph, const rt_tensor *tensor, size_t stora
 
 static rt_value add_node(rt_graph *graph, const graph_node *node) {
     graph_node *place = LIST_PUSH(&graph->nodes);
-    if (!check_allocated(graph, place)) {
+    if (!graph_check_allocated(graph, place)) {
         return RT_NONE;
     }
     *place = *node;
     return node->outputs[0];
 }
 
-static bool exists(const rt_graph *graph, rt_value value) {
+bool graph_has_value(const rt_graph *graph, rt_value value) {
     return value > 0 && (size_t)value <= graph->values.count;
 }
 
 /* What is wrong with using the value now, or NULL. */
 static const char *fault_of(const rt_graph *graph, rt_value value) {
-    if (!exists(graph, value)) {
+    if (!graph_has_value(graph, value)) {
         return "is missing";
     }
     const graph_value *found = graph_value_of(graph, value);
@@ -83,8 +83,15 @@ rt_value rt_graph_stored(rt_graph *graph, const rt_stored *stored) {
     if (storage == graph->storages.count) {
         add_storage(graph, stored, stored->tensor.bytes);
     }
-    const rt_value value = add_value(graph, &stored->tensor, storage);
-    return add_node(graph, &(graph_node){.kind = NODE_STORED, .outputs = {value}});
+    if (graph_failed(graph)) {
+        return RT_NONE;
+    }
+    rt_value *whole = &graph->storages.items[storage].whole;
+    if (fault_of(graph, *whole) != NULL) {
+        *whole = add_value(graph, &stored->tensor, storage);
+        add_node(graph, &(graph_node){.kind = NODE_STORED, .outputs = {*whole}});
+    }
+    return *whole;
 }
 
 void rt_graph_output(rt_graph *graph, rt_value value) {
@@ -98,7 +105,7 @@ void rt_graph_output(rt_graph *graph, rt_value value) {
         value = rt_copy(graph, value, found->tensor.dtype);
     }
     rt_value *place = LIST_PUSH(&graph->outputs);
-    if (check_allocated(graph, place)) {
+    if (graph_check_allocated(graph, place)) {
         *place = value;
     }
 }
@@ -194,10 +201,10 @@ rt_step graph_step(const rt_graph *graph, const graph_node *node) {
 }
 
 rt_shape rt_graph_shape(const rt_graph *graph, rt_value value) {
-    return exists(graph, value) ? graph_value_of(graph, value)->tensor.shape
-                                : (rt_shape){0, {1, 1, 1, 1, 1, 1}};
+    return graph_has_value(graph, value) ? graph_value_of(graph, value)->tensor.shape
+                                         : (rt_shape){0, {1, 1, 1, 1, 1, 1}};
 }
 
 rt_dtype rt_graph_dtype(const rt_graph *graph, rt_value value) {
-    return exists(graph, value) ? graph_value_of(graph, value)->tensor.dtype : RT_F32;
+    return graph_has_value(graph, value) ? graph_value_of(graph, value)->tensor.dtype : RT_F32;
 }

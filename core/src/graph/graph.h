@@ -11,6 +11,7 @@ typedef struct graph_storage {
     const rt_stored *stored;
     uint64_t bytes;
     int32_t version; /* counts the writes to a state */
+    rt_value whole;  /* what rt_graph_stored last gave */
 } graph_storage;
 
 typedef struct graph_value {
@@ -27,6 +28,7 @@ typedef struct graph_node {
     rt_attributes attributes;
     rt_value inputs[RT_MAX_INPUTS];
     rt_value outputs[RT_MAX_OUTPUTS];
+    rt_value recomputed_after; /* on the last node of a span: see rt_graph_recompute */
 } graph_node;
 
 /* Nodes are in the order they were added, which is an order they can run in. */
@@ -45,6 +47,11 @@ static inline bool graph_failed(const rt_graph *graph) { return graph->error.sta
 
 #define GRAPH_FAIL(graph, ...)                                                                     \
     (graph_failed(graph) ? (void)0 : rt_error_set(&(graph)->error, RT_ERROR_INTERNAL, __VA_ARGS__))
+
+/* Fails the graph if `item` is NULL. It returns false once the graph has failed. */
+bool graph_check_allocated(rt_graph *graph, const void *item);
+
+bool graph_has_value(const rt_graph *graph, rt_value value);
 
 static inline const graph_value *graph_value_of(const rt_graph *graph, rt_value value) {
     return &graph->values.items[value - 1];

@@ -33,9 +33,11 @@ static void expand(op_call *call) {
     device_report_expansion(graph->target, call->node.op, call->definition->name);
     call->definition->decompose(graph, &call->node);
     /* Later views count on the strides that the check promised. */
-    const rt_value result = call->node.outputs[0];
-    if (!graph_failed(graph) && is_loose(&graph_value_of(graph, result)->tensor)) {
-        call->node.outputs[0] = rt_copy(graph, result, rt_graph_dtype(graph, result));
+    for (int32_t i = 0; i < RT_MAX_OUTPUTS && !graph_failed(graph); i++) {
+        const rt_value result = call->node.outputs[i];
+        if (result != RT_NONE && is_loose(&graph_value_of(graph, result)->tensor)) {
+            call->node.outputs[i] = rt_copy(graph, result, rt_graph_dtype(graph, result));
+        }
     }
 }
 
@@ -66,6 +68,7 @@ void graph_lower(const rt_graph *graph, rt_device *device, rt_graph *lowered) {
         const graph_node *node = &graph->nodes.items[at];
         const graph_value *first = graph_value_of(graph, node->outputs[0]);
         graph_node copy = *node;
+        copy.recomputed_after = RT_NONE;
         if (node->kind == NODE_INPUT) {
             copy.outputs[0] = rt_graph_input(lowered, first->tensor.dtype, first->tensor.shape);
         } else if (node->kind == NODE_STORED) {

@@ -109,9 +109,61 @@ static void decompose(rt_graph *graph, graph_node *node) {
     node->outputs[0] = rt_transpose(graph, mixed, 0, 1);
 }
 
+enum { GRADIENT = RT_ATTENTION_RELATIVE };
+
+static OP_GRADIENT(differentiate) {
+    graph_node back = {.op = RT_OP_ATTENTION_GRADIENT, .attributes = node->attributes};
+    memcpy(back.inputs, node->inputs, sizeof back.inputs);
+    back.inputs[GRADIENT] = gradient;
+    graph_add(graph, &back);
+    memcpy(of_inputs, back.outputs, sizeof back.outputs);
+}
+
+static bool rule_lacks(const graph_node *node, uint32_t wanted) {
+    (void)wanted;
+    return node->inputs[RT_ATTENTION_RELATIVE] != RT_NONE ||
+           node->inputs[RT_ATTENTION_BIAS] != RT_NONE;
+}
+
 const op_definition op_attention = {
     .name = "attention",
     .inputs = {"query", "key", "value", "query offsets", "key offsets", "relative?", "bias?"},
     .check = check,
     .decompose = decompose,
+    .differentiate = differentiate,
+    .rule_lacks = rule_lacks,
+};
+
+static bool check_gradient(op_call *call) {
+    op_call forward = *call;
+    forward.node.inputs[GRADIENT] = RT_NONE;
+    forward.in[GRADIENT] = (rt_tensor){.layout = RT_LAYOUT_ABSENT};
+    if (!check(&forward) || !op_expect(call, GRADIENT, RT_F32, forward.results[0].tensor.shape)) {
+        return false;
+    }
+    for (int32_t i = RT_ATTENTION_QUERY; i <= RT_ATTENTION_VALUE; i++) {
+        call->results[i].tensor = tensor_dense(RT_F32, call->in[i].shape);
+        call->results[i].shares = -1;
+    }
+    return true;
+}
+
+static void decompose_gradient(rt_graph *graph, graph_node *node) {
+    graph_node forward = *node;
+    forward.attributes.attention.precision = RT_PRECISION_F32;
+    forward.inputs[GRADIENT] = RT_NONE;
+    /* Views of their own, since two of them may be one value. */
+    for (int32_t i = RT_ATTENTION_QUERY; i <= RT_ATTENTION_VALUE; i++) {
+        forward.inputs[i] = rt_transpose(graph, node->inputs[i], 0, 0);
+    }
+    decompose(graph, &forward);
+    const rt_value loss = rt_multiply(graph, forward.outputs[0], node->inputs[GRADIENT]);
+    rt_graph_gradients(graph, loss, forward.inputs, 3, node->outputs);
+}
+
+const op_definition op_attention_gradient = {
+    .name = "attention_gradient",
+    .inputs = {"query", "key", "value", "query offsets", "key offsets", "gradient"},
+    .check = check_gradient,
+    .decompose = decompose_gradient,
 };

@@ -14,5 +14,12 @@ static void decompose(rt_graph *graph, graph_node *node) {
     node->outputs[0] = rt_multiply(graph, gate, rt_slice(graph, x, 1, width, width));
 }
 
-const op_definition op_glu = {
-    .name = "glu", .inputs = {"x"}, .check = check, .decompose = decompose};
+static OP_GRADIENT(differentiate) {
+    of_inputs[0] = before_activation(graph, gradient, node->inputs[0], node->attributes.glu, true);
+}
+
+const op_definition op_glu = {.name = "glu",
+                              .inputs = {"x"},
+                              .check = check,
+                              .decompose = decompose,
+                              .differentiate = differentiate};

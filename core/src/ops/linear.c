@@ -44,10 +44,34 @@ static void decompose(rt_graph *graph, graph_node *node) {
     node->outputs[0] = y;
 }
 
+static rt_value product(rt_graph *graph, rt_value x, rt_value weight, rt_value bias) {
+    return RT_ADD_OP(graph, RT_OP_LINEAR, (.linear = {.scale = 1}), x, weight, bias);
+}
+
+/* Both products are linear ops in the weight's type, so they run as fast as the forward one. */
+static OP_GRADIENT(differentiate) {
+    const rt_value *in = node->inputs;
+    const rt_activation activation = node->attributes.linear.activation;
+    of_inputs[RT_LINEAR_RESIDUAL] = gradient;
+    if (node->attributes.linear.scale != 1) {
+        gradient = rt_multiply(graph, gradient, rt_float(graph, node->attributes.linear.scale));
+    }
+    /* The op kept only the activated sums. With no activation, nothing needs these. */
+    const rt_value sums = product(graph, in[RT_LINEAR_X], in[RT_LINEAR_WEIGHT], in[RT_LINEAR_BIAS]);
+    gradient = before_activation(graph, gradient, sums, activation, node->attributes.linear.gated);
+    const rt_value x = rt_cast(graph, in[RT_LINEAR_X], rt_graph_dtype(graph, in[RT_LINEAR_WEIGHT]));
+    of_inputs[RT_LINEAR_X] =
+        product(graph, gradient, rt_transpose(graph, in[RT_LINEAR_WEIGHT], 0, 1), RT_NONE);
+    of_inputs[RT_LINEAR_WEIGHT] =
+        product(graph, rt_transpose(graph, gradient, 0, 1), rt_transpose(graph, x, 0, 1), RT_NONE);
+    of_inputs[RT_LINEAR_BIAS] = sum_to(graph, gradient, RT_SHAPE(rt_extent(graph, gradient, 1)));
+}
+
 const op_definition op_linear = {
     .name = "linear",
     .inputs = {"x", "weight", "bias?", "residual?"},
     .takes_role = {[RT_LINEAR_WEIGHT] = true},
     .check = check,
     .decompose = decompose,
+    .differentiate = differentiate,
 };

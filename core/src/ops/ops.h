@@ -1,10 +1,16 @@
-/* What the core knows about each op. A composite's file holds its check and its decomposition,
- * which is its definition. */
+/* What the core knows about each op. A composite's file holds its check, its decomposition, which
+ * is its definition, and any rule for its gradient. */
 #ifndef RT_OPS_OPS_H
 #define RT_OPS_OPS_H
 
 #include "graph/graph.h"
 #include "rt/ops.h"
+
+/* Given the gradient of the node's result, sets those of its real inputs, each in f32 and in the
+ * input's shape. One that is left as RT_NONE is zero. */
+#define OP_GRADIENT(name)                                                                          \
+    void name(rt_graph *graph, const graph_node *node, rt_value gradient, rt_value *of_inputs)
+typedef OP_GRADIENT(op_gradient);
 
 typedef struct op_definition {
     const char *name;
@@ -12,6 +18,10 @@ typedef struct op_definition {
     bool takes_role[RT_MAX_INPUTS];    /* the input may be a linear weight or a cache */
     bool (*check)(op_call *call);
     void (*decompose)(rt_graph *graph, graph_node *node); /* sets node->outputs */
+    /* The decomposition gives the gradient if there is no rule, or if the rule lacks one that is
+     * wanted. `wanted` has a bit for each input. */
+    op_gradient *differentiate;
+    bool (*rule_lacks)(const graph_node *node, uint32_t wanted);
 } op_definition;
 
 /* X(ID, name): RT_OP_ID is defined by op_name. */
@@ -36,6 +46,13 @@ typedef struct op_definition {
     X(ATTENTION, attention)                                                                        \
     X(CACHED_ATTENTION, cached_attention)                                                          \
     X(SAMPLE, sample)                                                                              \
+    X(ACTIVATE, activate)                                                                          \
+    X(DROPOUT, dropout)                                                                            \
+    X(ACTIVATE_GRADIENT, activate_gradient)                                                        \
+    X(NORM_GRADIENT, norm_gradient)                                                                \
+    X(ATTENTION_GRADIENT, attention_gradient)                                                      \
+    X(ACCUMULATE, accumulate)                                                                      \
+    X(ADAMW, adamw)                                                                                \
     X(RESHAPE, reshape)                                                                            \
     X(BROADCAST, broadcast)                                                                        \
     X(TRANSPOSE, transpose)                                                                        \
@@ -87,5 +104,20 @@ rt_value is_within(rt_graph *graph, rt_value index, int64_t limit);
 /* The softmax along the last axis over the places where `visible` is not 0; zeros if there is none.
  */
 rt_value masked_softmax(rt_graph *graph, rt_value scores, rt_value visible);
+
+/* For gradients */
+
+/* f32, in x's shape */
+rt_value filled_like(rt_graph *graph, rt_value x, float number);
+
+/* i32 start + step × (the index along the axis), in x's shape */
+rt_value index_along(rt_graph *graph, rt_value x, int32_t axis, int64_t start, int64_t step);
+
+/* Sums over the axes that a broadcast from `shape` would add or stretch. */
+rt_value sum_to(rt_graph *graph, rt_value x, rt_shape shape);
+
+/* The gradient of x [rows, width], from that of its activation, or if `gated` of its GLU. */
+rt_value before_activation(rt_graph *graph, rt_value gradient, rt_value x, rt_activation activation,
+                           bool gated);
 
 #endif

@@ -1,4 +1,4 @@
-/* Pieces that several decompositions share. */
+/* Pieces that several decompositions and gradients share. */
 #include "ops/ops.h"
 
 #include <math.h>
@@ -38,4 +38,30 @@ rt_value masked_softmax(rt_graph *graph, rt_value scores, rt_value visible) {
     const int64_t rows = width == 0 ? 0 : rt_shape_count(&shape) / width;
     const rt_value flat = rt_softmax(graph, rt_reshape(graph, masked, RT_SHAPE(rows, width)));
     return rt_select(graph, visible, rt_reshape(graph, flat, shape), rt_float(graph, 0));
+}
+
+rt_value filled_like(rt_graph *graph, rt_value x, float number) {
+    const rt_value single = rt_reshape(graph, rt_float(graph, number), (rt_shape){0, {0}});
+    return rt_broadcast(graph, single, rt_graph_shape(graph, x));
+}
+
+rt_value index_along(rt_graph *graph, rt_value x, int32_t axis, int64_t start, int64_t step) {
+    const rt_shape shape = rt_graph_shape(graph, x);
+    rt_shape line = {shape.rank, {1, 1, 1, 1, 1, 1}};
+    line.extent[axis < 0 ? 0 : axis] = rt_extent(graph, x, axis);
+    const rt_value index = RT_ADD_OP(
+        graph, RT_OP_IOTA, (.iota = {RT_I32, line, axis, (double)start, (double)step}), RT_NONE);
+    return rt_broadcast(graph, index, shape);
+}
+
+rt_value sum_to(rt_graph *graph, rt_value x, rt_shape shape) {
+    const rt_shape whole = rt_graph_shape(graph, x);
+    const int32_t added = whole.rank - shape.rank;
+    for (int32_t axis = whole.rank - 1; axis >= 0; axis--) {
+        if (whole.extent[axis] != (axis < added ? 1 : shape.extent[axis - added])) {
+            x = rt_reduce(graph, RT_BINARY_ADD, rt_transpose(graph, x, axis, -1));
+            x = rt_transpose(graph, x, axis, -1);
+        }
+    }
+    return rt_reshape(graph, x, shape);
 }

@@ -1,6 +1,6 @@
 /* The checks of the primitives. Their definitions are the words in rt/op.h. */
 #include "device/store.h"
-#include "ops/ops.h"
+#include "ops/primitive_gradients.h"
 
 static bool is_arithmetic(op_call *call, rt_dtype dtype) {
     return op_require(call, dtype == RT_F32 || dtype == RT_I32, "the type must be f32 or i32");
@@ -125,18 +125,19 @@ static bool check_random(op_call *call) {
     return fits && op_yield(call, RT_F32, call->in[1].shape);
 }
 
-#define PRIMITIVE(op, ...)                                                                         \
-    const op_definition op_##op = {.name = #op, .inputs = {__VA_ARGS__}, .check = check_##op}
+#define PRIMITIVE(op, rule, ...)                                                                   \
+    const op_definition op_##op = {                                                                \
+        .name = #op, .inputs = {__VA_ARGS__}, .check = check_##op, .differentiate = (rule)}
 
-PRIMITIVE(copy, "x");
-PRIMITIVE(iota, NULL);
-PRIMITIVE(unary, "x");
-PRIMITIVE(binary, "a", "b");
-PRIMITIVE(select, "condition", "a", "b");
-PRIMITIVE(reduce, "x");
-PRIMITIVE(prefix_sum, "x");
-PRIMITIVE(argsort, "x");
-PRIMITIVE(matmul, "a", "b");
-PRIMITIVE(gather, "x", "index");
-PRIMITIVE(scatter, "x", "index", "updates");
-PRIMITIVE(random, "key", "counter 0", "counter 1", "counter 2", "counter 3");
+PRIMITIVE(copy, differentiate_copy, "x");
+PRIMITIVE(iota, NULL, NULL);
+PRIMITIVE(unary, differentiate_unary, "x");
+PRIMITIVE(binary, differentiate_binary, "a", "b");
+PRIMITIVE(select, differentiate_select, "condition", "a", "b");
+PRIMITIVE(reduce, differentiate_reduce, "x");
+PRIMITIVE(prefix_sum, differentiate_prefix_sum, "x");
+PRIMITIVE(argsort, NULL, "x");
+PRIMITIVE(matmul, differentiate_matmul, "a", "b");
+PRIMITIVE(gather, differentiate_gather, "x", "index");
+PRIMITIVE(scatter, differentiate_scatter, "x", "index", "updates");
+PRIMITIVE(random, NULL, "key", "counter 0", "counter 1", "counter 2", "counter 3");

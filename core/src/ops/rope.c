@@ -28,5 +28,24 @@ static void decompose(rt_graph *graph, graph_node *node) {
     node->outputs[0] = rt_reshape(graph, rt_add(graph, along, across), shape);
 }
 
-const op_definition op_rope = {
-    .name = "rope", .inputs = {"x", "positions", "table"}, .check = check, .decompose = decompose};
+/* It turns back: the same op, with the sines negated. */
+static OP_GRADIENT(differentiate) {
+    const rt_value table = node->inputs[TABLE];
+    const int64_t size = rt_extent(graph, table, 1);
+    const rt_value is_cosine = rt_less(graph, rt_range(graph, size), rt_integer(graph, size / 2));
+    const rt_value back =
+        rt_select(graph, is_cosine, table, rt_unary(graph, RT_UNARY_NEGATE, table));
+    of_inputs[X] = rt_rope(graph, gradient, node->inputs[POSITIONS], back);
+}
+
+static bool rule_lacks(const graph_node *node, uint32_t wanted) {
+    (void)node;
+    return wanted != 1U << X;
+}
+
+const op_definition op_rope = {.name = "rope",
+                               .inputs = {"x", "positions", "table"},
+                               .check = check,
+                               .decompose = decompose,
+                               .differentiate = differentiate,
+                               .rule_lacks = rule_lacks};

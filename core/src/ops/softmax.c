@@ -12,5 +12,14 @@ static void decompose(rt_graph *graph, graph_node *node) {
     node->outputs[0] = rt_divide(graph, weights, rt_reduce(graph, RT_BINARY_ADD, weights));
 }
 
-const op_definition op_softmax = {
-    .name = "softmax", .inputs = {"x"}, .check = check, .decompose = decompose};
+static OP_GRADIENT(differentiate) {
+    const rt_value weighted = rt_multiply(graph, gradient, node->outputs[0]);
+    const rt_value total = rt_reduce(graph, RT_BINARY_ADD, weighted);
+    of_inputs[0] = rt_subtract(graph, weighted, rt_multiply(graph, node->outputs[0], total));
+}
+
+const op_definition op_softmax = {.name = "softmax",
+                                  .inputs = {"x"},
+                                  .check = check,
+                                  .decompose = decompose,
+                                  .differentiate = differentiate};

@@ -107,7 +107,32 @@ static bool check_slice(op_call *call) {
     return yield_view(call, view);
 }
 
-const op_definition op_reshape = {.name = "reshape", .inputs = {"x"}, .check = check_reshape};
-const op_definition op_broadcast = {.name = "broadcast", .inputs = {"x"}, .check = check_broadcast};
-const op_definition op_transpose = {.name = "transpose", .inputs = {"x"}, .check = check_transpose};
-const op_definition op_slice = {.name = "slice", .inputs = {"x"}, .check = check_slice};
+static OP_GRADIENT(differentiate_reshape) {
+    of_inputs[0] = rt_reshape(graph, gradient, rt_graph_shape(graph, node->inputs[0]));
+}
+
+static OP_GRADIENT(differentiate_broadcast) {
+    of_inputs[0] = sum_to(graph, gradient, rt_graph_shape(graph, node->inputs[0]));
+}
+
+static OP_GRADIENT(differentiate_transpose) {
+    of_inputs[0] =
+        rt_transpose(graph, gradient, node->attributes.view.axis, node->attributes.view.other_axis);
+}
+
+/* A gather gives zeros outside the slice. */
+static OP_GRADIENT(differentiate_slice) {
+    const int32_t axis = node->attributes.view.axis;
+    const int64_t start = node->attributes.view.start;
+    of_inputs[0] =
+        rt_gather(graph, gradient, axis, index_along(graph, node->inputs[0], axis, -start, 1));
+}
+
+#define VIEW(op)                                                                                   \
+    const op_definition op_##op = {                                                                \
+        .name = #op, .inputs = {"x"}, .check = check_##op, .differentiate = differentiate_##op}
+
+VIEW(reshape);
+VIEW(broadcast);
+VIEW(transpose);
+VIEW(slice);

@@ -36,7 +36,7 @@ const rt_option option_pull_retries =
 
 const rt_option option_check_ops =
     RT_OPTION("ops", .placeholder = "OP[,OP...]", .fallback = "all", .words = "all",
-              .help = "the ops to check, or transfers, chains or model");
+              .help = "the ops to check, or transfers, training, chains or model");
 const rt_option option_check_bench =
     RT_OPTION("bench", .type = RT_OPTION_FLAG, .fallback = "false", .help = "time each op too");
 

@@ -42,16 +42,21 @@ INLINE vec power_of_two(vec x, bool rough) {
     return CHOOSE(x < -64.0F, splat(0), fraction * (vec)((vec_bits)shifted << 23));
 }
 
-/* x Φ(x) = max(x, 0) − |x| Φ(−|x|). The polynomial is a minimax fit to log₂ Φ(−a), which leaves the
- * last term within 4e-8 and keeps falling past the fit's range. */
-INLINE vec gelu(vec x) {
+/* Φ(−a) for a from 0 to 16. The polynomial is a minimax fit to its log₂, which leaves a Φ(−a)
+ * within 4e-8 and keeps falling past the fit's range. */
+INLINE vec normal_tail(vec a) {
     static const float terms[] = {-1.24723678e-06F, 2.09843537e-05F, -0.000102751306F,
                                   -0.000326034293F, 0.00728973963F,  -0.0526347094F,
                                   -0.459169976F,    -1.15110858F,    -1};
-    const vec size = magnitude(x);
-    const vec bounded = CHOOSE(size > 16.0F, splat(16), size);
-    return multiply_add(-bounded, power_of_two(polynomial(bounded, terms, 9), false),
-                        larger_of(splat(0), x));
+    return power_of_two(polynomial(a, terms, 9), false);
+}
+
+INLINE vec bounded_size(vec x) { return CHOOSE(magnitude(x) > 16.0F, splat(16), magnitude(x)); }
+
+/* x Φ(x) = max(x, 0) − |x| Φ(−|x|) */
+INLINE vec gelu(vec x) {
+    const vec size = bounded_size(x);
+    return multiply_add(-size, normal_tail(size), larger_of(splat(0), x));
 }
 
 INLINE vec activate(vec x, rt_activation activation) {
@@ -62,6 +67,44 @@ INLINE vec activate(vec x, rt_activation activation) {
         return CHOOSE(x < 0.0F, splat(0), x);
     }
     return activation == RT_ACTIVATION_GELU ? gelu(x) : x;
+}
+
+INLINE vec slope_at(vec x, rt_activation activation) {
+    if (activation == RT_ACTIVATION_SILU) {
+        const vec sigmoid = 1.0F / (exponential(-x) + 1.0F);
+        return sigmoid * (x * (1.0F - sigmoid) + 1.0F);
+    }
+    if (activation == RT_ACTIVATION_GELU) {
+        /* Φ(x) + x φ(x), whose values at x and −x add up to 1 */
+        const vec size = bounded_size(x);
+        const vec bell = power_of_two(size * size * (float)(-M_LOG2E / 2), false);
+        const vec below = normal_tail(size) - size * bell * (float)(M_2_SQRTPI * M_SQRT1_2 / 2);
+        return CHOOSE(x < 0.0F, below, 1.0F - below);
+    }
+    return activation == RT_ACTIVATION_RELU ? CHOOSE(x > 0.0F, splat(1), splat(0)) : splat(1);
+}
+
+/* A norm gives (x − mean) × factor, before its gain. */
+typedef struct row_scale {
+    float mean, factor;
+} row_scale;
+
+INLINE row_scale row_scale_of(const float *x, int64_t width, const rt_attributes *attributes) {
+    float mean = 0;
+    if (attributes->norm.centred) {
+        vec sums = {0};
+        for (int64_t i = 0; i < width; i += LANES) {
+            sums += load_up_to(x + i, width - i, 0);
+        }
+        mean = sum_lanes(sums) / (float)width;
+    }
+    vec squares = {0};
+    for (int64_t i = 0; i < width; i += LANES) {
+        const vec centred = load_up_to(x + i, width - i, mean) - mean;
+        squares = multiply_add(centred, centred, squares);
+    }
+    return (row_scale){mean,
+                       1 / sqrtf(sum_lanes(squares) / (float)width + attributes->norm.epsilon)};
 }
 
 /* Writes e^(x − max x) for each of `count` numbers, and returns the sum. `out` may be `x`. */

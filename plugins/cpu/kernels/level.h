@@ -6,6 +6,9 @@
 
 cpu_kernel AT_LEVEL(linear), AT_LEVEL(norm), AT_LEVEL(rope), AT_LEVEL(glu), AT_LEVEL(softmax),
     AT_LEVEL(attention), AT_LEVEL(cached_attention);
+cpu_kernel AT_LEVEL(activate), AT_LEVEL(dropout), AT_LEVEL(activate_gradient),
+    AT_LEVEL(norm_gradient), AT_LEVEL(attention_gradient), AT_LEVEL(accumulate), AT_LEVEL(adamw);
+uint64_t AT_LEVEL(gradient_workspace)(int64_t keys, int64_t size, int64_t value_size);
 uint64_t AT_LEVEL(packed_bytes)(const rt_matrix *matrix);
 bool AT_LEVEL(pack)(const rt_matrix *matrix, void *packed, int32_t threads);
 uint64_t AT_LEVEL(linear_workspace)(int64_t rows, int64_t inputs, rt_dtype dtype);

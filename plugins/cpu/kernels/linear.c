@@ -1,6 +1,7 @@
-/* The linear op on a packed weight: staging x, dealing out the tiles (tile.h), and the epilogue.
- * A panel stays in cache while the row tiles pass over it, and each of them prefetches a slice of
- * the next panel, so with enough rows the weights stream from memory at no cost. */
+/* The linear op: staging x and any weight that is not packed, dealing out the tiles (tile.h), and
+ * the epilogue. A panel stays in cache while the row tiles pass over it, and each of them
+ * prefetches a slice of the next panel, so with enough rows the weights stream from memory at no
+ * cost. */
 #include "kernels/functions.h"
 #include "kernels/tile.h"
 
@@ -42,18 +43,34 @@ static int64_t staged_row_bytes(int64_t inputs, rt_dtype dtype) {
 }
 
 uint64_t AT_LEVEL(linear_workspace)(int64_t rows, int64_t inputs, rt_dtype dtype) {
-    return (uint64_t)(rows * staged_row_bytes(inputs, dtype));
+    return (uint64_t)round_up(rows * staged_row_bytes(inputs, dtype), CACHE_LINE);
 }
 
-static void stage_tile(const cpu_tensor x, cpu_range rows, rt_dtype dtype, char *staged) {
+INLINE vec load_strided(const float *from, int64_t stride, int64_t left) {
+    if (left < LANES) {
+        float lanes[LANES];
+        ROLLED for (int64_t i = 0; i < LANES; i++) { lanes[i] = i < left ? from[i * stride] : 0; }
+        return load(lanes);
+    }
+    vec x = {0};
+    UNROLLED for (int64_t i = 0; i < LANES; i++) { x[i] = from[i * stride]; }
+    return x;
+}
+
+/* `part` is of the inputs, and all of them for a quantised weight. */
+static void stage_tile(const cpu_tensor x, cpu_range rows, cpu_range part, rt_dtype dtype,
+                       char *staged) {
     const int64_t inputs = x.extent[1];
     if (rt_dtype_is_quantised(dtype)) {
         AT_LEVEL(quantise_inputs)(&x, rows, dtype, (input_block *)(void *)staged);
         return;
     }
-    for (int64_t i = 0; i < inputs; i += LANES) {
+    staged += part.begin / LANES * (rows.end - rows.begin) * chunk_bytes(dtype);
+    for (int64_t i = part.begin; i < part.end; i += LANES) {
         for (int64_t row = rows.begin; row < rows.end; row++, staged += chunk_bytes(dtype)) {
-            const vec values = load_up_to(row_of(&x, row) + i, inputs - i, 0);
+            const float *first = row_of(&x, row) + i * x.stride[1];
+            const vec values = x.stride[1] == 1 ? load_up_to(first, inputs - i, 0)
+                                                : load_strided(first, x.stride[1], inputs - i);
             if (stages_pairs(dtype)) {
                 store_as_bf16(staged, values);
             } else {
@@ -127,8 +144,8 @@ static void finish(const epilogue *then, cpu_range rows, int64_t panel, const ve
     }
 }
 
-static void run_item(const cpu_step *step, const division *cut, const epilogue *then,
-                     int64_t item) {
+static void run_item(const cpu_step *step, const char *panels_start, const division *cut,
+                     const epilogue *then, int64_t item) {
     static tile_kernel *const *const kernels[] = {[RT_F32] = AT_LEVEL(tiles_f32),
                                                   [RT_BF16] = AT_LEVEL(tiles_bf16),
                                                   [RT_Q8] = AT_LEVEL(tiles_q8),
@@ -149,7 +166,7 @@ static void run_item(const cpu_step *step, const division *cut, const epilogue *
         at.ahead = at.panel_bytes + number * (at.panel_bytes / PREFETCH_SPAN) * at.ahead_step;
         for (int64_t panel = first_panel; panel < first_panel + cut->group; panel += panels) {
             vec sums[TILE_VECTORS];
-            at.weights = (const char *)weight->data + panel * at.panel_bytes;
+            at.weights = panels_start + panel * at.panel_bytes;
             prefetch_rows(then, rows, panel);
             kernels[weight->dtype][height - 1](&at, sums);
             for (int64_t i = 0; i < panels; i++) {
@@ -164,10 +181,21 @@ void AT_LEVEL(linear)(const cpu_step *step, cpu_worker *worker) {
     const cpu_tensor *weight = &step->in[RT_LINEAR_WEIGHT];
     const division cut = divide(x->extent[0], weight->extent[0], worker->count);
     const cpu_range share = team_share(worker, cut.tiles);
-    for (int64_t number = share.begin; number < share.end; number++) {
-        const cpu_range rows = rows_of(&cut, number);
-        stage_tile(*x, rows, weight->dtype,
-                   step->workspace + rows.begin * staged_row_bytes(x->extent[1], weight->dtype));
+    /* A transposed x is read in bands, which stay in cache while the tiles take their rows. */
+    const int64_t inputs = x->extent[1];
+    const int64_t band = x->stride[1] == 1 ? inputs : LANES;
+    for (int64_t first = 0; first < inputs; first += band) {
+        for (int64_t number = share.begin; number < share.end; number++) {
+            const cpu_range rows = rows_of(&cut, number);
+            stage_tile(*x, rows, (cpu_range){first, smaller(first + band, inputs)}, weight->dtype,
+                       step->workspace + rows.begin * staged_row_bytes(inputs, weight->dtype));
+        }
+    }
+    char *packed = weight->data;
+    if (!weight->is_packed) {
+        packed =
+            step->workspace + AT_LEVEL(linear_workspace)(x->extent[0], x->extent[1], weight->dtype);
+        AT_LEVEL(repack)(weight, packed, worker);
     }
     team_barrier(worker);
 
@@ -182,6 +210,6 @@ void AT_LEVEL(linear)(const cpu_step *step, cpu_worker *worker) {
                            .gated = step->attributes.linear.gated};
     cpu_queue queue = queue_open(worker, cut.blocks * cut.groups * cut.slices);
     for (int64_t item; queue_take(&queue, &item);) {
-        run_item(step, &cut, &then, item);
+        run_item(step, packed, &cut, &then, item);
     }
 }

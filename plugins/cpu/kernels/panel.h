@@ -29,4 +29,7 @@ static inline int64_t panel_count(int64_t outputs) {
     return round_up(divide_up(outputs, PANEL), MOST_PANELS);
 }
 
+/* Each thread of a team packs its share of a strided f32 or bf16 weight. */
+void AT_LEVEL(repack)(const cpu_tensor *weight, void *packed, const cpu_worker *worker);
+
 #endif

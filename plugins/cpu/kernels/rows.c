@@ -3,25 +3,11 @@
 #include "kernels/level.h"
 
 static void norm_row(const cpu_step *step, const float *x, int64_t width, float *out) {
-    float mean = 0;
-    if (step->attributes.norm.centred) {
-        vec sums = {0};
-        for (int64_t i = 0; i < width; i += LANES) {
-            sums += load_up_to(x + i, width - i, 0);
-        }
-        mean = sum_lanes(sums) / (float)width;
-    }
-    vec squares = {0};
-    for (int64_t i = 0; i < width; i += LANES) {
-        const vec centred = load_up_to(x + i, width - i, mean) - mean;
-        squares = multiply_add(centred, centred, squares);
-    }
-    const float factor =
-        1 / sqrtf(sum_lanes(squares) / (float)width + step->attributes.norm.epsilon);
+    const row_scale norm = row_scale_of(x, width, &step->attributes);
     const float *gain = step->in[1].data;
     const float *bias = step->in[2].data;
     for (int64_t i = 0; i < width; i += LANES) {
-        vec y = (load_up_to(x + i, width - i, 0) - mean) * factor;
+        vec y = (load_up_to(x + i, width - i, 0) - norm.mean) * norm.factor;
         y = gain != NULL ? y * load_up_to(gain + i, width - i, 0) : y;
         y = bias != NULL ? y + load_up_to(bias + i, width - i, 0) : y;
         store_up_to(out + i, width - i, y);

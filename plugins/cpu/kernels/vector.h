@@ -161,6 +161,13 @@ INLINE vec_four larger_of_four(vec_four a, vec_four b) {
 #endif
 }
 
+INLINE vec square_root(vec x) {
+    float lanes[LANES];
+    store(lanes, x);
+    ROLLED for (int i = 0; i < LANES; i++) { lanes[i] = __builtin_sqrtf(lanes[i]); }
+    return load(lanes);
+}
+
 INLINE vec magnitude(vec x) { return (vec)((vec_bits)x & 0x7FFFFFFFU); }
 
 /* A NaN may be passed over. */

@@ -40,6 +40,10 @@ static void gather_run(const cpu_step *step, const run *at) {
     const int64_t index_stride = last_stride(&step->in[1]);
     char *out = address_of(&step->out, at->index);
     const char *first = locate(&from, 0, index[0]);
+    if (first == NULL && index_stride == 0) {
+        memset(out, 0, (size_t)at->count * from.size);
+        return;
+    }
     if (first != NULL && index_stride == 0 && from.along_run == (int64_t)from.size) {
         memcpy(out, first, (size_t)at->count * from.size);
         return;
@@ -50,8 +54,39 @@ static void gather_run(const cpu_step *step, const run *at) {
     }
 }
 
+/* The gradient of a slice of heads is such a gather: each index takes a whole short line. */
+static bool takes_lines(const cpu_step *step) {
+    const cpu_tensor *x = &step->in[0];
+    return x->rank == 3 && step->attributes.index.axis == 1 && x->dtype != RT_BF16 &&
+           x->stride[2] == 1 && step->in[1].stride[2] == 0;
+}
+
+static void gather_lines(const cpu_step *step, const cpu_worker *worker) {
+    const cpu_tensor *x = &step->in[0];
+    const cpu_tensor *indices = &step->in[1];
+    const size_t bytes = (size_t)x->extent[2] * sizeof(float);
+    const cpu_range share = team_share(worker, x->extent[0]);
+    for (int64_t row = share.begin; row < share.end; row++) {
+        for (int64_t line = 0; line < indices->extent[1]; line++) {
+            const int32_t index =
+                ((const int32_t *)
+                     indices->data)[row * indices->stride[0] + line * indices->stride[1]];
+            float *out = row_of(&step->out, row) + line * x->extent[2];
+            if (index >= 0 && index < x->extent[1]) {
+                memcpy(out, row_of(x, row) + index * x->stride[1], bytes);
+            } else {
+                memset(out, 0, bytes);
+            }
+        }
+    }
+}
+
 void cpu_gather(const cpu_step *step, cpu_worker *worker) {
-    for_each_run(step, worker, gather_run);
+    if (takes_lines(step)) {
+        gather_lines(step, worker);
+    } else {
+        for_each_run(step, worker, gather_run);
+    }
 }
 
 static void scatter_run(const cpu_step *step, const run *at) {

@@ -72,8 +72,33 @@ static void argsort_line(const cpu_step *step, const cpu_worker *worker, line at
     }
 }
 
+/* The same sums as sum_line's, for lines that lie side by side, as a bias's gradients do. */
+static void sum_columns(const cpu_step *step, const cpu_worker *worker) {
+    const cpu_tensor *x = &step->in[0];
+    const cpu_range share = team_share(worker, x->extent[0]);
+    for (int64_t first = share.begin; first < share.end; first += RUN) {
+        const int64_t count = smaller(RUN, share.end - first);
+        double sums[RUN] = {0};
+        for (int64_t at = 0; at < x->extent[1]; at++) {
+            const float *across = row_of(x, first) + at * x->stride[1];
+            for (int64_t i = 0; i < count; i++) {
+                sums[i] += across[i];
+            }
+        }
+        for (int64_t i = 0; i < count; i++) {
+            *row_of(&step->out, first + i) = (float)sums[i];
+        }
+    }
+}
+
 void cpu_reduce(const cpu_step *step, cpu_worker *worker) {
-    for_each_line(step, worker, reduce_line);
+    const cpu_tensor *x = &step->in[0];
+    if (step->attributes.binary == RT_BINARY_ADD && x->dtype == RT_F32 && x->rank == 2 &&
+        x->stride[0] == 1) {
+        sum_columns(step, worker);
+    } else {
+        for_each_line(step, worker, reduce_line);
+    }
 }
 
 void cpu_prefix_sum(const cpu_step *step, cpu_worker *worker) {

@@ -1,0 +1,197 @@
+/* Attention's gradient, in f32. An item is one group of one sequence, so no two threads add to the
+ * same key. Its keys and values are staged by channel, with positions along the lanes, and so are
+ * their gradients. The softmax is computed again, four queries at a time. Bound by L1 traffic. */
+#include "kernels/functions.h"
+#include "kernels/level.h"
+
+enum { QUERY, KEY, VALUE, QUERY_OFFSETS, KEY_OFFSETS, GRADIENT };
+enum { TILE = 4 };
+
+/* [channels][pitch], with zeros past the keys */
+typedef struct staged {
+    float *numbers, *gradients;
+    int64_t channels;
+} staged;
+
+typedef struct item {
+    const cpu_step *step;
+    cpu_range queries, keys;
+    int64_t pitch;
+    staged key, value;
+    float *weights, *shares; /* [TILE][pitch]: the softmax, and the gradient of the scores */
+} item;
+
+/* An odd number of cache lines, so that the channels do not compete for the same sets. */
+static int64_t pitch_for(int64_t keys) { return (divide_up(keys, 16) | 1) * 16; }
+
+uint64_t AT_LEVEL(gradient_workspace)(int64_t keys, int64_t size, int64_t value_size) {
+    return (uint64_t)(2 * (size + value_size + TILE) * pitch_for(keys)) * sizeof(float);
+}
+
+static float *head_of(const cpu_tensor *tensor, int64_t row, int64_t head) {
+    return row_of(tensor, row) + head * tensor->stride[1];
+}
+
+static cpu_range range_of(const cpu_tensor *offsets, int64_t sequence, int64_t count) {
+    const int64_t begin = smaller(larger(index_at(offsets, sequence), 0), count);
+    return (cpu_range){begin, smaller(larger(index_at(offsets, sequence + 1), begin), count)};
+}
+
+static staged stage(const item *at, const cpu_tensor *from, int64_t group, float *memory) {
+    const staged made = {memory, memory + from->extent[2] * at->pitch, from->extent[2]};
+    memset(memory, 0, (size_t)(2 * made.channels * at->pitch) * sizeof *memory);
+    for (int64_t j = at->keys.begin; j < at->keys.end; j++) {
+        const float *head = head_of(from, j, group);
+        for (int64_t c = 0; c < made.channels; c++) {
+            made.numbers[c * at->pitch + j - at->keys.begin] = head[c];
+        }
+    }
+    return made;
+}
+
+static void unstage(const item *at, staged from, const cpu_tensor *to, int64_t group) {
+    for (int64_t j = at->keys.begin; j < at->keys.end; j++) {
+        float *head = head_of(to, j, group);
+        for (int64_t c = 0; c < from.channels; c++) {
+            head[c] = from.gradients[c * at->pitch + j - at->keys.begin];
+        }
+    }
+}
+
+/* out[t][j] = Σ rows[t][c] × numbers[c][j], for j under `count`, a multiple of 16 */
+static void score(const float *const rows[TILE], staged by, int64_t pitch, int64_t count,
+                  float *out) {
+    enum { VECTORS = LANES == 16 ? 1 : 2 };
+    for (int64_t j = 0; j < count; j += (int64_t)VECTORS * LANES) {
+        vec sums[TILE][VECTORS] = {{{0}}};
+        for (int64_t c = 0; c < by.channels; c++) {
+            UNROLLED for (int64_t v = 0; v < VECTORS; v++) {
+                const vec numbers = load(by.numbers + c * pitch + j + v * LANES);
+                UNROLLED for (int64_t t = 0; t < TILE; t++) {
+                    sums[t][v] = multiply_add(splat(rows[t][c]), numbers, sums[t][v]);
+                }
+            }
+        }
+        UNROLLED for (int64_t t = 0; t < TILE; t++) {
+            memcpy(out + t * pitch + j, sums[t], sizeof sums[t]);
+        }
+    }
+}
+
+/* gradients[c][j] += Σ rows[t][c] × factors[t][j]. With `out`, also
+ * out[t][c] = Σ factors[t][j] × numbers[c][j] for the first `height` rows. */
+INLINE void spread(const float *const rows[TILE], staged to, const float *factors, int64_t pitch,
+                   int64_t count, float *const *out, int64_t height) {
+    for (int64_t c = 0; c < to.channels; c++) {
+        vec sums[TILE] = {{0}};
+        vec row[TILE];
+        UNROLLED for (int64_t t = 0; t < TILE; t++) { row[t] = splat(rows[t][c]); }
+        for (int64_t j = 0; j < count; j += LANES) {
+            vec sum = load(to.gradients + c * pitch + j);
+            UNROLLED for (int64_t t = 0; t < TILE; t++) {
+                const vec factor = load(factors + t * pitch + j);
+                sum = multiply_add(row[t], factor, sum);
+                if (out != NULL) {
+                    sums[t] = multiply_add(factor, load(to.numbers + c * pitch + j), sums[t]);
+                }
+            }
+            store(to.gradients + c * pitch + j, sum);
+        }
+        const vec_four totals = sum_lanes_of_four(sums);
+        for (int64_t t = 0; out != NULL && t < height; t++) {
+            out[t][c] = totals[t];
+        }
+    }
+}
+
+/* Turns scores into the softmax of the first `seen`, and its gradient into theirs. */
+static void go_through_softmax(float *weights, float *shares, int64_t seen, int64_t count,
+                               float scale) {
+    for (int64_t j = 0; j < seen; j += LANES) {
+        store(weights + j, load(weights + j) * scale);
+    }
+    const float factor = seen > 0 ? 1 / softmax_weights(weights, seen, weights) : 0;
+    memset(weights + seen, 0, (size_t)(count - seen) * sizeof *weights);
+    memset(shares + seen, 0, (size_t)(count - seen) * sizeof *shares);
+    vec sums = {0};
+    for (int64_t j = 0; j < count; j += LANES) {
+        /* Else their products could be subnormal, and slow. */
+        const vec weight = load(weights + j) * factor;
+        store(weights + j, CHOOSE(weight < 0x1p-40F, splat(0), weight));
+        sums = multiply_add(weight, load(shares + j), sums);
+    }
+    const float mean = sum_lanes(sums);
+    for (int64_t j = 0; j < count; j += LANES) {
+        store(shares + j, load(weights + j) * (load(shares + j) - mean) * scale);
+    }
+}
+
+static int64_t keys_seen(const item *at, int64_t query) {
+    const int64_t later = at->step->attributes.attention.causal ? at->queries.end - 1 - query : 0;
+    return larger(0, at->keys.end - at->keys.begin - later);
+}
+
+static void run_tile(const item *at, int64_t first, int64_t head) {
+    const cpu_step *step = at->step;
+    const int64_t height = smaller(TILE, at->queries.end - first);
+    const int64_t count = round_up(keys_seen(at, first + height - 1), 16);
+    const float *queries[TILE];
+    const float *gradients[TILE];
+    float *out[TILE];
+    for (int64_t t = 0; t < TILE; t++) {
+        const int64_t row = first + smaller(t, height - 1);
+        queries[t] = head_of(&step->in[QUERY], row, head);
+        gradients[t] = head_of(&step->in[GRADIENT], row, head);
+        out[t] = head_of(&step->out, row, head);
+    }
+    score(queries, at->key, at->pitch, count, at->weights);
+    score(gradients, at->value, at->pitch, count, at->shares);
+    for (int64_t t = 0; t < TILE; t++) {
+        go_through_softmax(at->weights + t * at->pitch, at->shares + t * at->pitch,
+                           t < height ? keys_seen(at, first + t) : 0, count,
+                           step->attributes.attention.scale);
+    }
+    spread(gradients, at->value, at->weights, at->pitch, count, NULL, height);
+    spread(queries, at->key, at->shares, at->pitch, count, out, height);
+}
+
+/* Rows that are in no sequence */
+static void clear_outside(const cpu_tensor *out, const cpu_tensor *offsets) {
+    const int64_t rows = out->extent[0];
+    const int64_t sequences = offsets->extent[0] - 1;
+    const int64_t begin = sequences > 0 ? range_of(offsets, 0, rows).begin : 0;
+    const int64_t end = sequences > 0 ? range_of(offsets, sequences - 1, rows).end : 0;
+    const size_t row_bytes = (size_t)(out->extent[1] * out->extent[2]) * sizeof(float);
+    memset(out->data, 0, (size_t)begin * row_bytes);
+    memset(row_of(out, end), 0, (size_t)(rows - end) * row_bytes);
+}
+
+void AT_LEVEL(attention_gradient)(const cpu_step *step, cpu_worker *worker) {
+    const cpu_tensor *in = step->in;
+    const int64_t groups = in[KEY].extent[1];
+    const int64_t sharers = in[QUERY].extent[1] / groups;
+    if (worker->index == 0) {
+        clear_outside(&step->out, &in[QUERY_OFFSETS]);
+        clear_outside(&step->further[0], &in[KEY_OFFSETS]);
+        clear_outside(&step->further[1], &in[KEY_OFFSETS]);
+    }
+    cpu_queue queue = queue_open(worker, (in[QUERY_OFFSETS].extent[0] - 1) * groups);
+    for (int64_t number; queue_take(&queue, &number);) {
+        const int64_t group = number % groups;
+        item at = {.step = step,
+                   .queries = range_of(&in[QUERY_OFFSETS], number / groups, in[QUERY].extent[0]),
+                   .keys = range_of(&in[KEY_OFFSETS], number / groups, in[KEY].extent[0]),
+                   .weights = own_workspace(step, worker)};
+        at.pitch = pitch_for(at.keys.end - at.keys.begin);
+        at.shares = at.weights + TILE * at.pitch;
+        at.key = stage(&at, &in[KEY], group, at.shares + TILE * at.pitch);
+        at.value = stage(&at, &in[VALUE], group, at.key.gradients + at.key.channels * at.pitch);
+        for (int64_t head = group * sharers; head < (group + 1) * sharers; head++) {
+            for (int64_t first = at.queries.begin; first < at.queries.end; first += TILE) {
+                run_tile(&at, first, head);
+            }
+        }
+        unstage(&at, at.key, &step->further[0], group);
+        unstage(&at, at.value, &step->further[1], group);
+    }
+}

@@ -1,0 +1,96 @@
+/* Packs a strided weight into panels (panel.h) as a product begins. A trainer's weights change at
+ * every step, and its gradients' products read them transposed. Bound by memory, so it works in
+ * patches that read and write whole cache lines, whichever way the weight lies. */
+#include "kernels/panel.h"
+
+enum { PATCH_COLUMNS = MOST_PANELS * PANEL, PATCH_DEPTH = CACHE_LINE / 4 };
+
+static uint32_t word_at(const cpu_tensor *weight, int64_t column, int64_t depth) {
+    uint32_t word = 0;
+    const int64_t parts = weight->dtype == RT_BF16 ? 2 : 1;
+    for (int64_t part = 0; part < parts; part++) {
+        const int64_t input = depth * parts + part;
+        if (column < weight->extent[0] && input < weight->extent[1]) {
+            const int64_t at = column * weight->stride[0] + input * weight->stride[1];
+            word |= parts == 2 ? (uint32_t)((const uint16_t *)weight->data)[at] << 16 * part
+                               : ((const uint32_t *)weight->data)[at];
+        }
+    }
+    return word;
+}
+
+/* `out` is [PATCH_DEPTH][PANEL], in both of these. */
+static void turn_rows(const char *from, int64_t row_bytes, uint32_t *restrict out) {
+    for (int64_t lane = 0; lane < PANEL; lane += 4) {
+        UNROLLED for (int64_t at = 0; at < PATCH_DEPTH; at += 4) {
+            vec_four x[4];
+            UNROLLED for (int64_t i = 0; i < 4; i++) {
+                memcpy(&x[i], from + (lane + i) * row_bytes + 4 * at, sizeof x[i]);
+            }
+            const vec_four pairs[] = {{x[0][0], x[1][0], x[0][1], x[1][1]},
+                                      {x[2][0], x[3][0], x[2][1], x[3][1]},
+                                      {x[0][2], x[1][2], x[0][3], x[1][3]},
+                                      {x[2][2], x[3][2], x[2][3], x[3][3]}};
+            UNROLLED for (int64_t i = 0; i < 4; i++) {
+                const vec_four a = pairs[i / 2 * 2];
+                const vec_four b = pairs[i / 2 * 2 + 1];
+                const int64_t k = i % 2 * 2;
+                const vec_four turned = {a[k], a[k + 1], b[k], b[k + 1]};
+                memcpy(out + (at + i) * PANEL + lane, &turned, sizeof turned);
+            }
+        }
+    }
+}
+
+static void copy_columns(const char *from, int64_t input_bytes, rt_dtype dtype,
+                         uint32_t *restrict out) {
+    for (int64_t at = 0; at < PATCH_DEPTH; at++, out += PANEL) {
+        if (dtype == RT_F32) {
+            memcpy(out, from + at * input_bytes, PANEL * sizeof *out);
+            continue;
+        }
+        UNROLLED for (int64_t lane = 0; lane < PANEL; lane += LANES) {
+            vec_halves low;
+            vec_halves high;
+            memcpy(&low, from + 2 * at * input_bytes + 2 * lane, sizeof low);
+            memcpy(&high, from + (2 * at + 1) * input_bytes + 2 * lane, sizeof high);
+            store(out + lane, (vec)(__builtin_convertvector(low, vec_bits) |
+                                    __builtin_convertvector(high, vec_bits) << 16));
+        }
+    }
+}
+
+static void pack_patch(const cpu_tensor *weight, int64_t column, int64_t first, uint32_t *packed) {
+    const int64_t size = (int64_t)rt_dtype_size(weight->dtype);
+    const int64_t depth = panel_depth(weight->extent[1], weight->dtype);
+    uint32_t *out = packed + column * depth + first * PANEL;
+    const bool is_whole = column + PANEL <= weight->extent[0] &&
+                          (first + PATCH_DEPTH) * 4 <= weight->extent[1] * size;
+    if (is_whole && (weight->stride[0] == 1 || weight->stride[1] == 1)) {
+        const char *from = (const char *)weight->data + column * weight->stride[0] * size +
+                           4 * first * weight->stride[1];
+        if (weight->stride[1] == 1) {
+            turn_rows(from, weight->stride[0] * size, out);
+        } else {
+            copy_columns(from, weight->stride[1] * size, weight->dtype, out);
+        }
+        return;
+    }
+    for (int64_t i = 0; i < smaller(PATCH_DEPTH, depth - first) * PANEL; i++) {
+        out[i] = word_at(weight, column + i % PANEL, first + i / PANEL);
+    }
+}
+
+void AT_LEVEL(repack)(const cpu_tensor *weight, void *packed, const cpu_worker *worker) {
+    const int64_t across = panel_count(weight->extent[0]) / MOST_PANELS;
+    const int64_t down = divide_up(panel_depth(weight->extent[1], weight->dtype), PATCH_DEPTH);
+    const bool lies_down = weight->stride[1] == 1;
+    const cpu_range share = team_share(worker, across * down);
+    for (int64_t patch = share.begin; patch < share.end; patch++) {
+        const int64_t column = (lies_down ? patch / down : patch % across) * PATCH_COLUMNS;
+        const int64_t first = (lies_down ? patch % down : patch / across) * PATCH_DEPTH;
+        for (int64_t panel = 0; panel < MOST_PANELS; panel++) {
+            pack_patch(weight, column + panel * PANEL, first, packed);
+        }
+    }
+}
