@@ -27,6 +27,7 @@ add_subdirectory(models/carbon)
 add_subdirectory(models/cfdna)
 add_subdirectory(models/genolewm)
 add_subdirectory(models/protein)
+add_subdirectory(models/supercon)
 
 include(cmake/package.cmake)
 

@@ -3,6 +3,7 @@
 #include "layers/rope.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 enum { MOST_LAYERS = 1024, WIDEST = 1 << 20, MOST_POSITIONS = 1 << 16, NAME_SIZE = 96 };
@@ -109,37 +110,33 @@ static rt_status read_sizes(const rt_load *request, rt_network *network, rt_erro
 }
 
 typedef struct loader {
-    rt_checkpoint *checkpoint;
-    rt_store *store;
+    weight_set *all;
+    float spread; /* of a new model's matrices */
     char prefix[32];
 } loader;
 
-/* `names` ends in NULL. */
-static const rt_stored *declare(const loader *from, const char *const *names, rt_shape shape,
-                                rt_weight_use use, rt_precision precision) {
-    char full[3][NAME_SIZE];
-    int32_t count = 0;
-    for (; names[count] != NULL; count++) {
-        snprintf(full[count], NAME_SIZE, "%s%s", from->prefix, names[count]);
-    }
-    return rt_store_weight(from->store, from->checkpoint,
-                           (const char *[]){full[0], full[1], full[2]}, count, shape, use,
-                           precision);
+#define NAMES(...) .names = {__VA_ARGS__}
+
+static const rt_stored *declare_matrix(const loader *from, weight_spec spec) {
+    spec.prefix = from->prefix;
+    spec.start =
+        (weight_start){.spread = spec.shape.extent[1] > 1 ? from->spread : 0.2F, .is_normal = true};
+    return weights_declare(from->all, spec);
 }
 
-#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
-
-static const rt_stored *declare_plain(const loader *from, const char *name, rt_shape shape) {
-    return declare(from, NAMES(name), shape, RT_WEIGHT_ANY, RT_PRECISION_F32);
+static const rt_stored *declare_vector(const loader *from, const char *name, int64_t count,
+                                       float start) {
+    return weights_declare(
+        from->all, (weight_spec){from->prefix, {name}, RT_SHAPE(count), .start.centre = start});
 }
 
 static dense declare_dense(loader from, const char *name, const char *part, int64_t outputs,
                            int64_t inputs) {
     snprintf(from.prefix, sizeof from.prefix, "%s.%s.", name, part);
     dense layer;
-    layer.weight = declare(&from, NAMES("weight"), RT_SHAPE(outputs, inputs), RT_WEIGHT_LINEAR,
-                           RT_PRECISION_F32);
-    layer.bias = declare_plain(&from, "bias", RT_SHAPE(outputs));
+    layer.weight = declare_matrix(
+        &from, (weight_spec){NAMES("weight"), RT_SHAPE(outputs, inputs), RT_WEIGHT_LINEAR});
+    layer.bias = declare_vector(&from, "bias", outputs, 0);
     return layer;
 }
 
@@ -154,33 +151,46 @@ static void declare_block(loader from, const rt_network *network, int32_t layer,
     const int64_t width = network->width;
     const rt_precision precision = network->precision;
     snprintf(from.prefix, sizeof from.prefix, "blocks.%d.", layer);
-    made->attention_norm = declare_plain(&from, "attn_norm.weight", RT_SHAPE(width));
-    made->query_key_value =
-        declare(&from, NAMES("attn.q_proj.weight", "attn.k_proj.weight", "attn.v_proj.weight"),
-                RT_SHAPE(width, width), RT_WEIGHT_LINEAR, precision);
-    made->output = declare(&from, NAMES("attn.o_proj.weight"), RT_SHAPE(width, width),
-                           RT_WEIGHT_LINEAR, precision);
-    made->feed_norm = declare_plain(&from, "ffn_norm.weight", RT_SHAPE(width));
-    made->gate_up = declare(&from, NAMES("ffn.w1.weight", "ffn.w3.weight"),
-                            RT_SHAPE(network->inner, width), RT_WEIGHT_GATED, precision);
-    made->down = declare(&from, NAMES("ffn.w2.weight"), RT_SHAPE(width, network->inner),
-                         RT_WEIGHT_LINEAR, precision);
+    made->attention_norm = declare_vector(&from, "attn_norm.weight", width, 1);
+    made->query_key_value = declare_matrix(
+        &from,
+        (weight_spec){NAMES("attn.q_proj.weight", "attn.k_proj.weight", "attn.v_proj.weight"),
+                      RT_SHAPE(width, width), RT_WEIGHT_LINEAR, precision});
+    made->output =
+        declare_matrix(&from, (weight_spec){NAMES("attn.o_proj.weight"), RT_SHAPE(width, width),
+                                            RT_WEIGHT_LINEAR, precision});
+    made->feed_norm = declare_vector(&from, "ffn_norm.weight", width, 1);
+    made->gate_up = declare_matrix(&from, (weight_spec){NAMES("ffn.w1.weight", "ffn.w3.weight"),
+                                                        RT_SHAPE(network->inner, width),
+                                                        RT_WEIGHT_GATED, precision});
+    made->down =
+        declare_matrix(&from, (weight_spec){NAMES("ffn.w2.weight"), RT_SHAPE(width, network->inner),
+                                            RT_WEIGHT_LINEAR, precision});
 }
 
 /* Only the blocks' matrices take the chosen precision. The rest is a thousandth of the work. */
-static void declare_weights(rt_checkpoint *checkpoint, rt_network *network) {
-    const loader from = {checkpoint, network->weights, ""};
-    const rt_shape table = RT_SHAPE(network->vocabulary, network->width);
-    network->embedding = declare_plain(&from, tied_name(checkpoint), table);
+rt_status cfdna_declare(rt_network *network, rt_error *error) {
+    network->blocks = calloc((size_t)network->layers, sizeof *network->blocks);
+    if (network->blocks == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    RT_TRY(rt_store_create(network->device, "the weights", &network->weights.store, error));
+    const loader from = {&network->weights, 0.45F / sqrtf((float)network->width), ""};
+    weight_spec tied = {NAMES("lm_head.weight"), RT_SHAPE(network->vocabulary, network->width),
+                        .other_name = "token_embed.weight"};
+    network->embedding = declare_matrix(&from, tied);
     network->length = declare_dense(from, "length_embed", "proj", network->width, 1);
     network->gc = declare_perceptron(from, "gc_embed", network->width);
     network->ff = declare_perceptron(from, "ff_embed", network->width);
     for (int32_t layer = 0; layer < network->layers; layer++) {
         declare_block(from, network, layer, &network->blocks[layer]);
     }
-    network->final_norm = declare_plain(&from, "norm.weight", RT_SHAPE(network->width));
-    network->head =
-        declare(&from, NAMES(tied_name(checkpoint)), table, RT_WEIGHT_LINEAR, RT_PRECISION_F32);
+    network->final_norm = declare_vector(&from, "norm.weight", network->width, 1);
+    tied.use = RT_WEIGHT_LINEAR;
+    network->head = network->weights.is_trained ? network->embedding : declare_matrix(&from, tied);
+    RT_TRY(weights_check(&network->weights, error));
+    return rope_table(network->weights.store, network->positions, network->head_size, 10000,
+                      &network->rope, error);
 }
 
 static rt_status check_no_extras(const rt_checkpoint *checkpoint, const rt_network *network,
@@ -203,17 +213,11 @@ static rt_status check_no_extras(const rt_checkpoint *checkpoint, const rt_netwo
 static rt_status fill_network(const rt_load *request, rt_network *network, rt_error *error) {
     rt_checkpoint *checkpoint = request->checkpoint;
     RT_TRY(read_sizes(request, network, error));
-    network->blocks = calloc((size_t)network->layers, sizeof *network->blocks);
-    if (network->blocks == NULL) {
-        return RT_FAIL_MEMORY(error);
-    }
-    RT_TRY(rt_store_create(network->device, "the weights", &network->weights, error));
-    declare_weights(checkpoint, network);
-    RT_TRY(rt_store_check(network->weights, error));
+    RT_TRY(weights_keep_path(checkpoint, &network->path, error));
+    network->weights.checkpoint = checkpoint;
+    RT_TRY(cfdna_declare(network, error));
     RT_TRY(check_no_extras(checkpoint, network, error));
-    RT_TRY(rope_table(network->weights, network->positions, network->head_size, 10000,
-                      &network->rope, error));
-    return rt_store_commit(network->weights, error);
+    return weights_commit(&network->weights, request, error);
 }
 
 rt_status cfdna_load(const rt_load *request, rt_network **network, rt_error *error) {
@@ -235,7 +239,8 @@ rt_status cfdna_load(const rt_load *request, rt_network **network, rt_error *err
 }
 
 void cfdna_unload(rt_network *network) {
-    rt_store_destroy(network->weights);
+    weights_free(&network->weights);
+    free(network->path);
     free(network->blocks);
     free(network);
 }

@@ -4,9 +4,8 @@
 #ifndef RT_CFDNA_NETWORK_H
 #define RT_CFDNA_NETWORK_H
 
+#include "layers/weights.h"
 #include "rt/family.h"
-#include "rt/graph.h"
-#include "rt/store.h"
 
 typedef struct dense {
     const rt_stored *weight, *bias;
@@ -28,7 +27,9 @@ struct rt_network {
     int64_t positions;    /* max_seq_len */
     int64_t length_scale; /* max_fragment_length */
 
-    rt_store *weights;
+    char *path; /* of the checkpoint; NULL if it is random */
+    weight_set weights;
+
     const rt_stored *embedding, *head, *final_norm, *rope;
     dense length;
     perceptron gc, ff;
@@ -40,6 +41,9 @@ struct rt_network {
 bool cfdna_recognise(const rt_checkpoint *checkpoint);
 rt_status cfdna_load(const rt_load *request, rt_network **network, rt_error *error);
 void cfdna_unload(rt_network *network);
+
+/* Makes the blocks and the store, and declares the weights in it. */
+rt_status cfdna_declare(rt_network *network, rt_error *error);
 
 /* forward.c */
 
@@ -56,6 +60,21 @@ rt_status state_declare(const rt_network *network, int64_t slots, int64_t capaci
                         sequence_state *state, rt_error *error);
 void state_free(sequence_state *state);
 
+/* [sequences, width], from features [sequences, FEATURE_COUNT] */
+rt_value build_conditioning(rt_graph *graph, const rt_network *network, rt_value features);
+
+/* Rows are either whole sequences, which `offsets` parts, or go on from `caches`. */
+typedef struct row_places {
+    rt_value owners, positions; /* an owner is a row of the conditioning, and a slot; −1 pads */
+    rt_value offsets;
+    const rt_stored *const *caches;
+    int32_t longest_run;
+} row_places;
+
+/* [rows, vocabulary] */
+rt_value build_rows(rt_graph *graph, const rt_network *network, rt_value tokens,
+                    rt_value conditioning, const row_places *places, training_pass *pass);
+
 /* Starts sequences. It declares two inputs, and yields the first: slots [rows], and features
  * [rows, FEATURE_COUNT], as conditions_features gives them. */
 rt_value build_start(rt_graph *graph, const sequence_state *sequences, int64_t rows);
@@ -65,8 +84,6 @@ rt_value build_start(rt_graph *graph, const sequence_state *sequences, int64_t r
 rt_value build_logits(rt_graph *graph, const sequence_state *state, rt_value tokens, rt_value slots,
                       rt_value positions, int32_t longest_run);
 
-/* generate.c, logits.c */
-
-extern const rt_task cfdna_generate, cfdna_logits;
+extern const rt_task cfdna_generate, cfdna_logits, cfdna_score, cfdna_train;
 
 #endif

@@ -4,7 +4,8 @@
 
 static const rt_family family = {
     .size = sizeof family,
-    .tasks = (const rt_task *const[]){&cfdna_generate, &cfdna_logits, NULL},
+    .tasks =
+        (const rt_task *const[]){&cfdna_generate, &cfdna_logits, &cfdna_score, &cfdna_train, NULL},
     .recognise = cfdna_recognise,
     .load = cfdna_load,
     .unload = cfdna_unload,

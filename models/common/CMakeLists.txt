@@ -17,3 +17,7 @@ target_link_libraries(rt-embeddings PUBLIC rt-common PRIVATE PkgConfig::hdf5 Pkg
 file(GLOB sources CONFIGURE_DEPENDS variants/*.c)
 add_library(rt-variants STATIC ${sources})
 target_link_libraries(rt-variants PUBLIC rt-common PRIVATE PkgConfig::htslib PkgConfig::jansson PkgConfig::sqlite)
+
+file(GLOB sources CONFIGURE_DEPENDS training/*.c)
+add_library(rt-training STATIC ${sources})
+target_link_libraries(rt-training PUBLIC rt-common PkgConfig::jansson)

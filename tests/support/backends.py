@@ -12,7 +12,7 @@ on_each_backend = pytest.mark.parametrize(
 )
 
 
-# For a test whose graphs another one runs on each backend.
+# For a test whose ops another one runs on each backend.
 on_gpus_if_exhaustive = pytest.mark.parametrize(
     "backend", usually(["cpu"], ["cpu", "cuda", "vulkan"])
 )

@@ -53,3 +53,20 @@ void buffer_free(buffer *text) {
     free(text->data);
     *text = (buffer){0};
 }
+
+void buffers_free(buffer *all, int32_t count) {
+    for (int32_t i = 0; i < count; i++) {
+        buffer_free(&all[i]);
+    }
+}
+
+rt_status buffers_hand_over(buffer *all, int32_t count, rt_source *inputs, rt_error *error) {
+    for (int32_t i = 0; i < count; i++) {
+        if (all[i].failed) {
+            return RT_FAIL_MEMORY(error);
+        }
+        inputs[i] = (rt_source){all[i].data, all[i].size};
+        all[i].size = 0;
+    }
+    return RT_OK;
+}

@@ -2,7 +2,7 @@
 #ifndef RT_COMMON_BUFFER_H
 #define RT_COMMON_BUFFER_H
 
-#include "rt/status.h"
+#include "rt/program.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -17,5 +17,12 @@ void buffer_add(buffer *text, const void *data, size_t size);
 void buffer_repeat(buffer *text, char letter, size_t count);
 RT_PRINTF(2, 3) void buffer_print(buffer *text, const char *format, ...);
 void buffer_free(buffer *text);
+
+/* For a program's inputs that grow row by row */
+
+void buffers_free(buffer *all, int32_t count);
+
+/* Empties the buffers. What they held lasts until the next addition. */
+rt_status buffers_hand_over(buffer *all, int32_t count, rt_source *inputs, rt_error *error);
 
 #endif

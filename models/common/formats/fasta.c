@@ -19,7 +19,8 @@ struct fasta {
     rt_text *text;
     const char *name;
     const rt_observer *observer;
-    bool started;
+    size_t most;
+    bool started, takes_fastq, is_fastq;
     char *next_header; /* in the line last read; NULL at the end */
     buffer header, letters;
     buffer starts; /* of line_start */
@@ -36,7 +37,16 @@ rt_status fasta_open(const char *path, const rt_observer *observer, fasta **file
     }
     made->name = input_name(path);
     made->observer = observer;
+    made->most = FASTA_MOST_LETTERS;
     *file = made;
+    return RT_OK;
+}
+
+rt_status fasta_open_reads(const char *path, size_t most, const rt_observer *observer, fasta **file,
+                           rt_error *error) {
+    RT_TRY(fasta_open(path, observer, file, error));
+    (*file)->most = most;
+    (*file)->takes_fastq = true;
     return RT_OK;
 }
 
@@ -83,7 +93,8 @@ static rt_status find_first_header(fasta *file, rt_error *error) {
     char *line;
     for (;;) {
         RT_TRY(read_line(file, &line, error));
-        if (line == NULL || line[0] == '>') {
+        file->is_fastq = line != NULL && line[0] == '@' && file->takes_fastq;
+        if (line == NULL || line[0] == '>' || file->is_fastq) {
             break;
         }
         if (first_stray == 0) {
@@ -100,8 +111,8 @@ static rt_status find_first_header(fasta *file, rt_error *error) {
     }
     if (first_stray > 0 && file->observer != NULL) {
         rt_say(file->observer, RT_WARNING,
-               "%s:%" PRIu64 ": passing over the text before the first '>'", file->name,
-               first_stray);
+               "%s:%" PRIu64 ": passing over the text before the first '%c'", file->name,
+               first_stray, line[0]);
     }
     file->next_header = line != NULL ? line + 1 : NULL;
     return RT_OK;
@@ -117,7 +128,7 @@ static void take_letters(fasta *file, char *line, bool *is_cut) {
     size_t count = 0;
     bool in_word = false;
     for (char *at = line; *at != '\0'; at++) {
-        if (*at == '>' && !in_word) {
+        if (*at == '>' && !in_word && !file->is_fastq) {
             file->next_header = at + 1;
             break;
         }
@@ -126,9 +137,33 @@ static void take_letters(fasta *file, char *line, bool *is_cut) {
             line[count++] = *at;
         }
     }
-    const size_t room = FASTA_MOST_LETTERS - file->letters.size;
+    const size_t room = file->most - file->letters.size;
     *is_cut = *is_cut || count > room;
     buffer_add(&file->letters, line, count < room ? count : room);
+}
+
+static rt_status fail_fastq(const fasta *file, const char *what, rt_error *error) {
+    return RT_FAIL(error, RT_ERROR_INPUT, "%s:%" PRIu64 ": %s", file->name,
+                   rt_text_line_number(file->text), what);
+}
+
+/* Qualities may start with any sign, so only their number shows where they end. */
+static rt_status pass_qualities(fasta *file, const fasta_record *record, rt_error *error) {
+    char *line = "";
+    size_t count = 0;
+    while (count < file->letters.size && line != NULL) {
+        RT_TRY(rt_text_read(file->text, &line, error));
+        for (const char *at = line; at != NULL && *at != '\0'; at++) {
+            count += strchr(blanks, *at) == NULL;
+        }
+    }
+    if (count != file->letters.size && !record->is_cut) {
+        return fail_fastq(file, "a read's qualities are not as many as its bases", error);
+    }
+    RT_TRY(read_line(file, &line, error));
+    file->next_header = line != NULL ? line + 1 : NULL;
+    return line == NULL || line[0] == '@' ? RT_OK
+                                          : fail_fastq(file, "expected a read's '@' line", error);
 }
 
 rt_status fasta_read(fasta *file, fasta_record *next, rt_error *error) {
@@ -148,6 +183,13 @@ rt_status fasta_read(fasta *file, fasta_record *next, rt_error *error) {
     file->next_header = NULL;
     for (char *line = ""; line != NULL && file->next_header == NULL;) {
         RT_TRY(read_line(file, &line, error));
+        if (file->is_fastq && (line == NULL || line[0] == '@')) {
+            return fail_fastq(file, "a read ends before its '+' line", error);
+        }
+        if (file->is_fastq && line[0] == '+') {
+            RT_TRY(pass_qualities(file, next, error));
+            break;
+        }
         if (line != NULL) {
             take_letters(file, line, &next->is_cut);
         }

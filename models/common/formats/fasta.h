@@ -20,6 +20,10 @@ typedef struct fasta_record {
 
 /* "-" is standard input. `observer` hears of text before the first record, and may be NULL. */
 rt_status fasta_open(const char *path, const rt_observer *observer, fasta **file, rt_error *error);
+/* The same for FASTA or FASTQ, whose qualities are passed over. `most` stands for
+ * FASTA_MOST_LETTERS. */
+rt_status fasta_open_reads(const char *path, size_t most, const rt_observer *observer, fasta **file,
+                           rt_error *error);
 void fasta_close(fasta *file);
 rt_status fasta_read(fasta *file, fasta_record *next, rt_error *error);
 

@@ -85,3 +85,16 @@ void buffer_add_escaped(buffer *text, const char *from) {
         }
     }
 }
+
+void buffer_add_field(buffer *text, const char *from, char separator) {
+    buffer cell = {0};
+    buffer_add_cell(&cell, from);
+    const bool needs_quotes = separator != '\t' && strchr(from, separator) != NULL;
+    buffer_add(text, "\"", needs_quotes);
+    for (size_t i = 0; i < cell.size; i++) {
+        buffer_repeat(text, cell.data[i], needs_quotes && cell.data[i] == '"' ? 2 : 1);
+    }
+    buffer_add(text, "\"", needs_quotes);
+    text->failed = text->failed || cell.failed;
+    buffer_free(&cell);
+}

@@ -19,6 +19,9 @@ void buffer_add_utf8(buffer *text, const char *from);
  * apostrophe first, and control characters become blanks. */
 void buffer_add_cell(buffer *text, const char *from);
 
+/* The same for a table with any separator. The cell is quoted if it has that. */
+void buffer_add_field(buffer *text, const char *from, char separator);
+
 /* Adds a name for a file or an HDF5 object, which is different for each id. '/', '%', control
  * characters and a leading '.' are written as in a URL. A name of over 240 bytes ends in a hash. */
 void buffer_add_key(buffer *text, const char *id);

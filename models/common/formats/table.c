@@ -342,6 +342,25 @@ void table_close(table *file) {
 const char *table_header(const table *file) { return file->header.data; }
 char table_separator(const table *file) { return file->joiner; }
 
+static bool never_fits(const char *text) {
+    (void)text;
+    return false;
+}
+
+int32_t table_column(table *file, const char *names) {
+    const table_key key = {.names = names, .fits = never_fits};
+    return survey_line(file, file->header.data, file->joiner, &key).named;
+}
+
+const char *table_cell(table *file, const char *text, int32_t column) {
+    bool is_open;
+    cell found = {"", 0};
+    for (int32_t i = 0; i <= column; i++) {
+        found = next_cell(&text, file->joiner, &is_open);
+    }
+    return bare_text(file, found);
+}
+
 static rt_status take_rest_of_row(table *file, rt_error *error) {
     enum { MOST_LINES = 1000 };
     for (int32_t lines = 1; survey_line(file, file->line.data, file->separator, NULL).is_open;

@@ -35,6 +35,13 @@ void table_close(table *file);
 const char *table_header(const table *file);
 char table_separator(const table *file);
 
+/* The first column with the best of these names, which are as a key's; −1 if there is none. */
+int32_t table_column(table *file, const char *names);
+
+/* A cell of a row's text, without quotes or blanks around it. It takes the place of the row's key.
+ */
+const char *table_cell(table *file, const char *text, int32_t column);
+
 /* Passes over blank lines, comments and repeats of the header. */
 rt_status table_read(table *file, table_row *row, rt_error *error);
 

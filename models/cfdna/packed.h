@@ -1,0 +1,40 @@
+/* Whole fragments side by side, each after its prompt, as scoring and training take them. */
+#ifndef RT_CFDNA_PACKED_H
+#define RT_CFDNA_PACKED_H
+
+#include "conditions.h"
+#include "driver/skips.h"
+#include "formats/fasta.h"
+#include "rt/program.h"
+
+enum { PACKED_INPUTS = 6 };
+
+/* Start it as zeros. */
+typedef struct packed {
+    buffer inputs[PACKED_INPUTS];
+    int32_t rows, fragments;
+} packed;
+
+/* `bases` are tokens. With `ends`, the last one's row has EOS as its target. */
+void packed_add(packed *batch, const rt_network *network, const conditions *given,
+                const uint8_t *bases, bool ends);
+
+/* Pads the batch, and gives its graph's sizes and inputs. The next fragment starts a new batch. */
+rt_status packed_seal(packed *batch, rt_device *device, rt_shape *sizes,
+                      rt_source inputs[PACKED_INPUTS], rt_error *error);
+
+/* Declares those inputs, and yields the logits. A row that predicts nothing has target −1. For
+ * dropout, pass->ids comes as the number of fragments in the batch's earlier passes. */
+rt_value packed_build(rt_graph *graph, const rt_network *network, const rt_shape *sizes,
+                      training_pass *pass, rt_value *targets);
+
+/* 0 to 3 for a base in either case, and else BASE_COUNT */
+uint8_t token_of_letter(char letter);
+
+double gc_share(const uint8_t *bases, int64_t count);
+
+/* Adds a read's tokens to `bases`. If the network cannot take it, it is skipped, and adds none. */
+rt_status take_read(const rt_network *network, const fasta_record *read, const char *source,
+                    skips *skipped, buffer *bases, rt_error *error);
+
+#endif

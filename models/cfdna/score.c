@@ -1,0 +1,201 @@
+/* rt score: each read's log-likelihood, among the reads of its length. */
+#include "driver/driver.h"
+#include "formats/ids.h"
+#include "formats/names.h"
+#include "packed.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+static const rt_option option_input =
+    RT_OPTION("input", .placeholder = "FILE", .is_operand = true,
+              .help = "FASTQ or FASTA, plain or gzip; - is standard input");
+static const rt_option option_own_gc =
+    RT_OPTION("gc", .type = RT_OPTION_NUMBER, .placeholder = "X|none|own", .fallback = "none",
+              .words = "none|own", .most = 1,
+              .help = "the GC fraction that the model is told; own is each read's");
+
+typedef struct scored {
+    buffer id, bases;
+    double score;
+    int32_t first_row, end_row;
+} scored;
+
+typedef struct scoring {
+    const rt_network *network;
+    const char *source;
+    fasta *file;
+    skips skipped;
+    conditions given;
+    bool takes_own_gc;
+    char separator;
+    rt_program *program;
+    int64_t most_rows;
+    packed batch;
+    float *chances; /* the logarithm for each row */
+    uint64_t count;
+} scoring;
+
+static void build(rt_graph *graph, const rt_shape *sizes, const void *network) {
+    rt_value targets;
+    const rt_value logits = packed_build(graph, network, sizes, &(training_pass){0}, &targets);
+    const rt_value chances = layer_log_softmax(graph, rt_slice(graph, logits, 1, 0, BASE_COUNT));
+    rt_graph_output(graph, layer_pick(graph, chances, targets));
+}
+
+static void release(void *context, record *finished) {
+    (void)context;
+    scored *own = finished->data;
+    buffer_free(&own->id);
+    buffer_free(&own->bases);
+}
+
+static rt_status read_record(void *context, record *next, bool *end, rt_error *error) {
+    scoring *state = context;
+    scored *own = next->data;
+    fasta_record read;
+    rt_status status;
+    do {
+        status = fasta_read(state->file, &read, error);
+        *end = status == RT_OK && read.header == NULL;
+        if (status == RT_OK && !*end) {
+            status = take_read(state->network, &read, state->source, &state->skipped, &own->bases,
+                               error);
+        }
+    } while (status == RT_OK && !*end && own->bases.size == 0);
+    if (status == RT_OK && !*end) {
+        ids_find(ID_WORD, &read, &own->id);
+        state->count++;
+        status = own->id.failed ? RT_FAIL_MEMORY(error) : RT_OK;
+    }
+    if (status != RT_OK) {
+        release(state, next);
+    }
+    return status;
+}
+
+static bool admit(void *context, record *next) {
+    scoring *state = context;
+    scored *own = next->data;
+    const uint8_t *bases = (const uint8_t *)own->bases.data;
+    conditions given = state->given;
+    given.length = (int64_t)own->bases.size;
+    if (state->batch.rows + LONGEST_PROMPT + given.length > state->most_rows) {
+        return false;
+    }
+    given.gc = state->takes_own_gc ? gc_share(bases, given.length) : given.gc;
+    own->first_row = state->batch.rows;
+    packed_add(&state->batch, state->network, &given, bases, false);
+    own->end_row = state->batch.rows;
+    return true;
+}
+
+static rt_status advance(void *context, rt_error *error) {
+    scoring *state = context;
+    rt_shape sizes;
+    rt_source inputs[PACKED_INPUTS];
+    RT_TRY(packed_seal(&state->batch, state->network->device, &sizes, inputs, error));
+
+    const rt_target output = {state->chances, (size_t)sizes.extent[0] * sizeof(float)};
+    return rt_program_run(state->program, sizes, inputs, PACKED_INPUTS, &output, 1, error);
+}
+
+static rt_status check(void *context, record *pending, rt_error *error) {
+    const scoring *state = context;
+    scored *own = pending->data;
+    for (int32_t row = own->first_row; row < own->end_row; row++) {
+        own->score += state->chances[row];
+    }
+    pending->done = true;
+    return isfinite(own->score)
+               ? RT_OK
+               : RT_FAIL(error, RT_ERROR_NUMERIC,
+                         "the score of '%.200s' is not finite; check the weights", own->id.data);
+}
+
+static void format(void *context, const record *finished, buffer *text) {
+    const scoring *state = context;
+    const scored *own = finished->data;
+    buffer_add_field(text, own->id.data, state->separator);
+    buffer_print(text, "%c%zu%clikelihood%c%.9g\n", state->separator, own->bases.size,
+                 state->separator, state->separator, own->score);
+}
+
+static rt_status conclude(void *context, rt_error *error) {
+    const scoring *state = context;
+    return skips_conclude(&state->skipped, state->count, "reads", state->source, error);
+}
+
+static rt_status choose_rows(scoring *state, rt_error *error) {
+    const rt_network *network = state->network;
+    const uint64_t room = rt_device_room(network->device);
+    for (state->most_rows = network->positions + 4 * rt_device_best_rows(network->device);
+         state->most_rows >= 2 * network->positions; state->most_rows /= 2) {
+        const int64_t rows = rt_device_bucket(network->device, state->most_rows);
+        uint64_t bytes;
+        RT_TRY(rt_program_measure(state->program, RT_SHAPE(rows, rows / 2), &bytes, error));
+        if (bytes <= room) {
+            break;
+        }
+    }
+    state->chances =
+        malloc((size_t)rt_device_bucket(network->device, state->most_rows) * sizeof(float));
+    return state->chances != NULL ? RT_OK : RT_FAIL_MEMORY(error);
+}
+
+static rt_status score(scoring *state, const rt_job *job, rt_error *error) {
+    const char *input = rt_config_get(job->config, "score", &option_input).text;
+    const char *output = rt_config_get(job->config, "score", &driver_output).text;
+    if (input == NULL) {
+        return RT_FAIL(error, RT_ERROR_INPUT,
+                       "a cfDNA model scores reads, as in 'rt score reads.fastq'");
+    }
+    const rt_setting gc = rt_config_get(job->config, "score", &option_own_gc);
+    const rt_setting ff = rt_config_get(job->config, "score", &option_ff);
+    state->given = (conditions){0, gc.word < 0 ? gc.number : NAN, ff.word < 0 ? ff.number : NAN};
+    state->takes_own_gc = gc.word == 1;
+    state->source = input_name(input);
+    state->separator = spool_has_suffix(output, ".tsv") ? '\t' : ',';
+    RT_TRY(spool_check_input(output, input, error));
+    RT_TRY(fasta_open_reads(input, FASTA_MOST_LETTERS, job->observer, &state->file, error));
+    RT_TRY(
+        rt_program_create(state->network->device, build, state->network, &state->program, error));
+    RT_TRY(choose_rows(state, error));
+    const driver_task task = {.name = "score",
+                              .unit = "reads",
+                              .header = state->separator == ','
+                                            ? "id,length,rt_method,rt_score\n"
+                                            : "id\tlength\trt_method\trt_score\n",
+                              .record_size = sizeof(scored),
+                              .window = (size_t)state->most_rows / 2,
+                              .context = state,
+                              .read = read_record,
+                              .admit = admit,
+                              .advance = advance,
+                              .check = check,
+                              .format = format,
+                              .release = release,
+                              .conclude = conclude};
+    return driver_run(&task, job, error);
+}
+
+static rt_status run(const rt_network *network, const rt_job *job, rt_error *error) {
+    scoring state = {.network = network, .skipped = skips_for(job, "score")};
+    const rt_status status = score(&state, job, error);
+    fasta_close(state.file);
+    rt_program_destroy(state.program);
+    buffers_free(state.batch.inputs, PACKED_INPUTS);
+    free(state.chances);
+    return status;
+}
+
+const rt_task cfdna_score = {
+    .size = sizeof(rt_task),
+    .name = "score",
+    .summary = "give each read's log-likelihood",
+    .options = (const rt_option *const[]){&option_input, &driver_output, &option_own_gc, &option_ff,
+                                          &skips_strict, NULL},
+    .precision = RT_PRECISION_F32,
+    .run = run,
+};

@@ -1,0 +1,188 @@
+/* rt train: the cross-entropy of each fragment's bases and its end. */
+#include "corpus.h"
+#include "layers/noise.h"
+#include "packed.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static const rt_option option_reference =
+    RT_OPTION("reference", .type = RT_OPTION_FLAG, .fallback = "false",
+              .help = "the data is a genome, to draw fragments from");
+static const rt_option option_sample_ff = RT_OPTION(
+    "ff", .type = RT_OPTION_NUMBER, .placeholder = "X|any", .fallback = "any", .words = "any",
+    .most = 1, .help = "the sample's fetal fraction; any teaches the model to ignore it");
+static const rt_option option_hide =
+    RT_OPTION("hide", .type = RT_OPTION_NUMBER, .placeholder = "X", .fallback = "0.2", .most = 1,
+              .help = "how often the GC and the fetal fraction are each left out");
+static const rt_option option_width = RECIPE_SIZE("width", 768, 1 << 16, "the width");
+static const rt_option option_layers = RECIPE_SIZE("layers", 14, 1024, "the blocks");
+static const rt_option option_heads = RECIPE_SIZE("heads", 12, 1 << 16, "the heads");
+static const rt_option option_inner = RECIPE_SIZE("inner", 3072, 1 << 18, "the feed-forward width");
+
+typedef struct training {
+    rt_network network;
+    recipe given;
+    corpus data;
+    rt_setting ff;
+    double hide;
+    packed batch;
+    uint8_t *bases;
+    int32_t first;
+    float share; /* 1 / the targets in the whole batch */
+} training;
+
+static void build(rt_graph *graph, const rt_shape *sizes, training_pass *pass, const void *context,
+                  rt_value *figures) {
+    const training *state = context;
+    pass->ids = rt_graph_input(graph, RT_I32, RT_SHAPE(1));
+    const rt_value share = rt_graph_input(graph, RT_F32, RT_SHAPE(1));
+    rt_value targets;
+    const rt_value logits = packed_build(graph, &state->network, sizes, pass, &targets);
+    const rt_value sum =
+        layer_total(graph, layer_pick(graph, layer_log_softmax(graph, logits), targets));
+    figures[0] = rt_unary(graph, RT_UNARY_NEGATE, rt_multiply(graph, sum, share));
+}
+
+static rt_shape largest(const void *context, int64_t examples) {
+    const rt_network *network = &((const training *)context)->network;
+    return RT_SHAPE(rt_device_bucket(network->device, examples * network->positions),
+                    rt_device_bucket(network->device, examples));
+}
+
+/* Validation draws the same each time. */
+static conditions draw_example(const training *state, const training_batch *batch, int64_t index) {
+    const uint64_t example = batch->examples[index];
+    const bool is_fixed = batch->set == SET_VALIDATION;
+    uint32_t noise[12];
+    for (uint64_t part = 0; part < 3; part++) {
+        const rt_philox_words words =
+            noise_words(is_fixed ? 0 : batch->seed, NOISE_EXAMPLES, example,
+                        example >> 32 << 2 | part, is_fixed ? 0 : (uint64_t)batch->epoch);
+        memcpy(noise + 4 * part, words.word, sizeof words.word);
+    }
+    conditions made = {corpus_fragment(&state->data, batch->set, example, noise, state->bases), NAN,
+                       NAN};
+    if (noise_uniform(noise[8]) >= state->hide) {
+        made.gc = gc_share(state->bases, made.length);
+    }
+    if (noise_uniform(noise[9]) >= state->hide) {
+        made.ff = state->ff.word < 0 ? state->ff.number : noise_uniform(noise[10]) / 2;
+    }
+    return made;
+}
+
+static rt_status prepare(void *context, const training_batch *batch, pass_inputs *inputs,
+                         rt_error *error) {
+    training *state = context;
+    const rt_network *network = &state->network;
+    if (batch->first == 0) {
+        int64_t targets = 0;
+        for (int64_t i = 0; i < batch->count; i++) {
+            targets += draw_example(state, batch, i).length + 1;
+        }
+        state->share = 1 / (float)targets;
+    }
+
+    for (int64_t i = batch->first; i < batch->first + batch->taken; i++) {
+        const conditions given = draw_example(state, batch, i);
+        packed_add(&state->batch, network, &given, state->bases, true);
+    }
+    state->first = (int32_t)batch->first;
+    inputs->flops =
+        2 * (double)state->batch.rows *
+        (double)(network->layers * network->width * (4 * network->width + 3 * network->inner));
+    inputs->items[0] = (rt_source){&state->first, sizeof state->first};
+    inputs->items[1] = (rt_source){&state->share, sizeof state->share};
+    inputs->count = 2 + PACKED_INPUTS;
+    return packed_seal(&state->batch, network->device, &inputs->sizes, inputs->items + 2, error);
+}
+
+/* The original's loader refuses any other key. */
+static json_t *config_of(const training *state) {
+    const rt_network *network = &state->network;
+    return json_pack("{sI sI sI sI sI sI sf sI}", "vocab_size", (json_int_t)network->vocabulary,
+                     "hidden_dim", (json_int_t)network->width, "num_layers",
+                     (json_int_t)network->layers, "num_heads", (json_int_t)network->heads,
+                     "ffn_dim", (json_int_t)network->inner, "max_seq_len",
+                     (json_int_t)network->positions, "dropout", state->given.dropout,
+                     "max_fragment_length", (json_int_t)network->length_scale);
+}
+
+static rt_status describe(void *context, const training_folder *folder, rt_error *error) {
+    return folder_write_json(folder, "config.json", config_of(context), error);
+}
+
+static rt_status choose_sizes(rt_network *network, const rt_job *job, rt_error *error) {
+    const recipe_size sizes[] = {{&option_width, &network->width},
+                                 {&option_layers, &network->layers},
+                                 {&option_heads, &network->heads},
+                                 {&option_inner, &network->inner},
+                                 {NULL, NULL}};
+    recipe_take_sizes(job, network->path, sizes);
+    if (network->width % (2 * network->heads) != 0 || network->width < 4) {
+        return RT_FAIL(error, RT_ERROR_INPUT,
+                       "a width of %" PRId64 " does not make %" PRId64 " heads of an even size",
+                       network->width, network->heads);
+    }
+    network->head_size = network->width / network->heads;
+    return RT_OK;
+}
+
+static rt_status train(training *state, const rt_job *job, course *model, rt_error *error) {
+    rt_network *network = &state->network;
+    RT_TRY(recipe_read(job, network->precision, &state->given, error));
+    RT_TRY(choose_sizes(network, job, error));
+    RT_TRY(cfdna_declare(network, error));
+    state->data = (corpus){.network = network,
+                           .is_reference = recipe_setting(job, &option_reference).integer != 0};
+    RT_TRY(corpus_read(&state->data, &state->given, job, error));
+    memcpy(model->examples, state->data.examples, sizeof model->examples);
+    state->bases = malloc((size_t)network->positions);
+    model->identity = json_pack("{so ss}", "model", config_of(state), "data", state->data.digest);
+    if (state->bases == NULL || model->identity == NULL ||
+        !recipe_record(
+            job,
+            (const rt_option *const[]){&option_reference, &option_sample_ff, &option_hide, NULL},
+            model->identity)) {
+        return RT_FAIL_MEMORY(error);
+    }
+    return trainer_run(model, &state->given, job, error);
+}
+
+static rt_status run(const rt_network *loaded, const rt_job *job, rt_error *error) {
+    training state = {.network = *loaded,
+                      .ff = recipe_setting(job, &option_sample_ff),
+                      .hide = recipe_setting(job, &option_hide).number};
+    state.network.weights = (weight_set){.is_trained = true};
+    state.network.blocks = NULL;
+    course model = {.context = &state,
+                    .device = loaded->device,
+                    .trained = &state.network.weights,
+                    .start = loaded->path,
+                    .figures = (const char *const[]){"loss", NULL},
+                    .build = build,
+                    .largest = largest,
+                    .prepare = prepare,
+                    .describe = describe};
+    const rt_status status = train(&state, job, &model, error);
+    json_decref(model.identity);
+    weights_free(&state.network.weights);
+    corpus_free(&state.data);
+    buffers_free(state.batch.inputs, PACKED_INPUTS);
+    free(state.network.blocks);
+    free(state.bases);
+    return status;
+}
+
+const rt_task cfdna_train = {
+    .size = sizeof(rt_task),
+    .name = "train",
+    .summary = "train a model on fragments or on a reference",
+    .options = (const rt_option *const[]){RECIPE_OPTIONS, &option_reference, &option_sample_ff,
+                                          &option_hide, &option_width, &option_layers,
+                                          &option_heads, &option_inner, NULL},
+    .precision = RT_PRECISION_F32,
+    .benchmark_model = "random:cfdna",
+    .run = run,
+};

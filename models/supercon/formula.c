@@ -1,0 +1,301 @@
+#include "formula.h"
+
+#include "elements.h"
+#include "formats/names.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+enum { LONGEST_TEXT = 256, DEEPEST = 8 };
+static const char *const variable = "it has a variable amount";
+static const char *const too_long = "it is too long for the model";
+
+/* Exact, and in lowest terms. A denominator of 0 marks one that has overflowed. */
+typedef struct ratio {
+    int64_t above, below;
+} ratio;
+
+static ratio reduced(double above, double below) {
+    if (below == 0 || above > 0x1p52 || below > 0x1p52) {
+        return (ratio){0, 0};
+    }
+    int64_t a = (int64_t)above;
+    for (int64_t b = (int64_t)below; b != 0;) {
+        const int64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a == 0 ? (ratio){0, 0} : (ratio){(int64_t)above / a, (int64_t)below / a};
+}
+
+static ratio times(ratio a, ratio b) {
+    return reduced((double)a.above * (double)b.above, (double)a.below * (double)b.below);
+}
+
+static ratio plus(ratio a, ratio b) {
+    return reduced((double)a.above * (double)b.below + (double)b.above * (double)a.below,
+                   (double)a.below * (double)b.below);
+}
+
+typedef struct term {
+    ratio amount;
+    uint8_t number;
+    bool is_written; /* the model tells Y1 from Y */
+} term;
+
+typedef struct parser {
+    const char *at;
+    term terms[LONGEST_TEXT];
+    int32_t count;
+} parser;
+
+static bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+
+static ratio take_decimal(const char **at) {
+    double above = 0;
+    double below = 1;
+    for (bool is_past_point = false;
+         is_digit(**at) || (**at == '.' && !is_past_point && is_digit((*at)[1])); ++*at) {
+        is_past_point = is_past_point || **at == '.';
+        if (**at != '.') {
+            above = above * 10 + (**at - '0');
+            below *= is_past_point ? 10 : 1;
+        }
+    }
+    return reduced(above, below);
+}
+
+static bool starts_number(const char *at) {
+    return is_digit(at[0]) || (at[0] == '.' && is_digit(at[1]));
+}
+
+/* 2, 0.15, 1/3, (1/3) or (0.15). It returns false if there is none. */
+static bool take_amount(parser *from, ratio *amount) {
+    const bool is_enclosed = from->at[0] == '(';
+    const char *at = from->at + is_enclosed;
+    *amount = (ratio){1, 1};
+    if (!starts_number(at)) {
+        return false;
+    }
+    ratio found = take_decimal(&at);
+    if (at[0] == '/' && starts_number(at + 1)) {
+        at++;
+        const ratio divisor = take_decimal(&at);
+        found = times(found, (ratio){divisor.below, divisor.above});
+    }
+    if (is_enclosed && *at != ')') {
+        return false;
+    }
+    *amount = found;
+    from->at = at + is_enclosed;
+    return true;
+}
+
+static uint8_t take_symbol(parser *from) {
+    for (size_t size = 2; size > 0; size--) {
+        for (int32_t i = 0; i < ELEMENT_COUNT; i++) {
+            if (strlen(elements[i].symbol) == size &&
+                strncmp(from->at, elements[i].symbol, size) == 0) {
+                from->at += size;
+                return (uint8_t)(i + 1);
+            }
+        }
+    }
+    return 0;
+}
+
+static void scale_from(parser *from, int32_t first, ratio factor) {
+    for (int32_t i = first; i < from->count; i++) {
+        from->terms[i].amount = times(from->terms[i].amount, factor);
+    }
+}
+
+static const char *fault_at(const char *at) {
+    static const char *const signs[] = {"+", "-", "x", "y", "z", "X", "Z",
+                                        "d", "δ", "±", "−", "–", "∼", "~"};
+    for (size_t i = 0; i < sizeof signs / sizeof signs[0]; i++) {
+        if (strncmp(at, signs[i], strlen(signs[i])) == 0) {
+            return variable;
+        }
+    }
+    return *at == ',' ? "it has a comma, as for a shared site with no amounts"
+           : (*at >= 'A' && *at <= 'Z') || (*at >= 'a' && *at <= 'z')
+               ? "it has a symbol that is no element's"
+               : "it has a sign that no formula has";
+}
+
+/* Up to a '*', which parts an adduct such as water, or the end */
+static const char *take_part(parser *from) {
+    static const char openers[] = "([{";
+    static const char closers[] = ")]}";
+    int32_t starts[DEEPEST];
+    char expected[DEEPEST];
+    int32_t depth = 0;
+    while (*from->at != '\0' && (*from->at != '*' || depth > 0)) {
+        ratio amount;
+        if (*from->at == ' ') {
+            from->at++;
+        } else if (strchr(openers, *from->at) != NULL && depth < DEEPEST) {
+            starts[depth] = from->count;
+            expected[depth++] = closers[strchr(openers, *from->at++) - openers];
+        } else if (strchr(closers, *from->at) != NULL) {
+            if (depth == 0 || expected[--depth] != *from->at++ || starts[depth] == from->count) {
+                return "its brackets do not match";
+            }
+            take_amount(from, &amount);
+            scale_from(from, starts[depth], amount);
+        } else {
+            const uint8_t number = take_symbol(from);
+            if (number == 0) {
+                return fault_at(from->at);
+            }
+            const bool is_written = take_amount(from, &amount);
+            from->terms[from->count++] = (term){amount, number, is_written};
+        }
+    }
+    return depth == 0 ? NULL : "its brackets do not match";
+}
+
+static const char *take_terms(parser *from) {
+    const char *fault = take_part(from);
+    while (fault == NULL && *from->at == '*' && from->count > 0) {
+        from->at += 1 + strspn(from->at + 1, " ");
+        const int32_t first = from->count;
+        ratio amount;
+        take_amount(from, &amount);
+        fault = take_part(from);
+        fault =
+            fault == NULL && from->count == first ? "a dot in it is followed by no element" : fault;
+        scale_from(from, first, amount);
+    }
+    return fault;
+}
+
+/* Subscript digits become plain, and an adduct's dot '*'. It returns false if the text is too long.
+ */
+static bool simplify(const char *text, char plain[LONGEST_TEXT]) {
+    static const char *const dots[] = {"·", "•", "∙", "⋅"};
+    size_t size = 0;
+    for (; *text != '\0' && size + 1 < LONGEST_TEXT; size++) {
+        size_t taken = 1;
+        plain[size] = *text;
+        if (strncmp(text, "₀", 2) == 0 && (uint8_t)text[2] >= 0x80 && (uint8_t)text[2] <= 0x89) {
+            plain[size] = (char)('0' + (uint8_t)text[2] - 0x80);
+            taken = 3;
+        }
+        for (size_t i = 0; i < sizeof dots / sizeof dots[0]; i++) {
+            if (strncmp(text, dots[i], strlen(dots[i])) == 0) {
+                plain[size] = '*';
+                taken = strlen(dots[i]);
+            }
+        }
+        text += taken;
+    }
+    plain[size] = '\0';
+    return *text == '\0';
+}
+
+/* Adds each repeated element to its first term, and drops those of no amount. */
+static void merge_terms(parser *from) {
+    int32_t kept = 0;
+    for (int32_t i = 0; i < from->count; i++) {
+        const term next = from->terms[i];
+        int32_t place = 0;
+        while (place < kept && from->terms[place].number != next.number) {
+            place++;
+        }
+        if (place < kept) {
+            from->terms[place].amount = plus(from->terms[place].amount, next.amount);
+        } else if (next.amount.above != 0 || next.amount.below == 0) {
+            from->terms[kept++] = next;
+        }
+    }
+    from->count = kept;
+}
+
+static bool add_term(formula *made, term next) {
+    char text[48] = "";
+    if (next.amount.below > 1) {
+        snprintf(text, sizeof text, "(%" PRId64 "/%" PRId64 ")", next.amount.above,
+                 next.amount.below);
+    } else if (next.amount.above > 1 || next.is_written) {
+        snprintf(text, sizeof text, "%" PRId64, next.amount.above);
+    }
+    if ((size_t)made->length + strlen(text) + 2 > POSITIONS) {
+        return false;
+    }
+    made->tokens[made->length++] = TOKEN_BEFORE_ELEMENTS + next.number;
+    for (const char *at = text; *at != '\0'; at++) {
+        made->tokens[made->length++] = *at == '('   ? TOKEN_OPEN
+                                       : *at == ')' ? TOKEN_CLOSE
+                                       : *at == '/' ? TOKEN_SLASH
+                                                    : (uint8_t)(TOKEN_ZERO + *at - '0');
+    }
+    made->numbers[made->count] = next.number;
+    made->fractions[made->count++] = (double)next.amount.above / (double)next.amount.below;
+    return true;
+}
+
+const char *formula_parse(const char *text, formula *made) {
+    char plain[LONGEST_TEXT];
+    if (!simplify(text, plain)) {
+        return too_long;
+    }
+    parser from = {.at = plain};
+    const char *fault = take_terms(&from);
+    if (fault != NULL) {
+        return fault;
+    }
+    /* SuperCon writes an unknown amount of oxygen as OX, OY or OZ. */
+    if (strlen(plain) > 2 && strcmp(plain + strlen(plain) - 2, "OY") == 0) {
+        return variable;
+    }
+    merge_terms(&from);
+    if (from.count == 0 || from.count > SLOTS) {
+        return from.count == 0 ? "it has no element" : "it has over 12 elements";
+    }
+    *made = (formula){.length = 1, .tokens = {TOKEN_START}};
+    double total = 0;
+    for (int32_t i = 0; i < from.count; i++) {
+        if (from.terms[i].amount.below == 0) {
+            return "an amount in it divides by 0 or has too many digits";
+        }
+        if (!add_term(made, from.terms[i])) {
+            return too_long;
+        }
+        total += made->fractions[i];
+    }
+    for (int32_t i = 0; i < made->count; i++) {
+        made->fractions[i] /= total;
+    }
+    made->tokens[made->length++] = TOKEN_END;
+    return NULL;
+}
+
+uint64_t formula_hash(const formula *given) {
+    uint64_t hash = 0;
+    for (int32_t i = 0; i < given->count; i++) {
+        /* No usual amount lands on a tie of this prime's steps. */
+        const int64_t pair[] = {given->numbers[i],
+                                llround(given->fractions[i] * 999999937 + 0.123)};
+        hash += hash_of(pair, sizeof pair);
+    }
+    return hash;
+}
+
+void formula_add_text(buffer *text, const uint8_t *tokens, int32_t count) {
+    static const char *const signs[] = {"",  "",  "",  ".", "(", ")", "[", "]", "{",  "}",
+                                        "·", "•", "+", "-", "_", "^", "/", "'", "\"", "*"};
+    for (int32_t i = 0; i < count && tokens[i] != TOKEN_END; i++) {
+        if (tokens[i] >= TOKEN_ZERO) {
+            buffer_print(text, "%d", tokens[i] - TOKEN_ZERO);
+        } else {
+            buffer_print(text, "%s",
+                         tokens[i] > TOKEN_BEFORE_ELEMENTS
+                             ? elements[tokens[i] - TOKEN_BEFORE_ELEMENTS - 1].symbol
+                             : signs[tokens[i]]);
+        }
+    }
+    buffer_add(text, "", 1);
+}

@@ -1,0 +1,40 @@
+/* Chemical formulas, from text as people write it to the model's tokens and back. */
+#ifndef RT_SUPERCON_FORMULA_H
+#define RT_SUPERCON_FORMULA_H
+
+#include "formats/buffer.h"
+
+#include <stdint.h>
+
+enum {
+    TOKEN_PAD,
+    TOKEN_START,
+    TOKEN_END,
+    TOKEN_OPEN = 4,
+    TOKEN_CLOSE = 5,
+    TOKEN_SLASH = 16,
+    TOKEN_BEFORE_ELEMENTS = 19,
+    TOKEN_ZERO = 138,
+    TOKEN_COUNT = 148,
+    POSITIONS = 60,
+    SLOTS = 12,
+};
+
+typedef struct formula {
+    int32_t count;
+    uint8_t numbers[SLOTS]; /* atomic, in order of appearance */
+    double fractions[SLOTS];
+    int32_t length;
+    uint8_t tokens[POSITIONS]; /* from START to END, and then PAD */
+} formula;
+
+/* Returns NULL, or why the text is no formula that the model takes. */
+const char *formula_parse(const char *text, formula *made);
+
+/* The same for all spellings and multiples of one composition */
+uint64_t formula_hash(const formula *given);
+
+/* Adds the text of the tokens before END, and a terminator. */
+void formula_add_text(buffer *text, const uint8_t *tokens, int32_t count);
+
+#endif

@@ -1,0 +1,360 @@
+/* The weights' names and sizes. A checkpoint has no config, so its sizes come from its tensors. */
+#include "network.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+#define ENCODER "encoder_state_dict."
+#define DECODER "decoder_state_dict."
+#define EMBEDDING "element_encoder.element_embedding."
+#define POOL "element_encoder.element_attention."
+#define BLOCKS DECODER "transformer_decoder.layers."
+
+enum { MOST_LAYERS = 1024, WIDEST = 1 << 16, GELU = 1, DROPS = 2, FROZEN = 4 };
+
+static const struct {
+    const char *name, *norm;
+    size_id inputs, outputs;
+    int32_t traits;
+} plans[LAYER_COUNT] = {
+    [POOL_KEY] = {POOL "key_proj", NULL, SIZE_ELEMENT, SIZE_ELEMENT, 0},
+    [POOL_VALUE] = {POOL "value_proj", NULL, SIZE_ELEMENT, SIZE_ELEMENT, 0},
+    [POOL_OUTPUT] = {POOL "output_proj", POOL "layer_norm", SIZE_ELEMENT, SIZE_ELEMENT, 0},
+    [ELEMENT_OUTPUT] = {"element_encoder.output_projection.0",
+                        "element_encoder.output_projection.1", SIZE_ELEMENT, SIZE_BRANCH, GELU},
+    [MAGPIE_0] = {"magpie_encoder.0", "magpie_encoder.1", SIZE_FEATURES, SIZE_MAGPIE, GELU | DROPS},
+    [MAGPIE_1] = {"magpie_encoder.4", "magpie_encoder.5", SIZE_MAGPIE, SIZE_BRANCH, GELU},
+    [TC_0] = {"tc_encoder.0", NULL, SIZE_ONE, SIZE_TC, GELU},
+    [TC_1] = {"tc_encoder.2", "tc_encoder.3", SIZE_TC, SIZE_BRANCH, GELU},
+    [FUSION] = {"fusion.0", "fusion.1", SIZE_FUSED, SIZE_FUSED, GELU},
+    [ENCODER_0] = {"vae_encoder.encoder.0", "vae_encoder.encoder.1", SIZE_FUSED, SIZE_ENCODER_0,
+                   GELU},
+    [ENCODER_1] = {"vae_encoder.encoder.3", "vae_encoder.encoder.4", SIZE_ENCODER_0, SIZE_ENCODER_1,
+                   GELU},
+    [MEAN] = {"vae_encoder.fc_mean", NULL, SIZE_ENCODER_1, SIZE_LATENT, 0},
+    [LOG_VARIANCE] = {"vae_encoder.fc_logvar", NULL, SIZE_ENCODER_1, SIZE_LATENT, 0},
+    [BACKBONE_0] = {"decoder_backbone.0", "decoder_backbone.1", SIZE_LATENT, SIZE_BACKBONE_0,
+                    GELU | DROPS},
+    [BACKBONE_1] = {"decoder_backbone.4", "decoder_backbone.5", SIZE_BACKBONE_0, SIZE_BACKBONE_1,
+                    GELU},
+    [TC_HEAD_0] = {"tc_head.0", NULL, SIZE_BACKBONE_1, SIZE_TC_HEAD, GELU},
+    [TC_HEAD_1] = {"tc_head.2", NULL, SIZE_TC_HEAD, SIZE_ONE, 0},
+    [MAGPIE_HEAD_0] = {"magpie_head.0", NULL, SIZE_BACKBONE_1, SIZE_MAGPIE_HEAD, GELU},
+    [MAGPIE_HEAD_1] = {"magpie_head.2", NULL, SIZE_MAGPIE_HEAD, SIZE_FEATURES, 0},
+    [SKIP_HEAD] = {"attended_head.0", "attended_head.1", SIZE_BACKBONE_1, SIZE_SKIP, 0},
+    [FRACTION_0] = {"fraction_head.0", "fraction_head.1", SIZE_LATENT, SIZE_FRACTION_0,
+                    GELU | DROPS},
+    [FRACTION_1] = {"fraction_head.4", NULL, SIZE_FRACTION_0, SIZE_FRACTION_1, GELU},
+    [FRACTION_2] = {"fraction_head.6", NULL, SIZE_FRACTION_1, SIZE_STOICH, 0},
+    [PROPERTY_ENCODER] = {EMBEDDING "property_encoder.0", EMBEDDING "property_encoder.1",
+                          SIZE_PROPERTIES, SIZE_ELEMENT, FROZEN},
+    [COMBINER] = {EMBEDDING "combiner", NULL, SIZE_TWO_ELEMENTS, SIZE_ELEMENT, FROZEN},
+    [COMPETENCE_0] = {"competence_head.0", NULL, SIZE_LATENT, SIZE_COMPETENCE, FROZEN},
+    [COMPETENCE_1] = {"competence_head.2", NULL, SIZE_COMPETENCE, SIZE_ONE, FROZEN},
+    [LATENT_MEMORY_0] = {"latent_to_memory.0", NULL, SIZE_LATENT, SIZE_LATENT_MEMORY, GELU},
+    [LATENT_MEMORY_1] = {"latent_to_memory.2", NULL, SIZE_LATENT_MEMORY, SIZE_LATENT_ROWS, 0},
+    [SKIP_MEMORY_0] = {"skip_to_memory.0", NULL, SIZE_SKIP, SIZE_SKIP_MEMORY, GELU},
+    [SKIP_MEMORY_1] = {"skip_to_memory.2", NULL, SIZE_SKIP_MEMORY, SIZE_SKIP_ROWS, 0},
+    [STOICH_MEMORY_0] = {"stoich_to_memory.0", "stoich_to_memory.1", SIZE_STOICH,
+                         SIZE_STOICH_MEMORY, GELU},
+    [STOICH_MEMORY_1] = {"stoich_to_memory.3", NULL, SIZE_STOICH_MEMORY, SIZE_STOICH_ROWS, 0},
+    [OUTPUT_0] = {"output_proj.1", NULL, SIZE_MODEL, SIZE_MODEL, GELU | DROPS},
+    [OUTPUT_1] = {"output_proj.4", NULL, SIZE_MODEL, SIZE_TOKENS, 0},
+};
+
+static const char *half_of(layer_id id) { return id < FIRST_DECODER_LAYER ? ENCODER : DECODER; }
+
+bool supercon_recognise(const rt_checkpoint *checkpoint) {
+    const char *random_name = rt_checkpoint_random_name(checkpoint);
+    if (random_name != NULL) {
+        return strcmp(random_name, "supercon") == 0;
+    }
+    return rt_checkpoint_shape(checkpoint, ENCODER "magpie_encoder.0.weight") != NULL ||
+           rt_checkpoint_shape(checkpoint, DECODER "latent_to_memory.0.weight") != NULL;
+}
+
+/* Sizes */
+
+static void derive_sizes(int64_t *sizes) {
+    sizes[SIZE_ONE] = 1;
+    sizes[SIZE_PROPERTIES] = 11;
+    sizes[SIZE_FEATURES] = FEATURE_COUNT;
+    sizes[SIZE_STOICH] = STOICH_COUNT;
+    sizes[SIZE_TOKENS] = TOKEN_COUNT;
+    sizes[SIZE_TWO_ELEMENTS] = 2 * sizes[SIZE_ELEMENT];
+    sizes[SIZE_FUSED] = 3 * sizes[SIZE_BRANCH];
+    sizes[SIZE_LATENT_ROWS] = 16 * sizes[SIZE_MODEL];
+    sizes[SIZE_SKIP_ROWS] = 8 * sizes[SIZE_MODEL];
+    sizes[SIZE_STOICH_ROWS] = 4 * sizes[SIZE_MODEL];
+}
+
+void supercon_scale(rt_network *network, int64_t width, int64_t inner, int64_t latent) {
+    static const int64_t published[FREE_SIZES] = {
+        [SIZE_MODEL] = 512,        [SIZE_ELEMENT] = 128,
+        [SIZE_BRANCH] = 256,       [SIZE_MAGPIE] = 512,
+        [SIZE_TC] = 128,           [SIZE_ENCODER_0] = 512,
+        [SIZE_ENCODER_1] = 256,    [SIZE_BACKBONE_0] = 256,
+        [SIZE_BACKBONE_1] = 512,   [SIZE_TC_HEAD] = 256,
+        [SIZE_MAGPIE_HEAD] = 512,  [SIZE_SKIP] = 256,
+        [SIZE_COMPETENCE] = 512,   [SIZE_LATENT_MEMORY] = 4096,
+        [SIZE_SKIP_MEMORY] = 2048, [SIZE_STOICH_MEMORY] = 512};
+    for (int32_t i = 0; i < FREE_SIZES; i++) {
+        network->sizes[i] = published[i] * width / published[SIZE_MODEL];
+    }
+    network->sizes[SIZE_INNER] = inner;
+    network->sizes[SIZE_LATENT] = latent;
+    /* The original has these at every size. */
+    network->sizes[SIZE_FRACTION_0] = 256;
+    network->sizes[SIZE_FRACTION_1] = 128;
+    derive_sizes(network->sizes);
+}
+
+/* Leaves `size` alone if the tensor is missing or no matrix; declaring it will then say so. */
+static void take_rows(const rt_checkpoint *checkpoint, const char *half, const char *name,
+                      int64_t *size) {
+    char whole[WEIGHT_NAME_SIZE];
+    snprintf(whole, sizeof whole, "%s%s.weight", half, name);
+    const rt_shape *shape = rt_checkpoint_shape(checkpoint, whole);
+    if (shape != NULL && shape->rank == 2 && shape->extent[0] > 0 && shape->extent[0] <= WIDEST) {
+        *size = shape->extent[0];
+    }
+}
+
+static rt_status read_sizes(const rt_checkpoint *checkpoint, rt_network *network, rt_error *error) {
+    supercon_scale(network, 512, 2048, 2048);
+    network->depth = 12;
+    for (layer_id id = LAYER_COUNT; id-- > 0;) {
+        take_rows(checkpoint, half_of(id), plans[id].name, &network->sizes[plans[id].outputs]);
+    }
+    take_rows(checkpoint, BLOCKS, "0.linear1", &network->sizes[SIZE_INNER]);
+    derive_sizes(network->sizes);
+    /* By two tensors, so that one that is missing is reported as that. */
+    for (int32_t i = 0; i < 2 * MOST_LAYERS; i++) {
+        char name[WEIGHT_NAME_SIZE];
+        snprintf(name, sizeof name, BLOCKS "%d.norm%d.weight", i / 2, 1 + i % 2);
+        network->depth = rt_checkpoint_shape(checkpoint, name) != NULL ? i / 2 + 1 : network->depth;
+    }
+    if (network->sizes[SIZE_MODEL] % HEADS != 0 || network->sizes[SIZE_ELEMENT] % HEADS != 0) {
+        return RT_FAIL(error, RT_ERROR_INPUT,
+                       "%s: widths of %" PRId64 " and %" PRId64 " do not each make 8 heads",
+                       rt_checkpoint_path(checkpoint), network->sizes[SIZE_MODEL],
+                       network->sizes[SIZE_ELEMENT]);
+    }
+    return RT_OK;
+}
+
+double supercon_flops(const rt_network *network, int64_t materials, int64_t rows) {
+    const int64_t *sizes = network->sizes;
+    const double width = (double)sizes[SIZE_MODEL];
+    double sum = (double)network->depth * width *
+                 ((double)rows * (6 * width + 2 * (double)sizes[SIZE_INNER]) +
+                  (double)materials * MEMORY_ROWS * 2 * width);
+    for (layer_id id = 0; id < LAYER_COUNT; id++) {
+        const int64_t uses = (plans[id].traits & FROZEN) != 0 ? 0
+                             : id >= OUTPUT_0                 ? rows
+                                                              : materials;
+        sum += (double)(uses * sizes[plans[id].inputs] * sizes[plans[id].outputs]);
+    }
+    return 2 * sum;
+}
+
+/* Declaring. A new model starts as PyTorch's layers do, with Xavier's rule for the decoder's
+ * matrices. */
+
+typedef struct loader {
+    rt_network *network;
+    const char *half;
+    bool is_frozen;
+} loader;
+
+static const rt_stored *declare(loader from, const char *name, const char *ending,
+                                weight_spec spec) {
+    char prefix[WEIGHT_NAME_SIZE];
+    snprintf(prefix, sizeof prefix, "%s%s", from.half, name);
+    spec.prefix = prefix;
+    spec.names[0] = ending;
+    spec.is_frozen = from.is_frozen;
+    return weights_declare(&from.network->weights, spec);
+}
+
+static weight_start xavier(int64_t outputs, int64_t inputs) {
+    return (weight_start){.spread = sqrtf(6 / (float)(outputs + inputs))};
+}
+
+static pair declare_norm(loader from, const char *name, int64_t width) {
+    pair made;
+    made.weight =
+        declare(from, name, ".weight", (weight_spec){.shape = RT_SHAPE(width), .start.centre = 1});
+    made.bias = declare(from, name, ".bias", (weight_spec){.shape = RT_SHAPE(width)});
+    return made;
+}
+
+static pair declare_product(loader from, const char *name, int64_t outputs, int64_t inputs,
+                            rt_precision precision) {
+    const weight_start usual = {.spread = 1 / sqrtf((float)inputs)};
+    const bool is_joined = strstr(name, "in_proj") != NULL;
+    const weight_spec matrix = {.shape = RT_SHAPE(outputs, inputs),
+                                .use = RT_WEIGHT_LINEAR,
+                                .precision = precision,
+                                .start = strcmp(from.half, ENCODER) == 0 ? usual
+                                                                         : xavier(outputs, inputs)};
+    pair made = {NULL, NULL};
+    if (from.network->weights.is_trained || strcmp(name, "multihead_attn.in_proj") != 0) {
+        made.weight = declare(from, name, is_joined ? "_weight" : ".weight", matrix);
+    }
+    made.bias =
+        declare(from, name, is_joined ? "_bias" : ".bias",
+                (weight_spec){.shape = RT_SHAPE(outputs),
+                              .start.spread = strstr(name, "attn") != NULL ? 0 : usual.spread});
+    return made;
+}
+
+/* Queries are made of the tokens' rows, and keys and values of the memory's, so each is packed
+ * alone. */
+static rt_status declare_cross_parts(loader from, block *made, rt_error *error) {
+    const rt_network *network = from.network;
+    const int64_t width = network->sizes[SIZE_MODEL];
+    char name[WEIGHT_NAME_SIZE];
+    snprintf(name, sizeof name, "%smultihead_attn.in_proj_weight", from.half);
+    const rt_shape *found = rt_checkpoint_shape(network->weights.checkpoint, name);
+    const rt_shape shape = RT_SHAPE(3 * width, width);
+    /* A file that claims a great width gets no more memory than its own tensor would fill. */
+    const bool may_fit = network->path == NULL || (found != NULL && rt_shape_equal(found, &shape));
+    float *values = malloc((may_fit ? (size_t)rt_shape_count(&shape) : 1) * sizeof *values);
+    const rt_status status = values == NULL ? RT_FAIL_MEMORY(error)
+                                            : rt_checkpoint_read(network->weights.checkpoint, name,
+                                                                 shape, values, error);
+    for (int64_t part = 0; status == RT_OK && part < 2; part++) {
+        made->cross_parts[part] = rt_store_constant(
+            network->weights.store, values + part * width * width,
+            RT_SHAPE((1 + part) * width, width), RT_WEIGHT_LINEAR, network->precision);
+    }
+    free(values);
+    return status;
+}
+
+static rt_status declare_block(rt_network *network, int32_t index, rt_error *error) {
+    char prefix[64];
+    snprintf(prefix, sizeof prefix, BLOCKS "%d.", index);
+    const loader from = {network, prefix, false};
+    const int64_t width = network->sizes[SIZE_MODEL];
+    const rt_precision precision = network->precision;
+    block *made = &network->blocks[index];
+    made->norms[0] = declare_norm(from, "norm1", width);
+    made->self_input = declare_product(from, "self_attn.in_proj", 3 * width, width, precision);
+    made->self_output = declare_product(from, "self_attn.out_proj", width, width, precision);
+    made->norms[1] = declare_norm(from, "norm2", width);
+    made->cross_input =
+        declare_product(from, "multihead_attn.in_proj", 3 * width, width, precision);
+    made->cross_output = declare_product(from, "multihead_attn.out_proj", width, width, precision);
+    made->norms[2] = declare_norm(from, "norm3", width);
+    made->up = declare_product(from, "linear1", network->sizes[SIZE_INNER], width, precision);
+    made->down = declare_product(from, "linear2", width, network->sizes[SIZE_INNER], precision);
+    RT_TRY(weights_check(&network->weights, error));
+    return network->weights.is_trained ? RT_OK : declare_cross_parts(from, made, error);
+}
+
+/* The encoder and the last two layers stay f32. They are a twentieth of the weights. */
+static void declare_layers(rt_network *network, layer_id first, layer_id end) {
+    for (layer_id id = first; id < end; id++) {
+        const loader from = {network, half_of(id), (plans[id].traits & FROZEN) != 0};
+        const int64_t outputs = network->sizes[plans[id].outputs];
+        const bool is_large = id >= FIRST_DECODER_LAYER && id < STOICH_MEMORY_0;
+        layer *made = &network->layers[id];
+        *made = (layer){.activates = (plans[id].traits & GELU) != 0,
+                        .drops = (plans[id].traits & DROPS) != 0};
+        made->product =
+            declare_product(from, plans[id].name, outputs, network->sizes[plans[id].inputs],
+                            is_large ? network->precision : RT_PRECISION_F32);
+        if (plans[id].norm != NULL) {
+            made->norm = declare_norm(from, plans[id].norm, outputs);
+        }
+    }
+}
+
+static void fill_positions(rt_shape shape, float *values) {
+    const int64_t width = shape.extent[2];
+    for (int64_t i = 0; i < POSITIONS * width; i++) {
+        const int64_t position = i / width;
+        const int64_t even = i % width - i % 2;
+        const double angle = (double)position * pow(10000, -(double)even / (double)width);
+        values[i] = (float)(i % 2 == 0 ? sin(angle) : cos(angle));
+    }
+}
+
+rt_status supercon_declare(rt_network *network, rt_error *error) {
+    network->blocks = calloc((size_t)network->depth, sizeof *network->blocks);
+    if (network->blocks == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    RT_TRY(rt_store_create(network->device, "the weights", &network->weights.store, error));
+    const int64_t element = network->sizes[SIZE_ELEMENT];
+    const int64_t width = network->sizes[SIZE_MODEL];
+    loader from = {network, ENCODER, false};
+    network->element_table = declare(
+        from, EMBEDDING, "element_embed.weight",
+        (weight_spec){.shape = RT_SHAPE(119, element), .start = {.spread = 1, .is_normal = true}});
+    network->pool_query = declare(from, POOL, "query",
+                                  (weight_spec){.shape = RT_SHAPE(HEADS, element / HEADS),
+                                                .start = xavier(HEADS, element / HEADS)});
+    declare_layers(network, 0, FIRST_DECODER_LAYER);
+
+    network->weights.group = 1;
+    from.half = DECODER;
+    network->token_table = declare(
+        from, "token_embedding", ".weight",
+        (weight_spec){.shape = RT_SHAPE(TOKEN_COUNT, width), .start = xavier(TOKEN_COUNT, width)});
+    declare_layers(network, FIRST_DECODER_LAYER, LAYER_COUNT);
+    network->output_norm = declare_norm(from, "output_proj.0", width);
+    from.is_frozen = true;
+    network->position_table = declare(
+        from, "pos_encoding", ".pe",
+        (weight_spec){.shape = RT_SHAPE(1, POSITIONS, width), .start.fill = fill_positions});
+    for (int32_t index = 0; index < network->depth; index++) {
+        RT_TRY(declare_block(network, index, error));
+    }
+    return RT_OK;
+}
+
+static rt_status fill_network(const rt_load *request, rt_network *network, rt_error *error) {
+    rt_checkpoint *checkpoint = network->weights.checkpoint = request->checkpoint;
+    RT_TRY(read_sizes(checkpoint, network, error));
+    RT_TRY(weights_keep_path(checkpoint, &network->path, error));
+    RT_TRY(supercon_declare(network, error));
+    const char *name;
+    for (size_t i = 0; (name = rt_checkpoint_unused(checkpoint, i)) != NULL; i++) {
+        if (strncmp(name, ENCODER, strlen(ENCODER)) == 0 ||
+            strncmp(name, DECODER, strlen(DECODER)) == 0) {
+            return RT_FAIL(error, RT_ERROR_INPUT,
+                           "%s: tensor '%.200s' has no place in the model of January 2026, which "
+                           "is the one that rt reads",
+                           rt_checkpoint_path(checkpoint), name);
+        }
+    }
+    return weights_commit(&network->weights, request, error);
+}
+
+rt_status supercon_load(const rt_load *request, rt_network **network, rt_error *error) {
+    rt_network *made = malloc(sizeof *made);
+    if (made == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    *made = (rt_network){.device = request->device,
+                         .precision = request->precision,
+                         .cache_precision = request->cache_precision};
+    const rt_status status = fill_network(request, made, error);
+    if (status != RT_OK) {
+        supercon_unload(made);
+        return status;
+    }
+    *network = made;
+    return RT_OK;
+}
+
+void supercon_unload(rt_network *network) {
+    weights_free(&network->weights);
+    free(network->blocks);
+    free(network->path);
+    free(network);
+}

@@ -1,0 +1,122 @@
+#include "materials.h"
+
+#include "formats/cells.h"
+#include "formats/names.h"
+
+#include <inttypes.h>
+#include <strings.h>
+
+#define FORMULA_NAMES "formula|chemical formula|chemical_formula|element|material|compound"
+#define TC_NAMES                                                                                   \
+    "tc|tc (k)|tc(k)|tc [k]|tc_k|tc/k|t_c|critical_temp|critical temperature|tc (of this sample) " \
+    "recommended"
+
+static bool is_formula(const char *text) { return formula_parse(text, &(formula){0}) == NULL; }
+
+rt_status materials_open(material_table *from, const char *path, rt_error *error) {
+    const table_key key = {FORMULA_NAMES, true, is_formula, is_formula};
+    from->name = input_name(path);
+    RT_TRY(table_open(path, key, ',', from->skipped.observer, &from->file, error));
+    from->tc_column = table_column(from->file, TC_NAMES);
+    from->unit_column = table_column(from->file, "utc|unit of tc");
+    return from->tc_column >= 0
+               ? RT_OK
+               : RT_FAIL(error, RT_ERROR_INPUT,
+                         "%s: found no column 'tc', which the model takes with each formula",
+                         from->name);
+}
+
+void materials_close(material_table *from) {
+    table_close(from->file);
+    buffer_free(&from->written);
+}
+
+const char *material_parse_tc(const char *text, char separator, double *tc) {
+    char number[64];
+    size_t size = strlen(text);
+    size -= size > 0 && text[size - 1] == 'K';
+    while (size > 0 && text[size - 1] == ' ') {
+        size--;
+    }
+    if (size == 0) {
+        return "it has no Tc";
+    }
+    snprintf(number, sizeof number, "%.*s", (int)size, text);
+    if (cells_may_be_grouped(number, ',') && separator == ';') {
+        *strchr(number, ',') = '.'; /* no Tc is in the thousands */
+    }
+    const cells row = {.text = {number}, .count = 1, .separator = ','};
+    const bool is_number =
+        size < sizeof number && strchr(number, '%') == NULL && cells_number(&row, 0, tc);
+    return is_number && *tc >= 0 && *tc < 1000 ? NULL
+                                               : "its Tc is no number of kelvins from 0 to 1,000";
+}
+
+static const char *fault_of(material_table *from, const table_row *row, material *next) {
+    if (row->is_too_wide) {
+        return "its row has more cells than the header";
+    }
+    const char *fault = formula_parse(from->written.data, &next->formula);
+    const char *unit = table_cell(from->file, row->text, from->unit_column);
+    if (fault == NULL && unit[0] != '\0' && strcasecmp(unit, "K") != 0) {
+        return "its Tc is not in kelvins";
+    }
+    return fault != NULL ? fault
+                         : material_parse_tc(table_cell(from->file, row->text, from->tc_column),
+                                             table_separator(from->file), &next->tc);
+}
+
+rt_status materials_read(material_table *from, table_row *row, material *next, rt_error *error) {
+    /* SuperCon's datasheet has a second header, of short names. */
+    do {
+        RT_TRY(table_read(from->file, row, error));
+    } while (row->text != NULL && strcmp(row->key, "element") == 0);
+    *next = (material){.tc = 0};
+    if (row->text == NULL) {
+        return RT_OK;
+    }
+    from->written.size = 0;
+    buffer_add_utf8(&from->written, row->key);
+    buffer_add(&from->written, "", 1);
+    if (from->written.failed) {
+        return RT_FAIL_MEMORY(error);
+    }
+    const char *fault = fault_of(from, row, next);
+    if (fault != NULL) {
+        next->formula.count = 0;
+        return skips_add(&from->skipped, error, "%s:%" PRIu64 ": '%.100s': %s", from->name,
+                         row->line, from->written.data, fault);
+    }
+    from->used++;
+    return RT_OK;
+}
+
+rt_status materials_conclude(const material_table *from, rt_error *error) {
+    return skips_conclude(&from->skipped, from->used, "formulas", from->name, error);
+}
+
+rt_status materials_read_all(const char *path, skips skipped, buffer *list, rt_error *error) {
+    material_table from = {.skipped = skipped};
+    rt_status status = materials_open(&from, path, error);
+    for (table_row row = {.text = ""}; status == RT_OK && row.text != NULL;) {
+        material next = {.tc = 0};
+        status = materials_read(&from, &row, &next, error);
+        buffer_add(list, &next, next.formula.count > 0 ? sizeof next : 0);
+    }
+    if (status == RT_OK) {
+        status = list->failed ? RT_FAIL_MEMORY(error) : materials_conclude(&from, error);
+    }
+    materials_close(&from);
+    return status;
+}
+
+rt_status material_from(const char *text, const char *tc, const char *origin, material *made,
+                        rt_error *error) {
+    const char *fault = formula_parse(text, &made->formula);
+    if (fault == NULL && tc == NULL) {
+        fault = "the model takes its Tc too, as --tc";
+    }
+    fault = fault != NULL ? fault : material_parse_tc(tc, ',', &made->tc);
+    return fault == NULL ? RT_OK
+                         : RT_FAIL(error, RT_ERROR_INPUT, "%s: '%.100s': %s", origin, text, fault);
+}

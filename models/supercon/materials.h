@@ -1,0 +1,38 @@
+/* A table of formulas and their Tc. */
+#ifndef RT_SUPERCON_MATERIALS_H
+#define RT_SUPERCON_MATERIALS_H
+
+#include "driver/skips.h"
+#include "network.h"
+
+/* After the ops, whose parameters would shadow its type. */
+#include "formats/table.h"
+
+typedef struct material_table {
+    table *file;
+    const char *name;
+    int32_t tc_column, unit_column;
+    skips skipped;
+    uint64_t used;
+    buffer written; /* the last row's formula, as it stands */
+} material_table;
+
+/* Set `skipped` first. Close it whatever happens. */
+rt_status materials_open(material_table *from, const char *path, rt_error *error);
+void materials_close(material_table *from);
+
+/* row->text is NULL after the last. A row that is skipped leaves next->formula.count 0. */
+rt_status materials_read(material_table *from, table_row *row, material *next, rt_error *error);
+rt_status materials_conclude(const material_table *from, rt_error *error);
+
+/* Adds all of a table's materials to `list`. */
+rt_status materials_read_all(const char *path, skips skipped, buffer *list, rt_error *error);
+
+/* Returns NULL, or what is wrong with the text. */
+const char *material_parse_tc(const char *text, char separator, double *tc);
+
+/* The material that options name. `origin` starts a message. */
+rt_status material_from(const char *text, const char *tc, const char *origin, material *made,
+                        rt_error *error);
+
+#endif

@@ -1,0 +1,14 @@
+#include "rt/plugin.h"
+
+#include "network.h"
+
+static const rt_family family = {
+    .size = sizeof family,
+    .tasks = (const rt_task *const[]){&supercon_embed, &supercon_generate, &supercon_logits,
+                                      &supercon_score, &supercon_train, NULL},
+    .recognise = supercon_recognise,
+    .load = supercon_load,
+    .unload = supercon_unload,
+};
+
+RT_PLUGIN(RT_PLUGIN_MODEL, "supercon", "a VAE of superconductors' formulas", &family)

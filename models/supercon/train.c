@@ -1,0 +1,229 @@
+/* rt train: the data, the model's files, and the closing report. */
+#include "formats/digest.h"
+#include "loss.h"
+#include "workshop.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+#define WEIGHT_OPTION(key, usual, what)                                                            \
+    RT_OPTION(key, .type = RT_OPTION_NUMBER, .placeholder = "X", .fallback = (usual), .most = 1e6, \
+              .help = (what))
+
+static const rt_option option_forcing =
+    RT_OPTION("forcing", .type = RT_OPTION_NUMBER, .placeholder = "X|auto", .fallback = "auto",
+              .words = "auto", .most = 1,
+              .help = "the share of the decoder's inputs that are true; auto is 1 - the last "
+                      "epoch's exact share");
+static const rt_option option_supervised =
+    WEIGHT_OPTION("supervised_weight", "1", "of all the loss but REINFORCE's");
+static const rt_option option_policy = WEIGHT_OPTION("policy_weight", "0", "of REINFORCE's loss");
+static const rt_option option_entropy =
+    WEIGHT_OPTION("entropy_weight", "0.2", "of a sample's entropy in its reward");
+static const rt_option option_samples =
+    RT_OPTION("samples", .type = RT_OPTION_INTEGER, .placeholder = "K", .fallback = "2", .least = 2,
+              .most = 256, .help = "REINFORCE's samples for each formula");
+static const rt_option option_temperature =
+    RT_OPTION("temperature", .type = RT_OPTION_NUMBER, .placeholder = "T", .fallback = "0.8",
+              .least = 0.01, .most = 100, .help = "of those samples");
+static const rt_option option_width =
+    RECIPE_SIZE("width", 512, 1 << 13, "the decoder's width, which the others follow");
+static const rt_option option_layers = RECIPE_SIZE("layers", 12, 1024, "the blocks");
+static const rt_option option_inner = RECIPE_SIZE("inner", 2048, 1 << 16, "the feed-forward width");
+static const rt_option option_latent = RECIPE_SIZE("latent", 2048, 1 << 16, "the latent's width");
+
+#define LOSS_OPTIONS                                                                               \
+    &option_forcing, &option_supervised, &option_policy, &option_entropy, &option_samples,         \
+        &option_temperature
+
+typedef struct training {
+    objective loss; /* first, since the trainer has one context */
+    rt_network network;
+    recipe given;
+    statistics by;
+    buffer all, sets[SET_COUNT]; /* of materials */
+    buffer known;                /* the text of KNOWN_FILE */
+} training;
+
+static size_t count_of(const buffer *materials) { return materials->size / sizeof(material); }
+static const material *materials_in(const buffer *materials) {
+    return (const material *)(const void *)materials->data;
+}
+
+/* A line for each material, in the model's spelling */
+static void add_known(const training *state, buffer *text) {
+    buffer_print(text, "formula\ttc\tset\n");
+    for (example_set set = SET_TRAINING; set < SET_COUNT; set++) {
+        for (size_t i = 0; i < count_of(&state->sets[set]); i++) {
+            const material *each = &materials_in(&state->sets[set])[i];
+            formula_add_text(text, each->formula.tokens, each->formula.length);
+            text->size -= !text->failed;
+            buffer_print(text, "\t%.15g\t%s\n", each->tc,
+                         set == SET_TRAINING ? "training" : "validation");
+        }
+    }
+}
+
+static json_t *config_of(const rt_network *network) {
+    return json_pack("{si ss sI sI sI sI}", "format_version", TRAINING_FORMAT_VERSION, "model_type",
+                     "supercon", "width", (json_int_t)network->sizes[SIZE_MODEL], "layers",
+                     (json_int_t)network->depth, "inner", (json_int_t)network->sizes[SIZE_INNER],
+                     "latent", (json_int_t)network->sizes[SIZE_LATENT]);
+}
+
+static rt_status describe(void *context, const training_folder *folder, rt_error *error) {
+    const training *state = context;
+    RT_TRY(folder_write_json(folder, "config.json", config_of(&state->network), error));
+    RT_TRY(folder_write_json(folder, STATISTICS_FILE, statistics_pack(&state->by), error));
+    return folder_write(folder, KNOWN_FILE, &state->known, error);
+}
+
+/* Adds a set's lines. A large one is judged by evenly spaced rows. */
+static rt_status judge(training *state, example_set set, reconstruction *results, buffer *text,
+                       rt_error *error) {
+    enum { MOST_JUDGED = 2000 };
+    runner *model = &state->loss.model;
+    const int64_t total = (int64_t)count_of(&state->sets[set]);
+    const int64_t judged = total < MOST_JUDGED ? total : MOST_JUDGED;
+    double forced = 0;
+    double decoded = 0;
+    for (int64_t first = 0; first < judged; first += model->capacity) {
+        const int64_t count = judged - first < model->capacity ? judged - first : model->capacity;
+        for (int64_t i = 0; i < count; i++) {
+            state->loss.chosen[i] = &state->loss.sets[set][(first + i) * total / judged];
+        }
+        RT_TRY(runner_reconstruct(model, state->loss.chosen, count, results, error));
+        for (int64_t i = 0; i < count; i++) {
+            forced += results[i].forced.is_exact;
+            decoded += spelt_is(&results[i].decoded, &state->loss.chosen[i]->formula);
+        }
+    }
+    const char *name = set == SET_TRAINING ? "training" : "validation";
+    if (judged > 0) {
+        buffer_print(text,
+                     "%s_rows\t%" PRId64 "\n%s_forced_exact\t%.4f\n%s_autoregressive_exact\t%.4f\n",
+                     name, judged, name, forced / (double)judged, name, decoded / (double)judged);
+    }
+    return RT_OK;
+}
+
+static rt_status report(void *context, buffer *text, rt_error *error) {
+    training *state = context;
+    reconstruction *results = calloc((size_t)state->loss.model.capacity, sizeof *results);
+    rt_status status =
+        results == NULL ? RT_FAIL_MEMORY(error) : judge(state, SET_TRAINING, results, text, error);
+    status = status == RT_OK ? judge(state, SET_VALIDATION, results, text, error) : status;
+    free(results);
+    return status;
+}
+
+/* All spellings of a composition go to one set. A model keeps the statistics that it has. */
+static rt_status read_data(training *state, const rt_job *job, course *model, rt_error *error) {
+    RT_TRY(materials_read_all(state->given.data, skips_for(job, "train"), &state->all, error));
+    for (size_t i = 0; i < count_of(&state->all); i++) {
+        const material *each = &materials_in(&state->all)[i];
+        buffer_add(&state->sets[trainer_holds_out(&state->given, formula_hash(&each->formula))],
+                   each, sizeof *each);
+        state->loss.longest =
+            each->formula.length > state->loss.longest ? each->formula.length : state->loss.longest;
+    }
+    for (example_set set = SET_TRAINING; set < SET_COUNT; set++) {
+        state->loss.sets[set] = materials_in(&state->sets[set]);
+        model->examples[set] = count_of(&state->sets[set]);
+    }
+    add_known(state, &state->known);
+    if (state->sets[0].failed || state->sets[1].failed || state->known.failed) {
+        return RT_FAIL_MEMORY(error);
+    }
+    char path[PATH_MAX];
+    if (model_file(&state->network, STATISTICS_FILE, path) != NULL) {
+        return statistics_read(path, &state->by, error);
+    }
+    statistics_of(state->loss.sets[SET_TRAINING], model->examples[SET_TRAINING], &state->by);
+    return RT_OK;
+}
+
+static rt_status choose_sizes(rt_network *network, const rt_job *job, rt_error *error) {
+    int64_t *sizes = network->sizes;
+    recipe_take_sizes(job, network->path,
+                      (const recipe_size[]){{&option_width, &sizes[SIZE_MODEL]},
+                                            {&option_layers, &network->depth},
+                                            {&option_inner, &sizes[SIZE_INNER]},
+                                            {&option_latent, &sizes[SIZE_LATENT]},
+                                            {NULL, NULL}});
+    if (network->path == NULL && sizes[SIZE_MODEL] % 32 != 0) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "%s: the width must be a multiple of 32",
+                       recipe_setting(job, &option_width).origin);
+    }
+    if (network->path == NULL) {
+        supercon_scale(network, sizes[SIZE_MODEL], sizes[SIZE_INNER], sizes[SIZE_LATENT]);
+    }
+    return RT_OK;
+}
+
+static rt_status train(training *state, const rt_job *job, course *model, rt_error *error) {
+    RT_TRY(recipe_read(job, state->network.precision, &state->given, error));
+    RT_TRY(choose_sizes(&state->network, job, error));
+    RT_TRY(supercon_declare(&state->network, error));
+    RT_TRY(read_data(state, job, model, error));
+    digest data;
+    char text[RT_DIGEST_TEXT];
+    RT_TRY(digest_of(&(digest_part){state->known.data, state->known.size}, 1, &data, error));
+    model->identity =
+        json_pack("{so ss so}", "model", config_of(&state->network), "data",
+                  digest_text(&data, text), "statistics", statistics_pack(&state->by));
+    if (model->identity == NULL ||
+        !recipe_record(job, (const rt_option *const[]){LOSS_OPTIONS, NULL}, model->identity)) {
+        return RT_FAIL_MEMORY(error);
+    }
+    return trainer_run(model, &state->given, job, error);
+}
+
+static rt_status run(const rt_network *loaded, const rt_job *job, rt_error *error) {
+    const rt_setting forcing = recipe_setting(job, &option_forcing);
+    training state = {.network = *loaded};
+    state.network.weights = (weight_set){.is_trained = true};
+    state.network.blocks = NULL;
+    state.loss = (objective){
+        .network = &state.network,
+        .by = &state.by,
+        .forcing = forcing.word < 0 ? forcing.number : NAN,
+        .supervised_weight = recipe_setting(job, &option_supervised).number,
+        .policy_weight = recipe_setting(job, &option_policy).number,
+        .entropy_weight = recipe_setting(job, &option_entropy).number,
+        .policy = {.temperature = (float)recipe_setting(job, &option_temperature).number,
+                   .top_p = 1,
+                   .copies = recipe_setting(job, &option_samples).integer}};
+    course model = {.context = &state,
+                    .device = loaded->device,
+                    .trained = &state.network.weights,
+                    .start = loaded->path,
+                    .figures = loss_figures,
+                    .build = loss_build,
+                    .largest = loss_largest,
+                    .reserve = loss_reserve,
+                    .release = loss_release,
+                    .prepare = loss_prepare,
+                    .describe = describe,
+                    .report = report};
+    const rt_status status = train(&state, job, &model, error);
+    json_decref(model.identity);
+    weights_free(&state.network.weights);
+    free(state.network.blocks);
+    buffer_free(&state.all);
+    buffer_free(&state.known);
+    buffers_free(state.sets, SET_COUNT);
+    return status;
+}
+
+const rt_task supercon_train = {
+    .size = sizeof(rt_task),
+    .name = "train",
+    .summary = "train the VAE on a table of formulas and their Tc",
+    .options = (const rt_option *const[]){RECIPE_OPTIONS, LOSS_OPTIONS, &option_width,
+                                          &option_layers, &option_inner, &option_latent, NULL},
+    .precision = RT_PRECISION_F32,
+    .benchmark_model = "random:supercon",
+    .run = run,
+};

@@ -1,0 +1,193 @@
+"""A run's folder: stopping, resuming, and what is kept."""
+
+import json
+import random
+import signal
+import subprocess
+import time
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+
+from harness import ROOT, TINY, command, refuse, run, succeed
+from training import SIZES, fragments, job_for, metrics, saved, train, write_reads, write_table
+
+
+def step_saved(folder):
+    if not Path(folder, "state.safetensors").exists():
+        return -1
+    with safe_open(Path(folder, "state.safetensors"), "np") as file:
+        return json.loads(file.metadata()["state"])["step"]
+
+
+def start(job):
+    return subprocess.Popen(command(*job), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+
+def wait_for(process, condition):
+    while process.poll() is None and not condition():
+        time.sleep(0.001)
+
+
+@pytest.mark.parametrize("family", SIZES)
+def test_a_run_killed_at_random_and_resumed_ends_with_the_same_bytes(family):
+    options = [
+        "--steps",
+        30,
+        "--batch",
+        3,
+        "--validation",
+        0.3,
+        "--precision",
+        "bf16",
+    ]
+    train(family, "whole", *options)
+    assert "validation_loss" in metrics("whole")
+    job = job_for(family, *options, "-o", "killed", "--resume", "--save-every", 0)
+    moments, kills = random.Random(1), 0
+    while True:
+        before = step_saved("killed")
+        with start([*job, "--threads", 1 + kills % 2]) as process:
+            wait_for(process, lambda before=before: step_saved("killed") > before + 1)
+            time.sleep(moments.uniform(0, 0.01))
+            process.kill()
+        if process.returncode == 0:
+            break
+        assert process.returncode == -signal.SIGKILL
+        kills += 1
+    assert kills >= 2
+    for name in ("model.safetensors", "state.safetensors", "metrics.tsv", "report.tsv"):
+        assert saved("killed", name) == saved("whole", name)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_saves_the_run(number):
+    job = job_for("cfdna", "--schedule", "constant", "--check-every", 1, "--validation", 0.3)
+    with start([*job, "-o", "a", "--steps", 10**6]) as process:
+        wait_for(process, lambda: step_saved("a") > 0)
+        time.sleep(0.05)
+        process.send_signal(number)
+    steps = step_saved("a")
+    assert (process.returncode, steps > 1) == (-number, True)
+    succeed(*job, "-o", "a", "--steps", steps + 3, "--resume")
+    succeed(*job, "-o", "b", "--steps", steps + 3)
+    assert saved("a", "state.safetensors") == saved("b", "state.safetensors")
+
+
+def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_good_weights():
+    options = [
+        "--schedule",
+        "constant",
+        "--steps",
+        200,
+        "--rate",
+        1e6,
+        "--decay",
+        1e3,
+        "--save-every",
+        0,
+    ]
+    done = run(*job_for("cfdna", "-o", "a", *options))
+    assert done.returncode == 1
+    assert "not finite" in done.stderr
+    assert "the last good checkpoint is kept" in done.stderr
+    assert step_saved("a") > 0
+    succeed("score", "--model", "a", "reads.fastq")
+
+
+def test_it_stops_early_and_keeps_the_best_weights():
+    options = ["--schedule", "constant", "--validation", 0.3, "--dropout", 0, "--rate", 0.02]
+    done = train("cfdna", "a", *options, "--epochs", 500, "--patience", 4)
+    losses = metrics("a")["validation_loss"]
+    best = 1 + int(np.argmin(losses))
+    assert done.stdout == f"steps\t{best + 4}\nkept_step\t{best}\n"
+    train("cfdna", "b", *options, "--epochs", best, "--keep", "last")
+    assert saved("a") == saved("b")
+    curves = ElementTree.parse("a/curves.svg").findall(".//{*}path")
+    assert [each.get("d").count("L") + 1 for each in curves] == [len(losses)] * 4
+
+
+def test_fine_tuning_starts_from_the_checkpoint_whatever_it_calls_the_tied_matrix():
+    before = load_file(TINY / "model.safetensors")
+    renamed = {name.replace("lm_head", "token_embed"): each for name, each in before.items()}
+    Path("start").mkdir()
+    save_file(renamed, "start/model.safetensors")
+    Path("start/config.json").write_bytes(saved(TINY, "config.json"))
+    train("cfdna", "a", "--steps", 1, "--rate", 1e-3, start="start")
+    after = load_file("a/model.safetensors")
+    assert after.keys() == before.keys()
+    moves = [abs(after[name] - before[name]).max() for name in before]
+    assert moves == pytest.approx([1e-3] * len(moves), rel=0.1)
+
+
+def test_no_run_overwrites_or_mixes_with_another():
+    job = job_for("cfdna", "-o", "a", "--steps", 2)
+    succeed(*job)
+    before = saved("a", "state.safetensors")
+    refuse(2, "a: it holds a run; give --resume", *job)
+    for key, value in {"rate": 0.1, "steps": 3, "dropout": 0, "hide": 0}.items():
+        refuse(2, f"its run had another '{key}'", *job, "--resume", f"--{key}", value)
+    refuse(2, "its run had another 'model'", *job, "--resume", "--layers", 1)
+    refuse(2, "its run had seed 1", *job, "--resume", "--seed", 2)
+    refuse(2, "another 'data'", *job, "--resume", "--data", write_reads(fragments(9), "more.fq"))
+    succeed(*job, "--resume")
+    assert saved("a", "state.safetensors") == before
+    Path("a/state.safetensors").write_bytes(before.replace(b'version":"1"', b'version":"2"'))
+    refuse(2, "from a later version of rt", *job, "--resume")
+    Path("a/state.safetensors").unlink()
+    refuse(2, "give it as --model", *job, "--resume")
+    refuse(2, "is no empty folder", *job, "-o", ".")
+
+
+@pytest.mark.parametrize(
+    ("family", "options", "words"),
+    [
+        ("cfdna", "--precision int8", "training takes --precision f32 or bf16"),
+        ("cfdna", "--patience 2", "nothing for --patience to go by"),
+        ("cfdna", "--heads 5", "does not make 5 heads"),
+        ("cfdna", "--reference", "there are no runs of A, C, G and T"),
+        ("cfdna", "--data absent", "absent"),
+        ("supercon", "--width 40", "a multiple of 32"),
+        ("supercon", "--data reads.fastq", "found no column 'formula'"),
+    ],
+)
+def test_a_job_that_cannot_work_is_refused_before_it_makes_a_folder(family, options, words):
+    write_reads(fragments())
+    refuse(2, words, *job_for(family, "-o", "a", *options.split()))
+
+
+@pytest.mark.parametrize(
+    "recipe", sorted((ROOT / "conf/train").iterdir()), ids=lambda path: path.stem
+)
+def test_each_recipe_runs_at_a_small_size(recipe):
+    Path("genome.fa").write_text(">1\n" + "ACGGT" * 200)
+    data = (
+        write_table()
+        if "supercon" in recipe.name
+        else "genome.fa"
+        if "demo" in recipe.name
+        else write_reads(fragments())
+    )
+    job = [
+        "--conf",
+        recipe,
+        "train",
+        "--data",
+        data,
+        "-o",
+        "a",
+        "--steps",
+        2,
+        "--batch",
+        2,
+        "--validation",
+        0,
+        "--patience",
+        "none",
+    ]
+    sizes = SIZES[recipe.stem.split("-")[0]]
+    assert "steps\t2\n" in succeed(*job, *(f"--{key}={size}" for key, size in sizes.items())).stdout
