@@ -1,5 +1,7 @@
 """Times a supervised step of the full-size superconductor VAE beside PyTorch, and its memory with
 recomputation and without. Run it through bench/run train.
+
+On a processor with no bf16, give --peers f32, since PyTorch then takes minutes for a step in bf16.
 """
 
 import argparse
@@ -10,13 +12,21 @@ from pathlib import Path
 
 from timing import PROGRAM, ROOT, output_of, spread
 
-# Where a processor has no bf16, PyTorch's is many times slower than its f32.
-PEER_STEPS = {"bf16": 2, "f32": 8}
+PEERS, STEPS = ["bf16", "f32"], 10
 
 
 def compare(known: Path, arguments: argparse.Namespace) -> None:
     job = ["--conf", ROOT / "conf/train/supercon.ini", "bench", "train", "--data", known, "--json"]
-    job += ["--threads", arguments.threads, "--forcing", 1, "--steps", 12, "--quiet", "--recompute"]
+    job += [
+        "--threads",
+        arguments.threads,
+        "--forcing",
+        1,
+        "--steps",
+        STEPS + 2,
+        "--quiet",
+        "--recompute",
+    ]
     runs: dict[str, list[dict[str, float]]] = {"no": [], "yes": []}
     theirs: dict[str, list[float]] = {peer: [] for peer in arguments.peers}
     for _ in range(arguments.rounds):
@@ -25,7 +35,7 @@ def compare(known: Path, arguments: argparse.Namespace) -> None:
             if reports[-1]["expansions"]:
                 sys.exit("a composite op ran as primitives, so this is not the tuned path")
         for peer, times in theirs.items():
-            words = [known, peer, arguments.threads, PEER_STEPS[peer]]
+            words = [known, peer, arguments.threads, STEPS]
             times.append(1 / float(output_of(sys.executable, ROOT / "bench/train_peer.py", *words)))
     print(f"Seconds a step: median (range) of {arguments.rounds} rounds")
     for recomputes, reports in runs.items():
@@ -43,7 +53,7 @@ def compare(known: Path, arguments: argparse.Namespace) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="a table of formulas and Tc")
-    parser.add_argument("--peers", nargs="*", default=list(PEER_STEPS), choices=list(PEER_STEPS))
+    parser.add_argument("--peers", nargs="*", default=PEERS, choices=PEERS)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()

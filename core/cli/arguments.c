@@ -54,7 +54,13 @@ static const rt_option *match(flag *typed, const rt_option *const *options) {
     }
     const char *nearest = NULL;
     const rt_option *option = rt_option_find(options, typed->key, &nearest);
-    typed->nearest = typed->nearest != NULL ? typed->nearest : nearest;
+    if (typed->nearest != NULL && nearest != NULL) {
+        const rt_option rivals[] = {RT_OPTION(typed->nearest, .help = ""),
+                                    RT_OPTION(nearest, .help = "")};
+        rt_option_find((const rt_option *const[]){&rivals[0], &rivals[1], NULL}, typed->key,
+                       &nearest);
+    }
+    typed->nearest = nearest != NULL ? nearest : typed->nearest;
     return option;
 }
 

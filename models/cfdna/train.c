@@ -110,7 +110,7 @@ static json_t *config_of(const training *state) {
 }
 
 static rt_status describe(void *context, const training_folder *folder, rt_error *error) {
-    return folder_write_json(folder, "config.json", config_of(context), error);
+    return folder_write_json(folder, "config.json", config_of(context), 15, error);
 }
 
 static rt_status choose_sizes(rt_network *network, const rt_job *job, rt_error *error) {

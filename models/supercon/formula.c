@@ -237,6 +237,45 @@ static bool add_term(formula *made, term next) {
     return true;
 }
 
+/* Text that parses, but that its writer meant otherwise */
+static const char *lookalike(const char *text, const parser *from) {
+    enum { OXYGEN = 8, YTTRIUM = 39 };
+    static const char *const names[] = {"YBCO", "BSCCO", "BKBO", "BPBO", "NCCO",
+                                        "PCCO", "HBCCO", "SCO",  "NaN"};
+    static const char *const remarks[] = {"(I)", "(II)", "(III)", "(IV)", "(V)", "(VI)", "(VII)"};
+    for (size_t i = 0; i < sizeof names / sizeof names[0]; i++) {
+        if (strcmp(text, names[i]) == 0) {
+            return "it is an abbreviation";
+        }
+    }
+    const char *last = strrchr(text, '(');
+    bool has_remark = last != NULL && last > text && last[-1] == ' ' &&
+                      strcspn(last, "0123456789") == strlen(last) && text[strlen(text) - 1] == ')';
+    for (size_t i = 0; i < sizeof remarks / sizeof remarks[0]; i++) {
+        has_remark = has_remark || strstr(text, remarks[i]) != NULL;
+    }
+    if (has_remark) {
+        return "it has a remark or an oxidation state in brackets";
+    }
+    /* SuperCon writes an unknown amount of oxygen as OX, OY or OZ. */
+    for (int32_t i = 1; i < from->count; i++) {
+        if (from->terms[i - 1].number == OXYGEN && !from->terms[i - 1].is_written &&
+            from->terms[i].number == YTTRIUM) {
+            return variable;
+        }
+    }
+    const char *water = strstr(text, "H2O");
+    const char *start = water;
+    while (start != NULL && start > text && (is_digit(start[-1]) || start[-1] == '.')) {
+        start--;
+    }
+    const bool is_unclear = water != NULL && water[3] == '\0' && start > text && start[-1] != '*' &&
+                            start[-1] != ' ' && memchr(start, '.', (size_t)(water - start)) != NULL;
+    return is_unclear ? "a point before its H2O may be a decimal one or a hydrate's; write a "
+                        "hydrate's as '·'"
+                      : NULL;
+}
+
 const char *formula_parse(const char *text, formula *made) {
     char plain[LONGEST_TEXT];
     if (!simplify(text, plain)) {
@@ -244,12 +283,9 @@ const char *formula_parse(const char *text, formula *made) {
     }
     parser from = {.at = plain};
     const char *fault = take_terms(&from);
+    fault = fault != NULL ? fault : lookalike(plain, &from);
     if (fault != NULL) {
         return fault;
-    }
-    /* SuperCon writes an unknown amount of oxygen as OX, OY or OZ. */
-    if (strlen(plain) > 2 && strcmp(plain + strlen(plain) - 2, "OY") == 0) {
-        return variable;
     }
     merge_terms(&from);
     if (from.count == 0 || from.count > SLOTS) {

@@ -94,7 +94,7 @@ static void format(void *context, const record *finished, buffer *text) {
     buffer_free(&words);
 }
 
-static rt_status read_known(generator *state, rt_error *error) {
+static rt_status sort_known(generator *state, rt_error *error) {
     buffer list = {0};
     rt_status status = workshop_read_known(&state->shared, &list, error);
     state->known_count = list.size / sizeof(material);
@@ -116,7 +116,7 @@ static rt_status read_known(generator *state, rt_error *error) {
 /* Item `index` of a list of `count`; false if the list has another number. */
 static bool take_item(const char *list, int32_t index, int32_t count, char *item, size_t size) {
     const char *comma = strchr(list, ',');
-    if (count == 2 && (comma == NULL || strchr(comma + 1, ',') != NULL)) {
+    if (count == 2 ? comma == NULL || strchr(comma + 1, ',') != NULL : comma != NULL) {
         return false;
     }
     const char *start = index == 1 ? comma + 1 : list;
@@ -143,10 +143,10 @@ static rt_status find_ends(generator *state, rt_error *error) {
         material given;
         if (!take_item(texts.text, end % count, count, text, sizeof text) ||
             (tc.given && !take_item(tc.text, end % count, count, kelvins, sizeof kelvins))) {
-            return RT_FAIL(
-                error, RT_ERROR_INPUT,
-                "%s: give two formulas and two Tc, as in '--between MgB2,Nb3Sn --tc 39,18'",
-                texts.origin);
+            return RT_FAIL(error, RT_ERROR_INPUT, "%s: give %s", texts.origin,
+                           count == 2
+                               ? "two formulas and two Tc, as in '--between MgB2,Nb3Sn --tc 39,18'"
+                               : "one formula and one Tc, with no comma");
         }
         RT_TRY(material_from(text, tc.given ? kelvins : NULL, texts.origin, &given, error));
         RT_TRY(runner_encode(&shared->model, &(const material *){&given}, 1, PART_MEAN,
@@ -171,7 +171,7 @@ static rt_status generate(const rt_network *network, generator *state, rt_error 
         return RT_FAIL_MEMORY(error);
     }
     RT_TRY(find_ends(state, error));
-    RT_TRY(read_known(state, error));
+    RT_TRY(sort_known(state, error));
     RT_TRY(seed_choose(shared->job, "generate", &state->how.seed, error));
     const driver_task task = {.name = "generate",
                               .unit = "formulas",

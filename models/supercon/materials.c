@@ -7,9 +7,10 @@
 #include <strings.h>
 
 #define FORMULA_NAMES "formula|chemical formula|chemical_formula|element|material|compound"
+/* A bare Tc comes last, since a table with a column for each element has technetium's too. */
 #define TC_NAMES                                                                                   \
-    "tc|tc (k)|tc(k)|tc [k]|tc_k|tc/k|t_c|critical_temp|critical temperature|tc (of this sample) " \
-    "recommended"
+    "tc (k)|tc(k)|tc [k]|tc_k|tc/k|t_c|critical_temp|critical temperature|"                        \
+    "tc (of this sample) recommended|tc"
 
 static bool is_formula(const char *text) { return formula_parse(text, &(formula){0}) == NULL; }
 
@@ -54,7 +55,7 @@ const char *material_parse_tc(const char *text, char separator, double *tc) {
 
 static const char *fault_of(material_table *from, const table_row *row, material *next) {
     if (row->is_too_wide) {
-        return "its row has more cells than the header";
+        return "its row has more cells than the header, which any output leaves out";
     }
     const char *fault = formula_parse(from->written.data, &next->formula);
     const char *unit = table_cell(from->file, row->text, from->unit_column);

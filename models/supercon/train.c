@@ -42,8 +42,8 @@ typedef struct training {
     rt_network network;
     recipe given;
     statistics by;
-    buffer all, sets[SET_COUNT]; /* of materials */
-    buffer known;                /* the text of KNOWN_FILE */
+    buffer all, sets[SET_COUNT], earlier; /* of materials */
+    buffer known;                         /* the text of KNOWN_FILE */
 } training;
 
 static size_t count_of(const buffer *materials) { return materials->size / sizeof(material); }
@@ -52,16 +52,12 @@ static const material *materials_in(const buffer *materials) {
 }
 
 /* A line for each material, in the model's spelling */
-static void add_known(const training *state, buffer *text) {
-    buffer_print(text, "formula\ttc\tset\n");
-    for (example_set set = SET_TRAINING; set < SET_COUNT; set++) {
-        for (size_t i = 0; i < count_of(&state->sets[set]); i++) {
-            const material *each = &materials_in(&state->sets[set])[i];
-            formula_add_text(text, each->formula.tokens, each->formula.length);
-            text->size -= !text->failed;
-            buffer_print(text, "\t%.15g\t%s\n", each->tc,
-                         set == SET_TRAINING ? "training" : "validation");
-        }
+static void add_known(buffer *text, const buffer *materials, const char *set) {
+    for (size_t i = 0; i < count_of(materials); i++) {
+        const material *each = &materials_in(materials)[i];
+        formula_add_text(text, each->formula.tokens, each->formula.length);
+        text->size -= !text->failed;
+        buffer_print(text, "\t%.15g\t%s\n", each->tc, set);
     }
 }
 
@@ -74,8 +70,8 @@ static json_t *config_of(const rt_network *network) {
 
 static rt_status describe(void *context, const training_folder *folder, rt_error *error) {
     const training *state = context;
-    RT_TRY(folder_write_json(folder, "config.json", config_of(&state->network), error));
-    RT_TRY(folder_write_json(folder, STATISTICS_FILE, statistics_pack(&state->by), error));
+    RT_TRY(folder_write_json(folder, "config.json", config_of(&state->network), 15, error));
+    RT_TRY(folder_write_json(folder, STATISTICS_FILE, statistics_pack(&state->by), 17, error));
     return folder_write(folder, KNOWN_FILE, &state->known, error);
 }
 
@@ -118,7 +114,30 @@ static rt_status report(void *context, buffer *text, rt_error *error) {
     return status;
 }
 
-/* All spellings of a composition go to one set. A model keeps the statistics that it has. */
+/* A model keeps the statistics that it was trained with, and the formulas that it knows. */
+static rt_status inherit(training *state, const rt_job *job, rt_error *error) {
+    const rt_network *network = &state->network;
+    RT_TRY(read_known(network, recipe_setting(job, &option_known).text, job->observer,
+                      &state->earlier, error));
+    add_known(&state->known, &state->earlier, "earlier");
+    char path[PATH_MAX];
+    if (model_file(network, STATISTICS_FILE, path) != NULL) {
+        return statistics_read(path, &state->by, error);
+    }
+    if (network->path != NULL && state->earlier.size == 0) {
+        rt_say(job->observer, RT_WARNING,
+               "%s has no " STATISTICS_FILE
+               " and there is no --known, so its inputs get the new data's scale",
+               network->path);
+    }
+    const buffer *from = network->path != NULL && state->earlier.size > 0
+                             ? &state->earlier
+                             : &state->sets[SET_TRAINING];
+    statistics_of(materials_in(from), count_of(from), &state->by);
+    return RT_OK;
+}
+
+/* All spellings of a composition go to one set. */
 static rt_status read_data(training *state, const rt_job *job, course *model, rt_error *error) {
     RT_TRY(materials_read_all(state->given.data, skips_for(job, "train"), &state->all, error));
     for (size_t i = 0; i < count_of(&state->all); i++) {
@@ -128,20 +147,16 @@ static rt_status read_data(training *state, const rt_job *job, course *model, rt
         state->loss.longest =
             each->formula.length > state->loss.longest ? each->formula.length : state->loss.longest;
     }
+    buffer_print(&state->known, "formula\ttc\tset\n");
     for (example_set set = SET_TRAINING; set < SET_COUNT; set++) {
         state->loss.sets[set] = materials_in(&state->sets[set]);
         model->examples[set] = count_of(&state->sets[set]);
+        add_known(&state->known, &state->sets[set],
+                  set == SET_TRAINING ? "training" : "validation");
     }
-    add_known(state, &state->known);
-    if (state->sets[0].failed || state->sets[1].failed || state->known.failed) {
-        return RT_FAIL_MEMORY(error);
-    }
-    char path[PATH_MAX];
-    if (model_file(&state->network, STATISTICS_FILE, path) != NULL) {
-        return statistics_read(path, &state->by, error);
-    }
-    statistics_of(state->loss.sets[SET_TRAINING], model->examples[SET_TRAINING], &state->by);
-    return RT_OK;
+    return state->sets[0].failed || state->sets[1].failed || state->known.failed
+               ? RT_FAIL_MEMORY(error)
+               : RT_OK;
 }
 
 static rt_status choose_sizes(rt_network *network, const rt_job *job, rt_error *error) {
@@ -170,6 +185,7 @@ static rt_status train(training *state, const rt_job *job, course *model, rt_err
     digest data;
     char text[RT_DIGEST_TEXT];
     RT_TRY(digest_of(&(digest_part){state->known.data, state->known.size}, 1, &data, error));
+    RT_TRY(inherit(state, job, error));
     model->identity =
         json_pack("{so ss so}", "model", config_of(&state->network), "data",
                   digest_text(&data, text), "statistics", statistics_pack(&state->by));
@@ -212,6 +228,7 @@ static rt_status run(const rt_network *loaded, const rt_job *job, rt_error *erro
     weights_free(&state.network.weights);
     free(state.network.blocks);
     buffer_free(&state.all);
+    buffer_free(&state.earlier);
     buffer_free(&state.known);
     buffers_free(state.sets, SET_COUNT);
     return status;
@@ -221,8 +238,9 @@ const rt_task supercon_train = {
     .size = sizeof(rt_task),
     .name = "train",
     .summary = "train the VAE on a table of formulas and their Tc",
-    .options = (const rt_option *const[]){RECIPE_OPTIONS, LOSS_OPTIONS, &option_width,
-                                          &option_layers, &option_inner, &option_latent, NULL},
+    .options =
+        (const rt_option *const[]){RECIPE_OPTIONS, LOSS_OPTIONS, &option_known, &option_width,
+                                   &option_layers, &option_inner, &option_latent, NULL},
     .precision = RT_PRECISION_F32,
     .benchmark_model = "random:supercon",
     .run = run,

@@ -35,6 +35,10 @@ const char *model_file(const rt_network *network, const char *name, char path[PA
 }
 
 rt_status workshop_open(workshop *own, const rt_network *network, rt_error *error) {
+    char beside[PATH_MAX];
+    const char *output = workshop_setting(own, &driver_output).text;
+    RT_TRY(spool_check_input(output, workshop_setting(own, &option_known).text, error));
+    RT_TRY(spool_check_input(output, model_file(network, KNOWN_FILE, beside), error));
     const rt_setting batch = workshop_setting(own, &option_batch);
     const uint64_t room = rt_device_room(network->device);
     own->model = (runner){.network = network,
@@ -70,14 +74,22 @@ void workshop_close(workshop *own) {
     own->waiting = NULL;
 }
 
-rt_status workshop_read_known(const workshop *own, buffer *list, rt_error *error) {
+rt_status read_known(const rt_network *network, const char *named, const rt_observer *observer,
+                     buffer *list, rt_error *error) {
     char beside[PATH_MAX];
-    const char *path = workshop_setting(own, &option_known).text;
-    path = path != NULL ? path : model_file(own->model.network, KNOWN_FILE, beside);
-    return path != NULL
-               ? materials_read_all(path, (skips){.observer = own->job->observer, .muted = true},
-                                    list, error)
-               : RT_OK;
+    const char *paths[] = {named, model_file(network, KNOWN_FILE, beside)};
+    for (int32_t i = 0; i < 2; i++) {
+        RT_TRY(paths[i] != NULL
+                   ? materials_read_all(paths[i], (skips){.observer = observer, .muted = true},
+                                        list, error)
+                   : RT_OK);
+    }
+    return RT_OK;
+}
+
+rt_status workshop_read_known(const workshop *own, buffer *list, rt_error *error) {
+    return read_known(own->model.network, workshop_setting(own, &option_known).text,
+                      own->job->observer, list, error);
 }
 
 rt_status workshop_find_statistics(workshop *own, rt_error *error) {

@@ -35,7 +35,9 @@ void workshop_close(workshop *own);
 /* For tasks that encode. The statistics are the model's own, or else those of --known. */
 rt_status workshop_find_statistics(workshop *own, rt_error *error);
 
-/* Adds the materials of --known, or else any that the model was trained on. */
+/* Adds the materials of the table that is `named`, which may be NULL, and of any KNOWN_FILE. */
+rt_status read_known(const rt_network *network, const char *named, const rt_observer *observer,
+                     buffer *list, rt_error *error);
 rt_status workshop_read_known(const workshop *own, buffer *list, rt_error *error);
 
 /* For the driver, whose context starts with a workshop */

@@ -31,7 +31,7 @@ def folder_with(*names):
 def test_the_built_in_plugins_are_found_with_the_best_level():
     plugins, rejected = listing()
     assert rejected == {}
-    assert plugins["cfdna"]["tasks"] == ["generate", "logits"]
+    assert plugins["cfdna"]["tasks"] == ["generate", "logits", "score", "train"]
     levels = [("avx512_bf16", "avx512"), ("avx2", "avx2"), ("asimddp", "neon")]
     best = next((name for flag, name in levels if flag in processor_flags()), "portable")
     assert plugins["cpu"]["devices"][0]["detail"].startswith(best)

@@ -116,4 +116,4 @@ def test_what_it_cannot_compare_is_refused():
     Path("tokens.txt").write_text("4,1\n4,x\n")
     refuse(2, "tokens.txt:2", *job)
     job = ["bench", "quality", "embed", "--model", proteins.ESM2, "-"]
-    refuse(2, "must be a file", *job, input=">a\nMKT\n")
+    refuse(2, "cannot take a pipe", *job, input=">a\nMKT\n")

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness import refuse, succeed
-from training import SUPERCON, job_for, train, write_table
+from training import MATERIALS, SUPERCON, job_for, train, write_table
 
 MODEL = ["--model", SUPERCON / "checkpoint_best.pt"]
 SPELLINGS = {
@@ -27,11 +27,16 @@ FAULTS = {
         "YBa2Cu3OY",
         "YBa2Cu3OZ",
         "Fe1-xSe",
+        "YBa2Cu3O Y",
+        "Bi2Sr2CaCu2OYF0.2",
     ],
     "no element's": ["M1TaS2", "mgb2", "PdD"],
     "a comma": ['"(Ba,La)2CuO4"'],
     "brackets": ["(LaSr2", "La)2", "(La]2", "Pb()"],
     "divides by 0": ["Pb1/0", "Pb0.12345678901234567890"],
+    "abbreviation": ["YBCO", "NaN"],
+    "remark": ["Fe(II)Se", "Nb3Sn (HP)"],
+    "hydrate": ["CuSO4.5H2O"],
     "over 12": ["HHeLiBeBCNOFNeNaMgAl"],
     "too long": ["H0.12347He0.12347Li0.12347Be0.12347B0.12347", "H" * 300],
     "no element": ["Pb0", '""', "Pb·"],
@@ -78,6 +83,7 @@ def test_each_fault_is_skipped_with_its_reason_and_its_row_stays():
         "1\t2\t3\nchemical formula\tunit of Tc\tTc (of this sample) recommended\n"
         "element\tutc\ttc\nMgB2\tK\t39.25\nAl\tmK\t900\nPb\tk\t7.2\n",
         "formula  tc\nMgB2   39.25\nPb  7.2\n",
+        "Mo,Tc,Ru,critical_temp,material\n0,0,0,39.25,MgB2\n0,0,0,7.2,Pb\n",
     ],
 )
 def test_a_table_reads_the_same_however_it_was_saved(text):
@@ -111,3 +117,16 @@ def test_what_lacks_a_tc_is_refused():
     refuse(2, "--near: 'MgB2': the model takes its Tc too", *job, "--near", "MgB2")
     refuse(2, "give two formulas and two Tc", *job, "--between", "MgB2,Pb", "--tc", 39)
     refuse(2, "--tc goes with one of", *job, "--tc", 39)
+    refuse(2, "one formula and one Tc", *job, "--near", "MgB2", "--tc", "39,18")
+    refuse(2, "would replace the input", *job, "-o", "table.csv")
+
+
+def test_a_fine_tuned_model_keeps_its_parent_s_scale_and_formulas():
+    more = ["--steps", 1, "--data", write_table({"NbN": 16, "V3Si": 17}, "more.csv")]
+    train("supercon", "a", "--steps", 1)
+    train("supercon", "b", *more, start="a")
+    assert [row[0] for row in known("b")] == ["NbN", "V3Si", *MATERIALS]
+    assert "the new data's scale" in train("supercon", "c", *more, start=MODEL[1]).stderr
+    train("supercon", "d", *more, "--known", "table.csv", start=MODEL[1])
+    scales = [Path(each, "norm_stats.json").read_text() for each in "abcd"]
+    assert [each == scales[0] for each in scales] == [True, True, False, True]

@@ -68,14 +68,28 @@ def test_a_run_killed_at_random_and_resumed_ends_with_the_same_bytes(family):
 def test_a_signal_saves_the_run(number):
     job = job_for("cfdna", "--schedule", "constant", "--check-every", 1, "--validation", 0.3)
     with start([*job, "-o", "a", "--steps", 10**6]) as process:
-        wait_for(process, lambda: step_saved("a") > 0)
-        time.sleep(0.05)
+        wait_for(process, lambda: step_saved("a") > 1)
         process.send_signal(number)
     steps = step_saved("a")
     assert (process.returncode, steps > 1) == (-number, True)
     succeed(*job, "-o", "a", "--steps", steps + 3, "--resume")
     succeed(*job, "-o", "b", "--steps", steps + 3)
     assert saved("a", "state.safetensors") == saved("b", "state.safetensors")
+
+
+def test_a_kill_leaves_no_best_model_that_the_state_has_not_reached():
+    job = job_for("cfdna", "--schedule", "constant", "--check-every", 1, "--validation", 0.3)
+    job += ["--rate", 1e-5]
+    with start([*job, "-o", "a", "--steps", 10**6]) as process:
+        wait_for(process, lambda: step_saved("a") > 1)
+        process.kill()
+    steps = step_saved("a")
+
+    assert (
+        succeed(*job, "-o", "a", "--steps", 1, "--resume").stdout
+        == succeed(*job, "-o", "b", "--steps", steps).stdout
+    )
+    assert saved("a") == saved("b")
 
 
 def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_good_weights():

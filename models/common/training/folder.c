@@ -103,9 +103,9 @@ static void add_json(buffer *text, json_t *object, size_t flags) {
 }
 
 rt_status folder_write_json(const training_folder *folder, const char *name, json_t *object,
-                            rt_error *error) {
+                            size_t digits, rt_error *error) {
     buffer text = {0};
-    add_json(&text, object, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+    add_json(&text, object, JSON_INDENT(2) | JSON_REAL_PRECISION(digits));
     buffer_add(&text, "\n", 1);
     const rt_status status = folder_write(folder, name, &text, error);
     buffer_free(&text);

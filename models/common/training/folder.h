@@ -29,9 +29,9 @@ const char *folder_path(const training_folder *folder, const char *name, char pa
 
 rt_status folder_write(const training_folder *folder, const char *name, const buffer *text,
                        rt_error *error);
-/* It takes `object`, for which NULL means that memory ran out. */
+/* It takes `object`, for which NULL means that memory ran out. 17 digits keep every double. */
 rt_status folder_write_json(const training_folder *folder, const char *name, json_t *object,
-                            rt_error *error);
+                            size_t digits, rt_error *error);
 
 /* Writes the weights as MODEL_FILE. With `state`, it writes STATE_FILE, which has that and the
  * optimiser's moments too. */

@@ -189,12 +189,14 @@ static rt_status check(trainer *run, rt_error *error) {
     double training[TALLY_SIZE];
     double validation[TALLY_SIZE];
     RT_TRY(validate(run, validation, error));
-    /* A model with no state beside it would look like one of the user's own. */
-    RT_TRY(keeps_best(run) && !run->folder.has_state ? save_state(run, error) : RT_OK);
+    const bool is_best =
+        validates(run) && (state->best_step == 0 || validation[0] < state->best_loss);
+    /* The state goes first, so that a kill never leaves a model that the state has not reached. */
+    RT_TRY(is_best && keeps_best(run) ? save_state(run, error) : RT_OK);
     take_means(state->since_check, training);
     RT_TRY(add_row(run, training, validation, error));
     state->stale += validates(run);
-    if (validates(run) && (state->best_step == 0 || validation[0] < state->best_loss)) {
+    if (is_best) {
         state->best_step = state->step;
         state->best_loss = validation[0];
         state->stale = 0;
@@ -308,7 +310,8 @@ static rt_status identify(trainer *run, rt_error *error) {
         identity != NULL &&
         recipe_record(run->job, (const rt_option *const[]){RECIPE_FIXED_KEYS(RECIPE_LIST) NULL},
                       identity) &&
-        json_object_set_new(identity, "steps", json_integer(is_cosine ? run->total : 0)) == 0 && json_object_update(identity, run->model->identity) == 0;
+        json_object_set_new(identity, "steps", json_integer(is_cosine ? run->total : 0)) == 0 &&
+        json_object_update(identity, run->model->identity) == 0;
     run->state.history = json_array();
     return is_whole && run->state.history != NULL ? RT_OK : RT_FAIL_MEMORY(error);
 }
