@@ -35,6 +35,9 @@ target_link_libraries(rt-rig PUBLIC rt-core rt-common PkgConfig::cmocka)
 # unless a test names one.
 set(environment OMP_WAIT_POLICY=passive LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/cuda/harness
                 VK_ICD_FILENAMES=/dev/null HF_HUB_OFFLINE=1)
+# GCC 12's leak checker guesses the size of a plugin's thread-local block from its address, and crashes
+# when it guesses wrong.
+list(APPEND environment ASAN_OPTIONS=intercept_tls_get_addr=0)
 
 function(rt_add_c_test name source)
   string(REPLACE / - program test-${source})

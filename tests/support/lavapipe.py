@@ -25,7 +25,9 @@ def lavapipe(subgroup=8, prefix="/usr"):
     if SANITIZED:
         # The loader would unload Mesa before the end, and its own leaks would then have no name.
         environment["LD_PRELOAD"] = "libvulkan_lvp.so"
-        environment["ASAN_OPTIONS"] = "verify_asan_link_order=0"
+        environment["ASAN_OPTIONS"] = (
+            os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
+        )
         environment["LSAN_OPTIONS"] = (
             f"suppressions={ROOT}/tests/vulkan/leaks.txt:print_suppressions=0"
         )
