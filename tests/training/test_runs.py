@@ -33,7 +33,7 @@ def wait_for(process, condition):
         time.sleep(0.001)
 
 
-@pytest.mark.parametrize("family", SIZES)
+@pytest.mark.parametrize("family", ["cfdna"] if SANITIZED else SIZES)
 def test_a_run_killed_at_random_and_resumed_ends_with_the_same_bytes(family):
     options = [
         "--steps",

@@ -2,11 +2,11 @@
 
 import pytest
 
-from harness import SANITIZED, conform, exhaustive, run
+from harness import SANITIZED, conform, exhaustive, run, usually
 from lavapipe import lavapipe, shimmed
 
 
-@pytest.mark.skipif(SANITIZED, reason="slow, and the test with small limits runs the same code")
+@pytest.mark.skipif(SANITIZED, reason="slow; the test with small limits stands in")
 def test_every_op_has_a_shader_that_passes_with_no_validation_message():
     assert conform("vulkan", env=lavapipe()) == []
 
@@ -17,9 +17,13 @@ def test_the_plain_shaders_pass_too():
     assert conform("vulkan", "--ops", ops, "--set", "vulkan.kernels=plain", env=lavapipe()) == []
 
 
-@pytest.mark.skipif(not SANITIZED, reason="slow, so it runs once")
-def test_tensors_that_no_binding_reaches_are_cut_up():
-    assert conform("vulkan", env=shimmed(range=256 << 10, allocation=8 << 20, devices="d")) == []
+SOME_OPS = "copy,gather,norm,attention,model"
+
+
+@pytest.mark.parametrize("ops", usually([SOME_OPS], [SOME_OPS, "all"]))
+def test_tensors_that_no_binding_reaches_are_cut_up(ops):
+    environment = shimmed(range=256 << 10, allocation=8 << 20, devices="d")
+    assert conform("vulkan", "--ops", ops, env=environment) == []
 
 
 def test_the_validation_layer_would_see_a_missing_barrier():

@@ -32,9 +32,9 @@ def test_golden_logits_hold(precision):
     [
         "--batch 20",
         "--batch 3 --allow-short --temperature 3",
-        "--batch 20 --speculate 0",
-        "--batch 7 --speculate 2",
-        "--batch 2 -n 3 --length 70 --speculate 11",
+        pytest.param("--batch 20 --speculate 0", marks=exhaustive),
+        pytest.param("--batch 7 --speculate 2", marks=exhaustive),
+        pytest.param("--batch 2 -n 3 --length 70 --speculate 11", marks=exhaustive),
         "--batch 2 -n 3 --speculate 3 --set vulkan.kernels=plain",
     ],
 )
