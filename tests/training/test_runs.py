@@ -13,7 +13,7 @@ import pytest
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
-from harness import ROOT, TINY, command, refuse, run, succeed
+from harness import ROOT, SANITIZED, TINY, command, refuse, run, succeed
 from training import SIZES, fragments, job_for, metrics, saved, train, write_reads, write_table
 
 

@@ -28,14 +28,14 @@ typedef struct recipe {
 } recipe;
 
 /* X(key), first for those that may change when a run is resumed */
-#define RECIPE_FREE_KEYS(X)                                                                        \
-    X(data)                                                                                        \
-    X(output) X(resume) X(epochs) X(steps) X(micro_batch) X(recompute) X(patience) X(save_every)
-#define RECIPE_FIXED_KEYS(X)                                                                       \
-    X(batch)                                                                                       \
-    X(optimiser) X(rate) X(schedule) X(warm_up) X(final_rate) X(period) X(beta1) X(beta2)          \
-        X(epsilon) X(decay) X(decay_vectors) X(clip) X(dropout) X(validation) X(check_every)       \
-            X(keep)
+/* clang-format off */
+#define RECIPE_FREE_KEYS(X) \
+    X(data) X(output) X(resume) X(epochs) X(steps) X(micro_batch) X(recompute) X(patience) \
+    X(save_every)
+#define RECIPE_FIXED_KEYS(X) \
+    X(batch) X(optimiser) X(rate) X(schedule) X(warm_up) X(final_rate) X(period) X(beta1) X(beta2) \
+    X(epsilon) X(decay) X(decay_vectors) X(clip) X(dropout) X(validation) X(check_every) X(keep)
+/* clang-format on */
 
 #define RECIPE_DECLARE(key) extern const rt_option train_##key;
 RECIPE_FREE_KEYS(RECIPE_DECLARE)

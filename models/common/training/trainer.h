@@ -35,7 +35,7 @@ typedef struct pass_inputs {
 typedef struct course {
     void *context;
     rt_device *device;
-    weight_set *trained;           /* declared, and not yet committed */
+    weight_set *trained;        /* declared, and not yet committed */
     const char *start;          /* the checkpoint to start from; NULL for a new model */
     const char *const *figures; /* their names, "loss" first, and ending in NULL */
     uint64_t examples[SET_COUNT];

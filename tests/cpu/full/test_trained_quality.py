@@ -3,13 +3,14 @@
 import json
 import random
 import re
+import sys
 from pathlib import Path
 
 import pytest
-from transformers import AutoTokenizer
+from tokenizers import Tokenizer
 
 import proteins
-from harness import ROOT, command, output_of, pulled, reads, succeed
+from harness import ONLINE, ROOT, command, output_of, pulled, reads, succeed
 
 # Human ubiquitin, hen lysozyme and human haemoglobin's alpha chain
 SEQUENCES = {
@@ -38,8 +39,11 @@ def token_file(inputs):
 
 def english(name):
     """The licence's first 1,024 tokens, in four pieces."""
-    tokenizer = AutoTokenizer.from_pretrained(name, cache_dir=ROOT / "build/hub")
-    tokens = tokenizer(" ".join((ROOT / "LICENSE").read_text().split())).input_ids
+    fetch = f"import huggingface_hub as h; print(h.hf_hub_download('{name}', 'tokenizer.json'))"
+    environment = ONLINE | {"HF_HUB_CACHE": str(ROOT / "build/hub"), "HF_HUB_OFFLINE": "0"}
+    tokenizer = Tokenizer.from_file(output_of(sys.executable, "-c", fetch, env=environment).strip())
+    tokens = tokenizer.encode(" ".join((ROOT / "LICENSE").read_text().split())).ids
+    assert len(set(tokens)) > 300
     pieces = [tokens[first : first + 256] for first in range(0, 1024, 256)]
     return ["--model", pulled(name), *token_file(pieces)]
 
