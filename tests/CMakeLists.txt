@@ -24,8 +24,8 @@ set(emulated ${CMAKE_CURRENT_BINARY_DIR}/emulated)
 rt_add_plugin(emulated FOLDER ${emulated} SOURCES cpu/emulated/isa.c)
 target_link_libraries(rt-emulated PRIVATE rt-cpu-common)
 foreach(level AVX512 AMX)
-  # Fully optimised, its unrolled stand-ins for instructions take minutes to compile.
-  rt_add_cpu_level(rt-cpu-emulated-${level} CPU_${level} -Wno-psabi -O1)
+  # Fully optimised, its stand-ins for instructions are slow to compile.
+  rt_add_cpu_level(rt-cpu-emulated-${level} CPU_${level} -DCPU_EMULATED -Wno-psabi -O1)
   target_include_directories(rt-cpu-emulated-${level} BEFORE PRIVATE cpu/emulated)
   target_link_libraries(rt-emulated PRIVATE rt-cpu-emulated-${level})
 endforeach()
@@ -132,4 +132,7 @@ set_tests_properties(python.install PROPERTIES TIMEOUT 3600 COST 2)
 if(RT_HAS_VULKAN)
   # On a software driver, one runs the backend's suite six times, and the other all of gpu-check.
   set_tests_properties(vulkan.large vulkan.scripts PROPERTIES TIMEOUT 3600)
+  # Side by side, each would compile the shaders that Mesa has not yet cached.
+  set_tests_properties(vulkan.conformance vulkan.devices vulkan.generate vulkan.proteins
+                       PROPERTIES RESOURCE_LOCK shaders)
 endif()

@@ -3,14 +3,14 @@
 function(rt_add_cuda_image name source)
   set(image ${CMAKE_CURRENT_BINARY_DIR}/${name}.fatbin)
   set(here ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
-  set(machine_code sm_80,sm_86,sm_89,sm_90)
+  set(code sm_80,sm_86,sm_89,sm_90,compute_80)
   if(RT_SANITIZE)
     # It is for the harness, which runs no machine code.
-    set(machine_code sm_80)
+    set(code compute_80)
   endif()
   # One PTX serves every architecture, so the front end runs once.
   set(flags -std=c++17 -fatbin --threads 0 -Xptxas -v -Xfatbin -compress-all
-            -gencode arch=compute_80,code=[${machine_code},compute_80]
+            -gencode arch=compute_80,code=[${code}]
             -I${PROJECT_SOURCE_DIR}/core/include -I${here}/.. -I${here}/kernels -MD -MF ${image}.d)
   if(RT_WERROR)
     list(APPEND flags -Werror all-warnings)

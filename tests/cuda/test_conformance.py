@@ -3,7 +3,7 @@
 import pytest
 
 from gpu import machine
-from harness import conform
+from harness import conform, exhaustive
 
 
 @pytest.mark.parametrize(
@@ -11,7 +11,11 @@ from harness import conform
     [
         ("", 2),
         ("--ops cached_attention,chains,model", 132),
-        ("--ops linear,norm,rope,glu,cached_attention,chains,model --set cuda.kernels=plain", 2),
+        pytest.param(
+            "--ops linear,norm,rope,glu,cached_attention,chains,model --set cuda.kernels=plain",
+            2,
+            marks=exhaustive,
+        ),
     ],
     ids=["tuned", "split", "plain"],
 )

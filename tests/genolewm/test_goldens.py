@@ -57,7 +57,7 @@ def test_likelihoods_match(backend):
     assert found == close([case["likelihood"] for case in VARIANTS])
 
 
-@on_each_backend
+@on_gpus_if_exhaustive
 def test_bf16_is_within_its_bound(backend):
     lines = json_lines(*SCORE, "--precision", "bf16", **options_for(backend))
     right = [case["legacy_raw_v1"]["sigma_raw"] for case in VARIANTS]

@@ -26,6 +26,7 @@ def test_tensors_that_no_binding_reaches_are_cut_up(ops):
     assert conform("vulkan", "--ops", ops, env=environment) == []
 
 
+@pytest.mark.skipif(SANITIZED, reason="about the layer, not the code")
 def test_the_validation_layer_would_see_a_missing_barrier():
     done = run("check-backend", "vulkan", "--ops", "model", env=shimmed(no_barriers=1))
     assert "SYNC-HAZARD-READ-AFTER-WRITE" in done.stdout

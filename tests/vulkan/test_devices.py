@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from estimates import write_table
-from harness import ROOT, SANITIZED, TINY, command, refuse, run, succeed
+from harness import ROOT, SANITIZED, TINY, command, exhaustive, refuse, run, succeed
 from lavapipe import devices, lavapipe, read_trace, shader_bytes, shimmed
 from models import write_model
 
@@ -68,8 +68,8 @@ def test_a_machine_that_will_not_do_gets_plain_words(settings, device, words):
 @pytest.mark.parametrize(
     ("shader", "part"),
     [
-        ("linear_tiled", "tiled linear"),
-        ("linear_few", "tiled linear"),
+        pytest.param("linear_tiled", "tiled linear", marks=exhaustive),
+        pytest.param("linear_few", "tiled linear", marks=exhaustive),
         ("decode", "decode attention"),
         ("attention_tiled", "tiled attention"),
     ],

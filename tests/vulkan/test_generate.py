@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BOUNDS, GOLDENS, ROOT, TINY, exhaustive, golden_error, succeed
+from harness import BOUNDS, GOLDENS, ROOT, TINY, exhaustive, golden_error, succeed, usually
 from lavapipe import lavapipe, read_trace, shader_bytes, shimmed
 from models import write_model
 from reports import ONCE
@@ -22,10 +22,10 @@ def same_as_the_processor(*job, env):
 
 
 @pytest.mark.parametrize("precision", BOUNDS)
-def test_golden_logits_hold(precision):
-    for case in GOLDENS:
-        error = golden_error(case, "--backend", "vulkan", "--precision", precision, env=lavapipe())
-        assert error < BOUNDS[precision]
+@pytest.mark.parametrize("case", usually([0], range(len(GOLDENS))))
+def test_golden_logits_hold(case, precision):
+    job = ["--backend", "vulkan", "--precision", precision]
+    assert golden_error(GOLDENS[case], *job, env=lavapipe()) < BOUNDS[precision]
 
 
 @pytest.mark.parametrize(

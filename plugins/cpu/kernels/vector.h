@@ -55,8 +55,13 @@
 #endif
 
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 32")
 #define ROLLED _Pragma("GCC unroll 1")
+/* Unrolling changes no result, and with sanitizers or emulated instructions it compiles slowly. */
+#if defined(__SANITIZE_ADDRESS__) || defined(CPU_EMULATED)
+#define UNROLLED ROLLED
+#else
+#define UNROLLED _Pragma("GCC unroll 32")
+#endif
 
 typedef float vec __attribute__((vector_size(4 * LANES)));
 typedef uint32_t vec_bits __attribute__((vector_size(4 * LANES)));
