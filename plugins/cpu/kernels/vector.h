@@ -56,8 +56,8 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #define ROLLED _Pragma("GCC unroll 1")
-/* Unrolling changes no result, and with sanitizers or emulated instructions it compiles slowly. */
-#if defined(__SANITIZE_ADDRESS__) || defined(CPU_EMULATED)
+/* Unrolling changes no result, and with emulated instructions it compiles slowly. */
+#ifdef CPU_EMULATED
 #define UNROLLED ROLLED
 #else
 #define UNROLLED _Pragma("GCC unroll 32")
