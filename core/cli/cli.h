@@ -98,7 +98,8 @@ bool terminal_is_stopped(void);
 /* Takes the live progress line off the screen, before something else is printed. */
 void terminal_clear_progress(void);
 
-/* For a run that succeeds, but whose answer is not yes. */
+/* For a run that succeeds, but whose answer is not yes; or over 128, for one whose child was
+ * killed. */
 void terminal_set_exit_status(int status);
 
 /* Reports how the run ended and gives the exit status, or dies of the signal that stopped it. */

@@ -255,6 +255,10 @@ static void collect_ended(crew *all) {
             char text[128];
             snprintf(text, sizeof text, "its process ended: %s",
                      WIFSIGNALED(how) ? strsignal(WTERMSIG(how)) : "it failed");
+            /* As if rt itself had been killed, so that a scheduler knows to try again */
+            if (WIFSIGNALED(how) && all->failure.status == RT_OK) {
+                terminal_set_exit_status(128 + WTERMSIG(how));
+            }
             fail_lane(all, lane, RT_ERROR_INTERNAL, text);
         }
         start_lane(all, lane->device);

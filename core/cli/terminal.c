@@ -186,5 +186,5 @@ int terminal_close(rt_status status, rt_error *error) {
         return terminal.exit_status;
     }
     print_line("", error->message);
-    return status == RT_ERROR_INPUT ? 2 : 1;
+    return terminal.exit_status > 128 ? terminal.exit_status : status == RT_ERROR_INPUT ? 2 : 1;
 }

@@ -80,6 +80,31 @@ def test_it_resumes_on_any_number_of_devices(first, then, number):
     assert all_bytes("cut") == all_bytes("whole")
 
 
+def test_a_killed_device_ends_the_run_as_a_kill_does_and_it_resumes():
+    job = [
+        "generate",
+        "--model",
+        quick_model(),
+        "-n",
+        900,
+        "--length",
+        9,
+        "--seed",
+        1,
+        "-o",
+        "@a.fq",
+    ]
+    with jobs.start([*jobs.placed("cut", job), *ALL, "--batch", 1, "--save-seconds", 0]) as running:
+        jobs.wait_for_records(running, "cut/**/*.state")
+        lanes = Path(f"/proc/{running.pid}/task/{running.pid}/children").read_text().split()
+        os.kill(int(lanes[-1]), signal.SIGKILL)
+        assert running.wait() == 128 + signal.SIGKILL
+        assert "its process ended: Killed; --resume will go on" in running.stderr.read()
+    run_in("cut", job, *ALL, "--resume")
+    run_in("whole", job)
+    assert all_bytes("cut") == all_bytes("whole")
+
+
 def test_a_device_that_fails_stops_the_others_and_is_named():
     done = run(*jobs.reads(10**9), *ALL, "-o", "a.fq", env=os.environ | {"RT_BROKEN_CARD": "2"})
     assert done.returncode == 1

@@ -138,6 +138,24 @@ def test_a_piece_that_has_changed_is_refused(job, damage):
     refuse(2, "p2.csv: it is missing, or has changed since its shard wrote it", "merge", *PIECES)
 
 
+@pytest.mark.parametrize(("name", "inner"), [("a.h5", ""), ("a.npy", ""), ("folder", "/p0.pt")])
+def test_one_wrong_bit_in_an_assembled_piece_is_refused(name, inner):
+    for i in range(2):
+        succeed(*jobs.proteins(), "--shard", f"{i}/2", "-o", f"{i}{name}")
+    damaged = Path(f"0{name}{inner}")
+    files = (
+        {each.name.encode(): each for each in damaged.parent.iterdir()} if inner else {b"": damaged}
+    )
+    checksum = sum(zlib.crc32(each.read_bytes() + key) for key, each in files.items())
+    assert receipt(f"0{name}")["output"]["crc32"] == checksum % 2**32
+    data = bytearray(damaged.read_bytes())
+    data[len(data) // 2] ^= 1
+    damaged.write_bytes(data)
+    refuse(
+        2, f"0{name}: it is missing, or has changed", "merge", f"0{name}", f"1{name}", "-o", name
+    )
+
+
 def test_a_folder_or_an_id_list_that_lacks_something_is_refused():
     for i in range(2):
         for name in (f"f{i}", f"a{i}.npy"):

@@ -191,12 +191,16 @@ def start(job, **options):
     )
 
 
+def wait_for_records(running, state):
+    """Until the job has saved some in a file that matches `state`."""
+    while not any(saved_records(path) for path in Path().glob(state)):
+        assert running.poll() is None, running.stderr.read()
+        time.sleep(0.002)
+
+
 def interrupt(job, state, number=signal.SIGKILL, **options):
-    """Sends a signal once the job has saved some records in a file that matches `state`."""
     with start([*job, "--save-seconds", 0], **options) as running:
-        while not any(saved_records(path) for path in Path().glob(state)):
-            assert running.poll() is None, running.stderr.read()
-            time.sleep(0.002)
+        wait_for_records(running, state)
         running.send_signal(number)
         assert running.wait() == -number
         return running.stderr.read()

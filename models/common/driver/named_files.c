@@ -8,6 +8,7 @@
 #include <limits.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <zlib.h>
 
 /* In the spool, the name and then the bytes follow. */
 typedef struct piece_head {
@@ -57,6 +58,29 @@ static rt_status count_file(void *context, const char *name, rt_error *error) {
 rt_status named_files_count(const char *path, uint64_t *count, rt_error *error) {
     *count = 0;
     return visit_files(path, count_file, count, error);
+}
+
+typedef struct folder_sum {
+    const char *path;
+    uint32_t checksum;
+} folder_sum;
+
+static rt_status sum_file(void *context, const char *name, rt_error *error) {
+    folder_sum *sum = context;
+    char *path = path_format("%s/%s", sum->path, name);
+    uint32_t own = 0;
+    const rt_status status =
+        path != NULL ? path_checksum(path, &own, error) : RT_FAIL_MEMORY(error);
+    sum->checksum += (uint32_t)crc32_z(own, (const Bytef *)name, strlen(name));
+    free(path);
+    return status;
+}
+
+rt_status named_files_checksum(const char *path, uint32_t *checksum, rt_error *error) {
+    folder_sum sum = {path, 0};
+    const rt_status status = visit_files(path, sum_file, &sum, error);
+    *checksum = sum.checksum;
+    return status;
 }
 
 static rt_status remove_staged(void *context, const char *name, rt_error *error) {

@@ -18,4 +18,7 @@ rt_status named_files_join(const char *const *folders, size_t count, const char 
 /* The files in a folder, but for hidden ones. */
 rt_status named_files_count(const char *path, uint64_t *count, rt_error *error);
 
+/* The sum over those files of the CRC-32 of each one's bytes and then its name. */
+rt_status named_files_checksum(const char *path, uint32_t *checksum, rt_error *error);
+
 #endif

@@ -223,3 +223,18 @@ bool file_checksum(int descriptor, uint64_t bytes, uint32_t *checksum) {
     }
     return true;
 }
+
+rt_status path_checksum(const char *path, uint32_t *checksum, rt_error *error) {
+    const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0) {
+        return fail_path(path, "open", error);
+    }
+    struct stat facts;
+    errno = 0;
+    const rt_status status = fstat(descriptor, &facts) == 0 &&
+                                     file_checksum(descriptor, (uint64_t)facts.st_size, checksum)
+                                 ? RT_OK
+                                 : fail_path(path, "read", error);
+    close(descriptor);
+    return status;
+}

@@ -42,4 +42,7 @@ rt_status file_load(const char *path, size_t most, buffer *content, bool *exists
 /* The CRC-32 of an open file's first `bytes`. False if it has fewer, or cannot be read. */
 bool file_checksum(int descriptor, uint64_t bytes, uint32_t *checksum);
 
+/* The CRC-32 of a whole file. */
+rt_status path_checksum(const char *path, uint32_t *checksum, rt_error *error);
+
 #endif

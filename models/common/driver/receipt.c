@@ -5,7 +5,6 @@
 #include "json_text.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <math.h>
 #include <sys/stat.h>
@@ -287,10 +286,19 @@ static rt_status measure(const char *path, uint64_t *size, bool *exists, rt_erro
     return *exists && S_ISDIR(facts.st_mode) ? named_files_count(path, size, error) : RT_OK;
 }
 
+static rt_status take_checksum(const char *path, uint32_t *checksum, rt_error *error) {
+    struct stat facts;
+    return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode)
+               ? named_files_checksum(path, checksum, error)
+               : path_checksum(path, checksum, error);
+}
+
 rt_status receipt_write(const char *path, const account *of, file_facts file, rt_error *error) {
     if (file.is_assembled) {
         file.checksum = 0;
         RT_TRY(measure(path, &file.size, &(bool){false}, error));
+        RT_TRY(receipt_has_checksum(of, &file) ? take_checksum(path, &file.checksum, error)
+                                               : RT_OK);
     }
     char *name = receipt_name(path);
     if (name == NULL) {
@@ -322,14 +330,10 @@ rt_status receipt_fits(const char *path, const file_facts *file, bool reads, boo
     uint64_t size;
     RT_TRY(measure(path, &size, fits, error));
     *fits = *fits && size == file->size;
-    if (*fits && reads && !file->is_assembled) {
-        const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-        if (descriptor < 0) {
-            return fail_path(path, "open", error);
-        }
+    if (*fits && reads) {
         uint32_t found;
-        *fits = file_checksum(descriptor, size, &found) && found == file->checksum;
-        close(descriptor);
+        RT_TRY(take_checksum(path, &found, error));
+        *fits = found == file->checksum;
     }
     return RT_OK;
 }

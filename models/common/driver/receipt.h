@@ -28,7 +28,7 @@ static inline uint64_t account_written(const account *of) {
 typedef struct file_facts {
     char part[32], format[32], table[256];
     bool is_compressed;
-    bool is_assembled; /* its checksum is then the spool's, and only a state has it */
+    bool is_assembled; /* in a state, its size and checksum are then the spool's */
     int32_t level;
     uint64_t header_bytes;
     uint64_t size; /* in bytes, or of a folder in files */
@@ -63,6 +63,11 @@ void buffer_add_json(buffer *text, json_t *value, size_t flags);
 
 /* Free made->of whatever happens. */
 rt_status receipt_parse(const void *text, size_t size, receipt *made, rt_error *error);
+
+/* An assembled output must be read back for its checksum, which only a merge of shards needs. */
+static inline bool receipt_has_checksum(const account *of, const file_facts *file) {
+    return !file->is_assembled || of->part.count > 1;
+}
 
 /* In these, `path` is the output's. */
 
