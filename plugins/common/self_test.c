@@ -5,6 +5,10 @@
 
 enum { MOST_RESULTS = MOST_SAMPLE_BYTES }; /* an output and a cache, even of bf16 */
 
+const rt_option option_self_test =
+    RT_OPTION("self_test", .type = RT_OPTION_FLAG, .fallback = "yes",
+              .help = "check the tuned kernels when the device opens");
+
 static rt_status run_step(const tested_device *device, const rt_step *step, rt_error *error) {
     rt_executable *executable;
     RT_TRY(device->backend->compile(device->context, &step, 1, &executable, error));
@@ -69,6 +73,12 @@ static bool passes(samples *from, const tuned_kernels *part, float *results) {
 
 rt_status self_test(const tested_device *device, const tuned_kernels *parts, size_t count,
                     rt_error *error) {
+    if (rt_config_get(device->config, device->backend_name, &option_self_test).integer == 0) {
+        for (size_t i = 0; i < count; i++) {
+            *parts[i].are_on = true;
+        }
+        return RT_OK;
+    }
     float *results = calloc(3, sizeof(float[MOST_RESULTS]));
     if (results == NULL) {
         return RT_FAIL_MEMORY(error);

@@ -23,9 +23,13 @@ typedef struct tested_device {
     rt_context *context;
     const char *backend_name, *name;
     const rt_observer *observer;
+    const rt_config *config;
 } tested_device;
 
-/* Turns on each part that agrees with what runs while it is off, and warns of the others. */
+extern const rt_option option_self_test;
+
+/* Turns on each part that agrees with what runs while it is off, and warns of the others. With the
+ * option off, it turns them all on. */
 rt_status self_test(const tested_device *device, const tuned_kernels *parts, size_t count,
                     rt_error *error);
 

@@ -35,6 +35,13 @@ target_link_libraries(rt-cpu PRIVATE rt-cpu-common rt-cpu-portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   rt_add_cpu_level(rt-cpu-avx2 CPU_AVX2 -mavx2 -mfma -mprfchw)
   set(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512bf16 -mavx512vnni -mfma -mprfchw)
+  if(RT_SANITIZE)
+    # The checks treble the time to compile, for nothing where the processor cannot run the level.
+    file(READ /proc/cpuinfo processor)
+    if(NOT processor MATCHES avx512_bf16)
+      list(APPEND avx512 -fno-sanitize=all)
+    endif()
+  endif()
   rt_add_cpu_level(rt-cpu-avx512 CPU_AVX512 ${avx512})
   target_link_libraries(rt-cpu PRIVATE rt-cpu-avx2 rt-cpu-avx512)
   # It takes GCC 11 and binutils 2.36.

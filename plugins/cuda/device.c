@@ -128,8 +128,8 @@ static rt_status equip(rt_context *context, const rt_config *config, rt_error *e
         {"decode attention kernels", TRIALS_OF_DECODE, &tuned[TUNED_DECODE]},
         {"flash attention kernels", TRIALS_OF_ATTENTION, &tuned[TUNED_FLASH]},
     };
-    const tested_device device = {&cuda_backend, context, "cuda", context->device.name,
-                                  context->observer};
+    const tested_device device = {&cuda_backend,        context,           "cuda",
+                                  context->device.name, context->observer, config};
     return self_test(&device, parts, TUNED_COUNT, error);
 }
 

@@ -3,6 +3,7 @@
 #include "rt/plugin.h"
 
 #include "backend.h"
+#include "common/self_test.h"
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are pieces of declarations */
 #define ENTERED(name, parameters, ...)                                                             \
@@ -53,7 +54,7 @@ static uint64_t entered_free_bytes(rt_context *context) {
 
 const rt_backend cuda_backend = {
     .size = sizeof(rt_backend),
-    .options = (const rt_option *const[]){&option_kernels, &option_cublas, NULL},
+    .options = (const rt_option *const[]){&option_kernels, &option_self_test, &option_cublas, NULL},
     .describe = cuda_describe,
     .open = cuda_open,
     .close = cuda_close,

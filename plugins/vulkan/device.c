@@ -16,7 +16,7 @@ const rt_option option_timeout =
 
 enum { PLAIN = 2 }; /* among option_kernels' words */
 
-static rt_status run_self_test(rt_context *context, rt_error *error) {
+static rt_status run_self_test(rt_context *context, const rt_config *config, rt_error *error) {
     bool *tuned = context->tuned;
     const tuned_kernels parts[] = {
         {"norm and softmax shaders", TRIALS_OF_ROWS, &tuned[TUNED_ROWS]},
@@ -25,8 +25,9 @@ static rt_status run_self_test(rt_context *context, rt_error *error) {
         {"tiled attention shaders", TRIALS_OF_ATTENTION, &tuned[TUNED_ATTENTION]},
         {"cooperative matrix shaders", TRIALS_OF_PRODUCTS, &tuned[TUNED_MATRIX_UNITS]},
     };
-    const tested_device device = {&vulkan_backend, context, "vulkan",
-                                  context->card.properties.deviceName, context->observer};
+    const tested_device device = {&vulkan_backend,   context,
+                                  "vulkan",          context->card.properties.deviceName,
+                                  context->observer, config};
     RT_TRY(self_test(&device, parts, context->card.matrices.m > 0 ? 5 : 4, error));
     /* Vulkan does not say how many compute units there are. With fewer tiles than these, most would
      * be idle, and the shader for few rows fills them. */
@@ -55,7 +56,7 @@ static rt_status start(rt_context *context, const rt_device_request *request, rt
     RT_TRY(probe_device(context, error));
     return rt_config_get(config, "vulkan", &option_kernels).word == PLAIN
                ? RT_OK
-               : run_self_test(context, error);
+               : run_self_test(context, config, error);
 }
 
 rt_status vulkan_open(const rt_device_request *request, rt_context **context, rt_error *error) {

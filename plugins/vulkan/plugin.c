@@ -1,12 +1,13 @@
 #include "rt/plugin.h"
 
 #include "backend.h"
+#include "common/self_test.h"
 
 const rt_backend vulkan_backend = {
     .size = sizeof(rt_backend),
-    .options =
-        (const rt_option *const[]){&option_kernels, &option_pipeline_cache, &option_largest_buffer,
-                                   &option_submission, &option_timeout, NULL},
+    .options = (const rt_option *const[]){&option_kernels, &option_self_test,
+                                          &option_pipeline_cache, &option_largest_buffer,
+                                          &option_submission, &option_timeout, NULL},
     .describe = vulkan_describe,
     .open = vulkan_open,
     .close = vulkan_close,

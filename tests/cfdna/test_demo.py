@@ -7,7 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from harness import ROOT, SANITIZED, command, logits, succeed, truth
+from harness import ROOT, SANITIZED, command, logits, succeed, truth, usually
 
 HELD_OUT = json.loads((ROOT / "tests/data/chr22-held-out.json").read_text())
 plain_build = pytest.mark.skipif(SANITIZED, reason="about the model or memory, not the code")
@@ -41,7 +41,7 @@ def test_it_beats_an_order_2_markov_chain_on_held_out_sequence():
 
 
 @plain_build
-@pytest.mark.parametrize("target", [0.40, 0.50, 0.60])
+@pytest.mark.parametrize("target", usually([0.60], [0.40, 0.50, 0.60]))
 def test_its_reads_have_the_gc_content_asked_for(target):
     rows = truth("-n", 300, "--seed", 1, "--gc", target)
     mean = np.mean([sum(map(row["sequence"].count, "GC")) / len(row["sequence"]) for row in rows])

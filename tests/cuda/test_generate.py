@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from gpu import H100, machine, traced, values
-from harness import BOUNDS, GOLDENS, ROOT, TINY, golden_error, reads, run, succeed
+from harness import BOUNDS, GOLDENS, ROOT, TINY, golden_error, reads, run, succeed, untested
 from models import tiny_tensors, write_constant_model, write_model
 
 JOB = ["generate", "-n", 11, "--length", "normal:14,6", "--seed", 3]
@@ -51,7 +51,7 @@ def test_the_h100_file_replays_graphs_and_refills_slots_with_no_expansion():
     ],
 )
 def test_f32_reads_are_the_processor_s(options, settings):
-    job = [*H100, *JOB, "--precision", "f32", *options.split()]
+    job = [*H100, *JOB, *untested("cuda"), "--precision", "f32", *options.split()]
     found = succeed(*job, backend=None, env=machine(**settings))
     assert found.stdout == succeed(*job, *PLAIN, "--backend", "cpu").stdout
 

@@ -22,4 +22,4 @@ def options_for(backend):
     if not (BUILD / f"lib/rt/plugins/{backend}.so").exists():
         pytest.skip("it was not built")
     environments = {"cpu": lambda: None, "cuda": lambda: machine(devices=1), "vulkan": lavapipe}
-    return {"backend": backend, "env": environments[backend]()}
+    return {"backend": backend, "env": environments[backend](), "self_test": False}

@@ -48,7 +48,13 @@ def command(*arguments, backend="cpu"):
     return [str(part) for part in (PROGRAM, *chosen, *arguments)]
 
 
-def run(*arguments, backend="cpu", **options):
+def untested(backend):
+    """The arguments that skip a GPU's self-test, which is most of a short run on a stand-in."""
+    return [] if backend == "cpu" else ["--set", f"{backend}.self_test=no"]
+
+
+def run(*arguments, backend="cpu", self_test=True, **options):
+    arguments = arguments if self_test else (*untested(backend), *arguments)
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "timeout": 600, **options}
     return subprocess.run(command(*arguments, backend=backend), text=True, check=False, **options)
 

@@ -6,12 +6,22 @@ from pathlib import Path
 
 import pytest
 
-from harness import BOUNDS, GOLDENS, ROOT, TINY, exhaustive, golden_error, succeed, usually
+from harness import (
+    BOUNDS,
+    GOLDENS,
+    ROOT,
+    TINY,
+    exhaustive,
+    golden_error,
+    succeed,
+    untested,
+    usually,
+)
 from lavapipe import lavapipe, read_trace, shader_bytes, shimmed
 from models import write_model
 from reports import ONCE
 
-VULKAN = ["--conf", ROOT / "conf/vulkan.ini", "--model", TINY]
+VULKAN = ["--conf", ROOT / "conf/vulkan.ini", "--model", TINY, *untested("vulkan")]
 JOB = [*VULKAN, "generate", "-n", 30, "--length", "normal:14,6", "--seed", 3, "--precision", "f32"]
 
 
@@ -24,7 +34,7 @@ def same_as_the_processor(*job, env):
 @pytest.mark.parametrize("precision", BOUNDS)
 @pytest.mark.parametrize("case", usually([0], range(len(GOLDENS))))
 def test_golden_logits_hold(case, precision):
-    job = ["--backend", "vulkan", "--precision", precision]
+    job = ["--backend", "vulkan", "--precision", precision, *untested("vulkan")]
     assert golden_error(GOLDENS[case], *job, env=lavapipe()) < BOUNDS[precision]
 
 

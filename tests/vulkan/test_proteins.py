@@ -3,8 +3,8 @@
 import h5py
 import pytest
 
+from backends import options_for
 from harness import BOUNDS, SANITIZED, relative_error, succeed
-from lavapipe import lavapipe
 from proteins import ESM2, PROTEINS, T5, expected
 
 
@@ -15,9 +15,7 @@ from proteins import ESM2, PROTEINS, T5, expected
 )
 def test_embeddings_match_the_original_s_with_nothing_expanded(model, precision, kinds):
     job = ["embed", "--model", model, PROTEINS, "--include", kinds, "--precision", precision]
-    done = succeed(
-        *job, "--layers", "1,2", "--batch", 30, "-o", "o.h5", backend="vulkan", env=lavapipe()
-    )
+    done = succeed(*job, "--layers", "1,2", "--batch", 30, "-o", "o.h5", **options_for("vulkan"))
     assert done.stdout == ""
     assert "primitives" not in done.stderr
     with h5py.File("o.h5") as file:
