@@ -175,6 +175,9 @@ static void start_lane(crew *all, int32_t device) {
         rt_lane lane = *all->lanes;
         lane.index = all->started;
         const rt_status status = work_in_lane(all, &lane, device, &observer, &error);
+        if (status != RT_OK && terminal_is_stopped()) {
+            exit(terminal_close(status, &error));
+        }
         send_news(&to, (news){.kind = NEWS_END, .level = (int32_t)status}, error.message);
         exit(EXIT_SUCCESS);
     }

@@ -6,7 +6,7 @@
 enum { MOST_RESULTS = MOST_SAMPLE_BYTES }; /* an output and a cache, even of bf16 */
 
 const rt_option option_self_test =
-    RT_OPTION("self_test", .type = RT_OPTION_FLAG, .fallback = "yes",
+    RT_OPTION("self_test", .type = RT_OPTION_FLAG, .placeholder = "yes|no", .fallback = "yes",
               .help = "check the tuned kernels when the device opens");
 
 static rt_status run_step(const tested_device *device, const rt_step *step, rt_error *error) {

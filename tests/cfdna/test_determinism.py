@@ -4,11 +4,11 @@ import re
 
 import pytest
 
-from harness import BOUNDS, LEVELS, SANITIZED, TINY, at_level, exhaustive, reads, succeed, usually
+from harness import BOUNDS, LEVELS, SANITIZED, TINY, at_level, exhaustive, reads, succeed
 
 
 @pytest.mark.parametrize("precision", BOUNDS)
-@pytest.mark.parametrize("level", usually(set(LEVELS) - {"avx512_emulated"}, LEVELS))
+@pytest.mark.parametrize("level", LEVELS)
 def test_bytes_are_the_same_at_any_batch_and_thread_count(level, precision):
     is_slow = SANITIZED or level == "avx512_emulated"
     job = ["generate", "--model", TINY, "--seed", 7, "--precision", precision, *at_level(level)]

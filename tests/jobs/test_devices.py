@@ -80,7 +80,8 @@ def test_it_resumes_on_any_number_of_devices(first, then, number):
     assert all_bytes("cut") == all_bytes("whole")
 
 
-def test_a_killed_device_ends_the_run_as_a_kill_does_and_it_resumes():
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_a_killed_device_ends_the_run_as_a_kill_does_and_it_resumes(number):
     job = [
         "generate",
         "--model",
@@ -97,9 +98,9 @@ def test_a_killed_device_ends_the_run_as_a_kill_does_and_it_resumes():
     with jobs.start([*jobs.placed("cut", job), *ALL, "--batch", 1, "--save-seconds", 0]) as running:
         jobs.wait_for_records(running, "cut/**/*.state")
         lanes = Path(f"/proc/{running.pid}/task/{running.pid}/children").read_text().split()
-        os.kill(int(lanes[-1]), signal.SIGKILL)
-        assert running.wait() == 128 + signal.SIGKILL
-        assert "its process ended: Killed; --resume will go on" in running.stderr.read()
+        os.kill(int(lanes[-1]), number)
+        assert running.wait() == 128 + number
+        assert f"ended: {signal.strsignal(number)}; --resume will go on" in running.stderr.read()
     run_in("cut", job, *ALL, "--resume")
     run_in("whole", job)
     assert all_bytes("cut") == all_bytes("whole")

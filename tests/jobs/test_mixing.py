@@ -1,5 +1,6 @@
 """Nothing of another job, shard or input gets into a result, and no loss goes untold."""
 
+import json
 import os
 import signal
 import time
@@ -26,6 +27,9 @@ def test_a_file_that_two_pieces_have_is_not_joined():
     for i in range(2):
         succeed(*jobs.rnas(), "--shard", f"{i}/2", "-o", f"f{i}")
     next(Path("f1").glob("*.pdb")).rename("f1/r0.pdb")
+    record = jobs.receipt("f1")
+    record["output"]["crc32"] = 0
+    Path("f1.rt.json").write_text(json.dumps(record))
     refuse(2, "f1: another piece has a file 'r0.pdb' too", "merge", "f0", "f1", "-o", "all")
 
 

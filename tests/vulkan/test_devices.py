@@ -83,8 +83,8 @@ def test_a_shader_that_fails_its_self_test_is_named_and_replaced(shader, part):
 
 def test_with_no_self_test_the_tuned_shaders_run_unchecked():
     environment = shimmed(idle=shader_bytes("decode"))
-    done = run(*JOB, backend="vulkan", self_test=False, env=environment)
-    assert "self-test" not in done.stderr
+    done = succeed(*JOB, backend="vulkan", self_test=False, env=environment)
+    assert done.stderr == ""
     assert done.stdout != succeed(*JOB).stdout
 
 

@@ -149,8 +149,7 @@ static rt_status check_content(const pieces *all, size_t index, rt_error *error)
                        all->paths[index]);
     }
     bool fits;
-    RT_TRY(receipt_fits(all->paths[index], &own->file, receipt_has_checksum(&own->of, &own->file),
-                        &fits, error));
+    RT_TRY(receipt_fits(all->paths[index], &own->file, true, &fits, error));
     return fits ? RT_OK
                 : RT_FAIL(error, RT_ERROR_INPUT,
                           "%s: it is missing, or has changed since its shard wrote it; remove it "

@@ -297,8 +297,8 @@ rt_status receipt_write(const char *path, const account *of, file_facts file, rt
     if (file.is_assembled) {
         file.checksum = 0;
         RT_TRY(measure(path, &file.size, &(bool){false}, error));
-        RT_TRY(receipt_has_checksum(of, &file) ? take_checksum(path, &file.checksum, error)
-                                               : RT_OK);
+        /* That takes reading it back, and only a merge of shards needs it. */
+        RT_TRY(of->part.count > 1 ? take_checksum(path, &file.checksum, error) : RT_OK);
     }
     char *name = receipt_name(path);
     if (name == NULL) {
@@ -330,7 +330,7 @@ rt_status receipt_fits(const char *path, const file_facts *file, bool reads, boo
     uint64_t size;
     RT_TRY(measure(path, &size, fits, error));
     *fits = *fits && size == file->size;
-    if (*fits && reads) {
+    if (*fits && reads && (!file->is_assembled || file->checksum != 0)) {
         uint32_t found;
         RT_TRY(take_checksum(path, &found, error));
         *fits = found == file->checksum;

@@ -64,11 +64,6 @@ void buffer_add_json(buffer *text, json_t *value, size_t flags);
 /* Free made->of whatever happens. */
 rt_status receipt_parse(const void *text, size_t size, receipt *made, rt_error *error);
 
-/* An assembled output must be read back for its checksum, which only a merge of shards needs. */
-static inline bool receipt_has_checksum(const account *of, const file_facts *file) {
-    return !file->is_assembled || of->part.count > 1;
-}
-
 /* In these, `path` is the output's. */
 
 rt_status receipt_read(const char *path, receipt *made, bool *exists, rt_error *error);
