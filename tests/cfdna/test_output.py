@@ -126,9 +126,13 @@ def test_a_signal_leaves_nothing_under_the_final_name_and_the_next_run_works(num
     with subprocess.Popen(command(*ENDLESS, "-o", "a.fq"), preexec_fn=restore) as job:
         try:
             wait_for(Path("a.fq.rt-spool"))
+            # Or its saves would change the folder, which the second run must leave alone.
+            job.send_signal(signal.SIGSTOP)
+            os.waitpid(job.pid, os.WUNTRACED)
             refuse(1, "a.fq: another run is writing it", *JOB, "-o", "a.fq")
         finally:
             job.send_signal(number)
+            job.send_signal(signal.SIGCONT)
         assert job.wait() == -number
     assert all(name.startswith("a.fq.rt-spool") for name in os.listdir())
     succeed(*JOB, "-n", 1, "-o", "a.fq")
