@@ -75,6 +75,8 @@ endif()
 
 rt_add_c_test(core.gradients.as_primitives core/gradients runtime.expand=all)
 
+rt_add_c_test(cpu.gate cpu/gate)
+target_sources(test-cpu-gate PRIVATE ${PROJECT_SOURCE_DIR}/plugins/cpu/team.c)
 rt_add_c_test(cpu.rows cpu/rows)
 rt_add_c_test(cpu.rows.portable cpu/rows cpu.isa=portable)
 rt_add_c_test(cpu.rows.avx512_emulated cpu/rows runtime.plugin_path=${emulated} cpu.isa=avx512)

@@ -202,10 +202,12 @@ rt_status cpu_run(rt_context *context, rt_executable *executable, rt_error *erro
     for (int32_t i = 0; i < 2 * context->threads; i++) {
         atomic_store_explicit(&context->counters[i].taken, 0, memory_order_relaxed);
     }
+    cpu_gate gate = {0};
     mark(executable, 0);
 #pragma omp parallel num_threads(context->threads)
     {
-        cpu_worker worker = {omp_get_thread_num(), omp_get_num_threads(), context->counters, 0};
+        cpu_worker worker = {omp_get_thread_num(), omp_get_num_threads(), &gate, context->counters,
+                             0};
         if (context->level->enter != NULL) {
             context->level->enter();
         }

@@ -11,8 +11,19 @@ typedef struct cpu_counter {
     _Alignas(128) _Atomic int64_t taken;
 } cpu_counter;
 
+/* Where the threads meet. It starts as zeros. */
+typedef struct cpu_gate {
+    _Alignas(128) _Atomic int32_t arrived;
+    _Alignas(128) _Atomic uint32_t round;
+    _Atomic int32_t sleepers;
+} cpu_gate;
+
+/* Returns when that many threads have called it. */
+void gate_pass(cpu_gate *gate, int32_t threads);
+
 typedef struct cpu_worker {
     int32_t index, count;
+    cpu_gate *gate;
     /* Two sets of `count` counters, zero at the start. Queues take the sets in turn, and each
      * clears the set of the next. */
     cpu_counter *counters;
@@ -34,7 +45,7 @@ static inline cpu_range team_share(const cpu_worker *worker, int64_t total) {
 
 static inline void team_barrier(const cpu_worker *worker) {
     if (worker->count > 1) {
-#pragma omp barrier
+        gate_pass(worker->gate, worker->count);
     }
 }
 
