@@ -4,6 +4,7 @@ import gzip
 import os
 import re
 import resource
+import shutil
 import signal
 import subprocess
 import time
@@ -179,3 +180,15 @@ def test_messages_stay_out_of_the_file_when_standard_error_is_closed():
 def test_a_name_that_promises_another_format_is_warned_about():
     assert "warning: a.csv.gz will be FASTQ" in succeed(*JOB, "-o", "a.csv.gz").stderr
     assert succeed(*JOB, "-o", "run.7.fq").stderr == ""
+
+
+@pytest.mark.parametrize("flag", ["-o", "--truth"])
+@pytest.mark.parametrize("name", ["model.safetensors", "config.json"])
+def test_no_output_replaces_a_file_of_the_model(flag, name):
+    shutil.copytree(TINY, "model")
+    Path("link").symlink_to("model")
+    job = [*JOB, "--model", "model", "--format", "fastq", flag]
+    refuse(2, "the output would replace the model", *job, f"link/{name}")
+    assert Path("model", name).read_bytes() == (TINY / name).read_bytes()
+    for _ in range(2):
+        succeed(*job, "model/beside.tsv")

@@ -66,7 +66,7 @@ void inputs_free(bench_inputs *inputs) {
 
 static bool may_be_input(const rt_option *option, rt_setting setting) {
     return setting.given && option->type == RT_OPTION_TEXT && setting.word < 0 &&
-           !(option->size > offsetof(rt_option, is_output) && option->is_output);
+           !option_is_output(option);
 }
 
 static bool is_pipe(const char *path) {

@@ -43,7 +43,7 @@ static rt_status map_and_keep(rt_checkpoint *checkpoint, const char *path, mappe
     }
     RT_TRY(map_file(path, kept, error));
     *file = *kept;
-    return RT_OK;
+    return origins_add(&checkpoint->origins, path, error);
 }
 
 rt_status checkpoint_parse_json(const unsigned char *text, size_t bytes, const char *path,
@@ -238,6 +238,7 @@ static rt_status read_checkpoint(rt_checkpoint *checkpoint, rt_error *error) {
         return RT_FAIL_MEMORY(error);
     }
     RT_TRY(is_folder ? read_folder(checkpoint, error) : read_weights(checkpoint, path, error));
+    RT_TRY(origins_add(&checkpoint->origins, checkpoint->config_path, error));
     if (checkpoint->config != NULL) {
         return RT_OK;
     }
@@ -277,6 +278,7 @@ void rt_checkpoint_close(rt_checkpoint *checkpoint) {
     json_decref(checkpoint->scalars);
     free(checkpoint->entries.items);
     free(checkpoint->files.items);
+    free(checkpoint->origins.items);
     free(checkpoint->config_path);
     free(checkpoint->path);
     free(checkpoint);

@@ -15,6 +15,10 @@ struct rt_config {
     LIST(config_entry) entries;
 };
 
+static inline bool option_is_output(const rt_option *option) {
+    return option->size > offsetof(rt_option, is_output) && option->is_output;
+}
+
 /* Copies the entry in, over any of the same name. */
 rt_status config_put(rt_config *config, const config_entry *entry, rt_error *error);
 rt_status config_merge(rt_config *config, const rt_config *over, rt_error *error);

@@ -54,8 +54,7 @@ rt_status dry_job_open(dry_job *job, const rt_runtime *runtime, const rt_config 
     RT_TRY(job->source != NULL || checkpoint == NULL ? RT_OK : RT_FAIL_MEMORY(error));
     const rt_option *const *options = rt_model_task(job->opened, task)->options;
     for (; options != NULL && *options != NULL; options++) {
-        if (strcmp((*options)->key, "output") == 0 ||
-            ((*options)->size > offsetof(rt_option, is_output) && (*options)->is_output)) {
+        if (strcmp((*options)->key, "output") == 0 || option_is_output(*options)) {
             job->has_outputs = job->has_outputs || rt_config_get(config, task, *options).given;
             remove_key(config, task, *options);
         }

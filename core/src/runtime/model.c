@@ -1,4 +1,5 @@
 /* Loading a model and running its tasks. */
+#include "checkpoint/checkpoint.h"
 #include "device/device.h"
 #include "hub/hub.h"
 #include "runtime/runtime.h"
@@ -209,6 +210,10 @@ static rt_status load(rt_runtime *runtime, const char *path, const char *task, r
         rt_model_close(made);
         return status;
     }
+    if (checkpoint != NULL) {
+        made->origins = checkpoint->origins;
+        checkpoint->origins = (origins){0};
+    }
     made->unhashed = checkpoint;
     *model = made;
     return RT_OK;
@@ -228,6 +233,7 @@ static void close_model(rt_model *model) {
     device_close(model->device);
     rt_checkpoint_close(model->unhashed);
     pthread_mutex_destroy(&model->lock);
+    free(model->origins.items);
     free(model->path);
     free(model);
 }
@@ -262,6 +268,18 @@ static rt_status gather_options(const rt_model *model, const char *task, const r
     return config_merge(config, options, error);
 }
 
+static rt_status check_outputs(const rt_model *model, const rt_task *task, const rt_config *config,
+                               rt_error *error) {
+    for (const rt_option *const *at = task->options; at != NULL && *at != NULL; at++) {
+        const char *path =
+            option_is_output(*at) ? rt_config_get(config, task->name, *at).text : NULL;
+        if (path != NULL && origins_have(&model->origins, path)) {
+            return RT_FAIL(error, RT_ERROR_INPUT, "%s: the output would replace the model", path);
+        }
+    }
+    return RT_OK;
+}
+
 rt_status model_run(rt_model *model, const char *task, const rt_config *options, rt_job job,
                     rt_error *error) {
     rt_config *config;
@@ -273,6 +291,9 @@ rt_status model_run(rt_model *model, const char *task, const rt_config *options,
     }
     if (status == RT_OK && model->network == NULL && strcmp(task, model->task) != 0) {
         status = RT_FAIL(error, RT_ERROR_INPUT, "'%s' needs a model, and none was loaded", task);
+    }
+    if (status == RT_OK) {
+        status = check_outputs(model, found, config, error);
     }
     if (status == RT_OK) {
         job.config = config;
