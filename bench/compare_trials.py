@@ -19,7 +19,7 @@ from timing import ROOT, output_of, whole_process
 
 FOLDER = ROOT / "build/trials"
 KERNEL = "plugins/cpu/kernels/linear.c"
-CALL = "kernels[weight->dtype][height - 1](&at, sums);"
+CALL = "multiply_tile(&at, height, weight->dtype, cut->on_matrices, sums);"
 PLUGIN = "lib/rt/plugins/cpu.so"
 SLOWDOWN, LENGTH = 0.1, 50
 JOB = ["embed", "--model", "random:esm2-8m", "--backend", "cpu", "--threads", "1"]

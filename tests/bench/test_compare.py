@@ -1,12 +1,13 @@
 """The rule of rt bench compare, on reports and builds that are made up. No clock is read."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from harness import BUILD, TINY, refuse, run
+from harness import BUILD, ROOT, TINY, refuse, run
 from reports import save_report
 
 STATUSES = {"passed": 0, "slower": 1, "unclear": 3}
@@ -165,3 +166,9 @@ def test_other_settings_get_a_warning_and_bad_usage_an_error():
     refuse(2, "a task goes with two builds", "bench", "compare", old, new, "embed")
     Path(new).write_text('{"schema_version": ')
     refuse(2, "b.json:2: not a report of rt bench", "bench", "compare", old, new)
+
+
+def test_the_trials_can_still_plant_their_slowdown():
+    script = (ROOT / "bench/compare_trials.py").read_text()
+    kernel, call = re.findall(r'^(?:KERNEL|CALL) = "(.*)"$', script, re.MULTILINE)
+    assert (ROOT / kernel).read_text().count(call) == 1
