@@ -36,13 +36,20 @@ static void read_random(const source_tensor *source, int64_t first, int64_t coun
     const bool is_matrix = shape->rank >= 2;
     const float centre = is_matrix ? 0 : 1;
     const float reach = is_matrix ? sqrtf(3.0F / (float)shape->extent[shape->rank - 1]) : 0.1F;
-    rt_philox_words block = {{0}};
-    for (int64_t at = first; at < first + count; at++) {
-        if (at == first || at % 4 == 0) {
-            const rt_philox_words counter = {{(uint32_t)(at / 4), (uint32_t)(at >> 34), 0, 0}};
-            block = rt_philox(source->seed, counter);
+    enum { RUN = 64 }; /* whole runs vectorise */
+    for (int64_t start = first / RUN * RUN; start < first + count; start += RUN) {
+        uint32_t words[RUN];
+        for (uint32_t i = 0; i < RUN / 4; i++) {
+            const rt_philox_words counter = {{(uint32_t)(start / 4) + i, (uint32_t)(start >> 34)}};
+            const rt_philox_words block = rt_philox(source->seed, counter);
+            for (uint32_t k = 0; k < 4; k++) {
+                words[4 * i + k] = block.word[k];
+            }
         }
-        values[at - first] = centre + reach * 0x1p-31F * (float)(int32_t)block.word[at % 4];
+        const int64_t end = start + RUN < first + count ? start + RUN : first + count;
+        for (int64_t at = start < first ? first : start; at < end; at++) {
+            values[at - first] = centre + reach * 0x1p-31F * (float)(int32_t)words[at - start];
+        }
     }
 }
 
