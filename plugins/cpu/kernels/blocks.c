@@ -17,8 +17,7 @@ INLINE void load_block(const float *from, int64_t left, vec x[VECTORS]) {
     UNROLLED for (int64_t v = 0; v < VECTORS; v++) { x[v] = load(padded + v * LANES); }
 }
 
-/* NaN unless the block is finite. The squares are of numbers within ±127, so none is lost. */
-INLINE float byte_scale(const vec x[VECTORS], bool limits_pairs) {
+INLINE float peak_of(const vec x[VECTORS], bool limits_pairs) {
     vec peaks = splat(LEAST_PEAK);
     UNROLLED for (int64_t i = 0; i < VECTORS / 2; i++) {
         const int64_t v = i + i / QUARTER * QUARTER;
@@ -26,17 +25,22 @@ INLINE float byte_scale(const vec x[VECTORS], bool limits_pairs) {
         const vec b = magnitude(x[v + QUARTER]);
         peaks = larger_of(peaks, limits_pairs ? a + b : larger_of(a, b));
     }
-    const float peak = largest_lane(peaks);
+    return largest_lane(peaks);
+}
+
+/* NaN unless the block is finite. The squares are of numbers within ±127, so none is lost. */
+INLINE float byte_scale(const vec x[VECTORS], float peak) {
     const float inverse = BYTE_LIMIT / peak;
-    vec squares[2] = {{0}};
+    vec squares[4] = {{0}};
     UNROLLED for (int64_t v = 0; v < VECTORS; v++) {
         const vec y = x[v] * inverse;
         squares[2 * v / VECTORS] = multiply_add(y, y, squares[2 * v / VECTORS]);
     }
-    const float first = sum_lanes(squares[0]);
-    const float second = sum_lanes(squares[1]);
-    const float excess = sqrtf(first > second ? first : second) * (1 / norm_limit);
-    return peak * (1.0F / BYTE_LIMIT) * (excess > 1 ? excess : 1) + 0 * (first + second);
+    const vec_four halves = sum_lanes_of_four(squares);
+    const float excess = sqrtf(halves[0] > halves[1] ? halves[0] : halves[1]) * (1 / norm_limit);
+    /* A branch here would often be mispredicted. */
+    const float factor = larger_of_four((vec_four){excess}, (vec_four){1})[0];
+    return peak * (1.0F / BYTE_LIMIT) * factor + 0 * (halves[0] + halves[1]);
 }
 
 /* The low bytes of the four quarters' vector `v` */
@@ -55,26 +59,41 @@ INLINE void round_block(const vec x[VECTORS], float scale, vec_bits q[VECTORS]) 
 
 /* Inputs */
 
-INLINE int32_t half_total(const vec_bits *q) {
-    vec_bits sums = q[0];
-    UNROLLED for (int64_t v = 1; v < VECTORS / 2; v++) { sums += q[v]; }
-    uint32_t total = 0;
-    for (int lane = 0; lane < LANES; lane++) {
-        total += sums[lane];
-    }
-    return (int16_t)total;
+typedef uint16_t eight_shorts __attribute__((vector_size(16)));
+
+/* The sums of the block's two halves are the first two lanes. */
+INLINE eight_shorts half_totals(const vec_bits q[VECTORS]) {
+    vec_bits sums[2] = {{0}};
+    UNROLLED for (int64_t v = 0; v < VECTORS; v++) { sums[2 * v / VECTORS] += q[v]; }
+    const vec_bits both = (sums[0] & 0xFFFFU) | sums[1] << 16;
+    eight_shorts parts[LANES / 4];
+    memcpy(parts, &both, sizeof both);
+    eight_shorts eight = parts[0];
+    UNROLLED for (int i = 1; i < LANES / 4; i++) { eight += parts[i]; }
+    vec_four four = (vec_four)eight;
+    eight += (eight_shorts)(vec_four){four[2], four[3], four[0], four[1]};
+    four = (vec_four)eight;
+    return eight + (eight_shorts)(vec_four){four[1], four[0], four[3], four[2]};
 }
 
-/* A block's scale is a long chain of dependent steps, so the rows' scales come first and overlap.
- */
+/* A block takes a long chain of dependent steps, so each part is done for all the rows, which
+ * overlap. The first also asks for the next tile's rows. */
 void ON_VECTORS(quantise_inputs)(const cpu_tensor *x, cpu_range rows, rt_dtype dtype,
                                  input_block *staged) {
     const int64_t inputs = x->extent[1];
+    const int64_t ahead = bytes_to_next_rows(x, rows);
     for (int64_t i = 0; i < inputs; i += BLOCK) {
         vec values[VECTORS];
         for (int64_t row = rows.begin; row < rows.end; row++) {
+            UNROLLED for (int64_t at = 0; at < BLOCK; at += CACHE_LINE / 4) {
+                PREFETCH(row_of(x, row) + i, ahead + 4 * at, TO_L2);
+            }
             load_block(row_of(x, row) + i, inputs - i, values);
-            staged[row - rows.begin].scale = byte_scale(values, true);
+            staged[row - rows.begin].scale = peak_of(values, true);
+        }
+        for (int64_t row = rows.begin; row < rows.end; row++) {
+            load_block(row_of(x, row) + i, inputs - i, values);
+            staged[row - rows.begin].scale = byte_scale(values, staged[row - rows.begin].scale);
         }
         for (int64_t row = rows.begin; row < rows.end; row++, staged++) {
             vec_bits q[VECTORS];
@@ -83,8 +102,9 @@ void ON_VECTORS(quantise_inputs)(const cpu_tensor *x, cpu_range rows, rt_dtype d
             UNROLLED for (int64_t v = 0; v < QUARTER; v++) {
                 store(staged->words + v * LANES, (vec)join_bytes(q, v));
             }
-            const int32_t first = half_total(q);
-            const int32_t second = half_total(q + VECTORS / 2);
+            const eight_shorts totals = half_totals(q);
+            const int32_t first = (int16_t)totals[0];
+            const int32_t second = (int16_t)totals[1];
             if (dtype == RT_Q8) {
                 staged->start = offset_correction((uint32_t)first, (uint32_t)second);
             } else {
@@ -97,7 +117,7 @@ void ON_VECTORS(quantise_inputs)(const cpu_tensor *x, cpu_range rows, rt_dtype d
 /* Weights */
 
 static void weights_to_bytes(const vec x[VECTORS], uint32_t *words) {
-    const float scale = byte_scale(x, false);
+    const float scale = byte_scale(x, peak_of(x, false));
     vec_bits q[VECTORS];
     round_block(x, scale, q);
     UNROLLED for (int64_t v = 0; v < QUARTER; v++) {

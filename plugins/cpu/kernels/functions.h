@@ -37,9 +37,13 @@ INLINE vec power_of_two(vec x, bool rough) {
                                  0.24022242F,    0.693146978F,   1};
     static const float coarse[] = {0.0550088462F, 0.242211174F, 0.69328296F, 1};
     const vec shifted = x + (0x1.8p23F + 127);
-    const vec rest = x - (shifted - (0x1.8p23F + 127));
-    const vec fraction = rough ? polynomial(rest, coarse, 4) : polynomial(rest, fine, 6);
+    const vec whole = shifted - (0x1.8p23F + 127);
+    const vec fraction = rough ? polynomial(x - whole, coarse, 4) : polynomial(x - whole, fine, 6);
+#if defined(CPU_AVX512)
+    return _mm512_maskz_scalef_ps(_mm512_cmpnlt_ps_mask(x, splat(-64)), fraction, whole);
+#else
     return CHOOSE(x < -64.0F, splat(0), fraction * (vec)((vec_bits)shifted << 23));
+#endif
 }
 
 /* Φ(−a) for a from 0 to 16. The polynomial is a minimax fit to its log₂, which leaves a Φ(−a)
@@ -51,7 +55,7 @@ INLINE vec normal_tail(vec a) {
     return power_of_two(polynomial(a, terms, 9), false);
 }
 
-INLINE vec bounded_size(vec x) { return CHOOSE(magnitude(x) > 16.0F, splat(16), magnitude(x)); }
+INLINE vec bounded_size(vec x) { return smaller_of(splat(16), magnitude(x)); }
 
 /* x Φ(x) = max(x, 0) − |x| Φ(−|x|) */
 INLINE vec gelu(vec x) {

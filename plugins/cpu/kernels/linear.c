@@ -70,7 +70,7 @@ static void stage_by_rows(const cpu_tensor x, cpu_range rows, char *staged) {
     }
 }
 
-/* x must have whole rows. */
+/* x must have whole rows. It asks for the next tile's. */
 static void stage_tile(const cpu_tensor x, cpu_range rows, rt_dtype dtype, char *staged) {
     const int64_t inputs = x.extent[1];
     if (rt_dtype_is_quantised(dtype)) {
@@ -83,6 +83,7 @@ static void stage_tile(const cpu_tensor x, cpu_range rows, rt_dtype dtype, char 
     }
     for (int64_t i = 0; i < inputs; i += LANES) {
         for (int64_t row = rows.begin; row < rows.end; row++, staged += chunk_bytes(dtype)) {
+            PREFETCH(row_of(&x, row) + i, bytes_to_next_rows(&x, rows), TO_L2);
             stage_vector(staged, load_up_to(row_of(&x, row) + i, inputs - i, 0), dtype);
         }
     }

@@ -184,6 +184,16 @@ INLINE vec larger_of(vec a, vec b) {
 #endif
 }
 
+INLINE vec smaller_of(vec a, vec b) {
+#if defined(CPU_AVX512)
+    return _mm512_min_ps(a, b);
+#elif defined(CPU_AVX2)
+    return _mm256_min_ps(a, b);
+#else
+    return CHOOSE(a < b, a, b);
+#endif
+}
+
 INLINE vec_four larger_of_four(vec_four a, vec_four b) {
 #if LANES > 4
     return _mm_max_ps(a, b);
@@ -263,5 +273,10 @@ INLINE const void *beyond(const void *address, int64_t ahead) {
 #define PREFETCH(address, ahead, locality) __builtin_prefetch(beyond(address, ahead), 0, locality)
 #define PREFETCH_TO_WRITE(address, ahead) __builtin_prefetch(beyond(address, ahead), 1, TO_L1)
 enum { TO_L2 = 2, TO_L1 = 3 };
+
+/* How far ahead as many rows again lie, or 0 if these are the last */
+INLINE int64_t bytes_to_next_rows(const cpu_tensor *x, cpu_range rows) {
+    return rows.end < x->extent[0] ? 4 * (rows.end - rows.begin) * x->stride[0] : 0;
+}
 
 #endif

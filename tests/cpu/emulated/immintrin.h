@@ -54,6 +54,30 @@ static __attribute__((noinline, unused)) __m512 _mm512_max_ps(__m512 a, __m512 b
     return b;
 }
 
+static __attribute__((noinline, unused)) __m512 _mm512_min_ps(__m512 a, __m512 b) {
+    for (int lane = 0; lane < 16; lane++) {
+        b[lane] = a[lane] < b[lane] ? a[lane] : b[lane];
+    }
+    return b;
+}
+
+static __attribute__((noinline, unused)) uint16_t _mm512_cmpnlt_ps_mask(__m512 a, __m512 b) {
+    uint32_t mask = 0;
+    for (int lane = 0; lane < 16; lane++) {
+        mask |= a[lane] < b[lane] ? 0 : 1U << lane;
+    }
+    return (uint16_t)mask;
+}
+
+/* VSCALEFPS, for powers that a float can hold */
+static __attribute__((noinline, unused)) __m512 _mm512_maskz_scalef_ps(uint16_t mask, __m512 x,
+                                                                       __m512 powers) {
+    for (int lane = 0; lane < 16; lane++) {
+        x[lane] = mask >> lane & 1 ? x[lane] * exp2f(floorf(powers[lane])) : 0;
+    }
+    return x;
+}
+
 static inline float flushed(float x) { return fpclassify(x) == FP_SUBNORMAL ? copysignf(0, x) : x; }
 
 static inline float widened(uint16_t half) {
