@@ -68,8 +68,11 @@ static size_t add_typed(const request *asked, const char **words, size_t count) 
     return count;
 }
 
+/* Left to itself, glibc gives a later run used pages or fresh ones as the heap happens to lie, and
+ * the mere length of a build's path moves that. With a fixed threshold they are always fresh. */
 static int execute(void *context) {
     char *const *words = context;
+    setenv("MALLOC_MMAP_THRESHOLD_", "131072", 0);
     execv(words[0], words);
     fprintf(stderr, "%s\n", strerror(errno));
     return 127;
