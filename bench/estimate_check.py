@@ -1,15 +1,14 @@
 """Compares rt estimate with whole runs on this processor, at sizes that it was not calibrated on.
 
-rt bench calibrates it on one job for each task. Every other job is then estimated and run, with
-the clock outside the process and the kernel's peak of resident memory. It takes about three
-minutes on two cores, and fails if a time is out by over 25% or a peak by over 10%.
+rt bench calibrates it on one job for each task, just before each run, since a shared machine's
+speed drifts. Every other job is run and estimated, with the clock outside the process and the
+kernel's peak of resident memory. It fails if a time is out by over 25% or a peak by over 10%.
 """
 
 import argparse
 import json
 import os
 import random
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -99,20 +98,27 @@ def run_whole(words: list[str]) -> tuple[float, int]:
     return time.perf_counter() - start, 1024 * int(Path("peak").read_text())
 
 
+def take_round(job: str, calibrates: bool) -> tuple[dict[str, float], float, int]:
+    """The estimate, and the run's seconds and peak."""
+    words, measured = words_of(job), []
+    if calibrates:
+        other = [words[0], *CALIBRATIONS[words[0]].split(), "--runs", "2", "--warmup-runs", "0"]
+        output_of(PROGRAM, "bench", *other, "--quiet", "-o", "report.json")
+        measured = ["--measured", "report.json"]
+    seconds, peak = run_whole(words)
+    text = output_of(PROGRAM, "estimate", *words, "--devices", "none.ini", *measured, "--json")
+    return json.loads(text)["devices"][0]["estimated"], seconds, peak
+
+
 def check(jobs: list[str], rounds: int, checks_time: bool) -> bool:
     Path("none.ini").write_text("[cpu]\n")
-    for task in {job.split()[0] for job in jobs} if checks_time else ():
-        words = [task, *CALIBRATIONS[task].split(), "--runs", str(rounds), "--warmup-runs", "0"]
-        output_of(PROGRAM, "bench", *words, "--quiet", "-o", f"{task}.json")
     print("| Job | Seconds | Estimate | Error | Peak MB | Estimate | Error |\n" + "|---" * 7 + "|")
     passes = True
     for job in jobs:
-        words = words_of(job)
-        measured = ["--measured", f"{words[0]}.json"] if checks_time else []
-        text = output_of(PROGRAM, "estimate", *words, "--devices", "none.ini", *measured, "--json")
-        estimated = json.loads(text)["devices"][0]["estimated"]
-        times, peaks = zip(*(run_whole(words) for _ in range(rounds)), strict=True)
-        seconds, peak = statistics.median(times), max(peaks)
+        taken = [take_round(job, checks_time) for _ in range(rounds)]
+        taken.sort(key=lambda each: each[0]["seconds"] / each[1])
+        estimated, seconds, _ = taken[rounds // 2]
+        peak = max(each[2] for each in taken)
         time_error = estimated["seconds"] / seconds - 1
         memory_error = estimated["peak_memory_bytes"] / peak - 1
         passes &= abs(memory_error) <= MEMORY_BOUND
@@ -129,7 +135,7 @@ def check(jobs: list[str], rounds: int, checks_time: bool) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="?", default="", help="the jobs that have these words")
-    parser.add_argument("--rounds", type=int, default=1, help="runs of each job, for a median")
+    parser.add_argument("--rounds", type=int, default=1, help="of each job, for the median error")
     parser.add_argument("--memory-only", action="store_true", help="for a busy machine")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

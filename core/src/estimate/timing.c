@@ -137,5 +137,5 @@ double ceiling_seconds(const machine *on, rt_precision precision, double flops, 
 /* Each weight is read or drawn, converted and packed, and a file's is hashed for the record. The
  * processor takes all its pages at once. */
 double start_seconds(const machine *on, double weights, double bytes) {
-    return 3e-9 * weights + (on->is_card ? 2 : 0.02 + bytes / (0.1 * on->bytes_per_second));
+    return 1.5e-9 * weights + (on->is_card ? 2 : 0.02 + bytes / (0.1 * on->bytes_per_second));
 }
