@@ -129,10 +129,10 @@ def test_a_build_gets_the_job_as_it_was_typed():
 
 def test_every_turn_has_a_fixed_threshold_for_mapping_memory():
     for name in "old", "new":
-        program = Path(build(name, [1] * 4), "bin/rt")
+        program = Path(build(name, [1] * 6), "bin/rt")
         program.write_text(program.read_text() + 'echo "$MALLOC_MMAP_THRESHOLD_" >>thresholds\n')
-    compare("old", "new", "--rounds", 4)
-    assert Path("thresholds").read_text().split() == ["131072"] * 8
+    compare("old", "new", "--rounds", 6)
+    assert Path("thresholds").read_text().split() == ["131072"] * 12
 
 
 def test_models_that_were_not_hashed_are_told_apart_by_their_size():
