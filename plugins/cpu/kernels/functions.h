@@ -93,18 +93,20 @@ typedef struct row_scale {
     float mean, factor;
 } row_scale;
 
+/* AVX-512 sums eight lanes too, so that it rounds as AVX2 does. */
 INLINE row_scale row_scale_of(const float *x, int64_t width, const rt_attributes *attributes) {
+    enum { SPAN = LANES == 16 ? 8 : LANES };
     float mean = 0;
     if (attributes->norm.centred) {
         vec sums = {0};
-        for (int64_t i = 0; i < width; i += LANES) {
-            sums += load_up_to(x + i, width - i, 0);
+        for (int64_t i = 0; i < width; i += SPAN) {
+            sums += load_up_to(x + i, smaller(width - i, SPAN), 0);
         }
         mean = sum_lanes(sums) / (float)width;
     }
     vec squares = {0};
-    for (int64_t i = 0; i < width; i += LANES) {
-        const vec centred = load_up_to(x + i, width - i, mean) - mean;
+    for (int64_t i = 0; i < width; i += SPAN) {
+        const vec centred = load_up_to(x + i, smaller(width - i, SPAN), mean) - mean;
         squares = multiply_add(centred, centred, squares);
     }
     return (row_scale){mean,
