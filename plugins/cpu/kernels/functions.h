@@ -95,7 +95,7 @@ typedef struct row_scale {
 
 /* AVX-512 sums eight lanes too, so that it rounds as AVX2 does. */
 INLINE row_scale row_scale_of(const float *x, int64_t width, const rt_attributes *attributes) {
-    enum { SPAN = LANES == 16 ? 8 : LANES };
+    enum { SPAN = LANES > 4 ? 8 : 4 };
     float mean = 0;
     if (attributes->norm.centred) {
         vec sums = {0};
