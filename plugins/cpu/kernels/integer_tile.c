@@ -3,6 +3,17 @@
  * memory. It is bound by the multipliers, or with few rows by memory. */
 #include "kernels/tile.h"
 
+/* Storing all the f32 sums at once idles Zen 5's multipliers for a fifth of the time. So on AVX-512
+ * a tall tile takes a block's last steps a pair of rows at a time, and the next pair's products
+ * hide each pair's stores. */
+enum { LATE_STEPS = 2, LATE_ROWS = 2 };
+INLINE bool is_staggered(int64_t rows) { return LANES == 16 && panels_for(rows) == 1; }
+
+/* The compiler moves no load or store across this. */
+INLINE void keep_order(void) { __asm__ volatile("" ::: "memory"); }
+
+INLINE int64_t depth_of(int64_t step, rt_dtype dtype) { return dtype == RT_Q4 ? step / 2 : step; }
+
 /* Adds the products of word `step` of each row's block with one panel. */
 INLINE void accumulate(const input_block *x, int64_t step, const char *words, int64_t rows,
                        rt_dtype dtype, vec_bits *sums) {
@@ -22,9 +33,13 @@ INLINE void accumulate(const input_block *x, int64_t step, const char *words, in
     }
 }
 
-/* `words` is the block's last depth. */
-INLINE void scale_block(const input_block *x, const char *words, int64_t rows, rt_dtype dtype,
-                        const vec_bits *sums, vec *result) {
+/* Takes the steps from `first_step` on, and adds the block to `result`. */
+INLINE void finish_block(const input_block *x, const char *block, int64_t first_step, int64_t rows,
+                         rt_dtype dtype, vec_bits *sums, vec *result) {
+    UNROLLED for (int64_t step = first_step; step < BLOCK_STEPS; step++) {
+        accumulate(x, step, opaque(block) + depth_of(step, dtype) * DEPTH_BYTES, rows, dtype, sums);
+    }
+    const char *words = block + (block_words(dtype) - 1) * DEPTH_BYTES;
     UNROLLED for (int64_t row = 0; row < rows; row++) {
         UNROLLED for (int64_t v = 0; v < PANEL_VECTORS; v++) {
             const int64_t i = row * PANEL_VECTORS + v;
@@ -38,7 +53,8 @@ INLINE void multiply(const tile *given, int64_t rows, rt_dtype dtype, vec *resul
     tile at = *given;
     const int64_t panels = panels_for(rows);
     const int64_t each = rows * PANEL_VECTORS;
-    const int64_t last = block_words(dtype) - 1;
+    const int64_t early = BLOCK_STEPS - (is_staggered(rows) ? LATE_STEPS : 0);
+    const int64_t together = is_staggered(rows) ? LATE_ROWS : rows;
     const input_block *x = (const input_block *)(const void *)at.x;
     UNROLLED for (int64_t i = 0; i < panels * each; i++) { result[i] = splat(0); }
     for (const char *block = at.weights; block < at.weights + at.panel_bytes;
@@ -52,8 +68,8 @@ INLINE void multiply(const tile *given, int64_t rows, rt_dtype dtype, vec *resul
                     dtype == RT_Q4 ? (vec_bits){0} : splat_word(&x[i / PANEL_VECTORS].start);
             }
         }
-        UNROLLED for (int64_t step = 0; step < BLOCK_STEPS; step++) {
-            const int64_t depth = dtype == RT_Q4 ? step / 2 : step;
+        UNROLLED for (int64_t step = 0; step < early; step++) {
+            const int64_t depth = depth_of(step, dtype);
             UNROLLED for (int64_t panel = 0; panel < panels; panel++) {
                 const char *words = starts[panel] + depth * DEPTH_BYTES;
                 if (dtype == RT_Q4 && step % 2 == 1) {
@@ -63,14 +79,22 @@ INLINE void multiply(const tile *given, int64_t rows, rt_dtype dtype, vec *resul
                 }
                 accumulate(x, step, words, rows, dtype, sums + panel * each);
             }
+            if (is_staggered(rows)) {
+                keep_order();
+            }
         }
         UNROLLED for (int64_t panel = 0; panel < panels; panel++) {
-            const char *words = starts[panel] + last * DEPTH_BYTES;
-            prefetch_weights(&at, panels, last, words);
-            scale_block(x, words, rows, dtype, sums + panel * each, result + panel * each);
+            UNROLLED for (int64_t depth = depth_of(early, dtype); depth < block_words(dtype);
+                          depth++) {
+                prefetch_weights(&at, panels, depth, starts[panel] + depth * DEPTH_BYTES);
+            }
+            UNROLLED for (int64_t row = 0; row < rows; row += together) {
+                const int64_t first = panel * each + row * PANEL_VECTORS;
+                finish_block(x + row, starts[panel], early, smaller(together, rows - row), dtype,
+                             sums + first, result + first);
+                keep_order(); /* else the compiler also tries to keep the f32 sums in registers */
+            }
         }
-        /* Else the compiler tries to keep the f32 sums in registers too. */
-        __asm__ volatile("" ::: "memory");
     }
 }
 
