@@ -93,24 +93,33 @@ typedef struct row_scale {
     float mean, factor;
 } row_scale;
 
-/* AVX-512 sums eight lanes too, so that it rounds as AVX2 does. */
-INLINE row_scale row_scale_of(const float *x, int64_t width, const rt_attributes *attributes) {
-    enum { SPAN = LANES > 4 ? 8 : 4 };
-    float mean = 0;
-    if (attributes->norm.centred) {
-        vec sums = {0};
-        for (int64_t i = 0; i < width; i += SPAN) {
-            sums += load_up_to(x + i, smaller(width - i, SPAN), 0);
+/* AVX-512 sums eight lanes too, so that it rounds as AVX2 does. Taking several rows at once lets
+ * their chains of sums overlap, and changes no result. */
+enum { NORM_SPAN = LANES > 4 ? 8 : 4, NORM_ROWS = 4 };
+
+INLINE void find_row_scales(const float *const *x, int64_t rows, int64_t width,
+                            const rt_attributes *attributes, row_scale *scales) {
+    vec sums[NORM_ROWS] = {{0}};
+    for (int64_t i = 0; attributes->norm.centred && i < width; i += NORM_SPAN) {
+        UNROLLED for (int64_t row = 0; row < rows; row++) {
+            sums[row] += load_up_to(x[row] + i, smaller(width - i, NORM_SPAN), 0);
         }
-        mean = sum_lanes(sums) / (float)width;
     }
-    vec squares = {0};
-    for (int64_t i = 0; i < width; i += SPAN) {
-        const vec centred = load_up_to(x + i, smaller(width - i, SPAN), mean) - mean;
-        squares = multiply_add(centred, centred, squares);
+    UNROLLED for (int64_t row = 0; row < rows; row++) {
+        scales[row].mean = sum_lanes(sums[row]) / (float)width;
+        sums[row] = splat(0);
     }
-    return (row_scale){mean,
-                       1 / sqrtf(sum_lanes(squares) / (float)width + attributes->norm.epsilon)};
+    for (int64_t i = 0; i < width; i += NORM_SPAN) {
+        UNROLLED for (int64_t row = 0; row < rows; row++) {
+            const float mean = scales[row].mean;
+            const vec centred = load_up_to(x[row] + i, smaller(width - i, NORM_SPAN), mean) - mean;
+            sums[row] = multiply_add(centred, centred, sums[row]);
+        }
+    }
+    UNROLLED for (int64_t row = 0; row < rows; row++) {
+        scales[row].factor =
+            1 / sqrtf(sum_lanes(sums[row]) / (float)width + attributes->norm.epsilon);
+    }
 }
 
 /* Writes e^(x − max x) for each of `count` numbers, and returns the sum. `out` may be `x`. */

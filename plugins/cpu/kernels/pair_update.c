@@ -82,7 +82,7 @@ INLINE void point_at_pairs(const update of, int64_t first, pairs *made) {
     }
 }
 
-/* row_scale_of, for six rows at once so that their chains of sums overlap */
+/* find_row_scales for rows of whole vectors, which are so short that it uses every lane */
 INLINE void find_scales(const update of, const pairs *own, row_scale scales[TILE_ROWS]) {
     vec sums[TILE_ROWS] = {{0}};
     for (int64_t at = 0; of.step->attributes.norm.centred && at < of.width; at += LANES) {

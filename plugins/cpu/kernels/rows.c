@@ -1,16 +1,40 @@
-/* The composites that take a row at a time. Each is bound by the cache that holds the rows. */
+/* The composites that work within each row. Each is bound by the cache that holds the rows. */
 #include "kernels/functions.h"
 #include "kernels/level.h"
 
-static void norm_row(const cpu_step *step, const float *x, int64_t width, float *out) {
-    const row_scale norm = row_scale_of(x, width, &step->attributes);
+INLINE void norm_rows(const cpu_step *step, int64_t first, int64_t rows) {
+    const int64_t width = step->out.extent[1];
     const float *gain = step->in[1].data;
     const float *bias = step->in[2].data;
-    for (int64_t i = 0; i < width; i += LANES) {
-        vec y = (load_up_to(x + i, width - i, 0) - norm.mean) * norm.factor;
-        y = gain != NULL ? y * load_up_to(gain + i, width - i, 0) : y;
-        y = bias != NULL ? y + load_up_to(bias + i, width - i, 0) : y;
-        store_up_to(out + i, width - i, y);
+    const float *x[NORM_ROWS];
+    row_scale scales[NORM_ROWS];
+    UNROLLED for (int64_t row = 0; row < rows; row++) {
+        x[row] = row_of(&step->in[0], first + row);
+    }
+    find_row_scales(x, rows, width, &step->attributes, scales);
+    const int64_t ahead = bytes_to_next_rows(&step->in[0], (cpu_range){first, first + rows});
+    for (int64_t row = 0; row < rows; row++) {
+        const row_scale norm = scales[row];
+        const float *from = x[row];
+        float *out = row_of(&step->out, first + row);
+        for (int64_t i = 0; i < width; i += LANES) {
+            PREFETCH(from + i, ahead, TO_L2);
+            vec y = (load_up_to(from + i, width - i, 0) - norm.mean) * norm.factor;
+            y = gain != NULL ? y * load_up_to(gain + i, width - i, 0) : y;
+            y = bias != NULL ? y + load_up_to(bias + i, width - i, 0) : y;
+            store_up_to(out + i, width - i, y);
+        }
+    }
+}
+
+void ON_VECTORS(norm)(const cpu_step *step, cpu_worker *worker) {
+    const cpu_range share = team_share(worker, step->out.extent[0]);
+    int64_t row = share.begin;
+    for (; row + NORM_ROWS <= share.end; row += NORM_ROWS) {
+        norm_rows(step, row, NORM_ROWS);
+    }
+    for (; row < share.end; row++) {
+        norm_rows(step, row, 1);
     }
 }
 
@@ -38,7 +62,6 @@ static void softmax_row(const cpu_step *step, const float *x, int64_t width, flo
         }                                                                                          \
     }
 
-BY_ROWS(norm)
 BY_ROWS(glu)
 BY_ROWS(softmax)
 

@@ -39,7 +39,8 @@ static void norm_gradient_row(const cpu_step *step, int64_t row) {
     const float *gradients = row_of(&step->in[2], row);
     float *out = row_of(&step->out, row);
     float *for_gain = row_of(&step->further[0], row);
-    const row_scale norm = row_scale_of(x, width, &step->attributes);
+    row_scale norm;
+    find_row_scales(&x, 1, width, &step->attributes, &norm);
     vec sums = {0};
     vec products = {0};
     for (int64_t i = 0; i < width; i += LANES) {
