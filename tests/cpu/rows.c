@@ -64,10 +64,40 @@ static void several_rows_of_a_slot_give_the_bytes_of_one_at_a_time(void **state)
     }
 }
 
+static void build_norm(rt_graph *graph, const rt_shape *sizes, const void *context) {
+    const rt_value x = rt_graph_input(graph, RT_F32, *sizes);
+    rt_graph_output(graph, rt_graph_add(graph, RT_OP_NORM, &x, 1, context));
+}
+
+static float *norm_in_steps_of(rt_program *program, const float *x, int64_t width, int64_t each) {
+    float *found = kept(ROWS * width, sizeof *found);
+    const size_t bytes = (size_t)(each * width) * sizeof *x;
+    for (int64_t at = 0; at < ROWS * width; at += each * width) {
+        CHECK(rt_program_run(program, RT_SHAPE(each, width), &(rt_source){x + at, bytes}, 1,
+                             &(rt_target){found + at, bytes}, 1, &last_error));
+    }
+    return found;
+}
+
+static void a_norm_of_many_rows_gives_the_bytes_of_one_at_a_time(void **state) {
+    (void)state;
+    static const int64_t widths[] = {2, 7, 16, 34, 131};
+    for (size_t choice = 0; choice < 2 * COUNT(widths); choice++) {
+        const int64_t width = widths[choice / 2];
+        const rt_attributes attributes = {.norm = {.epsilon = 0.01F, .centred = choice % 2 == 1}};
+        rt_program *program = kept_program(build_norm, &attributes);
+        const float *x = random_floats(ROWS * width);
+        assert_memory_equal(norm_in_steps_of(program, x, width, ROWS),
+                            norm_in_steps_of(program, x, width, 1),
+                            (size_t)(ROWS * width) * sizeof *x);
+    }
+}
+
 int main(int count, char **arguments) {
     (void)count;
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(several_rows_of_a_slot_give_the_bytes_of_one_at_a_time),
+        cmocka_unit_test(a_norm_of_many_rows_gives_the_bytes_of_one_at_a_time),
     };
     return rig_main(arguments, tests, COUNT(tests));
 }

@@ -93,26 +93,27 @@ typedef struct row_scale {
     float mean, factor;
 } row_scale;
 
-/* AVX-512 sums eight lanes too, so that it rounds as AVX2 does. Taking several rows at once lets
- * their chains of sums overlap, and changes no result. */
-enum { NORM_SPAN = LANES > 4 ? 8 : 4, NORM_ROWS = 4 };
+/* The norm op sums eight lanes on AVX-512 too, so that it rounds as AVX2 does. */
+enum { NORM_SPAN = LANES > 4 ? 8 : 4, MOST_SCALES = 6 };
 
-INLINE void find_row_scales(const float *const *x, int64_t rows, int64_t width,
+/* Sums `span` numbers of a row at a time. Up to MOST_SCALES rows go together, so that their chains
+ * of sums overlap; that changes no result. */
+INLINE void find_row_scales(const float *const *x, int64_t rows, int64_t width, int64_t span,
                             const rt_attributes *attributes, row_scale *scales) {
-    vec sums[NORM_ROWS] = {{0}};
-    for (int64_t i = 0; attributes->norm.centred && i < width; i += NORM_SPAN) {
+    vec sums[MOST_SCALES] = {{0}};
+    for (int64_t i = 0; attributes->norm.centred && i < width; i += span) {
         UNROLLED for (int64_t row = 0; row < rows; row++) {
-            sums[row] += load_up_to(x[row] + i, smaller(width - i, NORM_SPAN), 0);
+            sums[row] += load_up_to(x[row] + i, smaller(width - i, span), 0);
         }
     }
     UNROLLED for (int64_t row = 0; row < rows; row++) {
         scales[row].mean = sum_lanes(sums[row]) / (float)width;
         sums[row] = splat(0);
     }
-    for (int64_t i = 0; i < width; i += NORM_SPAN) {
+    for (int64_t i = 0; i < width; i += span) {
         UNROLLED for (int64_t row = 0; row < rows; row++) {
             const float mean = scales[row].mean;
-            const vec centred = load_up_to(x[row] + i, smaller(width - i, NORM_SPAN), mean) - mean;
+            const vec centred = load_up_to(x[row] + i, smaller(width - i, span), mean) - mean;
             sums[row] = multiply_add(centred, centred, sums[row]);
         }
     }

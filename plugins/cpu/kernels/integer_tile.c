@@ -3,7 +3,7 @@
  * memory. It is bound by the multipliers, or with few rows by memory. */
 #include "kernels/tile.h"
 
-/* Storing all the f32 sums at once idles Zen 5's multipliers for a fifth of the time. So on AVX-512
+/* Storing all the f32 sums at once idles Zen 5's multipliers for a sixth of the time. So on AVX-512
  * a tall tile takes a block's last steps a pair of rows at a time, and the next pair's products
  * hide each pair's stores. */
 enum { LATE_STEPS = 2, LATE_ROWS = 2 };
@@ -80,7 +80,7 @@ INLINE void multiply(const tile *given, int64_t rows, rt_dtype dtype, vec *resul
                 accumulate(x, step, words, rows, dtype, sums + panel * each);
             }
             if (is_staggered(rows)) {
-                keep_order();
+                keep_order(); /* else GCC bunches the steps' prefetches and loads */
             }
         }
         UNROLLED for (int64_t panel = 0; panel < panels; panel++) {

@@ -82,31 +82,12 @@ INLINE void point_at_pairs(const update of, int64_t first, pairs *made) {
     }
 }
 
-/* find_row_scales for rows of whole vectors, which are so short that it uses every lane */
-INLINE void find_scales(const update of, const pairs *own, row_scale scales[TILE_ROWS]) {
-    vec sums[TILE_ROWS] = {{0}};
-    for (int64_t at = 0; of.step->attributes.norm.centred && at < of.width; at += LANES) {
-        UNROLLED for (int64_t i = 0; i < TILE_ROWS; i++) { sums[i] += load(own->x[i] + at); }
-    }
-    UNROLLED for (int64_t i = 0; i < TILE_ROWS; i++) {
-        scales[i].mean = sum_lanes(sums[i]) / (float)of.width;
-        sums[i] = splat(0);
-    }
-    for (int64_t at = 0; at < of.width; at += LANES) {
-        UNROLLED for (int64_t i = 0; i < TILE_ROWS; i++) {
-            const vec centred = load(own->x[i] + at) - scales[i].mean;
-            sums[i] = multiply_add(centred, centred, sums[i]);
-        }
-    }
-    UNROLLED for (int64_t i = 0; i < TILE_ROWS; i++) {
-        scales[i].factor =
-            1 / sqrtf(sum_lanes(sums[i]) / (float)of.width + of.step->attributes.norm.epsilon);
-    }
-}
-
 INLINE void stage_normed(const update of, const pairs *own, char *staged, rt_dtype dtype) {
     row_scale scales[TILE_ROWS];
-    find_scales(of, own, scales);
+    _Static_assert((int)TILE_ROWS <= (int)MOST_SCALES, "find_row_scales takes a whole tile");
+    /* The width is whole vectors. A compiler that sees this leaves out the masks. */
+    find_row_scales(own->x, TILE_ROWS, of.width / LANES * LANES, LANES, &of.step->attributes,
+                    scales);
     const float *gains = of.step->in[RT_PAIR_GAIN].data;
     const float *shifts = of.step->in[RT_PAIR_SHIFT].data;
     for (int64_t at = 0; at < of.width; at += LANES) {

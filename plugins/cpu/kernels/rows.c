@@ -2,6 +2,8 @@
 #include "kernels/functions.h"
 #include "kernels/level.h"
 
+enum { NORM_ROWS = 4 };
+
 INLINE void norm_rows(const cpu_step *step, int64_t first, int64_t rows) {
     const int64_t width = step->out.extent[1];
     const float *gain = step->in[1].data;
@@ -11,7 +13,7 @@ INLINE void norm_rows(const cpu_step *step, int64_t first, int64_t rows) {
     UNROLLED for (int64_t row = 0; row < rows; row++) {
         x[row] = row_of(&step->in[0], first + row);
     }
-    find_row_scales(x, rows, width, &step->attributes, scales);
+    find_row_scales(x, rows, width, NORM_SPAN, &step->attributes, scales);
     const int64_t ahead = bytes_to_next_rows(&step->in[0], (cpu_range){first, first + rows});
     for (int64_t row = 0; row < rows; row++) {
         const row_scale norm = scales[row];

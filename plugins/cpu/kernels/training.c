@@ -40,7 +40,7 @@ static void norm_gradient_row(const cpu_step *step, int64_t row) {
     float *out = row_of(&step->out, row);
     float *for_gain = row_of(&step->further[0], row);
     row_scale norm;
-    find_row_scales(&x, 1, width, &step->attributes, &norm);
+    find_row_scales(&x, 1, width, NORM_SPAN, &step->attributes, &norm);
     vec sums = {0};
     vec products = {0};
     for (int64_t i = 0; i < width; i += LANES) {
