@@ -5,6 +5,7 @@ option(RT_WERROR "Treat warnings as errors" OFF)
 option(RT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(RT_TESTS "Build the tests" OFF)
 option(RT_CUDA "Build the CUDA backend, if its toolkit is there" ON)
+option(RT_CUTLASS "Build the fused products for Hopper, if CUTLASS is there" ON)
 option(RT_VULKAN "Build the Vulkan backend, if glslc and its headers are there" ON)
 
 include(cmake/libraries.cmake)

@@ -1,4 +1,5 @@
-# Looks for a CUDA toolkit that will do, and sets RT_HAS_CUDA, RT_NVCC and RT_CUDA_INCLUDE.
+# Looks for a CUDA toolkit that will do, and sets RT_HAS_CUDA, RT_NVCC and RT_CUDA_INCLUDE,
+# and RT_CUTLASS_INCLUDE if CUTLASS is there too.
 # CMake's own module wants the run-time libraries too, which rt does not link.
 
 function(rt_find_cuda)
@@ -28,5 +29,17 @@ if(RT_CUDA AND NOT CMAKE_CROSSCOMPILING)
     message(NOTICE "Building without the CUDA backend: ${cuda_lacks}")
   else()
     set(RT_HAS_CUDA ON)
+  endif()
+endif()
+
+if(NOT RT_CUTLASS)
+  set(RT_CUTLASS_INCLUDE "")
+elseif(RT_HAS_CUDA)
+  # The last hint is where the scripts put NVIDIA's wheel.
+  find_path(RT_CUTLASS_INCLUDE cutlass/gemm/kernel/sm100_tile_scheduler.hpp PATH_SUFFIXES include
+            HINTS ENV CUTLASS_PATH ${PROJECT_SOURCE_DIR}/build/cutlass/cutlass_library/source
+            DOC "The headers of CUTLASS 4")
+  if(NOT RT_CUTLASS_INCLUDE)
+    message(NOTICE "Building without CUTLASS, so products on Hopper take a second kernel")
   endif()
 endif()

@@ -30,11 +30,21 @@ install_packages() {
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
-# Puts the packages of a requirements file in build/venv.
-install_python() {
+pip_install() {
     install_packages python3 python3-venv ca-certificates
     [[ -x build/venv/bin/pip ]] || python3 -m venv build/venv
-    build/venv/bin/pip install --quiet --disable-pip-version-check -r "$1"
+    build/venv/bin/pip install --quiet --disable-pip-version-check "$@"
+}
+
+# Puts the packages of a requirements file in build/venv.
+install_python() { pip_install -r "$1"; }
+
+# Puts CUTLASS's headers in build/cutlass, where the build looks, if there is a CUDA compiler.
+install_cutlass() {
+    local places=$PATH:${CUDA_HOME-}/bin:${CUDA_PATH-}/bin:/usr/local/cuda/bin
+    if [[ ! -d build/cutlass && ! ${CUTLASS_PATH-} ]] && PATH=$places command -v nvcc >/dev/null; then
+        pip_install --no-deps --no-compile --target build/cutlass nvidia-cutlass==4.2.0.0
+    fi
 }
 
 build() {

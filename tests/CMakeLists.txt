@@ -38,9 +38,9 @@ target_compile_definitions(rt-rig PUBLIC RT_TINY_MODEL="tests/data/cfdna-tiny")
 target_link_libraries(rt-rig PUBLIC rt-core rt-common PkgConfig::cmocka)
 
 # No test runs on a real GPU: the stand-ins for NVIDIA's libraries come first, and Vulkan has no driver
-# unless a test names one.
+# unless a test names one. Nothing is cached unless a test says where.
 set(environment OMP_WAIT_POLICY=passive LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/cuda/harness
-                VK_ICD_FILENAMES=/dev/null HF_HUB_OFFLINE=1)
+                VK_ICD_FILENAMES=/dev/null HF_HUB_OFFLINE=1 XDG_CACHE_HOME=/dev/null)
 # GCC 12's leak checker guesses the size of a plugin's thread-local block from its address, and crashes
 # when it guesses wrong. Looking for twice-defined globals takes a seventh of a short run, and plugins
 # share none.

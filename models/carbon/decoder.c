@@ -32,8 +32,8 @@ static void build_step(rt_graph *graph, const rt_shape *sizes, const void *conte
                                      given[POSITIONS],
                                      rt_graph_stored(graph, network->rope),
                                      (int32_t)size[SIZE_LONGEST_RUN]};
-        const rt_value mixed =
-            rt_cached_attention(graph, in, state->caches[layer], attention_scale(network));
+        const rt_value mixed = rt_cached_attention_in(
+            graph, in, state->caches[layer], attention_scale(network), network->cache_precision);
         x = block_finish(graph, network, layer, x, mixed,
                          layer + 1 == network->layers ? given[PICKS] : RT_NONE);
     }

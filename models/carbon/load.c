@@ -224,6 +224,7 @@ rt_status llama_load(const rt_load *request, llama_needs needs, llama *network, 
         return RT_FAIL_MEMORY(error);
     }
     RT_TRY(rt_store_create(network->device, "the weights", &network->weights, error));
+    rt_store_rotate(network->weights, true);
     RT_TRY(declare_weights(request->checkpoint, needs, network, error));
     RT_TRY(needs.digest ? rt_checkpoint_digest(request->checkpoint, network->digest, error)
                         : RT_OK);

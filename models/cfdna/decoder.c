@@ -3,6 +3,7 @@
 #include "tuner.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 /* A slot, and the read in it. */
@@ -19,6 +20,7 @@ typedef struct flight {
     int64_t *counts; /* [passes] */
     int64_t passes;
     int32_t depth;
+    float keeping;
 } flight;
 
 struct decoder {
@@ -26,6 +28,7 @@ struct decoder {
     rt_work *work;
     draft guesser;
     tuner tuning;
+    double offered; /* guesses, each times the probability of keeping it if it was right */
 
     /* Rows [0, started) are under way and [started, used) are new. The rest hold the free slots. */
     row *rows;
@@ -39,9 +42,12 @@ struct decoder {
 };
 
 /* A flight has about as many rows at any depth. A deep one is short, so that a read's end is soon
- * known. */
+ * known, and one pass is enough if that keeps the device busy for long. */
 static int64_t flight_length(const decoder *batch, int32_t depth) {
-    return batch->queue > depth ? batch->queue / (depth + 1) : 1;
+    const int64_t rows = batch->device.slots * (depth + 1);
+    const bool is_long =
+        depth > 0 && rows >= 2 * rt_device_best_rows(batch->device.network->device);
+    return batch->queue > depth && !is_long ? batch->queue / (depth + 1) : 1;
 }
 
 /* From one pass's result in the inbox to the next. */
@@ -154,7 +160,17 @@ static feed feed_for(const row *at, int32_t depth) {
     for (int32_t i = 0; i <= depth && read->prompted < read->prompt_size; i++) {
         made.prompt[i] = at->prompt[read->prompted++];
     }
+    /* No guess may stand in for the rest of the prompt. */
+    made.end = read->prompted < read->prompt_size ? read->prompted : made.end;
     return made;
+}
+
+/* The draft's own rate is known from how many of the guesses on offer were right. */
+static float keeping_for(const decoder *batch) {
+    enum { PRIOR_GUESSES = 100 };
+    const double own_rate =
+        ((double)batch->work->accepted + PRIOR_GUESSES) / (batch->offered + PRIOR_GUESSES);
+    return (float)fmin(batch->device.settings.acceptance.number / own_rate, 1);
 }
 
 static rt_status post_pass(decoder *batch, rt_error *error) {
@@ -165,6 +181,7 @@ static rt_status post_pass(decoder *batch, rt_error *error) {
         filling->depth = device->settings.never_guesses ? 0
                          : is_automatic                 ? tuner_choose(&batch->tuning)
                                                         : device->most_depth;
+        filling->keeping = device->keeping = keeping_for(batch);
     }
     RT_TRY(start_new_rows(batch, error));
     const int64_t pass = filling->passes++;
@@ -216,7 +233,8 @@ static void take_token(decoder *batch, fragment *read, int32_t token, const floa
 static rt_status take_rows(decoder *batch, const record *owner, const pass_result *result,
                            int64_t i, flight_report *report, rt_error *error) {
     fragment *read = owner->data;
-    const int64_t first = i * (report->depth + 1);
+    const int64_t first = i * result->rows;
+    const int32_t length = result->lengths != NULL ? result->lengths[i] : result->rows;
     const int32_t last = result->last_rows != NULL ? result->last_rows[i] : 0;
     for (int32_t step = 0; step <= last && !read->ended; step++) {
         const int32_t token = result->tokens[first + step];
@@ -228,7 +246,7 @@ static rt_status take_rows(decoder *batch, const record *owner, const pass_resul
         if (++read->position >= read->prompt_size) {
             take_token(batch, read, token,
                        i < result->teachers ? result->logits + (first + step) * BASE_COUNT : NULL);
-            report->guesses += step < report->depth;
+            report->guesses += step + 1 < length;
             report->accepted += step < last;
         }
     }
@@ -296,6 +314,7 @@ static rt_status take_flight(decoder *batch, flight *landed, rt_error *error) {
     }
     batch->work->guesses += (uint64_t)report.guesses;
     batch->work->accepted += (uint64_t)report.accepted;
+    batch->offered += (double)landed->keeping * (double)report.guesses;
     tuner_observe(&batch->tuning, report);
     return RT_OK;
 }

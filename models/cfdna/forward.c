@@ -79,7 +79,8 @@ static rt_value self_attention(rt_graph *graph, rt_value x, const rt_network *ne
     if (places->caches != NULL) {
         const rt_cached_inputs in = {
             query, key, value, places->owners, places->positions, table, places->longest_run};
-        mixed = rt_cached_attention(graph, in, places->caches[layer], scale);
+        mixed = rt_cached_attention_in(graph, in, places->caches[layer], scale,
+                                       network->cache_precision);
     } else {
         rt_attention_inputs in = {
             .value = value, .query_offsets = places->offsets, .key_offsets = places->offsets};
@@ -96,8 +97,8 @@ rt_value build_rows(rt_graph *graph, const rt_network *network, rt_value tokens,
     const rt_epilogue swiglu = {.activation = RT_ACTIVATION_SILU, .gated = true};
 
     /* x: [rows, width] */
-    rt_value x = rt_get_rows(graph, rt_graph_stored(graph, network->embedding), tokens);
-    x = rt_add(graph, x, rt_get_rows(graph, conditioning, places->owners));
+    rt_value x = rt_get_rows(graph, conditioning, places->owners);
+    x = rt_add(graph, rt_get_rows(graph, rt_graph_stored(graph, network->embedding), tokens), x);
     for (int64_t layer = 0; layer < network->layers; layer++) {
         const block *own = &network->blocks[layer];
         const rt_value input = x;

@@ -8,6 +8,7 @@
 #include "targets.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 static const rt_option option_temperature =
     RT_OPTION("temperature", .type = RT_OPTION_NUMBER, .placeholder = "T", .fallback = "0.95",
@@ -24,6 +25,9 @@ static const rt_option option_speculate =
               .words = "auto", .most = MOST_DEPTH,
               .help = "bases to guess ahead in a pass; auto finds the fastest; on a GPU it can "
                       "change the rounding");
+static const rt_option option_acceptance =
+    RT_OPTION("acceptance", .type = RT_OPTION_NUMBER, .placeholder = "X", .most = 1,
+              .help = "for timing: turn down right guesses, so that only this share is accepted");
 static const rt_option option_allow_short =
     RT_OPTION("allow_short", .type = RT_OPTION_FLAG, .fallback = "false",
               .help = "sample from all tokens, as the original does, so reads may be short");
@@ -114,9 +118,10 @@ static rt_status read_options(const rt_network *network, const rt_job *job, gene
     RT_TRY(targets_make(network, job, wanted, error));
     rt_setting batch = setting_of(job, &option_batch);
     rt_setting depth = setting_of(job, &option_speculate);
+    const rt_setting acceptance = setting_of(job, &option_acceptance);
     if (job->benchmark) {
         /* Random weights are too easy to guess for a fair figure. */
-        depth = depth.given ? depth : (rt_setting){.word = -1};
+        depth = depth.given || acceptance.given ? depth : (rt_setting){.word = -1};
         if (!batch.given) {
             batch = (rt_setting){.origin = batch.origin, .word = -1, .integer = STANDARD_BATCH};
         }
@@ -134,6 +139,7 @@ static rt_status read_options(const rt_network *network, const rt_job *job, gene
         .reads = wanted->count,
         .batch = batch,
         .depth = depth,
+        .acceptance = acceptance,
         /* What speculation gains depends on the weights, which a dry run does not read. */
         .never_guesses = job->dry_run != NULL,
     };
@@ -205,6 +211,18 @@ static size_t window_for(const generation *state, int64_t slots) {
     return (size_t)(slots * ((most_steps + decoder_delay(state->batch)) / fewest_steps + 2));
 }
 
+/* A draft can be held back, but not improved. A few guesses may fall short by chance. */
+static void check_acceptance(const rt_job *job, const rt_setting *asked) {
+    const double guesses = (double)job->work->guesses;
+    const double accepted = (double)job->work->accepted;
+    if (asked->given && accepted < (asked->number - 0.02) * guesses - 1.5 * sqrt(guesses)) {
+        rt_say(job->observer, RT_WARNING,
+               "%s: only %.1f%% of the guesses were accepted, since the draft is no better on this "
+               "model",
+               asked->origin, 100 * accepted / guesses);
+    }
+}
+
 static rt_status generate(const rt_network *network, const rt_job *job, generation *state,
                           rt_error *error) {
     RT_TRY(read_options(network, job, state, error));
@@ -221,7 +239,8 @@ static rt_status generate(const rt_network *network, const rt_job *job, generati
                         .advance = advance,
                         .format = format,
                         .backlog = (size_t)job->work->batch,
-                        .incidental = (const rt_option *const[]){&option_speculate, NULL},
+                        .incidental =
+                            (const rt_option *const[]){&option_speculate, &option_acceptance, NULL},
                         .skipped = &skipped,
                         .seed = &state->settings.seed};
     memcpy(task.files, state->written.files, sizeof task.files);
@@ -232,7 +251,9 @@ static rt_status generate(const rt_network *network, const rt_job *job, generati
         task.restore = restore;
         task.finish = finish;
     }
-    return driver_run(&task, job, error);
+    RT_TRY(driver_run(&task, job, error));
+    check_acceptance(job, &state->settings.acceptance);
+    return RT_OK;
 }
 
 static rt_status run(const rt_network *network, const rt_job *job, rt_error *error) {
@@ -254,7 +275,7 @@ static const rt_option *const options[] = {
     &option_paired, &option_output2, &option_interleaved, &option_adapters[0], &option_adapters[1],
     &option_quality, &option_profiles[0], &option_profiles[1],
     &option_truth, &option_report,
-    &option_batch, &option_speculate, DRIVER_LONG_JOB, NULL};
+    &option_batch, &option_speculate, &option_acceptance, DRIVER_LONG_JOB, NULL};
 /* clang-format on */
 
 const rt_task cfdna_generate = {

@@ -175,6 +175,7 @@ rt_status cfdna_declare(rt_network *network, rt_error *error) {
         return RT_FAIL_MEMORY(error);
     }
     RT_TRY(rt_store_create(network->device, "the weights", &network->weights.store, error));
+    rt_store_rotate(network->weights.store, true);
     const loader from = {&network->weights, 0.45F / sqrtf((float)network->width), ""};
     weight_spec tied = {NAMES("lm_head.weight"), RT_SHAPE(network->vocabulary, network->width),
                         .other_name = "token_embed.weight"};

@@ -1,5 +1,6 @@
 #include "pass.h"
 
+#include "packing.h"
 #include "rt/ops.h"
 
 #include <math.h>
@@ -44,17 +45,36 @@ void build_admission(rt_graph *graph, const rt_shape *sizes, const void *state) 
 
 /* A pass */
 
+/* The most rows of one read. Sharing them out takes some launches, so it pays only where arithmetic
+ * bounds the pass. A GPU reads the cache once for each eight. */
+static int32_t rows_for(const pass_state *state, int64_t reads, int32_t depth) {
+    enum { FEWEST_READS = 4, FURTHER = 2 };
+    const int64_t enough = rt_device_best_rows(state->sequences.network->device) / 4;
+    const int32_t most = depth < 8 ? 8 : MOST_DEPTH + 1;
+    if (depth == 0 || reads < FEWEST_READS || reads * (depth + 1) < enough) {
+        return depth + 1;
+    }
+    return depth + 1 + FURTHER < most ? depth + 1 + FURTHER : most;
+}
+
 typedef struct pass {
     rt_graph *graph;
     const pass_state *state;
-    int64_t reads, rows;    /* rows a read */
+    int64_t reads, depth;
+    int64_t rows;           /* the most of a read */
     rt_value feeds;         /* [reads, words] */
     rt_sample_inputs noise; /* with the records, [reads, 2] */
+    rt_value keeping;       /* [1], if acceptance is held */
     rt_value slots;         /* [reads] */
     rt_value steps;         /* [rows]: 0, 1, … */
     rt_value positions;     /* [reads, rows] */
     rt_value lean;          /* [reads, BASE_COUNT] */
+    packing packed;         /* if a read may have over depth + 1 rows */
+    rt_value bases, near_contexts,
+        contexts; /* their numbers, made once since each takes a launch */
 } pass;
+
+static bool is_packed(const pass *in) { return in->rows > in->depth + 1; }
 
 static rt_value flat(rt_graph *graph, rt_value x) {
     const rt_shape shape = rt_graph_shape(graph, x);
@@ -65,24 +85,38 @@ static rt_value column(rt_graph *graph, rt_value x, int64_t index) {
     return flat(graph, rt_slice(graph, x, 1, index, 1));
 }
 
-static rt_value remainder_of(rt_graph *graph, rt_value x, int64_t divisor) {
-    const rt_value by = rt_integer(graph, divisor);
+static rt_value remainder_of(rt_graph *graph, rt_value x, rt_value by) {
     return rt_subtract(graph, x, rt_multiply(graph, rt_divide(graph, x, by), by));
 }
 
 /* A context with its oldest base shifted out */
-static rt_value stem_of(rt_graph *graph, rt_value context) {
-    return remainder_of(graph, rt_multiply(graph, context, rt_integer(graph, BASE_COUNT)),
-                        DRAFT_CONTEXTS);
+static rt_value stem_of(const pass *in, rt_value context) {
+    return remainder_of(in->graph, rt_multiply(in->graph, context, in->bases), in->contexts);
 }
 
 /* [contexts, BASE_COUNT] */
 static rt_value drafted(const pass *in, rt_value contexts) {
     rt_graph *graph = in->graph;
-    const rt_value near = rt_get_rows(graph, rt_graph_stored(graph, in->state->near),
-                                      remainder_of(graph, contexts, NEAR_CONTEXTS));
-    return rt_add(graph, near,
-                  rt_get_rows(graph, rt_graph_stored(graph, in->state->far), contexts));
+    const rt_value last_few = remainder_of(graph, contexts, in->near_contexts);
+    const rt_value far = rt_get_rows(graph, rt_graph_stored(graph, in->state->far), contexts);
+    return rt_add(graph, rt_get_rows(graph, rt_graph_stored(graph, in->state->near), last_few),
+                  far);
+}
+
+/* [reads, rows, count]: the sampler's uniform noise for `count` tokens from `first` on. */
+static rt_value noise_for(const pass *in, int64_t first, int64_t count) {
+    rt_graph *graph = in->graph;
+    const rt_shape shape = RT_SHAPE(in->reads, in->rows, count);
+    const rt_value records = rt_reshape(graph, in->noise.records, RT_SHAPE(in->reads, 1, 2));
+    rt_value counter[] = {RT_ADD_OP(graph, RT_OP_IOTA,
+                                    (.iota = {RT_I32, RT_SHAPE(count), 0, (double)first, 1}),
+                                    RT_NONE),
+                          rt_reshape(graph, in->positions, RT_SHAPE(in->reads, in->rows, 1)),
+                          rt_slice(graph, records, 2, 0, 1), rt_slice(graph, records, 2, 1, 1)};
+    for (size_t i = 0; i < 4; i++) {
+        counter[i] = rt_broadcast(graph, counter[i], shape);
+    }
+    return rt_random(graph, in->noise.seed, counter);
 }
 
 /* [reads, rows], from the columns `index` [rows] of x. One past its end gives 0. */
@@ -104,20 +138,36 @@ static rt_value slots_before_the_end(const pass *in) {
                      rt_integer(graph, -1));
 }
 
-/* Runs the network on tokens [reads, rows], and yields the tokens drawn, in that shape.
- */
-static rt_value draw(const pass *in, rt_value tokens, rt_value *logits) {
+/* [reads × rows, width], from three i32 [reads × rows]. Rows that are left out get zeros. */
+static rt_value run_network(const pass *in, rt_value tokens, rt_value slots, rt_value positions,
+                            int64_t width) {
     rt_graph *graph = in->graph;
-    const rt_value slots = in->state->leads != NULL ? slots_before_the_end(in) : in->slots;
+    const rt_value sources = in->packed.sources;
+    if (is_packed(in)) {
+        tokens = rt_gather(graph, tokens, 0, sources);
+        positions = rt_gather(graph, positions, 0, sources);
+        slots = rt_select(graph, rt_less(graph, sources, rt_integer(graph, 0)), sources,
+                          rt_gather(graph, slots, 0, sources));
+    }
+    rt_value logits = build_logits(graph, &in->state->sequences, tokens, slots, positions,
+                                   (int32_t)in->depth + 1);
+    logits = rt_slice(graph, logits, 1, 0, width);
+    return is_packed(in) ? rt_get_rows(graph, logits, in->packed.places) : logits;
+}
+
+/* Runs the network on tokens and slots [reads, rows], and yields the tokens drawn, in that shape.
+ */
+static rt_value draw(const pass *in, rt_value tokens, rt_value slots, rt_value *logits) {
+    rt_graph *graph = in->graph;
     rt_sample_inputs noise = in->noise;
     noise.records = rt_reshape(graph, noise.records, RT_SHAPE(in->reads, 1, 2));
     noise.records = rt_broadcast(graph, noise.records, RT_SHAPE(in->reads, in->rows, 2));
     noise.records = rt_reshape(graph, noise.records, RT_SHAPE(in->reads * in->rows, 2));
     noise.positions = flat(graph, in->positions);
-    const rt_value all = build_logits(graph, &in->state->sequences, flat(graph, tokens),
-                                      flat(graph, slots), noise.positions, (int32_t)in->rows);
-    *logits = rt_slice(graph, all, 1, 0, BASE_COUNT);
-    noise.logits = in->state->allow_short ? all : *logits;
+    const int64_t width =
+        in->state->allow_short ? in->state->sequences.network->vocabulary : BASE_COUNT;
+    noise.logits = run_network(in, flat(graph, tokens), flat(graph, slots), noise.positions, width);
+    *logits = rt_slice(graph, noise.logits, 1, 0, BASE_COUNT);
     return rt_reshape(graph, rt_sample(graph, noise), RT_SHAPE(in->reads, in->rows));
 }
 
@@ -125,8 +175,9 @@ static rt_value draw(const pass *in, rt_value tokens, rt_value *logits) {
 static rt_value draw_one(const pass *in, rt_value last_tokens, rt_value *logits) {
     rt_graph *graph = in->graph;
     const rt_value prompt = column(graph, in->feeds, COLUMN_OF(prompt));
+    const rt_value slots = in->state->leads != NULL ? slots_before_the_end(in) : in->slots;
     const rt_value drawn =
-        flat(graph, draw(in, rt_select(graph, prompt, prompt, last_tokens), logits));
+        flat(graph, draw(in, rt_select(graph, prompt, prompt, last_tokens), slots, logits));
     rt_graph_output(graph, drawn);
     return drawn;
 }
@@ -140,22 +191,76 @@ static rt_value guess(const pass *in, rt_value context, rt_value is_row) {
         rt_sample_inputs noise = in->noise;
         noise.logits = rt_add(graph, drafted(in, context), in->lean);
         noise.positions = column(graph, in->positions, row - 1);
-        context = rt_add(graph, stem_of(graph, context), rt_sample(graph, noise));
+        context = rt_add(graph, stem_of(in, context), rt_sample(graph, noise));
         contexts = rt_select(graph, rt_slice(graph, is_row, 0, row, 1), rt_column(graph, context),
                              contexts);
     }
     return contexts;
 }
 
+/* [reads, rows]: how unlikely the guess after each row is to be right, as the logarithm of that in
+ * units of a sure guess's. It follows from how near the other bases' noisy scores come to the best.
+ */
+static rt_value doubts_of(const pass *in, rt_value draft_logits) {
+    static const float sharpness = 5, tie = 9;
+    rt_graph *graph = in->graph;
+    const rt_shape shape = RT_SHAPE(in->reads, in->rows, BASE_COUNT);
+    rt_value scores = rt_add(graph, rt_reshape(graph, draft_logits, shape),
+                             rt_reshape(graph, in->lean, RT_SHAPE(in->reads, 1, BASE_COUNT)));
+    const rt_value temperature =
+        rt_max(graph, rt_slice(graph, in->noise.settings, 0, 0, 1), rt_float(graph, 0.01F));
+    const rt_value noise = rt_unary(graph, RT_UNARY_NEGATE,
+                                    rt_unary(graph, RT_UNARY_LOG, noise_for(in, 0, BASE_COUNT)));
+    scores = rt_subtract(graph, rt_divide(graph, scores, temperature),
+                         rt_unary(graph, RT_UNARY_LOG, noise));
+    scores = rt_subtract(graph, scores, rt_reduce(graph, RT_BINARY_MAX, scores));
+    const rt_value nearness = rt_reduce(
+        graph, RT_BINARY_ADD,
+        rt_unary(graph, RT_UNARY_EXP, rt_multiply(graph, scores, rt_float(graph, sharpness))));
+    /* The best base's own nearness is 1. */
+    const rt_value doubts = rt_add(graph, rt_multiply(graph, nearness, rt_float(graph, tie)),
+                                   rt_float(graph, 1.5F - tie));
+    return rt_reshape(graph, rt_cast(graph, doubts, RT_I32), RT_SHAPE(in->reads, in->rows));
+}
+
+/* A row is kept only if all the guesses up to it are right, so their doubts add up. A prompt's
+ * tokens are in no doubt. With the acceptance held, all guesses are alike. */
+static void share_rows(pass *in, rt_value draft_logits, rt_value prompt, rt_value slots) {
+    rt_graph *graph = in->graph;
+    const rt_value zero = rt_integer(graph, 0);
+    const rt_value one = rt_integer(graph, 1);
+    rt_value doubts = in->keeping != RT_NONE
+                          ? rt_broadcast(graph, one, RT_SHAPE(in->reads, in->rows))
+                          : rt_max(graph, doubts_of(in, draft_logits), one);
+    doubts =
+        rt_select(graph, prompt, zero, columns(in, doubts, rt_subtract(graph, in->steps, one)));
+    const rt_value ranks =
+        rt_min(graph, rt_prefix_sum(graph, doubts), rt_integer(graph, NEVER_RUN - 1));
+    in->packed = pack_rows(
+        graph, rt_select(graph, rt_less(graph, slots, zero), rt_integer(graph, NEVER_RUN), ranks),
+        in->reads * (in->depth + 1));
+}
+
 /* [reads]: the first row whose draw is not the next row's token. A prompt's tokens always stand. */
 static rt_value last_right_rows(const pass *in, rt_value tokens, rt_value prompt, rt_value drawn) {
     rt_graph *graph = in->graph;
-    const int64_t depth = in->rows - 1;
-    const rt_value is_right = rt_max(
-        graph, rt_slice(graph, prompt, 1, 1, depth),
-        rt_equal(graph, rt_slice(graph, tokens, 1, 1, depth), rt_slice(graph, drawn, 1, 0, depth)));
-    const rt_value stops = rt_select(graph, is_right, rt_integer(graph, depth),
-                                     rt_slice(graph, in->steps, 0, 0, depth));
+    const int64_t guesses = in->rows - 1;
+    rt_value is_right = rt_equal(graph, rt_slice(graph, tokens, 1, 1, guesses),
+                                 rt_slice(graph, drawn, 1, 0, guesses));
+    if (in->keeping != RT_NONE) {
+        const rt_value noise =
+            rt_reshape(graph, noise_for(in, -1, 1), RT_SHAPE(in->reads, in->rows));
+        is_right = rt_min(graph, is_right,
+                          rt_less(graph, rt_slice(graph, noise, 1, 0, guesses), in->keeping));
+    }
+    is_right = rt_max(graph, rt_slice(graph, prompt, 1, 1, guesses), is_right);
+    if (is_packed(in)) {
+        const rt_value next = rt_slice(graph, in->steps, 0, 1, guesses);
+        is_right =
+            rt_min(graph, is_right, rt_less(graph, next, rt_column(graph, in->packed.lengths)));
+    }
+    const rt_value stops = rt_select(graph, is_right, rt_integer(graph, guesses),
+                                     rt_slice(graph, in->steps, 0, 0, guesses));
     return flat(graph, rt_reduce(graph, RT_BINARY_MIN, stops));
 }
 
@@ -169,7 +274,7 @@ static void update_leans(const pass *in, rt_value misses, rt_value last) {
     misses = rt_transpose(
         graph, rt_reshape(graph, misses, RT_SHAPE(in->reads, in->rows, BASE_COUNT)), 1, 2);
     misses = rt_reduce(graph, RT_BINARY_ADD, rt_select(graph, is_kept, misses, rt_float(graph, 0)));
-    const float share = fminf(gain, (1 - fading) / (float)in->rows);
+    const float share = fminf(gain, (1 - fading) / (float)(in->depth + 1));
     const rt_value lean =
         rt_add(graph, rt_multiply(graph, in->lean, rt_float(graph, fading)),
                rt_multiply(graph, rt_reshape(graph, misses, RT_SHAPE(in->reads, BASE_COUNT)),
@@ -194,15 +299,23 @@ static void draw_several(pass *in, cursor *at, rt_value *logits) {
         columns(in, rt_slice(graph, in->feeds, 1, COLUMN_OF(prompt), LONGEST_PROMPT), in->steps);
 
     /* tokens: [reads, rows] */
-    rt_value tokens = remainder_of(graph, contexts, BASE_COUNT);
+    rt_value tokens = remainder_of(graph, contexts, in->bases);
     tokens = rt_select(graph, in->steps, tokens, rt_column(graph, at->token));
     tokens = rt_select(graph, prompt, prompt, tokens);
-    const rt_value drawn = draw(in, tokens, logits);
+    const rt_value slots = slots_before_the_end(in);
+    const rt_value draft_logits = drafted(in, flat(graph, contexts));
+    if (is_packed(in)) {
+        share_rows(in, draft_logits, prompt, slots);
+    }
+    const rt_value drawn = draw(in, tokens, slots, logits);
     const rt_value last = last_right_rows(in, tokens, prompt, drawn);
     rt_graph_output(graph, drawn);
     rt_graph_output(graph, last);
+    if (is_packed(in)) {
+        rt_graph_output(graph, in->packed.lengths);
+    }
 
-    update_leans(in, rt_subtract(graph, *logits, drafted(in, flat(graph, contexts))), last);
+    update_leans(in, rt_subtract(graph, *logits, draft_logits), last);
     at->token = pick(in, drawn, last);
     at->context = pick(in, contexts, last);
     keep(graph, in->state->leads, in->slots, rt_add(graph, at->lead, last));
@@ -217,6 +330,9 @@ static int64_t teachers_among(const pass_state *state, int64_t reads, int64_t ro
 static rt_value speculate(pass *in, rt_value last_tokens) {
     rt_graph *graph = in->graph;
     const pass_state *state = in->state;
+    in->bases = rt_integer(graph, BASE_COUNT);
+    in->near_contexts = rt_integer(graph, NEAR_CONTEXTS);
+    in->contexts = rt_integer(graph, DRAFT_CONTEXTS);
     cursor at = {last_tokens, rt_add(graph, recall(graph, state->stems, in->slots), last_tokens),
                  recall(graph, state->leads, in->slots)};
     in->positions = rt_add(graph, in->positions, rt_column(graph, at.lead));
@@ -226,17 +342,19 @@ static rt_value speculate(pass *in, rt_value last_tokens) {
     } else {
         at.token = draw_one(in, last_tokens, &logits);
     }
-    keep(graph, state->stems, in->slots, stem_of(graph, at.context));
+    keep(graph, state->stems, in->slots, stem_of(in, at.context));
     const int64_t lessons = teachers_among(state, in->reads, in->rows) * in->rows;
     rt_graph_output(graph, rt_slice(graph, logits, 0, 0, lessons));
     return at.token;
 }
 
 void build_pass(rt_graph *graph, const rt_shape *sizes, const void *state) {
-    pass in = {graph, state, .reads = sizes->extent[0], .rows = sizes->extent[1] + 1};
+    pass in = {graph, state, .reads = sizes->extent[0], .depth = sizes->extent[1]};
+    in.rows = rows_for(state, in.reads, (int32_t)in.depth);
     in.feeds = rt_graph_input(graph, RT_I32, RT_SHAPE(in.reads, sizeof(feed) / sizeof(int32_t)));
     in.noise.settings = rt_graph_input(graph, RT_F32, RT_SHAPE(2));
     in.noise.seed = rt_graph_input(graph, RT_I32, RT_SHAPE(2));
+    in.keeping = in.state->holds_acceptance ? rt_graph_input(graph, RT_F32, RT_SHAPE(1)) : RT_NONE;
     in.noise.records = rt_slice(graph, in.feeds, 1, COLUMN_OF(record), 2);
     in.slots = column(graph, in.feeds, COLUMN_OF(slot));
     in.positions = rt_slice(graph, in.feeds, 1, COLUMN_OF(passes), 1);
@@ -250,20 +368,27 @@ void build_pass(rt_graph *graph, const rt_shape *sizes, const void *state) {
 
 /* Its outputs */
 
-static int64_t integers_of(int64_t reads, int32_t depth) {
-    return reads * (depth + 1 + (depth > 0));
+static int64_t integers_of(int64_t reads, int32_t depth, int32_t rows) {
+    return reads * (rows + (depth > 0) + (rows > depth + 1));
 }
 
 size_t pass_result_bytes(const pass_state *state, int64_t reads, int32_t depth) {
-    const int64_t lessons = teachers_among(state, reads, depth + 1) * (depth + 1);
-    return (size_t)integers_of(reads, depth) * sizeof(int32_t) +
+    const int32_t rows = rows_for(state, reads, depth);
+    const int64_t lessons = state->leads == NULL          ? 0
+                            : reads * rows < MOST_LESSONS ? reads * rows
+                                                          : MOST_LESSONS;
+    return (size_t)integers_of(reads, depth, rows) * sizeof(int32_t) +
            (size_t)lessons * sizeof(float[BASE_COUNT]);
 }
 
 pass_result pass_result_at(const pass_state *state, int64_t reads, int32_t depth,
                            const void *data) {
     const int32_t *tokens = data;
-    return (pass_result){tokens, depth > 0 ? tokens + reads * (depth + 1) : NULL,
-                         (const void *)(tokens + integers_of(reads, depth)),
-                         teachers_among(state, reads, depth + 1)};
+    const int32_t rows = rows_for(state, reads, depth);
+    return (pass_result){rows,
+                         tokens,
+                         depth > 0 ? tokens + reads * rows : NULL,
+                         rows > depth + 1 ? tokens + reads * (rows + 1) : NULL,
+                         (const void *)(tokens + integers_of(reads, depth, rows)),
+                         teachers_among(state, reads, rows)};
 }

@@ -118,7 +118,8 @@ rt_status stepper_make(const rt_network *network, const decoder_settings *settin
     *made = (stepper){.network = network,
                       .settings = *settings,
                       .depth_limit = MOST_DEPTH,
-                      .state.allow_short = settings->allow_short};
+                      .state = {.allow_short = settings->allow_short,
+                                .holds_acceptance = settings->acceptance.given}};
     RT_TRY(fit_device(made, observer, error));
     made->new_slots = calloc((size_t)made->slots, sizeof *made->new_slots);
     made->features = calloc((size_t)made->slots, sizeof *made->features);
@@ -173,7 +174,8 @@ rt_status stepper_post(stepper *steps, int64_t count, int32_t depth, draft *gues
     const float settings[] = {steps->settings.temperature, steps->settings.top_p};
     const rt_source inputs[] = {{steps->feeds, (size_t)reads * sizeof *steps->feeds},
                                 {settings, sizeof settings},
-                                {&steps->settings.seed, sizeof steps->settings.seed}};
+                                {&steps->settings.seed, sizeof steps->settings.seed},
+                                {&steps->keeping, sizeof steps->keeping}};
     rt_store *store = steps->state.sequences.store;
     if (depth > 0 && draft_refresh_near(guesser)) {
         RT_TRY(rt_store_write(store, steps->state.near, 0, guesser->near, sizeof guesser->near,
@@ -183,5 +185,6 @@ rt_status stepper_post(stepper *steps, int64_t count, int32_t depth, draft *gues
         RT_TRY(
             rt_store_write(store, steps->state.far, 0, guesser->far, sizeof guesser->far, error));
     }
-    return rt_program_post(steps->step, RT_SHAPE(reads, depth), inputs, 3, inbox, place, error);
+    return rt_program_post(steps->step, RT_SHAPE(reads, depth), inputs,
+                           steps->state.holds_acceptance ? 4 : 3, inbox, place, error);
 }

@@ -13,6 +13,7 @@ typedef struct decoder_settings {
     int64_t capacity; /* the most tokens that a read is fed */
     uint64_t reads;
     rt_setting batch, depth; /* each a number, or the word "auto" */
+    rt_setting acceptance;   /* if given, the share of guesses to accept */
     bool never_guesses;      /* though it has the memory for `depth` */
 } decoder_settings;
 
@@ -30,6 +31,7 @@ typedef struct stepper {
     int32_t *new_slots;
     float (*features)[FEATURE_COUNT];
     feed *feeds;
+    float keeping; /* the probability that a right guess is kept, if acceptance is held */
 } stepper;
 
 /* Chooses the number of slots and the most depth, and allocates everything. Free it even if this

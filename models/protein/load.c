@@ -287,6 +287,7 @@ static rt_status fill_network(const rt_load *request, rt_network *network,
         return RT_FAIL_MEMORY(error);
     }
     RT_TRY(rt_store_create(network->device, "the weights", &network->weights, error));
+    rt_store_rotate(network->weights, true);
     RT_TRY(declare_encoder(&from, error));
 
     const bool is_random = rt_checkpoint_random_name(request->checkpoint) != NULL;

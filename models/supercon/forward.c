@@ -159,7 +159,8 @@ static rt_value self_attention(rt_graph *graph, const rt_network *network, int64
     }
     const rt_cached_inputs in = {query, key, value, rows->slots, rows->positions, RT_NONE, 1};
     return flattened(graph,
-                     rt_cached_attention(graph, in, rows->caches[index], scale_for(graph, query)));
+                     rt_cached_attention_in(graph, in, rows->caches[index], scale_for(graph, query),
+                                            network->cache_precision));
 }
 
 static rt_value cross_attention(rt_graph *graph, const rt_network *network, int64_t index,

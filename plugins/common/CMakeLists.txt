@@ -2,4 +2,4 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(rt-backend-common STATIC ${sources})
 target_include_directories(rt-backend-common PUBLIC ..)
-target_link_libraries(rt-backend-common PUBLIC rt-headers PRIVATE m)
+target_link_libraries(rt-backend-common PUBLIC rt-headers PRIVATE m ZLIB::ZLIB)

@@ -1,3 +1,16 @@
+# Makes `output` from `source`, with ptxas's report in NAME.log. The other arguments are nvcc's.
+function(rt_run_nvcc output name source depfile)
+  if(RT_WERROR)
+    list(APPEND ARGN -Werror all-warnings)
+  endif()
+  cmake_path(GET output FILENAME file)
+  add_custom_command(
+    OUTPUT ${output} BYPRODUCTS ${name}.log DEPENDS ${source} DEPFILE ${depfile} VERBATIM
+    COMMAND sh -c [["$@" 2>"$0" || { grep -v '^ptxas info\|stack frame' "$0" >&2; exit 1; }]] ${name}.log
+            ${RT_NVCC} ${ARGN} ${source} -o ${output}
+    COMMENT "Building CUDA kernels ${file}")
+endfunction()
+
 # rt_add_cuda_image(NAME SOURCE) compiles kernels to NAME.fatbin, with ptxas's report in NAME.log,
 # and makes the object library NAME that embeds them.
 function(rt_add_cuda_image name source)
@@ -12,14 +25,7 @@ function(rt_add_cuda_image name source)
   set(flags -std=c++17 -fatbin --threads 0 -Xptxas -v -Xfatbin -compress-all
             -gencode arch=compute_80,code=[${code}]
             -I${PROJECT_SOURCE_DIR}/core/include -I${here}/.. -I${here}/kernels -MD -MF ${image}.d)
-  if(RT_WERROR)
-    list(APPEND flags -Werror all-warnings)
-  endif()
-  add_custom_command(
-    OUTPUT ${image} BYPRODUCTS ${name}.log DEPENDS ${source} DEPFILE ${image}.d VERBATIM
-    COMMAND sh -c [["$@" 2>"$0" || { grep -v '^ptxas info\|stack frame' "$0" >&2; exit 1; }]] ${name}.log
-            ${RT_NVCC} ${flags} ${source} -o ${image}
-    COMMENT "Building CUDA kernels ${name}.fatbin")
+  rt_run_nvcc(${image} ${name} ${source} ${image}.d ${flags})
   add_library(${name} OBJECT ${here}/image.c ${image})
   target_compile_definitions(${name} PRIVATE KERNEL_IMAGE="${image}")
   set_source_files_properties(${here}/image.c PROPERTIES OBJECT_DEPENDS ${image})
@@ -33,7 +39,16 @@ target_include_directories(rt-cuda-settings INTERFACE .)
 target_include_directories(rt-cuda-settings SYSTEM INTERFACE ${RT_CUDA_INCLUDE})
 target_link_libraries(rt-cuda-settings INTERFACE rt-backend-common ${CMAKE_DL_LIBS})
 
-file(GLOB sources CONFIGURE_DEPENDS *.c ops/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c ops/*.c tuning/*.c)
 list(FILTER sources EXCLUDE REGEX "/image\\.c$")
 rt_add_plugin(cuda SOURCES ${sources})
-target_link_libraries(rt-cuda PRIVATE rt-cuda-settings rt-cuda-kernels)
+target_link_libraries(rt-cuda PRIVATE rt-cuda-settings rt-cuda-kernels ZLIB::ZLIB)
+# The plugin opens librt-cutlass.so by its name, from the folder above its own.
+set_target_properties(rt-cuda PROPERTIES INSTALL_RPATH "$ORIGIN/.." BUILD_WITH_INSTALL_RPATH ON
+                                         INSTALL_RPATH_USE_LINK_PATH ON)
+target_link_options(rt-cuda PRIVATE LINKER:--enable-new-dtags)
+
+# The sanitized build is for the harness, which has a stand-in for it.
+if(RT_CUTLASS_INCLUDE AND NOT RT_SANITIZE)
+  add_subdirectory(fused)
+endif()

@@ -2,19 +2,11 @@
 #ifndef RT_CUDA_BACKEND_H
 #define RT_CUDA_BACKEND_H
 
+#include "common/choices.h"
 #include "common/counts.h"
-#include "kernels/arguments.h"
+#include "fused/fused.h"
 #include "libraries.h"
 #include "rt/backend.h"
-
-/* What has a tuned form, and a plain one to fall back on. */
-typedef enum tuned_part {
-    TUNED_ROWS,
-    TUNED_PRODUCTS,
-    TUNED_DECODE,
-    TUNED_FLASH,
-    TUNED_COUNT
-} tuned_part;
 
 enum {
     WORKSPACE_BYTES = 32 << 20, /* what NVIDIA recommends for cuBLASLt on Hopper */
@@ -33,19 +25,33 @@ typedef struct card {
     int major, minor, multiprocessors, cache_bytes;
 } card;
 
+/* How kernels are chosen. Lists of names are parted by commas. */
+typedef struct tuning {
+    bool is_plain; /* only the plain kernels run */
+    bool tests, times;
+    char without[256];
+    double most_seconds; /* for one run in a trial */
+    uint64_t kept_free;  /* what a trial must leave free, to keep within the memory limit */
+    choices made;
+    char reported[1024]; /* what the user has been warned of */
+} tuning;
+
 struct rt_context {
     driver_library driver;
     blas_library blas;
+    const fused_library *fused; /* or NULL */
     card device;
-    bool tuned[TUNED_COUNT];
+    tuning tuner;
     const rt_observer *observer;
-    bool reported_plain_product;
+    bool is_lost; /* a kernel never ended, so nothing may wait for the device again */
 
     CUcontext context;
     CUmodule kernels;
     CUstream stream;
     cublasLtHandle_t products;
-    rt_buffer *workspace; /* for one step at a time: cuBLASLt's, or decode attention's splits */
+    /* For one step or join at a time: cuBLASLt's, decode attention's splits, a scatter's winners or
+     * a fused norm's squares. */
+    rt_buffer *workspace;
 
     /* Writes fill one staging buffer while the copies out of the other finish. */
     rt_host_buffer *staging[2];
@@ -62,7 +68,7 @@ static inline void *address_of(rt_buffer *buffer, uint64_t offset) {
 
 /* device.c */
 
-extern const rt_option option_kernels, option_cublas;
+extern const rt_option *const cuda_options[];
 
 rt_status cuda_describe(const rt_device_request *request, rt_device_info *info, rt_error *error);
 rt_status cuda_open(const rt_device_request *request, rt_context **context, rt_error *error);
@@ -89,6 +95,12 @@ rt_status cuda_download(rt_context *context, rt_buffer *buffer, uint64_t offset,
                         rt_host_buffer *target, size_t place, rt_error *error);
 rt_status cuda_await(rt_context *context, rt_host_buffer *buffer, rt_error *error);
 
+static inline void cuda_destroy_event(const rt_context *context, CUevent event) {
+    if (event != NULL) {
+        context->driver.cuEventDestroy(event);
+    }
+}
+
 /* graph.c */
 
 rt_status cuda_compile(rt_context *context, const rt_step *const *steps, size_t count,
@@ -113,16 +125,17 @@ uint64_t cuda_packed_bytes(rt_context *context, const rt_matrix *weight);
 rt_status cuda_pack(rt_context *context, const rt_matrix *weight, rt_buffer *buffer,
                     uint64_t offset, rt_error *error);
 
+/* tuning/operations.c */
+
+/* Fails unless each of the list's entries is the start of some kernel's name. */
+rt_status cuda_check_names(const char *list, const char *origin, rt_error *error);
+
 /* ceilings.c */
 
 rt_status cuda_measure(rt_context *context, rt_precision precision, rt_ceilings *ceilings,
                        rt_error *error);
 
-/* plugin.c */
-
-extern const rt_backend cuda_backend;
-
 /* The kernels' fat binary, which the build embeds. */
-extern const unsigned char cuda_kernel_image[];
+extern const unsigned char cuda_kernel_image[], cuda_kernel_image_end[];
 
 #endif

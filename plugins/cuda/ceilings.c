@@ -11,33 +11,18 @@ typedef struct stopwatch {
     CUevent start, stop;
 } stopwatch;
 
-/* Matrix `index` in the buffer. It holds noise, since a GPU multiplies zeros at a higher clock. */
-static rt_tensor noise(stopwatch *watch, rt_dtype dtype, int64_t rows, int64_t columns,
-                       uint64_t index) {
-    const uint64_t bytes = (uint64_t)(rows * columns) * rt_dtype_size(dtype);
-    const rt_tensor made = {
-        RT_LAYOUT_STRIDED, dtype, RT_SHAPE(rows, columns), {columns, 1}, watch->buffer,
-        index * bytes,     bytes};
-    sweep_arguments arguments = {data_of(&made), (int64_t)bytes / PIECE_BYTES, made.offset,
-                                 dtype == RT_BF16};
-    LAUNCH(&watch->to, "fill_noise", grid_of_threads(arguments.count), arguments);
-    return made;
-}
-
-/* Runs the step, or if it has no op reads its first input, and gives the least time. */
-static double best_seconds(stopwatch *watch, const rt_step *step) {
+/* Runs the product, or if there is none reads all of `sweep`, and gives the least time. */
+static double best_seconds(stopwatch *watch, const product *wanted, sweep_arguments sweep) {
     emitter *to = &watch->to;
-    sweep_arguments all = {.data = data_of(&step->inputs[0]),
-                           .count = (int64_t)step->inputs[0].bytes / PIECE_BYTES};
     double best = INFINITY;
     for (int32_t trial = 0; trial < TRIALS && to->status == RT_OK; trial++) {
         /* The first of the two hides the time that the host takes to launch the second. */
         for (int32_t timed = 0; timed < 2; timed++) {
             EMIT_CALL(to, cuEventRecord, watch->start, to->context->stream);
-            if (step->op == RT_OP_LINEAR) {
-                emit_linear(to, step);
-            } else {
-                LAUNCH(to, "read_all", grid_of_threads(all.count / 8), all);
+            if (wanted == NULL) {
+                LAUNCH(to, "read_all", grid_of_threads(sweep.count / 8), sweep);
+            } else if (to->context->tuner.is_plain || !emit_product(to, wanted, 0)) {
+                emit_plain_product(to, wanted);
             }
         }
         float milliseconds = INFINITY;
@@ -49,40 +34,44 @@ static double best_seconds(stopwatch *watch, const rt_step *step) {
     return best;
 }
 
+/* The buffer holds noise, since a GPU multiplies zeros at a higher clock. */
 static void time_both(stopwatch *watch, rt_dtype dtype, int64_t side, int64_t bytes,
                       rt_ceilings *ceilings) {
-    rt_step step = {.op = RT_OP_LINEAR, .attributes.linear.scale = 1};
-    step.inputs[RT_LINEAR_X] = noise(watch, dtype, side, side, 0);
-    step.inputs[RT_LINEAR_WEIGHT] = noise(watch, dtype, side, side, 1);
-    step.outputs[0] = noise(watch, dtype, side, side, 2);
-    ceilings->flops_per_second = 2 * pow((double)side, 3) / best_seconds(watch, &step);
-
-    step = (rt_step){.inputs = {noise(watch, RT_BF16, 1, bytes / 2, 0)}};
-    ceilings->bytes_per_second = (double)bytes / best_seconds(watch, &step);
+    const sweep_arguments all = {.data = address_of(watch->buffer, 0),
+                                 .count = bytes / PIECE_BYTES};
+    const uint64_t matrix_bytes = (uint64_t)(side * side) * sizeof(float);
+    const product square = {
+        .x = {all.data, side, 1, dtype},
+        .weight = {address_of(watch->buffer, matrix_bytes), side, 1, dtype},
+        .out = {address_of(watch->buffer, 2 * matrix_bytes), side, dtype == RT_BF16},
+        .scale = 1,
+        .rows = side,
+        .columns = side,
+        .depth = side};
+    emit_noise(&watch->to, all.data, (uint64_t)bytes, dtype, -1, 1, 0);
+    ceilings->flops_per_second = 2 * pow((double)side, 3) / best_seconds(watch, &square, all);
+    ceilings->bytes_per_second = (double)bytes / best_seconds(watch, NULL, all);
 }
 
 rt_status cuda_measure(rt_context *context, rt_precision precision, rt_ceilings *ceilings,
                        rt_error *error) {
-    const rt_dtype dtype = precision == RT_PRECISION_F32 ? RT_F32 : RT_BF16;
+    const rt_dtype dtype =
+        rt_precision_is_quantised(precision) ? RT_R8 : rt_precision_dtype(precision);
     const int64_t side =
-        smaller(64 * (int64_t)context->device.multiprocessors, 8192) / (dtype == RT_BF16 ? 1 : 2);
-    const int64_t product_bytes = 3 * side * side * (int64_t)rt_dtype_size(dtype);
+        smaller(64 * (int64_t)context->device.multiprocessors, 8192) / (dtype == RT_F32 ? 2 : 1);
+    const int64_t product_bytes = 3 * side * side * (int64_t)sizeof(float);
     const int64_t read_bytes = 32 * (int64_t)context->device.cache_bytes;
     const int64_t bytes = round_up(read_bytes > product_bytes ? read_bytes : product_bytes,
                                    (int64_t)8 * BLOCK * PIECE_BYTES);
 
-    stopwatch watch = {.to = {context, error, RT_OK}};
+    stopwatch watch = {.to = {context, error, .status = RT_OK}};
     emitter *to = &watch.to;
     RT_TRY(cuda_allocate(context, (uint64_t)bytes, &watch.buffer, error));
     EMIT_CALL(to, cuEventCreate, &watch.start, CU_EVENT_DEFAULT);
     EMIT_CALL(to, cuEventCreate, &watch.stop, CU_EVENT_DEFAULT);
     time_both(&watch, dtype, side, bytes, ceilings);
-    if (watch.start != NULL) {
-        context->driver.cuEventDestroy(watch.start);
-    }
-    if (watch.stop != NULL) {
-        context->driver.cuEventDestroy(watch.stop);
-    }
+    cuda_destroy_event(context, watch.start);
+    cuda_destroy_event(context, watch.stop);
     cuda_release(context, watch.buffer);
     return to->status;
 }

@@ -1,14 +1,33 @@
 /* Finding, opening and closing a GPU. */
 #include "backend.h"
-#include "common/self_test.h"
 
 #include <stdlib.h>
+#include <zlib.h>
 
-const rt_option option_kernels =
+static const rt_option option_kernels =
     RT_OPTION("kernels", .type = RT_OPTION_WORD, .fallback = "tuned", .words = "tuned|plain",
               .help = "plain is slow, and uses neither tensor cores nor cuBLASLt");
-const rt_option option_cublas = RT_OPTION("cublas", .placeholder = "FILE",
-                                          .help = "libcublasLt.so, if it is in no usual place");
+static const rt_option option_without = RT_OPTION(
+    "without", .placeholder = "NAME,...", .help = "leave out the kernels whose names start so");
+static const rt_option option_self_test =
+    RT_OPTION("self_test", .type = RT_OPTION_FLAG, .placeholder = "yes|no", .fallback = "yes",
+              .help = "test and time each kernel on first use; no takes the first that suits");
+static const rt_option option_trial_seconds = RT_OPTION(
+    "trial_seconds", .type = RT_OPTION_NUMBER, .placeholder = "S", .fallback = "30", .most = 1e6,
+    .help = "how long a kernel may run in its self-test before it counts as hung");
+static const rt_option option_choice_cache =
+    RT_OPTION("choice_cache", .placeholder = "DIR|none", .fallback = "auto", .words = "auto|none",
+              .help = "where to keep the kernels chosen; auto is rt in the user's cache folder");
+static const rt_option option_cublas = RT_OPTION(
+    "cublas", .placeholder = "FILE", .help = "libcublasLt.so, if it is in no usual place");
+
+const rt_option *const cuda_options[] = {&option_kernels,
+                                         &option_without,
+                                         &option_self_test,
+                                         &option_trial_seconds,
+                                         &option_choice_cache,
+                                         &option_cublas,
+                                         NULL};
 
 enum { OLDEST_MAJOR = 8 };
 
@@ -66,11 +85,13 @@ rt_status cuda_describe(const rt_device_request *request, rt_device_info *info, 
     info->queue_depth = 8;
     info->joins_steps = true;
     info->widens_inputs = true;
+    info->rotated_precisions = 1U << RT_PRECISION_INT8;
     return RT_OK;
 }
 
 rt_status cuda_enter(rt_context *context, rt_error *error) {
-    return CALL(context, error, cuCtxPushCurrent, context->context);
+    return context->is_lost ? RT_FAIL(error, RT_ERROR_INTERNAL, "the GPU is hung")
+                            : CALL(context, error, cuCtxPushCurrent, context->context);
 }
 
 void cuda_leave(rt_context *context) {
@@ -109,7 +130,46 @@ static rt_status start_blas(rt_context *context, const rt_config *config, rt_err
     return RT_OK;
 }
 
-static rt_status equip(rt_context *context, const rt_config *config, rt_error *error) {
+static void open_choices(rt_context *context, rt_setting folder) {
+    const card *device = &context->device;
+    char identity[640];
+    snprintf(identity, sizeof identity,
+             "%s, %d multiprocessors, CUDA %d, cuBLASLt %zu, %s, kernels %08lx%s%s", device->name,
+             device->multiprocessors, context->driver.version, context->blas.cublasLtGetVersion(),
+             context->fused != NULL ? context->fused->version : "no CUTLASS",
+             crc32(0, cuda_kernel_image, (uInt)(cuda_kernel_image_end - cuda_kernel_image)),
+             context->tuner.without[0] != '\0' ? ", without " : "", context->tuner.without);
+    choices_open(&context->tuner.made, "cuda", identity, folder);
+}
+
+static rt_status start_tuning(rt_context *context, const rt_device_request *request,
+                              rt_error *error) {
+    const rt_config *config = request->config;
+    tuning *tuner = &context->tuner;
+    const rt_setting without = rt_config_get(config, "cuda", &option_without);
+    if (without.given && (size_t)snprintf(tuner->without, sizeof tuner->without, "%s",
+                                          without.text) >= sizeof tuner->without) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "%s: the list is too long", without.origin);
+    }
+    RT_TRY(cuda_check_names(tuner->without, without.origin, error));
+    tuner->tests = rt_config_get(config, "cuda", &option_self_test).integer != 0;
+    tuner->times = !request->is_checked;
+    tuner->most_seconds = rt_config_get(config, "cuda", &option_trial_seconds).number;
+    if (request->memory_limit > 0) {
+        size_t free_bytes;
+        RT_TRY(CALL(context, error, cuMemGetInfo, &free_bytes, &(size_t){0}));
+        tuner->kept_free =
+            free_bytes > request->memory_limit ? free_bytes - request->memory_limit : 0;
+    }
+    RT_TRY(start_blas(context, config, error));
+    context->fused = context->device.major == 9 ? fused_open() : NULL;
+    if (tuner->times) {
+        open_choices(context, rt_config_get(config, "cuda", &option_choice_cache));
+    }
+    return RT_OK;
+}
+
+static rt_status equip(rt_context *context, const rt_device_request *request, rt_error *error) {
     RT_TRY(load_kernels(context, error));
     RT_TRY(CALL(context, error, cuStreamCreate, &context->stream, CU_STREAM_NON_BLOCKING));
     RT_TRY(cuda_allocate(context, WORKSPACE_BYTES, &context->workspace, error));
@@ -117,20 +177,8 @@ static rt_status equip(rt_context *context, const rt_config *config, rt_error *e
         void *memory;
         RT_TRY(cuda_host_allocate(context, STAGING_BYTES, &context->staging[i], &memory, error));
     }
-    if (rt_config_get(config, "cuda", &option_kernels).word != 0) {
-        return RT_OK;
-    }
-    RT_TRY(start_blas(context, config, error));
-    bool *tuned = context->tuned;
-    const tuned_kernels parts[] = {
-        {"norm, GLU and RoPE kernels", TRIALS_OF_ROWS, &tuned[TUNED_ROWS]},
-        {"cuBLASLt products", TRIALS_OF_PRODUCTS, &tuned[TUNED_PRODUCTS]},
-        {"decode attention kernels", TRIALS_OF_DECODE, &tuned[TUNED_DECODE]},
-        {"flash attention kernels", TRIALS_OF_ATTENTION, &tuned[TUNED_FLASH]},
-    };
-    const tested_device device = {&cuda_backend,        context,           "cuda",
-                                  context->device.name, context->observer, config};
-    return self_test(&device, parts, TUNED_COUNT, error);
+    context->tuner.is_plain = rt_config_get(request->config, "cuda", &option_kernels).word != 0;
+    return context->tuner.is_plain ? RT_OK : start_tuning(context, request, error);
 }
 
 static rt_status start(rt_context *context, const rt_device_request *request, rt_error *error) {
@@ -140,7 +188,7 @@ static rt_status start(rt_context *context, const rt_device_request *request, rt
     RT_TRY(CALL(context, error, cuDevicePrimaryCtxRetain, &retained, context->device.handle));
     context->context = retained;
     RT_TRY(cuda_enter(context, error));
-    const rt_status status = equip(context, request->config, error);
+    const rt_status status = equip(context, request, error);
     cuda_leave(context);
     return status;
 }
@@ -177,12 +225,13 @@ static void unequip(rt_context *context) {
 
 void cuda_close(rt_context *context) {
     rt_error ignored;
-    if (context->context != NULL) {
+    if (context->context != NULL && !context->is_lost) {
         if (cuda_enter(context, &ignored) == RT_OK) {
             unequip(context);
             cuda_leave(context);
         }
         context->driver.cuDevicePrimaryCtxRelease(context->device.handle);
     }
+    choices_close(&context->tuner.made);
     free(context);
 }

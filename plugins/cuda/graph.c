@@ -1,5 +1,5 @@
 /* An executable is a CUDA graph, captured from the launches of its steps. */
-#include "ops/emit.h"
+#include "tuning/operations.h"
 
 #include <stdlib.h>
 
@@ -11,36 +11,32 @@ struct rt_executable {
     CUevent marks[];
 };
 
-/* Only an external record becomes a node of the graph, which every launch then times. */
-static void emit_mark(emitter *to, rt_executable *made, size_t step) {
-    if (made->mark_count > 0) {
-        EMIT_CALL(to, cuEventCreate, &made->marks[step], CU_EVENT_DEFAULT);
-        EMIT_CALL(to, cuEventRecordWithFlags, made->marks[step], to->context->stream,
-                  CU_EVENT_RECORD_EXTERNAL);
-    }
-}
-
+/* All is chosen first, since a trial cannot run during a capture. */
 static rt_status capture(rt_context *context, const rt_step *const *steps, size_t count,
                          rt_executable *made, rt_error *error) {
-    /* Relaxed, since the driver and cuBLASLt load a kernel when it is first launched. */
-    RT_TRY(CALL(context, error, cuStreamBeginCapture, context->stream,
-                CU_STREAM_CAPTURE_MODE_RELAXED));
-    emitter to = {context, error, RT_OK};
-    emit_mark(&to, made, 0);
-    for (size_t done = 0; done < count;) {
-        done += emit_next(&to, steps + done, count - done);
-        emit_mark(&to, made, done);
-    }
-    CUgraph graph = NULL;
-    const CUresult ended = context->driver.cuStreamEndCapture(context->stream, &graph);
+    const candidate **alone = calloc(count + 1, sizeof(const candidate *));
+    chosen_span *spans = calloc(count + 1, sizeof *spans);
+    emitter to = {context, error, .marks = made->mark_count > 0 ? made->marks : NULL};
+    to.status = alone != NULL && spans != NULL
+                    ? choose_kernels(context, steps, count, alone, spans, error)
+                    : RT_FAIL_MEMORY(error);
     if (to.status == RT_OK) {
-        to.status = driver_check(&context->driver, ended, "cuStreamEndCapture", error);
+        emit_capture(&to);
+        emit_mark(&to, 0);
+        for (size_t at = 0; at < count; at += spans[at].count) {
+            to.marks = made->mark_count > 0 ? made->marks + at + 1 : NULL;
+            if (!emit_candidate(&to, spans[at].kernel,
+                                &(span){steps + at, spans[at].count, alone + at}) &&
+                to.status == RT_OK) {
+                to.status = RT_FAIL(error, RT_ERROR_INTERNAL,
+                                    "the kernel %s no longer suits its op", spans[at].kernel->name);
+            }
+            emit_mark(&to, spans[at].count - 1);
+        }
+        made->graph = emit_graph(&to);
     }
-    EMIT_CALL(&to, cuGraphInstantiateWithFlags, &made->graph, graph, 0);
-    EMIT_CALL(&to, cuGraphUpload, made->graph, context->stream);
-    if (graph != NULL) {
-        context->driver.cuGraphDestroy(graph);
-    }
+    free(alone);
+    free(spans);
     return to.status;
 }
 
@@ -96,9 +92,7 @@ void cuda_discard(rt_context *context, rt_executable *executable) {
         context->driver.cuGraphExecDestroy(executable->graph);
     }
     for (size_t i = 0; i < executable->mark_count; i++) {
-        if (executable->marks[i] != NULL) {
-            context->driver.cuEventDestroy(executable->marks[i]);
-        }
+        cuda_destroy_event(context, executable->marks[i]);
     }
     free(executable);
 }

@@ -5,4 +5,7 @@ __asm__(".pushsection .rodata\n"
         ".hidden cuda_kernel_image\n"
         "cuda_kernel_image:\n"
         ".incbin \"" KERNEL_IMAGE "\"\n"
+        ".global cuda_kernel_image_end\n"
+        ".hidden cuda_kernel_image_end\n"
+        "cuda_kernel_image_end:\n"
         ".popsection\n");

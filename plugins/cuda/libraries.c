@@ -127,3 +127,10 @@ rt_status blas_open(blas_library *blas, rt_setting path, rt_error *error) {
                ? RT_OK
                : RT_FAIL(error, RT_ERROR_UNAVAILABLE, "the cuBLASLt library has no %s", missing);
 }
+
+/* The plugin's run path leads to it. */
+const fused_library *fused_open(void) {
+    void *library = dlopen("librt-cutlass.so", RTLD_NOW | RTLD_LOCAL);
+    const fused_library *found = library != NULL ? dlsym(library, "rt_fused_library") : NULL;
+    return found != NULL && found->argument_bytes == sizeof(fused_arguments) ? found : NULL;
+}

@@ -2,6 +2,7 @@
 #ifndef RT_CUDA_LIBRARIES_H
 #define RT_CUDA_LIBRARIES_H
 
+#include "fused/fused.h"
 #include "rt/config.h"
 
 #include <cublasLt.h>
@@ -14,14 +15,14 @@
     X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease) X(cuCtxPushCurrent) X(cuCtxPopCurrent) \
     X(cuModuleLoadData) X(cuModuleUnload) X(cuModuleGetFunction) X(cuFuncSetAttribute) X(cuLaunchKernel) \
     X(cuMemGetInfo) X(cuMemAlloc) X(cuMemFree) X(cuMemHostAlloc) X(cuMemFreeHost) \
-    X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync) \
+    X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync) X(cuMemsetD8Async) \
     X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamSynchronize) X(cuStreamBeginCapture) X(cuStreamEndCapture) \
     X(cuGraphInstantiateWithFlags) X(cuGraphUpload) X(cuGraphLaunch) X(cuGraphDestroy) X(cuGraphExecDestroy) \
     X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventRecordWithFlags) \
-    X(cuEventSynchronize) X(cuEventElapsedTime)
+    X(cuEventSynchronize) X(cuEventQuery) X(cuEventElapsedTime)
 
 #define BLAS_FUNCTIONS(X) \
-    X(cublasLtCreate) X(cublasLtDestroy) X(cublasLtGetStatusString) \
+    X(cublasLtCreate) X(cublasLtDestroy) X(cublasLtGetStatusString) X(cublasLtGetVersion) \
     X(cublasLtMatmulDescCreate) X(cublasLtMatmulDescDestroy) X(cublasLtMatmulDescSetAttribute) \
     X(cublasLtMatrixLayoutCreate) X(cublasLtMatrixLayoutDestroy) \
     X(cublasLtMatmulPreferenceCreate) X(cublasLtMatmulPreferenceDestroy) X(cublasLtMatmulPreferenceSetAttribute) \
@@ -52,5 +53,8 @@ rt_status driver_check(const driver_library *driver, CUresult result, const char
 
 /* Looks in the usual places, unless `path` is given. */
 rt_status blas_open(blas_library *blas, rt_setting path, rt_error *error);
+
+/* NULL if it was not built. */
+const fused_library *fused_open(void);
 
 #endif

@@ -59,9 +59,7 @@ void cuda_host_release(rt_context *context, rt_host_buffer *buffer) {
         return;
     }
     context->driver.cuStreamSynchronize(context->stream);
-    if (buffer->copied != NULL) {
-        context->driver.cuEventDestroy(buffer->copied);
-    }
+    cuda_destroy_event(context, buffer->copied);
     if (buffer->memory != NULL) {
         context->driver.cuMemFreeHost(buffer->memory);
     }

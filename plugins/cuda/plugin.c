@@ -3,7 +3,6 @@
 #include "rt/plugin.h"
 
 #include "backend.h"
-#include "common/self_test.h"
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are pieces of declarations */
 #define ENTERED(name, parameters, ...)                                                             \
@@ -52,9 +51,17 @@ static uint64_t entered_free_bytes(rt_context *context) {
     return bytes;
 }
 
-const rt_backend cuda_backend = {
+static void list_choices(rt_context *context, char *text, size_t size) {
+    choices_list(&context->tuner.made, text, size);
+}
+
+static bool adopt_choices(rt_context *context, const char *text) {
+    return choices_adopt(&context->tuner.made, text);
+}
+
+static const rt_backend cuda_backend = {
     .size = sizeof(rt_backend),
-    .options = (const rt_option *const[]){&option_kernels, &option_self_test, &option_cublas, NULL},
+    .options = cuda_options,
     .describe = cuda_describe,
     .open = cuda_open,
     .close = cuda_close,
@@ -80,6 +87,8 @@ const rt_backend cuda_backend = {
     .await = entered_await,
     .compile_timed = entered_compile_timed,
     .step_seconds = entered_step_seconds,
+    .choices = list_choices,
+    .adopt_choices = adopt_choices,
 };
 
 RT_PLUGIN(RT_PLUGIN_BACKEND, "cuda", "NVIDIA GPUs from Ampere on", &cuda_backend)

@@ -1,6 +1,6 @@
 /* Opening and closing a device. */
 #include "backend.h"
-#include "common/self_test.h"
+#include "self_test.h"
 
 #include <stdlib.h>
 

@@ -1,10 +1,10 @@
 /* The driver's compiled pipelines, kept in a file for each kind of device and driver. Drivers trust
  * what they are given, so the file has a checksum, and is replaced whole. */
 #include "backend.h"
+#include "common/cache_folder.h"
 
 #include <limits.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -25,25 +25,14 @@ static header header_for(const void *data, size_t bytes) {
 }
 
 static char *choose_path(const card *device, rt_setting folder) {
-    const char *cache = secure_getenv("XDG_CACHE_HOME");
-    const char *home = secure_getenv("HOME");
-    const bool has_cache = cache != NULL && cache[0] == '/';
-    const char *base = folder.word < 0 ? folder.text : has_cache ? cache : home;
-    if (folder.word == 1 || base == NULL || base[0] == '\0') {
-        return NULL;
-    }
     char kind[2 * VK_UUID_SIZE + 1];
     for (size_t i = 0; i < VK_UUID_SIZE; i++) {
         snprintf(kind + 2 * i, 3, "%02x", device->properties.pipelineCacheUUID[i]);
     }
-    char *path;
-    return asprintf(&path, "%s%s/vulkan-%x-%x-%s.bin", base,
-                    folder.word < 0 ? ""
-                    : has_cache     ? "/rt"
-                                    : "/.cache/rt",
-                    device->properties.vendorID, device->properties.deviceID, kind) < 0
-               ? NULL
-               : path;
+    char name[64];
+    snprintf(name, sizeof name, "vulkan-%x-%x-%s.bin", device->properties.vendorID,
+             device->properties.deviceID, kind);
+    return cache_folder_path(folder, name);
 }
 
 /* It sets `bytes` only if the file is whole. */
@@ -82,10 +71,7 @@ static void write_file(const char *path, const void *data, size_t bytes) {
     if (snprintf(partial, sizeof partial, "%s.XXXXXX", path) >= (int)sizeof partial) {
         return;
     }
-    for (char *slash = partial; (slash = strchr(slash + 1, '/')) != NULL; *slash = '/') {
-        *slash = '\0';
-        mkdir(partial, 0700);
-    }
+    cache_folder_make(path);
     const int file = mkstemp(partial);
     if (file < 0) {
         return;

@@ -1,7 +1,7 @@
 #include "rt/plugin.h"
 
 #include "backend.h"
-#include "common/self_test.h"
+#include "self_test.h"
 
 const rt_backend vulkan_backend = {
     .size = sizeof(rt_backend),

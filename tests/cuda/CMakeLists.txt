@@ -5,17 +5,22 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 
 file(GLOB sources CONFIGURE_DEPENDS harness/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/blas\\.cpp$")
+list(FILTER sources EXCLUDE REGEX "/(blas|cutlass)\\.cpp$")
 add_library(rt-harness-driver SHARED ${sources})
 target_include_directories(rt-harness-driver PRIVATE . ${PROJECT_SOURCE_DIR}/plugins/cuda/kernels)
 target_link_libraries(rt-harness-driver PUBLIC rt-cuda-settings)
 target_link_options(rt-harness-driver PRIVATE -Wl,-Bsymbolic-functions)
 set_source_files_properties(harness/fiber.cpp PROPERTIES COMPILE_OPTIONS "-fno-sanitize=all;-fcf-protection=none")
 # Kernels index with ints that they know to be in range.
-set_source_files_properties(harness/kernels.cpp PROPERTIES COMPILE_OPTIONS -Wno-sign-conversion)
+set_source_files_properties(harness/kernels.cpp harness/cutlass.cpp PROPERTIES COMPILE_OPTIONS -Wno-sign-conversion)
 
 add_library(rt-harness-blas SHARED harness/blas.cpp)
 target_link_libraries(rt-harness-blas PRIVATE rt-harness-driver)
+
+add_library(rt-harness-cutlass SHARED harness/cutlass.cpp)
+target_include_directories(rt-harness-cutlass PRIVATE . ${PROJECT_SOURCE_DIR}/plugins/cuda/kernels)
+target_link_libraries(rt-harness-cutlass PRIVATE rt-harness-driver)
+set_target_properties(rt-harness-cutlass PROPERTIES OUTPUT_NAME rt-cutlass LIBRARY_OUTPUT_DIRECTORY harness)
 
 file(STRINGS ${RT_CUDA_INCLUDE}/cublas_api.h version REGEX "define CUBLAS_VER_MAJOR")
 string(REGEX MATCH "[0-9]+" version "${version}")

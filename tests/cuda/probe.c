@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-enum { GIVEN = 64, RESULTS = 6, PIECES = GIVEN + RESULTS * WARP, BYTES = 16 * PIECES };
+enum { GIVEN = 64, RESULTS = 8, PIECES = GIVEN + RESULTS * WARP, BYTES = 16 * PIECES };
 
 static driver_library driver;
 static rt_error error;

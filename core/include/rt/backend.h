@@ -55,6 +55,9 @@ typedef struct rt_device_info {
     /* The same bits for caches. The core adds f32, and bf16 if `precisions` has it, so a backend
      * sets only int8, which needs `cache_bytes` and bf16 but no int8 weights. */
     uint32_t cache_precisions;
+    /* The same bits for the weights that it takes rotated, where a model allows that. There is only
+     * int8, whose type is then RT_R8. */
+    uint64_t rotated_precisions;
 } rt_device_info;
 
 typedef struct rt_device_request {
@@ -63,6 +66,11 @@ typedef struct rt_device_request {
     int32_t threads;         /* 0: the backend's choice */
     const rt_config *config; /* its options are in the section named after the plugin */
     const rt_observer *observer;
+    uint64_t
+        memory_limit; /* 0: none. The core keeps to it; this is for the backend's own memory. */
+    /* For the conformance suite, which compares runs bit for bit: no kernel may be chosen by
+     * timing, and no choice stored. */
+    bool is_checked;
 } rt_device_request;
 
 /* One op with its memory. Unused inputs and outputs have RT_LAYOUT_ABSENT. */
@@ -172,6 +180,13 @@ typedef struct rt_backend {
                                rt_executable **executable, rt_error *error);
     rt_status (*step_seconds)(rt_context *context, rt_executable *executable, double *seconds,
                               rt_error *error);
+
+    /* For a backend that chooses among kernels which round differently: both or neither. `choices`
+     * writes those in use as ASCII text, or as many as fit. `adopt_choices` takes such text from
+     * any run or device, passes over what does not apply, and says whether a choice has changed;
+     * the core then compiles its programs again. */
+    void (*choices)(rt_context *context, char *text, size_t size);
+    bool (*adopt_choices)(rt_context *context, const char *text);
 } rt_backend;
 
 #endif

@@ -86,6 +86,11 @@ typedef struct rt_provenance {
 /* Set `size` first. A model's first call reads all of its weight files. */
 RT_API rt_status rt_job_provenance(const rt_job *job, rt_provenance *provenance, rt_error *error);
 
+/* The kernels that the job's device has chosen, as text to keep with a job's saved state. It is
+ * empty for a device that has no choice. A run that adopts it rounds as this one does. */
+RT_API void rt_job_choices(const rt_job *job, char *text, size_t size);
+RT_API void rt_job_adopt_choices(const rt_job *job, const char *text);
+
 /* Takes the input that a benchmark uses in place of the user's. */
 typedef struct rt_benchmark_input {
     size_t size;

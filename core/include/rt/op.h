@@ -51,7 +51,9 @@ typedef enum rt_op {
      * bits. Each row of either is rounded by its own numbers alone. A number of x may move by 1/60
      * of the largest in its run of 128, and a weight by 1/60 (q8) or 1/6 (q4) of the largest in its
      * row.
-     */
+     * With an r8 weight, it may turn the rows of both by one orthogonal matrix, which spreads their
+     * outliers, and round each to 8 bits with one scale. A row of either may then move by 1/40 of
+     * its Euclidean length, if its numbers are noise or a few outliers among noise. */
     RT_OP_LINEAR = 32,
     /* x [rows, width], gain? [width], bias? [width] → each row over its root mean square, with its
      * mean taken off first if `centred`, × gain + bias. */
@@ -82,7 +84,8 @@ typedef enum rt_op {
      * Rows of one slot are adjacent, with consecutive positions. A row whose slot or position is
      * out of range is padding: it stores nothing and gives zeros. A q8 cache rounds each group's
      * key, and its value, to the nearest multiples of 1/127 of its largest magnitude, ties to even.
-     */
+     * With `precision` bf16, query, key and value may be rounded to bf16 first, and so may the
+     * turned query and the softmax's weights. */
     RT_OP_CACHED_ATTENTION = 38,
     /* logits [rows, tokens], settings [2] (temperature, top-p), seed (i32 [2]), records (i32
      * [rows, 2], low word first), positions [rows] → i32 [rows].
@@ -256,8 +259,8 @@ typedef union rt_attributes {
     struct {
         float scale;
         bool causal;            /* CACHED_ATTENTION always is */
-        rt_precision precision; /* ATTENTION's: f32 or bf16 */
-        int32_t longest_run;    /* a hint to CACHED_ATTENTION: the most rows of one slot, or 0 */
+        rt_precision precision; /* f32 or bf16 */
+        int32_t longest_run;    /* a hint to CACHED_ATTENTION: a slot's usual rows, or 0 */
     } attention;
     struct {
         rt_shape shape;

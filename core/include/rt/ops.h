@@ -216,16 +216,22 @@ static inline rt_value rt_attention(rt_graph *graph, rt_attention_inputs in, flo
 
 typedef struct rt_cached_inputs {
     rt_value query, key, value, slots, positions, table;
-    int32_t
-        longest_run; /* the most rows that one slot has, or 0 if unknown; it affects only speed */
+    int32_t longest_run; /* the rows that a slot usually has, or 0; it affects only speed */
 } rt_cached_inputs;
+
+/* Any precision but f32 lets the products be in bf16. The cache's own is the usual choice. */
+static inline rt_value rt_cached_attention_in(rt_graph *graph, rt_cached_inputs in,
+                                              const rt_stored *cache, float scale,
+                                              rt_precision precision) {
+    precision = rt_precision_is_quantised(precision) ? RT_PRECISION_BF16 : precision;
+    return RT_ADD_OP(graph, RT_OP_CACHED_ATTENTION,
+                     (.attention = {scale, true, precision, in.longest_run}), in.query, in.key,
+                     in.value, in.slots, in.positions, in.table, rt_graph_stored(graph, cache));
+}
 
 static inline rt_value rt_cached_attention(rt_graph *graph, rt_cached_inputs in,
                                            const rt_stored *cache, float scale) {
-    return RT_ADD_OP(graph, RT_OP_CACHED_ATTENTION,
-                     (.attention = {scale, true, RT_PRECISION_F32, in.longest_run}), in.query,
-                     in.key, in.value, in.slots, in.positions, in.table,
-                     rt_graph_stored(graph, cache));
+    return rt_cached_attention_in(graph, in, cache, scale, RT_PRECISION_F32);
 }
 
 typedef struct rt_sample_inputs {

@@ -15,7 +15,7 @@
 
 /* A plugin must have the host's major version. The minor one counts additions. */
 #define RT_ABI_MAJOR 1
-#define RT_ABI_MINOR 0
+#define RT_ABI_MINOR 1
 
 /* The host table, in order: X(`return` or nothing, result, name, parameters, arguments). */
 /* clang-format off */
@@ -70,7 +70,10 @@
     X(, void, graph_recompute, (rt_graph *a, rt_value b, rt_value c), (a, b, c)) \
     X(return, rt_status, store_read, (rt_store *a, const rt_stored *b, uint64_t c, void *d, size_t e, rt_error *f), (a, b, c, d, e, f)) \
     X(return, rt_status, store_write, (rt_store *a, const rt_stored *b, uint64_t c, const void *d, size_t e, rt_error *f), (a, b, c, d, e, f)) \
-    X(return, rt_status, job_provenance, (const rt_job *a, rt_provenance *b, rt_error *c), (a, b, c))
+    X(return, rt_status, job_provenance, (const rt_job *a, rt_provenance *b, rt_error *c), (a, b, c)) \
+    X(, void, store_rotate, (rt_store *a, bool b), (a, b)) \
+    X(, void, job_choices, (const rt_job *a, char *b, size_t c), (a, b, c)) \
+    X(, void, job_adopt_choices, (const rt_job *a, const char *b), (a, b))
 /* clang-format on */
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are pieces of declarations */

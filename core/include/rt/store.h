@@ -26,6 +26,11 @@ RT_API rt_status rt_store_create(rt_device *device, const char *purpose, rt_stor
 /* Frees the tensors too. Destroy the programs that use them first. */
 RT_API void rt_store_destroy(rt_store *store);
 
+/* Whether the int8 weights that are declared from now on may be held as RT_R8, which some devices
+ * multiply faster and round more coarsely. It starts false; set it for layers whose quality has
+ * been measured so. */
+RT_API void rt_store_rotate(rt_store *store, bool may_rotate);
+
 /* A weight joined, along the first axis, from `count` tensors of the checkpoint, each of which must
  * have `shape`. The checkpoint must stay open until the commit. Only a linear op's weight is
  * quantised: RT_WEIGHT_ANY in int8 or int4 is held as bf16. */

@@ -30,6 +30,7 @@
     X(pair_update, 0)                                                                              \
     X(training, 0)                                                                                 \
     X(chains, 0)                                                                                   \
+    X(blocks, 0)                                                                                   \
     X(model, 0)
 
 #define CHECK_DECLARE(name, op) void check_##name(void);

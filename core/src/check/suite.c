@@ -106,6 +106,7 @@ rt_status rt_check_run(rt_runtime *runtime, rt_check_report *report, void *conte
     suite all = {.state.escape = escape, .observer = &runtime->observer};
     RT_TRY(choose_parts(runtime, &all, error));
     rt_runtime watched = *runtime;
+    watched.is_checking = true;
     watched.observer =
         (rt_observer){.size = sizeof(rt_observer), .context = &all, .message = take_message};
     RT_TRY(runtime_open_device(&watched, &all.state.device, error));

@@ -184,6 +184,19 @@ uint64_t device_cache_bytes(rt_device *device, const rt_shape *shape, rt_dtype d
     return bytes;
 }
 
+void device_choices(rt_device *device, char *text, size_t size) {
+    if (device->backend->choices != NULL) {
+        WITH_DEVICE(device, device->backend->choices(device->context, text, size));
+    }
+}
+
+void device_adopt_choices(rt_device *device, const char *text) {
+    if (device->backend->adopt_choices != NULL) {
+        WITH_DEVICE(device,
+                    device->adoptions += device->backend->adopt_choices(device->context, text));
+    }
+}
+
 void device_report_expansion(rt_device *device, rt_op op, const char *op_name) {
     pthread_mutex_lock(&device->lock);
     const bool is_news = !device->expanded[op];

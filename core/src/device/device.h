@@ -26,6 +26,7 @@ struct rt_device {
     uint64_t allocated;
     uint64_t peak_allocated; /* the most that `allocated` has been */
     bool expanded[OP_ID_LIMIT];
+    uint64_t adoptions; /* of other kernels; a program compiled before the last is out of date */
 };
 
 /* Runs a statement that calls the backend. */
@@ -67,6 +68,9 @@ bool device_narrows(rt_device *device, const rt_step *step);
 uint64_t device_workspace_bytes(rt_device *device, const rt_step *step);
 uint64_t device_packed_bytes(rt_device *device, const rt_matrix *matrix);
 uint64_t device_cache_bytes(rt_device *device, const rt_shape *shape, rt_dtype dtype);
+
+void device_choices(rt_device *device, char *text, size_t size);
+void device_adopt_choices(rt_device *device, const char *text);
 
 /* Tells the user, once for each op. */
 void device_report_expansion(rt_device *device, rt_op op, const char *op_name);

@@ -26,6 +26,7 @@ struct rt_program {
     rt_buffer *scratch;
     uint64_t scratch_bytes;
     uint64_t clock;
+    uint64_t adoptions; /* the device's, when the entries were compiled */
     compiled entries[MOST_COMPILED];
 };
 
@@ -50,10 +51,14 @@ static void evict(rt_device *device, compiled *entry) {
     *entry = (compiled){0};
 }
 
-static void release_scratch(rt_program *program) {
+static void evict_all(rt_program *program) {
     for (size_t i = 0; i < MOST_COMPILED; i++) {
         evict(program->device, &program->entries[i]);
     }
+}
+
+static void release_scratch(rt_program *program) {
+    evict_all(program);
     device_release(program->device, program->scratch, program->scratch_bytes);
     program->scratch = NULL;
     program->scratch_bytes = 0;
@@ -178,6 +183,12 @@ static rt_status replace(rt_program *program, const rt_shape *sizes, compiled *e
 /* Finds the entry for `sizes`, or compiles it in place of the one that has waited longest. */
 static rt_status find_or_compile(rt_program *program, const rt_shape *sizes, compiled **found,
                                  rt_error *error) {
+    uint64_t adoptions;
+    WITH_DEVICE(program->device, adoptions = program->device->adoptions);
+    if (adoptions != program->adoptions) {
+        evict_all(program);
+        program->adoptions = adoptions;
+    }
     compiled *oldest = &program->entries[0];
     for (compiled *entry = oldest; entry < program->entries + MOST_COMPILED; entry++) {
         if (entry->ports != NULL && rt_shape_equal(&entry->sizes, sizes)) {

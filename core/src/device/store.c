@@ -15,7 +15,7 @@ struct rt_store {
     const char *purpose;
     rt_stored *first, *last;
     uint64_t bytes;
-    bool committed;
+    bool committed, may_rotate;
     LIST(slab) slabs;
     rt_error error;
 };
@@ -56,6 +56,8 @@ void rt_store_destroy(rt_store *store) {
 }
 
 /* Declaring */
+
+void rt_store_rotate(rt_store *store, bool may_rotate) { store->may_rotate = may_rotate; }
 
 static bool require(rt_store *store, bool condition, rt_status status, const char *reason) {
     if (!condition && store->error.status == RT_OK) {
@@ -168,7 +170,9 @@ static rt_stored *declare_weight(rt_store *store, rt_shape shape, int32_t parts,
     stored->parts = calloc((size_t)parts, sizeof *stored->parts);
     stored->part_count = parts;
     rt_matrix matrix = matrix_of(stored);
-    matrix.dtype = rt_precision_dtype(precision);
+    const bool is_rotated = store->may_rotate && precision == RT_PRECISION_INT8 &&
+                            (store->device->info.rotated_precisions >> precision & 1U) != 0;
+    matrix.dtype = is_rotated ? RT_R8 : rt_precision_dtype(precision);
     settle(store, stored, matrix.dtype,
            is_matrix ? device_packed_bytes(store->device, &matrix) : 0);
     return require_memory(store, stored->parts) ? stored : NULL;

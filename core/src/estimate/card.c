@@ -19,9 +19,24 @@ static uint64_t bf16_bytes(const rt_tensor *tensor) {
     return 2 * (uint64_t)rt_shape_count(&tensor->shape);
 }
 
-/* A product's operands are made bf16 first, each by a kernel of its own. */
+static bool is_product(const op_use *use, rt_dtype weight) {
+    return use != NULL && use->step.op == RT_OP_LINEAR &&
+           use->step.inputs[RT_LINEAR_WEIGHT].dtype == weight;
+}
+
+/* A product's operands are made bf16 first, each by a kernel of its own, unless it is in 8 bits. */
 static bool converts(const rt_step *step, int32_t input) {
-    return step->inputs[RT_LINEAR_WEIGHT].dtype != RT_F32 && step->inputs[input].dtype != RT_BF16;
+    const rt_dtype weight = step->inputs[RT_LINEAR_WEIGHT].dtype;
+    return weight != RT_F32 && weight != RT_R8 && step->inputs[input].dtype != RT_BF16;
+}
+
+/* What a product leaves for a second kernel to finish, in memory of its own. */
+static uint64_t unfinished_bytes(const rt_step *step) {
+    const uint64_t halves = step->attributes.linear.gated ? 2 : 1;
+    return step->inputs[RT_LINEAR_WEIGHT].dtype == RT_R8
+               ? 2 * halves * bf16_bytes(&step->outputs[0])
+           : halves == 2 ? 2 * step->outputs[0].bytes
+                         : 0;
 }
 
 static uint64_t workspace_bytes(rt_context *context, const rt_step *step) {
@@ -29,18 +44,21 @@ static uint64_t workspace_bytes(rt_context *context, const rt_step *step) {
     if (step->op != RT_OP_LINEAR) {
         return 0;
     }
-    uint64_t bytes = step->attributes.linear.gated ? 2 * step->outputs[0].bytes : 0;
+    uint64_t bytes = unfinished_bytes(step);
     for (int32_t i = RT_LINEAR_X; i <= RT_LINEAR_WEIGHT; i++) {
         bytes += converts(step, i) ? bf16_bytes(&step->inputs[i]) : 0;
     }
-    return bytes;
+    const bool is_bytes = step->inputs[RT_LINEAR_WEIGHT].dtype == RT_R8;
+    return bytes + (is_bytes ? bf16_bytes(&step->inputs[RT_LINEAR_X]) / 2 : 0);
 }
 
-/* int8 has a byte of scale for 16 weights. */
+/* q8 has a byte of scale for 16 weights. r8 has an f32 for a row, which is padded. */
 static uint64_t packed_bytes(rt_context *context, const rt_matrix *matrix) {
     (void)context;
-    return matrix->dtype == RT_Q8 ? (uint64_t)(matrix->outputs * ((matrix->inputs + 15) / 16) * 17)
-                                  : 0;
+    const uint64_t inputs = (uint64_t)matrix->inputs;
+    return (uint64_t)matrix->outputs * (matrix->dtype == RT_Q8   ? round_up(inputs, 16) / 16 * 17
+                                        : matrix->dtype == RT_R8 ? round_up(inputs, 64) + 4
+                                                                 : 0);
 }
 
 /* An int8 key or value has an f32 scale. */
@@ -79,22 +97,51 @@ rt_device_info card_info(const machine *card) {
                             .best_rows = (int64_t)round_up(28 * count, count < 32 ? 16 : 1024),
                             .queue_depth = 8,
                             .joins_steps = true,
-                            .widens_inputs = true};
+                            .widens_inputs = true,
+                            .rotated_precisions = 1U << RT_PRECISION_INT8};
 }
 
-card_kernels card_kernels_of(const rt_step *step) {
+static bool is_op(const op_use *use, rt_op op) { return use != NULL && use->step.op == op; }
+
+static card_kernels product_kernels(const machine *card, neighbours steps) {
+    const rt_step *step = &steps.own->step;
     card_kernels made = {1, 0};
-    if (step->op != RT_OP_LINEAR) {
-        return made;
-    }
     for (int32_t i = RT_LINEAR_X; i <= RT_LINEAR_WEIGHT; i++) {
         made.count += converts(step, i);
         made.further_bytes += converts(step, i) ? 2 * (double)bf16_bytes(&step->inputs[i]) : 0;
     }
-    const bool is_gated = step->attributes.linear.gated;
-    if (is_gated || step->attributes.linear.activation != RT_ACTIVATION_NONE) {
+    /* x is read and written as bytes, unless its norm does that. */
+    const bool is_bytes = is_product(steps.own, RT_R8);
+    if (is_bytes && !is_op(steps.before, RT_OP_NORM)) {
         made.count++;
-        made.further_bytes += (is_gated ? 4 : 2) * (double)step->outputs[0].bytes;
+        made.further_bytes += 1.5 * (double)bf16_bytes(&step->inputs[RT_LINEAR_X]);
+    }
+    const bool is_unfinished = is_bytes || step->attributes.linear.gated ||
+                               step->attributes.linear.activation != RT_ACTIVATION_NONE;
+    if (is_unfinished && !(card->fuses_products && !is_product(steps.own, RT_F32))) {
+        made.count++;
+        made.further_bytes += 2 * (double)(unfinished_bytes(step) > 0 ? unfinished_bytes(step)
+                                                                      : step->outputs[0].bytes);
     }
     return made;
+}
+
+card_kernels card_kernels_of(const machine *card, neighbours steps) {
+    const rt_step *step = &steps.own->step;
+    if (step->op == RT_OP_LINEAR) {
+        return product_kernels(card, steps);
+    }
+    if (step->op == RT_OP_NORM && is_product(steps.after, RT_R8)) {
+        return (card_kernels){1, -(double)bf16_bytes(&step->outputs[0]) / 2};
+    }
+    if (step->op == RT_OP_NORM && card->fuses_products && !step->attributes.norm.centred &&
+        is_product(steps.before, RT_BF16) && is_product(steps.after, RT_BF16)) {
+        return (card_kernels){0, -(double)step->inputs[0].bytes};
+    }
+    /* Two gathers of rows go with their sum, which follows them. */
+    const bool is_embedding =
+        step->op == RT_OP_GATHER && step->outputs[0].shape.rank == 2 &&
+        (is_op(steps.before, RT_OP_GATHER) || is_op(steps.after, RT_OP_GATHER));
+    return is_embedding ? (card_kernels){0, -2 * (double)step->outputs[0].bytes}
+                        : (card_kernels){1, 0};
 }

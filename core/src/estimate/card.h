@@ -11,11 +11,17 @@ extern const rt_backend card_backend;
 
 rt_device_info card_info(const machine *card);
 
-/* The kernels that a step takes, and the bytes that they move beyond the step's own tensors. */
+/* A step, and those on either side of it in its program, which may be NULL. */
+typedef struct neighbours {
+    const op_use *before, *own, *after;
+} neighbours;
+
+/* The kernels that a step takes, and the bytes that they move beyond the step's own tensors, or
+ * short of them. */
 typedef struct card_kernels {
     double count, further_bytes;
 } card_kernels;
 
-card_kernels card_kernels_of(const rt_step *step);
+card_kernels card_kernels_of(const machine *card, neighbours steps);
 
 #endif

@@ -117,8 +117,10 @@ static bool varies(const op_use *use) { return op_find(use->step.op)->reach != N
 
 static void tally_for_all(const counter *counts, tally *sums, const rt_executable *program,
                           const op_use *use, const op_reach *reach) {
+    const neighbours steps = {use > program->steps ? use - 1 : NULL, use,
+                              use + 1 < program->steps + program->count ? use + 1 : NULL};
     for (size_t i = 0; i < counts->machine_count; i++) {
-        tally_step(&sums[i], &counts->machines[i], use, reach, program->weight_bytes);
+        tally_step(&sums[i], &counts->machines[i], steps, reach, program->weight_bytes);
     }
 }
 

@@ -21,13 +21,15 @@ static const rt_option name = RT_OPTION("name", .type = RT_OPTION_TEXT);
 static const rt_option reported_as = RT_OPTION("reported_as", .type = RT_OPTION_TEXT);
 static const rt_option multiprocessors = RT_OPTION("multiprocessors", .type = RT_OPTION_INTEGER,
                                                    .fallback = "128", .least = 1, .most = 1024);
+static const rt_option fuses =
+    RT_OPTION("fused_products", .type = RT_OPTION_FLAG, .fallback = "no");
 static const rt_option version = RT_OPTION("format_version", .type = RT_OPTION_INTEGER,
                                            .fallback = "1", .least = 1, .most = INT32_MAX);
 
 static const rt_option *const required[] = {&memory, &bandwidth, &bf16, &f32, NULL};
 static const rt_option *const processor_keys[] = {&memory, &bandwidth, &bf16, &f32, &price, NULL};
 static const rt_option *const card_keys[] = {
-    &memory, &bandwidth, &bf16, &f32, &price, &name, &reported_as, &multiprocessors, NULL};
+    &memory, &bandwidth, &bf16, &f32, &price, &name, &reported_as, &multiprocessors, &fuses, NULL};
 
 static rt_status add_machine(table *made, const char *id, bool is_card, rt_error *error) {
     const rt_config *file = made->file;
@@ -57,6 +59,7 @@ static rt_status add_machine(table *made, const char *id, bool is_card, rt_error
                        .narrow_flops = 1e12 * rt_config_get(file, id, &bf16).number,
                        .narrow_precision = RT_PRECISION_BF16,
                        .multiprocessors = rt_config_get(file, id, &multiprocessors).integer,
+                       .fuses_products = rt_config_get(file, id, &fuses).integer != 0,
                        .dollars_per_hour = dollars.given ? dollars.number : NAN};
     added->reported_as = reported.given ? reported.text : added->name;
     return RT_OK;

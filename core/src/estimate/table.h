@@ -14,6 +14,7 @@ typedef struct machine {
     double f32_flops, narrow_flops; /* a second */
     rt_precision narrow_precision;  /* that of `narrow_flops` */
     int64_t multiprocessors;
+    bool fuses_products;
     double dollars_per_hour; /* NaN if it has no price */
 } machine;
 

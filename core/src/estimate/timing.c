@@ -1,7 +1,6 @@
 #include "estimate/timing.h"
 
 #include "efficiency.h"
-#include "estimate/card.h"
 
 #include <math.h>
 
@@ -11,11 +10,15 @@ void tally_add(tally *sum, const tally *more, double times) {
     }
 }
 
-/* A card does all that is not f32 in bf16. The processor has a rate only for the job's precision.
- */
+/* A card is taken to be twice as fast in 8 bits as in bf16. The processor has a rate only for the
+ * job's precision. */
 static double peak_flops(const machine *on, rt_precision precision) {
-    const bool is_narrow = on->is_card || rt_precision_is_quantised(precision) ==
-                                              rt_precision_is_quantised(on->narrow_precision);
+    const bool is_quantised = rt_precision_is_quantised(precision);
+    if (on->is_card && is_quantised) {
+        return 2 * on->narrow_flops;
+    }
+    const bool is_narrow =
+        on->is_card || is_quantised == rt_precision_is_quantised(on->narrow_precision);
     return precision != RT_PRECISION_F32 && is_narrow ? on->narrow_flops : on->f32_flops;
 }
 
@@ -26,17 +29,24 @@ typedef struct step_time {
     double kernels;
 } step_time;
 
-/* The shares are of the maker's peaks, and were fitted to an H100's measured rates. */
-static step_time time_on_card(const machine *on, const rt_step *step, const op_cost *cost) {
-    static const double products = 0.6, flash = 0.25, plain = 0.1, decoding = 0.5, memory = 0.85;
+/* The shares are of the maker's peaks, and were fitted to an H100's measured rates. That of
+ * products in 8 bits is a guess. q8 weights are multiplied in bf16. */
+static step_time time_on_card(const machine *on, neighbours steps, const op_cost *cost) {
+    static const double products = 0.6, in_bytes = 0.5, flash = 0.25, plain = 0.1, decoding = 0.5,
+                        memory = 0.85;
     static const double launch_seconds = 3e-6;
-    const double share = step->op == RT_OP_LINEAR              ? products
+    const rt_step *step = &steps.own->step;
+    const bool is_bytes = step->op == RT_OP_LINEAR && step->inputs[RT_LINEAR_WEIGHT].dtype == RT_R8;
+    const rt_precision precision =
+        is_bytes || cost->precision == RT_PRECISION_F32 ? cost->precision : RT_PRECISION_BF16;
+    const double share = is_bytes                              ? in_bytes
+                         : step->op == RT_OP_LINEAR            ? products
                          : step->op == RT_OP_CACHED_ATTENTION  ? decoding
                          : cost->precision == RT_PRECISION_F32 ? plain
                                                                : flash;
-    const card_kernels kernels = card_kernels_of(step);
+    const card_kernels kernels = card_kernels_of(on, steps);
     const double rate = memory * on->bytes_per_second;
-    step_time time = {.arithmetic = cost->flops / (share * peak_flops(on, cost->precision)),
+    step_time time = {.arithmetic = cost->flops / (share * peak_flops(on, precision)),
                       .memory = op_cost_bytes(cost) / rate,
                       .further_memory = kernels.further_bytes / rate,
                       .launches = kernels.count * launch_seconds,
@@ -98,11 +108,12 @@ static step_time time_on_processor(const machine *on, const rt_step *step, const
     return time;
 }
 
-void tally_step(tally *sum, const machine *on, const op_use *use, const op_reach *reach,
+void tally_step(tally *sum, const machine *on, neighbours steps, const op_reach *reach,
                 double program_bytes) {
+    const op_use *use = steps.own;
     const op_cost cost = op_cost_of(use, reach);
     const step_time time = on->is_card
-                               ? time_on_card(on, &use->step, &cost)
+                               ? time_on_card(on, steps, &cost)
                                : time_on_processor(on, &use->step, &cost, reach, program_bytes);
     sum->of[time.arithmetic > time.memory ? TALLY_ARITHMETIC : TALLY_BANDWIDTH] += time.both;
     sum->of[TALLY_BANDWIDTH] += time.further_memory;

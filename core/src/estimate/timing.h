@@ -2,8 +2,7 @@
 #ifndef RT_ESTIMATE_TIMING_H
 #define RT_ESTIMATE_TIMING_H
 
-#include "estimate/table.h"
-#include "ops/cost.h"
+#include "estimate/card.h"
 
 typedef enum tally_part {
     /* Seconds, by what limits them */
@@ -27,7 +26,7 @@ void tally_add(tally *sum, const tally *more, double times);
 
 /* `reach` is as for op_cost_of, and `program_bytes` the size of the weights that the step's program
  * reads. */
-void tally_step(tally *sum, const machine *on, const op_use *use, const op_reach *reach,
+void tally_step(tally *sum, const machine *on, neighbours steps, const op_reach *reach,
                 double program_bytes);
 
 /* What the host does around the device. */

@@ -20,8 +20,10 @@ double op_bytes_of_some(const rt_tensor *tensor, double count) {
 }
 
 rt_precision op_precision_of(const rt_tensor *weight) {
-    static const rt_precision precisions[] = {
-        [RT_BF16] = RT_PRECISION_BF16, [RT_Q8] = RT_PRECISION_INT8, [RT_Q4] = RT_PRECISION_INT4};
+    static const rt_precision precisions[] = {[RT_BF16] = RT_PRECISION_BF16,
+                                              [RT_Q8] = RT_PRECISION_INT8,
+                                              [RT_Q4] = RT_PRECISION_INT4,
+                                              [RT_R8] = RT_PRECISION_INT8};
     return precisions[weight->dtype];
 }
 

@@ -23,7 +23,7 @@ bool op_require(op_call *call, bool condition, const char *reason) {
 }
 
 bool op_expect(op_call *call, int32_t input, rt_dtype dtype, rt_shape shape) {
-    static const char *const type_names[] = {"f32", "bf16", "i32", "q8", "q4"};
+    static const char *const type_names[] = {"f32", "bf16", "i32", "q8", "q4", "r8"};
     const rt_tensor *found = &call->in[input];
     for (int32_t axis = 0; axis < shape.rank; axis++) {
         if (shape.extent[axis] == ANY) {

@@ -25,12 +25,14 @@ typedef struct choice {
 } choice;
 
 static rt_device_request request_for(const rt_runtime *runtime, int32_t index) {
-    return (rt_device_request){.size = sizeof(rt_device_request),
-                               .index = index,
-                               .threads =
-                                   (int32_t)runtime_setting(runtime, &option_threads).integer,
-                               .config = runtime->config,
-                               .observer = &runtime->observer};
+    return (rt_device_request){
+        .size = sizeof(rt_device_request),
+        .index = index,
+        .threads = (int32_t)runtime_setting(runtime, &option_threads).integer,
+        .config = runtime->config,
+        .observer = &runtime->observer,
+        .memory_limit = (uint64_t)runtime_setting(runtime, &option_memory_limit).integer,
+        .is_checked = runtime->is_checking};
 }
 
 static rt_status fail_missing(const rt_runtime *runtime, rt_error *error) {
@@ -221,9 +223,8 @@ rt_status runtime_open_device(const rt_runtime *runtime, rt_device **device, rt_
                                                        &plugin->backend, &request, &entry->info)) {
             (*device)->profile = runtime->profile;
         }
-        const uint64_t limit = (uint64_t)runtime_setting(runtime, &option_memory_limit).integer;
-        if (limit > 0 && limit < (*device)->budget) {
-            (*device)->budget = limit;
+        if (request.memory_limit > 0 && request.memory_limit < (*device)->budget) {
+            (*device)->budget = request.memory_limit;
         }
         if (state.count > 1) {
             rt_say(&runtime->observer, RT_NOTE, "chose backend %s (%s)%s%s", entry->name,

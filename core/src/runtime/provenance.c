@@ -62,3 +62,18 @@ rt_status rt_job_provenance(const rt_job *job, rt_provenance *provenance, rt_err
     sized_copy(provenance, &found);
     return RT_OK;
 }
+
+void rt_job_choices(const rt_job *job, char *text, size_t size) {
+    if (size > 0) {
+        text[0] = '\0';
+    }
+    if (size > 0 && job->model != NULL) {
+        device_choices(job->model->device, text, size);
+    }
+}
+
+void rt_job_adopt_choices(const rt_job *job, const char *text) {
+    if (job->model != NULL) {
+        device_adopt_choices(job->model->device, text);
+    }
+}

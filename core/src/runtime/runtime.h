@@ -24,6 +24,7 @@ struct rt_runtime {
     rt_observer observer;
     found_plugin *plugins; /* in the order found */
     recorder *profile;     /* or NULL */
+    bool is_checking;      /* its device is for the conformance suite */
 };
 
 struct rt_model {

@@ -253,6 +253,9 @@ static rt_status take_up(outputs *all, rt_error *error) {
                                  now->tails[i].bytes};
         RT_TRY(all->is_published[i] ? RT_OK : spool_rewind(all->spools[i], &mark, error));
     }
+    if (json_is_string(now->of.choices)) {
+        rt_job_adopt_choices(all->job, json_string_value(now->of.choices));
+    }
     rt_say(all->job->observer, RT_NOTE, "resuming after %" PRIu64 " %s", now->of.done, task->unit);
     return task->restore != NULL && !now->is_complete
                ? task->restore(task->context, now->summary.data, now->summary.bytes, error)
@@ -303,6 +306,17 @@ static rt_status count_work(outputs *all, double time, rt_error *error) {
                : RT_FAIL_MEMORY(error);
 }
 
+static rt_status note_choices(outputs *all, rt_error *error) {
+    char text[1 << 16];
+    rt_job_choices(all->job, text, sizeof text);
+    if (text[0] == '\0') {
+        return RT_OK;
+    }
+    json_decref(all->now.of.choices);
+    all->now.of.choices = json_string(text);
+    return all->now.of.choices != NULL ? RT_OK : RT_FAIL_MEMORY(error);
+}
+
 /* The spools are on disk before the state that counts on them. */
 static rt_status save(outputs *all, rt_error *error) {
     resume_state *now = &all->now;
@@ -320,6 +334,7 @@ static rt_status save(outputs *all, rt_error *error) {
     if (all->state_path == NULL) {
         return RT_OK;
     }
+    RT_TRY(note_choices(all, error));
     all->saved.size = 0;
     if (all->task->save != NULL && !now->is_complete) {
         all->task->save(all->task->context, &all->saved);

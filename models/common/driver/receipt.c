@@ -164,7 +164,8 @@ void account_free(account *gone) {
     json_decref(gone->job);
     json_decref(gone->paths);
     json_decref(gone->runs);
-    gone->job = gone->paths = gone->runs = NULL;
+    json_decref(gone->choices);
+    gone->job = gone->paths = gone->runs = gone->choices = NULL;
 }
 
 static bool are_alike(json_t *a, json_t *b) {

@@ -12,9 +12,10 @@
 
 /* What is true of all the files of a shard. It holds a reference to each JSON value. */
 typedef struct account {
-    json_t *job;   /* what defines the result */
-    json_t *paths; /* where the model and the inputs were */
-    json_t *runs;  /* the work of each version, backend and device */
+    json_t *job;     /* what defines the result */
+    json_t *paths;   /* where the model and the inputs were */
+    json_t *runs;    /* the work of each version, backend and device */
+    json_t *choices; /* in a state, the device's choice of kernels; or NULL */
     char version[32], unit[32];
     shard part;
     uint64_t done, failed, gaps; /* of the shard's records; the first includes the others */

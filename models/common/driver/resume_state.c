@@ -26,6 +26,7 @@ static bool take_bytes(const json_t *size, size_t most, rt_source *left, rt_sour
 static rt_status unpack(json_t *whole, rt_source left, resume_state *made, rt_error *error) {
     json_t *files = json_object_get(whole, "outputs");
     made->is_complete = json_is_true(json_object_get(whole, "complete"));
+    made->of.choices = json_incref(json_object_get(whole, "kernels"));
     made->file_count = json_array_size(files);
     bool fits = made->file_count > 0 && made->file_count <= DRIVER_MOST_FILES;
     for (size_t i = 0; fits && i < made->file_count; i++) {
@@ -80,9 +81,11 @@ static bool set_size(json_t *object, const char *key, size_t size) {
 
 rt_status resume_state_write(const char *path, const resume_state *from, rt_error *error) {
     json_t *whole = account_pack(&from->of);
-    bool is_fine = json_object_set_new(whole, "complete", json_boolean(from->is_complete)) == 0 &&
-                   set_size(whole, "summary_bytes", from->summary.bytes) &&
-                   json_object_set_new(whole, "outputs", json_array()) == 0;
+    bool is_fine =
+        json_object_set_new(whole, "complete", json_boolean(from->is_complete)) == 0 &&
+        (from->of.choices == NULL || json_object_set(whole, "kernels", from->of.choices) == 0) &&
+        set_size(whole, "summary_bytes", from->summary.bytes) &&
+        json_object_set_new(whole, "outputs", json_array()) == 0;
     for (size_t i = 0; is_fine && i < from->file_count; i++) {
         json_t *file = file_facts_pack(&from->files[i]);
         is_fine = json_array_append_new(json_object_get(whole, "outputs"), file) == 0 &&

@@ -14,11 +14,17 @@ enum {
     MATMUL_TILE = 64,             /* rows and columns a block */
     MATMUL_DEPTH = 16,
     MATMUL_PITCH = MATMUL_TILE + 4,
-    NORM_PARTS = 5,  /* many models' widths are five times a power of two */
-    BYTE_WIDTH = 16, /* int8 numbers in a piece */
+    NORM_PARTS = 5,     /* runs of 4 a thread: many models' widths are five times a power of two */
+    QUANTISE_PARTS = 3, /* runs of 8 a thread */
+    SHORT_ROW = 768,    /* what a warp holds with few registers; it can hold twice that */
+    BYTE_WIDTH = 16,    /* int8 numbers in a piece */
+    ROTATED_RUN = 64,   /* neighbouring inputs that an r8 weight's rotation mixes */
+    GATE_RUN = 8, /* columns of a packed gated weight's gate, and then as many of its partner */
     DECODE_WARPS = 4,
-    DECODE_SIZE = 128, /* the largest head */
-    PARTIAL_EXTRA = 4, /* floats after a split's channels: the peak, the total, and two to align */
+    DECODE_QUERIES = 8, /* the most that share a pass over the cache */
+    DECODE_KEYS = 16,   /* in a tile, on the tensor cores */
+    DECODE_SIZE = 128,  /* the largest head */
+    PARTIAL_EXTRA = 4,  /* floats after a split's channels: the peak, the total, and two to align */
     FLASH_WARPS = 4,
     FLASH_KEYS = 64,
     FLASH_SIZE = 128,
@@ -39,6 +45,8 @@ typedef struct primitive_arguments {
     int64_t along[PRIMITIVE_OPERANDS]; /* strides along the axis */
     int64_t length;                    /* of a line */
     int64_t limit;                     /* of an index */
+    int32_t *winners;                  /* a scatter's: [lines with indices of their own, limit] */
+    bool shares_index;                 /* all its lines have the same indices */
     double start, step;
 } primitive_arguments;
 
@@ -57,7 +65,7 @@ typedef struct integers {
 typedef struct matmul_operand {
     const void *data;
     int64_t outer_stride, inner_stride; /* the inner axis is the one summed over */
-    bool narrow;
+    rt_dtype dtype;                     /* RT_R8 is signed bytes, whose steps come later */
 } matmul_operand;
 
 typedef struct matmul_arguments {
@@ -71,20 +79,60 @@ typedef struct matmul_arguments {
 typedef struct finish_arguments {
     matrix x, residual, out;
     const float *bias;
-    int64_t rows, width; /* of `out` */
+    const float *row_steps, *column_steps; /* which multiply x first: both or neither */
+    int64_t rows, width;                   /* of `out` */
     rt_activation activation;
     bool gated;
+    bool is_interleaved; /* x's gates and their partners alternate, GATE_RUN at a time */
+    bool is_integer;     /* x is i32 */
     float scale;
 } finish_arguments;
+
+/* A product that finishes its own sums: `then` has no x, and is interleaved if it is gated.
+ *
+ * An RMS norm between two such products needs no pass of its own. The first also writes its result
+ * times the norm's gain as bf16, and each row's sums of squares, one for each tile across. The
+ * second reads that copy as its x, and divides each row of sums by the root mean square. */
+typedef struct fused_arguments {
+    const void *x, *weight; /* bf16, or signed bytes if there are steps */
+    int64_t x_stride, weight_stride;
+    int32_t columns, depth; /* of the weight */
+    finish_arguments then;
+
+    matrix copy;
+    const float *gain;
+    float *made_squares; /* [tiles across, rows] */
+
+    const float *given_squares; /* [square_parts, rows] */
+    int32_t square_parts;
+    float epsilon;
+} fused_arguments;
 
 /* With an addend, the norm is of x + addend, and that is kept in `sum`. Softmax has only x. */
 typedef struct row_arguments {
     matrix x, addend, sum, out;
     const float *gain, *bias;
-    int32_t width;
+    int32_t rows, width;
     float epsilon;
     bool centred;
 } row_arguments;
+
+/* Makes the x of a product with an r8 weight, from `from.x` or from its norm. */
+typedef struct quantise_arguments {
+    row_arguments from;
+    bool norms;
+    int8_t *bytes; /* [rows, depth] */
+    float *steps;
+    int32_t depth; /* the width, rounded up to ROTATED_RUN */
+} quantise_arguments;
+
+/* out = the sum of a row of each f32 table. An index out of range gives zeros. */
+typedef struct embed_arguments {
+    matrix tables[2], out;
+    integers indices[2];
+    int32_t limits[2];
+    int32_t rows, width;
+} embed_arguments;
 
 typedef struct rope_arguments {
     matrix x, table, out;
@@ -119,7 +167,7 @@ typedef struct cached_arguments {
     float *partials; /* [rows, heads, splits, size + PARTIAL_EXTRA], if there are splits */
     integers slots, positions;
     int32_t rows, heads, groups, size, slot_count, capacity, splits;
-    int32_t tile; /* rows a warp */
+    int32_t tile; /* rows a warp; on the tensor cores, those where its runs may start */
     float scale;
 } cached_arguments;
 
@@ -134,7 +182,20 @@ typedef struct sweep_arguments {
     void *data;
     int64_t count;
     uint64_t seed;
-    bool narrow;
+    rt_dtype dtype;    /* a quantised one is bytes */
+    float least, most; /* of the noise, if it is not bytes */
 } sweep_arguments;
+
+/* How far some numbers are from others. A number that is not finite is infinitely far. */
+typedef struct deviation {
+    float largest_error, largest, squared_error, squared;
+} deviation;
+
+typedef struct compare_arguments {
+    const void *found, *expected;
+    int64_t count;
+    rt_dtype dtype; /* RT_Q8 is bytes plus 128 */
+    deviation *by_block;
+} compare_arguments;
 
 #endif

@@ -109,14 +109,14 @@ DEVICE void append_channel(const cached_arguments &a, int64_t place, int channel
         store_row<1>(a.cache, place, channel, &own);
         return;
     }
-    uint32_t peak = 0;
+    float peak = 0;
     for (int other = 0; other < a.size; other++) {
-        peak = larger(peak, magnitude_bits(number(other)));
+        peak = taking_peak::apply(peak, number(other));
     }
     store((uint8_t *)a.cache.data + place * a.size + channel,
-          (uint8_t)as_byte(own, as_float(peak)));
+          (uint8_t)rounded_bits<128>(own, steps_a_unit(peak)));
     if (channel == 0) {
-        store(a.steps + place, as_float(peak) / 127);
+        store(a.steps + place, peak / 127);
     }
 }
 

@@ -1,4 +1,4 @@
-/* Numbers of eight bits. A byte holds its number plus 128. */
+/* Numbers of eight bits. A byte holds its number plus 128, except in the operands of a product. */
 #ifndef RT_CUDA_BYTES_CUH
 #define RT_CUDA_BYTES_CUH
 
@@ -9,13 +9,29 @@ DEVICE float byte_of(uint32_t word, int index) {
     return as_float(pick_bytes(word, 0x4B000000U, 0x7440U + index)) - (8388608.0F + 128);
 }
 
-/* `peak` is the largest magnitude among the numbers that share a step, which is 1/127 of it. */
-DEVICE uint32_t as_byte(float value, float peak) {
-    return as_bits(fmaf(value, peak > 0 ? 127 / peak : 0, 12582912.0F + 128)) & 0xFFU;
+/* The fold for a peak, the largest magnitude among the numbers that share a step. */
+struct taking_peak {
+    DEVICE float apply(float peak, float value) { return larger_or_nan(peak, fabsf(value)); }
+};
+
+/* 127 / peak, which one step of Newton's makes exact where it can be. Tiny numbers become zeros. */
+DEVICE float steps_a_unit(float peak) {
+    const float inverse = peak > 0x1p-120F ? fast_inverse(peak) : 0;
+    return fmaf(fmaf(-127 * inverse, peak, 127), inverse, 127 * inverse);
 }
 
-/* Larger for a larger magnitude, and largest for NaN. */
-DEVICE uint32_t magnitude_bits(float value) { return as_bits(value) & 0x7FFFFFFFU; }
+/* The lowest byte is the nearest whole number, plus OFFSET. */
+template <int OFFSET> DEVICE uint32_t rounded_bits(float value, float factor) {
+    return as_bits(fmaf(value, factor, 12582912.0F + OFFSET));
+}
+
+template <int OFFSET> DEVICE uint32_t four_bytes(const float *values, float factor) {
+    const auto pair = [&](int i) {
+        return pick_bytes(rounded_bits<OFFSET>(values[i], factor),
+                          rounded_bits<OFFSET>(values[i + 1], factor), 0x40);
+    };
+    return pick_bytes(pair(0), pair(2), 0x5410);
+}
 
 /* A thread makes bf16 of half a piece of an int8 weight, as ops/weights.c lays it out. */
 KERNEL(widen, widen_arguments, BLOCK, 1) {

@@ -88,6 +88,15 @@ DEVICE void store_row(const matrix &to, int64_t row, int64_t column, const float
     store_values<N>(to.data, to.narrow, row * to.stride + column, values);
 }
 
+/* Adds N numbers of a row, if the matrix is there. */
+template <int N> DEVICE void add_row(const void *data, int64_t at, float (&values)[N]) {
+    if (data != nullptr) {
+        float terms[N];
+        load_values<N>(data, false, at, terms);
+        UNROLLED for (int i = 0; i < N; i++) { values[i] += terms[i]; }
+    }
+}
+
 DEVICE float element(const matrix &from, int64_t row, int64_t column) {
     float value;
     load_row<1>(from, row, column, &value);

@@ -1,4 +1,5 @@
-/* Decode attention, with RoPE and the append. Bound by memory: it reads each cached byte once.
+/* Decode attention in f32 arithmetic, with RoPE and the append. It reads each cached byte once, and
+ * is bound by memory, or with an int8 cache by its instructions.
  *
  * A warp serves one head of one sequence, whose keys are one contiguous run of the cache, as are
  * its values. LANES lanes share a key, 16 bytes each, so a warp's load is up to 512 adjacent bytes,
@@ -12,44 +13,7 @@
 #ifndef RT_CUDA_DECODE_CUH
 #define RT_CUDA_DECODE_CUH
 
-#include "bytes.cuh"
-#include "sequences.cuh"
-
-/* A row among the adjacent rows of its slot. */
-struct run {
-    int slot, position;
-    int before; /* rows; −1 for padding */
-};
-
-DEVICE int count_trailing_ones(uint32_t bits) { return count_ones(bits & ~(bits + 1)); }
-
-DEVICE run find_run(const cached_arguments &a, int row) {
-    run own = {0, 0, -1};
-    for (int found = WARP; found == WARP; own.before += found) {
-        const int distance = own.before + 1 + lane_index();
-        const int slot = distance <= row ? element(a.slots, row - distance) : -1;
-        const int position = distance <= row ? element(a.positions, row - distance) : -1;
-        if (own.before < 0) {
-            own.slot = shuffle(slot, 0);
-            own.position = shuffle(position, 0);
-        }
-        found = count_trailing_ones(votes_of(slot == own.slot && is_real(a, slot, position) &&
-                                             position + distance == own.position));
-    }
-    return own;
-}
-
-/* The rows of the run from `row` on, up to `most`. */
-template <int QUERIES>
-DEVICE int count_queries(const cached_arguments &a, int row, int most, const run &own) {
-    if (QUERIES == 1) {
-        return 1;
-    }
-    const int lane = lane_index();
-    return count_trailing_ones(votes_of(lane < most && lane < a.capacity - own.position &&
-                                        element(a.slots, row + lane) == own.slot &&
-                                        element(a.positions, row + lane) == own.position + lane));
-}
+#include "runs.cuh"
 
 /* One lane's channels of one query. Scores are in units of log 2. */
 template <int WIDTH> struct query_state {
@@ -75,24 +39,9 @@ template <int WIDTH> DEVICE float stepped(float x, const share_of_head &of) {
     return WIDTH == BYTE_WIDTH ? x * of.step : x;
 }
 
-/* As the cache holds it. The whole warp calls this. */
 template <int LANES, int WIDTH> DEVICE share_of_head share_of(const float (&values)[WIDTH]) {
-    share_of_head made = {};
-    if constexpr (WIDTH == BYTE_WIDTH) {
-        uint32_t bits = 0;
-        UNROLLED for (int i = 0; i < WIDTH; i++) { bits = larger(bits, magnitude_bits(values[i])); }
-        const float peak = as_float(fold_lanes<taking_larger, 1, LANES>(bits));
-        UNROLLED for (int i = 0; i < WIDTH; i++) {
-            made.numbers.at[i / 4] |= as_byte(values[i], peak) << 8 * (i % 4);
-        }
-        made.step = peak / 127;
-    } else {
-        UNROLLED for (int i = 0; i < 4; i++) {
-            made.numbers.at[i] =
-                WIDTH == 4 ? as_bits(values[i])
-                           : round_pair(values[2 * i % WIDTH], values[(2 * i + 1) % WIDTH]);
-        }
-    }
+    share_of_head made;
+    made.step = encode<1, LANES>(values, made.numbers.at);
     return made;
 }
 
@@ -151,10 +100,6 @@ DEVICE void absorb(query_state<WIDTH> &state, const share_of_head (&keys)[DEPTH]
     }
 }
 
-DEVICE float *partial_of(const cached_arguments &a, int64_t row, int head, int split) {
-    return a.partials + ((row * a.heads + head) * a.splits + split) * (a.size + PARTIAL_EXTRA);
-}
-
 /* Merges the teams, and writes the result or this split's part of it. */
 template <int LANES, int WIDTH>
 DEVICE void conclude(const cached_arguments &a, query_state<WIDTH> &state, int row, int head,
@@ -177,7 +122,9 @@ DEVICE void conclude(const cached_arguments &a, query_state<WIDTH> &state, int r
         return;
     }
     float *partial = partial_of(a, row, head, (int)blockIdx.y);
-    store_values<WIDTH>(partial, false, channel, state.sums);
+    UNROLLED for (int i = 0; i < WIDTH; i += 4) {
+        store_values<4>(partial, false, channel + i, state.sums + i);
+    }
     if (channel == 0) {
         store((pack<float, 2> *)(partial + a.size), {{peak, total}});
     }
@@ -299,51 +246,20 @@ template <int WIDTH, int LANES, int QUERIES> DEVICE void decode(const cached_arg
     }
 }
 
-/* decode_TYPE_SIZE_QUERIES serves heads of up to SIZE channels. */
+/* decode_TYPE_SIZE_QUERIES serves heads of up to SIZE channels. Only an f32 cache brings so many
+ * bytes that there is time for several queries. */
 #define DECODE_KERNEL(type, width, size, queries, blocks)                                          \
     KERNEL(decode_##type##_##size##_##queries, cached_arguments, (DECODE_WARPS * WARP), blocks) {  \
         decode<width, (size) / (width), queries>(a);                                               \
     }
-#define DECODE_KERNELS(type, width, size)                                                          \
-    DECODE_KERNEL(type, width, size, 1, 6)                                                         \
-    DECODE_KERNEL(type, width, size, 4, 3)                                                         \
-    DECODE_KERNEL(type, width, size, 8, 2)
-/* Eight queries of 16 channels would not fit in registers. */
-#define BYTE_DECODE_KERNELS(size)                                                                  \
+#define DECODE_KERNELS(size)                                                                       \
     DECODE_KERNEL(int8, BYTE_WIDTH, size, 1, 4)                                                    \
-    DECODE_KERNEL(int8, BYTE_WIDTH, size, 4, 2)
-BYTE_DECODE_KERNELS(32)
-BYTE_DECODE_KERNELS(64)
-BYTE_DECODE_KERNELS(128)
-DECODE_KERNELS(bf16, 8, 32)
-DECODE_KERNELS(bf16, 8, 64)
-DECODE_KERNELS(bf16, 8, 128)
-DECODE_KERNELS(f32, 4, 32)
-DECODE_KERNELS(f32, 4, 64)
-DECODE_KERNELS(f32, 4, 128)
-
-/* A thread makes one channel. */
-KERNEL(merge_splits, cached_arguments, BLOCK, 1) {
-    const int channel = (int)(thread_place() % a.size);
-    const int head = (int)(thread_place() / a.size % a.heads);
-    const int64_t row = thread_place() / a.size / a.heads;
-    if (row >= a.rows) {
-        return;
-    }
-    float peak = -INFINITY;
-    for (int split = 0; split < a.splits; split++) {
-        peak = fmaxf(peak, load(partial_of(a, row, head, split) + a.size));
-    }
-    float total = 0;
-    float sum = 0;
-    for (int split = 0; split < a.splits; split++) {
-        const float *partial = partial_of(a, row, head, split);
-        const float fading = fast_exp2(load(partial + a.size) - shift_for(peak));
-        total += fading * load(partial + a.size + 1);
-        sum += fading * load(partial + channel);
-    }
-    sum *= inverse_of(total);
-    store_row<1>(a.out, row, (int64_t)head * a.size + channel, &sum);
-}
+    DECODE_KERNEL(bf16, 8, size, 1, 6)                                                             \
+    DECODE_KERNEL(f32, 4, size, 1, 6)                                                              \
+    DECODE_KERNEL(f32, 4, size, 4, 3)                                                              \
+    DECODE_KERNEL(f32, 4, size, 8, 2)
+DECODE_KERNELS(32)
+DECODE_KERNELS(64)
+DECODE_KERNELS(128)
 
 #endif

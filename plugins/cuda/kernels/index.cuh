@@ -1,5 +1,5 @@
-/* Gather and scatter. No kernel uses atomics, so equal indices give one result in any order of
- * threads. Scatter's operands are the target, the index and the updates. */
+/* Gather and scatter. Equal indices give one result in any order of threads.
+ * Scatter's operands are the target, the index and the updates. */
 #ifndef RT_CUDA_INDEX_CUH
 #define RT_CUDA_INDEX_CUH
 
@@ -46,7 +46,7 @@ KERNEL(scatter_lines, primitive_arguments, BLOCK, 1) {
     }
 }
 
-/* For few lines: a warp writes one entry, unless a later one has the same index. */
+/* For a few short lines: a warp writes one entry, unless a later one has the same index. */
 KERNEL(scatter_entries, primitive_arguments, BLOCK, 1) {
     if (warp_place() >= a.places.count * a.length) {
         return;
@@ -62,6 +62,44 @@ KERNEL(scatter_entries, primitive_arguments, BLOCK, 1) {
     if (votes_of(is_repeated) == 0 && lane_index() == 0) {
         write_entry(a, line, entry, index);
     }
+}
+
+/* For long lines, in three launches of a thread an entry. After `winners` is filled with −1, each
+ * target's is made the last entry that names it, and then that entry is written. */
+
+DEVICE int32_t *winner_of(const primitive_arguments &a, int64_t line, int32_t index) {
+    return a.winners + (a.shares_index ? 0 : line * a.limit) + index;
+}
+
+/* visit(the line's number, its places, an entry of it, that entry's index), if that is in range */
+template <typename Visit>
+DEVICE void visit_entry(const primitive_arguments &a, int64_t lines, Visit visit) {
+    if (thread_place() < lines * a.length) {
+        const int64_t number = thread_place() % lines;
+        const int64_t entry = thread_place() / lines;
+        int64_t line[3];
+        locate(a.places, number, line);
+        const int32_t index = index_at(a, line, entry);
+        if (is_within(index, a.limit)) {
+            visit(number, line, (int32_t)entry, index);
+        }
+    }
+}
+
+KERNEL(scatter_claim, primitive_arguments, BLOCK, 1) {
+    visit_entry(a, a.shares_index ? 1 : a.places.count,
+                [&](int64_t number, const int64_t(&)[3], int32_t entry, int32_t index) {
+                    store_if_larger(winner_of(a, number, index), entry);
+                });
+}
+
+KERNEL(scatter_winners, primitive_arguments, BLOCK, 1) {
+    visit_entry(a, a.places.count,
+                [&](int64_t number, const int64_t(&line)[3], int32_t entry, int32_t index) {
+                    if (load(winner_of(a, number, index)) == entry) {
+                        write_entry(a, line, entry, index);
+                    }
+                });
 }
 
 #endif

@@ -18,6 +18,7 @@ typedef pack<uint32_t, 4> piece;
 
 #define DEVICE static __device__ __forceinline__
 #define UNROLLED _Pragma("unroll")
+#define NOT_UNROLLED _Pragma("unroll 1")
 
 /* KERNEL(name, its argument's type, the most threads, the fewest blocks a multiprocessor must hold)
  * { ... }. The argument is called `a`. */
@@ -31,13 +32,26 @@ template <typename T> DEVICE T load(const T *from) { return *from; }
 template <typename T> DEVICE void store(T *to, T value) { *to = value; }
 
 /* From global memory, and first in line to leave the caches. */
-DEVICE piece load_streaming(const piece *from) {
-    piece value;
-    asm volatile("ld.global.cs.v4.b32 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(value.at[0]), "=r"(value.at[1]), "=r"(value.at[2]), "=r"(value.at[3])
-                 : "l"(__cvta_generic_to_global(from)));
+template <int WORDS>
+DEVICE pack<uint32_t, WORDS> load_streaming(const pack<uint32_t, WORDS> *from) {
+    pack<uint32_t, WORDS> value;
+    const size_t address = __cvta_generic_to_global(from);
+    if constexpr (WORDS == 4) {
+        asm volatile("ld.global.cs.v4.b32 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(value.at[0]), "=r"(value.at[1]), "=r"(value.at[2]), "=r"(value.at[3])
+                     : "l"(address));
+    } else if constexpr (WORDS == 2) {
+        asm volatile("ld.global.cs.v2.b32 {%0, %1}, [%2];"
+                     : "=r"(value.at[0]), "=r"(value.at[1])
+                     : "l"(address));
+    } else {
+        asm volatile("ld.global.cs.b32 %0, [%1];" : "=r"(value.at[0]) : "l"(address));
+    }
     return value;
 }
+
+/* Leaves the larger number in global memory, whatever other threads do so at once. */
+DEVICE void store_if_larger(int32_t *to, int32_t value) { atomicMax(to, value); }
 
 /* Starts bringing a line of global memory into L2. */
 DEVICE void prefetch(const void *place) {
@@ -66,6 +80,26 @@ DEVICE uint32_t round_pair(float low, float high) {
     uint32_t pair;
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
     return pair;
+}
+
+/* Two fp16, rounded likewise. */
+DEVICE uint32_t round_fp16_pair(float low, float high) {
+    uint32_t pair;
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    return pair;
+}
+
+DEVICE uint32_t subtract_fp16_pairs(uint32_t from, uint32_t taken) {
+    uint32_t pair;
+    asm("sub.f16x2 %0, %1, %2;" : "=r"(pair) : "r"(from), "r"(taken));
+    return pair;
+}
+
+/* A NaN if either is. */
+DEVICE float larger_or_nan(float a, float b) {
+    float result;
+    asm("max.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+    return result;
 }
 
 /* Within 2 ulp; results under 2⁻¹²⁶ become 0. */
@@ -116,14 +150,24 @@ template <bool TRANSPOSED> DEVICE void load_matrices(uint32_t (&out)[4], const v
  *
  * - left: (r, 2c), (r + 8, 2c), (r, 2c + 8) and (r + 8, 2c + 8), along the row;
  * - right: (2c, r) and (2c + 8, r), down the column;
- * - sums: (r, 2c) and (r + 8, 2c), along the row. */
+ * - sums: (r, 2c) and (r + 8, 2c), along the row.
+ *
+ * The operands are bf16, or fp16 if FP16. */
+template <bool FP16 = false>
 DEVICE void multiply_add(float (&sums)[4], const uint32_t (&left)[4], uint32_t right_top,
                          uint32_t right_bottom) {
-    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
-                 "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-                 : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-                 : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right_top),
-                   "r"(right_bottom));
+#define MULTIPLY_ADD(type)                                                                         \
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." type "." type ".f32 "                    \
+                 "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                 \
+                 : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                      \
+                 : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right_top),         \
+                   "r"(right_bottom))
+    if constexpr (FP16) {
+        MULTIPLY_ADD("f16");
+    } else {
+        MULTIPLY_ADD("bf16");
+    }
+#undef MULTIPLY_ADD
 }
 
 /* Asynchronous copies */

@@ -15,8 +15,12 @@ DEVICE void stage_slice(const matmul_operand &from, int64_t offset, int64_t oute
         const int outer = inner_first ? i / MATMUL_DEPTH : i % MATMUL_TILE;
         float value = 0;
         if (outer < outer_left && inner < inner_left) {
-            load_values<1>(from.data, from.narrow,
-                           offset + outer * from.outer_stride + inner * from.inner_stride, &value);
+            const int64_t at = offset + outer * from.outer_stride + inner * from.inner_stride;
+            if (from.dtype == RT_R8) {
+                value = load((const int8_t *)from.data + at);
+            } else {
+                load_values<1>(from.data, from.dtype == RT_BF16, at, &value);
+            }
         }
         store(slice + inner * MATMUL_PITCH + outer, value);
     }

@@ -16,6 +16,25 @@ DEVICE bool locate_warp(const walk &places, int64_t (&line)[1]) {
     return warp_place() < places.count;
 }
 
+/* Calls visit(i, element) for a lane's elements of a line, 32 apart, while any lane has one. Those
+ * past the end are `padding`. Eight loads are in flight. */
+template <typename Visit>
+DEVICE void walk_line(const primitive_arguments &a, int64_t line, uint32_t padding, Visit visit) {
+    constexpr int LOADS = 8;
+    for (int64_t first = 0; first < a.length; first += LOADS * WARP) {
+        uint32_t words[LOADS];
+        UNROLLED for (int k = 0; k < LOADS; k++) {
+            const int64_t i = first + k * WARP + lane_index();
+            words[k] = i < a.length ? load_word(a, 0, line + i * a.along[0]) : padding;
+        }
+        UNROLLED for (int k = 0; k < LOADS; k++) {
+            if (first + k * WARP < a.length) {
+                visit(first + k * WARP + lane_index(), words[k]);
+            }
+        }
+    }
+}
+
 /* A warp a line. */
 KERNEL(reduce, primitive_arguments, BLOCK, 1) {
     int64_t line[1];
@@ -23,9 +42,9 @@ KERNEL(reduce, primitive_arguments, BLOCK, 1) {
         return;
     }
     uint32_t value = identity_of(a.function, a.dtype);
-    for (int64_t i = lane_index(); i < a.length; i += WARP) {
-        value = apply_binary(a.function, a.dtype, value, load_word(a, 0, line[0] + i * a.along[0]));
-    }
+    walk_line(a, line[0], value, [&](int64_t, uint32_t word) {
+        value = apply_binary(a.function, a.dtype, value, word);
+    });
     for (int mask = 1; mask < WARP; mask *= 2) {
         value = apply_binary(a.function, a.dtype, value, shuffle_xor(value, mask));
     }
@@ -42,9 +61,7 @@ KERNEL(prefix_sum, primitive_arguments, BLOCK, 1) {
     }
     const int lane = lane_index();
     uint32_t carry = 0;
-    for (int64_t first = 0; first < a.length; first += WARP) {
-        const int64_t i = first + lane;
-        uint32_t sum = i < a.length ? load_word(a, 0, line[0] + i * a.along[0]) : 0;
+    walk_line(a, line[0], 0, [&](int64_t i, uint32_t sum) {
         for (int distance = 1; distance < WARP; distance *= 2) {
             const uint32_t before = shuffle(sum, larger(lane - distance, 0));
             sum = lane >= distance ? apply_binary(RT_BINARY_ADD, a.dtype, before, sum) : sum;
@@ -54,7 +71,7 @@ KERNEL(prefix_sum, primitive_arguments, BLOCK, 1) {
             store((uint32_t *)a.out + warp_place() * a.length + i, sum);
         }
         carry = shuffle(sum, WARP - 1);
-    }
+    });
 }
 
 DEVICE uint32_t sort_key(const primitive_arguments &a, int64_t line, int64_t i) {

@@ -1,10 +1,10 @@
-/* Passes over a buffer, for timing the device. */
+/* Passes over a buffer, for timing the device and for trying kernels. */
 #ifndef RT_CUDA_SWEEP_CUH
 #define RT_CUDA_SWEEP_CUH
 
-#include "common.cuh"
+#include "bytes.cuh"
 
-/* Numbers in [−1, 1) that bf16 holds exactly, 16 bytes a thread. */
+/* 256 numbers in equal steps from the least up to the most, 16 bytes a thread. */
 KERNEL(fill_noise, sweep_arguments, BLOCK, 1) {
     if (thread_place() >= a.count) {
         return;
@@ -15,11 +15,39 @@ KERNEL(fill_noise, sweep_arguments, BLOCK, 1) {
         bits ^= bits >> 32;
     }
     float values[8];
-    UNROLLED for (int i = 0; i < 8; i++) { values[i] = (float)(bits >> 8 * i & 255) / 128 - 1; }
-    if (a.narrow) {
+    UNROLLED for (int i = 0; i < 8; i++) {
+        values[i] = a.least + (float)(bits >> 8 * i & 255) * ((a.most - a.least) / 256);
+    }
+    if (a.dtype == RT_BF16) {
         store_values<8>(a.data, true, 8 * thread_place(), values);
-    } else {
+    } else if (a.dtype == RT_F32) {
         store_values<4>(a.data, false, 4 * thread_place(), values);
+    } else {
+        store((pack<uint64_t, 2> *)a.data + thread_place(),
+              {{bits, bits * UINT64_C(0x9E3779B97F4A7C15)}});
+    }
+}
+
+/* Each block gives the deviation of its share. */
+KERNEL(compare, compare_arguments, BLOCK, 1) {
+    const auto number = [&](const void *data, int64_t at) {
+        return a.dtype == RT_Q8 ? byte_of(load((const uint8_t *)data + at), 0)
+                                : element({(void *)data, 0, a.dtype == RT_BF16}, 0, at);
+    };
+    deviation own = {};
+    for (int64_t at = thread_place(); at < a.count; at += (int64_t)gridDim.x * blockDim.x) {
+        const float expected = number(a.expected, at);
+        const float error = fabsf(number(a.found, at) - expected);
+        own.largest_error = fmaxf(own.largest_error, error < INFINITY ? error : INFINITY);
+        own.largest = fmaxf(own.largest, fabsf(expected));
+        own.squared_error += error * error;
+        own.squared += expected * expected;
+    }
+    const pack<float, 4> all = {
+        {fold_block<taking_larger>(own.largest_error), fold_block<taking_larger>(own.largest),
+         fold_block<adding>(own.squared_error), fold_block<adding>(own.squared)}};
+    if (threadIdx.x == 0) {
+        store((pack<float, 4> *)a.by_block + blockIdx.x, all);
     }
 }
 

@@ -1,4 +1,4 @@
-/* Both attention ops: the tuned kernels where their layouts allow, and else the plain ones. */
+/* Both attention ops. */
 #include "ops/emit.h"
 
 static int32_t extent_of(const rt_step *step, int32_t input, int32_t axis) {
@@ -8,8 +8,6 @@ static int32_t extent_of(const rt_step *step, int32_t input, int32_t axis) {
 static grid plain_grid(int64_t rows, int64_t heads, int64_t size) {
     return (grid){rows * heads, 1, WARP, (WARP + size) * (int64_t)sizeof(float)};
 }
-
-/* Packed */
 
 static bool is_narrow(const rt_step *step) {
     return step->attributes.attention.precision == RT_PRECISION_BF16;
@@ -22,6 +20,17 @@ uint64_t attention_workspace(const rt_step *step) {
     }
     return bytes;
 }
+
+/* Query, key and value come first in both ops. */
+static void take_inputs(emitter *to, const rt_step *step, bool narrows, matrix *given) {
+    char *workspace = address_of(step->workspace.buffer, step->workspace.offset);
+    for (int32_t i = RT_ATTENTION_QUERY; i <= RT_ATTENTION_VALUE; i++) {
+        given[i] =
+            narrows ? emit_narrowed(to, &step->inputs[i], &workspace) : matrix_of(&step->inputs[i]);
+    }
+}
+
+/* Packed */
 
 static bool suits_flash(const attention_arguments *a) {
     return a->size % 8 == 0 && a->size <= FLASH_SIZE && a->value_size == a->size && a->scale > 0 &&
@@ -42,13 +51,11 @@ static void emit_flash(emitter *to, attention_arguments arguments) {
     LAUNCH(to, kernel, shape, arguments);
 }
 
-void emit_attention(emitter *to, const rt_step *step) {
+bool emit_attention(emitter *to, const span *what, int32_t variant) {
+    const rt_step *step = what->steps[0];
     const rt_tensor *in = step->inputs;
-    char *workspace = address_of(step->workspace.buffer, step->workspace.offset);
     matrix given[RT_ATTENTION_VALUE + 1];
-    for (int32_t i = RT_ATTENTION_QUERY; i <= RT_ATTENTION_VALUE; i++) {
-        given[i] = is_narrow(step) ? emit_narrowed(to, &in[i], &workspace) : matrix_of(&in[i]);
-    }
+    take_inputs(to, step, is_narrow(step), given);
     attention_arguments arguments = {
         .query = given[RT_ATTENTION_QUERY],
         .key = given[RT_ATTENTION_KEY],
@@ -70,20 +77,18 @@ void emit_attention(emitter *to, const rt_step *step) {
         .longest = extent_of(step, RT_ATTENTION_BIAS, 2),
         .scale = step->attributes.attention.scale,
         .causal = step->attributes.attention.causal};
-    if (to->context->tuned[TUNED_FLASH] && is_narrow(step) && suits_flash(&arguments)) {
-        emit_flash(to, arguments);
-    } else {
+    if (variant == PLAIN) {
         LAUNCH(to, "attend_packed", plain_grid(arguments.queries, arguments.heads, arguments.size),
                arguments);
+    } else if (is_narrow(step) && suits_flash(&arguments)) {
+        emit_flash(to, arguments);
+    } else {
+        return false;
     }
+    return true;
 }
 
 /* Cached */
-
-/* An int8 cache's steps follow its numbers. */
-static int64_t bytes_before_steps(const rt_shape *cache) {
-    return round_up(rt_shape_count(cache), 16);
-}
 
 uint64_t cache_bytes(const rt_shape *shape, rt_dtype dtype) {
     const int64_t count = rt_shape_count(shape);
@@ -110,38 +115,56 @@ static int32_t choose_splits(const card *device, const cached_arguments *a, int6
     return splits > 1 ? (int32_t)splits : 1;
 }
 
-static void emit_decode(emitter *to, cached_arguments arguments, int32_t longest_run) {
-    const decode_tile tile =
-        decode_tile_for(arguments.rows == 1 ? 1 : longest_run, arguments.steps != NULL ? 4 : 8);
-    const int64_t warps = divide_up(arguments.rows, tile.rows) * arguments.heads;
-    arguments.tile = tile.rows;
+static const char *cache_type(const cached_arguments *a) {
+    return a->steps != NULL ? "int8" : a->cache.narrow ? "bf16" : "f32";
+}
+
+static void launch_decode(emitter *to, const char *kernel, cached_arguments arguments) {
+    const int64_t warps = divide_up(arguments.rows, arguments.tile) * arguments.heads;
     arguments.splits = choose_splits(&to->context->device, &arguments, warps);
     arguments.partials = address_of(to->context->workspace, 0);
-    const int64_t heads = (int64_t)arguments.rows * arguments.heads;
-    char kernel[32];
-    snprintf(kernel, sizeof kernel, "decode_%s_%d_%d",
-             arguments.steps != NULL  ? "int8"
-             : arguments.cache.narrow ? "bf16"
-                                      : "f32",
-             arguments.size <= 32   ? 32
-             : arguments.size <= 64 ? 64
-                                    : DECODE_SIZE,
-             tile.queries);
     const grid shape = {divide_up(warps, DECODE_WARPS), arguments.splits,
                         (int64_t)DECODE_WARPS * WARP, 0};
     LAUNCH(to, kernel, shape, arguments);
     if (arguments.splits > 1) {
+        const int64_t heads = (int64_t)arguments.rows * arguments.heads;
         LAUNCH(to, "merge_splits", grid_of_threads(heads * arguments.size), arguments);
     }
 }
 
-void emit_cached_attention(emitter *to, const rt_step *step) {
+static bool emit_decode(emitter *to, cached_arguments arguments, const rt_step *step,
+                        int32_t variant) {
+    const int32_t run = arguments.rows == 1 ? 1 : step->attributes.attention.longest_run;
+    const int32_t size = arguments.size <= 32 ? 32 : arguments.size <= 64 ? 64 : DECODE_SIZE;
+    const bool is_wide = step->inputs[RT_CACHED_CACHE].dtype == RT_F32;
+    if (!suits_decode(&arguments) ||
+        (variant == ON_TENSOR_CORES && (is_wide || !is_narrow(step) || arguments.size != size))) {
+        return false;
+    }
+    const decode_tile tile =
+        decode_tile_for(run, variant == ON_TENSOR_CORES || is_wide ? DECODE_QUERIES : 1);
+    arguments.tile = tile.rows;
+    char kernel[32];
+    if (variant == ON_TENSOR_CORES) {
+        snprintf(kernel, sizeof kernel, "decode_mma_%s_%d", cache_type(&arguments), size);
+    } else {
+        snprintf(kernel, sizeof kernel, "decode_%s_%d_%d", cache_type(&arguments), size,
+                 tile.queries);
+    }
+    launch_decode(to, kernel, arguments);
+    return true;
+}
+
+bool emit_cached_attention(emitter *to, const span *what, int32_t variant) {
+    const rt_step *step = what->steps[0];
     const rt_tensor *in = step->inputs;
     const int32_t size = extent_of(step, RT_CACHED_QUERY, 2);
+    matrix given[RT_CACHED_VALUE + 1];
+    take_inputs(to, step, is_narrow(step) && variant == ON_TENSOR_CORES, given);
     cached_arguments arguments = {
-        .query = matrix_of(&in[RT_CACHED_QUERY]),
-        .key = matrix_of(&in[RT_CACHED_KEY]),
-        .value = matrix_of(&in[RT_CACHED_VALUE]),
+        .query = given[RT_CACHED_QUERY],
+        .key = given[RT_CACHED_KEY],
+        .value = given[RT_CACHED_VALUE],
         .table = matrix_of(&in[RT_CACHED_TABLE]),
         .out = matrix_of(&step->outputs[0]),
         .cache = {data_of(&in[RT_CACHED_CACHE]), size, in[RT_CACHED_CACHE].dtype == RT_BF16},
@@ -158,11 +181,11 @@ void emit_cached_attention(emitter *to, const rt_step *step) {
         arguments.steps = address_of(arguments.cache.data,
                                      (uint64_t)bytes_before_steps(&in[RT_CACHED_CACHE].shape));
     }
-    if (to->context->tuned[TUNED_DECODE] && suits_decode(&arguments)) {
-        emit_decode(to, arguments, step->attributes.attention.longest_run);
-    } else {
-        LAUNCH(to, "append", grid_of_threads((int64_t)arguments.rows * arguments.groups * size),
-               arguments);
-        LAUNCH(to, "attend_cached", plain_grid(arguments.rows, arguments.heads, size), arguments);
+    if (variant != PLAIN) {
+        return emit_decode(to, arguments, step, variant);
     }
+    LAUNCH(to, "append", grid_of_threads((int64_t)arguments.rows * arguments.groups * size),
+           arguments);
+    LAUNCH(to, "attend_cached", plain_grid(arguments.rows, arguments.heads, size), arguments);
+    return true;
 }

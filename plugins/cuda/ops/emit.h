@@ -9,6 +9,9 @@ typedef struct emitter {
     rt_context *context;
     rt_error *error;
     rt_status status;
+    bool is_dry;    /* nothing is launched, to see whether a kernel suits */
+    bool is_plain;  /* any helper kernel is the plain one too */
+    CUevent *marks; /* NULL, or an event for the end of each step from this one on */
 } emitter;
 
 #define EMIT_CALL(to, name, ...)                                                                   \
@@ -17,7 +20,43 @@ typedef struct emitter {
                                                          (to)->context->driver.name(__VA_ARGS__),  \
                                                          #name, (to)->error))
 
+/* Neighbouring steps that may run as one, or else a single step. */
+typedef struct span {
+    const rt_step *const *steps;
+    size_t count;
+    const struct candidate *const *alone; /* in a join: what would run each step */
+} span;
+
+/* The variant of a plain kernel, and of a join's steps run one by one. */
+enum { PLAIN = -1, APART = -2 };
+
+/* Runs a span in the way that `variant` says. If that does not suit it, it returns false, and its
+ * launches mean nothing. */
+typedef bool span_emitter(emitter *to, const span *what, int32_t variant);
+
+typedef struct candidate {
+    const char *name;
+    span_emitter *emit;
+    int32_t variant;
+    const char *parts[2]; /* the candidates that it is made of, if any */
+} candidate;
+
 /* launch.c */
+
+bool emit_candidate(emitter *to, const candidate *chosen, const span *what);
+
+/* The launches between these two become a graph, or NULL after an error. */
+void emit_capture(emitter *to);
+CUgraphExec emit_graph(emitter *to);
+
+/* In a timed graph, notes that step `index` of the span has ended. */
+void emit_mark(emitter *to, size_t index);
+
+void emit_fill(emitter *to, void *data, uint8_t byte, uint64_t count);
+
+/* Over `bytes`, rounded up to 16. A quantised type gives bytes of any value. */
+void emit_noise(emitter *to, void *data, uint64_t bytes, rt_dtype dtype, float least, float most,
+                uint64_t seed);
 
 typedef struct grid {
     int64_t blocks, layers; /* along x and y */
@@ -27,6 +66,8 @@ typedef struct grid {
 static inline grid grid_of_threads(int64_t threads) {
     return (grid){divide_up(threads, BLOCK), 1, BLOCK, 0};
 }
+
+static inline grid grid_of_warps(int64_t warps) { return grid_of_threads(warps * WARP); }
 
 /* A block a row, for kernels that fold over it. */
 static inline grid grid_of_rows(int64_t rows, int64_t threads) {
@@ -47,60 +88,116 @@ integers integers_of(const rt_tensor *tensor);
 /* Whether every row starts at a multiple of `count` elements, or of 16 bytes. Absent ones do. */
 bool is_aligned(matrix rows, int64_t count);
 
-/* steps.c */
+/* steps.c: the ops that have one kernel */
 
-/* Emits the first step, or the first two as one, and says how many. */
-size_t emit_next(emitter *to, const rt_step *const *steps, size_t count);
+span_emitter emit_only_kernel;
 
 /* primitives.c */
 
 void emit_primitive(emitter *to, const rt_step *step);
 void emit_matmul(emitter *to, matmul_arguments arguments);
 
+/* Two gathers of rows and their sum, of which only the last is written. */
+span_emitter emit_embedding;
+
 /* rows.c */
 
-void emit_finish(emitter *to, finish_arguments arguments);
-void emit_glu(emitter *to, const rt_step *step);
-void emit_softmax(emitter *to, const rt_step *step);
-void emit_rope(emitter *to, const rt_step *step);
-void emit_sample(emitter *to, const rt_step *step);
+/* Whether the tuned form, `count` numbers at a time, can serve. */
+bool can_pack(const emitter *to, int64_t count, int64_t width, const matrix *matrices,
+              size_t total);
+#define CAN_PACK(to, count, width, ...)                                                            \
+    can_pack(to, count, width, (const matrix[]){__VA_ARGS__},                                      \
+             sizeof((matrix[]){__VA_ARGS__}) / sizeof(matrix))
 
-/* `add` is NULL, or a sum of two matrices that is the norm's input, and runs in the same launch. */
-void emit_norm(emitter *to, const rt_step *add, const rt_step *step);
+static inline matrix vector_of(const float *values) { return (matrix){.data = (void *)values}; }
+
+void emit_finish(emitter *to, finish_arguments arguments);
+void emit_softmax(emitter *to, const rt_step *step);
+void emit_sample(emitter *to, const rt_step *step);
+span_emitter emit_glu, emit_rope;
 
 /* The tensor as bf16 rows: itself, or a copy at *workspace, which then moves past it. */
 matrix emit_narrowed(emitter *to, const rt_tensor *tensor, char **workspace);
 uint64_t narrowed_bytes(const rt_tensor *tensor);
 
+/* norm.c */
+
+enum { BY_BLOCK, BY_WARP };
+
+/* The second is for a sum of two matrices, and then its norm. */
+span_emitter emit_norm, emit_sum_norm;
+
+/* Rounds x, or else the result of `norm` if that is given, for a product with an r8 weight. The
+ * arguments say where to. False if it cannot take this norm. */
+bool emit_quantised(emitter *to, const rt_tensor *x, const rt_step *norm,
+                    quantise_arguments arguments);
+
 /* linear.c */
 
-void emit_linear(emitter *to, const rt_step *step);
+/* A product's variant is the rank of a cuBLASLt algorithm, or FUSED plus an entry of FUSED_TILES.
+ */
+enum { BLAS_RANKS = 8, FUSED = BLAS_RANKS };
+
+span_emitter emit_linear;
 uint64_t linear_workspace(const rt_step *step);
+
+/* A norm and a product with an r8 weight. The norm's result is never written. */
+span_emitter emit_norm_product;
+
+/* A bf16 product, the RMS norm of its result, and a bf16 product of that, as fused_arguments
+ * describes. The norm's output is left without its scale. */
+#define FUSED_PAIR(first, second) ((first) | (second) << 4)
+span_emitter emit_normed_products;
 
 /* weights.c */
 
-/* The weight itself, or an int8 one as bf16 at *workspace, which then moves past it. */
-matrix emit_widened(emitter *to, const rt_tensor *weight, char **workspace);
+/* A weight as a product takes it. */
+typedef struct held_weight {
+    matmul_operand numbers;
+    int64_t columns, depth; /* with any padding */
+    const float *steps;     /* of each column, if it is r8 */
+    bool is_interleaved;
+} held_weight;
+
+/* A q8 weight is not what it gives until it has been widened. */
+held_weight weight_of(const rt_step *step);
+
+/* Makes bf16 of a q8 weight at *workspace, which then moves past it. Others stay as they are. */
+void emit_widened(emitter *to, const rt_tensor *weight, held_weight *held, char **workspace);
 uint64_t widened_bytes(const rt_tensor *weight);
+
+/* The bytes of a packed weight's numbers, which its steps follow. */
+uint64_t packed_number_bytes(const rt_step *step);
 
 /* product.c */
 
-/* out [rows, columns] = scale × x [rows, depth] × weight [columns, depth]ᵀ + bias + residual */
+/* out [rows, columns] = scale × x [rows, depth] × weight [columns, depth]ᵀ + bias + residual. The
+ * rows of both operands are dense. Bytes give i32, and take none of the extras. */
 typedef struct product {
-    matrix x, weight, residual, out;
+    matmul_operand x, weight;
+    matrix residual, out;
     const void *bias; /* of the output's type */
     float scale;
     int64_t rows, columns, depth;
 } product;
 
-/* Through cuBLASLt. False if that has no algorithm for it. */
-bool emit_product(emitter *to, const product *wanted);
+/* Through cuBLASLt's algorithm of that rank. False if it has none. */
+bool emit_product(emitter *to, const product *wanted, int32_t rank);
+
+/* On the plain kernel, which takes none of the extras, and gives floats. */
+void emit_plain_product(emitter *to, const product *wanted);
 
 /* attention.c */
 
-void emit_attention(emitter *to, const rt_step *step);
-void emit_cached_attention(emitter *to, const rt_step *step);
+enum { ON_TENSOR_CORES, IN_F32 };
+
+span_emitter emit_attention, emit_cached_attention;
 uint64_t attention_workspace(const rt_step *step);
 uint64_t cache_bytes(const rt_shape *shape, rt_dtype dtype);
+
+/* An int8 cache's steps follow its numbers. */
+static inline int64_t bytes_before_steps(const rt_shape *cache) {
+    return round_up(rt_shape_count(cache), 16);
+}
 
 #endif

@@ -1,10 +1,10 @@
-/* Launching a kernel, and describing tensors to it. */
+/* Launching kernels, capturing the launches, and describing tensors to them. */
 #include "ops/emit.h"
 
 enum { MOST_LAYERS = 65535, DEFAULT_SHARED_BYTES = 48 << 10 };
 
 void launch(emitter *to, const char *kernel, grid shape, void *arguments, size_t bytes) {
-    if (to->status != RT_OK || shape.blocks == 0) {
+    if (to->status != RT_OK || to->is_dry || shape.blocks == 0) {
         return;
     }
     if (shape.blocks > INT32_MAX || shape.layers > MOST_LAYERS) {
@@ -28,8 +28,63 @@ void launch(emitter *to, const char *kernel, grid shape, void *arguments, size_t
               NULL, extra);
 }
 
+bool emit_candidate(emitter *to, const candidate *chosen, const span *what) {
+    const bool was_plain = to->is_plain;
+    to->is_plain = chosen->variant == PLAIN;
+    const bool suits = chosen->emit(to, what, chosen->variant);
+    to->is_plain = was_plain;
+    return suits;
+}
+
+/* Relaxed, since the driver and the libraries load a kernel when it is first launched. */
+void emit_capture(emitter *to) {
+    EMIT_CALL(to, cuStreamBeginCapture, to->context->stream, CU_STREAM_CAPTURE_MODE_RELAXED);
+}
+
+CUgraphExec emit_graph(emitter *to) {
+    const rt_context *context = to->context;
+    CUgraph graph = NULL;
+    CUgraphExec ready = NULL;
+    const CUresult ended = context->driver.cuStreamEndCapture(context->stream, &graph);
+    if (to->status == RT_OK) {
+        to->status = driver_check(&context->driver, ended, "cuStreamEndCapture", to->error);
+    }
+    EMIT_CALL(to, cuGraphInstantiateWithFlags, &ready, graph, 0);
+    EMIT_CALL(to, cuGraphUpload, ready, context->stream);
+    if (graph != NULL) {
+        context->driver.cuGraphDestroy(graph);
+    }
+    if (to->status != RT_OK && ready != NULL) {
+        context->driver.cuGraphExecDestroy(ready);
+    }
+    return to->status == RT_OK ? ready : NULL;
+}
+
+/* Only an external record becomes a node of the graph, which every launch then times. */
+void emit_mark(emitter *to, size_t index) {
+    if (to->marks != NULL) {
+        EMIT_CALL(to, cuEventCreate, &to->marks[index], CU_EVENT_DEFAULT);
+        EMIT_CALL(to, cuEventRecordWithFlags, to->marks[index], to->context->stream,
+                  CU_EVENT_RECORD_EXTERNAL);
+    }
+}
+
+void emit_fill(emitter *to, void *data, uint8_t byte, uint64_t count) {
+    if (!to->is_dry && count > 0) {
+        EMIT_CALL(to, cuMemsetD8Async, (uintptr_t)data, byte, count, to->context->stream);
+    }
+}
+
+void emit_noise(emitter *to, void *data, uint64_t bytes, rt_dtype dtype, float least, float most,
+                uint64_t seed) {
+    sweep_arguments arguments = {data, divide_up((int64_t)bytes, 16), seed, dtype, least, most};
+    LAUNCH(to, "fill_noise", grid_of_threads(arguments.count), arguments);
+}
+
 void *data_of(const rt_tensor *tensor) {
-    return tensor->layout == RT_LAYOUT_ABSENT ? NULL : address_of(tensor->buffer, tensor->offset);
+    return tensor->layout == RT_LAYOUT_ABSENT || tensor->buffer == NULL
+               ? NULL
+               : address_of(tensor->buffer, tensor->offset);
 }
 
 matrix matrix_of(const rt_tensor *tensor) {

@@ -1,13 +1,22 @@
-/* The linear op: one product if cuBLASLt can do the whole epilogue, and else a second kernel too.
+/* The linear op. It is one product if cuBLASLt can do the whole epilogue. Otherwise it is a fused
+ * product, or a bare one and then the `finish` kernel.
  *
- * Activations always go to that kernel, since cuBLASLt's GELU is the tanh form and it does not say
- * what its ReLU makes of a NaN. The product has the output's type, and is finished in place unless
- * gated. */
+ * cuBLASLt never activates, since its GELU is the tanh form and it does not say what its ReLU makes
+ * of a NaN. A bare product of floats has the output's type, and is finished in place unless gated.
+ */
 #include "ops/emit.h"
 
-static bool is_narrow(const rt_step *step) {
-    return step->inputs[RT_LINEAR_WEIGHT].dtype != RT_F32;
-}
+/* A step whose operands are ready. */
+typedef struct staged {
+    const rt_step *step;
+    product bare;
+    finish_arguments then;
+    char *workspace; /* what is left of it */
+} staged;
+
+static rt_dtype weight_type(const rt_step *step) { return step->inputs[RT_LINEAR_WEIGHT].dtype; }
+
+static int64_t rows_of(const rt_step *step) { return step->outputs[0].shape.extent[0]; }
 
 /* As one row, to be narrowed with the output. */
 static rt_tensor bias_row(const rt_step *step) {
@@ -17,79 +26,201 @@ static rt_tensor bias_row(const rt_step *step) {
     return row;
 }
 
+static uint64_t aligned(int64_t bytes) { return (uint64_t)round_up(bytes, RT_ALIGNMENT); }
+
 uint64_t linear_workspace(const rt_step *step) {
+    const held_weight weight = weight_of(step);
+    const int64_t rows = rows_of(step);
+    if (weight_type(step) == RT_R8) {
+        return aligned(rows * weight.depth) + aligned(4 * rows) +
+               aligned(4 * rows * weight.columns);
+    }
     const rt_tensor bias = bias_row(step);
+    const uint64_t sums = (uint64_t)(rows * weight.columns) * rt_dtype_size(step->outputs[0].dtype);
     return narrowed_bytes(&bias) + widened_bytes(&step->inputs[RT_LINEAR_WEIGHT]) +
-           (is_narrow(step) ? narrowed_bytes(&step->inputs[RT_LINEAR_X]) : 0) +
-           (step->attributes.linear.gated ? 2 * step->outputs[0].bytes : 0);
+           (weight_type(step) != RT_F32 ? narrowed_bytes(&step->inputs[RT_LINEAR_X]) : 0) +
+           (step->attributes.linear.gated ? sums : 0);
+}
+
+/* With a norm, x is made from that step's input. False if that cannot be done. */
+static bool stage(emitter *to, const rt_step *step, const rt_step *norm, staged *made) {
+    const rt_tensor *x = &step->inputs[RT_LINEAR_X];
+    const int64_t rows = rows_of(step);
+    held_weight weight = weight_of(step);
+    char *workspace = address_of(step->workspace.buffer, step->workspace.offset);
+    emit_widened(to, &step->inputs[RT_LINEAR_WEIGHT], &weight, &workspace);
+    *made = (staged){step,
+                     {.weight = weight.numbers,
+                      .scale = 1,
+                      .rows = rows,
+                      .columns = weight.columns,
+                      .depth = weight.depth},
+                     {.residual = matrix_of(&step->inputs[RT_LINEAR_RESIDUAL]),
+                      .out = matrix_of(&step->outputs[0]),
+                      .bias = data_of(&step->inputs[RT_LINEAR_BIAS]),
+                      .column_steps = weight.steps,
+                      .rows = rows,
+                      .width = step->outputs[0].shape.extent[1],
+                      .activation = step->attributes.linear.activation,
+                      .gated = step->attributes.linear.gated,
+                      .is_interleaved = weight.is_interleaved,
+                      .scale = step->attributes.linear.scale},
+                     NULL};
+    if (weight_type(step) == RT_R8) {
+        float *steps = (float *)(workspace + aligned(rows * weight.depth));
+        made->bare.x = (matmul_operand){workspace, weight.depth, 1, RT_R8};
+        made->then.row_steps = steps;
+        made->workspace = (char *)steps + aligned(4 * rows);
+        return emit_quantised(to, x, norm,
+                              (quantise_arguments){.bytes = (int8_t *)workspace,
+                                                   .steps = steps,
+                                                   .depth = (int32_t)weight.depth});
+    }
+    const matrix used =
+        weight_type(step) != RT_F32 ? emit_narrowed(to, x, &workspace) : matrix_of(x);
+    made->bare.x = (matmul_operand){used.data, used.stride, 1, weight.numbers.dtype};
+    made->workspace = workspace;
+    return true;
 }
 
 /* cuBLASLt adds its bias after scaling, and wants both bias and residual in the output's type. */
 static bool is_one_product(const finish_arguments *then) {
-
-    return then->activation == RT_ACTIVATION_NONE && !then->gated &&
+    return then->activation == RT_ACTIVATION_NONE && !then->gated && then->row_steps == NULL &&
            !(then->out.narrow && then->residual.data != NULL) &&
            (then->bias == NULL || then->scale == 1);
 }
 
-static void emit_plain_product(emitter *to, const product *bare) {
-    emit_matmul(to, (matmul_arguments){
-                        .batches = {.count = 1},
-                        .a = {bare->x.data, bare->x.stride, 1, bare->x.narrow},
-                        .b = {bare->weight.data, bare->weight.stride, 1, bare->weight.narrow},
-                        .out = bare->out,
-                        .rows = bare->rows,
-                        .columns = bare->columns,
-                        .depth = bare->depth});
+static bool emit_whole(emitter *to, staged ready, int32_t rank) {
+    product whole = ready.bare;
+    whole.out = ready.then.out;
+    whole.residual = ready.then.residual;
+    whole.bias = ready.then.bias;
+    whole.scale = ready.then.scale;
+    const rt_tensor bias = bias_row(ready.step);
+    if (narrowed_bytes(&bias) > 0) {
+        whole.bias = emit_narrowed(to, &bias, &ready.workspace).data;
+    }
+    return emit_product(to, &whole, rank);
 }
 
-static void report_plain_product(const emitter *to, const product *bare) {
-    rt_context *context = to->context;
-    if (to->status == RT_OK && !context->reported_plain_product) {
-        context->reported_plain_product = true;
-        rt_say(context->observer, RT_WARNING,
-               "cuBLASLt has no algorithm for a product of %lld × %lld × %lld; using the plain "
-               "kernel, which is slower",
-               (long long)bare->rows, (long long)bare->depth, (long long)bare->columns);
+/* `variant` is PLAIN, or a rank. */
+static bool emit_in_two(emitter *to, staged ready, int32_t variant) {
+    finish_arguments *then = &ready.then;
+    const bool is_bytes = then->row_steps != NULL;
+    const matrix apart = {ready.workspace, ready.bare.columns, then->out.narrow && !is_bytes};
+    then->x = ready.bare.out = then->gated || is_bytes ? apart : then->out;
+    then->is_integer = is_bytes && variant != PLAIN;
+    if (variant == PLAIN) {
+        emit_plain_product(to, &ready.bare);
+    } else if (!emit_product(to, &ready.bare, variant)) {
+        return false;
+    }
+    emit_finish(to, *then);
+    return true;
+}
+
+/* Fused products */
+
+#define TILE_SIZE(name, rows, columns, ...) {rows, columns},
+static const struct { int32_t rows, columns; } tiles[] = {FUSED_TILES(TILE_SIZE)};
+
+static bool has_whole_pieces(const matmul_operand *of, int64_t depth) {
+    const int64_t size = of->dtype == RT_R8 ? 1 : 2;
+    return ((uintptr_t)of->data | (uint64_t)(of->outer_stride * size) | (uint64_t)(depth * size)) %
+               16 ==
+           0;
+}
+
+/* A small tile would read the weight too often for many rows, and a tall one be mostly empty for
+ * few. */
+static bool suits_fused(const emitter *to, const staged *ready, int32_t tile) {
+    enum { FEW_ROWS = 1024 };
+    const finish_arguments *then = &ready->then;
+    const product *bare = &ready->bare;
+    return to->context->fused != NULL && bare->weight.dtype != RT_F32 && bare->depth > 0 &&
+           (tiles[tile].columns > 64 || bare->rows <= FEW_ROWS) &&
+           (tiles[tile].rows <= 64 || bare->rows > 64) && then->gated == then->is_interleaved &&
+           (then->out.narrow ? then->residual.data == NULL
+                             : then->activation == RT_ACTIVATION_NONE) &&
+           has_whole_pieces(&bare->x, bare->depth) &&
+           has_whole_pieces(&bare->weight, bare->depth) && then->width % 16 == 0 &&
+           CAN_PACK(to, 4, then->width, then->out, then->residual, vector_of(then->bias));
+}
+
+static fused_arguments fused_for(const staged *ready) {
+    const product *bare = &ready->bare;
+    return (fused_arguments){bare->x.data,           bare->weight.data,
+                             bare->x.outer_stride,   bare->weight.outer_stride,
+                             (int32_t)bare->columns, (int32_t)bare->depth,
+                             .then = ready->then};
+}
+
+static void launch_fused(emitter *to, const fused_arguments *arguments, int32_t tile) {
+    const rt_context *context = to->context;
+    const char *failure =
+        to->status == RT_OK && !to->is_dry
+            ? context->fused->multiply(arguments, tile, context->device.multiprocessors,
+                                       context->stream)
+            : NULL;
+    if (failure != NULL) {
+        to->status =
+            RT_FAIL(to->error, RT_ERROR_INTERNAL, "the GPU failed in CUTLASS: %s", failure);
     }
 }
 
-void emit_linear(emitter *to, const rt_step *step) {
-    const rt_tensor *x = &step->inputs[RT_LINEAR_X];
-    const rt_tensor *weight = &step->inputs[RT_LINEAR_WEIGHT];
-    char *workspace = address_of(step->workspace.buffer, step->workspace.offset);
-    finish_arguments then = {.residual = matrix_of(&step->inputs[RT_LINEAR_RESIDUAL]),
-                             .out = matrix_of(&step->outputs[0]),
-                             .bias = data_of(&step->inputs[RT_LINEAR_BIAS]),
-                             .rows = x->shape.extent[0],
-                             .width = step->outputs[0].shape.extent[1],
-                             .activation = step->attributes.linear.activation,
-                             .gated = step->attributes.linear.gated,
-                             .scale = step->attributes.linear.scale};
-    const matrix used = emit_widened(to, weight, &workspace);
-    product bare = {.x = is_narrow(step) ? emit_narrowed(to, x, &workspace) : matrix_of(x),
-                    .weight = used,
-                    .scale = 1,
-                    .rows = then.rows,
-                    .columns = weight->shape.extent[0],
-                    .depth = weight->shape.extent[1]};
-    then.x = bare.out = then.gated ? (matrix){workspace, bare.columns, then.out.narrow} : then.out;
+static bool emit_staged(emitter *to, const staged *ready, int32_t variant) {
+    if (variant == PLAIN) {
+        return emit_in_two(to, *ready, variant);
+    }
+    if (variant < FUSED) {
+        return ready->bare.depth > 0 &&
+               ((is_one_product(&ready->then) && emit_whole(to, *ready, variant)) ||
+                emit_in_two(to, *ready, variant));
+    }
+    const bool suits = !is_one_product(&ready->then) && suits_fused(to, ready, variant - FUSED);
+    if (suits) {
+        const fused_arguments arguments = fused_for(ready);
+        launch_fused(to, &arguments, variant - FUSED);
+    }
+    return suits;
+}
 
-    product whole = bare;
-    whole.residual = then.residual;
-    whole.bias = then.bias;
-    whole.scale = then.scale;
-    const rt_tensor bias = bias_row(step);
-    if (narrowed_bytes(&bias) > 0 && is_one_product(&then)) {
-        whole.bias = emit_narrowed(to, &bias, &workspace).data;
+bool emit_linear(emitter *to, const span *what, int32_t variant) {
+    staged ready;
+    return stage(to, what->steps[0], NULL, &ready) && emit_staged(to, &ready, variant);
+}
+
+bool emit_norm_product(emitter *to, const span *what, int32_t variant) {
+    (void)variant;
+    staged ready;
+    if (!stage(to, what->steps[1], what->steps[0], &ready)) {
+        return false;
     }
-    if (!to->context->tuned[TUNED_PRODUCTS] || bare.depth == 0) {
-        emit_plain_product(to, &bare);
-    } else if (is_one_product(&then) && emit_product(to, &whole)) {
-        return;
-    } else if (!emit_product(to, &bare)) {
-        report_plain_product(to, &bare);
-        emit_plain_product(to, &bare);
+    emit_mark(to, 0);
+    return emit_staged(to, &ready, what->alone[1]->variant);
+}
+
+bool emit_normed_products(emitter *to, const span *what, int32_t variant) {
+    const int32_t first_tile = variant & 15;
+    const int32_t second_tile = variant >> 4;
+    const rt_step *norm = what->steps[1];
+    staged ready[2];
+    stage(to, what->steps[0], NULL, &ready[0]);
+    stage(to, what->steps[2], NULL, &ready[1]);
+    fused_arguments first = fused_for(&ready[0]);
+    fused_arguments second = fused_for(&ready[1]);
+    first.copy = matrix_of(&norm->outputs[0]);
+    first.gain = data_of(&norm->inputs[1]);
+    second.given_squares = first.made_squares = address_of(to->context->workspace, 0);
+    second.square_parts = (int32_t)divide_up(first.then.width, tiles[first_tile].columns);
+    second.epsilon = norm->attributes.norm.epsilon;
+    if (!suits_fused(to, &ready[0], first_tile) || !suits_fused(to, &ready[1], second_tile) ||
+        !is_aligned(vector_of(first.gain), 2) ||
+        4 * first.then.rows * second.square_parts > WORKSPACE_BYTES) {
+        return false;
     }
-    emit_finish(to, then);
+    launch_fused(to, &first, first_tile);
+    emit_mark(to, 0);
+    launch_fused(to, &second, second_tile);
+    return true;
 }

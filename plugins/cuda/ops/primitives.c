@@ -1,3 +1,4 @@
+#include "common/layouts.h"
 #include "ops/emit.h"
 
 /* Every input, walked over `shape` without the axis `along` (−1 for none). */
@@ -55,8 +56,54 @@ static void emit_gather(emitter *to, const rt_step *step) {
     LAUNCH(to, "gather", grid_of_threads(arguments.places.count), arguments);
 }
 
+static bool picks_rows(const rt_step *step) {
+    const rt_tensor *index = &step->inputs[1];
+    return step->attributes.index.axis == 0 && is_rows(&step->inputs[0]) && index->stride[1] == 0 &&
+           step->inputs[0].shape.extent[0] <= INT32_MAX &&
+           rt_shape_count(&index->shape) <= INT32_MAX;
+}
+
+bool emit_embedding(emitter *to, const span *what, int32_t variant) {
+    (void)variant;
+    const rt_tensor *out = &what->steps[2]->outputs[0];
+    embed_arguments arguments = {.out = matrix_of(out),
+                                 .rows = (int32_t)out->shape.extent[0],
+                                 .width = (int32_t)out->shape.extent[1]};
+    for (int32_t i = 0; i < 2; i++) {
+        const rt_step *gather = what->steps[i];
+        arguments.tables[i] = matrix_of(&gather->inputs[0]);
+        arguments.indices[i] = integers_of(&gather->inputs[1]);
+        arguments.limits[i] = (int32_t)gather->inputs[0].shape.extent[0];
+        if (!picks_rows(gather) || !CAN_PACK(to, 4, arguments.width, arguments.tables[i])) {
+            return false;
+        }
+    }
+    LAUNCH(to, "embed", grid_of_warps(arguments.rows), arguments);
+    return true;
+}
+
+/* False if the winners do not fit in the workspace. */
+static bool emit_scatter_by_winners(emitter *to, primitive_arguments arguments) {
+    arguments.shares_index = true;
+    for (int32_t axis = 0; axis < arguments.places.rank; axis++) {
+        arguments.shares_index &=
+            arguments.places.stride[1][axis] == 0 || arguments.places.extent[axis] == 1;
+    }
+    const int64_t indexed = arguments.shares_index ? 1 : arguments.places.count;
+    const int64_t bytes = indexed * arguments.limit * (int64_t)sizeof(int32_t);
+    if (bytes > WORKSPACE_BYTES || arguments.length > INT32_MAX) {
+        return false;
+    }
+    arguments.winners = address_of(to->context->workspace, 0);
+    emit_fill(to, arguments.winners, 0xFF, (uint64_t)bytes);
+    LAUNCH(to, "scatter_claim", grid_of_threads(indexed * arguments.length), arguments);
+    LAUNCH(to, "scatter_winners", grid_of_threads(arguments.places.count * arguments.length),
+           arguments);
+    return true;
+}
+
 static void emit_scatter(emitter *to, const rt_step *step) {
-    enum { FEW_LINES = 32, LONGEST_COMPARED = 1 << 14 };
+    enum { FEW_LINES = 32, LONGEST_COMPARED = 256, LONGEST_WALKED = 16 };
     const int32_t axis = step->attributes.index.axis;
     if (data_of(&step->inputs[0]) != data_of(&step->outputs[0])) {
         const rt_step copy = {.inputs = {step->inputs[0]}, .outputs = {step->outputs[0]}};
@@ -68,10 +115,11 @@ static void emit_scatter(emitter *to, const rt_step *step) {
     arguments.function = step->attributes.index.accumulate;
     arguments.limit = step->outputs[0].shape.extent[axis];
     const int64_t lines = arguments.places.count;
-    if (!step->attributes.index.accumulate && lines <= FEW_LINES &&
-        arguments.length <= LONGEST_COMPARED) {
-        LAUNCH(to, "scatter_entries", grid_of_threads(lines * arguments.length * WARP), arguments);
-    } else {
+    const bool replaces = !step->attributes.index.accumulate;
+    if (replaces && lines <= FEW_LINES && arguments.length <= LONGEST_COMPARED) {
+        LAUNCH(to, "scatter_entries", grid_of_warps(lines * arguments.length), arguments);
+    } else if (!replaces || arguments.length <= LONGEST_WALKED ||
+               !emit_scatter_by_winners(to, arguments)) {
         LAUNCH(to, "scatter_lines", grid_of_threads(lines), arguments);
     }
 }
@@ -93,8 +141,8 @@ static void emit_batched_matmul(emitter *to, const rt_step *step) {
     emit_matmul(
         to, (matmul_arguments){
                 .batches = walk_over(&batches, -1, (const int64_t *[]){a->stride, b->stride}, 2),
-                .a = {data_of(a), a->stride[last - 1], a->stride[last], false},
-                .b = {data_of(b), b->stride[last], b->stride[last - 1], false},
+                .a = {data_of(a), a->stride[last - 1], a->stride[last], RT_F32},
+                .b = {data_of(b), b->stride[last], b->stride[last - 1], RT_F32},
                 .out = {data_of(&step->outputs[0]), b->shape.extent[last], false},
                 .rows = a->shape.extent[last - 1],
                 .columns = b->shape.extent[last],

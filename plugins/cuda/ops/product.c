@@ -1,4 +1,4 @@
-/* One matrix product through cuBLASLt, whose first-ranked algorithm the graph then keeps.
+/* One matrix product through cuBLASLt, or else on the plain kernel.
  *
  * cuBLASLt is column-major, so it sees every matrix transposed: outᵀ = weight × xᵀ, with the weight
  * as a transposed A. That is the "TN" form, which its tensor-core kernels like best. */
@@ -20,19 +20,43 @@ typedef struct descriptors {
         }                                                                                          \
     } while (0)
 
+/* One of the four matrices */
+typedef struct operand {
+    const void *data;
+    int64_t stride;
+    cudaDataType type;
+} operand;
+
+static operand input_of(const matmul_operand *given) {
+    const cudaDataType type = given->dtype == RT_R8     ? CUDA_R_8I
+                              : given->dtype == RT_BF16 ? CUDA_R_16BF
+                                                        : CUDA_R_32F;
+    return (operand){given->data, given->outer_stride, type};
+}
+
+static operand output_of(const product *wanted, matrix given) {
+    const cudaDataType type = wanted->x.dtype == RT_R8 ? CUDA_R_32I
+                              : given.narrow           ? CUDA_R_16BF
+                                                       : CUDA_R_32F;
+    return (operand){given.data, given.stride, type};
+}
+
 /* The largest power of two, up to 256, that divides every row's address. */
-static uint32_t alignment_of(matrix rows) {
-    const uint64_t bits =
-        (uintptr_t)rows.data | (uint64_t)rows.stride * (rows.narrow ? 2 : 4) | 256U;
+static uint32_t alignment_of(operand rows) {
+    const uint64_t size = rows.type == CUDA_R_8I ? 1 : rows.type == CUDA_R_16BF ? 2 : 4;
+    const uint64_t bits = (uintptr_t)rows.data | (uint64_t)rows.stride * size | 256U;
     return (uint32_t)(bits & (0 - bits));
 }
 
 static cublasStatus_t describe_operation(const blas_library *blas, const product *wanted,
                                          descriptors *made) {
     /* Pedantic, or a variable in the environment could turn f32 into TF32 or an emulation. */
-    const cublasComputeType_t compute =
-        wanted->weight.narrow ? CUBLAS_COMPUTE_32F : CUBLAS_COMPUTE_32F_PEDANTIC;
-    BLAS_TRY(blas->cublasLtMatmulDescCreate(&made->operation, compute, CUDA_R_32F));
+    const rt_dtype dtype = wanted->x.dtype;
+    const cublasComputeType_t compute = dtype == RT_R8     ? CUBLAS_COMPUTE_32I
+                                        : dtype == RT_BF16 ? CUBLAS_COMPUTE_32F
+                                                           : CUBLAS_COMPUTE_32F_PEDANTIC;
+    BLAS_TRY(blas->cublasLtMatmulDescCreate(&made->operation, compute,
+                                            dtype == RT_R8 ? CUDA_R_32I : CUDA_R_32F));
     const int32_t transposed = CUBLAS_OP_T;
     BLAS_TRY(blas->cublasLtMatmulDescSetAttribute(made->operation, CUBLASLT_MATMUL_DESC_TRANSA,
                                                   &transposed, sizeof transposed));
@@ -47,7 +71,7 @@ static cublasStatus_t describe_operation(const blas_library *blas, const product
 }
 
 static cublasStatus_t describe_matrices(const blas_library *blas, const product *wanted,
-                                        const matrix *matrices, descriptors *made) {
+                                        const operand *matrices, descriptors *made) {
     BLAS_TRY(blas->cublasLtMatmulPreferenceCreate(&made->preference));
     const uint64_t workspace = WORKSPACE_BYTES;
     BLAS_TRY(blas->cublasLtMatmulPreferenceSetAttribute(
@@ -64,9 +88,9 @@ static cublasStatus_t describe_matrices(const blas_library *blas, const product 
     for (int32_t i = 0; i < MATRICES; i++) {
         const int64_t width = i == A || i == B ? wanted->depth : wanted->columns;
         const int64_t height = i == A ? wanted->columns : wanted->rows;
-        BLAS_TRY(blas->cublasLtMatrixLayoutCreate(
-            &made->layouts[i], matrices[i].narrow ? CUDA_R_16BF : CUDA_R_32F, (uint64_t)width,
-            (uint64_t)height, matrices[i].stride));
+        BLAS_TRY(blas->cublasLtMatrixLayoutCreate(&made->layouts[i], matrices[i].type,
+                                                  (uint64_t)width, (uint64_t)height,
+                                                  matrices[i].stride));
         const uint32_t alignment = alignment_of(matrices[i]);
         BLAS_TRY(blas->cublasLtMatmulPreferenceSetAttribute(made->preference, alignments[i],
                                                             &alignment, sizeof alignment));
@@ -74,36 +98,47 @@ static cublasStatus_t describe_matrices(const blas_library *blas, const product 
     return CUBLAS_STATUS_SUCCESS;
 }
 
-static cublasStatus_t multiply(const rt_context *context, const product *wanted,
+static cublasStatus_t multiply(const emitter *to, const product *wanted, int32_t rank,
                                descriptors *made) {
+    const rt_context *context = to->context;
     const blas_library *blas = &context->blas;
     const bool has_residual = wanted->residual.data != NULL;
-    const matrix matrices[MATRICES] = {wanted->weight, wanted->x,
-                                       has_residual ? wanted->residual : wanted->out, wanted->out};
+    const operand matrices[MATRICES] = {
+        input_of(&wanted->weight), input_of(&wanted->x),
+        output_of(wanted, has_residual ? wanted->residual : wanted->out),
+        output_of(wanted, wanted->out)};
     BLAS_TRY(describe_operation(blas, wanted, made));
     BLAS_TRY(describe_matrices(blas, wanted, matrices, made));
 
     const cublasLtMatrixLayout_t *layouts = made->layouts;
-    cublasLtMatmulHeuristicResult_t best;
+    cublasLtMatmulHeuristicResult_t ranked[BLAS_RANKS];
     int found = 0;
     BLAS_TRY(blas->cublasLtMatmulAlgoGetHeuristic(context->products, made->operation, layouts[A],
                                                   layouts[B], layouts[C], layouts[D],
-                                                  made->preference, 1, &best, &found));
-    BLAS_TRY(found > 0 ? best.state : CUBLAS_STATUS_NOT_SUPPORTED);
+                                                  made->preference, BLAS_RANKS, ranked, &found));
+    if (found <= rank || ranked[rank].state != CUBLAS_STATUS_SUCCESS) {
+        return CUBLAS_STATUS_NOT_SUPPORTED;
+    }
+    if (to->is_dry) {
+        return CUBLAS_STATUS_SUCCESS;
+    }
+    /* The bits of 0 are the same in both types. */
     const float beta = has_residual ? 1 : 0;
-    return blas->cublasLtMatmul(context->products, made->operation, &wanted->scale,
-                                matrices[A].data, layouts[A], matrices[B].data, layouts[B], &beta,
-                                matrices[C].data, layouts[C], matrices[D].data, layouts[D],
-                                &best.algo, context->workspace, WORKSPACE_BYTES, context->stream);
+    const int32_t one = 1;
+    const void *alpha = wanted->x.dtype == RT_R8 ? (const void *)&one : &wanted->scale;
+    return blas->cublasLtMatmul(context->products, made->operation, alpha, matrices[A].data,
+                                layouts[A], matrices[B].data, layouts[B], &beta, matrices[C].data,
+                                layouts[C], wanted->out.data, layouts[D], &ranked[rank].algo,
+                                context->workspace, WORKSPACE_BYTES, context->stream);
 }
 
-bool emit_product(emitter *to, const product *wanted) {
+bool emit_product(emitter *to, const product *wanted, int32_t rank) {
     if (to->status != RT_OK) {
         return false;
     }
     const blas_library *blas = &to->context->blas;
     descriptors made = {.operation = NULL};
-    const cublasStatus_t status = multiply(to->context, wanted, &made);
+    const cublasStatus_t status = multiply(to, wanted, rank, &made);
     for (int32_t i = 0; i < MATRICES && made.layouts[i] != NULL; i++) {
         blas->cublasLtMatrixLayoutDestroy(made.layouts[i]);
     }
@@ -118,4 +153,14 @@ bool emit_product(emitter *to, const product *wanted) {
                              blas->cublasLtGetStatusString(status));
     }
     return status == CUBLAS_STATUS_SUCCESS;
+}
+
+void emit_plain_product(emitter *to, const product *wanted) {
+    emit_matmul(to, (matmul_arguments){.batches = {.count = 1},
+                                       .a = wanted->x,
+                                       .b = wanted->weight,
+                                       .out = wanted->out,
+                                       .rows = wanted->rows,
+                                       .columns = wanted->columns,
+                                       .depth = wanted->depth});
 }

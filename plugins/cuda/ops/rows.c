@@ -1,21 +1,15 @@
-/* The composites that work row by row. */
+/* The composites that work row by row, but for norms. Each tuned form takes the widest loads that
+ * its rows allow. */
 #include "ops/emit.h"
 
-static matrix vector_of(const float *values) { return (matrix){.data = (void *)values}; }
-
-/* Whether the tuned form, `count` numbers at a time, can serve. */
-static bool can_pack(const emitter *to, int64_t count, int64_t width, const matrix *matrices,
-                     size_t total) {
-    bool can = to->context->tuned[TUNED_ROWS] && width % count == 0;
+bool can_pack(const emitter *to, int64_t count, int64_t width, const matrix *matrices,
+              size_t total) {
+    bool can = !to->is_plain && width % count == 0;
     for (size_t i = 0; can && i < total; i++) {
         can = is_aligned(matrices[i], count);
     }
     return can;
 }
-
-#define CAN_PACK(to, count, width, ...)                                                            \
-    can_pack(to, count, width, (const matrix[]){__VA_ARGS__},                                      \
-             sizeof((matrix[]){__VA_ARGS__}) / sizeof(matrix))
 
 void emit_finish(emitter *to, finish_arguments arguments) {
     const bool packs = CAN_PACK(to, 8, arguments.width, arguments.x, arguments.residual,
@@ -24,7 +18,9 @@ void emit_finish(emitter *to, finish_arguments arguments) {
            grid_of_threads(arguments.rows * arguments.width / (packs ? 8 : 1)), arguments);
 }
 
-void emit_glu(emitter *to, const rt_step *step) {
+bool emit_glu(emitter *to, const span *what, int32_t variant) {
+    (void)variant;
+    const rt_step *step = what->steps[0];
     const rt_tensor *out = &step->outputs[0];
     emit_finish(to, (finish_arguments){.x = matrix_of(&step->inputs[0]),
                                        .out = matrix_of(out),
@@ -33,6 +29,7 @@ void emit_glu(emitter *to, const rt_step *step) {
                                        .activation = step->attributes.glu,
                                        .gated = true,
                                        .scale = 1});
+    return true;
 }
 
 uint64_t narrowed_bytes(const rt_tensor *tensor) {
@@ -55,41 +52,18 @@ matrix emit_narrowed(emitter *to, const rt_tensor *tensor, char **workspace) {
     return copy;
 }
 
-static row_arguments row_arguments_for(const rt_step *step) {
-    return (row_arguments){.x = matrix_of(&step->inputs[0]),
-                           .out = matrix_of(&step->outputs[0]),
-                           .width = (int32_t)step->outputs[0].shape.extent[1]};
-}
-
-void emit_norm(emitter *to, const rt_step *add, const rt_step *step) {
-    row_arguments arguments = row_arguments_for(step);
-    arguments.gain = data_of(&step->inputs[1]);
-    arguments.bias = data_of(&step->inputs[2]);
-    arguments.epsilon = step->attributes.norm.epsilon;
-    arguments.centred = step->attributes.norm.centred;
-    if (add != NULL) {
-        arguments.sum = arguments.x;
-        arguments.x = matrix_of(&add->inputs[0]);
-        arguments.addend = matrix_of(&add->inputs[1]);
-    }
-    const bool packs =
-        CAN_PACK(to, 4, arguments.width, arguments.x, arguments.addend, arguments.sum,
-                 arguments.out, vector_of(arguments.gain), vector_of(arguments.bias));
-    /* With few rows, more threads end sooner. */
-    const int64_t rows = step->outputs[0].shape.extent[0];
-    const int64_t parts = rows > 4 * (int64_t)to->context->device.multiprocessors ? NORM_PARTS : 1;
-    LAUNCH(to, packs ? "norm_tuned" : "norm_plain",
-           grid_of_rows(rows, divide_up(arguments.width, (packs ? 4 : 1) * parts)), arguments);
-}
-
 void emit_softmax(emitter *to, const rt_step *step) {
-    row_arguments arguments = row_arguments_for(step);
+    row_arguments arguments = {.x = matrix_of(&step->inputs[0]),
+                               .out = matrix_of(&step->outputs[0]),
+                               .width = (int32_t)step->outputs[0].shape.extent[1]};
     LAUNCH(to, "softmax",
            grid_of_rows(step->outputs[0].shape.extent[0], divide_up(arguments.width, 4)),
            arguments);
 }
 
-void emit_rope(emitter *to, const rt_step *step) {
+bool emit_rope(emitter *to, const span *what, int32_t variant) {
+    (void)variant;
+    const rt_step *step = what->steps[0];
     const rt_shape *shape = &step->outputs[0].shape;
     rope_arguments arguments = {.x = matrix_of(&step->inputs[0]),
                                 .positions = integers_of(&step->inputs[1]),
@@ -109,6 +83,7 @@ void emit_rope(emitter *to, const rt_step *step) {
            : count == 4 ? "rope_4"
                         : "rope_1",
            grid_of_threads(rt_shape_count(shape) / 2 / count), arguments);
+    return true;
 }
 
 void emit_sample(emitter *to, const rt_step *step) {

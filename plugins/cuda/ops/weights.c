@@ -1,21 +1,56 @@
-/* int8 weights, which save memory and no arithmetic: each is widened to bf16 just before its
- * product.
+/* The weights that are packed. A gated one has its gates' rows and their partners' in turns,
+ * GATE_RUN at a time, so that one thread of a product gets both.
  *
- * A piece is 16 numbers of a row, plus 128, and its step is a power of two, so that widening is
- * exact. The rows' pieces come first, and then a byte for each with its step's exponent. */
+ * - bf16 is packed only if it is gated.
+ * - r8 is multiplied in 8 bits. Its rows are rotated as kernels/norm.cuh rotates x, and are signed
+ *   bytes. An f32 step for each row follows them.
+ * - q8 saves memory and no arithmetic, since it is widened to bf16 just before its product. It is
+ *   never interleaved. A piece is 16 numbers of a row, plus 128, and its step is a power of two, so
+ *   that widening is exact. The rows' pieces come first, and then a byte for each with its step's
+ *   exponent. */
 #include "common/magnitudes.h"
 #include "ops/emit.h"
 
 #include <stdlib.h>
 
-static int64_t pieces_in(int64_t inputs) { return divide_up(inputs, BYTE_WIDTH); }
+/* Deeper sums of bytes could overflow. */
+enum { MOST_ROTATED_INPUTS = INT32_MAX / (128 * 128) };
+
+static held_weight layout_of(const rt_matrix *weight) {
+    const rt_dtype dtype = weight->dtype;
+    held_weight held = {.numbers = {.inner_stride = 1, .dtype = dtype},
+                        .is_interleaved = weight->gated && dtype != RT_Q8,
+                        .depth = dtype == RT_R8 ? round_up(weight->inputs, ROTATED_RUN)
+                                                : weight->inputs};
+    held.columns =
+        dtype == RT_Q8 ? weight->outputs : round_up(weight->outputs, (int64_t)2 * GATE_RUN);
+    held.numbers.outer_stride = dtype == RT_Q8 ? round_up(held.depth, BYTE_WIDTH) : held.depth;
+    return held;
+}
+
+static uint64_t number_bytes(const held_weight *held) {
+    return (uint64_t)(held->columns * held->numbers.outer_stride) *
+           (held->numbers.dtype == RT_BF16 ? 2 : 1);
+}
 
 uint64_t cuda_packed_bytes(rt_context *context, const rt_matrix *weight) {
     (void)context;
-    return weight->dtype == RT_Q8
-               ? (uint64_t)(weight->outputs * pieces_in(weight->inputs) * (BYTE_WIDTH + 1))
-               : 0;
+    const held_weight held = layout_of(weight);
+    const uint64_t numbers = number_bytes(&held);
+    switch (weight->dtype) {
+    case RT_BF16:
+        return weight->gated ? numbers : 0;
+    case RT_R8:
+        return held.depth <= MOST_ROTATED_INPUTS ? numbers + (uint64_t)held.columns * sizeof(float)
+                                                 : 0;
+    case RT_Q8:
+        return numbers + numbers / BYTE_WIDTH;
+    default:
+        return 0;
+    }
 }
+
+/* Packing */
 
 /* Gives the exponent as an f32 has it. */
 static uint8_t pack_piece(const float *values, uint8_t *bytes) {
@@ -31,39 +66,109 @@ static uint8_t pack_piece(const float *values, uint8_t *bytes) {
     return (uint8_t)(bits >> 23);
 }
 
-rt_status cuda_pack(rt_context *context, const rt_matrix *weight, rt_buffer *buffer,
-                    uint64_t offset, rt_error *error) {
-    const int64_t across = pieces_in(weight->inputs);
-    const size_t size = cuda_packed_bytes(context, weight);
-    float *row = calloc((size_t)across * BYTE_WIDTH, sizeof *row);
-    uint8_t *bytes = malloc(size + 1);
-    rt_status status = row == NULL || bytes == NULL ? RT_FAIL_MEMORY(error) : RT_OK;
-    for (int64_t output = 0; status == RT_OK && output < weight->outputs; output++) {
-        uint8_t *exponents = bytes + (weight->outputs * BYTE_WIDTH + output) * across;
-        weight->read_row(weight, output, row);
-        for (int64_t i = 0; i < across; i++) {
-            exponents[i] =
-                pack_piece(row + i * BYTE_WIDTH, bytes + (output * across + i) * BYTE_WIDTH);
+/* Each round takes the sums and differences of neighbours to the two halves, which the compiler
+ * can vectorise. After log₂ ROTATED_RUN of them, that is the Hadamard matrix's product. */
+static void rotate(float *run) {
+    for (int32_t size = 1; size < ROTATED_RUN; size *= 2) {
+        float next[ROTATED_RUN];
+        for (size_t i = 0; i < ROTATED_RUN / 2; i++) {
+            next[i] = run[2 * i] + run[2 * i + 1];
+            next[i + ROTATED_RUN / 2] = run[2 * i] - run[2 * i + 1];
+        }
+        memcpy(run, next, sizeof next);
+    }
+}
+
+/* Gives the step. Rotating both operands makes a sum ROTATED_RUN times as large. */
+static float pack_rotated(float *row, int64_t depth, int8_t *bytes) {
+    for (int64_t first = 0; first < depth; first += ROTATED_RUN) {
+        rotate(row + first);
+    }
+    const float step = largest_magnitude(row, depth) / 127;
+    for (int64_t i = 0; i < depth; i++) {
+        bytes[i] = count_steps(row[i], step);
+    }
+    return step / ROTATED_RUN;
+}
+
+/* `row` has zeros after the weight's inputs. */
+static void pack_row(const held_weight *held, int64_t column, float *row, uint8_t *all) {
+    const int64_t stride = held->numbers.outer_stride;
+    uint8_t *const steps = all + number_bytes(held);
+    if (held->numbers.dtype == RT_R8) {
+        ((float *)steps)[column] = pack_rotated(row, stride, (int8_t *)all + column * stride);
+    } else if (held->numbers.dtype == RT_Q8) {
+        for (int64_t at = column * stride; at < (column + 1) * stride; at += BYTE_WIDTH) {
+            steps[at / BYTE_WIDTH] = pack_piece(row + at % stride, all + at);
+        }
+    } else {
+        for (int64_t i = 0; i < stride; i++) {
+            ((uint16_t *)all)[column * stride + i] = rt_bf16_round(row[i]);
         }
     }
-    status = status == RT_OK ? cuda_write(context, buffer, offset, bytes, size, error) : status;
-    free(bytes);
+}
+
+rt_status cuda_pack(rt_context *context, const rt_matrix *weight, rt_buffer *buffer,
+                    uint64_t offset, rt_error *error) {
+    const held_weight held = layout_of(weight);
+    const int64_t half = weight->outputs / 2;
+    const size_t size = cuda_packed_bytes(context, weight);
+    float *row = malloc((size_t)held.numbers.outer_stride * sizeof *row);
+    uint8_t *all = calloc(size + 1, 1);
+    rt_status status = row == NULL || all == NULL ? RT_FAIL_MEMORY(error) : RT_OK;
+    for (int64_t output = 0; status == RT_OK && output < weight->outputs; output++) {
+        const int64_t gate = held.is_interleaved ? output % half : 0;
+        const int64_t column =
+            held.is_interleaved ? 2 * gate - gate % GATE_RUN + output / half * GATE_RUN : output;
+        weight->read_row(weight, output, row);
+        memset(row + weight->inputs, 0,
+               (size_t)(held.numbers.outer_stride - weight->inputs) * sizeof *row);
+        pack_row(&held, column, row, all);
+    }
+    status = status == RT_OK ? cuda_write(context, buffer, offset, all, size, error) : status;
+    free(all);
     free(row);
     return status;
 }
 
-uint64_t widened_bytes(const rt_tensor *weight) {
-    const int64_t pieces = weight->shape.extent[0] * pieces_in(weight->shape.extent[1]);
-    return weight->dtype == RT_Q8 ? (uint64_t)round_up(2 * pieces * BYTE_WIDTH, RT_ALIGNMENT) : 0;
+/* Using them */
+
+held_weight weight_of(const rt_step *step) {
+    const rt_tensor *weight = &step->inputs[RT_LINEAR_WEIGHT];
+    const int64_t *extent = weight->shape.extent;
+    if (weight->layout != RT_LAYOUT_BACKEND) {
+        return (held_weight){{data_of(weight), matrix_of(weight).stride, 1, weight->dtype},
+                             .columns = extent[0],
+                             .depth = extent[1]};
+    }
+    held_weight held = layout_of(&(rt_matrix){.outputs = extent[0],
+                                              .inputs = extent[1],
+                                              .dtype = weight->dtype,
+                                              .gated = step->attributes.linear.gated});
+    held.numbers.data = data_of(weight);
+    if (weight->dtype == RT_R8 && weight->buffer != NULL) {
+        held.steps = address_of(weight->buffer, weight->offset + number_bytes(&held));
+    }
+    return held;
 }
 
-matrix emit_widened(emitter *to, const rt_tensor *weight, char **workspace) {
-    if (weight->dtype != RT_Q8) {
-        return matrix_of(weight);
+uint64_t packed_number_bytes(const rt_step *step) {
+    const held_weight held = weight_of(step);
+    return number_bytes(&held);
+}
+
+uint64_t widened_bytes(const rt_tensor *weight) {
+    const int64_t count = weight->shape.extent[0] * round_up(weight->shape.extent[1], BYTE_WIDTH);
+    return weight->dtype == RT_Q8 ? (uint64_t)round_up(2 * count, RT_ALIGNMENT) : 0;
+}
+
+void emit_widened(emitter *to, const rt_tensor *weight, held_weight *held, char **workspace) {
+    if (weight->dtype == RT_Q8) {
+        widen_arguments arguments = {data_of(weight), *workspace,
+                                     (int64_t)number_bytes(held) / BYTE_WIDTH};
+        LAUNCH(to, "widen", grid_of_threads(2 * arguments.pieces), arguments);
+        held->numbers.data = *workspace;
+        held->numbers.dtype = RT_BF16;
+        *workspace += widened_bytes(weight);
     }
-    const int64_t across = pieces_in(weight->shape.extent[1]);
-    widen_arguments arguments = {data_of(weight), *workspace, weight->shape.extent[0] * across};
-    *workspace += widened_bytes(weight);
-    LAUNCH(to, "widen", grid_of_threads(2 * arguments.pieces), arguments);
-    return (matrix){arguments.out, across * BYTE_WIDTH, true};
 }

@@ -1,12 +1,12 @@
 /* The stand-in for cuBLASLt: column-major, with only the types and epilogues that NVIDIA's table
  * for cublasLtMatmul lists, and holding the caller to every promise made to the heuristic. */
-#include "machine.hpp"
-#include "rt/tensor.h"
+#include "matrices.hpp"
 
 #pragma GCC visibility push(default)
 #include <cublasLt.h>
 #pragma GCC visibility pop
 
+#include <algorithm>
 #include <array>
 #include <vector>
 
@@ -22,7 +22,7 @@ struct layout {
     cudaDataType type;
     uint64_t rows, columns;
     int64_t leading;
-    uint64_t size() const { return type == CUDA_R_16BF ? 2 : 4; }
+    uint64_t size() const { return type == CUDA_R_8I ? 1 : type == CUDA_R_16BF ? 2 : 4; }
 };
 
 struct operation {
@@ -38,6 +38,7 @@ struct preference {
     uint64_t workspace = 0;
     uint32_t reductions = CUBLASLT_REDUCTION_SCHEME_MASK;
     uint32_t alignments[MATRICES] = {256, 256, 256, 256};
+    int32_t rank = 0;
 };
 
 struct problem {
@@ -88,8 +89,15 @@ problem problem_of(cublasLtMatmulDesc_t how, std::array<cublasLtMatrixLayout_t, 
     }
     const bool is_f32 =
         made.how.compute == CUBLAS_COMPUTE_32F || made.how.compute == CUBLAS_COMPUTE_32F_PEDANTIC;
-    if (!is_f32 || made.how.scale != CUDA_R_32F || in[A].type != in[B].type ||
-        in[C].type != in[D].type || in[D].size() < in[A].size()) {
+    const bool is_floats = is_f32 && made.how.scale == CUDA_R_32F && in[A].type != CUDA_R_8I &&
+                           in[D].type != CUDA_R_32I && in[D].size() >= in[A].size();
+    /* In the usual layouts, bytes need the "TN" form, with multiples of 4 along A. */
+    const bool is_bytes =
+        made.how.compute == CUBLAS_COMPUTE_32I && made.how.scale == CUDA_R_32I &&
+        in[A].type == CUDA_R_8I && in[D].type == CUDA_R_32I && turned[A] && !turned[B] &&
+        (in[A].rows | in[A].columns | (uint64_t)(in[A].leading | in[B].leading)) % 4 == 0 &&
+        made.how.epilogue == CUBLASLT_EPILOGUE_DEFAULT;
+    if (!(is_floats || is_bytes) || in[A].type != in[B].type || in[C].type != in[D].type) {
         fault("cuBLASLt has no product of these types, or none in true f32");
     }
     if (made.how.epilogue != CUBLASLT_EPILOGUE_DEFAULT &&
@@ -101,24 +109,18 @@ problem problem_of(cublasLtMatmulDesc_t how, std::array<cublasLtMatrixLayout_t, 
 
 /* The lines that are summed over, each one contiguous. */
 std::vector<float> read_matrix(uint64_t address, const layout &from, bool by_rows) {
-    std::vector<float> values(from.rows * from.columns);
-    std::vector<uint16_t> halves(2 * from.rows);
-    for (uint64_t column = 0; column < from.columns; column++) {
-        read_block(address + column * (uint64_t)from.leading * from.size(), halves.data(),
-                   from.rows * from.size());
-        float *to = &values[by_rows ? column : column * from.rows];
-        for (uint64_t row = 0; row < from.rows; row++, to += by_rows ? from.columns : 1) {
-            if (from.size() == 2) {
-                *to = rt_bf16_widen(halves[row]);
-            } else {
-                memcpy(to, &halves[2 * row], sizeof *to);
-            }
-        }
+    std::vector<float> values =
+        read_lines(address, from.columns, from.rows, (uint64_t)from.leading, from.size());
+    const std::vector<float> given = by_rows ? values : std::vector<float>();
+    for (size_t i = 0; i < given.size(); i++) {
+        values[i % from.rows * from.columns + i / from.rows] = given[i];
     }
     return values;
 }
 
-void multiply(const problem &given, std::array<uint64_t, MATRICES> at, float alpha, float beta) {
+/* RT_HARNESS_WRONG_PRODUCTS names the algorithms that are wrong, by their ranks' digits. */
+void multiply(const problem &given, std::array<uint64_t, MATRICES> at, int32_t rank, float alpha,
+              float beta) {
     const layout &out = given.layouts[D];
     const uint64_t depth = given.depth();
     const auto a = read_matrix(at[A], given.layouts[A], given.how.transposes[A] != CUBLAS_OP_T);
@@ -129,17 +131,20 @@ void multiply(const problem &given, std::array<uint64_t, MATRICES> at, float alp
     const auto bias = given.how.epilogue == CUBLASLT_EPILOGUE_BIAS
                           ? read_matrix(given.how.bias, {out.type, out.rows, 1, 0}, false)
                           : std::vector<float>(out.rows);
-    static const float error = setting("WRONG_PRODUCTS").empty() ? 0 : 1;
+    const double error =
+        setting("WRONG_PRODUCTS").find(std::to_string(rank)) != std::string::npos ? 2 : 1;
     for (uint64_t column = 0; column < out.columns; column++) {
         for (uint64_t row = 0; row < out.rows; row++) {
-            float sum = error;
-            for (uint64_t k = 0; k < depth; k++) {
-                sum += a[row * depth + k] * b[column * depth + k];
-            }
-            sum = alpha * sum + beta * c[column * out.rows + row] + bias[row];
+            const double product = error * dot_product(&a[row * depth], &b[column * depth], depth);
+            const float sum =
+                alpha * (float)product + beta * c[column * out.rows + row] + bias[row];
             const uint16_t half = rt_bf16_round(sum);
+            const int32_t whole = out.type == CUDA_R_32I ? (int32_t)product : 0;
             write_block(at[D] + (column * (uint64_t)out.leading + row) * out.size(),
-                        out.size() == 2 ? (const void *)&half : &sum, out.size());
+                        out.type == CUDA_R_32I ? &whole
+                        : out.size() == 2      ? (const void *)&half
+                                               : &sum,
+                        out.size());
         }
     }
 }
@@ -174,6 +179,7 @@ cublasStatus_t cublasLtCreate(cublasLtHandle_t *handle) {
 }
 
 cublasStatus_t cublasLtDestroy(cublasLtHandle_t handle) { return destroy<cublasLtContext>(handle); }
+size_t cublasLtGetVersion() { return (size_t)setting("BLAS_VERSION", CUBLAS_VERSION); }
 const char *cublasLtGetStatusString(cublasStatus_t) { return "a failure in the harness"; }
 
 cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t *handle, cublasComputeType_t compute,
@@ -207,8 +213,8 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t handle,
 cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t *handle, cudaDataType type,
                                           uint64_t rows, uint64_t columns, int64_t leading) {
     MAY_FAIL();
-    if ((type != CUDA_R_16BF && type != CUDA_R_32F) || rows == 0 || columns == 0 ||
-        leading < (int64_t)rows) {
+    if ((type != CUDA_R_16BF && type != CUDA_R_32F && type != CUDA_R_8I && type != CUDA_R_32I) ||
+        rows == 0 || columns == 0 || leading < (int64_t)rows) {
         fault("a bad layout for cuBLASLt: type %d, %lu by %lu, leading dimension %ld", type, rows,
               columns, leading);
     }
@@ -249,21 +255,23 @@ cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t h
     }
 }
 
-/* RT_HARNESS_REFUSED_DEPTH gives the products that have no algorithm. */
+/* Each product has RT_HARNESS_ALGORITHMS of them, but for those of RT_HARNESS_REFUSED_DEPTH. */
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtMatmulDesc_t how,
                                               cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t b,
                                               cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d,
-                                              cublasLtMatmulPreference_t wanted, int,
+                                              cublasLtMatmulPreference_t wanted, int most,
                                               cublasLtMatmulHeuristicResult_t results[],
                                               int *count) {
     require_context(__func__);
     MAY_FAIL();
-    *count = (int64_t)problem_of(how, {a, b, c, d}).depth() == setting("REFUSED_DEPTH", 0) ? 0 : 1;
-    if (*count > 0) {
-        static_assert(sizeof(preference) <= sizeof results->algo);
-        *results = {};
-        memcpy(&results->algo, (preference *)wanted, sizeof(preference));
-        results->workspaceSize = ((preference *)wanted)->workspace;
+    const bool is_refused =
+        (int64_t)problem_of(how, {a, b, c, d}).depth() == setting("REFUSED_DEPTH", 0);
+    *count = is_refused ? 0 : std::min(most, (int)setting("ALGORITHMS", 1));
+    for (preference algorithm = *(preference *)wanted; algorithm.rank < *count; algorithm.rank++) {
+        static_assert(sizeof algorithm <= sizeof results->algo);
+        results[algorithm.rank] = {};
+        memcpy(&results[algorithm.rank].algo, &algorithm, sizeof algorithm);
+        results[algorithm.rank].workspaceSize = algorithm.workspace;
     }
     return CUBLAS_STATUS_SUCCESS;
 }
@@ -287,9 +295,17 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t how, const 
     if (workspace_bytes < chosen.workspace || (uintptr_t)workspace % 256 != 0) {
         return CUBLAS_STATUS_INVALID_VALUE;
     }
-    enqueue(stream, "cublasLtMatmul",
-            [=, scale = *(const float *)alpha, keep = *(const float *)beta] {
-                multiply(given, at, scale, keep);
-            });
+    const auto number = [&](const void *at_host) {
+        return given.how.scale == CUDA_R_32I ? (float)*(const int32_t *)at_host
+                                             : *(const float *)at_host;
+    };
+    if (given.how.scale == CUDA_R_32I && (number(alpha) != 1 || number(beta) != 0)) {
+        fault("the harness scales no product of integers");
+    }
+    const std::string name = "cublasLtMatmul." + std::to_string(chosen.rank);
+    enqueue(stream, name.c_str(), [=, scale = number(alpha), keep = number(beta)] {
+        trace(R"({"product": ")" + name + "\"}");
+        multiply(given, at, chosen.rank, scale, keep);
+    });
     return CUBLAS_STATUS_SUCCESS;
 }

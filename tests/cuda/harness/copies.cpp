@@ -90,6 +90,13 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstr
     return CUDA_SUCCESS;
 }
 
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char byte, size_t count, CUstream stream) {
+    IN_CONTEXT();
+    enqueue(stream, "memset",
+            [=] { write_block(to, std::vector<unsigned char>(count, byte).data(), count); });
+    return CUDA_SUCCESS;
+}
+
 CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream stream) {
     IN_CONTEXT();
     require_pinned(to, bytes);

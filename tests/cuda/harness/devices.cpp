@@ -125,7 +125,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice) {
 
 CUresult cuDevicePrimaryCtxRelease(CUdevice) {
     /* Whoever could not make the context current could not free anything either. */
-    if (--retained == 0 && (objects != 0 || pushed != 0) &&
+    if (--retained == 0 && (objects != 0 || pushed != 0) && !has_crashed() &&
         setting("FAIL").find("cuCtxPush") != 0) {
         fault("the context ends with %d objects not freed, and pushed %d times", objects, pushed);
     }

@@ -29,6 +29,10 @@ void trace(const std::string &json);
 /* Traces a call to the API. True if RT_HARNESS_FAIL says that this one must fail. */
 bool is_failing(const char *function);
 
+/* Makes every later call fail, as a kernel's illegal access does. */
+void crash();
+bool has_crashed();
+
 /* threads.cpp */
 
 struct index3 {

@@ -46,13 +46,18 @@ void trace(const std::string &json) {
     }
 }
 
+static bool is_crashed;
+
+void crash() { is_crashed = true; }
+bool has_crashed() { return is_crashed; }
+
 bool is_failing(const char *function) {
     static const std::string failing = setting("FAIL");
     static int64_t left = setting("FAIL_AT", 1);
     if (is_tracing()) {
         trace(std::string(R"({"call": ")") + function + "\"}");
     }
-    return failing == function && --left == 0;
+    return is_crashed || (failing == function && --left == 0);
 }
 
 } // namespace harness

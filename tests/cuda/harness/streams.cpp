@@ -12,7 +12,8 @@ using namespace harness;
 struct CUgraph_st {
     std::vector<std::function<void()>> nodes;
     std::string names;
-    std::vector<std::pair<CUevent, size_t>> records; /* each with the count of nodes before it */
+    uint64_t ticks = 0;
+    std::vector<std::pair<CUevent, uint64_t>> records; /* each with the ticks before it */
 };
 
 struct CUgraphExec_st {
@@ -21,7 +22,7 @@ struct CUgraphExec_st {
 
 struct CUstream_st {
     std::deque<std::function<void()>> queue;
-    uint64_t finished = 0;
+    uint64_t finished = 0, ticks = 0;
     CUgraph_st *capture = nullptr;
 };
 
@@ -29,19 +30,28 @@ struct CUevent_st {
     CUstream stream;
     uint64_t place;
     bool has_time;
-    size_t within = 0; /* the nodes before it, in the graph that recorded it */
+    uint64_t ticks = 0;
 };
 
 namespace {
 
 int captures;
 std::set<CUevent> events;
+bool is_hung;
 
-void run_until(CUstream stream, uint64_t place) {
-    for (; stream->finished < place; stream->finished++) {
+void run_until(CUstream stream, uint64_t place, bool may_give_up = false) {
+    for (; stream->finished < place && !is_hung; stream->finished++) {
         stream->queue.front()();
         stream->queue.pop_front();
     }
+    if (is_hung && !may_give_up) {
+        fault("a wait for a device that is hung");
+    }
+}
+
+bool is_named(const char *name, const char *option) {
+    const std::string start = setting(option);
+    return !start.empty() && std::string(name).rfind(start, 0) == 0;
 }
 
 uint64_t end_of(CUstream stream) { return stream->finished + stream->queue.size(); }
@@ -64,11 +74,19 @@ void harness::enqueue(void *stream, const char *name, std::function<void()> work
     if (to == nullptr) {
         fault("%s is on the default stream, which the harness lacks", name);
     }
+    if (is_named(name, "HANG")) {
+        work = [] { is_hung = true; };
+    } else if (is_named(name, "CRASH")) {
+        work = crash;
+    }
+    const uint64_t ticks = is_named(name, "SLOW") ? 10 : 1;
     if (to->capture != nullptr) {
         to->capture->names += std::string(to->capture->nodes.empty() ? "\"" : ", \"") + name + "\"";
         to->capture->nodes.push_back(std::move(work));
+        to->capture->ticks += ticks;
     } else {
         to->queue.push_back(std::move(work));
+        to->ticks += ticks;
     }
 }
 
@@ -141,7 +159,9 @@ CUresult cuGraphUpload(CUgraphExec, CUstream) {
 CUresult cuGraphLaunch(CUgraphExec ready, CUstream stream) {
     IN_CONTEXT();
     require_no_capture(__func__);
-    enqueue(stream, "graph", [graph = ready->graph] {
+    const uint64_t start = stream->ticks;
+    stream->ticks += ready->graph->ticks;
+    stream->queue.emplace_back([graph = ready->graph] {
         for (const auto &node : graph->nodes) {
             node();
         }
@@ -150,7 +170,7 @@ CUresult cuGraphLaunch(CUgraphExec ready, CUstream stream) {
         if (events.count(event) == 0) {
             fault("a graph records an event that has been destroyed");
         }
-        *event = {stream, end_of(stream), event->has_time, within};
+        *event = {stream, end_of(stream), event->has_time, start + within};
     }
     return CUDA_SUCCESS;
 }
@@ -172,7 +192,7 @@ CUresult cuEventDestroy(CUevent event) {
 CUresult cuEventRecord(CUevent event, CUstream stream) {
     IN_CONTEXT();
     require_no_capture(__func__);
-    *event = {stream, end_of(stream), event->has_time};
+    *event = {stream, end_of(stream), event->has_time, stream->ticks};
     return CUDA_SUCCESS;
 }
 
@@ -185,7 +205,7 @@ CUresult cuEventRecordWithFlags(CUevent event, CUstream stream, unsigned flags) 
     if (flags != CU_EVENT_RECORD_EXTERNAL || stream->capture == nullptr) {
         return CUDA_ERROR_INVALID_VALUE;
     }
-    stream->capture->records.emplace_back(event, stream->capture->nodes.size());
+    stream->capture->records.emplace_back(event, stream->capture->ticks);
     return CUDA_SUCCESS;
 }
 
@@ -199,15 +219,22 @@ CUresult cuEventSynchronize(CUevent event) {
     return CUDA_SUCCESS;
 }
 
-/* The harness has no time. It counts the launches between the events, as a millisecond each. */
+CUresult cuEventQuery(CUevent event) {
+    require_no_capture(__func__);
+    run_until(event->stream, event->place, true);
+    IN_CONTEXT();
+    return is_hung ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
+}
+
+/* The harness has no time. It counts the launches between the events, as a millisecond each, or ten
+ * for those that RT_HARNESS_SLOW names. */
 CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent stop) {
     IN_CONTEXT();
     if (!start->has_time || !stop->has_time || start->stream == nullptr ||
         stop->stream == nullptr) {
         return CUDA_ERROR_INVALID_HANDLE;
     }
-    *milliseconds =
-        (float)(stop->place - start->place) + (float)stop->within - (float)start->within;
+    *milliseconds = (float)(stop->ticks - start->ticks);
     return start->stream->finished >= start->place && stop->stream->finished >= stop->place
                ? CUDA_SUCCESS
                : CUDA_ERROR_NOT_READY;

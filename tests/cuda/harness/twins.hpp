@@ -5,10 +5,12 @@
 
 #include "machine.hpp"
 
+#include <cmath>
 #include <cstring>
 
 #define DEVICE static inline
 #define UNROLLED
+#define NOT_UNROLLED
 
 #define KERNEL(name, type, threads, blocks)                                                        \
     static void name(const type &a);                                                               \
@@ -35,7 +37,15 @@ template <typename T> DEVICE void store(T *to, T value, AT_LINE) {
     harness::write(to, &value, sizeof value, line);
 }
 
-DEVICE piece load_streaming(const piece *from, AT_LINE) { return load(from, line); }
+template <typename T> DEVICE T load_streaming(const T *from, AT_LINE) { return load(from, line); }
+
+/* As a copy would, so that it races with no other such. */
+DEVICE void store_if_larger(int32_t *to, int32_t value) {
+    int32_t held;
+    harness::read_block((uintptr_t)to, &held, sizeof held);
+    harness::write_block((uintptr_t)to, value > held ? &value : &held, sizeof held);
+}
+
 DEVICE void prefetch(const void *place) { harness::check_range((uintptr_t)place, 1); }
 DEVICE char *shared_memory() { return harness::shared_base(); }
 
@@ -58,6 +68,34 @@ DEVICE uint32_t round_pair(float low, float high) {
                               : (as_bits(value) + 0x7FFFU + (as_bits(value) >> 16 & 1)) >> 16;
     };
     return rounded(low) | rounded(high) << 16;
+}
+
+DEVICE float fp16_value(uint32_t bits) {
+    const float size = (bits & 0x7C00) == 0x7C00 ? as_float(0x7F800000U | (bits & 0x3FF))
+                                                 : as_float((bits & 0x7FFF) << 13) * 0x1p112F;
+    return (bits & 0x8000) != 0 ? -size : size;
+}
+
+DEVICE uint32_t round_fp16_pair(float low, float high) {
+    const auto rounded = [](float value) -> uint32_t {
+        const float size = fabsf(value);
+        if (!(size < 65520)) {
+            return value != value ? 0x7FFF : value > 0 ? 0x7C00 : 0xFC00;
+        }
+        const int exponent = size < 0x1p-14F ? -14 : ilogbf(size);
+        return (as_bits(value) >> 31 << 15) + ((uint32_t)(exponent + 14) << 10) +
+               (uint32_t)lrintf(ldexpf(size, 10 - exponent));
+    };
+    return rounded(low) | rounded(high) << 16;
+}
+
+DEVICE uint32_t subtract_fp16_pairs(uint32_t from, uint32_t taken) {
+    return round_fp16_pair(fp16_value(from) - fp16_value(taken),
+                           fp16_value(from >> 16) - fp16_value(taken >> 16));
+}
+
+DEVICE float larger_or_nan(float a, float b) {
+    return a != a || b != b ? as_float(0x7FFFFFFF) : fmaxf(a, b);
 }
 
 DEVICE float fast_exp2(float x) { return x < -126 ? 0 : exp2f(x); }
@@ -103,13 +141,15 @@ template <bool TRANSPOSED> DEVICE void load_matrices(uint32_t (&out)[4], const v
     }
 }
 
+template <bool FP16 = false>
 DEVICE void multiply_add(float (&sums)[4], const uint32_t (&left)[4], uint32_t right_top,
                          uint32_t right_bottom, AT_LINE) {
     const harness::offer *all =
         harness::meet_warp(line, {{left[0], left[1], left[2], left[3], right_top, right_bottom}});
     /* Elements a0 to a7 and then b0 to b3, low half first. */
     const auto fragment = [&](unsigned group, unsigned member, unsigned i) {
-        return as_float(all[4 * group + member].words[i / 2] >> i % 2 * 16 << 16);
+        const uint32_t bits = all[4 * group + member].words[i / 2] >> i % 2 * 16;
+        return FP16 ? fp16_value(bits) : as_float(bits << 16);
     };
     for (unsigned i = 0; i < 4; i++) {
         const unsigned row = threadIdx.x % 32 / 4 + (i < 2 ? 0 : 8);

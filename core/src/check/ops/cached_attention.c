@@ -9,7 +9,10 @@ static const float scale = 0.4F;
 
 typedef struct decoding {
     int64_t heads, groups, size;
-    rt_precision precision;
+    rt_precision precision; /* the cache's */
+    bool is_narrow;         /* the op's precision is bf16, which holds the inputs */
+    /* Queries are 2^exponent times as large as they seem, and keys and values as much smaller. */
+    int exponent;
     const float *table;
     int64_t still; /* for int8: the table's pair that has no angle */
     const rt_stored *cache;
@@ -24,8 +27,13 @@ typedef struct decoding {
 
 static rt_value build_cached(trial *test, const void *context) {
     const decoding *at = context;
-    const rt_value joined =
-        given_floats(test, at->joined, RT_SHAPE(at->rows, at->heads + 2 * at->groups, at->size));
+    const rt_shape shape = RT_SHAPE(at->rows, at->heads + 2 * at->groups, at->size);
+    float *scaled = kept(rt_shape_count(&shape), sizeof *scaled);
+    for (int64_t i = 0; i < rt_shape_count(&shape); i++) {
+        const bool is_query = i / at->size % shape.extent[1] < at->heads;
+        scaled[i] = ldexpf(at->joined[i], is_query ? at->exponent : -at->exponent);
+    }
+    const rt_value joined = given_floats(test, scaled, shape);
     rt_cached_inputs in = {
         .query = rt_slice(test->graph, joined, 1, 0, at->heads),
         .key = rt_slice(test->graph, joined, 1, at->heads, at->groups),
@@ -34,7 +42,8 @@ static rt_value build_cached(trial *test, const void *context) {
     in.positions = given_integers(test, at->positions, RT_SHAPE(at->rows));
     in.table = given_floats(test, at->table, RT_SHAPE(CAPACITY, at->size));
     in.longest_run = at->hint;
-    return rt_cached_attention(test->graph, in, at->cache, scale);
+    return rt_cached_attention_in(test->graph, in, at->cache, scale,
+                                  at->is_narrow ? RT_PRECISION_BF16 : RT_PRECISION_F32);
 }
 
 static void add_row(decoding *at, int32_t slot, int32_t position) {
@@ -64,8 +73,9 @@ static void fix_scales(const decoding *at) {
  * padding. */
 static void draw_step(decoding *at, uint32_t count) {
     at->rows = 0;
-    at->hint = (int32_t)random_below(3);
-    const uint32_t longest = random_below(3) == 0 ? LONG_RUN : 1 + random_below(5);
+    at->hint = (int32_t)random_below(at->is_narrow ? 10 : 3);
+    const uint32_t longest =
+        random_below(3) == 0 ? LONG_RUN : 1 + random_below(at->is_narrow ? 10 : 5);
     const uint32_t first = random_below(SLOTS);
     for (uint32_t i = 0; i < count; i++) {
         const int32_t slot = (int32_t)((first + 2 * i) % SLOTS);
@@ -84,8 +94,9 @@ static void draw_step(decoding *at, uint32_t count) {
     /* Few bits in x and in the table make the turned keys exact, so they round to bf16 one way. */
     const int64_t total = at->rows * (at->heads + 2 * at->groups) * at->size;
     at->joined = random_floats(total);
+    const float steps = at->is_narrow ? 128 : 2048;
     for (int64_t i = 0; i < total; i++) {
-        at->joined[i] = rintf(at->joined[i] * 2048) / 2048;
+        at->joined[i] = rintf(at->joined[i] * steps) / steps;
     }
     if (at->precision == RT_PRECISION_INT8) {
         fix_scales(at);
@@ -161,7 +172,12 @@ static void check_decoding(decoding at, bool turns) {
                 expect_row(&at, row, expected + row * width);
             }
         }
-        check_close(trial_run(build_cached, &at, at.rows * width), expected, at.rows * width, 3e-6);
+        float *found = trial_run(build_cached, &at, at.rows * width);
+        for (int64_t i = 0; i < at.rows * width; i++) {
+            found[i] = ldexpf(found[i], at.exponent);
+        }
+        /* In bf16, the query and the weights may each be out by 2⁻⁸. */
+        check_close(found, expected, at.rows * width, at.is_narrow ? 0x1p-7 : 3e-6);
     }
     forget();
 }
@@ -176,6 +192,16 @@ void check_cached_attention(void) {
                 (decoding){
                     .heads = shape[0], .groups = shape[1], .size = shape[2], .precision = each},
                 shape[2] % 2 == 0 && shape[1] != 1);
+        }
+    }
+    /* bf16 has the range of f32, which a product in fp16 would lose. */
+    static const int32_t narrow[][4] = {{2, 2, 64, 0},  {3, 1, 32, 0},   {2, 2, 32, 30},
+                                        {4, 2, 128, 0}, {1, 1, 64, -30}, {2, 2, 24, 0}};
+    for (rt_precision each = RT_PRECISION_BF16; has_cache_precision(each); each++) {
+        for (size_t i = 0; i < COUNT_OF(narrow); i++) {
+            const int32_t *own = narrow[i];
+            check_decoding((decoding){own[0], own[1], own[2], each, true, .exponent = own[3]},
+                           own[1] != 1);
         }
     }
 }

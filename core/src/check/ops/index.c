@@ -8,9 +8,10 @@ typedef struct indexing {
 } indexing;
 
 /* The last is more than a device may reach at once. */
-static const indexing shapes[] = {{3, 4, 0, 0, RT_F32},    {3, 301, 1, 301, RT_I32},
-                                  {270, 5, 1, 5, RT_F32},  {7, 9, 0, 12, RT_BF16},
-                                  {1, 99, 1, 70, RT_BF16}, {2100, 67, 0, 40, RT_F32}};
+static const indexing shapes[] = {{3, 4, 0, 0, RT_F32},     {3, 301, 1, 301, RT_I32},
+                                  {270, 5, 1, 5, RT_F32},   {7, 9, 0, 12, RT_BF16},
+                                  {1, 99, 1, 70, RT_BF16},  {500, 2, 0, 900, RT_I32},
+                                  {2100, 67, 0, 40, RT_F32}};
 
 static void check_indexing(indexing at, rt_op op, bool accumulate) {
     at.dtype = at.dtype == RT_BF16 && !has_precision(RT_PRECISION_BF16) ? RT_F32 : at.dtype;
@@ -63,6 +64,32 @@ void check_gather(void) {
     }
 }
 
+enum { SET_ROWS = 50, SET_WIDTH = 37, UPDATES = 70 };
+
+static rt_value build_set_rows(trial *test, const void *context) {
+    const operand *in = context;
+    const rt_value table = given_floats(test, in[0].data, in[0].shape);
+    const rt_value rows = given_integers(test, in[1].data, in[1].shape);
+    return rt_set_rows(test->graph, table, rows, given_floats(test, in[2].data, in[2].shape));
+}
+
+/* All columns have the same indices, of which many are equal. */
+static void whole_rows_are_set(void) {
+    const operand in[] = {random_operand(RT_SHAPE(SET_ROWS, SET_WIDTH), false),
+                          random_wholes(RT_I32, RT_SHAPE(UPDATES), false, -1, SET_ROWS + 1),
+                          random_operand(RT_SHAPE(UPDATES, SET_WIDTH), false)};
+    double *table = elements_of(&in[0]);
+    const double *updates = elements_of(&in[2]);
+    for (int32_t i = 0; i < UPDATES * SET_WIDTH; i++) {
+        const int32_t row = ((const int32_t *)in[1].data)[i / SET_WIDTH];
+        if (row >= 0 && row < SET_ROWS) {
+            table[row * SET_WIDTH + i % SET_WIDTH] = updates[i];
+        }
+    }
+    const int64_t count = rt_shape_count(&in[0].shape);
+    check_close(trial_run(build_set_rows, in, count), table, count, 0);
+}
+
 void check_scatter(void) {
     const operand x = as_matrix((operand)FLOATS(1, 2, 3, 4, 5, 6), 2, false);
     const operand across = as_matrix((operand)INTEGERS(2, 2, -1, 0, 3, 1), 2, false);
@@ -87,4 +114,5 @@ void check_scatter(void) {
             check_indexing(shapes[i], RT_OP_SCATTER, true);
         }
     }
+    whole_rows_are_set();
 }

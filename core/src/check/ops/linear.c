@@ -1,6 +1,7 @@
 /* The linear op against f64, over every tile height, ragged edge and epilogue. */
 #include "check/cases.h"
 #include "check/ops/rounding.h"
+#include "device/device.h"
 
 #include <math.h>
 
@@ -11,6 +12,7 @@ typedef struct layer {
     float *x, *weight, *bias, *residual;
     const rt_stored *stored;
     const double *rounded_x, *rounded_weight; /* dense */
+    bool may_rotate;
 } layer;
 
 enum { MARGIN = 3 }; /* x and the residual are slices of wider tensors */
@@ -110,8 +112,10 @@ static void every_epilogue_matches_f64(rt_precision precision) {
 
 static void store_weight(layer *at) {
     rt_store *store = kept_store();
-    at->stored = rt_store_constant(store, at->weight, RT_SHAPE(at->outputs, at->inputs),
-                                   RT_WEIGHT_LINEAR, at->precision);
+    rt_store_rotate(store, at->may_rotate);
+    at->stored = rt_store_constant(
+        store, at->weight, RT_SHAPE((at->then.gated ? 2 : 1) * at->outputs, at->inputs),
+        at->then.gated ? RT_WEIGHT_GATED : RT_WEIGHT_LINEAR, at->precision);
     MUST(rt_store_commit(store, &checking->error));
 }
 
@@ -212,6 +216,76 @@ static void a_nan_reaches_its_own_row_only(rt_precision precision) {
     }
 }
 
+/* Rotated weights */
+
+/* The exact sum, and how far off it may be. Errors of 1/40 in both rows, in directions of their
+ * own, seldom move it by more than 1/40 of their lengths' product over the root of the inputs. */
+static double rough_product(const layer *at, int64_t row, int64_t output, double *slack) {
+    double sum = at->bias != NULL ? at->bias[output] : 0;
+    double squares[2] = {0};
+    for (int64_t i = 0; i < at->inputs; i++) {
+        const double x = at->x[row * (at->inputs + MARGIN) + 2 + i];
+        const double weight = at->weight[output * at->inputs + i];
+        sum += x * weight;
+        squares[0] += x * x;
+        squares[1] += weight * weight;
+    }
+    *slack = 4 * sqrt(squares[0] * squares[1] / (double)at->inputs) / 40;
+    return sum;
+}
+
+static void check_rotated(layer at) {
+    static const double steepest = 1.13; /* of any activation */
+    at.may_rotate = true;
+    store_weight(&at);
+    const float *found = trial_run(build, &at, at.rows * at.outputs);
+    for (int64_t i = 0; i < at.rows * at.outputs; i++) {
+        const int64_t row = i / at.outputs;
+        double slack;
+        double partner_slack = 0;
+        const double y =
+            activated(rough_product(&at, row, i % at.outputs, &slack), at.then.activation);
+        const double partner =
+            at.then.gated ? rough_product(&at, row, at.outputs + i % at.outputs, &partner_slack)
+                          : 1;
+        const double residual =
+            at.residual != NULL ? at.residual[row * (at.outputs + MARGIN) + 1 + i % at.outputs] : 0;
+        const double expected = y * partner * (at.then.scale != 0 ? at.then.scale : 1) + residual;
+        const double bound = steepest * slack * (fabs(partner) + partner_slack) +
+                             fabs(y) * partner_slack + 1e-6 * fabs(residual);
+        if (isnan(expected) ? !isnan(found[i]) : !(fabs(found[i] - expected) <= bound)) {
+            check_fail("with a rotated weight, output %d of row %d is %.9g and should be within "
+                       "%.2g of %.9g",
+                       (int)(i % at.outputs), (int)row, found[i], bound, expected);
+        }
+    }
+    forget();
+}
+
+static void rotated_products_are_near_f64(void) {
+    static const int64_t sizes[][3] = {
+        {1, 1, 1}, {3, 64, 16}, {70, 200, 33}, {12, 768, 48}, {2, 3072, 7}};
+    for (int32_t choice = 0; choice < 8 * (int32_t)COUNT_OF(sizes); choice++) {
+        const int64_t *size = sizes[choice / 8];
+        const rt_epilogue then = {.activation = (rt_activation)(choice % 4),
+                                  .gated = choice / 4 % 2 == 1,
+                                  .scale = choice % 3 == 0 ? 0.75F : 0};
+        check_rotated(
+            make_layer(size[0], size[1], size[2], RT_PRECISION_INT8, then, choice % 5 < 2));
+    }
+    /* Rows that have an outlier, are huge, are tiny, are zeros, and have a NaN */
+    enum { INPUTS = 320, STRIDE = INPUTS + MARGIN };
+    const layer odd = make_layer(5, INPUTS, 32, RT_PRECISION_INT8, (rt_epilogue){0}, false);
+    for (int32_t i = 0; i < STRIDE; i++) {
+        odd.x[STRIDE + i] *= 0x1p40F;
+        odd.x[2 * STRIDE + i] *= 0x1p-40F;
+        odd.x[3 * STRIDE + i] = 0;
+    }
+    odd.x[100] = 1000;
+    odd.x[4 * STRIDE + 7] = NAN;
+    check_rotated(odd);
+}
+
 void check_linear(void) {
     for (rt_precision each = RT_PRECISION_F32; each <= RT_PRECISION_INT4 && has_precision(each);
          each++) {
@@ -227,5 +301,8 @@ void check_linear(void) {
         rows_and_columns_may_be_huge_or_tiny(each);
         a_nan_reaches_its_own_row_only(each);
         forget();
+    }
+    if (checking->device->info.rotated_precisions != 0) {
+        rotated_products_are_near_f64();
     }
 }

@@ -1,4 +1,4 @@
-#include "common/trials.h"
+#include "trials.h"
 
 #include <math.h>
 #include <stdlib.h>

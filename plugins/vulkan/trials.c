@@ -1,4 +1,4 @@
-#include "common/trials.h"
+#include "trials.h"
 
 static const float f32_tolerance = 1e-4F;
 static const float bf16_tolerance = 2e-2F;
@@ -77,25 +77,19 @@ static rt_tensor weight(samples *from, rt_dtype dtype, int64_t outputs, int64_t 
     return made;
 }
 
-/* Only a backend that narrows is ever given bf16 between ops. */
-static rt_dtype narrow_if_used(const samples *from) {
-    return from->device->backend->narrows != NULL ? RT_BF16 : RT_F32;
-}
-
 /* Steps */
 
 static bool make_rows(samples *from, int32_t index, trial *made) {
     enum { ROWS = 3, WIDTH = 272 };
     rt_step *step = &made->step;
-    const rt_dtype dtype = index % 2 == 0 ? RT_F32 : narrow_if_used(from);
-    made->tolerance = dtype == RT_F32 ? f32_tolerance : bf16_tolerance;
+    made->tolerance = f32_tolerance;
     rt_shape shape = RT_SHAPE(ROWS, WIDTH);
-    if (index < 2) {
+    if (index == 0) {
         *step = (rt_step){.op = RT_OP_NORM, .attributes.norm = {1e-5F, true}};
         step->inputs[1] = noise(from, RT_F32, RT_SHAPE(WIDTH));
-    } else if (index < 4) {
+    } else if (index == 1) {
         *step = (rt_step){.op = RT_OP_GLU, .attributes.glu = RT_ACTIVATION_SILU};
-    } else if (index == 4) {
+    } else if (index == 2) {
         *step = (rt_step){.op = RT_OP_ROPE};
         shape = RT_SHAPE(ROWS, 2, 24);
         step->inputs[1] = integers(from, (const int32_t[ROWS]){2, 0, 1}, ROWS);
@@ -105,8 +99,8 @@ static bool make_rows(samples *from, int32_t index, trial *made) {
     }
     step->inputs[0] = noise(from, RT_F32, shape);
     step->outputs[0] =
-        noise(from, dtype, step->op == RT_OP_GLU ? RT_SHAPE(ROWS, WIDTH / 2) : shape);
-    return index <= 5;
+        noise(from, RT_F32, step->op == RT_OP_GLU ? RT_SHAPE(ROWS, WIDTH / 2) : shape);
+    return index <= 3;
 }
 
 /* One row, a few and a tile's worth: in f32 and in bf16 with a bias and a residual, and then deep
@@ -121,8 +115,7 @@ static bool make_products(samples *from, int32_t index, trial *made) {
     const int64_t columns = is_gated ? 16 : 72;
     rt_step *step = &made->step;
     *step = (rt_step){.op = RT_OP_LINEAR, .attributes.linear = {.gated = is_gated, .scale = 1}};
-    step->inputs[RT_LINEAR_X] =
-        noise(from, index % 3 == 0 ? RT_F32 : narrow_if_used(from), RT_SHAPE(rows, depth));
+    step->inputs[RT_LINEAR_X] = noise(from, RT_F32, RT_SHAPE(rows, depth));
     step->inputs[RT_LINEAR_WEIGHT] = weight(from,
                                             index % 3 == 0 ? RT_F32
                                             : is_int8      ? RT_Q8
@@ -133,9 +126,8 @@ static bool make_products(samples *from, int32_t index, trial *made) {
         step->inputs[RT_LINEAR_RESIDUAL] = noise(from, RT_F32, RT_SHAPE(rows, columns));
     }
     step->workspace = blank(from, RT_F32, RT_SHAPE(MOST_SAMPLE_BYTES / 4));
-    step->outputs[0] =
-        noise(from, is_gated ? narrow_if_used(from) : RT_F32, RT_SHAPE(rows, columns));
-    made->tolerance = step->outputs[0].dtype == RT_F32 ? f32_tolerance : bf16_tolerance;
+    step->outputs[0] = noise(from, RT_F32, RT_SHAPE(rows, columns));
+    made->tolerance = f32_tolerance;
     return index < 9;
 }
 
@@ -188,8 +180,8 @@ static bool make_attention(samples *from, int32_t index, trial *made) {
     *step = (rt_step){.op = RT_OP_ATTENTION,
                       .attributes.attention = {0.5F, index % 2 == 1, RT_PRECISION_BF16, 0}};
     for (int32_t i = RT_ATTENTION_QUERY; i <= RT_ATTENTION_VALUE; i++) {
-        step->inputs[i] = noise(from, narrow_if_used(from),
-                                RT_SHAPE(i == RT_ATTENTION_QUERY ? QUERIES : KEYS, 1, size));
+        step->inputs[i] =
+            noise(from, RT_F32, RT_SHAPE(i == RT_ATTENTION_QUERY ? QUERIES : KEYS, 1, size));
     }
     step->inputs[RT_ATTENTION_QUERY_OFFSETS] = integers(from, (const int32_t[]){0, QUERIES}, 2);
     step->inputs[RT_ATTENTION_KEY_OFFSETS] = integers(from, (const int32_t[]){0, KEYS}, 2);

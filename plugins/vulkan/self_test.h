@@ -1,7 +1,7 @@
 /* Runs each tuned kernel beside its plain form on small, ragged inputs, when a device opens. It is
  * there for what no test without that GPU can see: a compiler's fault, or a misread layout. */
-#ifndef RT_PLUGINS_SELF_TEST_H
-#define RT_PLUGINS_SELF_TEST_H
+#ifndef RT_VULKAN_SELF_TEST_H
+#define RT_VULKAN_SELF_TEST_H
 
 #include "rt/backend.h"
 

@@ -1,8 +1,8 @@
 /* The self-test's steps, on made-up tensors. */
-#ifndef RT_PLUGINS_TRIALS_H
-#define RT_PLUGINS_TRIALS_H
+#ifndef RT_VULKAN_TRIALS_H
+#define RT_VULKAN_TRIALS_H
 
-#include "common/self_test.h"
+#include "self_test.h"
 
 enum { MOST_SAMPLE_BYTES = 1 << 16 }; /* of one tensor */
 

@@ -1,0 +1,28 @@
+#include "common/cache_folder.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+char *cache_folder_path(rt_setting folder, const char *name) {
+    const char *cache = secure_getenv("XDG_CACHE_HOME");
+    const char *home = secure_getenv("HOME");
+    const bool has_cache = cache != NULL && cache[0] == '/';
+    const char *base = folder.word < 0 ? folder.text : has_cache ? cache : home;
+    if (folder.word == 1 || base == NULL || base[0] == '\0') {
+        return NULL;
+    }
+    const char *within = folder.word < 0 ? "" : has_cache ? "/rt" : "/.cache/rt";
+    char *path;
+    return asprintf(&path, "%s%s/%s", base, within, name) < 0 ? NULL : path;
+}
+
+void cache_folder_make(const char *path) {
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%s", path);
+    for (char *slash = folder; (slash = strchr(slash + 1, '/')) != NULL; *slash = '/') {
+        *slash = '\0';
+        mkdir(folder, 0700);
+    }
+}

@@ -1,0 +1,54 @@
+/* The ops that have several kernels, and the choice among them.
+ *
+ * On first use at a shape, each candidate is tested against the last of its list, and those that
+ * pass are timed. So a kernel runs a job only after it has been right on that very card. */
+#ifndef RT_CUDA_OPERATIONS_H
+#define RT_CUDA_OPERATIONS_H
+
+#include "ops/emit.h"
+
+enum { MOST_JOINED = 3, MOST_CANDIDATES = 16 };
+
+/* One step, or a join of several. */
+typedef struct operation {
+    const char *name;
+    size_t count; /* of steps */
+    rt_op ops[MOST_JOINED];
+    /* Of a join: whether these steps feed one another as it needs. The program has `left` from the
+     * first on. */
+    bool (*fits)(const rt_step *const *steps, size_t left);
+    uint32_t skipped; /* a bit for each step whose output it may leave unwritten */
+    /* The likeliest to win comes first. The last always suits, and is PLAIN or APART. */
+    const candidate *candidates;
+} operation;
+
+/* operations.c */
+
+/* NULL for a step that has one kernel. */
+const operation *operation_of(const rt_step *step);
+
+/* The join that starts at the first step, or NULL. */
+const operation *join_at(const rt_step *const *steps, size_t left);
+
+/* Whether some entry of the list is the start of `name`. */
+bool is_listed(const char *list, const char *name);
+
+/* Whether that input's first axis grows with the batch. */
+bool has_batch_axis(const rt_step *step, int32_t input);
+
+/* Describes all about the span that a choice depends on. Batches are rounded as gpu_bucket does. */
+void write_key(const operation *op, const span *what, char key[CHOICE_KEY_SIZE]);
+
+/* choose.c */
+
+typedef struct chosen_span {
+    const candidate *kernel;
+    size_t count;
+} chosen_span;
+
+/* Fills in what would run each step alone, and the spans at their first steps. It may wait for the
+ * device. */
+rt_status choose_kernels(rt_context *context, const rt_step *const *steps, size_t count,
+                         const candidate **alone, chosen_span *spans, rt_error *error);
+
+#endif
