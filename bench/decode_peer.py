@@ -5,11 +5,13 @@ activations and cache are bf16; projections are joined and prepacked for oneDNN;
 allocated ahead; attention is SDPA. Where oneDNN has no bf16, products are f32, which is far faster
 there than PyTorch's own bf16.
 
-On a GPU, torch.compile fuses the element-wise work, and each position's step is a CUDA graph.
+On a GPU, torch.compile fuses the element-wise work, attention takes the fastest of SDPA's kernels,
+and each position's step is a CUDA graph.
 
 Usage: decode_peer.py BATCH THREADS [cuda:N]. It prints reads per second.
 """
 
+import math
 import sys
 import time
 from collections.abc import Callable
@@ -17,6 +19,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 WIDTH, INNER, LAYERS, HEADS, HEAD_SIZE, TOKENS = 768, 3072, 14, 12, 64, 64
 POSITIONS = 4 + 165 - 1
@@ -108,6 +111,23 @@ def time_eagerly(decoder: Decoder) -> float:
     return time.perf_counter() - start
 
 
+def time_attention(decoder: Decoder, backend: SDPBackend) -> float:
+    """At the middle position. It is infinite for a kernel that cannot run here."""
+    keys, values = decoder.layers[0].cache[:, :, :, : POSITIONS // 2]
+    query = torch.randn_like(keys[:, :, :1])
+    try:
+        with sdpa_kernel(backend):
+            for repeats in 2, 20:
+                torch.cuda.synchronize()
+                start = time.perf_counter()
+                for _ in range(repeats):
+                    functional.scaled_dot_product_attention(query, keys, values)
+                torch.cuda.synchronize()
+    except RuntimeError:
+        return math.inf
+    return time.perf_counter() - start
+
+
 def time_graphs(decoder: Decoder) -> float:
     """A graph for each position, so that attention reads no key beyond it."""
     time_eagerly(decoder)
@@ -137,7 +157,14 @@ def main() -> None:
         torch.cuda.set_device(sys.argv[3])
     with torch.device("cuda" if on_gpu else "cpu"):
         decoder = Decoder(batch, fused=on_gpu and can_compile())
-    print(batch / (time_graphs(decoder) if on_gpu else time_eagerly(decoder)))
+    if not on_gpu:
+        print(batch / time_eagerly(decoder))
+        return
+    kernels = SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.CUDNN_ATTENTION
+    ranked = sorted(kernels, key=lambda backend: time_attention(decoder, backend))
+    # A kernel may refuse some lengths, as cuDNN's does a single key.
+    with sdpa_kernel(ranked, set_priority=True):
+        print(batch / time_graphs(decoder))
 
 
 if __name__ == "__main__":

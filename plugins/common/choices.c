@@ -83,9 +83,10 @@ void choices_open(choices *all, const char *backend, const char *identity, rt_se
     }
     char *text = NULL;
     if (getdelim(&text, &(size_t){0}, '\0', file) > 0) {
-        take_text(all, text, false);
         /* What follows a zero byte or another heading would never be read, so it starts afresh. */
-        if (!feof(file) || strncmp(text, all->heading, strlen(all->heading)) != 0) {
+        if (feof(file) && strncmp(text, all->heading, strlen(all->heading)) == 0) {
+            take_text(all, text, false);
+        } else {
             unlink(all->path);
         }
     }

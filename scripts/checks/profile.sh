@@ -1,10 +1,9 @@
-# scripts/gpu-check's check of --profile, which leaves its files beside the report.
+# scripts/gpu-check's profiles, which it leaves among the logs.
 
-# The times must be the device's own, and with the host's make up the wall time.
+# adds_up NAME JOB...: the times must be the device's own, and with the host's make up the wall time.
 adds_up() {
-    local profile=$out/$backend.profile.json
-    quietly timed "${rt[@]}" "$@" --profile-json "$profile" \
-        --profile-trace "$out/$backend.trace.json" >/dev/null || return
+    local profile=$logs/$part.$1.profile.json
+    quietly timed "${rt[@]}" "${@:2}" --profile --profile-json "$profile" >/dev/null || return
     grep -q '"timing": "backend"' "$profile" || ! echo "the backend did not time its steps" || return
     if [[ $(device_of "$backend") == *"rt's test harness"* ]]; then
         echo "the backend timed its steps; the harness has no clock to add up"
@@ -16,8 +15,22 @@ adds_up() {
                exit !(sum > 0.95 * wall && sum < 1.05 * wall) }' "$profile"
 }
 
-check_profile() {
-    local job=(generate --model "$model" --seed 1 --speculate 0 -n "${batches%% *}")
-    $is_real || job+=(--length 4)
-    check profile adds_up "${job[@]}"
+part_profiles() {
+    local precision depth name job
+    for precision in bf16 int8; do
+        for depth in 3 0; do
+            name=generate.$precision.depth_$depth
+            check "profile.$name" adds_up "$name" generate --model "$model" --seed 1 --batch "$most" -n $((2 * most)) \
+                --precision "$precision" --speculate "$depth" --acceptance 0.9 "${short[@]}"
+        done
+    done
+    check profile.generate.batch_1 adds_up generate.batch_1 generate --model "$model" --seed 1 --batch 1 -n 8 \
+        --speculate 7 --acceptance 0.9 "${short[@]}"
+    awk 'BEGIN { for (i = 0; i < 2000; i++) { printf "%s>%d\n", (i ? "\n" : ""), i
+                     for (n = 100 + i % 700; n--;) printf "%s", substr("ACDEFGHIKLMNPQRSTVWY", 1 + int(20 * rand()), 1) } }' \
+        >"$work/proteins.fasta"
+    job=(embed --model "${proteins%% *}" "${few_proteins[@]:-$work/proteins.fasta}")
+    for precision in bf16 int8; do
+        check "profile.embed.$precision" adds_up "embed.$precision" "${job[@]}" --precision "$precision"
+    done
 }

@@ -1,16 +1,21 @@
-# Runs scripts/gpu-check's checks against the clock, and writes its report.
+# Runs scripts/gpu-check's checks against the clock, and keeps its report up to date.
+#
+# Each part has a file of checks and one of benchmarks among the logs, with a line of JSON for each.
+# The report and the archive are made from the logs before each check, so a run that is killed loses
+# only that check, and says so.
 
-SKIPPED=77 OUT_OF_TIME=124
-deadline=$((SECONDS + 450))
-checks=() benchmarks=() passed=true
+SKIPPED=77 OUT_OF_TIME=124 PART_SECONDS=450
+work=$out/unfinished
+logs=$work/logs
 
-# Runs a program for at most 100 seconds, and not past the deadline. The limits are sized for a
-# GPU, so a stand-in has none.
+# Runs a program for at most `limit` seconds, and not past the part's end. The limits are sized for
+# a GPU, so a stand-in has none.
+limit=100
 timed() {
     $is_real || { "$@"; return; }
     local left=$((deadline - SECONDS))
     ((left > 0)) || return "$OUT_OF_TIME"
-    timeout --kill-after 10 $((left < 100 ? left : 100)) "$@"
+    timeout --foreground --kill-after 10 $((left < limit ? left : limit)) "$@"
 }
 
 json_text() {
@@ -18,66 +23,115 @@ json_text() {
     printf '"%s"' "${text//\"/\\\"}" | tr -c '[:print:]' ' '
 }
 
-record() {
-    printf '%-36s %s %s\n' "$backend.$1" "$2" "$3" >&2
-    checks+=("{\"name\": \"$backend.$1\", \"result\": \"$2\", \"note\": $(json_text "$3")}")
+# The lines of one kind from every part, as a JSON array.
+entries() {
+    local each
+    for each in "${all_parts[@]}"; do
+        [[ ! -f $logs/$each.$1 ]] || cat "$logs/$each.$1"
+    done | awk 'BEGIN { printf "[" } { printf "%s\n    %s", (NR > 1 ? "," : ""), $0 } END { printf "]" }'
 }
 
-skip() { record "$1" skipped "$2"; }
+has_passed() {
+    ! entries checks | grep -v '"name": "[a-z]*\.peer\.' | grep -q '"result": "\(failed\|unfinished\)"' &&
+        ! entries part | grep -q '"finished": false'
+}
 
-# optional NAME COMMAND... records how the command ended, and returns its status.
-optional() {
-    local name=$1 log=$out/$backend.$1.log
+write_report() {
+    cat >"$logs/report.json" <<END
+{
+  "format_version": 1,
+  "date": "$(date -u +%FT%TZ)",
+  "commit": $(json_text "$commit"),
+  "seconds": $SECONDS,
+  "real_device": $(entries part | grep -c '"real_device": true' | awk '{ print $1 ? "true" : "false" }'),
+  "passed": $(has_passed && echo true || echo false),
+  "parts": $(entries part),
+  "checks": $(entries checks),
+  "benchmarks": $(entries benchmarks),
+  "installed": $plugins
+}
+END
+    cp "$logs/report.json" "$work/report.json" && mv "$work/report.json" "$out/report.json" &&
+        tar -czf "$work/logs.tar.gz" -C "$work" logs && mv "$work/logs.tar.gz" "$out/logs.tar.gz" ||
+        { echo "gpu-check: cannot write to $out" >&2; exit 1; }
+}
+
+# note_part NAME FINISHED REAL SECONDS
+note_part() {
+    echo "{\"name\": \"$1\", \"finished\": $2, \"real_device\": $3, \"seconds\": $4, \"commit\": $(json_text "$commit")}" >"$logs/$1.part"
+}
+
+# open_report PART... takes up the other parts' logs, and counts these as unfinished.
+open_report() {
+    local each
+    commit=$(cat COMMIT 2>/dev/null || git describe --always --dirty 2>/dev/null)
+    mkdir -p "$logs" || exit 1
+    [[ ! -f $out/logs.tar.gz ]] || tar -xzf "$out/logs.tar.gz" -C "$work" || exit 1
+    for each; do
+        rm -f "$logs/$each".*
+        note_part "$each" false false 0
+    done
+}
+
+begin_part() {
+    part_start=$SECONDS deadline=$((SECONDS + PART_SECONDS))
+    : >"$logs/$1.checks"
+    note_part "$1" false "$is_real" 0
+}
+
+end_part() {
+    note_part "$part" true "$is_real" $((SECONDS - part_start))
+    write_report
+}
+
+close_report() {
+    has_passed
+    local status=$?
+    rm -r "$work"
+    echo "gpu-check: $( ((status == 0)) && echo passed || echo FAILED); see $out/report.json" >&2
+    return $status
+}
+
+# record NAME RESULT NOTE replaces any earlier line for that check.
+record() {
+    local start="{\"name\": \"$backend.$1\", " file=$logs/$part.checks
+    { grep -vF "$start" "$file"; echo "$start\"part\": \"$part\", \"result\": \"$2\", \"note\": $(json_text "$3")}"; } >"$work/checks"
+    mv "$work/checks" "$file"
+    write_report
+}
+
+conclude() {
+    printf '%-40s %s %s\n' "$backend.$1" "$2" "$3" >&2
+    record "$@"
+}
+
+skip() { conclude "$1" skipped "$2"; }
+
+# check NAME COMMAND... records how the command ended, and returns its status.
+check() {
+    local name=$1 log=$logs/$part.$1.log
     shift
+    record "$name" unfinished "the run was stopped"
     "$@" >"$log" 2>&1
     local status=$?
     case $status in
-    0) record "$name" passed "$(grep -v '^\[\|^=' "$log" | tail -n 1)" ;;
+    0) conclude "$name" passed "$(grep -v '^\[\|^=' "$log" | tail -n 1)" ;;
     "$SKIPPED") skip "$name" "$(tail -n 1 "$log")" ;;
-    "$OUT_OF_TIME") record "$name" unfinished "it ran out of time" ;;
-    *) record "$name" failed "$(tail -n 1 "$log")" ;;
+    "$OUT_OF_TIME") conclude "$name" unfinished "it ran out of time" ;;
+    *) conclude "$name" failed "$(tail -n 1 "$log")" ;;
     esac
     return $status
 }
 
-# The same, for a check that the whole run depends on.
-check() {
-    optional "$@"
+# A warning means that a slower kernel stood in, so it fails the check, unless it is only that a
+# model's draft is too poor for --acceptance. `has_run` says whether the
+# command itself succeeded.
+quietly() {
+    "$@" 2>"$work/messages"
     local status=$?
-    ((status == 0 || status == SKIPPED)) || passed=false
-    return $status
-}
-
-# add_benchmark NAME RT_JSON PEER_RATE
-add_benchmark() {
-    benchmarks+=("{\"name\": \"$1\", \"rt\": $2, \"peer_records_per_second\": $3}")
-    echo "$1" >&2
-    grep -E '"(model|batch|records_per_second|share_of_ceiling|acceptance_rate)": [^{]' <<<"$2" >&2
-    echo "  \"peer_records_per_second\": $3" >&2
-}
-
-joined() {
-    local item separator=
-    for item; do
-        printf '%s\n    %s' "$separator" "$item"
-        separator=,
-    done
-}
-
-write_report() {
-    cat >"$out/report.json" <<END
-{
-  "format_version": 1,
-  "date": "$(date -u +%FT%TZ)",
-  "commit": $(json_text "$(cat COMMIT 2>/dev/null || git describe --always --dirty 2>/dev/null)"),
-  "seconds": $SECONDS,
-  "real_device": $real_device,
-  "passed": $passed,
-  "checks": [$(joined "${checks[@]}")],
-  "benchmarks": [$(joined "${benchmarks[@]}")],
-  "installed": $plugins
-}
-END
-    echo "gpu-check: $($passed && echo passed || echo FAILED); see $out/report.json" >&2
-    $passed
+    cat "$work/messages" >&2
+    has_run=false
+    ((status == 0)) || return $status
+    has_run=true
+    ! grep '^rt: warning' "$work/messages" | grep -v -- --acceptance: >&2
 }

@@ -96,3 +96,32 @@ def test_short_of_memory_auto_gives_up_depth_and_a_given_depth_is_an_error():
     assert "memory limits speculation to depth" in done.stderr
     assert done.stdout == succeed(*job).stdout
     refuse(1, "a batch of 8 needs", *tight, "--speculate", 15)
+
+
+@pytest.mark.parametrize("batch", [1, 32])
+@pytest.mark.parametrize("rate", [0.8, 0.9])
+def test_acceptance_is_held_to_the_rate_that_is_asked_for(rate, batch):
+    """Left alone, this model has over 99% accepted."""
+    job = ["--model", write_constant_model([2, -2, 1, -1] + [0] * 60), "--batch", batch]
+    found = report(*job, "-n", 96, "--length", 165, "--speculate", 3, "--acceptance", rate)
+    assert found["acceptance_rate"] == pytest.approx(rate, abs=0.01)
+    # The bases that a pass gains at that rate, less the prompt's pass and half of the last
+    gain = (1 - rate**4) / (1 - rate)
+    assert found["tokens_per_pass"] == pytest.approx(165 / (164 / gain + 1.5), rel=0.04)
+
+
+def test_holding_acceptance_changes_no_base_and_says_if_the_draft_falls_short():
+    job = ["generate", "--seed", 2, "-n", 16, "--length", 60, "--speculate", 3]
+    expected = succeed(*job).stdout
+    low, high = (succeed(*job, "--acceptance", rate) for rate in (0.3, 0.99))
+    assert low.stdout == high.stdout == expected
+    assert "of the guesses were accepted" not in low.stderr
+    assert "of the guesses were accepted" in high.stderr
+
+
+@pytest.mark.skipif(SANITIZED, reason="about the model, not the code")
+def test_sharing_rows_by_confidence_gains_more_bases_from_as_many_rows():
+    """Two reads at a time are too few to share."""
+    job = ["--model", ROOT / "models/cfdna/demo", "-n", 64, "--speculate", 2]
+    alone, shared = (report(*job, "--batch", batch)["tokens_per_pass"] for batch in (2, 32))
+    assert shared > 1.025 * alone

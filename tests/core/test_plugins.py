@@ -47,7 +47,7 @@ def test_each_rejection_has_its_reason_and_harms_nothing_else():
     output_of("cc", "-shared", "-fPIC", "-x", "c", "-", "-o", folder / "needy.so", input=source)
     given = ["--plugin-path", f"{folder}:gone"]
     plugins, rejected = listing(*given)
-    assert "built for ABI 2.0" in rejected.pop("future.so")
+    assert "built for ABI 2.1" in rejected.pop("future.so")
     assert "lacks a required function" in rejected.pop("hollow.so")
     assert "invalid ELF header" in rejected.pop("text.so")
     assert "the name 'plain' is taken by" in rejected.pop("plain2.so")
@@ -57,7 +57,7 @@ def test_each_rejection_has_its_reason_and_harms_nothing_else():
     assert rejected == {"gone": "No such file or directory"}
     assert plugins["absent"]["unavailable"] == "no driver is installed"
     text = succeed("plugins", *given).stdout
-    assert "future.so\n  it was built for ABI 2.0" in text
+    assert "future.so\n  it was built for ABI 2.1" in text
     assert "unavailable: no driver is installed" in text
     assert succeed(*JOB, *given, "--backend", "cpu").stdout == succeed(*JOB).stdout
 

@@ -184,7 +184,8 @@ def test_cuda_times_each_step_by_events_in_its_graph():
     check_tracks()
     # The harness gives a launch a millisecond.
     lengths = {(step["name"], step["dur"]) for step in steps()}
-    assert {each for each in lengths if "norm" in each[0]} == {("norm", 1e3), ("binary+norm", 1e3)}
+    assert {each for each in lengths if "norm" in each[0]} == {("norm", 1e3)}
+    assert ("gather+gather+binary", 1e3) in lengths
     assert ("linear", 1e3) in lengths
     found = flops_by_category()
     succeed(*job, *TRACE)

@@ -1,23 +1,49 @@
 """rt check-backend on the harness."""
 
+import re
+
 import pytest
 
-from gpu import machine
-from harness import conform, exhaustive
+from gpu import machine, read_trace, values
+from harness import BUILD, SANITIZED, conform, exhaustive
+
+UNTESTED = "--set cuda.self_test=no"
+
+
+def check(options, **settings):
+    assert conform("cuda", *options.split(), env=machine(**settings)) == []
+
+
+def test_every_op_passes_and_between_them_the_cases_run_every_kernel():
+    """Of the candidates that pass their self-tests, the suite's own cases get the first."""
+    check("", trace="trace")
+    ran = set(values(read_trace(), "kernel"))
+    assert {"cutlass.64x64", "cutlass.64x256", "cutlass.128x256"} <= ran
+    if not SANITIZED:
+        log = (BUILD / "plugins/cuda/rt-cuda-kernels.log").read_text()
+        assert set(re.findall(r"entry function '(\w+)'", log)) - ran == {"read_all"}
 
 
 @pytest.mark.parametrize(
-    ("options", "multiprocessors"),
+    ("ops", "without"),
     [
-        ("", 2),
-        ("--ops cached_attention,chains,model", 132),
-        pytest.param(
-            "--ops linear,norm,rope,glu,cached_attention,chains,model --set cuda.kernels=plain",
-            2,
-            marks=exhaustive,
-        ),
+        ("blocks,chains", "cutlass.64x256"),
+        ("blocks,chains", "cutlass.64x256,cutlass.128"),
+        ("linear,blocks,chains,model", "cutlass"),
+        ("norm,cached_attention,chains", "norm.warp,decode.mma"),
+        ("blocks", "embed,norm.quantise"),
     ],
-    ids=["tuned", "split", "plain"],
 )
-def test_every_op_has_a_kernel_that_passes(options, multiprocessors):
-    assert conform("cuda", *options.split(), env=machine(multiprocessors=multiprocessors)) == []
+def test_the_later_candidates_pass_too(ops, without):
+    check(f"--ops {ops} {UNTESTED} --set cuda.without={without}")
+
+
+def test_keys_that_are_split_pass():
+    check(f"--ops cached_attention,chains,blocks,model {UNTESTED}", multiprocessors=132)
+
+
+@exhaustive
+def test_the_plain_kernels_pass():
+    check(
+        "--ops linear,norm,rope,glu,cached_attention,chains,blocks,model --set cuda.kernels=plain"
+    )

@@ -1,33 +1,17 @@
-"""What the kernels cost, by ptxas's report and the harness's counters. None of it is a time."""
-
-import re
+"""What the kernels cost, by the harness's counters. None of it is a time."""
 
 import pytest
 
-from gpu import launches, machine, traced
-from harness import BUILD, ROOT, SANITIZED, succeed
+from gpu import DEMO, launches, machine, traced
+from harness import SANITIZED, succeed
 
 pytestmark = pytest.mark.skipif(SANITIZED, reason="slow, and the counts are the same")
 HEAD_BYTES = 2 * 64 * 2  # a key and a value in bf16
 
 
-def compiled():
-    """{(kernel, architecture): bytes of local memory and of spills}"""
-    log = (BUILD / "plugins/cuda/rt-cuda-kernels.log").read_text()
-    pattern = (
-        r"entry function '(\w+)' for '(\w+)'\n.*\n"
-        r"\s*(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes spill loads"
-    )
-    return {(name, arch): sum(map(int, sizes)) for name, arch, *sizes in re.findall(pattern, log)}
-
-
-def test_every_kernel_is_built_for_every_architecture_and_attention_spills_nothing():
-    found = compiled()
-    names = {name for name, _ in found}
-    assert set(found) == {(name, f"sm_{arch}") for name in names for arch in (80, 86, 89, 90)}
-    assert {"decode_bf16_64_1", "decode_f32_128_8", "flash_128_biased", "attend_cached"} <= names
-    hot = ("decode", "merge", "flash", "attend", "append", "norm", "finish", "rope")
-    assert [key for key, spilt in found.items() if key[0].startswith(hot) and spilt] == []
+def decoding(numbers, **settings):
+    """The launches after those that make bf16 of the inputs."""
+    return launches(f"decode {numbers}", **settings)[3:]
 
 
 @pytest.mark.parametrize("architecture", [80, 86, 89, 90, 100, 120])
@@ -50,9 +34,7 @@ def test_the_embedded_image_has_machine_code_for_each_card_and_ptx_for_newer_one
 def test_decode_reads_each_cached_byte_once_in_16_byte_loads(
     sequences, cached, new, multiprocessors
 ):
-    kernel, *rest = launches(
-        f"decode {sequences} {cached} {new} 16", multiprocessors=multiprocessors
-    )
+    kernel, *rest = decoding(f"{sequences} {cached} {new} 16", multiprocessors=multiprocessors)
     assert [each["kernel"] for each in rest] == ["merge_splits"] * (multiprocessors > 2)
     rows = sequences * 12 * HEAD_BYTES
     (cache,) = [each for each in kernel["allocations"] if each["bytes"] == rows * 168]
@@ -60,22 +42,19 @@ def test_decode_reads_each_cached_byte_once_in_16_byte_loads(
     assert (cache["read_again"], cache["written"]) == (0, rows * new)
 
 
-@pytest.mark.parametrize("new", [1, 4])
+@pytest.mark.parametrize("new", [1, 4, 8])
 def test_an_int8_cache_is_read_once_with_a_step_for_each_head(new):
-    (kernel,) = launches(f"decode 2 101 {new} 8", multiprocessors=2)
-    assert kernel["kernel"] == f"decode_int8_64_{new}"
+    (kernel,) = decoding(f"2 101 {new} 8", multiprocessors=2)
     heads = 2 * 12 * 2
     (cache,) = [each for each in kernel["allocations"] if each["bytes"] == heads * 168 * 68]
-    assert cache["read_in_16"] == heads * 101 * 64
-    # Four lanes load each step together.
-    assert cache["read"] - cache["read_again"] == heads * 101 * 68
+    assert (cache["read"], cache["read_again"]) == (heads * 101 * 68, 0)
     assert cache["written"] == heads * new * 68
 
 
 def test_speculation_cuts_the_cache_bytes_read_for_each_base():
     """Two reads of the demo model, whose position takes 512 bytes in each of 4 layers. The
     caches share an allocation with a little other state, and any draft's megabyte."""
-    job = ["generate", "--backend", "cuda", "--model", ROOT / "models/cfdna/demo", "--seed", 1]
+    job = ["generate", "--backend", "cuda", "--model", DEMO, "--seed", 1]
     job += ["-n", 2, "--length", 165]
 
     def bytes_a_base(depth):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from gpu import H100, machine, read_trace, run_built, values
-from harness import BUILD, PROGRAM, ROOT, TINY, command, refuse, run, succeed
+from harness import BUILD, PROGRAM, ROOT, TINY, command, refuse, run, succeed, untested
 from reports import ONCE
 
 JOB = ["generate", "-n", 2, "--length", 2, "--seed", 1]
@@ -125,7 +125,7 @@ def test_weights_that_do_not_fit_are_an_error_with_their_size():
 
 def test_a_failure_of_any_call_is_one_message_and_leaks_nothing():
     """The harness itself stops the process if the context ends with something not freed."""
-    job = [*H100, "bench", *JOB, *ONCE, "--json", "--quiet"]
+    job = [*H100, *untested("cuda"), "bench", *JOB, *ONCE, "--json", "--quiet"]
     succeed(*job, backend=None, env=machine(trace="trace"))
     calls = Counter(values(read_trace(), "call"))
     assert len(calls) > 30
@@ -135,3 +135,18 @@ def test_a_failure_of_any_call_is_one_message_and_leaks_nothing():
         for place in {1, (count + 1) // 2, count} if name != "cuCtxPushCurrent_v2" else {1, 9}:
             done = run(*job, backend=None, env=machine(fail=name, fail_at=place))
             assert (done.returncode, done.stderr.count("\n")) == (1, 1), (name, place, done.stderr)
+
+
+def test_a_failure_of_any_call_in_a_trial_ends_the_run_or_costs_only_that_kernel():
+    job = [*H100, *JOB, "--speculate", 0]
+    expected = succeed(*job, backend=None, env=machine(trace="trace")).stdout
+    calls = Counter(values(read_trace(), "call"))
+    assert {"cuEventQuery", "cuMemsetD8Async", "rt_fused_library"} <= set(calls)
+    del calls["cuMemGetInfo_v2"], calls["cuCtxPushCurrent_v2"]
+    outcomes = set()
+    for name, count in calls.items():
+        done = run(*job, backend=None, env=machine(fail=name, fail_at=(count + 2) // 3))
+        assert done.returncode in (0, 1), (name, done.stderr)
+        assert done.stdout == ("" if done.returncode else expected)
+        outcomes.add((done.returncode, done.stderr.count("\n")))
+    assert {(0, 1), (1, 1)} <= outcomes <= {(0, 0), (0, 1), (1, 1)}

@@ -15,17 +15,17 @@ JOBS = {
 }
 
 
-@pytest.mark.parametrize("name", usually(["generate"], JOBS))
-def test_the_batch_the_memory_and_the_launches_are_the_backends(name):
+@pytest.mark.parametrize(
+    ("name", "architecture"),
+    usually([("generate", 90), ("int8", 80)], [(name, each) for name in JOBS for each in (80, 90)]),
+)
+def test_the_batch_the_memory_and_the_launches_are_the_backends(name, architecture):
     job = JOBS[name]()
-    card = estimate(*job, card={"multiprocessors": 82})["devices"]["card"]
-    report = report_of(*job, backend="cuda", env=machine(multiprocessors=82, trace="trace"))
-    events = read_trace()
-    events = events[events.index({"call": "cuMemGetInfo_v2"}) :]
-    # The trace leaves out cuBLASLt's: four in each of two layers, and a decoder's head.
-    graphs = events.count({"call": "cuGraphLaunch"})
-    products = 8 * graphs if name == "embed" else 9 * (graphs - 1)
-    launches = sum("kernel" in event for event in events) + products
+    described = {"multiprocessors": 82, "fused_products": architecture == 90}
+    card = estimate(*job, card=described)["devices"]["card"]
+    harness = machine(multiprocessors=82, architecture=architecture, trace="trace")
+    report = report_of(*job, backend="cuda", env=harness, self_test=False)
+    launches = sum("kernel" in event or "product" in event for event in read_trace())
     found = card["estimated"]
     assert name != "embed" or card["batch"] == report["batch"]
     peak = report["measurements"]["peak_device_bytes"]

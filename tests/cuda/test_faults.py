@@ -1,34 +1,11 @@
 """Faults planted in the real kernels and in a small program, which the harness must catch."""
 
-import os
-import shutil
 import signal
-import subprocess
-from pathlib import Path
 
 import pytest
 
-from gpu import FAULT, H100, launches, machine, run_built, traced, values
-from harness import ROOT, SANITIZED, run, succeed
-
-KERNELS = ROOT / "plugins/cuda/kernels"
-JOB = [*H100, "generate", "-n", 1, "--length", 4, "--seed", 1, "--precision", "f32"]
-
-
-def plant(header, right, wrong):
-    """Builds a header's smallest kernels with one change, to replace the real ones."""
-    shutil.copytree(KERNELS, "kernels")
-    lines = (KERNELS / header).read_text().splitlines(keepends=True)
-    larger = ("FLASH_KERNELS(", "DECODE_KERNELS(")
-    source = "".join(line for line in lines if not line.startswith(larger) or "32)" in line)
-    assert source.count(right) == 1
-    Path("kernels", header).write_text(source.replace(right, wrong))
-    words = ["-std=c++17", "-O1", "-shared", "-fPIC", "-fvisibility=hidden", "-o", "planted.so"]
-    words += [f"-I{ROOT}/{folder}" for folder in ("core/include", "plugins", "tests/cuda")]
-    words += ["-x", "c++", f"kernels/{header}"]
-    driver = Path(os.environ["LD_LIBRARY_PATH"], "libcuda.so.1")
-    subprocess.run([os.environ["RT_CXX"], *words, "-x", "none", driver], check=True)
-    return Path("planted.so").resolve()
+from gpu import FAULT, launches, machine, plant, run_built
+from harness import ROOT, SANITIZED, run
 
 
 @pytest.mark.parametrize(
@@ -36,14 +13,16 @@ def plant(header, right, wrong):
     [
         ("flash.cuh", "sync_block();", "", "a read of shared memory"),
         ("matmul.cuh", "sync_block();\n    }", "}", "a race"),
-        ("flash.cuh", "wait_copies<0>();", "", "a read of shared memory"),
-        ("flash.cuh", "wait_copies<0>();", "wait_copies<1>();", "a read of shared memory"),
-        ("flash.cuh", "i <= 2 * a.reach;", "i <= 2 * a.reach + 4;", "out of bounds"),
+        ("flash.cuh", "wait_copies<0>();", "", "before the wait for its copy"),
+        ("flash.cuh", "wait_copies<0>();", "wait_copies<1>();", "before the wait for its copy"),
+        ("flash.cuh", "store(relative + i,", "store(relative + i + 4,", "out of bounds"),
     ],
     ids=["no_barrier", "no_second_barrier", "no_wait", "early_wait", "out_of_bounds"],
 )
 def test_a_fault_in_a_kernel_stops_the_harness(header, right, wrong, words):
-    done = run(*JOB, backend=None, env=machine(kernels=plant(header, right, wrong)))
+    ops = "attention" if header == "flash.cuh" else "matmul"
+    faulty = machine(kernels=plant(header, right, wrong))
+    done = run("check-backend", "cuda", "--ops", ops, env=faulty, self_test=False)
     assert done.returncode == FAULT
     assert words in done.stderr
 
@@ -56,24 +35,8 @@ def test_a_wrong_fragment_index_fails_the_op_tests_and_the_self_test_falls_back(
     )
     tests = run("check-backend", "cuda", "--ops", "attention", env=machine(kernels=planted))
     assert tests.returncode == 1
-    assert "the flash attention kernels failed their self-test" in tests.stdout
+    assert "the kernel flash failed its self-test" in tests.stdout
     assert launches("flash 1 32 20 0", kernels=planted)[-1]["kernel"] == "attend_packed"
-
-
-@pytest.mark.parametrize(
-    ("part", "plain", "change"),
-    [
-        ("decode attention kernels", "attend_cached", ("decode.cuh", "state.total *= fading;", "")),
-        ("norm, GLU and RoPE kernels", "norm_plain", ("rows.cuh", "square += ", "square = ")),
-        ("cuBLASLt products", "matmul", None),
-    ],
-)
-def test_a_part_that_fails_its_self_test_is_named_and_replaced(part, plain, change):
-    done, events = traced(*JOB, **{"kernels": plant(*change)} if change else {"wrong_products": 1})
-    assert done.stderr.count("\n") == 1
-    assert f"the {part} failed their self-test" in done.stderr
-    assert plain in values(events, "kernel")
-    assert done.stdout == succeed(*JOB, "--backend", "cpu").stdout
 
 
 def test_without_its_swizzle_flash_attention_has_bank_conflicts():

@@ -1,13 +1,25 @@
 """The main job on the harness: its reads, and how it uses the driver."""
 
 import gzip
+import json
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
-from gpu import H100, machine, traced, values
-from harness import BOUNDS, GOLDENS, ROOT, TINY, golden_error, reads, run, succeed, untested
+from gpu import DEMO, H100, decoding_kernels, machine, traced, values
+from harness import (
+    BOUNDS,
+    GOLDENS,
+    ROOT,
+    TINY,
+    golden_error,
+    reads,
+    run,
+    succeed,
+    untested,
+    usually,
+)
 from models import tiny_tensors, write_constant_model, write_model
 
 JOB = ["generate", "-n", 11, "--length", "normal:14,6", "--seed", 3]
@@ -48,6 +60,8 @@ def test_the_h100_file_replays_graphs_and_refills_slots_with_no_expansion():
         ("--batch 2 -n 3 --length 70 --speculate 11", {"multiprocessors": 132}),
         ("--batch 2 -n 3 --speculate 8 --set cuda.kernels=plain", {}),
         ("--batch 2 -n 2 --length 6 --speculate 3 --expand all", {}),
+        ("--batch 8 --speculate 1", {}),
+        ("--batch 6 --speculate 3 --acceptance 0.5", {}),
     ],
 )
 def test_f32_reads_are_the_processor_s(options, settings):
@@ -80,13 +94,21 @@ def test_no_bit_depends_on_the_order_of_blocks_warps_or_lanes():
     assert len(found) == 1
 
 
-@pytest.mark.parametrize(("multiprocessors", "launches"), [(1, 8), (132, 9)])
-def test_a_layer_takes_at_most_nine_launches(multiprocessors, launches):
+@pytest.mark.parametrize(
+    ("precision", "settings", "launches"),
+    [
+        ("bf16", {"multiprocessors": 1}, 5),
+        ("bf16", {"multiprocessors": 132}, 6),
+        ("bf16", {"multiprocessors": 1, "architecture": 80}, 8),
+        ("int8", {"multiprocessors": 1}, 9),
+    ],
+)
+def test_a_layer_takes_few_launches(precision, settings, launches):
     one_layer = {name: each for name, each in tiny_tensors().items() if "blocks.1." not in name}
     sizes = []
     for model in write_model(one_layer, num_layers=1), TINY:
         job = [*H100, *JOB, *PLAIN, "--model", model, "--length", 70, "-n", 3]
-        _, events = traced(*job, multiprocessors=multiprocessors)
+        _, events = traced(*job, "--precision", precision, **settings)
         sizes += [len(graph) for graph in values(events, "graph") if "sample" in graph]
     assert sizes[1] - sizes[0] == launches
 
@@ -130,4 +152,43 @@ def test_each_card_s_file_names_the_published_model(card):
     job = ["generate", "-n", 2, "--length", 5, "--seed", 1]
     done, events = traced("--conf", ROOT / f"conf/{card}.ini", *job)
     assert done.stdout == succeed(*job, "--model", TINY, backend="cuda").stdout
-    assert "decode_bf16_64_1" in values(events, "kernel")
+    assert "decode_mma_bf16_64" in values(events, "kernel")
+
+
+@pytest.mark.parametrize("depth", [0, 3])
+@pytest.mark.parametrize("precision", ["bf16", "int8"])
+def test_the_headline_runs_the_trained_model_through_the_tuned_kernels(precision, depth):
+    """Rounding changes a few reads, from some base on. A fault would leave a quarter of the bases."""
+    job = ["generate", "--model", DEMO, "-n", 8, "--length", 48, "--seed", 1, "--speculate", depth]
+    job += ["--precision", precision]
+    done, events = traced(*H100[:2], *job, self_test=True)
+    assert done.stderr == ""
+    kernels = decoding_kernels(events)
+    assert {f"decode_mma_{precision}_32", "embed", "cutlass.64x256"} <= kernels
+    assert any(name.startswith("quantise") for name in kernels) == (precision == "int8")
+    assert not [
+        name for name in kernels if name.startswith(("finish", "widen", "attend", "matmul"))
+    ]
+    found, expected = done.stdout.splitlines()[1::4], reads(*job[1:], "--precision", "f32")
+    assert sum(ours == theirs for ours, theirs in zip(found, expected, strict=True)) >= 6
+
+
+@pytest.mark.parametrize("count", usually([2], [2, 32]))
+def test_int8_keeps_the_trained_model_s_logits_close(count):
+    """With the products in 8 bits and the cache too, over whole reads."""
+    made = reads("--model", DEMO, "-n", count, "--length", 165, "--seed", 1, "--precision", "f32")
+    lines = ["18,35,52,4," + ",".join(str("ACGT".index(base)) for base in read) for read in made]
+    Path("reads.txt").write_text("\n".join(lines))
+    job = ["bench", "quality", "logits", "--model", DEMO, "--token-file", "reads.txt", "--json"]
+    done, events = traced(*H100[:2], *job, "--precision", "int8")
+    assert {"quantise_warp_short", "decode_mma_int8_32"} <= set(values(events, "kernel"))
+    print(done.stdout)
+    assert 1e-6 < json.loads(done.stdout)["mean_kl"] < 0.002
+
+
+def test_a_large_batch_scatters_with_a_thread_an_entry():
+    job = ["generate", "--model", write_constant_model([0] * 64), "-n", 300, "--batch", 300]
+    _, events = traced(*H100, *job, "--length", 2, "--seed", 1, "--speculate", 1)
+    kernels = set(values(events, "kernel"))
+    assert "scatter_winners" in kernels
+    assert not {"scatter_lines", "scatter_entries"} & kernels

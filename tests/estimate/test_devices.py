@@ -67,9 +67,10 @@ def test_no_card_has_int4():
 
 
 def test_the_shipped_table_gives_an_h100_its_measured_rates():
-    """Those of docs/performance.md. Only the processor's rates are made up."""
+    """Those of docs/performance.md, which had no fused products."""
     write_table()
     cards = (ROOT / "conf/devices.ini").read_text().split("[a100_sxm]")[0].split("[h100_sxm]")[1]
+    cards = cards.replace("fused_products = yes", "")
     Path("devices.ini").write_text(Path("devices.ini").read_text() + "[h100]" + cards)
     for batch, measured in {1: 12.4, 128: 1080, 4096: 3050}.items():
         job = [*PUBLISHED, "-n", batch, "--devices", "devices.ini", "--json"]

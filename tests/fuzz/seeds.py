@@ -101,6 +101,11 @@ def fasta_seeds():
     )
 
 
+def choices_seeds():
+    heading = b"# rt kernel choices, version 1: a card\n"
+    return [heading + b"norm f32[4,128] to bf16\tnorm.warp\tnorm.warp 3 us\nban flash\tbanned\n"]
+
+
 def ini_seeds():
     return in_encodings(
         "[runtime]\n  memory-limit = 1.5GiB # a note\n; more\n[embed]\nlayers: '1, -2'\nn = 16e6\n",
@@ -217,6 +222,7 @@ TORCH_NAMES = split(
 )
 ZIP = [b"PK\x06\x06", b"PK\x06\x07", b"\xff\xff\xff\xff", b"\x01\x00\x18\x00"]
 WORDS = {
+    "choices": [b"\t", b"\n", b"x" * 64],
     "fasta": TEXT,
     "formulas": split("· • ∙ ⋅ ₀ ₉ δ ± \N{MINUS SIGN} H2O (II) YBCO OY Og 4503599627370496"),
     "heatmap": [b"wild-type\0", *(struct.pack("<f", x) for x in (np.inf, np.nan, 3e38))],

@@ -2,12 +2,15 @@
 
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
-from harness import BUILD, ROOT, TINY, succeed
+from harness import BUILD, ROOT, TINY, succeed, untested
 
 FAULT = 70
+DEMO = ROOT / "models/cfdna/demo"
+KERNELS = ROOT / "plugins/cuda/kernels"
 H100 = ["--conf", ROOT / "conf/h100.ini", "--model", TINY]
 
 
@@ -20,11 +23,39 @@ def read_trace():
     return [json.loads(line) for line in Path("trace").read_text().splitlines()]
 
 
-def traced(*arguments, **settings):
-    """Runs rt, and gives what it printed and what the harness saw after the self-test."""
+def traced(*arguments, self_test=False, **settings):
+    """Runs rt, and gives what it printed and what the harness saw once the device was open."""
+    arguments = arguments if self_test else (*untested("cuda"), *arguments)
     done = succeed(*arguments, backend=None, env=machine(trace="trace", **settings))
     events = read_trace()
     return done, events[events.index({"call": "cuMemGetInfo_v2"}) :]
+
+
+def decoding_kernels(events):
+    """The names of all that the graphs of generation launch."""
+    return set().union(*(graph for graph in values(events, "graph") if "sample" in graph))
+
+
+def build_planted(source, header, right, wrong, output):
+    """Builds a source with one change to a header, of whose kernels it keeps the smallest."""
+    shutil.copytree(KERNELS, "kernels")
+    lines = (KERNELS / header).read_text().splitlines(keepends=True)
+    larger = ("FLASH_KERNELS(", "DECODE_KERNELS(", "DECODE_MMA_KERNELS(")
+    text = "".join(line for line in lines if not line.startswith(larger) or "(32" in line)
+    assert text.count(right) == 1
+    Path("kernels", header).write_text(text.replace(right, wrong))
+    words = ["-std=c++17", "-O1", "-shared", "-fPIC", "-fvisibility=hidden", "-o", output]
+    words += ["-Ikernels", "-I."]
+    folders = ("core/include", "plugins", "plugins/cuda", "tests/cuda")
+    words += [*(f"-I{ROOT}/{folder}" for folder in folders), "-x", "c++", source]
+    driver = BUILD / "tests/cuda/harness/libcuda.so.1"
+    subprocess.run([os.environ["RT_CXX"], *words, "-x", "none", driver], check=True)
+    return Path(output).resolve()
+
+
+def plant(header, right, wrong):
+    """A library of faulty kernels to replace the real ones, for machine(kernels=...)."""
+    return build_planted(f"kernels/{header}", header, right, wrong, "planted.so")
 
 
 def values(events, key):

@@ -203,9 +203,12 @@ static rt_status find_joined_row(meter *own, size_t first, size_t last, rt_error
     }
     const profile_row *rows = profile->rows.items;
     row_label label = rows[chief->row].label;
-    if (last == first + 1) {
-        snprintf(label.op, sizeof label.op, "%.23s+%.23s", rows[own->steps[first].row].label.op,
-                 rows[own->steps[last].row].label.op);
+    if (last <= first + 2) {
+        label.op[0] = '\0';
+        for (size_t at = first; at <= last; at++) {
+            text_append(label.op, sizeof label.op, "%s%s", at > first ? "+" : "",
+                        rows[own->steps[at].row].label.op);
+        }
     } else {
         snprintf(label.op, sizeof label.op, "graph");
         snprintf(label.shape, sizeof label.shape, "%zu steps", last + 1 - first);

@@ -51,17 +51,19 @@ static void make_steps(region *steps, float largest) {
     steps->most = largest;
 }
 
-static void place_written(sample *made, rt_step *step, bool is_compared) {
+static void place_written(sample *made, rt_step *step, bool is_compared, float bound) {
     rt_tensor *out = &step->outputs[0];
     place(made, out, 0,
           (region){.with = POISON,
                    .dtype = out->dtype,
                    .is_written = true,
+                   .bound = bound,
                    .compared = is_compared ? rt_shape_count(&out->shape) : 0});
     if (step->op == RT_OP_CACHED_ATTENTION) {
         rt_tensor *cache = &step->inputs[RT_CACHED_CACHE];
         region held = noise_of(cache->dtype, 1);
         held.is_written = true;
+        held.bound = bound;
         held.compared = rt_shape_count(&cache->shape);
         const bool is_bytes = cache->dtype == RT_Q8;
         region *own =
@@ -87,6 +89,17 @@ static void place_weight(sample *made, rt_step *step) {
         own[1].with = CONSTANT;
         own[1].least = (float)(127 + ilogbf(size / 127));
     }
+}
+
+static bool is_attention(const rt_step *step) {
+    return step->op == RT_OP_ATTENTION || step->op == RT_OP_CACHED_ATTENTION;
+}
+
+/* A power of two that spreads the scores by about 1, so that the softmax is far from even. */
+static float query_size(const rt_step *step) {
+    const float spread =
+        fabsf(step->attributes.attention.scale) * sqrtf((float)step->inputs[0].shape.extent[2]) / 3;
+    return isnormal(spread) ? ldexpf(1, -ilogbf(spread)) : 1;
 }
 
 /* The earlier step of the span whose result this is, or NULL. */
@@ -118,7 +131,9 @@ static void place_inputs(sample *made, const span *real, size_t at) {
         } else if (step->op == RT_OP_LINEAR && i == RT_LINEAR_WEIGHT) {
             place_weight(made, step);
         } else {
-            place(made, in, 0, noise_of(in->dtype, 1));
+            place(made, in, 0,
+                  noise_of(in->dtype,
+                           is_attention(step) && i == RT_ATTENTION_QUERY ? query_size(step) : 1));
         }
     }
     step->workspace = (rt_tensor){.bytes = cuda_workspace_bytes(NULL, step)};
@@ -126,13 +141,21 @@ static void place_inputs(sample *made, const span *real, size_t at) {
 }
 
 static bool rounds(const rt_step *step) {
-    const bool is_attention = step->op == RT_OP_ATTENTION || step->op == RT_OP_CACHED_ATTENTION;
     return step->outputs[0].dtype != RT_F32 || step->outputs[1].dtype != RT_F32 ||
-           (is_attention && step->attributes.attention.precision != RT_PRECISION_F32) ||
+           (is_attention(step) && step->attributes.attention.precision != RT_PRECISION_F32) ||
            (step->op == RT_OP_LINEAR && step->inputs[RT_LINEAR_WEIGHT].dtype == RT_R8);
 }
 
+/* After so many steps in a row that round: two candidates may give a later one different inputs.
+ * The tensor cores cut their sums short, which shows in a deep product. */
+static float bound_for(const rt_step *step, int32_t roundings) {
+    const bool truncates =
+        step->op == RT_OP_LINEAR && step->inputs[RT_LINEAR_WEIGHT].dtype != RT_F32;
+    return roundings > 1 ? 5e-2F : roundings == 1 ? 2e-2F : truncates ? 2e-3F : 1e-4F;
+}
+
 static void lay_out(const operation *op, const span *real, int64_t divisor, sample *made) {
+    int32_t roundings = 0;
     *made = (sample){.count = real->count};
     for (size_t at = 0; at < real->count; at++) {
         rt_step *step = &made->steps[at];
@@ -146,8 +169,8 @@ static void lay_out(const operation *op, const span *real, int64_t divisor, samp
             }
         }
         shrink(&step->outputs[0], divisor);
-        place_written(made, step, (op->skipped >> at & 1U) == 0);
-        made->is_rounded |= rounds(step);
+        roundings += rounds(step) || roundings > 0;
+        place_written(made, step, (op->skipped >> at & 1U) == 0, bound_for(step, roundings));
     }
     made->written_bytes = made->bytes;
     for (size_t at = 0; at < real->count; at++) {

@@ -19,6 +19,7 @@ typedef struct region {
     /* The numbers that a candidate must get right, if any: where they start, and how many. */
     uint64_t skipped_bytes;
     int64_t compared;
+    float bound; /* on their error, as a share of the largest */
     bool is_written;
 } region;
 
@@ -32,7 +33,6 @@ typedef struct sample {
     uint64_t bytes, written_bytes; /* of a copy; what is written comes first */
     int64_t copies;
     rt_buffer *buffer;
-    bool is_rounded; /* somewhere to 16 bits or fewer */
 } sample;
 
 enum { EXPECTED = -1 }; /* as a copy: that of the expected results, with copy 0's inputs */

@@ -66,7 +66,6 @@ static deviation measure_deviation(trial *test, const region *part) {
  * they are held to the size of the inputs. */
 static void judge(trial *test, entrant *own) {
     enum { FEW = 256 };
-    const float bound = test->made.is_rounded ? 2e-2F : 1e-4F;
     for (size_t i = 0; i < test->made.region_count; i++) {
         const region *part = &test->made.regions[i];
         if (part->compared == 0) {
@@ -78,10 +77,10 @@ static void judge(trial *test, entrant *own) {
         const float whole =
             is_few ? 0 : 2 * sqrtf(found.squared_error / fmaxf(found.squared, 0x1p-100F));
         const float error = fmaxf(found.largest_error / largest, whole);
-        if (!(error <= bound)) {
+        if (!(error <= part->bound)) {
             own->result = FAILED;
             snprintf(own->reason, sizeof own->reason, "its error is %.2g, and the bound is %g",
-                     error, bound);
+                     error, part->bound);
         }
     }
 }

@@ -91,7 +91,8 @@ CUresult cuDeviceGet(CUdevice *device, int ordinal) {
 
 CUresult cuDeviceGetName(char *name, int size, CUdevice) {
     MAY_FAIL();
-    snprintf(name, (size_t)size, "rt's test harness");
+    snprintf(name, (size_t)size, "%s",
+             setting("NAME").empty() ? "rt's test harness" : setting("NAME").c_str());
     return CUDA_SUCCESS;
 }
 
