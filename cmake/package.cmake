@@ -12,7 +12,7 @@ endforeach()
 
 install(DIRECTORY conf plugins/example DESTINATION share/rt PATTERN build EXCLUDE)
 install(PROGRAMS scripts/rt-slurm DESTINATION bin)
-install(FILES LICENSE README.md DESTINATION share/doc/rt)
+install(FILES CHANGELOG.md LICENSE README.md DESTINATION share/doc/rt)
 install(DIRECTORY docs DESTINATION share/doc/rt PATTERN rt.1 EXCLUDE)
 install(FILES docs/rt.1 DESTINATION share/man/man1)
 
