@@ -39,7 +39,8 @@ def test_the_fastest_candidate_runs_and_the_next_run_needs_no_trial():
     assert "decode_bf16_32_1" in kernels
     assert "decode_mma_bf16_32" not in kernels
     assert re.search(
-        r"^cached_attention bf16\[2,4,32\].*\tdecode.scalar\tdecode.mma 1e\+04 us, decode.scalar 1000",
+        r"^cached_attention bf16\[2,4,32\].*\tdecode.scalar"
+        r"\tdecode.mma 1e\+04 us, decode.scalar 1000",
         cache_file().read_text(),
         re.M,
     )

@@ -92,7 +92,8 @@ def test_decode_keeps_up_with_memory_for_one_to_eight_queries(size, bits):
             share = share_of_issue_rate(loop, architecture)
             assert share <= MOST_SHARE
     print(
-        f"{kernel['kernel']}: {share_of_issue_rate(main_loop(kernel['kernel'], 'sm_90'), 'sm_90'):.0%}"
+        f"{kernel['kernel']}: "
+        f"{share_of_issue_rate(main_loop(kernel['kernel'], 'sm_90'), 'sm_90'):.0%}"
     )
 
 

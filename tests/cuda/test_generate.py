@@ -158,7 +158,7 @@ def test_each_card_s_file_names_the_published_model(card):
 @pytest.mark.parametrize("depth", [0, 3])
 @pytest.mark.parametrize("precision", ["bf16", "int8"])
 def test_the_headline_runs_the_trained_model_through_the_tuned_kernels(precision, depth):
-    """Rounding changes a few reads, from some base on. A fault would leave a quarter of the bases."""
+    """Rounding changes a few reads, from some base on. A fault leaves a quarter of the bases."""
     job = ["generate", "--model", DEMO, "-n", 8, "--length", 48, "--seed", 1, "--speculate", depth]
     job += ["--precision", precision]
     done, events = traced(*H100[:2], *job, self_test=True)

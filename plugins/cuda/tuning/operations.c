@@ -112,7 +112,7 @@ enum { FUSED_TILES(TILE_NUMBER) };
     {"cutlass." #first "+" #second, emit_normed_products, FUSED_PAIR(TILE_##first, TILE_##second), \
      {"cutlass." #first, "cutlass." #second}}
 #define ALONE(name, op, emit, ...) \
-    {name, 1, {op}, NULL, 0, (const candidate[]){__VA_ARGS__, KERNEL("plain", emit, PLAIN)}}
+    {name, 1, {op}, 0, NULL, (const candidate[]){__VA_ARGS__, KERNEL("plain", emit, PLAIN)}}
 #define JOINED(...) (const candidate[]){__VA_ARGS__, KERNEL("apart", emit_apart, APART)}
 
 static const operation operations[] = {
@@ -129,13 +129,13 @@ static const operation operations[] = {
           KERNEL("decode.mma", emit_cached_attention, ON_TENSOR_CORES),
           KERNEL("decode.scalar", emit_cached_attention, IN_F32)),
 
-    {"embedding", 3, {RT_OP_GATHER, RT_OP_GATHER, RT_OP_BINARY}, fits_embedding, 0x3,
+    {"embedding", 3, {RT_OP_GATHER, RT_OP_GATHER, RT_OP_BINARY}, 0x3, fits_embedding,
      JOINED(KERNEL("embed", emit_embedding, 0))},
-    {"sum+norm", 2, {RT_OP_BINARY, RT_OP_NORM}, fits_sum_norm, 0,
+    {"sum+norm", 2, {RT_OP_BINARY, RT_OP_NORM}, 0, fits_sum_norm,
      JOINED(KERNEL("norm.warp", emit_sum_norm, BY_WARP), KERNEL("norm.block", emit_sum_norm, BY_BLOCK))},
-    {"norm+linear", 2, {RT_OP_NORM, RT_OP_LINEAR}, fits_norm_product, 0x1,
+    {"norm+linear", 2, {RT_OP_NORM, RT_OP_LINEAR}, 0x1, fits_norm_product,
      JOINED(KERNEL("norm.quantise", emit_norm_product, 0))},
-    {"linear+norm+linear", 3, {RT_OP_LINEAR, RT_OP_NORM, RT_OP_LINEAR}, fits_normed_products, 0x2,
+    {"linear+norm+linear", 3, {RT_OP_LINEAR, RT_OP_NORM, RT_OP_LINEAR}, 0x2, fits_normed_products,
      JOINED(PAIR_CANDIDATE(64x256, 64x256), PAIR_CANDIDATE(128x256, 64x256),
             PAIR_CANDIDATE(128x256, 128x256), PAIR_CANDIDATE(64x64, 64x64))},
 };

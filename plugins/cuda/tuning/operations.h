@@ -14,10 +14,10 @@ typedef struct operation {
     const char *name;
     size_t count; /* of steps */
     rt_op ops[MOST_JOINED];
+    uint32_t skipped; /* a bit for each step whose output it may leave unwritten */
     /* Of a join: whether these steps feed one another as it needs. The program has `left` from the
      * first on. */
     bool (*fits)(const rt_step *const *steps, size_t left);
-    uint32_t skipped; /* a bit for each step whose output it may leave unwritten */
     /* The likeliest to win comes first. The last always suits, and is PLAIN or APART. */
     const candidate *candidates;
 } operation;
