@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -66,17 +67,7 @@ static bool take_text(choices *all, const char *text, bool is_used) {
     return has_changed;
 }
 
-void choices_open(choices *all, const char *backend, const char *identity, rt_setting folder) {
-    *all = (choices){.path = NULL};
-    snprintf(all->heading, sizeof all->heading, "# rt kernel choices, version %d: %.440s\n",
-             FORMAT_VERSION, identity);
-    for (char *at = all->heading; at[1] != '\0'; at++) {
-        *at = (char)(*at >= ' ' && *at <= '~' ? *at : '?');
-    }
-    char name[64];
-    snprintf(name, sizeof name, "%s-%08lx.tsv", backend,
-             crc32(0, (const Bytef *)all->heading, (uInt)strlen(all->heading)));
-    all->path = cache_folder_path(folder, name);
+static void read_file(choices *all) {
     FILE *file = all->path != NULL ? fopen(all->path, "re") : NULL;
     if (file == NULL) {
         return;
@@ -94,6 +85,20 @@ void choices_open(choices *all, const char *backend, const char *identity, rt_se
     fclose(file);
 }
 
+void choices_open(choices *all, const char *backend, const char *identity, rt_setting folder) {
+    *all = (choices){.path = NULL};
+    snprintf(all->heading, sizeof all->heading, "# rt kernel choices, version %d: %.440s\n",
+             FORMAT_VERSION, identity);
+    for (char *at = all->heading; at[1] != '\0'; at++) {
+        *at = (char)(*at >= ' ' && *at <= '~' ? *at : '?');
+    }
+    char name[64];
+    snprintf(name, sizeof name, "%s-%08lx.tsv", backend,
+             crc32(0, (const Bytef *)all->heading, (uInt)strlen(all->heading)));
+    all->path = cache_folder_path(folder, name);
+    read_file(all);
+}
+
 void choices_close(choices *all) {
     free(all->path);
     free(all->items);
@@ -108,21 +113,39 @@ const char *choices_find(choices *all, const char *key) {
     return entry->name;
 }
 
+/* Takes the choice for this key that another process has put in the file, if there is one. */
+static bool take_latest(choices *all, choice *made) {
+    choices latest = {.path = all->path};
+    memcpy(latest.heading, all->heading, sizeof latest.heading);
+    read_file(&latest);
+    const choice *known = entry_for(all, made->key);
+    const choice *found = entry_for(&latest, made->key);
+    const bool is_new = found != NULL && (known == NULL || strcmp(known->name, found->name) != 0);
+    if (is_new) {
+        memcpy(made->name, found->name, sizeof made->name);
+    }
+    free(latest.items);
+    return is_new;
+}
+
 void choices_set(choices *all, const char *key, const char *name, const char *notes) {
     choice made = {.is_used = true};
     snprintf(made.key, sizeof made.key, "%s", key);
     snprintf(made.name, sizeof made.name, "%s", name);
-    put(all, &made);
-    if (notes == NULL || all->path == NULL) {
-        return;
+    int file = -1;
+    if (notes != NULL && all->path != NULL) {
+        cache_folder_make(all->path);
+        file = open(all->path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
     }
-    cache_folder_make(all->path);
-    const int file = open(all->path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
     if (file >= 0) {
-        dprintf(file, "%s%s\t%s\t%s\n", lseek(file, 0, SEEK_END) == 0 ? all->heading : "", key,
-                name, notes);
+        flock(file, LOCK_EX);
+        if (!take_latest(all, &made)) {
+            dprintf(file, "%s%s\t%s\t%s\n", lseek(file, 0, SEEK_END) == 0 ? all->heading : "", key,
+                    name, notes);
+        }
         close(file);
     }
+    put(all, &made);
 }
 
 void choices_list(const choices *all, char *text, size_t size) {

@@ -30,7 +30,8 @@ void choices_close(choices *all);
 /* The kernel's name, or NULL. It lasts until the next change. */
 const char *choices_find(choices *all, const char *key);
 
-/* With notes, the choice goes in the file too. */
+/* With notes, the choice goes in the file too. If another process has put one there meanwhile, that
+ * stands instead, so that jobs which start together agree. */
 void choices_set(choices *all, const char *key, const char *name, const char *notes);
 
 /* As rt_backend's `choices` and `adopt_choices`. */

@@ -136,6 +136,6 @@ rt_status cuda_measure(rt_context *context, rt_precision precision, rt_ceilings 
                        rt_error *error);
 
 /* The kernels' fat binary, which the build embeds. */
-extern const unsigned char cuda_kernel_image[], cuda_kernel_image_end[];
+extern const unsigned char cuda_kernel_image[];
 
 #endif

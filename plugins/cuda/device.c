@@ -2,7 +2,6 @@
 #include "backend.h"
 
 #include <stdlib.h>
-#include <zlib.h>
 
 static const rt_option option_kernels =
     RT_OPTION("kernels", .type = RT_OPTION_WORD, .fallback = "tuned", .words = "tuned|plain",
@@ -134,10 +133,10 @@ static void open_choices(rt_context *context, rt_setting folder) {
     const card *device = &context->device;
     char identity[640];
     snprintf(identity, sizeof identity,
-             "%s, %d multiprocessors, CUDA %d, cuBLASLt %zu, %s, kernels %08lx%s%s", device->name,
+             "%s, %d multiprocessors, CUDA %d, cuBLASLt %zu, %s, build %08lx-%08lx%s%s", device->name,
              device->multiprocessors, context->driver.version, context->blas.cublasLtGetVersion(),
              context->fused != NULL ? context->fused->version : "no CUTLASS",
-             crc32(0, cuda_kernel_image, (uInt)(cuda_kernel_image_end - cuda_kernel_image)),
+             library_checksum(cuda_kernel_image), library_checksum(context->fused),
              context->tuner.without[0] != '\0' ? ", without " : "", context->tuner.without);
     choices_open(&context->tuner.made, "cuda", identity, folder);
 }

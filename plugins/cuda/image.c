@@ -5,7 +5,4 @@ __asm__(".pushsection .rodata\n"
         ".hidden cuda_kernel_image\n"
         "cuda_kernel_image:\n"
         ".incbin \"" KERNEL_IMAGE "\"\n"
-        ".global cuda_kernel_image_end\n"
-        ".hidden cuda_kernel_image_end\n"
-        "cuda_kernel_image_end:\n"
         ".popsection\n");

@@ -4,8 +4,10 @@
 
 #include <dlfcn.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <zlib.h>
 
 #define TEXT_OF(name) #name
 
@@ -133,4 +135,19 @@ const fused_library *fused_open(void) {
     void *library = dlopen("librt-cutlass.so", RTLD_NOW | RTLD_LOCAL);
     const fused_library *found = library != NULL ? dlsym(library, "rt_fused_library") : NULL;
     return found != NULL && found->argument_bytes == sizeof(fused_arguments) ? found : NULL;
+}
+
+unsigned long library_checksum(const void *symbol) {
+    Dl_info library;
+    FILE *file = dladdr(symbol, &library) != 0 ? fopen(library.dli_fname, "re") : NULL;
+    if (file == NULL) {
+        return 0;
+    }
+    unsigned long sum = 0;
+    Bytef block[1 << 14];
+    for (size_t size; (size = fread(block, 1, sizeof block, file)) > 0;) {
+        sum = crc32(sum, block, (uInt)size);
+    }
+    fclose(file);
+    return sum;
 }

@@ -18,10 +18,13 @@ choose_kernels() {
     return $status
 }
 
+cached_choices() { cat "$logs"/cuda-*.tsv 2>/dev/null | wc -l; }
+
 # by_the_clock NAME TARGET PRECISION BATCH ROUNDS OPTIONS... times the whole process, with its loading
-# and its output. TARGET is for an H100, in reads a second, or null.
+# and its output. TARGET is for an H100, in reads a second, or null. The limit leaves time for a
+# quarter of the target.
 by_the_clock() {
-    local reads=$(($4 * $5)) start=$(date +%s.%N)
+    local limit=200 reads=$(($4 * $5)) choices=$(cached_choices) start=$(date +%s.%N)
     headline_job "$3" "$4" "$reads" "${@:6}"
     local status=$? end=$(date +%s.%N)
     grep -q 'of memory, but\|would take' "$work/messages" && return "$SKIPPED"
@@ -30,7 +33,8 @@ by_the_clock() {
     local seconds rate
     read -r seconds rate < <(awk -v a="$start" -v b="$end" -v n="$reads" 'BEGIN { printf "%.3f %.5g\n", b - a, n / (b - a) }')
     add_benchmark "$1" "\"options\": \"--precision $3 --batch $4 -n $reads ${*:6}\", \"wall_seconds\": $seconds,
-        \"records_per_second\": $rate, \"h100_target\": $2, \"note\": $(json_text "$(grep -m 1 warning "$work/messages")")"
+        \"records_per_second\": $rate, \"h100_target\": $2, \"trials\": $(($(cached_choices) - choices)),
+        \"note\": $(json_text "$(grep -m 1 warning "$work/messages")")"
     ((status != 0)) || ! $is_real || echo "$rate reads a second"
     return $status
 }

@@ -51,8 +51,9 @@ check_results() {
     check full_size.f32 matches_the_cpu f32 1e-4 "${logits[@]}"
     check full_size.bf16 matches_the_cpu bf16 3e-2 "${logits[@]}"
     check full_size.int8 matches_the_cpu int8 6e-2 "${logits[@]}"
+    # In int8, two right kernels may differ in one base in 170, so these reads are short.
     check full_size.int8_reads same_reads 0.4 "--speculate 3" "--speculate 0" -n "$most" \
-        --model "$model" --precision int8
+        --model "$model" --precision int8 --length 40
     check full_size.reads same_reads 0.4 "--batch auto" "--batch $((most / 16 + 1))" \
         -n $((2 * most)) --model "$model" --speculate 0
     check full_size.speculation same_reads 0.4 "--speculate 3" "--speculate 0" \

@@ -2,13 +2,14 @@
 
 import os
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
 
 import jobs
-from gpu import DEMO, H100, build_planted, decoding_kernels, machine, plant, traced, values
-from harness import BUILD, ROOT, SANITIZED, refuse, run, succeed
+from gpu import DEMO, H100, build_planted, decoding_kernels, machine, plant, read_trace, traced, values
+from harness import BUILD, ROOT, SANITIZED, command, refuse, run, succeed
 
 JOB = [*H100[:2], "generate", "--model", DEMO, "-n", 2, "--length", 7, "--seed", 1]
 JOB += ["--speculate", 0, "--set", "cuda.choice_cache=cache"]
@@ -121,6 +122,14 @@ def test_a_wrong_kernel_is_named_and_takes_no_other_with_it(fault, name, success
         assert {successor, other, "cutlass.64x256"} <= kernels
 
 
+def test_a_kernel_that_writes_a_row_too_many_is_refused_though_its_result_is_right():
+    right = "store_values<4>(a.out.data, false, row * a.out.stride + column, terms[0]);"
+    extra = f"if (row + 1 == a.rows) {right.replace('row *', 'a.rows *')}"
+    messages, kernels, _ = generate(kernels=plant("rows.cuh", right, right + extra))
+    assert (refused(messages), "embed" in kernels) == ({"embed"}, False)
+    assert "it writes past its output" in messages
+
+
 def test_a_fault_with_an_int8_cache_leaves_bf16_its_kernel():
     planted = plant("decode_mma.cuh", "rows.start = -offsets[0];", "")
     _, kernels, _ = generate(kernels=planted)
@@ -152,6 +161,31 @@ def test_a_main_loop_of_cutlass_s_that_is_slightly_wrong_is_refused(precision):
 
 def with_library(folder):
     return machine(trace="trace") | {"LD_LIBRARY_PATH": f"{folder}:{os.environ['LD_LIBRARY_PATH']}"}
+
+
+def test_another_build_of_the_fused_kernels_is_tried_afresh():
+    generate()
+    library = (BUILD / "tests/cuda/harness/librt-cutlass.so").read_bytes()
+    Path("librt-cutlass.so").write_bytes(library + b"\0")
+    succeed(*JOB, backend=None, env=with_library(Path.cwd()))
+    assert len(list(Path("cache").iterdir())) == 2
+
+
+def test_jobs_that_start_together_agree_on_their_kernels():
+    """Alone, each would choose another kernel for attention."""
+
+    def start(slow):
+        environment = machine(trace=Path(slow).resolve(), slow=slow)
+        return subprocess.Popen(command(*JOB, backend=None), env=environment)
+
+    both = {slow: start(slow) for slow in ("decode_mma", "decode_bf16")}
+    assert [each.wait() for each in both.values()] == [0, 0]
+    keys = [line.split("\t")[0] for line in cache_file().read_text().splitlines()]
+    assert len(keys) == len(set(keys))
+    kernels = generate()[1]
+    for slow in both:
+        Path(slow).replace("trace")
+        assert decoding_kernels(read_trace()) == kernels
 
 
 @pytest.mark.skipif(SANITIZED, reason="slow to build, and the host's code is the same as above")

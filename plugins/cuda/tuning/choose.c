@@ -146,9 +146,11 @@ static rt_status choose(rt_context *context, const operation *op, const span *wh
     if (status != RT_OK) {
         return fail_trial(context, key, entrants, count, status, error);
     }
-    *chosen = winner_of(entrants, count)->kernel;
-    conclude(context, key, entrants, count, *chosen);
-    return RT_OK;
+    const candidate *winner = winner_of(entrants, count)->kernel;
+    conclude(context, key, entrants, count, winner);
+    const candidate *agreed = remembered(&dry, op, what, key);
+    *chosen = agreed != NULL ? agreed : winner;
+    return dry.status;
 }
 
 rt_status choose_kernels(rt_context *context, const rt_step *const *steps, size_t count,

@@ -51,6 +51,19 @@ static void make_steps(region *steps, float largest) {
     steps->most = largest;
 }
 
+/* Numbers right behind what was placed last, which no candidate may change. */
+static void place_guard(sample *made) {
+    enum { GUARD_NUMBERS = 256 };
+    const region *last = &made->regions[made->region_count - 1];
+    made->bytes = (uint64_t)round_up((int64_t)(last->offset + last->bytes), sizeof(float));
+    place(made, &(rt_tensor){.bytes = GUARD_NUMBERS * sizeof(float)}, 0,
+          (region){.with = GUARD,
+                   .dtype = RT_F32,
+                   .least = 0x3F,
+                   .compared = GUARD_NUMBERS,
+                   .is_written = true});
+}
+
 static void place_written(sample *made, rt_step *step, bool is_compared, float bound) {
     rt_tensor *out = &step->outputs[0];
     place(made, out, 0,
@@ -59,6 +72,7 @@ static void place_written(sample *made, rt_step *step, bool is_compared, float b
                    .is_written = true,
                    .bound = bound,
                    .compared = is_compared ? rt_shape_count(&out->shape) : 0});
+    place_guard(made);
     if (step->op == RT_OP_CACHED_ATTENTION) {
         rt_tensor *cache = &step->inputs[RT_CACHED_CACHE];
         region held = noise_of(cache->dtype, 1);
@@ -72,6 +86,7 @@ static void place_written(sample *made, rt_step *step, bool is_compared, float b
             make_steps(own + 1, 1.0F / 127);
             own[1].compared /= cache->shape.extent[4];
         }
+        place_guard(made);
         step->outputs[1] = *cache;
     }
 }

@@ -5,16 +5,16 @@
 
 #include "tuning/operations.h"
 
-enum { MOST_REGIONS = MOST_JOINED * 12 };
+enum { MOST_REGIONS = MOST_JOINED * 16 };
 
-typedef enum filling { NOISE, CONSTANT, POISON, INDICES, UNFILLED } filling;
+typedef enum filling { NOISE, CONSTANT, GUARD, POISON, INDICES, UNFILLED } filling;
 
 /* Part of a copy's memory */
 typedef struct region {
     uint64_t offset, bytes;
     filling with;
     rt_dtype dtype;    /* of noise, and of what is compared */
-    float least, most; /* of noise; a constant is the byte `least` */
+    float least, most; /* of noise; a constant or a guard is the byte `least` */
     int32_t step, input;
     /* The numbers that a candidate must get right, if any: where they start, and how many. */
     uint64_t skipped_bytes;

@@ -79,7 +79,9 @@ static void judge(trial *test, entrant *own) {
         const float error = fmaxf(found.largest_error / largest, whole);
         if (!(error <= part->bound)) {
             own->result = FAILED;
-            snprintf(own->reason, sizeof own->reason, "its error is %.2g, and the bound is %g",
+            snprintf(own->reason, sizeof own->reason,
+                     part->with == GUARD ? "it writes past its output"
+                                         : "its error is %.2g, and the bound is %g",
                      error, part->bound);
         }
     }
@@ -112,6 +114,10 @@ static void test_entrant(trial *test, entrant *own) {
     take_failure(test, own);
     if (own->result == PASSED) {
         judge(test, own);
+    }
+    if (own->result == FAILED) {
+        /* It may have written over the inputs. */
+        sample_fill(to, &test->made, 0, false);
     }
 }
 
