@@ -2,7 +2,6 @@
 #define RT_CHECKPOINT_CHECKPOINT_H
 
 #include "base/support.h"
-#include "checkpoint/origins.h"
 #include "rt/checkpoint.h"
 
 #include <jansson.h>
@@ -60,7 +59,6 @@ struct rt_checkpoint {
     json_t *config;  /* NULL if there is none */
     json_t *scalars; /* from PyTorch files, by dotted name */
     LIST(mapped_file) files;
-    origins origins;                /* of those and of the config */
     LIST(checkpoint_entry) entries; /* sorted by name once open */
 };
 

@@ -1,6 +1,7 @@
 /* Finds and opens the files of a checkpoint. */
 #include "checkpoint/folder.h"
 #include "json_text.h"
+#include "rt/guard.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -43,7 +44,7 @@ static rt_status map_and_keep(rt_checkpoint *checkpoint, const char *path, mappe
     }
     RT_TRY(map_file(path, kept, error));
     *file = *kept;
-    return origins_add(&checkpoint->origins, path, error);
+    return rt_guard_input(path, error);
 }
 
 rt_status checkpoint_parse_json(const unsigned char *text, size_t bytes, const char *path,
@@ -238,7 +239,7 @@ static rt_status read_checkpoint(rt_checkpoint *checkpoint, rt_error *error) {
         return RT_FAIL_MEMORY(error);
     }
     RT_TRY(is_folder ? read_folder(checkpoint, error) : read_weights(checkpoint, path, error));
-    RT_TRY(origins_add(&checkpoint->origins, checkpoint->config_path, error));
+    RT_TRY(rt_guard_input(checkpoint->config_path, error));
     if (checkpoint->config != NULL) {
         return RT_OK;
     }
@@ -278,7 +279,6 @@ void rt_checkpoint_close(rt_checkpoint *checkpoint) {
     json_decref(checkpoint->scalars);
     free(checkpoint->entries.items);
     free(checkpoint->files.items);
-    free(checkpoint->origins.items);
     free(checkpoint->config_path);
     free(checkpoint->path);
     free(checkpoint);

@@ -158,6 +158,7 @@ rt_status model_open(rt_runtime *runtime, const char *path, const char *task, rt
         return RT_FAIL_MEMORY(error);
     }
     made->runtime = runtime;
+    made->read.what = "the model";
     pthread_mutex_init(&made->lock, NULL);
     /* The device comes first, so that nobody fetches a model for a node that cannot run the job. */
     rt_status status;
@@ -167,8 +168,11 @@ rt_status model_open(rt_runtime *runtime, const char *path, const char *task, rt
     path = path != NULL ? path : runtime_setting(runtime, &option_model_path).text;
     made->plugin = find_modelless(runtime, task);
     if (made->plugin == NULL) {
-        RT_TRY(path != NULL ? open_named(made, path, checkpoint, error)
-                            : open_bundled(made, task, checkpoint, error));
+        guard *outside = guard_swap(&made->read);
+        status = path != NULL ? open_named(made, path, checkpoint, error)
+                              : open_bundled(made, task, checkpoint, error);
+        guard_swap(outside);
+        RT_TRY(status);
         made->path = strdup(path != NULL ? path : rt_checkpoint_path(*checkpoint));
         RT_TRY(made->path != NULL ? RT_OK : RT_FAIL_MEMORY(error));
     }
@@ -192,7 +196,9 @@ rt_status model_fill(rt_model *model, rt_checkpoint *checkpoint, rt_error *error
                              model->cache_precision};
     rt_network *network;
     rt_status status;
+    guard *outside = guard_swap(&model->read);
     IN_C_LOCALE(status = model->plugin->family.load(&request, &network, error));
+    guard_swap(outside);
     model->network = status == RT_OK ? network : NULL;
     return status;
 }
@@ -209,10 +215,6 @@ static rt_status load(rt_runtime *runtime, const char *path, const char *task, r
         rt_checkpoint_close(checkpoint);
         rt_model_close(made);
         return status;
-    }
-    if (checkpoint != NULL) {
-        made->origins = checkpoint->origins;
-        checkpoint->origins = (origins){0};
     }
     made->unhashed = checkpoint;
     *model = made;
@@ -233,7 +235,7 @@ static void close_model(rt_model *model) {
     device_close(model->device);
     rt_checkpoint_close(model->unhashed);
     pthread_mutex_destroy(&model->lock);
-    free(model->origins.items);
+    free(model->read.files.items);
     free(model->path);
     free(model);
 }
@@ -268,13 +270,30 @@ static rt_status gather_options(const rt_model *model, const char *task, const r
     return config_merge(config, options, error);
 }
 
+/* What is known to be read before the task has opened anything. */
+static rt_status guard_inputs(const rt_model *model, const rt_task *task, const rt_config *config,
+                              rt_error *error) {
+    for (const found_plugin *plugin = model->runtime->plugins; plugin != NULL;
+         plugin = plugin->next) {
+        RT_TRY(rt_guard_input(plugin->info.path, error));
+    }
+    for (size_t i = 0; i < config->entries.count; i++) {
+        RT_TRY(rt_guard_input(config->entries.items[i].file, error));
+    }
+    for (const rt_option *const *at = task->options; at != NULL && *at != NULL; at++) {
+        if ((*at)->type == RT_OPTION_TEXT && !option_is_output(*at)) {
+            RT_TRY(rt_guard_input(rt_config_get(config, task->name, *at).text, error));
+        }
+    }
+    return RT_OK;
+}
+
 static rt_status check_outputs(const rt_model *model, const rt_task *task, const rt_config *config,
                                rt_error *error) {
+    RT_TRY(guard_inputs(model, task, config, error));
     for (const rt_option *const *at = task->options; at != NULL && *at != NULL; at++) {
-        const char *path =
-            option_is_output(*at) ? rt_config_get(config, task->name, *at).text : NULL;
-        if (path != NULL && origins_have(&model->origins, path)) {
-            return RT_FAIL(error, RT_ERROR_INPUT, "%s: the output would replace the model", path);
+        if (option_is_output(*at)) {
+            RT_TRY(rt_guard_output(rt_config_get(config, task->name, *at).text, error));
         }
     }
     return RT_OK;
@@ -292,6 +311,8 @@ rt_status model_run(rt_model *model, const char *task, const rt_config *options,
     if (status == RT_OK && model->network == NULL && strcmp(task, model->task) != 0) {
         status = RT_FAIL(error, RT_ERROR_INPUT, "'%s' needs a model, and none was loaded", task);
     }
+    guard inputs = {.what = "the input", .outer = &model->read};
+    guard *outside = guard_swap(&inputs);
     if (status == RT_OK) {
         status = check_outputs(model, found, config, error);
     }
@@ -305,6 +326,8 @@ rt_status model_run(rt_model *model, const char *task, const rt_config *options,
             recorder_count_task(profile, found->name, job.work, status);
         }
     }
+    guard_swap(outside);
+    free(inputs.files.items);
     rt_config_destroy(config);
     return status;
 }

@@ -1,7 +1,7 @@
 #ifndef RT_RUNTIME_RUNTIME_H
 #define RT_RUNTIME_RUNTIME_H
 
-#include "checkpoint/origins.h"
+#include "base/guard.h"
 #include "config/config.h"
 #include "profile/recorder.h"
 #include "rt/plugin.h"
@@ -36,7 +36,7 @@ struct rt_model {
     rt_precision wanted_precision, wanted_cache_precision; /* before any fallback */
     rt_network *network;                                   /* NULL for a task that needs no model */
     char *path;
-    origins origins;
+    guard read; /* the files that it was loaded from */
 
     /* The lock guards the rest. The checkpoint stays open until a job asks for its digests, so that
      * they are of the files that were loaded even if those have been replaced. */
