@@ -133,8 +133,9 @@ static void open_choices(rt_context *context, rt_setting folder) {
     const card *device = &context->device;
     char identity[640];
     snprintf(identity, sizeof identity,
-             "%s, %d multiprocessors, CUDA %d, cuBLASLt %zu, %s, build %08lx-%08lx%s%s", device->name,
-             device->multiprocessors, context->driver.version, context->blas.cublasLtGetVersion(),
+             "%s, %d multiprocessors, CUDA %d, cuBLASLt %zu, %s, build %08lx-%08lx%s%s",
+             device->name, device->multiprocessors, context->driver.version,
+             context->blas.cublasLtGetVersion(),
              context->fused != NULL ? context->fused->version : "no CUTLASS",
              library_checksum(cuda_kernel_image), library_checksum(context->fused),
              context->tuner.without[0] != '\0' ? ", without " : "", context->tuner.without);

@@ -137,9 +137,9 @@ const fused_library *fused_open(void) {
     return found != NULL && found->argument_bytes == sizeof(fused_arguments) ? found : NULL;
 }
 
-unsigned long library_checksum(const void *symbol) {
+unsigned long library_checksum(const void *address) {
     Dl_info library;
-    FILE *file = dladdr(symbol, &library) != 0 ? fopen(library.dli_fname, "re") : NULL;
+    FILE *file = dladdr(address, &library) != 0 ? fopen(library.dli_fname, "re") : NULL;
     if (file == NULL) {
         return 0;
     }

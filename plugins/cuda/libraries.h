@@ -57,7 +57,7 @@ rt_status blas_open(blas_library *blas, rt_setting path, rt_error *error);
 /* NULL if it was not built. */
 const fused_library *fused_open(void);
 
-/* The CRC-32 of the library file that holds the symbol, or 0. */
-unsigned long library_checksum(const void *symbol);
+/* The CRC-32 of the library file that holds the address, or 0. */
+unsigned long library_checksum(const void *address);
 
 #endif

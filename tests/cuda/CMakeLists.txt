@@ -29,7 +29,7 @@ set_target_properties(rt-harness-blas PROPERTIES OUTPUT_NAME cublasLt SOVERSION 
 
 rt_add_cuda_image(rt-probe-kernels ${CMAKE_CURRENT_SOURCE_DIR}/probes.cu)
 add_executable(probe probe.c ${PROJECT_SOURCE_DIR}/plugins/cuda/libraries.c)
-target_link_libraries(probe PRIVATE rt-cuda-settings rt-probe-kernels)
+target_link_libraries(probe PRIVATE rt-cuda-settings rt-probe-kernels ZLIB::ZLIB)
 
 add_executable(workloads workloads.c)
 target_link_libraries(workloads PRIVATE rt-common rt-rig)

@@ -8,7 +8,17 @@ from pathlib import Path
 import pytest
 
 import jobs
-from gpu import DEMO, H100, build_planted, decoding_kernels, machine, plant, read_trace, traced, values
+from gpu import (
+    DEMO,
+    H100,
+    build_planted,
+    decoding_kernels,
+    machine,
+    plant,
+    read_trace,
+    traced,
+    values,
+)
 from harness import BUILD, ROOT, SANITIZED, command, refuse, run, succeed
 
 JOB = [*H100[:2], "generate", "--model", DEMO, "-n", 2, "--length", 7, "--seed", 1]
