@@ -1,6 +1,7 @@
 pkg_check_modules(inih REQUIRED IMPORTED_TARGET inih)
 pkg_check_modules(jansson REQUIRED IMPORTED_TARGET GLOBAL jansson)
 pkg_check_modules(crypto REQUIRED IMPORTED_TARGET GLOBAL libcrypto)
+pkg_check_modules(htslib REQUIRED IMPORTED_TARGET GLOBAL htslib)
 # Only its header: the library is opened when a run first needs the network.
 pkg_check_modules(curl REQUIRED libcurl)
 
@@ -27,7 +28,7 @@ target_include_directories(rt-core SYSTEM PRIVATE ${curl_INCLUDE_DIRS})
 target_compile_definitions(rt-core PRIVATE RT_BUILDING_LIBRARY RT_VERSION="${PROJECT_VERSION}"
                                            $<$<BOOL:${HAVE_INI_MAX_LINE}>:HAVE_INI_MAX_LINE>)
 target_link_libraries(rt-core PUBLIC rt-headers PkgConfig::inih PkgConfig::jansson PkgConfig::crypto
-                                     ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS} m)
+                                     PkgConfig::htslib Threads::Threads ${CMAKE_DL_LIBS} m)
 
 # The C library has a librt.so.1 of its own, and -lrt means that one. Hence the longer file name.
 add_library(librt SHARED)

@@ -137,12 +137,7 @@ def test_damaged_or_unsuitable_files_are_refused():
     output_of("bgzip", "--keep", "in.vcf")
     whole = Path("in.vcf.gz").read_bytes()
     Path("in.vcf.gz").write_bytes(whole[:-28])
-    assert "lacks BGZF's last block" in succeed(*SMALL, "--vcf", "in.vcf.gz").stderr
-    refuse(2, "lacks BGZF's last block", *SMALL, "--vcf", "in.vcf.gz", "--strict")
-    Path("in.vcf.gz").write_bytes(whole[:-40])
-    done = run(*SMALL, "--vcf", "in.vcf.gz", "-o", "out.vcf")
-    assert (done.returncode, Path("out.vcf").exists()) == (2, False)
-    assert "unexpected end of file" in done.stderr
+    refuse(2, "lacks BGZF's last block", *SMALL, "--vcf", "in.vcf.gz", "-o", "out.vcf")
     refuse(2, "it is no FASTA file", *SMALL, "--fasta", "in.vcf", "--quiet")
     refuse(2, "rt writes no BCF or CSV", *SMALL, "-o", "out.bcf")
     refuse(2, "would replace the input", *SMALL, "-o", "in.vcf")
@@ -195,6 +190,16 @@ def test_the_header_and_the_samples_survive_or_the_run_stops():
     refuse(2, "in.vcf:3: a second header names other samples", *SMALL, "-o", "out.vcf")
     cut = columns + line + line[:-5]
     refuse(2, "has been cut short", *SMALL, "--vcf", "-", "-o", "out.vcf", input=cut)
+
+
+def test_a_plain_vcf_that_stops_within_a_record_is_refused_before_any_score():
+    write_vcf(["chr1:30:G:A", "chr1:50:T:TCCA"])
+    text = Path("in.vcf").read_text()
+    for size in range(text.rindex("chr1") + 1, len(text) - 1):
+        Path("in.vcf").write_text(text[:size])
+        done = run(*SMALL, "--format", "tsv")
+        assert (done.returncode, "TC" in done.stdout) == (2, False)
+        assert "in.vcf:4: it stops before INFO" in done.stderr
 
 
 def test_another_mitochondrion_spoils_only_its_own_records():

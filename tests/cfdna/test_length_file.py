@@ -78,7 +78,10 @@ def test_every_way_of_saving_gives_the_same_reads(content):
         ("", "lengths: found no length"),
         ("3\0,1\n", "lengths:1: a zero byte"),
         ("3" * 5000, "lengths:1: the line is over 4096 bytes"),
-        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "lengths: unexpected end of file"),
+        (
+            gzip.compress(CLEAN.encode(), mtime=0)[:-9],
+            "lengths: it is damaged or has been cut short",
+        ),
     ],
     ids=lambda value: str(value)[:30],
 )

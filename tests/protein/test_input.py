@@ -103,7 +103,12 @@ def test_a_fault_at_the_end_of_a_file_is_found_before_any_result():
     many = "".join(f">p{i}\nMKTAYIAKQR\n" for i in range(3000))
     job = ["embed", "--model", ESM2, "--strict"]
     refuse(2, "in.fasta:6002: 'z' has '1'", *job, write(many + ">z\nM1\n"))
-    refuse(2, "in.fasta: unexpected end of file", *job, write(gzip.compress(many.encode())[:-9]))
+    refuse(
+        2,
+        "in.fasta: it is damaged or has been cut short",
+        *job,
+        write(gzip.compress(many.encode())[:-9]),
+    )
 
 
 @pytest.mark.parametrize(

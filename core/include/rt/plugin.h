@@ -73,7 +73,8 @@
     X(return, rt_status, job_provenance, (const rt_job *a, rt_provenance *b, rt_error *c), (a, b, c)) \
     X(, void, store_rotate, (rt_store *a, bool b), (a, b)) \
     X(, void, job_choices, (const rt_job *a, char *b, size_t c), (a, b, c)) \
-    X(, void, job_adopt_choices, (const rt_job *a, const char *b), (a, b))
+    X(, void, job_adopt_choices, (const rt_job *a, const char *b), (a, b)) \
+    X(return, bool, text_line_is_ended, (const rt_text *a), (a))
 /* clang-format on */
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are pieces of declarations */

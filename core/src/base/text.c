@@ -1,36 +1,34 @@
 #include "rt/text.h"
 
+#include "base/input.h"
 #include "base/support.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <unistd.h>
-#include <zlib.h>
 
 typedef enum encoding { UTF8, UTF16_LITTLE, UTF16_BIG } encoding;
 
-enum { END = -1, BLOCK = 1 << 14 };
+enum { END = -1, FIRST_CAPACITY = 1 << 14 };
 
 struct rt_text {
-    gzFile file;
-    char *path;
+    input *file;
+    rt_error fault; /* the file's, which ends its bytes */
     encoding encoding;
-    bool after_return; /* the last line ended in CR, so a LF that follows belongs to it */
+    int32_t ending; /* of the last line: CR, LF or END */
     uint64_t line_number;
     size_t longest;
     LIST(char) line;
+    const char *block; /* with a terminator */
     size_t taken, filled;
-    char block[BLOCK + 1]; /* with a terminator */
 };
 
 /* False at the end of the file, or at a fault, which check_stream reports. */
 static bool has_byte(rt_text *text) {
-    if (text->taken == text->filled) {
-        const int size = gzread(text->file, text->block, BLOCK);
+    if (text->taken == text->filled && text->fault.status == RT_OK) {
         text->taken = 0;
-        text->filled = size > 0 ? (size_t)size : 0;
-        text->block[text->filled] = '\0';
+        if (input_read(text->file, &text->block, &text->filled, &text->fault) != RT_OK) {
+            text->filled = 0;
+        }
     }
     return text->taken < text->filled;
 }
@@ -48,27 +46,11 @@ static encoding take_byte_order_mark(rt_text *text) {
     return found;
 }
 
-/* Closing it leaves the process's own descriptor open. */
-static gzFile open_standard_input(void) {
-    const int descriptor = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
-    gzFile file = descriptor >= 0 ? gzdopen(descriptor, "rb") : NULL;
-    if (file == NULL && descriptor >= 0) {
-        close(descriptor);
-    }
-    return file;
-}
-
 rt_status rt_text_open(const char *path, size_t longest, rt_text **text, rt_error *error) {
-    const bool is_standard = strcmp(path, "-") == 0;
-    path = is_standard ? "standard input" : path;
     rt_text *made = calloc(1, sizeof *made);
-    if (made == NULL || (made->path = strdup(path)) == NULL) {
-        free(made);
-        return RT_FAIL_MEMORY(error);
-    }
-    made->file = is_standard ? open_standard_input() : gzopen(path, "rbe");
-    if (made->file == NULL) {
-        const rt_status status = rt_fail_opening(error, path);
+    const rt_status status =
+        made == NULL ? RT_FAIL_MEMORY(error) : input_open(path, &made->file, error);
+    if (status != RT_OK) {
         rt_text_close(made);
         return status;
     }
@@ -82,15 +64,14 @@ void rt_text_close(rt_text *text) {
     if (text == NULL) {
         return;
     }
-    if (text->file != NULL) {
-        gzclose(text->file);
-    }
+    input_close(text->file);
     free(text->line.items);
-    free(text->path);
     free(text);
 }
 
 uint64_t rt_text_line_number(const rt_text *text) { return text->line_number; }
+
+bool rt_text_line_is_ended(const rt_text *text) { return text->ending != END; }
 
 /* A byte of UTF-8, or a 16-bit unit of UTF-16. */
 static int32_t next_unit(rt_text *text) {
@@ -119,7 +100,7 @@ static bool put_run(rt_text *text) {
     const size_t room = text->longest - text->line.count;
     const size_t length = strcspn(run, "\r\n");
     const size_t size = length < room ? length : room;
-    size_t capacity = text->line.capacity > 0 ? text->line.capacity : BLOCK;
+    size_t capacity = text->line.capacity > 0 ? text->line.capacity : FIRST_CAPACITY;
     while (capacity < text->line.count + size) {
         capacity *= 2;
     }
@@ -167,24 +148,31 @@ static void drop_marks_and_odd_spaces(char *line) {
 }
 
 static rt_status check_stream(const rt_text *text, rt_error *error) {
-    int code;
-    const char *message = gzerror(text->file, &code);
-    if (code == Z_MEM_ERROR) {
-        return RT_FAIL_MEMORY(error);
+    if (text->fault.status != RT_OK) {
+        *error = text->fault;
     }
-    /* zlib's message starts with its own name for the file. */
-    const char *colon = strrchr(message, ':');
-    const bool is_system = code == Z_ERRNO && strstr(message, strerror(EISDIR)) == NULL;
-    return code == Z_OK ? RT_OK
-                        : RT_FAIL(error, is_system ? RT_ERROR_IO : RT_ERROR_INPUT, "%s%s",
-                                  text->path, colon != NULL ? colon : ": cannot read");
+    return text->fault.status;
+}
+
+/* htslib does not know spreadsheets. Their first zero byte comes just after their signature. */
+static rt_status fail_binary(const rt_text *text, rt_error *error) {
+    const char *start = text->line_number == 1 && text->line.count >= 4 ? text->line.items : "";
+    const char *book = strncmp(start, "PK\3\4", 4) == 0 ? "an xlsx workbook or another zip archive"
+                       : strncmp(start, "\xD0\xCF\x11\xE0", 4) == 0
+                           ? "an xls workbook or another Office file"
+                           : NULL;
+    return book != NULL
+               ? RT_FAIL(error, RT_ERROR_INPUT, "%s: this is %s; save it as CSV or other text",
+                         input_title(text->file), book)
+               : RT_FAIL(error, RT_ERROR_INPUT, "%s:%" PRIu64 ": a zero byte; this is not text",
+                         input_title(text->file), text->line_number);
 }
 
 rt_status rt_text_read(rt_text *text, char **line, rt_error *error) {
     *line = NULL;
     text->line.count = 0;
     int32_t unit = next_unit(text);
-    if (unit == '\n' && text->after_return) {
+    if (unit == '\n' && text->ending == '\r') {
         unit = next_unit(text);
     }
     if (unit == END) {
@@ -193,12 +181,11 @@ rt_status rt_text_read(rt_text *text, char **line, rt_error *error) {
     text->line_number++;
     for (; unit != END && unit != '\n' && unit != '\r'; unit = next_unit(text)) {
         if (unit == 0) {
-            return RT_FAIL(error, RT_ERROR_INPUT, "%s:%" PRIu64 ": a zero byte; this is not text",
-                           text->path, text->line_number);
+            return fail_binary(text, error);
         }
         if (text->line.count >= text->longest) {
             return RT_FAIL(error, RT_ERROR_INPUT, "%s:%" PRIu64 ": the line is over %zu bytes long",
-                           text->path, text->line_number, text->longest);
+                           input_title(text->file), text->line_number, text->longest);
         }
         if (!(text->encoding == UTF8 ? put_run(text) : put_utf16(text, unit))) {
             return RT_FAIL_MEMORY(error);
@@ -207,7 +194,7 @@ rt_status rt_text_read(rt_text *text, char **line, rt_error *error) {
     if (unit == END) {
         RT_TRY(check_stream(text, error));
     }
-    text->after_return = unit == '\r';
+    text->ending = unit;
     if (!put_byte(text, 0)) {
         return RT_FAIL_MEMORY(error);
     }

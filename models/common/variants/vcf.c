@@ -4,13 +4,8 @@
 #include "formats/names.h"
 #include "rt/text.h"
 
-#include <fcntl.h>
-#include <htslib/hfile.h>
-#include <htslib/hts_log.h>
-#include <htslib/vcf.h>
 #include <inttypes.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include <stdlib.h>
 
 enum { LONGEST_LINE = 1 << 30, LONGEST_HEADER = 1 << 28, MOST_TITLES = 100 };
 
@@ -31,14 +26,7 @@ struct vcf_file {
     bool is_short;  /* the last record has fewer */
 
     char *waiting; /* the first record, which ended the header */
-    uint64_t number;
-
-    rt_text *text; /* for VCF, and the rest for BCF */
-    htsFile *binary;
-    bcf_hdr_t *header;
-    bcf1_t *record;
-    kstring_t formatted;
-    char *header_left; /* within `formatted` */
+    rt_text *text;
 };
 
 static rt_status doubt(const vcf_file *file, const char *text, rt_error *error) {
@@ -46,62 +34,6 @@ static rt_status doubt(const vcf_file *file, const char *text, rt_error *error) 
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: %s", file->name, text);
     }
     rt_say(file->observer, RT_WARNING, "%s: %s", file->name, text);
-    return RT_OK;
-}
-
-/* Leaves file->binary NULL for text, which rt/text.h reads in more of its forms. */
-static rt_status open_if_binary(vcf_file *file, const char *path, rt_error *error) {
-    struct stat facts;
-    const bool is_file =
-        strcmp(path, "-") != 0 && stat(path, &facts) == 0 && S_ISREG(facts.st_mode);
-    const int descriptor = is_file ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-    if (descriptor < 0) {
-        return RT_OK;
-    }
-    hFILE *stream = hdopen(descriptor, "r");
-    if (stream == NULL) {
-        close(descriptor);
-        return RT_FAIL_MEMORY(error);
-    }
-    htsFile *opened = hts_hopen(stream, "-", "r");
-    if (opened == NULL) {
-        hclose_abruptly(stream);
-        return RT_OK;
-    }
-    const rt_status status =
-        hts_get_format(opened)->compression == bgzf && hts_check_EOF(opened) == 0
-            ? doubt(file, "it lacks BGZF's last block, so it may have been cut short", error)
-            : RT_OK;
-    if (status != RT_OK || hts_get_format(opened)->format != bcf) {
-        hts_close(opened);
-        return status;
-    }
-    file->binary = opened;
-    file->header = bcf_hdr_read(opened);
-    file->record = bcf_init();
-    if (file->header == NULL || file->record == NULL ||
-        bcf_hdr_format(file->header, 0, &file->formatted) != 0) {
-        return RT_FAIL(error, RT_ERROR_INPUT, "%s: its BCF header is damaged", path);
-    }
-    file->header_left = file->formatted.s;
-    return RT_OK;
-}
-
-static rt_status read_binary(vcf_file *file, char **line, rt_error *error) {
-    if (file->header_left != NULL && *file->header_left != '\0') {
-        *line = strsep(&file->header_left, "\n");
-        return RT_OK;
-    }
-    file->header_left = NULL;
-    file->formatted.l = 0;
-    file->number++;
-    const int result = bcf_read(file->binary, file->header, file->record);
-    if (result < -1 ||
-        (result >= 0 && vcf_format(file->header, file->record, &file->formatted) != 0)) {
-        return RT_FAIL(error, RT_ERROR_INPUT, "%s: record %" PRIu64 " is damaged or cut short",
-                       file->name, file->number);
-    }
-    *line = result >= 0 ? file->formatted.s : NULL;
     return RT_OK;
 }
 
@@ -122,14 +54,12 @@ static void unquote(char *cell) {
 /* The next line that is not blank, without blanks at its end. */
 static rt_status read_line(vcf_file *file, char **line, rt_error *error) {
     for (;;) {
-        RT_TRY(file->binary != NULL ? read_binary(file, line, error)
-                                    : rt_text_read(file->text, line, error));
-        file->number = file->binary != NULL ? file->number : rt_text_line_number(file->text);
+        RT_TRY(rt_text_read(file->text, line, error));
         if (*line == NULL) {
             return RT_OK;
         }
         size_t size = strlen(*line);
-        while (size > 0 && strchr(" \t\n", (*line)[size - 1]) != NULL) {
+        while (size > 0 && strchr(" \t", (*line)[size - 1]) != NULL) {
             size--;
         }
         (*line)[size] = '\0';
@@ -252,9 +182,7 @@ rt_status vcf_file_open(const char *path, const rt_observer *observer, bool is_s
     file->name = input_name(path);
     file->observer = observer;
     file->is_strict = is_strict;
-    hts_set_log_level(HTS_LOG_OFF);
-    RT_TRY(open_if_binary(file, path, error));
-    RT_TRY(file->binary != NULL ? RT_OK : rt_text_open(path, LONGEST_LINE, &file->text, error));
+    RT_TRY(rt_text_open(path, LONGEST_LINE, &file->text, error));
     return read_header(file, error);
 }
 
@@ -262,17 +190,7 @@ void vcf_file_close(vcf_file *file) {
     if (file == NULL) {
         return;
     }
-    if (file->record != NULL) {
-        bcf_destroy(file->record);
-    }
-    if (file->header != NULL) {
-        bcf_hdr_destroy(file->header);
-    }
-    if (file->binary != NULL) {
-        hts_close(file->binary);
-    }
     rt_text_close(file->text);
-    free(file->formatted.s);
     buffer_free(&file->meta);
     buffer_free(&file->columns);
     buffer_free(&file->contigs);
@@ -319,7 +237,7 @@ static rt_status read_record_line(vcf_file *file, char **line, rt_error *error) 
             return RT_FAIL(error, RT_ERROR_INPUT,
                            "%s:%" PRIu64
                            ": a second header names other samples; score the files apart",
-                           file->name, file->number);
+                           file->name, rt_text_line_number(file->text));
         }
     } while (*line != NULL && (*line)[0] == '#');
     return RT_OK;
@@ -337,7 +255,13 @@ rt_status vcf_file_read(vcf_file *file, vcf_line *next, rt_error *error) {
                              file->name)
                    : RT_OK;
     }
-    next->number = file->number;
+    next->number = rt_text_line_number(file->text);
+    if (!rt_text_line_is_ended(file->text) && count_fields(line) < VCF_REST) {
+        return RT_FAIL(error, RT_ERROR_INPUT,
+                       "%s:%" PRIu64 ": it stops before INFO with no line ending, so it has been "
+                       "cut short; if it is whole, end the line",
+                       file->name, next->number);
+    }
     RT_TRY(vcf_split(line, next, error));
     file->is_short = count_fields(next->fields[VCF_REST]) < file->samples;
     return RT_OK;

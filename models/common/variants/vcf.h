@@ -23,11 +23,11 @@ enum {
 /* One block of new memory, which `fields[0]` frees. */
 typedef struct vcf_line {
     char *fields[VCF_FIELDS]; /* NULL past those that it has; all of them after the last line */
-    uint64_t number;          /* in BCF, the record's */
+    uint64_t number;          /* in BCF, as it would be in VCF */
     int64_t position;         /* −1 if it is no record, for want of a number or an allele */
 } vcf_line;
 
-/* "-" is standard input, which cannot be BCF. If `is_strict`, a doubt about the file is an error.
+/* "-" is standard input. If `is_strict`, a doubt about the file is an error.
  * Close it whatever happens. */
 rt_status vcf_file_open(const char *path, const rt_observer *observer, bool is_strict,
                         vcf_file **made, rt_error *error);
