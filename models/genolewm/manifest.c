@@ -3,6 +3,7 @@
 #include "formats/digest.h"
 #include "formats/json_file.h"
 #include "json_text.h"
+#include "rt/guard.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -86,6 +87,7 @@ rt_status manifest_file(const rt_checkpoint *manifest, const char *part, bool ma
     }
     digest found;
     char text[RT_DIGEST_TEXT];
+    RT_TRY(rt_guard_input(path, error));
     RT_TRY(digest_of_file(path, &found, error));
     return strcmp(digest_text(&found, text), expected) == 0
                ? RT_OK

@@ -112,10 +112,7 @@ rt_status state_read(const rt_network *network, const rt_job *job, const char *t
                      given_state *made, rt_error *error) {
     const char *fasta_path = rt_config_get(job->config, task, fasta_option).text;
     const char *numbers_path = rt_config_get(job->config, task, numbers_option).text;
-    const char *output = rt_config_get(job->config, task, &driver_output).text;
     const rt_setting mode = rt_config_get(job->config, task, &window_state);
-    RT_TRY(spool_check_input(output, fasta_path, error));
-    RT_TRY(spool_check_input(output, numbers_path, error));
     made->values = calloc((size_t)network->size.state, sizeof *made->values);
     if (made->values == NULL) {
         return RT_FAIL_MEMORY(error);

@@ -140,7 +140,7 @@ def test_damaged_or_unsuitable_files_are_refused():
     refuse(2, "lacks BGZF's last block", *SMALL, "--vcf", "in.vcf.gz", "-o", "out.vcf")
     refuse(2, "it is no FASTA file", *SMALL, "--fasta", "in.vcf", "--quiet")
     refuse(2, "rt writes no BCF or CSV", *SMALL, "-o", "out.bcf")
-    refuse(2, "would replace the input", *SMALL, "-o", "in.vcf")
+    refuse(2, "would replace", *SMALL, "-o", "in.vcf")
     refuse(2, "either --vcf or --variant", *SMALL, "--variant", "chr1:30:G:A")
 
 

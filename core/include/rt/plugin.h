@@ -9,6 +9,7 @@
 #include "rt/backend.h"
 #include "rt/family.h"
 #include "rt/graph.h"
+#include "rt/guard.h"
 #include "rt/program.h"
 #include "rt/store.h"
 #include "rt/text.h"
@@ -74,7 +75,9 @@
     X(, void, store_rotate, (rt_store *a, bool b), (a, b)) \
     X(, void, job_choices, (const rt_job *a, char *b, size_t c), (a, b, c)) \
     X(, void, job_adopt_choices, (const rt_job *a, const char *b), (a, b)) \
-    X(return, bool, text_line_is_ended, (const rt_text *a), (a))
+    X(return, bool, text_line_is_ended, (const rt_text *a), (a)) \
+    X(return, rt_status, guard_input, (const char *a, rt_error *b), (a, b)) \
+    X(return, rt_status, guard_output, (const char *a, rt_error *b), (a, b))
 /* clang-format on */
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are pieces of declarations */

@@ -1,5 +1,7 @@
 #include "base/input.h"
 
+#include "rt/guard.h"
+
 #include <fcntl.h>
 #include <htslib/bgzf.h>
 #include <htslib/hfile.h>
@@ -84,6 +86,7 @@ rt_status input_open(const char *path, input **made, rt_error *error) {
         return RT_FAIL_MEMORY(error);
     }
     hts_set_log_level(HTS_LOG_OFF);
+    RT_TRY(rt_guard_input(path, error));
     RT_TRY(open_stream(file, path, error));
     htsFormat format = {.specific = NULL};
     errno = 0;

@@ -2,6 +2,7 @@
 
 #include "formats/buffer.h"
 #include "formats/names.h"
+#include "rt/guard.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -109,6 +110,7 @@ rt_status cache_open(const char *folder, int64_t most_bytes, const rt_observer *
     bool is_fine = holds(kept, sqlite3_open(kept->path, &kept->database)) &&
                    holds(kept, sqlite3_busy_timeout(kept->database, PATIENCE_MS)) &&
                    execute(kept, schema);
+    RT_TRY(rt_guard_input(kept->path, error));
     for (int32_t i = 0; is_fine && i < STATEMENT_COUNT; i++) {
         is_fine = holds(
             kept, sqlite3_prepare_v2(kept->database, texts[i], -1, &kept->statements[i], NULL));

@@ -58,7 +58,6 @@ static rt_status take_variant(calls *all, rt_setting given, rt_error *error) {
 rt_status calls_open(calls *all, const rt_job *job, const char *task, rt_error *error) {
     const char *path = rt_config_get(job->config, task, &calls_vcf).text;
     const char *fasta = rt_config_get(job->config, task, &calls_fasta).text;
-    const char *output = rt_config_get(job->config, task, &driver_output).text;
     const rt_setting variant = rt_config_get(job->config, task, &calls_variant);
     all->observer = job->observer;
     all->aligns = rt_config_get(job->config, task, &calls_left_align).integer != 0;
@@ -80,8 +79,6 @@ rt_status calls_open(calls *all, const rt_job *job, const char *task, rt_error *
         return RT_FAIL(error, RT_ERROR_INPUT, "%s needs --fasta, and either --vcf or --variant",
                        task);
     }
-    RT_TRY(spool_check_input(output, path, error));
-    RT_TRY(spool_check_input(output, fasta, error));
     all->path = path;
     all->source = path != NULL ? input_name(path) : NULL;
     RT_TRY(path != NULL ? vcf_file_open(path, job->observer, all->strict, &all->file, error)

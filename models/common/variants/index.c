@@ -1,6 +1,7 @@
 #include "variants/index.h"
 
 #include "formats/fasta.h"
+#include "rt/guard.h"
 #include "rt/text.h"
 
 #include <errno.h>
@@ -182,6 +183,8 @@ rt_status index_open(const char *name, const rt_observer *observer, faidx_t **in
                name);
         RT_TRY(build_apart(name, &given, true, false, index, error));
     }
+    RT_TRY(rt_guard_input(given.of[FAI], error));
+    RT_TRY(rt_guard_input(given.of[GZI], error));
     return *index != NULL
                ? RT_OK
                : RT_FAIL(error, RT_ERROR_INPUT,
