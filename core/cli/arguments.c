@@ -3,6 +3,7 @@
 #include "cli.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 static const rt_option conf = RT_OPTION("conf", .placeholder = "FILE", .help = "read an INI file");
 static const rt_option set =
@@ -184,6 +185,26 @@ static const rt_option *find_operand(const rt_runtime *runtime, const char *name
     return NULL;
 }
 
+static bool came_from_flag(rt_setting setting) {
+    return setting.given && setting.file == NULL && strncmp(setting.origin, "--set ", 6) != 0;
+}
+
+/* A later setting overrides an earlier one, but a second input would drop the first unnoticed. An
+ * input is text that has no default, or that names a file. */
+static rt_status set_once(const char *section, const rt_option *option, const flag *typed,
+                          rt_config *config, rt_error *error) {
+    const rt_setting before = rt_config_get(config, section, option);
+    const bool is_output = option->size > offsetof(rt_option, is_output) && option->is_output;
+    const bool has_no_default = option->type == RT_OPTION_TEXT && option->fallback == NULL;
+    if (!is_output && came_from_flag(before) && strcmp(before.text, typed->value) != 0 &&
+        (has_no_default || access(before.text, F_OK) == 0)) {
+        return RT_FAIL(error, RT_ERROR_INPUT,
+                       "%s is given twice, as '%.200s' and '%.200s', and takes only one",
+                       typed->name, before.text, typed->value);
+    }
+    return rt_config_set(config, section, option->key, typed->value, typed->name, error);
+}
+
 /* A list goes on for as long as the words that follow are valid items, and a flag that is
  * repeated adds to it. */
 static rt_status set_list(const command_line *line, int *at, const char *section,
@@ -191,8 +212,7 @@ static rt_status set_list(const command_line *line, int *at, const char *section
                           rt_error *error) {
     char items[4096];
     const rt_setting before = rt_config_get(config, section, option);
-    const bool adds =
-        before.given && before.file == NULL && strncmp(before.origin, "--set ", 6) != 0;
+    const bool adds = came_from_flag(before);
     size_t length = (size_t)snprintf(items, sizeof items, "%s%s%s", adds ? before.text : "",
                                      adds ? " " : "", typed->value);
     for (; length < sizeof items && *at + 1 < line->count && line->words[*at + 1] != NULL; ++*at) {
@@ -279,7 +299,7 @@ rt_status take_command_options(command_line *line, const rt_runtime *runtime,
         operand = option->is_operand ? NULL : operand;
         RT_TRY(option->type == RT_OPTION_LIST
                    ? set_list(line, &at, section, option, &typed, config, error)
-                   : rt_config_set(config, section, option->key, typed.value, typed.name, error));
+                   : set_once(section, option, &typed, config, error));
     }
     line->count = left;
     return RT_OK;

@@ -42,10 +42,25 @@ def _values(case):
     return case if isinstance(case, tuple) else (case,)
 
 
+INPUTS = """--between --calibration --carbon --column --conditions --contigs --data --edits --fasta
+--features --formula --frame-atoms --initial-state --known --length --mutants --near --pairs
+--prompt --prompts --quality-profile --quality-profile2 --sequence --shard --target-fasta
+--target-state --tc --tokens --truth --variant --vcf --window --window-fasta"""
+
+
+def with_last_inputs(arguments):
+    """A test may vary a job by adding an input that it has already, which rt would refuse."""
+    words = [str(each) for each in arguments]
+    for flag in set(words) & set(INPUTS.split()):
+        while words.count(flag) > 1:
+            del words[words.index(flag) : words.index(flag) + 2]
+    return words
+
+
 def command(*arguments, backend="cpu"):
     """With no backend, rt or an INI file chooses."""
     chosen = ["--set", f"runtime.backend={backend}"] if backend else []
-    return [str(part) for part in (PROGRAM, *chosen, *arguments)]
+    return [str(part) for part in (PROGRAM, *chosen, *with_last_inputs(arguments))]
 
 
 def untested(backend):

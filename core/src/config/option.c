@@ -198,12 +198,48 @@ rt_status config_fail_unknown(const config_entry *entry, const char *nearest, rt
     return RT_FAIL(error, RT_ERROR_INPUT, "%s: %s", entry->origin, error->message);
 }
 
+static bool is_flag(const char *origin) {
+    return origin[0] == '-' && strncmp(origin, "--set ", strlen("--set ")) != 0;
+}
+
+static bool option_names_input(const rt_option *option) {
+    const char *placeholder = option->placeholder != NULL ? option->placeholder : "";
+    return option->type == RT_OPTION_TEXT && !option_is_output(option) &&
+           (strstr(placeholder, "FILE") != NULL || strstr(placeholder, "TABLE") != NULL);
+}
+
+/* An argument that another model's task would take. Its origin is its flag, or an operand's key. */
+static rt_status fail_argument(const config_entry *entry, const rt_option *const *options,
+                               rt_error *error) {
+    if (entry->origin[0] == '-') {
+        return RT_FAIL(error, RT_ERROR_INPUT,
+                       "%s: this model's '%s' has no such option; see 'rt %s --help'",
+                       entry->origin, entry->section, entry->section);
+    }
+    char flags[256] = "";
+    for (; options != NULL && *options != NULL; options++) {
+        if (option_names_input(*options)) {
+            text_append(flags, sizeof flags, "%s--%s", flags[0] == '\0' ? "; give it as " : " or ",
+                        (*options)->key);
+        }
+    }
+    for (char *at = flags; (at = strchr(at, '_')) != NULL;) {
+        *at = '-';
+    }
+    return RT_FAIL(error, RT_ERROR_INPUT,
+                   "'%.200s': this model's '%s' takes no file without an option%s", entry->value,
+                   entry->section, flags);
+}
+
 rt_status config_check_entry(const config_entry *entry, const rt_option *const *options,
                              rt_error *error) {
     const char *nearest = NULL;
     const rt_option *option = rt_option_find(options, entry->key, &nearest);
     if (option == NULL) {
-        return config_fail_unknown(entry, nearest, error);
+        const bool is_argument = entry->file == NULL &&
+                                 (is_flag(entry->origin) || strcmp(entry->origin, entry->key) == 0);
+        return is_argument ? fail_argument(entry, options, error)
+                           : config_fail_unknown(entry, nearest, error);
     }
     return parse(option, &(rt_setting){.text = entry->value}) ? RT_OK
                                                               : fail_value(option, entry, error);
