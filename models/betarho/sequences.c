@@ -1,14 +1,12 @@
 #include "sequences.h"
 
 #include "driver/driver.h"
-#include "formats/cells.h"
 #include "formats/names.h"
 #include "rt/text.h"
 #include "structures/chains.h"
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <strings.h>
 #include <sys/stat.h>
 
 static const char openers[] = "([{<";
@@ -101,16 +99,6 @@ static const char *take_text(rna *to, const char *text, size_t size) {
 
 /* Files */
 
-static bool names_sequences(char *line) {
-    const cells row = cells_split(line + strspn(line, "# "));
-    for (int32_t i = 0; i < row.count && row.separator != ' '; i++) {
-        if (strcasecmp(row.text[i], "sequence") == 0) {
-            return true;
-        }
-    }
-    return row.count == 1 && strcasecmp(row.text[0], "sequence") == 0;
-}
-
 /* Whether a table's header comes before any FASTA one. A pipe cannot be read twice, and is FASTA.
  */
 static rt_status is_table(const char *path, bool *found, rt_error *error) {
@@ -129,7 +117,7 @@ static rt_status is_table(const char *path, bool *found, rt_error *error) {
         if (status != RT_OK || line == NULL || line[strspn(line, " \t\"")] == '>') {
             break;
         }
-        *found = names_sequences(line);
+        *found = table_is_header(line, "sequence");
     }
     rt_text_close(text);
     return status;

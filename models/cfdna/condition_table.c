@@ -1,5 +1,6 @@
 #include "condition_table.h"
 
+#include "driver/driver.h"
 #include "formats/cells.h"
 #include "formats/table.h"
 
@@ -9,16 +10,47 @@
 #include <sys/stat.h>
 
 /* A target comes before a measurement, so that generate's own table gives its reads again. */
-#define LENGTH_NAMES "target_length|length|fragment_length|fragment length|size"
-#define GC_NAMES "target_gc|gc|gc_content|gc content|gc_fraction|gc fraction"
-#define FF_NAMES "target_ff|ff|fetal_fraction|fetal fraction"
+#define LENGTH_NAMES                                                                               \
+    "target length|length=len=fragment length=frag length=frag len=size=fragment size=insert size"
+#define GC_NAMES "target gc|gc=gc content=gc fraction=fraction gc"
+#define FF_NAMES "target ff|ff=fetal fraction=foetal fraction"
 
-static const char *const column_names[] = {LENGTH_NAMES, GC_NAMES, FF_NAMES, "origin"};
-static const char *const column_words[] = {"length", "gc", "ff", "origin"};
+static const struct {
+    const char *word, *names;
+    heading_unit unit;
+    const char *lookalikes; /* headings that may well mean the same */
+} known[COLUMN_COUNT] = {
+    {"length", LENGTH_NAMES, UNIT_BASES, "*length*|*lenght*|*len|*frag*size*|*insert*|size*|bp"},
+    {"gc", GC_NAMES, UNIT_PERCENT, "gc*|*gc|*gccont*|*gcfrac*|cg|cgcontent"},
+    {"ff", FF_NAMES, UNIT_PERCENT, "ff*|*fetal*|*foetal*"},
+    {"origin", "origin=fragment origin", UNIT_NONE, "*origin"},
+};
+
+static bool is_condition(const char *cell) {
+    return cells_number(cell, ',', &(double){0}) || strcasecmp(cell, "fetal") == 0 ||
+           strcasecmp(cell, "maternal") == 0;
+}
+
+/* With a heading that is nearly right, the option's value would be used unnoticed. */
+static rt_status refuse_lookalikes(condition_table *from, rt_error *error) {
+    for (int32_t i = 0; i < COLUMN_COUNT; i++) {
+        const int32_t column =
+            from->columns[i] < 0 ? table_column(from->file, known[i].lookalikes) : -1;
+        if (column >= 0) {
+            return RT_FAIL(error, RT_ERROR_INPUT,
+                           "%s: cannot tell whether '%.60s' is the column '%s'; give it that name, "
+                           "or one unlike it",
+                           from->path, table_cell(from->file, table_header(from->file), column),
+                           known[i].word);
+        }
+    }
+    return RT_OK;
+}
 
 static rt_status open_file(condition_table *from, const rt_observer *observer, rt_error *error) {
     const table_key key = {.names = "length|" LENGTH_NAMES "|" GC_NAMES "|" FF_NAMES "|origin",
-                           .is_required = true};
+                           .is_required = true,
+                           .fits = is_condition};
     table_close(from->file);
     from->next_row = 0;
     const rt_status status = table_open(from->path, key, '\t', observer, &from->file, error);
@@ -28,9 +60,10 @@ static rt_status open_file(condition_table *from, const rt_observer *observer, r
                             : status;
     }
     for (int32_t i = 0; i < COLUMN_COUNT; i++) {
-        from->columns[i] = table_column(from->file, column_names[i]);
+        from->columns[i] =
+            table_measure(from->file, known[i].names, known[i].unit, &from->has_unit[i]);
     }
-    return RT_OK;
+    return refuse_lookalikes(from, error);
 }
 
 static bool is_left_out(const char *cell) {
@@ -38,9 +71,15 @@ static bool is_left_out(const char *cell) {
            strcasecmp(cell, "NaN") == 0 || strcasecmp(cell, "n/a") == 0;
 }
 
-static bool read_number(const condition_table *from, const char *cell, double *number) {
-    const cells row = {.text = {cell}, .count = 1, .separator = table_separator(from->file)};
-    return cells_number(&row, 0, number);
+static bool is_percent_column(const condition_table *from, int32_t column) {
+    return from->has_unit[column] && known[column].unit == UNIT_PERCENT;
+}
+
+static bool read_number(const condition_table *from, int32_t column, const char *cell,
+                        double *number) {
+    const bool is_number = cells_number(cell, table_separator(from->file), number);
+    *number /= is_percent_column(from, column) && strchr(cell, '%') == NULL ? 100 : 1;
+    return is_number;
 }
 
 static rt_status take_cell(const condition_table *from, int32_t column, const char *cell,
@@ -56,18 +95,19 @@ static rt_status take_cell(const condition_table *from, int32_t column, const ch
                              "origin: expected maternal, fetal or NA, not '%.40s'", cell);
     }
     if (column == COLUMN_LENGTH) {
-        if (!read_number(from, cell, &number) || number != floor(number)) {
+        if (!read_number(from, column, cell, &number) || number != floor(number)) {
             return RT_FAIL(fault, RT_ERROR_INPUT, "length: '%.40s' is not a whole number", cell);
         }
         RT_TRY(check_length(from->network, number, "length", fault));
         row->given.length = (int64_t)number;
         return RT_OK;
     }
-    if (!is_left_out(cell) && !(read_number(from, cell, &number) && number >= 0 && number <= 1)) {
+    if (!is_left_out(cell) &&
+        !(read_number(from, column, cell, &number) && number >= 0 && number <= 1)) {
         return RT_FAIL(fault, RT_ERROR_INPUT,
                        "%s: expected a number from 0 to 1, a percentage with its sign or NA, not "
                        "'%.40s'",
-                       column_words[column], cell);
+                       known[column].word, cell);
     }
     *(column == COLUMN_GC ? &row->given.gc : &row->given.ff) = number;
     return RT_OK;
@@ -79,11 +119,16 @@ static rt_status take_row(const condition_table *from, const table_row *line, co
     if (line->is_too_wide) {
         return RT_FAIL(fault, RT_ERROR_INPUT, "the row has more cells than the header");
     }
+    if (table_row_is_unaligned(from->file)) {
+        return RT_FAIL(fault, RT_ERROR_INPUT,
+                       "the row has fewer cells than the header, and blanks do not show which");
+    }
     bool has_any = false;
     for (int32_t i = 0; i < COLUMN_COUNT; i++) {
         const char *cell =
             from->columns[i] < 0 ? "" : table_cell(from->file, line->text, from->columns[i]);
         row->has[i] = cell[0] != '\0';
+        row->has_sign[i] = strchr(cell, '%') != NULL;
         RT_TRY(row->has[i] ? take_cell(from, i, cell, row, fault) : RT_OK);
         has_any = has_any || row->has[i];
     }
@@ -96,6 +141,10 @@ static void count_row(condition_table *from, const condition_row *row) {
     from->usable++;
     for (int32_t i = 0; i < COLUMN_COUNT; i++) {
         from->filled[i] += row->has[i];
+    }
+    for (int32_t i = COLUMN_GC; i <= COLUMN_FF; i++) {
+        const double share = i == COLUMN_GC ? row->given.gc : row->given.ff;
+        from->highest_unsigned[i] = fmax(from->highest_unsigned[i], row->has_sign[i] ? 0 : share);
     }
     if (row->has[COLUMN_LENGTH]) {
         const int64_t length = row->given.length;
@@ -121,6 +170,17 @@ static rt_status look_through(condition_table *from, uint64_t most, skips *skipp
             RT_TRY(skips_add(skipped, error, "%s", fault.message));
         }
     }
+    for (int32_t i = 0; i < COLUMN_COUNT; i++) {
+        const double highest = from->highest_unsigned[i];
+        if (is_percent_column(from, i) && highest > 0 && highest <= 0.01) {
+            return RT_FAIL(error, RT_ERROR_INPUT,
+                           "%s: '%.60s' has no number over 1, so it may hold fractions; head it "
+                           "'%s', and write any percentage with its sign",
+                           from->path,
+                           table_cell(from->file, table_header(from->file), from->columns[i]),
+                           known[i].word);
+        }
+    }
     /* A job that never starts may show none of its warnings. */
     if (from->usable == 0 && fault.status != RT_OK) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s; no row is usable", fault.message);
@@ -135,7 +195,7 @@ static void describe(const condition_table *from, const rt_observer *observer) {
         const size_t size = strlen(words);
         if (from->columns[i] >= 0) {
             snprintf(words + size, sizeof words - size, "%s%s", size > 0 ? ", " : "",
-                     column_words[i]);
+                     known[i].word);
         }
     }
     rt_say(observer, RT_NOTE, "%s: %" PRIu64 " reads, with their %s", from->path, from->usable,
@@ -155,7 +215,7 @@ rt_status condition_table_open(const rt_network *network, const char *path, uint
     RT_TRY(open_file(made, skipped->observer, error));
     RT_TRY(look_through(made, most, skipped, error));
     describe(made, skipped->observer);
-    return open_file(made, skipped->observer, error);
+    return open_file(made, &driver_silence, error);
 }
 
 void condition_table_close(condition_table *from) { table_close(from->file); }

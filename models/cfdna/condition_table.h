@@ -10,7 +10,8 @@ enum { COLUMN_LENGTH, COLUMN_GC, COLUMN_FF, COLUMN_ORIGIN, COLUMN_COUNT };
 
 typedef struct condition_row {
     bool is_usable;
-    bool has[COLUMN_COUNT]; /* false for a missing column or an empty cell */
+    bool has[COLUMN_COUNT];      /* false for a missing column or an empty cell */
+    bool has_sign[COLUMN_COUNT]; /* of percent */
     conditions given;
     origin source;
 } condition_row;
@@ -20,11 +21,13 @@ typedef struct condition_table {
     const char *path;
     struct table *file;
     int32_t columns[COLUMN_COUNT];
+    bool has_unit[COLUMN_COUNT]; /* in its heading */
     uint64_t next_row;
 
     /* Of the rows that the job takes */
     uint64_t rows;
-    uint64_t filled[COLUMN_COUNT]; /* usable rows that have the cell */
+    uint64_t filled[COLUMN_COUNT];         /* usable rows that have the cell */
+    double highest_unsigned[COLUMN_COUNT]; /* of the shares that have no percent sign */
     uint64_t usable;
     int64_t shortest, longest; /* INT64_MAX and 0 if no row has a length */
 } condition_table;

@@ -3,7 +3,15 @@
 #include "formats/digest.h"
 #include "formats/names.h"
 #include "layers/noise.h"
+#include "mates.h"
 #include "packed.h"
+#include "training/folder.h"
+
+#include <unistd.h>
+
+const rt_option option_fragments = RT_OPTION(
+    "fragments", .type = RT_OPTION_FLAG, .fallback = "false",
+    .help = "the records are whole fragments, even if they look like a sequencer's reads");
 
 /* A reference is held out by blocks, so that no validation fragment overlaps one for training. */
 enum { BLOCK = 10000, USUAL_LENGTH = 165 };
@@ -55,7 +63,7 @@ static void add_blocks(corpus *all, const recipe *given, const fasta_record *con
 }
 
 static rt_status read_records(corpus *all, const recipe *given, fasta *file, skips *skipped,
-                              rt_error *error) {
+                              read_ends *ends, rt_error *error) {
     for (;;) {
         fasta_record next;
         RT_TRY(fasta_read(file, &next, error));
@@ -72,6 +80,7 @@ static rt_status read_records(corpus *all, const recipe *given, fasta *file, ski
                 "%s: its records are no fragments; give --reference to draw some from them",
                 input_name(given->data));
         } else {
+            mates_note(ends, &next);
             RT_TRY(take_read(all->network, &next, input_name(given->data), skipped, &all->bases,
                              error));
             add_piece(all, given, start);
@@ -79,14 +88,26 @@ static rt_status read_records(corpus *all, const recipe *given, fasta *file, ski
     }
 }
 
+/* A run that is under way has had its data accepted, and resumes only with the same. */
+static bool is_under_way(const recipe *given) {
+    char path[PATH_MAX];
+    return given->resumes && given->output != NULL &&
+           access(folder_path(&(training_folder){.path = given->output}, STATE_FILE, path), F_OK) ==
+               0;
+}
+
 rt_status corpus_read(corpus *all, const recipe *given, const rt_job *job, rt_error *error) {
     fasta *file;
     skips skipped = skips_for(job, "train");
     RT_TRY(fasta_open_reads(given->data, all->is_reference ? SIZE_MAX : FASTA_MOST_LETTERS,
                             job->observer, &file, error));
-    const rt_status status = read_records(all, given, file, &skipped, error);
+    read_ends ends = {.count = 0};
+    const rt_status status = read_records(all, given, file, &skipped, &ends, error);
     fasta_close(file);
     RT_TRY(status);
+    if (recipe_setting(job, &option_fragments).integer == 0 && !is_under_way(given)) {
+        RT_TRY(mates_refuse(&ends, input_name(given->data), error));
+    }
     if (all->bases.failed || all->pieces[0].failed || all->pieces[1].failed) {
         return RT_FAIL_MEMORY(error);
     }

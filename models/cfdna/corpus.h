@@ -5,6 +5,8 @@
 #include "conditions.h"
 #include "training/trainer.h"
 
+extern const rt_option option_fragments;
+
 typedef struct corpus {
     const rt_network *network;
     bool is_reference;

@@ -156,8 +156,8 @@ static const char *short_name(const char *path) {
 /* The page lists only what defines the fragments, so it is the same however the job was run. */
 static rt_status start_report(const rt_job *job, generation *state, rt_error *error) {
     static const rt_option *const listed[] = {
-        &option_conditions,  &option_length, &option_gc_spread,  &option_ff,
-        &option_temperature, &option_top_p,  &option_allow_short};
+        &option_conditions,  &option_length, &option_gc_spread,   &option_ff,
+        &option_temperature, &option_top_p,  &option_allow_short, &option_drop_out_of_range};
     RT_TRY(tally_make(state->wanted.longest, &state->report, error));
     char seed[32];
     snprintf(seed, sizeof seed, "%" PRIu64, state->settings.seed);
@@ -270,7 +270,8 @@ static rt_status run(const rt_network *network, const rt_job *job, rt_error *err
 /* clang-format off */
 static const rt_option *const options[] = {
     &option_count, &driver_output, &option_format,
-    &option_length, &option_gc_spread, &option_ff, &option_conditions, &skips_strict,
+    &option_length, &option_drop_out_of_range, &option_gc_spread, &option_ff,
+    &option_conditions, &skips_strict,
     &option_temperature, &option_top_p, &option_allow_short, &seed_option,
     &option_paired, &option_output2, &option_interleaved, &option_adapters[0], &option_adapters[1],
     &option_quality, &option_profiles[0], &option_profiles[1],

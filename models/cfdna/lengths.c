@@ -51,8 +51,34 @@ static rt_status weigh_normal(const rt_network *network, rt_setting setting, con
     return RT_OK;
 }
 
-static rt_status weigh(const rt_network *network, rt_setting setting, lengths *made,
-                       rt_error *error) {
+static rt_status weigh_file(const char *path, length_rules rules, histogram *found,
+                            rt_error *error) {
+    RT_TRY(histogram_read(path, found, rules.observer, error));
+    if (found->outside_line == 0) {
+        return RT_OK;
+    }
+    const double total = found->inside + found->outside;
+    char share[96];
+    if (found->outside == floor(found->outside) && total == floor(total)) {
+        snprintf(share, sizeof share, "%.15g of %.15g fragments", found->outside, total);
+    } else {
+        snprintf(share, sizeof share, "%.3g%% of the fragments", 100 * found->outside / total);
+    }
+    if (rules.drops_out_of_range && found->inside > 0) {
+        rt_say(rules.observer, RT_WARNING,
+               "%s: left out %s, which are not 1 to %" PRId64 " bases long", path, share,
+               found->most);
+        return RT_OK;
+    }
+    return RT_FAIL(error, RT_ERROR_INPUT,
+                   "%s:%" PRIu64 ": the length must be from 1 to %" PRId64 ", not %.15g; %s%s",
+                   path, found->outside_line, found->most, found->first_outside,
+                   found->inside > 0 ? "--drop-out-of-range would leave out " : "none is in range",
+                   found->inside > 0 ? share : "");
+}
+
+static rt_status weigh(const rt_network *network, rt_setting setting, length_rules rules,
+                       lengths *made, rt_error *error) {
     double *weights = table_of(made, ORIGIN_NONE);
     double fixed;
     if (made->is_plasma) {
@@ -84,11 +110,12 @@ static rt_status weigh(const rt_network *network, rt_setting setting, lengths *m
             setting.origin, setting.text);
     }
     made->is_file = true;
-    return histogram_read(setting.text, "length", longest_fragment(network), weights, error);
+    return weigh_file(setting.text, rules,
+                      &(histogram){.most = longest_fragment(network), .weights = weights}, error);
 }
 
-rt_status lengths_make(const rt_network *network, rt_setting setting, lengths *made,
-                       rt_error *error) {
+rt_status lengths_make(const rt_network *network, rt_setting setting, length_rules rules,
+                       lengths *made, rt_error *error) {
     *made = (lengths){.is_plasma = strcasecmp(setting.text, "plasma") == 0,
                       .shortest = INT64_MAX,
                       .places = longest_fragment(network) + 1};
@@ -96,7 +123,7 @@ rt_status lengths_make(const rt_network *network, rt_setting setting, lengths *m
     if (made->tables == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    RT_TRY(weigh(network, setting, made, error));
+    RT_TRY(weigh(network, setting, rules, made, error));
     for (origin source = ORIGIN_NONE; source < ORIGIN_COUNT; source++) {
         double *table = table_of(made, source);
         for (int64_t length = 1; length < made->places; length++) {

@@ -14,9 +14,15 @@ typedef struct lengths {
     double *tables;
 } lengths;
 
+/* For a histogram file */
+typedef struct length_rules {
+    bool drops_out_of_range;
+    const rt_observer *observer;
+} length_rules;
+
 /* Free `made` even if this fails. */
-rt_status lengths_make(const rt_network *network, rt_setting setting, lengths *made,
-                       rt_error *error);
+rt_status lengths_make(const rt_network *network, rt_setting setting, length_rules rules,
+                       lengths *made, rt_error *error);
 void lengths_free(lengths *made);
 
 /* Not for plasma. */

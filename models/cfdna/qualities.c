@@ -60,6 +60,7 @@ typedef struct lesson {
     quality_profile *profile;
     uint64_t reads, bases, score_sum;
     int32_t cycles;
+    int32_t lowest, highest;
 } lesson;
 
 static rt_status fail_at_line(const lesson *state, const char *fault, rt_error *error) {
@@ -110,6 +111,8 @@ static rt_status learn_read(lesson *state, rt_error *error) {
             if (score < 0 || score >= SCORE_COUNT) {
                 return fail_at_line(state, "a score is not one of '!' to '~'", error);
             }
+            state->lowest = score < state->lowest ? score : state->lowest;
+            state->highest = score > state->highest ? score : state->highest;
             if (cycle < (size_t)state->profile->cycles) {
                 state->profile->weights[cycle][ANY_SCORE][score]++;
                 state->profile->weights[cycle][before][score] += before != ANY_SCORE;
@@ -139,13 +142,26 @@ static rt_status learn_reads(lesson *state, rt_error *error) {
                : RT_FAIL(error, RT_ERROR_INPUT, "%s: there are no scores to learn", state->path);
 }
 
+/* Phred+64 runs from ';' (Solexa's −5) to about 'i'. Short reads in Phred+33 end by 'S', which is
+ * 50, and long reads that score higher have low scores too, or nothing but the highest. */
+static bool is_phred64(const lesson *state) {
+    return state->lowest >= ';' - '!' && state->lowest <= 'j' - '!' && state->highest > 'S' - '!';
+}
+
 static rt_status learn(const char *path, const rt_observer *observer, quality_profile *made,
                        rt_error *error) {
-    lesson state = {.path = path, .profile = made};
+    lesson state = {.path = path, .profile = made, .lowest = SCORE_COUNT};
     RT_TRY(rt_text_open(path, LONGEST_LINE, &state.text, error));
     const rt_status status = learn_reads(&state, error);
     rt_text_close(state.text);
     RT_TRY(status);
+    if (is_phred64(&state)) {
+        return RT_FAIL(
+            error, RT_ERROR_INPUT,
+            "%s: its scores run from '%c' to '%c', so they are Phred+64; convert them to "
+            "Phred+33, as 'seqkit convert' does",
+            path, state.lowest + '!', state.highest + '!');
+    }
     rt_say(observer, RT_NOTE, "%s: learnt %d cycles from %" PRIu64 " reads, mean score %.1f%s",
            path, state.cycles, state.reads, (double)state.score_sum / (double)state.bases,
            state.cycles < made->cycles ? "; any later cycle draws as the last does" : "");

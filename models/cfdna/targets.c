@@ -12,6 +12,9 @@ const rt_option option_count =
 const rt_option option_length =
     RT_OPTION("length", .placeholder = "N|normal:MEAN,SD|plasma|FILE", .fallback = "plasma",
               .help = "the reads' lengths; plasma mixes fetal and maternal ones by --ff");
+const rt_option option_drop_out_of_range =
+    RT_OPTION("drop_out_of_range", .type = RT_OPTION_FLAG,
+              .help = "leave out a histogram's lengths that the model cannot make");
 const rt_option option_gc_spread =
     RT_OPTION("gc", .placeholder = "X|normal:MEAN,SD|uniform:LOW,HIGH|none", .fallback = "0.42",
               .help = "the target GC fraction, or the distribution of each read's");
@@ -96,7 +99,9 @@ static rt_status read_lengths(const rt_network *network, const rt_job *job, targ
     rt_setting length = setting_of(job, &option_length);
     length.text = job->benchmark && !length.given ? "165" : length.text;
     lengths *drawn = &made->distribution;
-    RT_TRY(lengths_make(network, length, drawn, error));
+    const length_rules rules = {setting_of(job, &option_drop_out_of_range).integer != 0,
+                                job->observer};
+    RT_TRY(lengths_make(network, length, rules, drawn, error));
     /* The summary lets the user see at once if a file's columns were not what they seemed. */
     if (drawn->is_file) {
         rt_say(job->observer, RT_NOTE, "%s: %" PRId64 " to %" PRId64 " bases, mean %.1f",

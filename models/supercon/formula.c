@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { LONGEST_TEXT = 256, DEEPEST = 8 };
@@ -310,6 +311,55 @@ const char *formula_parse(const char *text, formula *made) {
     }
     made->tokens[made->length++] = TOKEN_END;
     return NULL;
+}
+
+/* A family's code strings its amounts together, as in Y123, Tl2212 or Fe11. A true amount of over
+ * 100 stands beside others of some size, and one element alone has no amount but C60's or 100%. */
+static bool has_family_code(const char *text, int32_t element_count) {
+    bool has_code = false;
+    bool has_amount = false;
+    for (const char *at = text; *at != '\0';) {
+        const size_t size = strspn(at, "0123456789./");
+        const bool is_whole = size > 0 && strspn(at, "0123456789") == size;
+        const double amount = size > 0 ? strtod(at, NULL) : 0;
+        if (is_whole && size > 3) {
+            return true;
+        }
+        const bool is_code =
+            is_whole && amount != 100 &&
+            (size == 3 || (size == 2 && element_count == 1 && at[0] == '1' && at[1] == '1'));
+        has_code = has_code || is_code;
+        has_amount = has_amount || (!is_code && amount >= 2 && memchr(at, '/', size) == NULL);
+        at += size > 0 ? size : 1;
+    }
+    return has_code && !has_amount;
+}
+
+/* Such as GdBCO, YBCO6.5 or BiSrCaCuO, which give no amounts for their metals */
+static bool has_family_letters(const char *text) {
+    static const char *const endings[] = {"BCO",   "BCCO",  "SCCO", "BaCuO",
+                                          "SrCuO", "CaCuO", "CeCuO"};
+    const size_t size = strcspn(text, "0123456789 ");
+    bool is_family = false;
+    for (size_t i = 0; i < sizeof endings / sizeof endings[0]; i++) {
+        const size_t ending = strlen(endings[i]);
+        /* SrCuO2 is a formula. */
+        is_family =
+            is_family || (size > ending && strncmp(text + size - ending, endings[i], ending) == 0 &&
+                          (text[size] == '\0' || strchr(endings[i], 'u') == NULL));
+    }
+    return is_family;
+}
+
+const char *formula_read(const char *text, formula *made) {
+    const char *fault = formula_parse(text, made);
+    char plain[LONGEST_TEXT];
+    if (fault != NULL || !simplify(text, plain)) {
+        return fault;
+    }
+    return has_family_code(plain, made->count) || has_family_letters(plain)
+               ? "it is an abbreviation for a family of compounds; write out its formula"
+               : NULL;
 }
 
 uint64_t formula_hash(const formula *given) {

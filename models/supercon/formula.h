@@ -31,6 +31,9 @@ typedef struct formula {
 /* Returns NULL, or why the text is no formula that the model takes. */
 const char *formula_parse(const char *text, formula *made);
 
+/* The same for what people write, which may name a family of compounds, as Bi2223 does. */
+const char *formula_read(const char *text, formula *made);
+
 /* The same for all spellings and multiples of one composition */
 uint64_t formula_hash(const formula *given);
 

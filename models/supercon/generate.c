@@ -36,6 +36,7 @@ typedef struct generator {
     uint64_t *known; /* hashes, sorted */
     size_t known_count;
     spelt *results;
+    bool is_csv;
 } generator;
 
 static rt_status read_record(void *context, record *next, bool *end, rt_error *error) {
@@ -87,9 +88,10 @@ static void format(void *context, const record *finished, buffer *text) {
                      ? "1"
                      : "0";
     }
-    buffer_print(text, "%" PRIu64 "\t", finished->index);
-    spelt_add_field(text, own, '\t');
-    buffer_print(text, "\t%d\t%s\n", is_valid, is_new);
+    const char next = state->is_csv ? ',' : '\t';
+    buffer_print(text, "%" PRIu64 "%c", finished->index, next);
+    spelt_add_field(text, own, next);
+    buffer_print(text, "%c%d%c%s\n", next, is_valid, next, is_new);
     text->failed = text->failed || words.failed;
     buffer_free(&words);
 }
@@ -172,12 +174,14 @@ static rt_status generate(const rt_network *network, generator *state, rt_error 
     }
     RT_TRY(find_ends(state, error));
     RT_TRY(sort_known(state, error));
-    RT_TRY(seed_for_job(shared->job, "generate", workshop_setting(shared, &driver_output).text,
-                        &state->how.seed, error));
+    const char *output = workshop_setting(shared, &driver_output).text;
+    state->is_csv = spool_has_suffix(output, ".csv");
+    RT_TRY(seed_for_job(shared->job, "generate", output, &state->how.seed, error));
     const driver_task task = {.name = "generate",
                               .unit = "formulas",
                               .total = state->total,
-                              .header = "id\tformula\tvalid\tnew\n",
+                              .header = state->is_csv ? "id,formula,valid,new\n"
+                                                      : "id\tformula\tvalid\tnew\n",
                               .record_size = sizeof(spelt),
                               .window = (size_t)shared->model.capacity,
                               .context = state,
@@ -185,7 +189,7 @@ static rt_status generate(const rt_network *network, generator *state, rt_error 
                               .admit = workshop_admit,
                               .advance = advance,
                               .format = format,
-                              .files = {{.format = "tsv"}},
+                              .files = {{.format = state->is_csv ? "csv" : "tsv"}},
                               .seed = &state->how.seed};
     return workshop_drive(shared, NULL, task, error);
 }

@@ -7,11 +7,12 @@
 #include <inttypes.h>
 #include <strings.h>
 
-#define FORMULA_NAMES "formula|chemical formula|chemical_formula|element|material|compound"
+#define FORMULA_NAMES                                                                              \
+    "formula=chemical formula=formula_sc|element|material|compound|composition|name"
 /* A bare Tc comes last, since a table with a column for each element has technetium's too. */
 #define TC_NAMES                                                                                   \
-    "tc (k)|tc(k)|tc [k]|tc_k|tc/k|t_c|critical_temp|critical temperature|"                        \
-    "tc (of this sample) recommended|tc"
+    "tc (K)=tc in K=tc (kelvin)=critical temp=critical temp (K)=critical temperature="             \
+    "critical temperature (K)=tc (of this sample) recommended|tc"
 
 static bool is_formula(const char *text) { return formula_parse(text, &(formula){0}) == NULL; }
 
@@ -20,6 +21,10 @@ rt_status materials_open(material_table *from, const char *path, rt_error *error
     from->path = path;
     from->name = input_name(path);
     RT_TRY(table_open(path, key, ',', from->skipped.observer, &from->file, error));
+    from->own_separator = table_separator(from->file);
+    if (spool_has_suffix(from->output, from->own_separator == '\t' ? ".csv" : ".tsv")) {
+        table_join_by(from->file, from->own_separator == '\t' ? ',' : '\t');
+    }
     if (from->replaced != NULL) {
         RT_TRY(table_drop_columns(from->file, from->replaced, from->skipped.observer, error));
     }
@@ -59,25 +64,27 @@ static const char *parse_tc(const char *text, char separator, double *tc) {
     if (cells_may_be_grouped(number, ',') && separator == ';') {
         *strchr(number, ',') = '.'; /* no Tc is in the thousands */
     }
-    const cells row = {.text = {number}, .count = 1, .separator = ','};
     const bool is_number =
-        size < sizeof number && strchr(number, '%') == NULL && cells_number(&row, 0, tc);
+        size < sizeof number && strchr(number, '%') == NULL && cells_number(number, ',', tc);
     return is_number && *tc >= 0 && *tc < 1000 ? NULL
                                                : "its Tc is no number of kelvins from 0 to 1,000";
 }
 
 static const char *fault_of(material_table *from, const table_row *row, material *next) {
     if (row->is_too_wide) {
-        return "its row has more cells than the header, which any output leaves out";
+        return "its row has more cells than the header";
     }
-    const char *fault = formula_parse(from->written.data, &next->formula);
+    if (table_row_is_unaligned(from->file) && table_width(from->file) > 2) {
+        return "its row has fewer cells than the header, and blanks do not show which";
+    }
+    const char *fault = formula_read(from->written.data, &next->formula);
     const char *unit = table_cell(from->file, row->text, from->unit_column);
     if (fault == NULL && unit[0] != '\0' && strcasecmp(unit, "K") != 0) {
         return "its Tc is not in kelvins";
     }
     return fault != NULL ? fault
                          : parse_tc(table_cell(from->file, row->text, from->tc_column),
-                                    table_separator(from->file), &next->tc);
+                                    from->own_separator, &next->tc);
 }
 
 rt_status materials_read(material_table *from, table_row *row, material *next, rt_error *error) {
@@ -126,7 +133,7 @@ rt_status materials_read_all(const char *path, skips skipped, buffer *list, rt_e
 
 rt_status material_from(const char *text, const char *tc, const char *origin, material *made,
                         rt_error *error) {
-    const char *fault = formula_parse(text, &made->formula);
+    const char *fault = formula_read(text, &made->formula);
     if (fault == NULL && tc == NULL) {
         fault = "the model takes its Tc too, as --tc";
     }

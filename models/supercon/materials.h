@@ -10,7 +10,9 @@
 
 typedef struct material_table {
     const char *replaced; /* columns that the task adds, for table_drop_columns; or NULL */
+    const char *output;   /* the file that the rows go on to, whose name may choose a separator */
     table *file;
+    char own_separator;
     const char *path, *name;
     int32_t tc_column, unit_column;
     skips skipped;

@@ -84,6 +84,7 @@ static rt_status score(const rt_network *network, scorer *state, rt_error *error
     static const char columns[] = "|rt_decoded|rt_exact|rt_forced_exact|rt_tc|rt_method|rt_score";
     state->from.replaced = columns + 1;
     workshop *shared = &state->shared;
+    state->from.output = workshop_setting(shared, &driver_output).text;
     RT_TRY(workshop_open_table(shared, &state->from, error));
     RT_TRY(workshop_open(shared, network, error));
     RT_TRY(workshop_find_statistics(shared, error));

@@ -1,5 +1,7 @@
 #include "workshop.h"
 
+#include "rt/guard.h"
+
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -36,9 +38,7 @@ const char *model_file(const rt_network *network, const char *name, char path[PA
 
 rt_status workshop_open(workshop *own, const rt_network *network, rt_error *error) {
     char beside[PATH_MAX];
-    const char *output = workshop_setting(own, &driver_output).text;
-    RT_TRY(spool_check_input(output, workshop_setting(own, &option_known).text, error));
-    RT_TRY(spool_check_input(output, model_file(network, KNOWN_FILE, beside), error));
+    RT_TRY(rt_guard_input(model_file(network, KNOWN_FILE, beside), error));
     const rt_setting batch = workshop_setting(own, &option_batch);
     const uint64_t room = rt_device_room(network->device);
     own->model = (runner){.network = network,
@@ -79,10 +79,8 @@ rt_status read_known(const rt_network *network, const char *named, const rt_obse
     char beside[PATH_MAX];
     const char *paths[] = {named, model_file(network, KNOWN_FILE, beside)};
     for (int32_t i = 0; i < 2; i++) {
-        RT_TRY(paths[i] != NULL
-                   ? materials_read_all(paths[i], (skips){.observer = observer, .muted = true},
-                                        list, error)
-                   : RT_OK);
+        const skips muted = {.observer = i == 0 ? observer : &driver_silence, .muted = true};
+        RT_TRY(paths[i] != NULL ? materials_read_all(paths[i], muted, list, error) : RT_OK);
     }
     return RT_OK;
 }

@@ -54,6 +54,12 @@ def test_the_options_fill_in_what_the_table_leaves_open():
     assert asked(rows) == [("40", "0.3", "NA", "NA"), ("5", "0.5", "NA", "NA")]
 
 
+def test_each_column_that_is_not_read_is_named_once():
+    Path("t.csv").write_text("id,length,Run date\na,5,May\n")
+    said = succeed("generate", *JOB, "--conditions", "t.csv").stderr
+    assert said.count("t.csv: ignoring the columns 'id', 'Run date'\n") == 1
+
+
 def test_a_note_under_the_table_is_no_read():
     assert len(from_table("id,length\na,5\nb,6\nExported on Friday\n")) == 2
 
@@ -74,8 +80,28 @@ def test_a_rows_ff_or_origin_chooses_among_the_plasma_lengths():
         TABLE.replace(",", "\t").replace("0.3", "30%").replace("NA", "none").encode("utf-16"),
         TABLE.replace(",", "  ").replace("NA", "n/a"),
         TABLE.replace("length,gc,ff", '"Fragment length","GC content",fetal_fraction'),
+        TABLE.replace("length,gc,ff", "length_bp,gc-content,fetalFraction"),
+        TABLE.replace("length,gc,ff", "Length (bp),GC (%),Fetal.fraction")
+        .replace("0.3", "30")
+        .replace("0.61", "61%"),
+        TABLE.replace("length,gc", "Length [nt],%GC")
+        .replace(",", "  ")
+        .replace("0.3", "30")
+        .replace("0.61", "61"),
+        "Length, GC and so on\nOrigin,our lab\n" + TABLE,
     ],
-    ids=["gzip", "title", "semicolons", "percent", "blanks", "names"],
+    ids=[
+        "gzip",
+        "title",
+        "semicolons",
+        "percent",
+        "blanks",
+        "names",
+        "marks",
+        "units",
+        "blank units",
+        "remarks",
+    ],
 )
 def test_a_table_gives_the_same_however_it_was_saved(data):
     assert from_table(data) == from_table(TABLE)
@@ -87,6 +113,9 @@ def test_a_table_gives_the_same_however_it_was_saved(data):
         ("253,0.4,0.1,NA", "length: this model makes reads of 1 to 252 bases, not 253"),
         ("9.5,0.4,0.1,NA", "length: '9.5' is not a whole number"),
         ("9,42,0.1,NA", "gc: expected a number from 0 to 1, a percentage with its sign or NA"),
+        ("#N/A,0.4,0.1,NA", "length: '#N/A' is not a whole number"),
+        ("#DIV/0!", "length: '#DIV/0!' is not a whole number"),
+        ("#####,0.4,0.1,NA", "length: '#####' is not a whole number"),
         ("9,0.4,#N/A,NA", "ff: expected a number"),
         ("9,0.4,0.1,tumour", "origin: expected maternal, fetal or NA, not 'tumour'"),
         ("9,0,4,0,1,NA", "the row has more cells than the header"),
@@ -107,6 +136,11 @@ def test_a_bad_row_is_skipped_and_the_others_keep_their_numbers(row, words):
         ("165,0.42\n", "", "t.csv: found no column 'length', 'gc', 'ff' or 'origin'"),
         ("gc\n", "", "t.csv: there are no rows"),
         ("gc\n42\n", "", "t.csv:2: gc: expected a number from 0 to 1"),
+        ("gc,Length (kb)\n0.4,1\n", "", "cannot tell whether 'Length (kb)' is the column 'length'"),
+        ("length,mean GC\n9,0.4\n", "", "cannot tell whether 'mean GC' is the column 'gc'"),
+        ("length,gc,GC content\n9,0.4,0.5\n", "", "whether 'gc' or 'GC content' is the column"),
+        ("length,gc (%)\n9,0.4\n", "", "'gc (%)' has no number over 1"),
+        ("length gc ff\n9 0.1\n", "", "t.csv:2: the row has fewer cells than the header"),
         (TABLE, "-n 5", "-n: t.csv has only 4 rows"),
         (TABLE, "-o t.csv --format tsv", "the output would replace the input"),
         (TABLE, "--conditions /dev/stdin", "they must be in a file, not a pipe"),

@@ -139,3 +139,35 @@ def test_the_output_never_replaces_the_profile():
     write_reads("s_R2.fq", ["II"])
     job = [*JOB, "--quiet", "--paired", 2, "--quality-profile2", "s_R2.fq"]
     refuse(2, "s_R2.fq: the output would replace the input", *job, "-o", "s.fq")
+
+
+@pytest.mark.parametrize(
+    ("scores", "is_old"),
+    [
+        ("hhfB", True),
+        (";@Xh", True),
+        ("IIII", False),
+        ("KSF?", False),
+        ("~~~~", False),
+        ("~h5+", False),
+    ],
+)
+def test_phred_64_is_refused_and_high_scores_are_not(scores, is_old):
+    Path("run.fq").write_text(f"@r\nACGT\n+\n{scores}\n")
+    job = [
+        "generate",
+        "--model",
+        TINY,
+        "--seed",
+        1,
+        "-n",
+        1,
+        "--length",
+        4,
+        "--quality-profile",
+        "run.fq",
+    ]
+    if is_old:
+        refuse(2, "so they are Phred+64", *job)
+    else:
+        assert succeed(*job).stdout.splitlines()[3] == scores

@@ -118,6 +118,9 @@ def histogram_seeds():
         "Sizes\nlength,count\n160,3\n167,9 # peak\n",
         'share;"size"\n12,5%;100\n0;900\n',
         "150\n151\n",
+        "      3 150\n     12 151\n",
+        "SN\treads:\t8\nIS\t150\t3\t2\t1\t0\n",
+        "min\tmax\tcount\tsample\n100\t109\t4\ta\n",
         "insert_size\tAll_Reads.fr_count\n100\t1e3\n",
     )
 

@@ -1,5 +1,6 @@
 """Formulas and their table, as people write them."""
 
+import csv
 import gzip
 from pathlib import Path
 
@@ -18,6 +19,10 @@ SPELLINGS = {
     "Na0.35CoO2·1.3H2O": "Na(7/20)CoO(33/10)H(13/5)",
     "CoSCo0CO": "CoSCO",
     "Ba0Pb": "Pb",
+    "C60": "C60",
+    "Ba24Si136": "Ba24Si136",
+    "Nb100": "Nb100",
+    "SrCuO2": "SrCuO2",
 }
 FAULTS = {
     "variable amount": [
@@ -35,6 +40,7 @@ FAULTS = {
     "brackets": ["(LaSr2", "La)2", "(La]2", "Pb()"],
     "divides by 0": ["Pb1/0", "Pb0.12345678901234567890"],
     "abbreviation": ["YBCO", "NaN"],
+    "family": ["Bi2223", "Y123", "Bi(Pb)2223", "Fe11", "Y123Ag0.1", "GdBCO", "BiSrCaCuO"],
     "remark": ["Fe(II)Se", "Nb3Sn (HP)"],
     "hydrate": ["CuSO4.5H2O"],
     "over 12": ["HHeLiBeBCNOFNeNaMgAl"],
@@ -82,6 +88,9 @@ def test_each_fault_is_skipped_with_its_reason_and_its_row_stays():
         '"formula","note","tc"\r"MgB2","a;b, c",39.25\r"Pb",,7.2',
         "1\t2\t3\nchemical formula\tunit of Tc\tTc (of this sample) recommended\n"
         "element\tutc\ttc\nMgB2\tK\t39.25\nAl\tmK\t900\nPb\tk\t7.2\n",
+        "name,Tc\nMgB2,39.25\nPb,7.2\n",
+        "Name,Ada\nDate,May\nname,formula_sc,T_c [K]\na,MgB2,39.25\nb,Pb,7.2\n",
+        "formula  Tc (K)  note\nMgB2   39.25 a\nPb  7.2 b\n",
         "formula  tc\nMgB2   39.25\nPb  7.2\n",
         "Mo,Tc,Ru,critical_temp,material\n0,0,0,39.25,MgB2\n0,0,0,7.2,Pb\n",
     ],
@@ -137,3 +146,20 @@ def test_a_scored_table_scores_as_it_did():
     job = ["score", *MODEL, "--known", write_table()]
     succeed(*job, "t.csv", "-o", "once.csv")
     assert succeed(*job, "once.csv").stdout == Path("once.csv").read_text()
+
+
+def test_two_columns_of_one_name_are_refused():
+    Path("t.csv").write_text("formula,Tc (K),critical_temp\nPb,7.2,9\n")
+    refuse(2, "whether 'Tc (K)' or 'critical_temp'", "score", *MODEL, "--known", "t.csv", "t.csv")
+
+
+def test_the_output_s_name_chooses_its_separator():
+    Path("t.csv").write_text('formula;Tc;note\nMgB2;39,250;"a;b"\n')
+    job = ["score", *MODEL, "--known", write_table()]
+    succeed(*job, "t.csv", "-o", "out.tsv")
+    own = list(csv.reader(succeed(*job, "t.csv").stdout.splitlines(), delimiter=";"))
+    assert list(csv.reader(Path("out.tsv").read_text().splitlines(), delimiter="\t")) == own
+    job = ["generate", *MODEL, "--known", "table.csv", "-n", 2, "--seed", 1]
+    succeed(*job, "-o", "new.csv")
+    tabbed = list(csv.reader(succeed(*job).stdout.splitlines(), delimiter="\t"))
+    assert list(csv.reader(Path("new.csv").read_text().splitlines())) == tabbed

@@ -1,19 +1,28 @@
-/* A table of whole numbers: one a line, or each with its count or share.
+/* A table of fragments' lengths: one a line, or each with its count or share.
  *
- * Columns are parted by a comma, a semicolon, tabs or spaces. Blank lines, '#' comments and titles
- * are passed over. With no header, the first column has the numbers and any second one the counts.
- * A header may name them in any order, among others.
+ * With no header, the first column has the lengths and any second one the counts. A header may name
+ * them in any order, among others. The layouts of `uniq -c`, samtools, Picard, deepTools and
+ * FinaleToolkit are known too.
  */
 #ifndef RT_COMMON_HISTOGRAM_H
 #define RT_COMMON_HISTOGRAM_H
 
-#include "rt/status.h"
+#include "rt/observer.h"
 
 #include <stdint.h>
 
-/* Adds each number's weight to weights[number], which has most + 1 places. A number outside
- * [1, most] is an error unless its weight is 0. `what` names the numbers, as in "length". */
-rt_status histogram_read(const char *path, const char *what, int64_t most, double *weights,
+/* Set the first two, and leave the rest zero. */
+typedef struct histogram {
+    int64_t most;
+    double *weights; /* by length, with most + 1 places */
+
+    double inside, outside; /* the weights of the lengths in [1, most], and of the others */
+    uint64_t outside_line;  /* of the first of those others */
+    double first_outside;
+} histogram;
+
+/* Adds each length's weight. It fails if there is none at all. */
+rt_status histogram_read(const char *path, histogram *found, const rt_observer *observer,
                          rt_error *error);
 
 #endif

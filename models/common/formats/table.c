@@ -1,17 +1,12 @@
 #include "formats/table.h"
 
+#include "formats/cells.h"
 #include "formats/names.h"
 #include "formats/table_lines.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-
-typedef struct cell {
-    const char *text;
-    size_t size;
-} cell;
 
 /* A quote counts only at the start of a cell. This gives its partner, or the end of the text. */
 static const char *skip_quoted(const char *at) {
@@ -21,8 +16,15 @@ static const char *skip_quoted(const char *at) {
     return at;
 }
 
-/* The cursor becomes NULL after the last cell, and empty ones follow. */
-static cell next_cell(const char **cursor, char separator, bool *is_open) {
+static bool is_unit(const char *word) {
+    const size_t size = strcspn(word, " ");
+    return word[0] == '%'
+               ? size == 1
+               : size > 2 && strchr("([", word[0]) != NULL &&
+                     strchr(")]", word[size - 1]) != NULL && strcspn(word, "0123456789.") >= size;
+}
+
+cell table_next_cell(const char **cursor, char separator, bool *is_open) {
     if (*cursor == NULL) {
         return (cell){"", 0};
     }
@@ -30,6 +32,10 @@ static cell next_cell(const char **cursor, char separator, bool *is_open) {
     const char *end = *start == '"' ? skip_quoted(start) : start;
     *is_open = *start == '"' && *end == '\0';
     end = strchrnul(end, separator);
+    /* Between blanks, a unit belongs to the word before it, as in "Length (bp)". */
+    if (separator == ' ' && *end == ' ' && is_unit(end + 1)) {
+        end = strchrnul(end + 1, ' ');
+    }
     *cursor = *end != '\0' ? end + 1 : NULL;
     while (end > start && end[-1] == ' ') {
         end--;
@@ -37,7 +43,7 @@ static cell next_cell(const char **cursor, char separator, bool *is_open) {
     return (cell){start, (size_t)(end - start)};
 }
 
-static const char *bare_text(table *file, cell raw) {
+const char *table_bare_text(table *file, cell raw) {
     while (raw.size > 0 && strchr("\" \t", raw.text[0]) != NULL) {
         raw = (cell){raw.text + 1, raw.size - 1};
     }
@@ -50,36 +56,22 @@ static const char *bare_text(table *file, cell raw) {
     return file->key.failed ? "" : file->key.data;
 }
 
-/* In a name, case does not count, and a blank stands for '_'. */
-static int folded(char letter) { return letter == ' ' ? '_' : tolower((unsigned char)letter); }
-
-/* The place of `name` among the key's; INT32_MAX if it is none. */
-static int32_t rank_of(const char *name, const char *names) {
-    name += strspn(name, "# ");
-    for (int32_t rank = 0; *names != '\0'; rank++) {
-        const size_t size = strcspn(names, "|");
-        size_t same = 0;
-        while (same < size && folded(name[same]) == folded(names[same])) {
-            same++;
-        }
-        if (same == size && name[size] == '\0') {
-            return rank;
-        }
-        names += size + (names[size] == '|');
-    }
-    return INT32_MAX;
-}
-
 survey table_survey(table *file, const char *line, char separator, const table_key *key) {
-    survey found = {.named = NO_COLUMN, .fitting = NO_COLUMN};
-    for (int32_t best = INT32_MAX; line != NULL; found.width++) {
-        const cell raw = next_cell(&line, separator, &found.is_open);
-        const char *text = key != NULL ? bare_text(file, raw) : NULL;
-        if (text != NULL && rank_of(text, key->names) < best) {
-            best = rank_of(text, key->names);
+    survey found = {.named = NO_COLUMN, .rank = NO_RANK, .fitting = NO_COLUMN};
+    for (; line != NULL; found.width++) {
+        const cell raw = table_next_cell(&line, separator, &found.is_open);
+        found.filled = raw.size > 0 ? found.width + 1 : found.filled;
+        if (key == NULL) {
+            continue;
+        }
+        const char *text = table_bare_text(file, raw);
+        const int32_t rank = heading_find(text, key->names).rank;
+        found.named_count += rank != NO_RANK;
+        if (rank < found.rank) {
+            found.rank = rank;
             found.named = found.width;
         }
-        if (text != NULL && key->fits != NULL && key->fits(text)) {
+        if (key->fits != NULL && key->fits(text)) {
             found.fitting = found.width;
             found.fitting_count++;
         }
@@ -87,9 +79,15 @@ survey table_survey(table *file, const char *line, char separator, const table_k
     return found;
 }
 
+bool table_starts_with_error(table *file, const char *line) {
+    line += strspn(line, " ");
+    return cells_is_error(table_bare_text(file, (cell){line, strcspn(line, " \t;,")}));
+}
+
 rt_status table_check_memory(const table *file, rt_error *error) {
     const bool failed = file->line.failed || file->kept.failed || file->header.failed ||
-                        file->joined.failed || file->key.failed || file->dropped.failed;
+                        file->joined.failed || file->key.failed || file->dropped.failed ||
+                        file->used.failed;
     return failed ? RT_FAIL_MEMORY(error) : RT_OK;
 }
 
@@ -116,9 +114,12 @@ static rt_status read_line(table *file, char **line, uint64_t *number, rt_error 
         file->replayed = table_after_kept(file, file->replayed);
         return RT_OK;
     }
-    const rt_status status = rt_text_read(file->text, line, error);
+    RT_TRY(rt_text_read(file->text, line, error));
     *number = rt_text_line_number(file->text);
-    return status;
+    if (*line != NULL && file->layout.select != NULL) {
+        *line = file->layout.select(file->layout.context, *line);
+    }
+    return RT_OK;
 }
 
 rt_status table_take_line(table *file, bool continues, bool *end, rt_error *error) {
@@ -146,43 +147,98 @@ rt_status table_take_line(table *file, bool continues, bool *end, rt_error *erro
     return table_check_memory(file, error);
 }
 
+static void add_quoted(buffer *joined, cell raw) {
+    buffer_add(joined, "\"", 1);
+    for (size_t i = 0; i < raw.size; i++) {
+        buffer_repeat(joined, raw.text[i], raw.text[i] == '"' ? 2 : 1);
+    }
+    buffer_add(joined, "\"", 1);
+}
+
+static bool is_dropped(const table *file, int32_t column) {
+    return file->dropped.size > 0 && file->dropped.data[column] != 0;
+}
+
 bool table_join_cells(table *file, const char *line, buffer *joined) {
     bool is_open;
     cell key = {"", 0};
+    const char *last = line; /* where the last cell that is kept starts, in the line */
+    size_t last_place = 0;   /* and in `joined` */
     joined->size = 0;
+    file->row_width = 0;
     for (int32_t column = 0, count = 0; column < file->width; column++) {
-        const cell raw = next_cell(&line, file->separator, &is_open);
-        if (file->dropped.size > 0 && file->dropped.data[column] != 0) {
+        file->row_width += line != NULL;
+        const cell raw = table_next_cell(&line, file->separator, &is_open);
+        if (is_dropped(file, column)) {
             continue;
         }
-        const bool needs_quotes =
-            raw.size > 0 && raw.text[0] != '"' && memchr(raw.text, file->joiner, raw.size) != NULL;
         buffer_add(joined, &file->joiner, count++ > 0);
-        buffer_add(joined, "\"", needs_quotes);
-        buffer_add(joined, raw.text, raw.size);
-        buffer_add(joined, "\"", needs_quotes);
+        last = raw.text;
+        last_place = joined->size;
+        if (raw.size > 0 && raw.text[0] != '"' &&
+            memchr(raw.text, file->joiner, raw.size) != NULL) {
+            add_quoted(joined, raw);
+        } else {
+            buffer_add(joined, raw.text, raw.size);
+        }
         key = column == file->column ? raw : key;
     }
-    buffer_add(joined, "", 1);
     bool has_more = false;
-    while (line != NULL) {
+    while (line != NULL && !has_more) {
         has_more =
-            bare_text(file, next_cell(&line, file->separator, &is_open))[0] != '\0' || has_more;
+            table_bare_text(file, table_next_cell(&line, file->separator, &is_open))[0] != '\0';
     }
-    bare_text(file, key);
+    if (has_more) {
+        joined->size = last_place;
+        add_quoted(joined, (cell){last, strlen(last)});
+    }
+    buffer_add(joined, "", 1);
+    table_bare_text(file, key);
     return has_more;
 }
 
-rt_status table_open(const char *path, table_key key, char separator, const rt_observer *observer,
-                     table **made, rt_error *error) {
+void table_join_by(table *file, char separator) {
+    const char own = file->separator;
+    file->separator = file->joiner;
+    file->joiner = separator;
+    table_join_cells(file, file->header.data, &file->joined);
+    file->separator = own;
+    if (!file->joined.failed) {
+        const buffer header = file->joined;
+        file->joined = file->header;
+        file->header = header;
+    }
+}
+
+static rt_status open_lines(const char *path, size_t longest, const rt_observer *observer,
+                            table **made, rt_error *error) {
     table *file = *made = calloc(1, sizeof *file);
     if (file == NULL) {
         return RT_FAIL_MEMORY(error);
     }
     file->name = input_name(path);
+    file->observer = observer;
+    return rt_text_open(path, longest, &file->text, error);
+}
+
+rt_status table_open(const char *path, table_key key, char separator, const rt_observer *observer,
+                     table **made, rt_error *error) {
+    RT_TRY(open_lines(path, LONGEST_ROW, observer, made, error));
+    table *file = *made;
     file->joiner = separator;
-    RT_TRY(rt_text_open(path, LONGEST_ROW, &file->text, error));
-    return table_find_header(file, &key, observer, error);
+    file->fits = key.fits;
+    RT_TRY(table_find_header(file, &key, error));
+    table_claim_key(file, key.names);
+    return file->ambiguity.status != RT_OK ? table_check_columns(file, error)
+                                           : table_check_memory(file, error);
+}
+
+rt_status table_open_numbers(const char *path, table_numbers layout, const rt_observer *observer,
+                             table **made, bool *has_header, rt_error *error) {
+    RT_TRY(open_lines(path, layout.longest_line, observer, made, error));
+    (*made)->layout = layout;
+    (*made)->joiner = '\t';
+    return table_find_numbers(*made, has_header, error);
 }
 
 void table_close(table *file) {
@@ -196,56 +252,24 @@ void table_close(table *file) {
     buffer_free(&file->joined);
     buffer_free(&file->key);
     buffer_free(&file->dropped);
+    buffer_free(&file->used);
     free(file);
 }
 
-rt_status table_drop_columns(table *file, const char *names, const rt_observer *observer,
-                             rt_error *error) {
-    const char *cursor = file->header.data;
-    bool is_open;
-    int32_t count = 0;
-    file->joined.size = 0;
-    for (int32_t column = 0; column < file->width; column++) {
-        const cell raw = next_cell(&cursor, file->joiner, &is_open);
-        const bool drops =
-            column != file->column && rank_of(bare_text(file, raw), names) < INT32_MAX;
-        buffer_repeat(&file->dropped, (char)drops, 1);
-        if (!drops) {
-            buffer_add(&file->joined, &file->joiner, count++ > 0);
-            buffer_add(&file->joined, raw.text, raw.size);
-        }
+/* Whether a line inside a quoted cell would be a whole row, were the quote a ditto or inch mark. */
+static bool looks_like_row(table *file, const char *line, bool opens_alone) {
+    if (table_survey(file, line, file->separator, NULL).width != file->width) {
+        return false;
     }
-    buffer_add(&file->joined, "", 1);
-    RT_TRY(table_check_memory(file, error));
-    if (count < file->width) {
-        const buffer shorter = file->joined;
-        file->joined = file->header;
-        file->header = shorter;
-        rt_say(observer, RT_NOTE, "%s: replacing the rt_ columns of an earlier run", file->name);
-    }
-    return RT_OK;
-}
-
-const char *table_header(const table *file) { return file->header.data; }
-char table_separator(const table *file) { return file->joiner; }
-
-int32_t table_column(table *file, const char *names) {
-    const table_key key = {.names = names};
-    return table_survey(file, file->header.data, file->joiner, &key).named;
-}
-
-const char *table_cell(table *file, const char *text, int32_t column) {
-    bool is_open;
-    cell found = {"", 0};
-    for (int32_t i = 0; i <= column; i++) {
-        found = next_cell(&text, file->joiner, &is_open);
-    }
-    return bare_text(file, found);
+    table_join_cells(file, line, &file->joined);
+    return file->fits != NULL && !file->key.failed ? file->fits(file->key.data) : opens_alone;
 }
 
 static rt_status take_rest_of_row(table *file, rt_error *error) {
     enum { MOST_LINES = 1000 };
-    bool is_open = table_survey(file, file->line.data, file->separator, NULL).is_open;
+    const survey first = table_survey(file, file->line.data, file->separator, NULL);
+    const bool opens_alone = first.is_open && file->line.data[file->line.size - 2] == '"';
+    bool is_open = first.is_open;
     for (int32_t lines = 1; is_open; lines++) {
         const size_t joint = file->line.size - 1;
         bool end;
@@ -253,6 +277,13 @@ static rt_status take_rest_of_row(table *file, rt_error *error) {
         if (end || lines == MOST_LINES || file->line.size > LONGEST_ROW) {
             return RT_FAIL(error, RT_ERROR_INPUT, "%s:%" PRIu64 ": a quote is not closed",
                            file->name, file->line_number);
+        }
+        if (first.width == file->width &&
+            looks_like_row(file, file->line.data + joint + 1, opens_alone)) {
+            return RT_FAIL(error, RT_ERROR_INPUT,
+                           "%s:%" PRIu64 ": a quote is not closed before line %" PRIu64
+                           ", which looks like a row; if it is a ditto mark, write out its value",
+                           file->name, file->line_number, file->line_number + (uint64_t)lines);
         }
         /* Only the new line is looked at, as if the quote opened at its start. */
         file->line.data[joint] = '"';
@@ -262,18 +293,29 @@ static rt_status take_rest_of_row(table *file, rt_error *error) {
     return RT_OK;
 }
 
+/* A line that starts with '#' is a row if that begins a spreadsheet's error. So is one with a cell
+ * for each column, if its first is a label such as #1 or the #### of a column that was too narrow.
+ */
+static bool is_remark(table *file, const char *line) {
+    if (!is_comment(line) || table_starts_with_error(file, line)) {
+        return false;
+    }
+    const bool is_whole = file->width > 1 && file->separator != ' ' &&
+                          table_survey(file, line, file->separator, NULL).width == file->width;
+    const size_t marks = strspn(line, "#");
+    return !is_whole || (file->column == 0 && (marks < 3 || line[marks] != file->separator));
+}
+
 rt_status table_read(table *file, table_row *row, rt_error *error) {
-    for (*row = (table_row){.text = NULL};;) {
+    *row = (table_row){.text = NULL};
+    RT_TRY(table_check_columns(file, error));
+    for (;;) {
         bool end;
         RT_TRY(table_take_line(file, false, &end, error));
         if (end) {
             return RT_OK;
         }
-        /* In a table of several columns, a first cell such as #N/A or #1 is data. */
-        const bool is_whole =
-            file->width > 1 && file->separator != ' ' && file->column > 0 &&
-            table_survey(file, file->line.data, file->separator, NULL).width == file->width;
-        if (is_comment(file->line.data) && !is_whole) {
+        if (is_remark(file, file->line.data)) {
             continue;
         }
         RT_TRY(take_rest_of_row(file, error));
@@ -284,4 +326,8 @@ rt_status table_read(table *file, table_row *row, rt_error *error) {
             return RT_OK;
         }
     }
+}
+
+bool table_row_is_unaligned(const table *file) {
+    return file->separator == ' ' && file->row_width < file->width;
 }

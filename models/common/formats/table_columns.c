@@ -1,0 +1,148 @@
+/* Finds a table's columns by name, and keeps track of those that are used. */
+#include "formats/table_lines.h"
+
+const char *table_header(const table *file) { return file->header.data; }
+char table_separator(const table *file) { return file->joiner; }
+int32_t table_width(const table *file) { return file->width; }
+
+const char *table_cell(table *file, const char *text, int32_t column) {
+    bool is_open;
+    cell found = {"", 0};
+    for (int32_t i = 0; i <= column; i++) {
+        found = table_next_cell(&text, file->joiner, &is_open);
+    }
+    return table_bare_text(file, found);
+}
+
+static const char *next_heading(table *file, const char **cursor) {
+    bool is_open;
+    return table_bare_text(file, table_next_cell(cursor, file->joiner, &is_open));
+}
+
+static bool is_used(const table *file, int32_t column) {
+    return (size_t)column < file->used.size && file->used.data[column] != 0;
+}
+
+void table_use_column(table *file, int32_t column) {
+    buffer_repeat(&file->used, 0, (size_t)file->width - file->used.size);
+    if (column >= 0 && column < file->width && !file->used.failed) {
+        file->used.data[column] = 1;
+    }
+}
+
+static void note_ambiguity(table *file, const char *names, int32_t first, int32_t second) {
+    char heading[64];
+    snprintf(heading, sizeof heading, "%s", table_cell(file, file->header.data, first));
+    rt_error_set(&file->ambiguity, RT_ERROR_INPUT,
+                 "%s: cannot tell whether '%s' or '%.63s' is the column '%.*s'; remove one, or "
+                 "give only one that name",
+                 file->name, heading, table_cell(file, file->header.data, second),
+                 (int)strcspn(names, "|="), names);
+}
+
+/* `units` has a bit for each that the heading may state. */
+static int32_t find_column(table *file, const char *names, unsigned units, bool *has_unit) {
+    const char *cursor = file->header.data;
+    heading_match best = {.rank = NO_RANK};
+    int32_t found = NO_COLUMN;
+    int32_t rival = NO_COLUMN;
+    for (int32_t column = 0; cursor != NULL; column++) {
+        const heading_match match = heading_find(next_heading(file, &cursor), names);
+        if (match.rank == NO_RANK || (units >> match.unit & 1) == 0 ||
+            (match.is_loose && is_used(file, column))) {
+            continue;
+        }
+        if (match.rank < best.rank) {
+            best = match;
+            found = column;
+            rival = NO_COLUMN;
+        } else if (match.rank == best.rank && rival == NO_COLUMN) {
+            rival = column;
+        }
+    }
+    if (rival != NO_COLUMN && file->ambiguity.status == RT_OK) {
+        note_ambiguity(file, names, found, rival);
+    }
+    *has_unit = best.unit != UNIT_NONE;
+    table_use_column(file, found);
+    return found;
+}
+
+int32_t table_measure(table *file, const char *names, heading_unit unit, bool *has_unit) {
+    return find_column(file, names, 1U << UNIT_NONE | 1U << unit, has_unit);
+}
+
+int32_t table_column(table *file, const char *names) {
+    return table_measure(file, names, UNIT_NONE, &(bool){false});
+}
+
+void table_claim_key(table *file, const char *names) {
+    find_column(file, names, ~0U, &(bool){false});
+    table_use_column(file, file->column);
+}
+
+rt_status table_drop_columns(table *file, const char *names, const rt_observer *observer,
+                             rt_error *error) {
+    const char *cursor = file->header.data;
+    bool is_open;
+    int32_t count = 0;
+    file->has_named_unused = true;
+    file->joined.size = 0;
+    for (int32_t column = 0; column < file->width; column++) {
+        const cell raw = table_next_cell(&cursor, file->joiner, &is_open);
+        const bool drops = column != file->column &&
+                           heading_find(table_bare_text(file, raw), names).rank != NO_RANK;
+        buffer_repeat(&file->dropped, (char)drops, 1);
+        if (!drops) {
+            buffer_add(&file->joined, &file->joiner, count++ > 0);
+            buffer_add(&file->joined, raw.text, raw.size);
+        }
+    }
+    buffer_add(&file->joined, "", 1);
+    RT_TRY(table_check_memory(file, error));
+    if (count < file->width) {
+        const buffer shorter = file->joined;
+        file->joined = file->header;
+        file->header = shorter;
+        rt_say(observer, RT_NOTE, "%s: replacing the rt_ columns of an earlier run", file->name);
+    }
+    return RT_OK;
+}
+
+static void name_unused(table *file) {
+    char list[RT_MESSAGE_SIZE / 2] = "";
+    size_t size = 0;
+    int32_t named = 0;
+    int32_t more = 0;
+    const char *cursor = file->header.data;
+    for (int32_t column = 0; cursor != NULL; column++) {
+        const char *heading = next_heading(file, &cursor);
+        if (is_used(file, column) || heading[0] == '\0') {
+            continue;
+        }
+        if (size + sizeof ", ''" + 60 > sizeof list) {
+            more++;
+        } else {
+            size += (size_t)snprintf(list + size, sizeof list - size, "%s'%.60s'",
+                                     named++ > 0 ? ", " : "", heading);
+        }
+    }
+    if (more > 0) {
+        rt_say(file->observer, RT_NOTE, "%s: ignoring the columns %s and %d more", file->name, list,
+               more);
+    } else if (named > 0) {
+        rt_say(file->observer, RT_NOTE, "%s: ignoring the column%s %s", file->name,
+               named > 1 ? "s" : "", list);
+    }
+}
+
+rt_status table_check_columns(table *file, rt_error *error) {
+    if (file->ambiguity.status != RT_OK) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "%s", file->ambiguity.message);
+    }
+    if (!file->has_named_unused) {
+        file->has_named_unused = true;
+        name_unused(file);
+    }
+    return RT_OK;
+}
