@@ -68,6 +68,9 @@ rt_status command_lanes(rt_runtime *runtime, rt_config *config, const char *task
     if (!*has_run) {
         return RT_OK;
     }
+    if (wants_all && error->message[0] != '\0') {
+        rt_say(terminal, RT_NOTE, "chose backend %s. %s", devices.backend, error->message);
+    }
     rt_status status = lane_folder_open(&folder, resumes, devices.count, error);
     bool keeps = folder.is_resumed;
     if (status == RT_OK) {

@@ -120,7 +120,8 @@ struct rt_context {
 
 extern const rt_option option_largest_buffer;
 
-/* Devices are numbered with discrete GPUs first, then integrated, virtual and software ones. */
+/* The visible devices are numbered with discrete GPUs first, then integrated, virtual and software
+ * ones. */
 rt_status survey(const library *vk, const rt_device_request *request, card *found, rt_error *error);
 rt_status vulkan_describe(const rt_device_request *request, rt_device_info *info, rt_error *error);
 

@@ -1,11 +1,14 @@
 /* Listing the devices that will do, and their limits. */
 #include "backend.h"
+#include "visible.h"
+
+#include <string.h>
 
 const rt_option option_largest_buffer = RT_OPTION(
     "largest_buffer", .type = RT_OPTION_BYTES, .placeholder = "SIZE", .fallback = "auto",
     .words = "auto", .help = "the most in one allocation, for a driver that promises too much");
 
-enum { MOST_DEVICES = 64, MOST_FAMILIES = 32, LEAST_WINDOW = 1 << 16 };
+enum { MOST_FAMILIES = 32, LEAST_WINDOW = 1 << 16 };
 
 static int32_t rank_of(VkPhysicalDeviceType type) {
     return type == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU     ? RT_RANK_DISCRETE
@@ -81,43 +84,105 @@ static void measure_memory(const library *vk, const rt_config *config, card *dev
     device->free_bytes = left - left / 16;
 }
 
-rt_status survey(const library *vk, const rt_device_request *request, card *found,
-                 rt_error *error) {
-    VkPhysicalDevice handles[MOST_DEVICES];
-    int32_t ranks[MOST_DEVICES];
-    uint32_t count = MOST_DEVICES;
+static card_identity identify(const library *vk, const card *device) {
+    VkPhysicalDevicePCIBusInfoPropertiesEXT bus = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PCI_BUS_INFO_PROPERTIES_EXT};
+    VkPhysicalDeviceIDProperties ids = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_ID_PROPERTIES};
+    if (device->properties.apiVersion >= VK_API_VERSION_1_1) {
+        ids.pNext = has_extension(vk, device, VK_EXT_PCI_BUS_INFO_EXTENSION_NAME) ? &bus : NULL;
+        vk->GetPhysicalDeviceProperties2(
+            device->handle,
+            &(VkPhysicalDeviceProperties2){.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
+                                           .pNext = &ids});
+    }
+    const int64_t address =
+        (int64_t)bus.pciDomain << 16 | bus.pciBus << 8 | bus.pciDevice << 3 | bus.pciFunction;
+    card_identity identity = {device->properties.vendorID, rank_of(device->properties.deviceType),
+                              ids.pNext != NULL ? address : -1, "GPU-"};
+    for (size_t i = 0; i < VK_UUID_SIZE; i++) {
+        const size_t used = strlen(identity.uuid);
+        snprintf(identity.uuid + used, sizeof identity.uuid - used, "%s%02x",
+                 i == 4 || i == 6 || i == 8 || i == 10 ? "-" : "", ids.deviceUUID[i]);
+    }
+    return identity;
+}
+
+/* The node's cards, each once. One that will not do still takes a number in the variables. */
+typedef struct node_cards {
+    card_identity identities[MOST_CARDS];
+    VkPhysicalDevice handles[MOST_CARDS]; /* NULL if no driver of the card will do */
+    size_t count;
+    char lacks[512]; /* what the last such driver lacks */
+} node_cards;
+
+static rt_status list_cards(const library *vk, node_cards *node, rt_error *error) {
+    VkPhysicalDevice handles[MOST_CARDS];
+    uint32_t count = MOST_CARDS;
     const VkResult result = vk->EnumeratePhysicalDevices(vk->instance, &count, handles);
     /* Some drivers fail like this where they have no device. */
     count = result == VK_ERROR_INITIALIZATION_FAILED ? 0 : count;
     RT_TRY(vulkan_check(count > 0 ? result : VK_SUCCESS, "vkEnumeratePhysicalDevices", error));
-    char passed_over[512] = "";
-    int32_t usable = 0;
     for (uint32_t i = 0; i < count; i++) {
         card device = {.handle = handles[i]};
         const char *lack = inspect(vk, &device);
+        const card_identity identity = identify(vk, &device);
+        size_t place = 0;
+        while (place < node->count && !is_same_card(&node->identities[place], &identity)) {
+            place++;
+        }
+        node->count += place == node->count;
+        if (node->handles[place] == NULL) {
+            node->identities[place] = identity;
+            node->handles[place] = lack == NULL ? device.handle : NULL;
+        }
         if (lack != NULL) {
-            snprintf(passed_over, sizeof passed_over, "; %s lacks %s", device.properties.deviceName,
+            snprintf(node->lacks, sizeof node->lacks, "; %s lacks %s", device.properties.deviceName,
                      lack);
-            continue;
         }
-        const int32_t rank = rank_of(device.properties.deviceType);
-        int32_t place = usable++;
-        for (; place > 0 && ranks[place - 1] < rank; place--) {
-            handles[place] = handles[place - 1];
-            ranks[place] = ranks[place - 1];
+    }
+    return RT_OK;
+}
+
+static rt_status find_handle(const node_cards *node, int32_t index, VkPhysicalDevice *handle,
+                             rt_error *error) {
+    const visible_cards visible = find_visible(node->identities, node->count);
+    size_t usable[MOST_CARDS];
+    int32_t count = 0;
+    for (const size_t *each = visible.places; each < visible.places + visible.count; each++) {
+        if (node->handles[*each] != NULL) {
+            const int32_t rank = node->identities[*each].rank;
+            int32_t place = count++;
+            for (; place > 0 && node->identities[usable[place - 1]].rank < rank; place--) {
+                usable[place] = usable[place - 1];
+            }
+            usable[place] = *each;
         }
-        handles[place] = device.handle;
-        ranks[place] = rank;
     }
-    if (usable == 0) {
-        return RT_FAIL(error, RT_ERROR_UNAVAILABLE, "Vulkan finds no device%s", passed_over);
+    /* A software device does not stand in for a card that is hidden, or has no driver. */
+    const bool has_gpu = count > 0 && node->identities[usable[0]].rank != RT_RANK_SOFTWARE;
+    if (!has_gpu && (visible.names_a_card || visible.count < node->count)) {
+        return RT_FAIL(error, RT_ERROR_UNAVAILABLE, "Vulkan finds no GPU among those in %s%s",
+                       visible.variables, node->lacks);
     }
-    if (request->index >= usable) {
+    if (count == 0) {
+        return RT_FAIL(error, RT_ERROR_UNAVAILABLE, "Vulkan finds no device%s", node->lacks);
+    }
+    if (index < 0 || index >= count) {
         return RT_FAIL(error, RT_ERROR_UNAVAILABLE,
-                       "there is no device %d; Vulkan finds %d, numbered from 0%s", request->index,
-                       usable, passed_over);
+                       "there is no device %d; Vulkan finds %d, numbered from 0%s%s%s", index,
+                       count, visible.variables[0] != '\0' ? ", with " : "", visible.variables,
+                       node->lacks);
     }
-    *found = (card){.handle = handles[request->index]};
+    *handle = node->handles[usable[index]];
+    return RT_OK;
+}
+
+rt_status survey(const library *vk, const rt_device_request *request, card *found,
+                 rt_error *error) {
+    node_cards node = {.count = 0};
+    *found = (card){.handle = NULL};
+    RT_TRY(list_cards(vk, &node, error));
+    RT_TRY(find_handle(&node, request->index, &found->handle, error));
     inspect(vk, found);
     measure_memory(vk, request->config, found);
     if (rt_config_get(request->config, "vulkan", &option_kernels).word == 0) {

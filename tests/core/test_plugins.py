@@ -121,6 +121,31 @@ def test_a_list_falls_back_and_says_what_it_chose(backends, chosen):
     assert ("absent: no driver is installed" in notes) == (backends != "software, CPU")
 
 
+@pytest.mark.parametrize(
+    ("backends", "device"), [("absent,software,cpu", 0), ("absent,software,several", "all")]
+)
+def test_every_backend_that_is_passed_over_gets_its_reason(backends, device):
+    folders = f"{ODD}:{BUILD}/tests/several"
+    notes = succeed(
+        *JOB, "--plugin-path", folders, "--backend", backends, "--device", device
+    ).stderr
+    assert notes.count("absent: no driver is installed. software: ") == 1
+    assert "is a software device" in notes
+
+
+@pytest.mark.parametrize(
+    "given", ["SLURM_GPUS_ON_NODE=1", "SLURM_JOB_GPUS=0", "SLURM_STEP_GPUS=2,3"]
+)
+def test_a_job_that_slurm_gave_gpus_takes_the_processor_only_when_asked_to(given):
+    environment = os.environ | dict([given.split("=")])
+    job = [*JOB, "--plugin-path", ODD, "--backend"]
+    for backends in "absent,cpu", "software,cpu", "stuck,cpu":
+        refuse(1, "cpu: Slurm gave this job GPUs", *job, backends, env=environment)
+    for backends in "cpu", "cpu,plain", "absent,plain,cpu":
+        succeed(*job, backends, env=environment)
+    succeed(*job, "absent,cpu", env=environment | {"SLURM_GPUS_ON_NODE": "0"})
+
+
 def test_a_default_precision_falls_back_with_a_note():
     done = succeed(*JOB, "--plugin-path", ODD, "--backend", "plain")
     assert "backend plain has no bf16; using f32" in done.stderr

@@ -26,8 +26,11 @@ exhaustive = pytest.mark.skipif(
 
 # No test reaches the Hub, or the user's cache or token, unless it runs a program with ONLINE.
 ONLINE = dict(os.environ)
-for _name in [name for name in os.environ if name.startswith(("HF_", "HUGGINGFACE_"))]:
+for _name in [name for name in os.environ if name.startswith(("HF_", "HUGGING"))]:
     del os.environ[_name]
+# Nor does one see the Slurm job that the tests may run in.
+for _name in "SLURM_GPUS_ON_NODE", "SLURM_JOB_GPUS", "SLURM_STEP_GPUS":
+    os.environ.pop(_name, None)
 os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HOME": "/nonexistent"}
 
 

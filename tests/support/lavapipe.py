@@ -17,7 +17,10 @@ LAYER = {"VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation"}
 
 def lavapipe(subgroup=8, prefix="/usr"):
     """Mesa's cache does not tell subgroup sizes apart, so each has a folder of its own."""
-    environment = os.environ | LAYER
+    hiding = ("_VISIBLE_DEVICES", "ZE_AFFINITY_MASK")
+    environment = {
+        key: each for key, each in os.environ.items() if not key.endswith(hiding)
+    } | LAYER
     environment["VK_ICD_FILENAMES"] = f"{prefix}/{DRIVER}"
     environment["LP_NATIVE_VECTOR_WIDTH"] = str(32 * subgroup)
     environment["MESA_SHADER_CACHE_DIR"] = str(ROOT / f"build/mesa-cache-{subgroup}")

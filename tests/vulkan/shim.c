@@ -37,9 +37,28 @@ static void require(bool condition, const char *fault) {
 
 static VkPhysicalDevice only;
 
+static const char *device_kinds(void) {
+    return getenv("RT_SHIM_DEVICES") != NULL ? setting("RT_SHIM_DEVICES") : "s";
+}
+
+static size_t place_of(VkPhysicalDevice device) {
+    return (size_t)((const char *)device - device_kinds());
+}
+
+/* RT_SHIM_BUSES has a digit for each device, or a - if its driver gives no PCI address. */
+static bool has_bus(VkPhysicalDevice device) {
+    return getenv("RT_SHIM_BUSES") == NULL || setting("RT_SHIM_BUSES")[place_of(device)] != '-';
+}
+
+static uint32_t bus_of(VkPhysicalDevice device) {
+    return getenv("RT_SHIM_BUSES") != NULL && has_bus(device)
+               ? (uint32_t)(setting("RT_SHIM_BUSES")[place_of(device)] - '0')
+               : (uint32_t)place_of(device);
+}
+
 static VkResult EnumeratePhysicalDevices(VkInstance instance, uint32_t *count,
                                          VkPhysicalDevice *devices) {
-    const char *kinds = getenv("RT_SHIM_DEVICES") != NULL ? setting("RT_SHIM_DEVICES") : "s";
+    const char *kinds = device_kinds();
     const VkResult result = real.EnumeratePhysicalDevices(instance, &(uint32_t){1}, &only);
     for (*count = 0; kinds[*count] != '\0'; ++*count) {
         devices[*count] = (VkPhysicalDevice)&kinds[*count];
@@ -52,9 +71,14 @@ static void GetPhysicalDeviceProperties(VkPhysicalDevice device,
     const char kind = *(const char *)device;
     real.GetPhysicalDeviceProperties(only, facts);
     snprintf(facts->deviceName, sizeof facts->deviceName, "Card %c", kind);
-    facts->deviceType = kind == 'd'   ? VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU
-                        : kind == 'i' ? VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU
-                                      : facts->deviceType;
+    if (getenv("RT_SHIM_BUSES") != NULL) {
+        snprintf(facts->deviceName, sizeof facts->deviceName, "Card %c%u", kind, bus_of(device));
+    }
+    if (kind != 's') {
+        facts->vendorID = kind == 'a' ? 0x1002 : kind == 'i' ? 0x8086 : 0x10DE;
+        facts->deviceType = kind == 'i' ? VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU
+                                        : VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
+    }
     facts->apiVersion = kind == 'o' ? VK_API_VERSION_1_0 : VK_API_VERSION_1_1;
     if (getenv("RT_SHIM_TIMESTAMP_BITS") != NULL) {
         facts->limits.timestampPeriod = 250;
@@ -64,9 +88,33 @@ static void GetPhysicalDeviceProperties(VkPhysicalDevice device,
     }
 }
 
+static VkResult EnumerateDeviceExtensionProperties(VkPhysicalDevice device, const char *layer,
+                                                   uint32_t *count, VkExtensionProperties *all) {
+    const VkResult result = real.EnumerateDeviceExtensionProperties(only, layer, count, all);
+    if (has_bus(device)) {
+        all[(*count)++] = (VkExtensionProperties){VK_EXT_PCI_BUS_INFO_EXTENSION_NAME, 2};
+    }
+    return result;
+}
+
+/* The bytes of a UUID count up from 16 times the bus. */
+static void identify(VkPhysicalDevice device, VkPhysicalDeviceIDProperties *ids) {
+    for (uint32_t i = 0; i < VK_UUID_SIZE; i++) {
+        ids->deviceUUID[i] = (uint8_t)(16 * bus_of(device) + i);
+    }
+    if (ids->pNext != NULL) {
+        require(has_bus(device), "the driver gives no PCI address");
+        ((VkPhysicalDevicePCIBusInfoPropertiesEXT *)ids->pNext)->pciBus = bus_of(device);
+    }
+}
+
 static void GetPhysicalDeviceProperties2(VkPhysicalDevice device,
                                          VkPhysicalDeviceProperties2 *facts) {
-    (void)device;
+    if (((VkBaseOutStructure *)facts->pNext)->sType ==
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_ID_PROPERTIES) {
+        identify(device, facts->pNext);
+        return;
+    }
     real.GetPhysicalDeviceProperties2(only, facts);
     if (number("RT_SHIM_ALLOCATION") > 0) {
         ((VkPhysicalDeviceMaintenance3Properties *)facts->pNext)->maxMemoryAllocationSize =
@@ -205,8 +253,7 @@ static VkResult pass_on(const char *name, PFN_vkVoidFunction function, void *con
 
 /* clang-format off */
 #define ON_THE_ONLY_DEVICE(X) \
-    X(EnumerateDeviceExtensionProperties) X(GetPhysicalDeviceMemoryProperties2) \
-    X(CreateDevice)
+    X(GetPhysicalDeviceMemoryProperties2) X(CreateDevice)
 #define MAY_FAIL(X) \
     X(QueueSubmit) X(CreateFence) X(ResetFences) X(CreateBuffer) X(BindBufferMemory) X(MapMemory) \
     X(CreateCommandPool) X(AllocateCommandBuffers) X(BeginCommandBuffer) X(EndCommandBuffer) \
@@ -217,7 +264,7 @@ static VkResult pass_on(const char *name, PFN_vkVoidFunction function, void *con
 #define CHANGED(X) \
     X(EnumeratePhysicalDevices) X(GetPhysicalDeviceProperties) X(GetPhysicalDeviceProperties2) \
     X(UpdateDescriptorSets) X(CmdPipelineBarrier) X(CmdBindPipeline) X(CmdDispatch) \
-    X(GetPhysicalDeviceQueueFamilyProperties) X(GetQueryPoolResults)
+    X(GetPhysicalDeviceQueueFamilyProperties) X(GetQueryPoolResults) X(EnumerateDeviceExtensionProperties)
 /* clang-format on */
 
 #define WRAP(name, function, first)                                                                \

@@ -98,7 +98,8 @@ RT_API rt_status rt_model_run_lane(rt_model *model, const char *task, const rt_c
 RT_API rt_status rt_merge_lanes(rt_runtime *runtime, const rt_lane *any, rt_error *error);
 
 /* Where `[runtime] device = all` would have the lanes run: the backend that the settings choose,
- * and the numbers of its devices of the best rank. `devices` has room for RT_MOST_LANES. */
+ * and the numbers of its devices of the best rank. `devices` has room for RT_MOST_LANES. On
+ * success, the message of `error` says why other backends were passed over, or is empty. */
 RT_API rt_status rt_runtime_all_devices(const rt_runtime *runtime, const char **backend,
                                         int32_t *devices, int32_t *count, rt_error *error);
 

@@ -20,7 +20,7 @@ typedef struct choice {
     candidate candidates[MOST_CANDIDATES];
     size_t count;
     bool by_rank;
-    char reasons[RT_MESSAGE_SIZE]; /* why each of those passed over cannot start */
+    char reasons[RT_MESSAGE_SIZE]; /* why each was passed over */
     rt_error last;
 } choice;
 
@@ -68,6 +68,11 @@ static void pass_over(choice *state, candidate *entry) {
                 state->reasons[0] != '\0' ? ". " : "", entry->name, state->last.message);
 }
 
+static void pass_over_software(choice *state, candidate *entry) {
+    rt_error_set(&state->last, RT_ERROR_UNAVAILABLE, "%s is a software device", entry->info.name);
+    pass_over(state, entry);
+}
+
 /* The first of the best rank. */
 static rt_status find_best_device(const rt_runtime *runtime, candidate *entry, rt_error *error) {
     RT_TRY(rt_runtime_device(runtime, entry->name, 0, &entry->info, error));
@@ -112,6 +117,45 @@ static rt_status find_device(const rt_runtime *runtime, candidate *entry, rt_err
                    wanted, present);
 }
 
+/* The variable by which Slurm says that this job has GPUs, or NULL. */
+static const char *slurm_gpu_variable(void) {
+    const char *count = getenv("SLURM_GPUS_ON_NODE");
+    if (count != NULL) {
+        return strtol(count, NULL, 10) > 0 ? "SLURM_GPUS_ON_NODE" : NULL;
+    }
+    static const char *const lists[] = {"SLURM_STEP_GPUS", "SLURM_JOB_GPUS"};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        const char *list = getenv(lists[i]);
+        if (list != NULL && list[0] != '\0') {
+            return lists[i];
+        }
+    }
+    return NULL;
+}
+
+/* A job that was given GPUs would hold them idle on the processor, until its time ran out. */
+static void keep_to_gpus(choice *state) {
+    const char *variable = slurm_gpu_variable();
+    const candidate *first = &state->candidates[0];
+    const bool is_asked_for =
+        !state->by_rank &&
+        (state->count == 1 || (first->usable && first->info.rank == RT_RANK_CPU));
+    if (variable == NULL || is_asked_for) {
+        return;
+    }
+    for (candidate *entry = state->candidates; entry < state->candidates + state->count; entry++) {
+        if (entry->usable && entry->info.rank < RT_RANK_CPU) {
+            pass_over_software(state, entry);
+        } else if (entry->usable && entry->info.rank == RT_RANK_CPU) {
+            rt_error_set(&state->last, RT_ERROR_UNAVAILABLE,
+                         "Slurm gave this job GPUs (%s), so it runs on the processor only with "
+                         "--backend %s",
+                         variable, entry->name);
+            pass_over(state, entry);
+        }
+    }
+}
+
 static void add_candidate(choice *state, const char *name, size_t length) {
     if (state->count == MOST_CANDIDATES) {
         return;
@@ -128,7 +172,7 @@ static void add_candidate(choice *state, const char *name, size_t length) {
     }
 }
 
-static void list_candidates(choice *state, const char *names) {
+static void add_candidates(choice *state, const char *names) {
     state->by_rank = strcasecmp(names, "auto") == 0;
     if (!state->by_rank) {
         const char *name;
@@ -145,6 +189,11 @@ static void list_candidates(choice *state, const char *names) {
     }
 }
 
+static void list_candidates(choice *state) {
+    add_candidates(state, runtime_setting(state->runtime, &option_backend).text);
+    keep_to_gpus(state);
+}
+
 static candidate *best_candidate(choice *state) {
     candidate *best = NULL;
     for (candidate *entry = state->candidates; entry < state->candidates + state->count; entry++) {
@@ -155,6 +204,16 @@ static candidate *best_candidate(choice *state) {
         }
     }
     return best;
+}
+
+/* Adds the reasons against those that could start, but offer only a software device. */
+static void explain_losers(choice *state, const candidate *chosen) {
+    const candidate *end = state->by_rank ? state->candidates + state->count : chosen;
+    for (candidate *entry = state->candidates; entry < end; entry++) {
+        if (entry->usable && entry != chosen && entry->info.rank < RT_RANK_CPU) {
+            pass_over_software(state, entry);
+        }
+    }
 }
 
 static rt_status read_forced(const rt_runtime *runtime, bool forced[OP_ID_LIMIT], rt_error *error) {
@@ -186,7 +245,7 @@ static rt_status fail_choice(const choice *state, rt_error *error) {
 rt_status rt_runtime_all_devices(const rt_runtime *runtime, const char **backend, int32_t *devices,
                                  int32_t *count, rt_error *error) {
     choice state = {.runtime = runtime};
-    list_candidates(&state, runtime_setting(runtime, &option_backend).text);
+    list_candidates(&state);
     const candidate *best = best_candidate(&state);
     if (best == NULL) {
         return fail_choice(&state, error);
@@ -201,6 +260,8 @@ rt_status rt_runtime_all_devices(const rt_runtime *runtime, const char **backend
             devices[(*count)++] = index;
         }
     }
+    explain_losers(&state, best);
+    rt_error_set(error, RT_OK, "%s", state.reasons);
     return RT_OK;
 }
 
@@ -209,7 +270,7 @@ rt_status runtime_open_device(const rt_runtime *runtime, rt_device **device, rt_
     RT_TRY(read_forced(runtime, forced, error));
 
     choice state = {.runtime = runtime};
-    list_candidates(&state, runtime_setting(runtime, &option_backend).text);
+    list_candidates(&state);
 
     for (candidate *entry; (entry = best_candidate(&state)) != NULL; pass_over(&state, entry)) {
         const found_plugin *plugin = plugins_find(runtime, entry->name);
@@ -227,6 +288,7 @@ rt_status runtime_open_device(const rt_runtime *runtime, rt_device **device, rt_
             (*device)->budget = request.memory_limit;
         }
         if (state.count > 1) {
+            explain_losers(&state, entry);
             rt_say(&runtime->observer, RT_NOTE, "chose backend %s (%s)%s%s", entry->name,
                    entry->info.name, state.reasons[0] != '\0' ? ". " : "", state.reasons);
         }
