@@ -173,6 +173,40 @@ def test_passing_failures_are_retried_ever_later_and_others_not(hub):
     assert "status 429; trying again in 1.0 s" in pull(hub).stderr
 
 
+@pytest.mark.parametrize(
+    ("ending", "header", "wait"),
+    [
+        ("/main", '"api";r=0;t=280', "281.0"),
+        (NAME, '"pages";r=7;t=290, "resolvers"; r=0; t=55', "56.0"),
+    ],
+)
+def test_the_wait_that_a_rate_limit_asks_for_is_announced_and_can_be_cut_short(
+    hub, ending, header, wait
+):
+    hub.publish(MODEL)
+    hub.fail("hub", ending, status(429, RateLimit=header))
+    job = start(hub)
+    line = next(line for line in job.stderr if "429" in line)
+    job.send_signal(signal.SIGINT)
+    assert job.wait(5) == -signal.SIGINT
+    assert f"trying again in {wait} s" in line
+
+
+def test_a_stale_token_does_not_hide_a_public_model(hub):
+    snapshot = hub.publish(MODEL)
+    assert pull(hub, HF_TOKEN="hf_stale").stderr.count("the Hub refuses the token") == 1
+    assert files_in(snapshot) == MODEL
+    assert [request.token for request in hub.requests if request.token] == ["Bearer hf_stale"]
+    refuse_pull(hub, 2, "the Hub refuses the token", "lab/private", HF_TOKEN="hf_stale")
+
+
+def test_the_older_variable_gives_the_token_too(hub):
+    hub.publish(MODEL)
+    hub.token = "hf_old"
+    refuse_pull(hub, 2, "refuses the token", HF_TOKEN="hf_new", HUGGING_FACE_HUB_TOKEN="hf_old")
+    pull(hub, HUGGING_FACE_HUB_TOKEN="hf_old")
+
+
 def test_the_token_goes_to_the_hub_and_never_past_it(hub):
     hub.publish(MODEL)
     hub.token = "hf_secret"

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
+from safetensors.numpy import save as serialise
 
 from harness import ROOT, TINY, output_of, refuse, run, succeed
 from inspector import compiled
@@ -63,7 +64,7 @@ PARTS |= {"a.safetensors": b"a", "b.safetensors": b"b"}
 @pytest.mark.parametrize(
     ("inner", "needed", "others"),
     [
-        ("", SMALL, ["pytorch_model.bin", "tf_model.h5", "onnx/model.onnx", "tokenizer.json"]),
+        ("", SMALL, ["pytorch_model.bin", "tf_model.h5", "onnx/model.onnx", "merges.txt"]),
         ("", {"pytorch_model.bin": b"w"}, ["training_args.bin", "spiece.model", "model.pt"]),
         (
             "",
@@ -73,6 +74,7 @@ PARTS |= {"a.safetensors": b"a", "b.safetensors": b"b"}
         ("", {"pytorch_model.bin.index.json": index("1.bin"), "1.bin": b""}, ["2.bin"]),
         ("", {"esm.pt": b"e", "esm-contact-regression.pt": b"c"}, ["optimizer.pt"]),
         ("", SMALL | {"dna_config.json": b"{ }"}, ["tokenizer_config.json"]),
+        ("", SMALL | dict.fromkeys(["vocab.txt", "added_tokens.json", "tokenizer.json"], b"v"), []),
         ("", PARTS, ["c.safetensors", "SHA256SUMS"]),
         ("/runs/7", {f"runs/7/{k}": v for k, v in PARTS.items()}, [*SMALL, "runs/70/a.pt"]),
         ("/runs/b.pt", {"runs/b.pt": b"b", "runs/config.json": b"{}"}, ["runs/a.pt", *SMALL]),
@@ -83,7 +85,8 @@ def test_only_the_needed_files_are_taken(hub, inner, needed, others):
     snapshot = hub.publish(needed | dict.fromkeys(others, b"other"))
     assert pull(hub, hub.name + inner).stdout == f"{snapshot}{inner}\n"
     assert files_in(snapshot) == needed
-    assert pull(hub, hub.name + inner, HF_HUB_OFFLINE=1).stdout == f"{snapshot}{inner}\n"
+    offline = pull(hub, hub.name + inner, HF_HUB_OFFLINE=1)
+    assert (offline.stdout, offline.stderr) == (f"{snapshot}{inner}\n", "")
 
 
 def test_revisions_get_their_own_snapshots_and_share_blobs(hub):
@@ -120,6 +123,78 @@ def test_what_another_program_cached_is_used_or_completed(hub):
     assert (snapshot / "model.safetensors").read_bytes() == b"weights"
 
 
+def fill_in_part(hub, files, taken):
+    """As a program that needs only some files leaves the cache."""
+    snapshot = hub.publish(files)
+    snapshot.mkdir(parents=True)
+    (hub.cache / "refs").mkdir()
+    (hub.cache / "refs/main").write_text(snapshot.name)
+    for name in taken:
+        (snapshot / name).write_bytes(files[name])
+    return snapshot
+
+
+@pytest.mark.parametrize("is_pinned", [False, True])
+def test_a_snapshot_that_was_filled_in_part_is_completed(hub, is_pinned):
+    files = SMALL | {"dna_config.json": b"{ }", "model-contact-regression.pt": b"contacts"}
+    snapshot = fill_in_part(hub, files, SMALL)
+    pull(hub, f"{hub.name}@{snapshot.name}" if is_pinned else None)
+    assert files_in(snapshot) == files
+
+
+def test_offline_a_snapshot_is_judged_by_what_huggingface_hub_noted_of_its_commit(hub):
+    files = SMALL | {"dna_config.json": b"{ }"}
+    snapshot = fill_in_part(hub, files, SMALL)
+    assert "whether the repository has dna_config.json" in pull(hub, HF_HUB_OFFLINE=1).stderr
+    (hub.cache / "trees").mkdir()
+    tree = {"format_version": 1, "files": {name: {} for name in files}}
+    (hub.cache / f"trees/{snapshot.name}.json").write_text(json.dumps(tree))
+    refuse_pull(hub, 2, "(dna_config.json is missing)", HF_HUB_OFFLINE=1)
+    (snapshot / "dna_config.json").write_bytes(b"{ }")
+    assert pull(hub, HF_HUB_OFFLINE=1).stderr == ""
+
+
+def damage(path):
+    data = path.read_bytes()
+    path.write_bytes(data[:-4] + bytes([data[-4] ^ 1]) + data[-3:])
+
+
+def in_two_shards():
+    tensors = list(tiny_tensors().items())
+    shards = {"1.safetensors": dict(tensors[:3]), "2.safetensors": dict(tensors[3:])}
+    places = {name: shard for shard, held in shards.items() for name in held}
+    files = {shard: serialise(held) for shard, held in shards.items()}
+    listed = json.dumps({"weight_map": places}).encode()
+    return files | {"config.json": CONFIG, "model.safetensors.index.json": listed}
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "2.safetensors"])
+def test_damaged_weights_stop_a_job_until_a_pull_mends_them(hub, name):
+    files = MODEL if name in MODEL else in_two_shards()
+    snapshot = hub.publish(files)
+    job = ["generate", "--model", hub.name, "-n", 1, "--length", 2, "--seed", 1, "-q", "-o", "a.fq"]
+    pull(hub)
+    damage(snapshot / name)
+    refuse(2, f"{name} is damaged in the Hub cache", *job, env=hub.environment())
+    refuse_pull(hub, 2, f"({name} is damaged)", HF_HUB_OFFLINE=1)
+    hub.requests.clear()
+    assert f"{name} does not match its checksum" in pull(hub).stderr
+    assert len(hub.downloads()) == 1
+    assert files_in(snapshot) == files
+    succeed(*job, env=hub.environment())
+
+
+def test_a_pull_mends_small_files_and_those_that_a_new_commit_shares(hub):
+    files = in_two_shards()
+    old = hub.publish(files)
+    pull(hub)
+    for name in files:
+        damage(old / name)
+    new = hub.publish(files)
+    pull(hub)
+    assert files_in(new) == files
+
+
 def test_offline_asks_nothing_and_wants_every_shard(hub):
     snapshot = hub.publish({"model.safetensors.index.json": index("1", "2"), "1": b"1", "2": b"2"})
     pull(hub)
@@ -147,6 +222,8 @@ def test_the_cached_copy_serves_when_the_hub_does_not(hub):
     [
         ({"HF_HUB_CACHE": "c"}, "c"),
         ({"HF_HOME": "~/h", "HOME": "user"}, "user/h/hub"),
+        ({"HF_HOME": "$WORK/${WHO}_hf", "WORK": "w", "WHO": "me"}, "w/me_hf/hub"),
+        ({"HF_HUB_CACHE": "$RT_UNSET/${A/$A$", "A": "a"}, "$RT_UNSET/${A/a$"),
         ({"HF_HOME": None, "XDG_CACHE_HOME": "x"}, "x/huggingface/hub"),
         ({"HF_HOME": "", "XDG_CACHE_HOME": None, "HOME": "u"}, "u/.cache/huggingface/hub"),
     ],
@@ -236,4 +313,5 @@ def test_a_program_can_pull_watch_and_cancel(hub):
     assert whole[0] == "2 of 5 MB"
     assert whole[-2:] == ["5 of 5 MB", f"0 {snapshot}"]
     size = len(str(snapshot))
-    assert lines(size, 99) == [f"1 lab/model: its path needs {size + 1} bytes"]
+    assert lines(size, 99)[-1] == f"1 lab/model: its path needs {size + 1} bytes"
+    assert lines(4096, 2)[-1] == "6 lab/model: stopped"

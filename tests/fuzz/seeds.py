@@ -106,6 +106,11 @@ def choices_seeds():
     return [heading + b"norm f32[4,128] to bf16\tnorm.warp\tnorm.warp 3 us\nban flash\tbanned\n"]
 
 
+def hub_seeds():
+    expanded = b"$HF_HUB_DISABLE_IMPLICIT_TOKEN/${HF_HUB_DISABLE_IMPLICIT_TOKEN}"
+    return [b'RateLimit: "pages";r=9;t=5, "api";r=0;t=55', b"GPU-ab, 0.1", expanded]
+
+
 def ini_seeds():
     return in_encodings(
         "[runtime]\n  memory-limit = 1.5GiB # a note\n; more\n[embed]\nlayers: '1, -2'\nn = 16e6\n",
@@ -230,6 +235,7 @@ WORDS = {
     "formulas": split("· • ∙ ⋅ ₀ ₉ δ ± \N{MINUS SIGN} H2O (II) YBCO OY Og 4503599627370496"),
     "heatmap": [b"wild-type\0", *(struct.pack("<f", x) for x in (np.inf, np.nan, 3e38))],
     "histogram": TEXT + split("length size count frequency % 1,234 1.234"),
+    "hub": split('Link: Retry-After: rel="next" ;r=0 ;t= ${ ~/ GPU-'),
     "ini": TEXT + split("auto none true KiB T 1e15"),
     "json": JSON,
     "labels": TEXT + split("ID resname resid x_100 y_3 -1e18 _9999 _10000"),

@@ -19,7 +19,7 @@ PAGE = 3
 
 
 def is_large(name):
-    return not name.endswith((".json", ".md", ".yaml"))
+    return not name.endswith((".json", ".md", ".txt", ".yaml"))
 
 
 def git_hash(data):
@@ -76,6 +76,8 @@ class Handler(BaseHTTPRequestHandler):
         action, revision, *rest = rest or ["revision", "main"]
         if f"{owner}/{model}" == "old/name":
             return self.reply(307, headers={"Location": self.path.replace("old/name", hub.name)})
+        if self.headers["Authorization"] == "Bearer hf_stale":
+            return self.reply(401, headers={"X-Error-Message": "Invalid credentials"})
         is_allowed = hub.token is None or self.headers["Authorization"] == f"Bearer {hub.token}"
         if f"{owner}/{model}" != hub.name or not is_allowed:
             return self.reply(401, headers={"X-Error-Code": "RepoNotFound"})

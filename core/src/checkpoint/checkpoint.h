@@ -2,6 +2,7 @@
 #define RT_CHECKPOINT_CHECKPOINT_H
 
 #include "base/support.h"
+#include "checkpoint/digest.h"
 #include "rt/checkpoint.h"
 
 #include <jansson.h>
@@ -56,8 +57,9 @@ typedef struct mapped_file {
 struct rt_checkpoint {
     char *path;
     char *config_path;
-    json_t *config;  /* NULL if there is none */
-    json_t *scalars; /* from PyTorch files, by dotted name */
+    json_t *config;        /* NULL if there is none */
+    json_t *scalars;       /* from PyTorch files, by dotted name */
+    LIST(blob_link) links; /* one for each file */
     LIST(mapped_file) files;
     LIST(checkpoint_entry) entries; /* sorted by name once open */
 };

@@ -38,10 +38,12 @@ static rt_status map_file(const char *path, mapped_file *file, rt_error *error) 
 /* The file stays mapped for as long as the checkpoint is open. */
 static rt_status map_and_keep(rt_checkpoint *checkpoint, const char *path, mapped_file *file,
                               rt_error *error) {
-    mapped_file *kept = LIST_PUSH(&checkpoint->files);
+    blob_link *link = LIST_PUSH(&checkpoint->links);
+    mapped_file *kept = link != NULL ? LIST_PUSH(&checkpoint->files) : NULL;
     if (kept == NULL) {
         return RT_FAIL_MEMORY(error);
     }
+    *link = blob_link_of(path);
     RT_TRY(map_file(path, kept, error));
     *file = *kept;
     return rt_guard_input(path, error);
@@ -278,6 +280,7 @@ void rt_checkpoint_close(rt_checkpoint *checkpoint) {
     json_decref(checkpoint->config);
     json_decref(checkpoint->scalars);
     free(checkpoint->entries.items);
+    free(checkpoint->links.items);
     free(checkpoint->files.items);
     free(checkpoint->config_path);
     free(checkpoint->path);

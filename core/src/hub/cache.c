@@ -1,4 +1,5 @@
 /* The cache's paths, links and locks. Any number of processes may use it at once. */
+#include "checkpoint/checkpoint.h"
 #include "hub/hub.h"
 
 #include <errno.h>
@@ -100,6 +101,44 @@ rt_status cache_try_lock(const hub_job *job, const char *checksum, int *lock, rt
         *lock = -1;
     }
     return RT_OK;
+}
+
+static rt_status absence_path(const hub_job *job, const char *file, char path[PATH_MAX],
+                              rt_error *error) {
+    return make_path(job, "", path, error, ".no_exist/%s/%s%s", job->commit, job->name.folder,
+                     file);
+}
+
+presence cache_read_presence(const hub_job *job, const char *file) {
+    char path[PATH_MAX];
+    rt_error unused;
+    if (absence_path(job, file, path, &unused) == RT_OK && cache_file_size(path) >= 0) {
+        return PRESENCE_ABSENT;
+    }
+    json_t *tree;
+    if (make_path(job, "", path, &unused, "trees/%s.json", job->commit) != RT_OK ||
+        checkpoint_load_json(path, &tree, &unused) != RT_OK) {
+        return PRESENCE_UNKNOWN;
+    }
+    snprintf(path, sizeof path, "%s%s", job->name.folder, file);
+    const json_t *files = json_object_get(tree, "files");
+    const presence known = !json_is_object(files)                 ? PRESENCE_UNKNOWN
+                           : json_object_get(files, path) != NULL ? PRESENCE_LISTED
+                                                                  : PRESENCE_ABSENT;
+    json_decref(tree);
+    return known;
+}
+
+void cache_mark_absent(const hub_job *job, const char *file) {
+    char path[PATH_MAX];
+    rt_error unused;
+    const int mark =
+        absence_path(job, file, path, &unused) == RT_OK && cache_make_room(path, &unused) == RT_OK
+            ? open(path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666)
+            : -1;
+    if (mark >= 0) {
+        close(mark);
+    }
 }
 
 bool cache_read_commit(const hub_job *job, char commit[SHA1_DIGITS + 1]) {

@@ -7,7 +7,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <openssl/evp.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -15,7 +14,6 @@ typedef struct download {
     hub_job *job;
     const char *file;
     const char *checksum;
-    bool is_large; /* kept in LFS, and known by its SHA-256 instead of Git's SHA-1 */
     uint64_t bytes, done;
     char blob[PATH_MAX], partial[PATH_MAX];
     int descriptor;
@@ -24,14 +22,18 @@ typedef struct download {
 
 static uint64_t megabytes(uint64_t bytes) { return (bytes + 999999) / 1000000; }
 
-static rt_status show_progress(void *context, rt_error *error) {
-    const download *state = context;
-    const rt_observer *observer = state->job->observer;
-    if (observer->progress != NULL && !observer->progress(observer->context, megabytes(state->done),
-                                                          megabytes(state->bytes), "MB")) {
+rt_status hub_show_progress(const hub_job *job, uint64_t done, uint64_t total, rt_error *error) {
+    const rt_observer *observer = job->observer;
+    if (observer->progress != NULL &&
+        !observer->progress(observer->context, megabytes(done), megabytes(total), "MB")) {
         return RT_FAIL(error, RT_ERROR_CANCELLED, "stopped");
     }
     return RT_OK;
+}
+
+static rt_status show_progress(void *context, rt_error *error) {
+    const download *state = context;
+    return hub_show_progress(state->job, state->done, state->bytes, error);
 }
 
 static rt_status take_bytes(void *context, uint64_t offset, const char *data, size_t bytes,
@@ -89,44 +91,6 @@ static rt_status receive(download *state, rt_error *error) {
     return RT_OK;
 }
 
-static rt_status add_to_digest(download *state, EVP_MD_CTX *digest, rt_error *error) {
-    char piece[1 << 16];
-    if (!state->is_large) {
-        const int length = snprintf(piece, sizeof piece, "blob %" PRIu64, state->bytes);
-        EVP_DigestUpdate(digest, piece, (size_t)length + 1);
-    }
-    ssize_t bytes;
-    for (off_t at = 0; (bytes = pread(state->descriptor, piece, sizeof piece, at)) > 0;
-         at += bytes) {
-        EVP_DigestUpdate(digest, piece, (size_t)bytes);
-        RT_TRY(show_progress(state, error));
-    }
-    return bytes == 0 ? RT_OK
-                      : RT_FAIL(error, RT_ERROR_IO, "cannot read %.1500s: %s", state->partial,
-                                strerror(errno));
-}
-
-/* It reads the file back, so that it covers what earlier runs wrote too. */
-static rt_status verify(download *state, bool *matches, rt_error *error) {
-    EVP_MD_CTX *digest = EVP_MD_CTX_new();
-    rt_status status =
-        digest != NULL &&
-                EVP_DigestInit_ex(digest, state->is_large ? EVP_sha256() : EVP_sha1(), NULL) == 1
-            ? add_to_digest(state, digest, error)
-            : RT_FAIL(error, RT_ERROR_UNAVAILABLE, "libcrypto cannot compute the checksum");
-    unsigned char sum[EVP_MAX_MD_SIZE];
-    unsigned length = 0;
-    char digits[2 * EVP_MAX_MD_SIZE + 1] = "";
-    if (status == RT_OK && EVP_DigestFinal_ex(digest, sum, &length) == 1) {
-        for (unsigned i = 0; i < length; i++) {
-            text_append(digits, sizeof digits, "%02x", sum[i]);
-        }
-    }
-    EVP_MD_CTX_free(digest);
-    *matches = strcmp(digits, state->checksum) == 0;
-    return status;
-}
-
 static bool has_blob(const download *state) {
     return cache_file_size(state->blob) == (int64_t)state->bytes;
 }
@@ -139,7 +103,8 @@ static rt_status fill_partial(download *state, bool *matches, rt_error *error) {
                state->done > 0 ? "resuming" : "downloading", state->file, megabytes(state->bytes));
     }
     RT_TRY(receive(state, error));
-    RT_TRY(verify(state, matches, error));
+    /* It is read back, to cover what earlier runs wrote too. */
+    RT_TRY(hub_verify(state->job, state->descriptor, state->checksum, matches, error));
     if (!*matches) {
         unlink(state->partial);
         return RT_OK;
@@ -183,21 +148,22 @@ static rt_status make_blob_under_lock(download *state, rt_error *error) {
         }
         const int64_t written = cache_file_size(state->partial);
         state->done = written > 0 ? (uint64_t)written : state->done;
-        RT_TRY(http_pause(&state->request, 0.2, error));
+        RT_TRY(http_pause(state->job, &state->request, 0.2, error));
     }
     return RT_OK;
 }
 
 static rt_status read_facts(const json_t *facts, download *state, rt_error *error) {
+    /* A file that is kept in LFS is known by its SHA-256, instead of Git's SHA-1. */
     const json_t *large = json_object_get(facts, "lfs");
-    state->is_large = json_is_object(large);
-    facts = state->is_large ? large : facts;
+    const bool is_large = json_is_object(large);
+    facts = is_large ? large : facts;
     const json_t *size = json_object_get(facts, "size");
     state->checksum = json_string_value(json_object_get(facts, "oid"));
     state->bytes = (uint64_t)json_integer_value(size);
     /* The Hub masks the checksums of a gated model. */
     if (!json_is_integer(size) || json_integer_value(size) < 0 ||
-        !hub_is_hexadecimal(state->checksum, state->is_large ? SHA256_DIGITS : SHA1_DIGITS)) {
+        !hub_is_hexadecimal(state->checksum, is_large ? SHA256_DIGITS : SHA1_DIGITS)) {
         return RT_FAIL(error, RT_ERROR_INPUT,
                        "the Hub gives no size and checksum for it; if the model is gated, accept "
                        "its terms on its page and set HF_TOKEN");
@@ -205,14 +171,29 @@ static rt_status read_facts(const json_t *facts, download *state, rt_error *erro
     return RT_OK;
 }
 
+static rt_status store(download *state, const char *link, rt_error *error) {
+    if (cache_file_size(link) == (int64_t)state->bytes) {
+        return RT_OK;
+    }
+    RT_TRY(make_blob_under_lock(state, error));
+    return cache_link(state->job, state->file, state->checksum, (int64_t)state->bytes, error);
+}
+
+static rt_status mend(download *state, const char *link, rt_error *error) {
+    rt_say(state->job->observer, RT_WARNING,
+           "%s: %s does not match its checksum in the cache; downloading it again",
+           state->job->typed, state->file);
+    if ((unlink(state->blob) != 0 && errno != ENOENT) || (unlink(link) != 0 && errno != ENOENT)) {
+        return cache_fail_write(link, error);
+    }
+    return store(state, link, error);
+}
+
 static rt_status fetch(hub_job *job, const char *file, const json_t *facts, rt_error *error) {
     download state = {.job = job, .file = file};
     RT_TRY(read_facts(facts, &state, error));
     char link[PATH_MAX];
     RT_TRY(cache_snapshot_path(job, file, link, error));
-    if (cache_file_size(link) == (int64_t)state.bytes) {
-        return RT_OK;
-    }
     RT_TRY(cache_blob_path(job, state.checksum, "", state.blob, error));
     RT_TRY(cache_blob_path(job, state.checksum, ".incomplete", state.partial, error));
     char url[HUB_URL_SIZE];
@@ -225,8 +206,10 @@ static rt_status fetch(hub_job *job, const char *file, const json_t *facts, rt_e
                                    .context = &state,
                                    .take = take_bytes,
                                    .tick = show_progress};
-    RT_TRY(make_blob_under_lock(&state, error));
-    return cache_link(job, file, state.checksum, (int64_t)state.bytes, error);
+    RT_TRY(store(&state, link, error));
+    bool is_damaged;
+    RT_TRY(hub_find_damage(job, link, &is_damaged, error));
+    return is_damaged ? mend(&state, link, error) : RT_OK;
 }
 
 rt_status hub_download(hub_job *job, const char *file, const json_t *facts, rt_error *error) {

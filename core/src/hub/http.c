@@ -83,19 +83,50 @@ static void read_link(const char *value, http_reply *reply) {
     }
 }
 
-static size_t on_header(char *data, size_t size, size_t count, void *context) {
-    http_reply *reply = ((transfer *)context)->reply;
-    char line[HUB_URL_SIZE] = "";
-    memcpy(line, data, size * count < sizeof line ? size * count : 0);
-    line[strcspn(line, "\r\n")] = '\0';
+static void ask_to_wait(http_reply *reply, long seconds) {
+    reply->asked_seconds = seconds > reply->asked_seconds ? seconds : reply->asked_seconds;
+}
+
+/* -1 if the item, which ends at a comma, has no such parameter. */
+static long parameter_of(const char *item, char key) {
+    for (const char *at = item; *(at += strcspn(at, ";,")) == ';';) {
+        at += 1 + strspn(at + 1, " ");
+        if (at[0] == key && at[1] == '=') {
+            return strtol(at + 2, NULL, 10);
+        }
+    }
+    return -1;
+}
+
+/* RateLimit: "api";r=REQUESTS LEFT;t=SECONDS, for each limit. The seconds are rounded down. */
+static void read_rate_limit(const char *value, http_reply *reply) {
+    for (const char *item = value; item != NULL; item = strchr(item, ',')) {
+        item += *item == ',';
+        const long seconds = parameter_of(item, 't');
+        if (parameter_of(item, 'r') == 0 && seconds < LONG_MAX) {
+            ask_to_wait(reply, seconds + 1);
+        }
+    }
+}
+
+void http_read_header(const char *line, http_reply *reply) {
     const char *value;
     if ((value = header_value(line, "link:")) != NULL) {
         read_link(value, reply);
     } else if ((value = header_value(line, "retry-after:")) != NULL) {
-        reply->asked_seconds = strtol(value, NULL, 10);
+        ask_to_wait(reply, strtol(value, NULL, 10));
+    } else if ((value = header_value(line, "ratelimit:")) != NULL) {
+        read_rate_limit(value, reply);
     } else if ((value = header_value(line, "x-error-code:")) != NULL) {
         snprintf(reply->reason, sizeof reply->reason, "%.60s", value);
     }
+}
+
+static size_t on_header(char *data, size_t size, size_t count, void *context) {
+    char line[HUB_URL_SIZE] = "";
+    memcpy(line, data, size * count < sizeof line ? size * count : 0);
+    line[strcspn(line, "\r\n")] = '\0';
+    http_read_header(line, ((transfer *)context)->reply);
     return size * count;
 }
 
@@ -130,11 +161,17 @@ static bool is_at_endpoint(const hub_settings *settings, const char *url) {
     return strncasecmp(url, settings->endpoint, length) == 0 && url[length] == '/';
 }
 
-static CURLcode perform(const hub_settings *settings, const char *url, transfer *state) {
+static bool sends_token(const hub_job *job, const char *url) {
+    return job->settings.token[0] != '\0' && !job->is_token_refused &&
+           is_at_endpoint(&job->settings, url);
+}
+
+static CURLcode perform(const hub_job *job, const char *url, transfer *state) {
+    const hub_settings *settings = &job->settings;
     CURL *connection = state->connection;
     const http_request *request = state->request;
     struct curl_slist *headers = NULL;
-    if (settings->token[0] != '\0' && is_at_endpoint(settings, url)) {
+    if (sends_token(job, url)) {
         char line[sizeof settings->token + 32];
         snprintf(line, sizeof line, "Authorization: Bearer %s", settings->token);
         if ((headers = curl.slist_append(NULL, line)) == NULL) {
@@ -196,7 +233,8 @@ static bool is_allowed(const hub_settings *settings, const char *url) {
 }
 
 /* Redirects are followed here, since libcurl before 7.83 keeps a token across ports and schemes. */
-rt_status http_get(hub_job *job, const http_request *request, http_reply *reply, rt_error *error) {
+static rt_status follow(hub_job *job, const http_request *request, http_reply *reply,
+                        rt_error *error) {
     enum { MOST_REDIRECTS = 10 };
     *reply = (http_reply){0};
     RT_TRY(connect_once(job, error));
@@ -209,7 +247,8 @@ rt_status http_get(hub_job *job, const http_request *request, http_reply *reply,
         }
         transfer state = {
             .connection = job->connection, .request = request, .reply = reply, .error = error};
-        const CURLcode result = perform(&job->settings, url, &state);
+        const CURLcode result = perform(job, url, &state);
+        job->is_token_refused |= reply->code == 401 && sends_token(job, url);
         const char *next = NULL;
         curl.easy_getinfo(job->connection, CURLINFO_REDIRECT_URL, &next);
         const bool moves = result == CURLE_OK && reply->code / 100 == 3 && next != NULL;
@@ -223,25 +262,38 @@ rt_status http_get(hub_job *job, const http_request *request, http_reply *reply,
     return RT_FAIL(error, RT_ERROR_IO, "the server redirects over %d times", MOST_REDIRECTS);
 }
 
-rt_status http_pause(const http_request *request, double seconds, rt_error *error) {
+rt_status http_get(hub_job *job, const http_request *request, http_reply *reply, rt_error *error) {
+    const bool was_refused = job->is_token_refused;
+    const rt_status status = follow(job, request, reply, error);
+    if (job->is_token_refused == was_refused) {
+        return status;
+    }
+    RT_TRY(follow(job, request, reply, error));
+    rt_say(job->observer, RT_WARNING,
+           "%s: the Hub refuses the token, which may have expired; going on without it",
+           job->typed);
+    return RT_OK;
+}
+
+rt_status http_pause(const hub_job *job, const http_request *request, double seconds,
+                     rt_error *error) {
     const double end = rt_clock_seconds() + seconds;
     while (rt_clock_seconds() < end) {
         nanosleep(&(struct timespec){.tv_nsec = 50000000}, NULL);
-        if (request->tick != NULL) {
-            RT_TRY(request->tick(request->context, error));
-        }
+        RT_TRY(request->tick != NULL ? request->tick(request->context, error)
+                                     : hub_show_progress(job, 0, 0, error));
     }
     return RT_OK;
 }
 
 rt_status http_back_off(const hub_job *job, const http_request *request, const http_reply *reply,
                         int64_t failures, rt_error *error) {
-    enum { LONGEST_OWN = 60, LONGEST_ASKED = 300 };
+    enum { LONGEST_OWN = 60, LONGEST_ASKED = 301 /* the Hub counts over five minutes */ };
     /* The clock's low digits keep a cluster's jobs from all coming back at once. */
     const double spread = 1 + fmod(rt_clock_seconds() * 1e4, 1);
     const double seconds = fmax(fmin(ldexp(0.25, (int)failures), LONGEST_OWN) * spread,
                                 fmin((double)reply->asked_seconds, LONGEST_ASKED));
     rt_say(job->observer, RT_NOTE, "%s: %.1000s; trying again in %.1f s", job->typed,
            error->message, seconds);
-    return http_pause(request, seconds, error);
+    return http_pause(job, request, seconds, error);
 }

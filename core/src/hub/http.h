@@ -20,18 +20,23 @@ typedef struct http_reply {
     long code;        /* 0 if none came */
     bool may_recover; /* the failure is of a kind that passes */
     bool has_no_address;
-    long asked_seconds;          /* by Retry-After */
+    long asked_seconds;          /* by Retry-After or RateLimit */
     char reason[64];             /* the Hub's X-Error-Code */
     char next_url[HUB_URL_SIZE]; /* the next page, or empty */
 } http_reply;
 
 /* Makes one attempt, and follows redirects. The token goes only to the endpoint's own scheme, host
- * and port. */
+ * and port. The Hub refuses a stale token even for a public model, so the request is then made once
+ * more without it. */
 rt_status http_get(hub_job *job, const http_request *request, http_reply *reply, rt_error *error);
 void http_close(hub_job *job);
 
-/* Sleeps, calling the request's `tick` meanwhile. */
-rt_status http_pause(const http_request *request, double seconds, rt_error *error);
+/* Notes in `reply` what one line of its header says. */
+void http_read_header(const char *line, http_reply *reply);
+
+/* Sleeps, calling the request's `tick` meanwhile, or else reporting that nothing has come yet. */
+rt_status http_pause(const hub_job *job, const http_request *request, double seconds,
+                     rt_error *error);
 
 /* Reports the failure in `error`, and sleeps the longer the more `failures` have gone before. */
 rt_status http_back_off(const hub_job *job, const http_request *request, const http_reply *reply,

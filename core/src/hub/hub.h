@@ -3,18 +3,21 @@
  *     CACHE/models--ORG--NAME/blobs/CHECKSUM           a file's bytes
  *                            /snapshots/COMMIT/PATH    a relative link to them
  *                            /refs/REVISION            the commit that a branch or tag was last at
+ *                            /.no_exist/COMMIT/PATH    empty; the commit has no such file
+ *                            /trees/COMMIT.json        its files, if huggingface_hub saved them
  *     CACHE/.locks/models--ORG--NAME/CHECKSUM.lock     held with flock while a blob is written
  */
 #ifndef RT_HUB_HUB_H
 #define RT_HUB_HUB_H
 
 #include "base/support.h"
+#include "checkpoint/digest.h"
 #include "rt/observer.h"
 
 #include <jansson.h>
 #include <limits.h>
 
-enum { SHA1_DIGITS = 40, SHA256_DIGITS = 64, HUB_NAME_SIZE = 512, HUB_URL_SIZE = 16384 };
+enum { HUB_NAME_SIZE = 512, HUB_URL_SIZE = 16384 };
 
 /* ORG/NAME[/FOLDER][/FILE][@REVISION] */
 typedef struct hub_name {
@@ -41,14 +44,17 @@ typedef struct hub_job {
     const rt_observer *observer;
     int64_t retries;
     char commit[SHA1_DIGITS + 1];
-    void *connection; /* NULL until the first request */
+    void *connection;      /* NULL until the first request */
+    bool is_token_refused; /* it is then sent no more */
+    json_t *verdicts; /* whether each blob that was read matches its checksum; NULL to trust them */
 } hub_job;
 
 /* pull.c */
 
 /* Gives the model's path in the cache; an error leaves `typed` for the caller to add. `is_unknown`
- * says that it failed before it learnt of any such repository. */
-rt_status hub_pull(const char *typed, int64_t retries, const rt_observer *observer,
+ * says that it failed before it learnt of any such repository. With `mends`, it reads the cached
+ * files through, and downloads again those that are damaged. */
+rt_status hub_pull(const char *typed, int64_t retries, bool mends, const rt_observer *observer,
                    char path[PATH_MAX], bool *is_unknown, rt_error *error);
 
 /* locate.c: gives `typed` itself if it is a local path, and else pulls it. */
@@ -77,7 +83,20 @@ rt_status hub_find_commit(hub_job *job, int64_t retries, bool *is_unknown, rt_er
 /* Adds what the Hub says of each file under the job's folder, keyed by its path from there. */
 rt_status hub_list_files(hub_job *job, int64_t retries, json_t *files, rt_error *error);
 
-/* download.c: puts a listed file in the job's snapshot, unless it is there. */
+/* checksum.c */
+
+rt_status hub_verify(const hub_job *job, int descriptor, const char *checksum, bool *matches,
+                     rt_error *error);
+
+/* Of a file in a snapshot. A job that keeps no verdicts finds none. */
+rt_status hub_find_damage(const hub_job *job, const char *path, bool *is_damaged, rt_error *error);
+
+/* download.c */
+
+/* Reports bytes as megabytes, and fails if the observer cancels. */
+rt_status hub_show_progress(const hub_job *job, uint64_t done, uint64_t total, rt_error *error);
+
+/* Puts a listed file in the job's snapshot, unless it is there and not found to be damaged. */
 rt_status hub_download(hub_job *job, const char *file, const json_t *facts, rt_error *error);
 
 /* cache.c. A `file` is a path from the job's folder. */
@@ -98,6 +117,13 @@ rt_status cache_link(const hub_job *job, const char *file, const char *checksum,
 
 /* Gives a descriptor for a blob's lock, which closing releases; or -1 if another process has it. */
 rt_status cache_try_lock(const hub_job *job, const char *checksum, int *lock, rt_error *error);
+
+/* Whether the job's commit has a file that its snapshot lacks, as far as the cache knows. */
+typedef enum presence { PRESENCE_UNKNOWN, PRESENCE_ABSENT, PRESENCE_LISTED } presence;
+presence cache_read_presence(const hub_job *job, const char *file);
+
+/* A cache that cannot be written only has the Hub asked again. */
+void cache_mark_absent(const hub_job *job, const char *file);
 
 /* False if the cache does not know the job's revision. */
 bool cache_read_commit(const hub_job *job, char commit[SHA1_DIGITS + 1]);

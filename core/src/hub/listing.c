@@ -51,7 +51,9 @@ static rt_status get_json(hub_job *job, const char *url, int64_t retries, http_r
             (reply->has_no_address && failures > 0)) {
             break;
         }
-        http_back_off(job, &request, reply, failures, error);
+        if ((status = http_back_off(job, &request, reply, failures, error)) != RT_OK) {
+            break;
+        }
     }
     *answer = NULL;
     if (status == RT_OK &&
@@ -81,6 +83,11 @@ rt_status hub_find_commit(hub_job *job, int64_t retries, bool *is_unknown, rt_er
     if (lacks_revision) {
         status = RT_FAIL(error, RT_ERROR_INPUT, "the repository has no branch, tag or commit '%s'",
                          job->name.revision);
+    } else if (reply.code == 401 && job->is_token_refused) {
+        status =
+            RT_FAIL(error, RT_ERROR_INPUT,
+                    "the Hub refuses the token (HTTP 401), and has no such public model; check "
+                    "that the token gives access, and has not expired");
     } else if (reply.code == 401 || reply.code == 403 || reply.code == 404) {
         /* The Hub answers for a private repository as it does for none. */
         status =
@@ -92,6 +99,10 @@ rt_status hub_find_commit(hub_job *job, int64_t retries, bool *is_unknown, rt_er
         memcpy(job->commit, commit, sizeof job->commit);
     } else if (status == RT_OK) {
         status = fail_answer(error);
+    } else if (status == RT_ERROR_CANCELLED) {
+        *is_unknown = false;
+    } else if (reply.code == 429) {
+        rt_error_set(error, status, "the Hub has had too many requests from here (HTTP 429)");
     } else {
         rt_error_set(error, status, "the Hub cannot be reached: %s", error->message);
     }

@@ -61,7 +61,7 @@ rt_status hub_locate(const char *typed, int64_t retries, const rt_observer *obse
                        strerror(ENOENT), hint);
     }
     bool is_unknown;
-    const rt_status status = hub_pull(typed, retries, observer, path, &is_unknown, error);
+    const rt_status status = hub_pull(typed, retries, false, observer, path, &is_unknown, error);
     if (status == RT_OK) {
         return RT_OK;
     }

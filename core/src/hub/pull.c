@@ -4,11 +4,15 @@
 
 #include <stdlib.h>
 
+enum { DOUBTS_SIZE = 512 };
+
 /* One walk over what is needed serves both to download a model and to check a cached one. */
 typedef struct supply {
     hub_job *job;
     json_t *files;
-    bool is_hub; /* else `files` are those of the snapshot */
+    bool is_hub;         /* else `files` are those of the snapshot */
+    const char *weights; /* those to take if they are offered, or NULL */
+    char *doubts; /* DOUBTS_SIZE bytes, for files that a snapshot lacks and its commit may have */
 } supply;
 
 static bool offers(const supply *from, const char *file) {
@@ -19,18 +23,35 @@ static bool offers(const supply *from, const char *file) {
 static rt_status obtain(const supply *from, const char *file, char path[PATH_MAX],
                         rt_error *error) {
     RT_TRY(cache_snapshot_path(from->job, file, path, error));
-    if (from->is_hub ? !offers(from, file)
-                     : !hub_is_inner_path(file) || cache_file_size(path) < 0) {
-        return RT_FAIL(error, RT_ERROR_INPUT, "the repository has no file '%s%.200s'",
-                       from->job->name.folder, file);
+    if (from->is_hub) {
+        return offers(from, file)
+                   ? hub_download(from->job, file, json_object_get(from->files, file), error)
+                   : RT_FAIL(error, RT_ERROR_INPUT, "the repository has no file '%s%.200s'",
+                             from->job->name.folder, file);
     }
-    return from->is_hub ? hub_download(from->job, file, json_object_get(from->files, file), error)
-                        : RT_OK;
+    if (!hub_is_inner_path(file) || cache_file_size(path) < 0) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "%.200s is missing", file);
+    }
+    bool is_damaged;
+    RT_TRY(hub_find_damage(from->job, path, &is_damaged, error));
+    return is_damaged ? RT_FAIL(error, RT_ERROR_INPUT, "%.200s is damaged", file) : RT_OK;
 }
 
+/* Another program takes only the files that it needs, so what a snapshot lacks may still exist. */
 static rt_status obtain_if_offered(const supply *from, const char *file, rt_error *error) {
     char path[PATH_MAX];
-    return offers(from, file) ? obtain(from, file, path, error) : RT_OK;
+    if (from->is_hub && !offers(from, file)) {
+        cache_mark_absent(from->job, file);
+        return RT_OK;
+    }
+    RT_TRY(cache_snapshot_path(from->job, file, path, error));
+    const presence known = from->is_hub || cache_file_size(path) >= 0 || offers(from, file)
+                               ? PRESENCE_LISTED
+                               : cache_read_presence(from->job, file);
+    if (known == PRESENCE_UNKNOWN) {
+        text_append(from->doubts, DOUBTS_SIZE, "%s%s", from->doubts[0] != '\0' ? ", " : "", file);
+    }
+    return known == PRESENCE_LISTED ? obtain(from, file, path, error) : RT_OK;
 }
 
 static rt_status obtain_shards(const supply *from, const char *index, const char *index_path,
@@ -69,9 +90,10 @@ static rt_status obtain_parts(const supply *from, bool *has_parts, rt_error *err
     return status;
 }
 
-/* What is optional comes first, so that a snapshot that has its weights has that too. */
 static rt_status obtain_weights(const supply *from, const char *file, rt_error *error) {
-    static const char *const settings[] = {"config.json", "dna_config.json"};
+    static const char *const settings[] = {"config.json",         "dna_config.json",
+                                           "adapter_config.json", "vocab.txt",
+                                           "added_tokens.json",   "tokenizer.json"};
     for (size_t i = 0; i < COUNT_OF(settings); i++) {
         RT_TRY(obtain_if_offered(from, settings[i], error));
     }
@@ -88,6 +110,9 @@ static rt_status obtain_model(const supply *from, rt_error *error) {
     if (file[0] != '\0') {
         return obtain_weights(from, file, error);
     }
+    if (from->weights != NULL && offers(from, from->weights)) {
+        return obtain_weights(from, from->weights, error);
+    }
     bool has_parts = false;
     if (folder_may_have_parts(from->files)) {
         RT_TRY(obtain_parts(from, &has_parts, error));
@@ -95,56 +120,80 @@ static rt_status obtain_model(const supply *from, rt_error *error) {
     if (has_parts) {
         return RT_OK;
     }
-    RT_TRY(folder_choose(from->files, "in the repository", &file, error));
+    RT_TRY(folder_choose(from->files, from->is_hub ? "in the repository" : "in the snapshot", &file,
+                         error));
     return obtain_weights(from, file, error);
 }
 
 typedef enum holding {
     HOLDS_TOO_LITTLE,
-    /* It opens, but another program may have fetched some other file of the repository's. */
+    /* It opens, but the commit may have other files that belong to the model, or are a better one.
+     */
     HOLDS_A_MODEL,
     HOLDS_THE_MODEL,
 } holding;
 
-static holding inspect_snapshot(hub_job *job) {
+typedef struct snapshot {
+    holding held;
+    const char *weights; /* its file of a usual name, or NULL */
+    char doubts[DOUBTS_SIZE];
+    rt_error lack; /* why it holds too little */
+} snapshot;
+
+/* It fails only if it is cancelled. */
+static rt_status inspect_snapshot(hub_job *job, snapshot *found, rt_error *error) {
     char folder[PATH_MAX];
-    rt_error unused;
-    supply cached = {job, NULL, false};
-    holding held = HOLDS_TOO_LITTLE;
-    if (cache_snapshot_path(job, "", folder, &unused) == RT_OK &&
-        folder_list(folder, &cached.files, &unused) == RT_OK &&
-        obtain_model(&cached, &unused) == RT_OK) {
-        const bool is_known = job->name.file[0] != '\0' || folder_usual_file(cached.files) != NULL;
-        held = is_known && offers(&cached, "config.json") ? HOLDS_THE_MODEL : HOLDS_A_MODEL;
+    *found = (snapshot){.held = HOLDS_TOO_LITTLE};
+    supply cached = {.job = job, .doubts = found->doubts};
+    if (cache_snapshot_path(job, "", folder, &found->lack) != RT_OK ||
+        folder_list(folder, &cached.files, &found->lack) != RT_OK) {
+        return RT_OK;
     }
+    found->weights = folder_usual_file(cached.files);
+    const rt_status status = obtain_model(&cached, &found->lack);
     json_decref(cached.files);
-    return held;
+    if (status == RT_OK) {
+        const bool is_known = job->name.file[0] != '\0' || found->weights != NULL;
+        found->held = is_known && found->doubts[0] == '\0' ? HOLDS_THE_MODEL : HOLDS_A_MODEL;
+    }
+    return status == RT_ERROR_CANCELLED ? RT_FAIL(error, status, "stopped") : RT_OK;
+}
+
+static void tell_doubts(const hub_job *job, const snapshot *copy) {
+    if (copy->doubts[0] != '\0') {
+        rt_say(job->observer, RT_NOTICE,
+               "%s: the cache does not say whether the repository has %s, so rt goes without; 'rt "
+               "pull' finds out where there is a network",
+               job->typed, copy->doubts);
+    }
 }
 
 /* `files` stays empty if the cache turns out to have the model. */
-static rt_status survey(hub_job *job, int64_t retries, json_t *files, bool *is_cached,
+static rt_status survey(hub_job *job, int64_t retries, json_t *files, snapshot *latest,
                         bool *is_unknown, rt_error *error) {
     RT_TRY(hub_find_commit(job, retries, is_unknown, error));
-    *is_cached = inspect_snapshot(job) == HOLDS_THE_MODEL;
-    return *is_cached ? RT_OK : hub_list_files(job, retries, files, error);
+    RT_TRY(inspect_snapshot(job, latest, error));
+    return latest->held == HOLDS_THE_MODEL ? RT_OK : hub_list_files(job, retries, files, error);
 }
 
-static rt_status update(hub_job *job, bool has_copy, json_t *files, bool *is_unknown,
+static rt_status update(hub_job *job, const snapshot *copy, json_t *files, bool *is_unknown,
                         rt_error *error) {
-    char copy[sizeof job->commit];
-    memcpy(copy, job->commit, sizeof copy);
-    bool is_cached = false;
+    const bool has_copy = copy->held != HOLDS_TOO_LITTLE;
+    char commit[sizeof job->commit];
+    memcpy(commit, job->commit, sizeof commit);
+    snapshot latest;
     const rt_status status =
-        survey(job, has_copy ? 0 : job->retries, files, &is_cached, is_unknown, error);
-    if (status != RT_OK && has_copy) {
-        memcpy(job->commit, copy, sizeof copy);
+        survey(job, has_copy ? 0 : job->retries, files, &latest, is_unknown, error);
+    if (status != RT_OK && status != RT_ERROR_CANCELLED && has_copy) {
+        memcpy(job->commit, commit, sizeof commit);
         rt_say(job->observer, RT_WARNING, "%s: %.1000s; using the cached copy, of commit %.7s",
-               job->typed, error->message, copy);
+               job->typed, error->message, commit);
+        tell_doubts(job, copy);
         return RT_OK;
     }
     RT_TRY(status);
-    if (!is_cached) {
-        RT_TRY(obtain_model(&(supply){job, files, true}, error));
+    if (latest.held != HOLDS_THE_MODEL) {
+        RT_TRY(obtain_model(&(supply){job, files, true, latest.weights, latest.doubts}, error));
     }
     /* The model is there all the same, as in a cache that this user can only read. */
     if (cache_write_commit(job, error) != RT_OK) {
@@ -154,29 +203,29 @@ static rt_status update(hub_job *job, bool has_copy, json_t *files, bool *is_unk
 }
 
 static rt_status settle_commit(hub_job *job, bool *is_unknown, rt_error *error) {
-    const holding held =
-        cache_read_commit(job, job->commit) ? inspect_snapshot(job) : HOLDS_TOO_LITTLE;
-    if (job->settings.offline && held == HOLDS_TOO_LITTLE) {
+    snapshot copy = {.held = HOLDS_TOO_LITTLE, .lack.message = "it has none of it"};
+    RT_TRY(cache_read_commit(job, job->commit) ? inspect_snapshot(job, &copy, error) : RT_OK);
+    if (job->settings.offline && copy.held == HOLDS_TOO_LITTLE) {
         *is_unknown = true;
         return RT_FAIL(error, RT_ERROR_INPUT,
                        "HF_HUB_OFFLINE is set, and the cache in %.1000s does not have the whole "
-                       "model; run 'rt pull' where there is a network",
-                       job->settings.cache);
+                       "model (%.500s); run 'rt pull' where there is a network",
+                       job->settings.cache, copy.lack.message);
     }
     const bool is_pinned = strcmp(job->commit, job->name.revision) == 0;
-    if (job->settings.offline || (is_pinned && held == HOLDS_THE_MODEL)) {
+    if (job->settings.offline || (is_pinned && copy.held == HOLDS_THE_MODEL)) {
+        tell_doubts(job, &copy);
         return RT_OK;
     }
     json_t *files = json_object();
-    const rt_status status = files == NULL
-                                 ? RT_FAIL_MEMORY(error)
-                                 : update(job, held != HOLDS_TOO_LITTLE, files, is_unknown, error);
+    const rt_status status =
+        files == NULL ? RT_FAIL_MEMORY(error) : update(job, &copy, files, is_unknown, error);
     json_decref(files);
     http_close(job);
     return status;
 }
 
-rt_status hub_pull(const char *typed, int64_t retries, const rt_observer *observer,
+rt_status hub_pull(const char *typed, int64_t retries, bool mends, const rt_observer *observer,
                    char path[PATH_MAX], bool *is_unknown, rt_error *error) {
     hub_job job = {.typed = typed, .observer = observer, .retries = retries};
     *is_unknown = false;
@@ -185,6 +234,11 @@ rt_status hub_pull(const char *typed, int64_t retries, const rt_observer *observ
                        "not the name of a model on the Hub, which is ORG/NAME[/PATH][@REVISION]");
     }
     RT_TRY(hub_read_settings(&job.settings, error));
-    RT_TRY(settle_commit(&job, is_unknown, error));
+    if (mends && (job.verdicts = json_object()) == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    const rt_status status = settle_commit(&job, is_unknown, error);
+    json_decref(job.verdicts);
+    RT_TRY(status);
     return cache_snapshot_path(&job, job.name.file, path, error);
 }

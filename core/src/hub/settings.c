@@ -32,6 +32,25 @@ static long seconds_of(const char *name, long fallback) {
     return seconds <= 0 ? fallback : seconds < DAY ? seconds : DAY;
 }
 
+/* Adds `text` with each $NAME and ${NAME} replaced. One that is not set stays, as in Python. */
+static void append_expanded(char path[PATH_MAX], const char *text) {
+    static const char letters[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_";
+    while (*text != '\0') {
+        const size_t brace = text[0] == '$' && text[1] == '{';
+        const size_t length = text[0] == '$' ? strspn(text + 1 + brace, letters) : 0;
+        char name[256];
+        snprintf(name, sizeof name, "%.*s", (int)length, text + 1 + brace);
+        const char *value =
+            length > 0 && (brace == 0 || text[2 + length] == '}') ? getenv(name) : NULL;
+        if (value != NULL) {
+            text_append(path, PATH_MAX, "%s", value);
+            text += 1 + length + 2 * brace;
+        } else {
+            text_append(path, PATH_MAX, "%c", *text++);
+        }
+    }
+}
+
 /* A batch system may start a job with no HOME. False if there is no home, or the path is long. */
 static bool expand(const char *start, const char *rest, char path[PATH_MAX]) {
     const char *home = "";
@@ -46,7 +65,10 @@ static bool expand(const char *start, const char *rest, char path[PATH_MAX]) {
         }
         start++;
     }
-    return home != NULL && snprintf(path, PATH_MAX, "%s%s%s", home, start, rest) < PATH_MAX;
+    snprintf(path, PATH_MAX, "%s", either(home, ""));
+    append_expanded(path, start);
+    text_append(path, PATH_MAX, "%s", rest);
+    return home != NULL && path[0] != '\0' && strlen(path) < PATH_MAX - 1;
 }
 
 /* The path that a variable gives, or else `name` in Hugging Face's own folder. */
@@ -63,7 +85,8 @@ static bool find_path(const char *given, const char *name, char path[PATH_MAX]) 
 static rt_status read_token(hub_settings *settings, rt_error *error) {
     char saved[sizeof settings->token] = "";
     char path[PATH_MAX];
-    const char *given = variable("HF_TOKEN");
+    const char *name = variable("HF_TOKEN") != NULL ? "HF_TOKEN" : "HUGGING_FACE_HUB_TOKEN";
+    const char *given = variable(name);
     FILE *file = given == NULL && find_path(variable("HF_TOKEN_PATH"), "token", path)
                      ? fopen(path, "re")
                      : NULL;
@@ -79,7 +102,7 @@ static rt_status read_token(hub_settings *settings, rt_error *error) {
     }
     if (token[length + strspn(token + length, " \t\r\n")] != '\0' || length + 1 >= sizeof saved) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%.1000s: a token must be one word of ASCII",
-                       given != NULL ? "HF_TOKEN" : path);
+                       given != NULL ? name : path);
     }
     memcpy(settings->token, token, length);
     return RT_OK;

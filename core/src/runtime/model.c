@@ -39,7 +39,7 @@ rt_status rt_model_pull(rt_runtime *runtime, const char *name, char *path, size_
     }
     char cached[PATH_MAX];
     bool is_unknown;
-    const rt_status status = hub_pull(name, pull_retries(runtime->config), &runtime->observer,
+    const rt_status status = hub_pull(name, pull_retries(runtime->config), true, &runtime->observer,
                                       cached, &is_unknown, error);
     if (status != RT_OK) {
         return RT_FAIL(error, status, "%.600s: %s", name, error->message);

@@ -64,7 +64,7 @@ def test_a_real_model_is_pulled_whole():
     name = "facebook/esm2_t6_8M_UR50D"
     environment = ONLINE | {"HF_HUB_CACHE": str(Path("cache").resolve()), "HF_HUB_OFFLINE": "0"}
     snapshot = Path(succeed("pull", name, env=environment).stdout.strip())
-    assert sorted(os.listdir(snapshot)) == ["config.json", "model.safetensors"]
+    assert sorted(os.listdir(snapshot)) == ["config.json", "model.safetensors", "vocab.txt"]
     weights = snapshot / "model.safetensors"
     assert hashlib.sha256(weights.read_bytes()).hexdigest() == weights.resolve().name
     assert settings(snapshot, "hidden_size") == {"hidden_size": 320}
