@@ -32,3 +32,10 @@ rt_check_libraries(hdf5-serial|hdf5=libhdf5-dev htslib=libhts-dev inih=libinih-d
                    jansson=libjansson-dev libcrypto=libssl-dev libcurl=libcurl4-gnutls-dev
                    minizip=libminizip-dev openblas=libopenblas-dev sqlite3=libsqlite3-dev
                    yaml-0.1=libyaml-dev zlib=zlib1g-dev)
+
+# H5Pset_file_locking came with 1.10.7 and 1.12.1.
+if(has_libhdf5-dev_VERSION VERSION_LESS 1.10.7 OR has_libhdf5-dev_VERSION VERSION_EQUAL 1.12.0)
+  message(FATAL_ERROR "rt needs HDF5 1.10.7 or later, but not 1.12.0, and this is "
+                      "${has_libhdf5-dev_VERSION}. If a newer one is in a place of its own, set "
+                      "PKG_CONFIG_PATH, and configure in an empty folder.\n")
+endif()

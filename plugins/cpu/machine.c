@@ -93,12 +93,14 @@ static double group_threads(const char *folder) {
                     find_number(folder, "cpu.cfs_period_us", "", 0));
 }
 
-/* Cached file pages give way to new memory, so only anonymous memory counts as used. */
+/* Cached file pages give way to new memory, so only anonymous memory counts as used. Over
+ * memory.high a process is not killed, but throttled until it hardly runs. */
 static double group_free_bytes(const char *folder) {
-    return fmin(find_number(folder, "memory.max", "", 0) -
-                    find_number(folder, "memory.stat", "anon ", 0),
-                find_number(folder, "memory.limit_in_bytes", "", 0) -
-                    find_number(folder, "memory.stat", "total_rss ", 0));
+    return fmin(
+        fmin(find_number(folder, "memory.max", "", 0), find_number(folder, "memory.high", "", 0)) -
+            find_number(folder, "memory.stat", "anon ", 0),
+        find_number(folder, "memory.limit_in_bytes", "", 0) -
+            find_number(folder, "memory.stat", "total_rss ", 0));
 }
 
 int32_t machine_threads(void) {

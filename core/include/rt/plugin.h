@@ -10,6 +10,7 @@
 #include "rt/family.h"
 #include "rt/graph.h"
 #include "rt/guard.h"
+#include "rt/lock.h"
 #include "rt/program.h"
 #include "rt/store.h"
 #include "rt/text.h"
@@ -77,7 +78,9 @@
     X(, void, job_adopt_choices, (const rt_job *a, const char *b), (a, b)) \
     X(return, bool, text_line_is_ended, (const rt_text *a), (a)) \
     X(return, rt_status, guard_input, (const char *a, rt_error *b), (a, b)) \
-    X(return, rt_status, guard_output, (const char *a, rt_error *b), (a, b))
+    X(return, rt_status, guard_output, (const char *a, rt_error *b), (a, b)) \
+    X(, void, process_lock, (void), ()) \
+    X(, void, process_unlock, (void), ())
 /* clang-format on */
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are pieces of declarations */

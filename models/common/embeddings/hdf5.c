@@ -1,10 +1,10 @@
 /* HDF5, with a dataset at /ID. Several kinds add /KIND to that path, and several layers /LAYER. */
 #include "embeddings/assembly.h"
 #include "formats/names.h"
+#include "rt/lock.h"
 
 #include <errno.h>
 #include <hdf5.h>
-#include <pthread.h>
 
 enum { FORMAT_VERSION = 1 };
 
@@ -126,15 +126,14 @@ static void add_layers(writer *to, const int32_t *layers, hsize_t count) {
 typedef rt_status file_filler(void *context, writer *to, rt_error *error);
 
 static rt_status write_file(const char *path, file_filler *fill, void *context, rt_error *error) {
-    /* Most builds of the library take one thread at a time. */
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     char *part = part_name(path);
     if (part == NULL) {
         return RT_FAIL_MEMORY(error);
     }
     writer to = {.all = NULL};
     rt_status status;
-    pthread_mutex_lock(&lock);
+    /* Most builds of the library take one thread at a time. */
+    rt_process_lock();
     /* Its clean-up at exit crashes on a file that it could not close, as on a full disk. */
     H5dont_atexit();
     H5E_BEGIN_TRY {
@@ -147,7 +146,7 @@ static rt_status write_file(const char *path, file_filler *fill, void *context, 
         checked(&to, H5Fclose(to.file));
     }
     H5E_END_TRY
-    pthread_mutex_unlock(&lock);
+    rt_process_unlock();
     errno = to.code;
     status = status == RT_OK && to.failed ? fail_writing(path, error) : status;
     return part_settle(part, path, status, true, error);
