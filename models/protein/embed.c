@@ -4,6 +4,7 @@
 #include "driver/driver.h"
 #include "formats/names.h"
 #include "formats/tokens.h"
+#include "windows.h"
 
 #include <inttypes.h>
 
@@ -50,34 +51,29 @@ static uint64_t cost_of(const embedder *state, int32_t length) {
     return (uint64_t)(length + 2) * (uint64_t)(6 * state->settings.output.width + length + 2);
 }
 
-/* Windows overlap by half or more, and a residue's row comes from the one whose middle is nearest.
- */
 static rt_status submit_protein(embedder *state, const protein *given, record *next,
                                 rt_error *error) {
     entry *made = next->data;
     const protein_rules *rules = &state->settings.rules;
-    const bool is_cut = rules->long_rule == LONG_WINDOW && given->count > rules->max_length;
-    const int32_t size = is_cut ? rules->max_length : given->count;
-    const int64_t slack = given->count - size;
-    const int32_t steps = is_cut ? (int32_t)((slack + size / 2 - 1) / (size / 2)) : 0;
-    next->cost = (uint64_t)(steps + 1) * cost_of(state, size);
+    const windows cut = windows_over(
+        given->count, rules->long_rule == LONG_WINDOW ? rules->max_length : given->count);
+    next->cost = (uint64_t)cut.count * cost_of(state, cut.size);
     if (next->is_passed) {
         return RT_OK;
     }
-    RT_TRY(start_entry(made, given, steps + 1, error));
-    int32_t *tokens = token_room(state, size);
+    RT_TRY(start_entry(made, given, cut.count, error));
+    int32_t *tokens = token_room(state, cut.size);
     if (tokens == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    for (int32_t i = 0, start = 0, kept_from = 0; i <= steps; i++) {
-        const int32_t next_start = i < steps ? (int32_t)(slack * (i + 1) / steps) : 0;
-        const int32_t kept_to = i < steps ? (start + next_start + size) / 2 : given->count;
+    for (int32_t i = 0; i < cut.count; i++) {
+        const window each = windows_at(cut, i);
         const pass_input in = {
-            tokens, alphabet_frame(rules->architecture, given->residues + start, size, tokens),
-            first_residue(rules->architecture) + kept_from - start, kept_to - kept_from, false};
+            tokens,
+            alphabet_frame(rules->architecture, given->residues + each.start, cut.size, tokens),
+            first_residue(rules->architecture) + each.first - each.start, each.end - each.first,
+            false};
         RT_TRY(batcher_submit(state->batches, in, &made->passes[i], error));
-        start = next_start;
-        kept_from = kept_to;
     }
     return RT_OK;
 }

@@ -5,6 +5,7 @@
 #include "notation.h"
 
 #include <inttypes.h>
+#include <sys/stat.h>
 
 typedef struct sampled_row {
     char *text, *key;
@@ -26,12 +27,40 @@ static char letter_at(const sequence *wild_type, int64_t position, int64_t offse
 }
 
 static bool fits(const sequence *wild_type, const char *cell, int64_t offset) {
+    cell = notation_start(cell);
     for (written_change change; notation_next(&cell, &change);) {
         if (letter_at(wild_type, change.position, offset) != change.from) {
             return false;
         }
     }
     return true;
+}
+
+/* References */
+
+static void note_reference(mutants *all, const char *cell) {
+    char reference[sizeof all->reference];
+    const size_t size = notation_reference(cell);
+    if (size > 0) {
+        snprintf(reference, sizeof reference, "%.*s", (int)size, cell);
+        all->has_several_references |=
+            all->reference[0] != '\0' && strcmp(all->reference, reference) != 0;
+        memcpy(all->reference, reference, sizeof reference);
+    }
+}
+
+/* In a table of several proteins, one row in twenty fits the wrong sequence by chance. So there,
+ * the row's reference must be the FASTA record's id, or a part of it between bars. */
+static bool may_be_of_another_protein(const mutants *all, const char *cell) {
+    const size_t size = notation_reference(cell);
+    bool is_named = size == 0 || !all->has_several_references;
+    const size_t accession = strcspn(cell, "(:");
+    for (const char *part = all->wild_type->id; !is_named && *part != '\0';) {
+        const size_t length = strcspn(part, "|");
+        is_named = (length == size || length == accession) && strncmp(part, cell, length) == 0;
+        part += length + (part[length] == '|');
+    }
+    return !is_named;
 }
 
 /* Offsets */
@@ -47,7 +76,7 @@ static fitting find_offset(const mutants *all, const char *const *cells, size_t 
     const sequence *wild_type = all->wild_type;
     fitting best = {all->offset, 0, 0};
     for (size_t seed = 0; seed < SEEDS && seed < count && best.cells < count; seed++) {
-        const char *cursor = cells[count < SEEDS ? seed : seed * count / SEEDS];
+        const char *cursor = notation_start(cells[count < SEEDS ? seed : seed * count / SEEDS]);
         written_change first;
         notation_next(&cursor, &first);
         for (int64_t offset = first.position; offset > first.position - wild_type->count;
@@ -70,7 +99,7 @@ static fitting find_offset(const mutants *all, const char *const *cells, size_t 
 
 static void describe_mismatch(const mutants *all, const char *cell, buffer *text) {
     written_change change = {0, 0, 0};
-    for (const char *cursor = cell;
+    for (const char *cursor = notation_start(cell);
          notation_next(&cursor, &change) &&
          letter_at(all->wild_type, change.position, all->offset) == change.from;) {
     }
@@ -91,7 +120,7 @@ static rt_status check_offset(const mutants *all, rt_error *error) {
     size_t count = 0;
     size_t wrong = 0;
     for (const sampled_row *row = all->sample; row < all->sample + all->sampled; row++) {
-        if (notation_has_changes(row->key)) {
+        if (notation_has_changes(row->key) && !may_be_of_another_protein(all, row->key)) {
             cells[count++] = row->key;
             const bool is_wrong = !fits(all->wild_type, row->key, all->offset);
             first_wrong = first_wrong == NULL && is_wrong ? row : first_wrong;
@@ -133,20 +162,44 @@ static int by_index(const void *a, const void *b) {
     return ((const substitution *)a)->index - ((const substitution *)b)->index;
 }
 
-/* `made->sites` has room for them. */
-static void find_sites(const mutants *all, const table_row *row, mutant *made, buffer *fault) {
+/* Each search for an offset goes through the protein, so only the first rows get one. */
+static void hint_at_offset(mutants *all, const char *cell, buffer *fault) {
+    if (all->offset_hints == MUTANTS_SAMPLED) {
+        return;
+    }
+    all->offset_hints++;
+    const fitting best = find_offset(all, &cell, 1);
+    if (best.cells > 0) {
+        buffer_print(fault, " (--offset %" PRId64 " would fit this row)", best.offset);
+    }
+}
+
+static void check_row(mutants *all, const table_row *row, buffer *fault) {
     const char *cell = row->key;
+    note_reference(all, cell);
     if (row->is_too_wide) {
         buffer_print(fault, "the row has more cells than the header");
     } else if (!notation_is_valid(cell)) {
         buffer_print(fault, "'%.60s' is not a substitution such as A24G or A24G:L30P", cell);
+    } else if (!all->has_first_rules && notation_has_several_proteins(cell)) {
+        buffer_print(fault,
+                     "'%.60s' may describe more than one protein; give each allele a row, or write "
+                     "p.[A;B] for one with both changes",
+                     cell);
+    } else if (may_be_of_another_protein(all, cell)) {
+        buffer_print(
+            fault,
+            "the table names several proteins, and '%.60s' does not name the sequence's id, %.60s",
+            cell, all->wild_type->id);
     } else if (!fits(all->wild_type, cell, all->offset)) {
         describe_mismatch(all, cell, fault);
-        const fitting best = find_offset(all, &cell, 1);
-        if (best.cells > 0) {
-            buffer_print(fault, " (--offset %" PRId64 " would fit this row)", best.offset);
-        }
+        hint_at_offset(all, cell, fault);
     }
+}
+
+/* `made->sites` has room for them. */
+static void find_sites(const mutants *all, const table_row *row, mutant *made, buffer *fault) {
+    const char *cell = notation_start(row->key);
     for (written_change change; fault->size == 0 && notation_next(&cell, &change);) {
         const int32_t index = (int32_t)(change.position - all->offset);
         made->sites[made->count++] =
@@ -167,7 +220,7 @@ static void find_sites(const mutants *all, const table_row *row, mutant *made, b
     }
 }
 
-static rt_status take_row(const mutants *all, const table_row *row, mutant *made, rt_error *error) {
+static rt_status take_row(mutants *all, const table_row *row, mutant *made, rt_error *error) {
     made->row = strdup(row->text);
     made->line = row->line;
     made->sites = calloc(strlen(row->key) / 3 + 1, sizeof *made->sites);
@@ -175,6 +228,7 @@ static rt_status take_row(const mutants *all, const table_row *row, mutant *made
         return RT_FAIL_MEMORY(error);
     }
     buffer fault = {0};
+    check_row(all, row, &fault);
     find_sites(all, row, made, &fault);
     made->fault = fault.data;
     return fault.failed ? RT_FAIL_MEMORY(error) : RT_OK;
@@ -218,8 +272,79 @@ rt_status mutants_read(mutants *all, mutant *next, rt_error *error) {
     return row.text != NULL ? take_row(all, &row, next, error) : RT_OK;
 }
 
+static void note_row(mutants *all, const char *cell) {
+    note_reference(all, cell);
+    all->has_several_proteins |= notation_has_several_proteins(cell) && notation_is_valid(cell);
+    bool kinds[2] = {false, false}; /* changed, unchanged */
+    cell = notation_start(cell);
+    for (written_change change; notation_next(&cell, &change);) {
+        kinds[change.from == change.to] = true;
+    }
+    all->has_unchanged_sites |= kinds[0] && kinds[1];
+}
+
+static char separator_for(const char *output) {
+    return spool_has_suffix(output, ".tsv") ? '\t' : ',';
+}
+
+static rt_status open_table(mutants *all, const rt_observer *observer, rt_error *error) {
+    const table_key key = {all->column != NULL
+                               ? all->column
+                               : "mutant|mutants|mutation|mutations|hgvs_pro|aa_substitutions",
+                           all->column != NULL, notation_has_changes, notation_may_be_mutant};
+    RT_TRY(table_open(all->path, key, separator_for(all->output), observer, &all->file, error));
+    const bool has_tabs = table_separator(all->file) == '\t';
+    all->has_other_separator = spool_has_suffix(all->output, has_tabs ? ".csv" : ".tsv");
+    if (all->has_other_separator && !all->has_first_rules) {
+        table_join_by(all->file, separator_for(all->output));
+    }
+    RT_TRY(table_drop_columns(all->file, "rt_method|rt_score", observer, error));
+    all->header = table_header(all->file);
+    all->separator = table_separator(all->file);
+    return RT_OK;
+}
+
+static rt_status read_sample(mutants *all, rt_error *error) {
+    all->sample = calloc(MUTANTS_SAMPLED, sizeof *all->sample);
+    if (all->sample == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    for (all->sampled = 0; all->sampled < MUTANTS_SAMPLED;) {
+        table_row row;
+        RT_TRY(table_read(all->file, &row, error));
+        if (row.text == NULL) {
+            all->total = all->sampled;
+            break;
+        }
+        note_row(all, row.key);
+        sampled_row *kept = &all->sample[all->sampled++];
+        *kept = (sampled_row){strdup(row.text), strdup(row.key), row.line, row.is_too_wide};
+        if (kept->text == NULL || kept->key == NULL) {
+            return RT_FAIL_MEMORY(error);
+        }
+    }
+    return RT_OK;
+}
+
+/* Reads the rest of a regular file for its total, and starts again. */
+static rt_status count_rows(mutants *all, rt_error *error) {
+    struct stat facts;
+    if (all->sampled < MUTANTS_SAMPLED || strcmp(all->path, "-") == 0 ||
+        stat(all->path, &facts) != 0 || !S_ISREG(facts.st_mode)) {
+        return RT_OK;
+    }
+    for (all->total = all->sampled;; all->total++) {
+        table_row row;
+        RT_TRY(table_read(all->file, &row, error));
+        if (row.text == NULL) {
+            return mutants_rewind(all, error);
+        }
+        note_row(all, row.key);
+    }
+}
+
 rt_status mutants_open(mutants *all, const rt_observer *observer, rt_error *error) {
-    all->fallback = all->separator;
+    all->separator = separator_for(all->output);
     if (all->path == NULL) {
         all->header = "mutant";
         for (size_t i = 0; i < (size_t)all->wild_type->count * strlen(standard_letters); i++) {
@@ -227,42 +352,22 @@ rt_status mutants_open(mutants *all, const rt_observer *observer, rt_error *erro
         }
         return RT_OK;
     }
-    const table_key key = {all->column != NULL
-                               ? all->column
-                               : "mutant|mutants|mutation|mutations|hgvs_pro|aa_substitutions",
-                           all->column != NULL, notation_has_changes, notation_may_be_mutant};
-    RT_TRY(table_open(all->path, key, all->separator, observer, &all->file, error));
-    RT_TRY(table_drop_columns(all->file, "rt_method|rt_score", observer, error));
-    all->header = table_header(all->file);
-    all->separator = table_separator(all->file);
-    all->sample = calloc(MUTANTS_SAMPLED, sizeof *all->sample);
-    if (all->sample == NULL) {
-        return RT_FAIL_MEMORY(error);
-    }
-    while (all->sampled < MUTANTS_SAMPLED) {
-        table_row row;
-        RT_TRY(table_read(all->file, &row, error));
-        if (row.text == NULL) {
-            all->total = all->sampled;
-            break;
-        }
-        sampled_row *kept = &all->sample[all->sampled++];
-        *kept = (sampled_row){strdup(row.text), strdup(row.key), row.line, row.is_too_wide};
-        if (kept->text == NULL || kept->key == NULL) {
-            return RT_FAIL_MEMORY(error);
-        }
-    }
+    RT_TRY(open_table(all, observer, error));
+    RT_TRY(read_sample(all, error));
+    RT_TRY(count_rows(all, error));
     return check_offset(all, error);
 }
 
 rt_status mutants_rewind(mutants *all, rt_error *error) {
     mutants_close(all);
-    *all = (mutants){.wild_type = all->wild_type,
-                     .path = all->path,
-                     .column = all->column,
-                     .offset = all->offset,
-                     .separator = all->fallback};
-    return mutants_open(all, &driver_silence, error);
+    all->file = NULL;
+    all->sample = NULL;
+    all->sampled = all->taken = 0;
+    if (all->path == NULL) {
+        return RT_OK;
+    }
+    RT_TRY(open_table(all, &driver_silence, error));
+    return read_sample(all, error);
 }
 
 void mutants_close(mutants *all) {

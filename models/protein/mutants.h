@@ -14,7 +14,7 @@ typedef struct substitution {
 typedef struct mutant {
     char *row; /* NULL after the last */
     uint64_t line;
-    substitution *sites; /* by index */
+    substitution *sites; /* by index; with those that are written as unchanged */
     int32_t count;       /* 0 for the wild type */
     char *fault;         /* why it cannot be scored, or NULL */
 } mutant;
@@ -24,17 +24,25 @@ void mutant_free(mutant *gone);
 /* The rows that are read ahead, to tell a wrong offset from a wrong row */
 enum { MUTANTS_SAMPLED = 1000 };
 
-/* Set the first five, and leave the rest zero. */
+/* Set the first six, and leave the rest zero. */
 typedef struct mutants {
     const sequence *wild_type;
-    const char *path;   /* NULL for every substitution */
-    const char *column; /* NULL to find it */
-    int64_t offset;     /* the number of the first residue */
-    char separator;     /* for a table with none of its own; opening sets it */
+    const char *path;     /* NULL for every substitution */
+    const char *column;   /* NULL to find it */
+    int64_t offset;       /* the number of the first residue */
+    const char *output;   /* whose name may ask for a separator; or NULL */
+    bool has_first_rules; /* p.[A];[B] is then one protein, and a table keeps its separator */
 
     const char *header;
-    char fallback;  /* the separator as it was set */
-    uint64_t total; /* 0 if unknown */
+    char separator;
+    bool has_other_separator; /* than the output's name asks for */
+    uint64_t total;           /* 0 if unknown */
+    /* What the rows that have been read ahead hold. Of a regular file, that is all of them. */
+    bool has_unchanged_sites;  /* beside changed ones */
+    bool has_several_proteins; /* in one row */
+    bool has_several_references;
+    char reference[128]; /* the last that a row named */
+    uint32_t offset_hints;
     table *file;
     struct sampled_row *sample;
     size_t sampled, taken;

@@ -1,12 +1,14 @@
-/* Mutants as people write them: A24G, A24G:L30P, p.Ala24Gly, p.[A24G;L30P], A24= and WT. */
+/* Mutants as people write them: A24G, A24G:L30P and WT; and in HGVS, p.Ala24Gly, p.[A24G;L30P],
+ * p.Ala24=, p.Ala24_Leu30=, p.[A24G;=] and NP_000537.3:p.Arg175His. */
 #ifndef RT_PROTEIN_NOTATION_H
 #define RT_PROTEIN_NOTATION_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 typedef struct written_change {
-    char from, to; /* upper-case letters; `to` is '*' for a stop */
+    char from, to; /* upper-case letters; `to` is '*' for a stop, and `from` if it is unchanged */
     int64_t position;
 } written_change;
 
@@ -16,7 +18,17 @@ bool notation_has_changes(const char *cell);
 bool notation_is_valid(const char *cell);
 bool notation_may_be_mutant(const char *cell);
 
-/* Takes the next change of a valid cell. False at its end. */
+/* The length of the accession or gene that the cell starts with, before ":p."; or 0. */
+size_t notation_reference(const char *cell);
+
+/* Whether the changes are, or may be, in different molecules: p.[A];[B], p.A(;)B or p.[A,B]. */
+bool notation_has_several_proteins(const char *cell);
+
+/* Where the changes of a cell start, after any reference */
+const char *notation_start(const char *cell);
+
+/* Takes the next change of a valid cell. False at its end. An unchanged range gives its two ends.
+ */
 bool notation_next(const char **cursor, written_change *change);
 
 #endif

@@ -1,11 +1,14 @@
-/* rt score for proteins. A mutant needs one pass: the wild type as it is, or with all the mutant's
- * sites masked. Mutants at the same sites share theirs. */
+/* rt score for proteins. A mutant's score is a sum over its sites, each read from a pass of the
+ * model: over the wild type as it is, with that site masked, or with all the mutant's sites masked.
+ * Mutants that need the same pass share it. */
 #include "batcher.h"
 #include "driver/driver.h"
+#include "driver/rules.h"
 #include "driver/skips.h"
 #include "formats/digest.h"
 #include "formats/names.h"
 #include "heatmap.h"
+#include "windows.h"
 
 #include <inttypes.h>
 
@@ -19,11 +22,11 @@ static const rt_option option_offset =
     RT_OPTION("offset", .type = RT_OPTION_INTEGER, .placeholder = "N", .fallback = "1",
               .least = -1e8, .most = 1e8, .aliases = "offset_idx",
               .help = "the number that the table gives the first residue");
-/* Masked is even, and wild-type odd. */
 static const rt_option option_method = RT_OPTION(
-    "method", .type = RT_OPTION_WORD, .placeholder = "masked|wild-type", .fallback = "masked",
-    .words = "masked|wild-type|masked-marginals|wt-marginals", .aliases = "scoring_strategy",
-    .help = "a pass for each site, or one for the whole protein");
+    "method", .type = RT_OPTION_WORD, .placeholder = "masked|masked-each|wild-type",
+    .fallback = "masked", .words = "masked|masked-each|wild-type|masked-marginals|wt-marginals",
+    .aliases = "scoring_strategy",
+    .help = "hide a mutant's sites together, one at a time, or not at all");
 static const rt_option option_long =
     RT_OPTION("long", .type = RT_OPTION_WORD, .fallback = "whole", .words = "whole|window",
               .help = "window gives the model only the trained length around the sites");
@@ -34,10 +37,18 @@ static const rt_option option_heatmap =
 
 enum { WINDOW = 1 << 15 /* rows in the driver's care at once; nineteen may share a pass */ };
 
+/* In the order of the option's first words */
+typedef enum method { MASKED, MASKED_EACH, WILD_TYPE } method;
+
+/* Where a site's logits are. An unchanged site adds nothing to the score, and may have no pass. */
+typedef struct site_logits {
+    pass *from;
+    int32_t row;
+} site_logits;
+
 typedef struct entry {
     mutant given;
-    pass *logits;  /* NULL for the wild type, or if it has a fault */
-    int32_t start; /* of the pass, among the residues */
+    site_logits *logits; /* for each site; NULL for the wild type, or if the row is skipped */
 } entry;
 
 typedef struct scorer {
@@ -45,8 +56,11 @@ typedef struct scorer {
     sequence wild_type;
     mutants input;
     skips skipped;
-    bool masks;
-    int32_t span; /* residues in a pass */
+    method method;
+    bool has_first_rules;
+    windows cut;          /* its size is that of every pass */
+    pass **window_passes; /* of the wild type; kept, so that a row need not look its pass up */
+    bool *is_costed;      /* for each site, or each window: a row has paid for its pass */
     batcher *batches;
     int32_t *tokens;
     uint64_t usable;
@@ -55,50 +69,143 @@ typedef struct scorer {
     buffer text;
 } scorer;
 
-static const char *method_of(const scorer *state) { return state->masks ? "masked" : "wild-type"; }
+static const char *method_of(const scorer *state) {
+    return (const char *const[]){"masked", "masked-each", "wild-type"}[state->method];
+}
+
 static const char *source_of(const scorer *state) {
     return state->input.path != NULL ? input_name(state->input.path) : state->wild_type.id;
 }
 
-/* A row at the same sites as the one before shares its pass. */
+static bool is_cut(const scorer *state) { return state->cut.count > 1; }
+
+/* Whether a mutant's sites are read from one pass, which is centred on them */
+static bool has_joint_pass(const scorer *state) {
+    return state->method == MASKED ||
+           (state->method == WILD_TYPE && is_cut(state) && state->has_first_rules);
+}
+
+/* Rules 1 took a site that is written as unchanged for one of the mutant's. */
+static bool counts(const scorer *state, substitution site) {
+    return site.from != site.to || state->has_first_rules;
+}
+
+/* Shards are cut by these costs, so a change to them parts a job from its earlier shards. */
 static uint64_t cost_of(scorer *state, const mutant *given) {
     enum { ROWS_A_PASS_COSTS = 10000 };
-    const uint64_t before = state->last_sites;
-    state->last_sites = 0;
-    for (int32_t i = 0; state->masks && i < given->count; i++) {
-        const uint64_t so_far[] = {state->last_sites, (uint64_t)given->sites[i].index};
-        state->last_sites = hash_of(so_far, sizeof so_far);
+    uint64_t passes = 0;
+    if (state->method == MASKED) {
+        const uint64_t before = state->last_sites;
+        state->last_sites = 0;
+        for (int32_t i = 0; i < given->count; i++) {
+            const uint64_t so_far[] = {state->last_sites, (uint64_t)given->sites[i].index};
+            state->last_sites = hash_of(so_far, sizeof so_far);
+        }
+        passes = state->last_sites != before;
+    } else if (state->method == MASKED_EACH || (is_cut(state) && !state->has_first_rules)) {
+        for (int32_t i = 0; i < given->count; i++) {
+            const int32_t index = given->sites[i].index;
+            bool *is_costed =
+                &state->is_costed[state->method == WILD_TYPE ? windows_find(state->cut, index)
+                                                             : index];
+            passes += !*is_costed;
+            *is_costed = true;
+        }
     }
-    return state->last_sites != before ? ROWS_A_PASS_COSTS : 1;
+    return passes > 0 ? passes * ROWS_A_PASS_COSTS : 1;
+}
+
+static pass_input input_from(const scorer *state, int32_t start) {
+    const int32_t count =
+        alphabet_frame(state->asked.network->size.architecture, state->wild_type.residues + start,
+                       state->cut.size, state->tokens);
+    return (pass_input){state->tokens, count, 1, state->cut.size, state->method != WILD_TYPE};
+}
+
+/* One pass for `count` sites, of which the first and the last count. */
+static rt_status submit_centred(scorer *state, const substitution *sites, int32_t count,
+                                site_logits *logits, rt_error *error) {
+    const int32_t centred = (sites[0].index + sites[count - 1].index + 1 - state->cut.size) / 2;
+    const int32_t latest = state->wild_type.count - state->cut.size;
+    const int32_t start = centred < 0 ? 0 : centred > latest ? latest : centred;
+    const pass_input in = input_from(state, start);
+    for (int32_t i = 0, masks = 0; i < count; i++) {
+        logits[i].row = in.only_masks ? masks : sites[i].index - start;
+        if (in.only_masks && counts(state, sites[i])) {
+            state->tokens[1 + sites[i].index - start] = ESM_MASK;
+            masks++;
+        }
+    }
+    RT_TRY(batcher_submit(state->batches, in, &logits[0].from, error));
+    for (int32_t i = 1; i < count; i++) {
+        if (counts(state, sites[i])) {
+            passes_hold(logits[i].from = logits[0].from);
+        }
+    }
+    return RT_OK;
+}
+
+static rt_status submit_window(scorer *state, int32_t index, site_logits *logits, rt_error *error) {
+    const int32_t number = windows_find(state->cut, index);
+    const window place = windows_at(state->cut, number);
+    pass **kept = &state->window_passes[number];
+    if (*kept == NULL) {
+        pass_input in = input_from(state, place.start);
+        in.first_kept += place.first - place.start;
+        in.kept = place.end - place.first;
+        RT_TRY(batcher_submit(state->batches, in, kept, error));
+    }
+    passes_hold(*kept);
+    *logits = (site_logits){*kept, index - place.first};
+    return RT_OK;
 }
 
 static rt_status submit(scorer *state, record *next, rt_error *error) {
     entry *made = next->data;
-    const mutant *given = &made->given;
-    const int32_t first = given->sites[0].index;
-    const int32_t last = given->sites[given->count - 1].index;
-    if (last - first >= state->span) {
+    const substitution *sites = made->given.sites;
+    int32_t first = 0;
+    int32_t end = made->given.count;
+    while (first < end && !counts(state, sites[first])) {
+        first++;
+    }
+    while (first < end && !counts(state, sites[end - 1])) {
+        end--;
+    }
+    const bool is_joint = has_joint_pass(state) && first < end;
+    if (is_joint && sites[end - 1].index - sites[first].index >= state->cut.size) {
         return skips_add(&state->skipped, error,
                          "%s:%" PRIu64 ": the sites are too far apart for a window of %d residues",
-                         source_of(state), given->line, state->span);
+                         source_of(state), made->given.line, state->cut.size);
     }
     state->usable++;
-    next->cost = cost_of(state, given);
+    next->cost = cost_of(state, &made->given);
     if (next->is_passed) {
         return RT_OK;
     }
-    const int32_t centred = (first + last + 1 - state->span) / 2;
-    const int32_t latest = state->wild_type.count - state->span;
-    made->start = centred < 0 ? 0 : centred > latest ? latest : centred;
-    const int32_t count =
-        alphabet_frame(state->asked.network->size.architecture,
-                       state->wild_type.residues + made->start, state->span, state->tokens);
-    for (int32_t i = 0; state->masks && i < given->count; i++) {
-        state->tokens[1 + given->sites[i].index - made->start] = ESM_MASK;
+    site_logits *logits = made->logits = calloc((size_t)made->given.count, sizeof *logits);
+    if (logits == NULL) {
+        return RT_FAIL_MEMORY(error);
     }
-    return batcher_submit(state->batches,
-                          (pass_input){state->tokens, count, 1, state->span, state->masks},
-                          &made->logits, error);
+    if (is_joint) {
+        return submit_centred(state, sites + first, end - first, logits + first, error);
+    }
+    for (int32_t i = first; i < end; i++) {
+        RT_TRY(!counts(state, sites[i]) ? RT_OK
+               : state->method == WILD_TYPE
+                   ? submit_window(state, sites[i].index, &logits[i], error)
+                   : submit_centred(state, &sites[i], 1, &logits[i], error));
+    }
+    return RT_OK;
+}
+
+static void release(void *context, record *finished) {
+    scorer *state = context;
+    entry *own = finished->data;
+    for (int32_t i = 0; own->logits != NULL && i < own->given.count; i++) {
+        batcher_release(state->batches, own->logits[i].from);
+    }
+    free(own->logits);
+    mutant_free(&own->given);
 }
 
 static rt_status read_record(void *context, record *next, bool *end, rt_error *error) {
@@ -115,7 +222,7 @@ static rt_status read_record(void *context, record *next, bool *end, rt_error *e
         state->usable += !*end;
     }
     if (status != RT_OK) {
-        mutant_free(&made->given);
+        release(state, next);
     }
     return status;
 }
@@ -123,6 +230,7 @@ static rt_status read_record(void *context, record *next, bool *end, rt_error *e
 static rt_status rewind_input(void *context, rt_error *error) {
     scorer *state = context;
     state->skipped.muted = true;
+    memset(state->is_costed, 0, (size_t)state->wild_type.count * sizeof *state->is_costed);
     return mutants_rewind(&state->input, error);
 }
 
@@ -134,12 +242,19 @@ static rt_status advance(void *context, rt_error *error) {
 
 static rt_status check(void *context, record *each, rt_error *error) {
     (void)context;
-    const pass *logits = ((const entry *)each->data)->logits;
-    each->done = logits == NULL || logits->done;
-    return logits == NULL || logits->failure == NULL
-               ? RT_OK
-               : RT_FAIL(error, RT_ERROR_MEMORY, "the protein is too long: %s; try --long window",
-                         logits->failure);
+    const entry *own = each->data;
+    for (int32_t i = 0; own->logits != NULL && i < own->given.count; i++) {
+        const pass *from = own->logits[i].from;
+        if (from != NULL && !from->done) {
+            return RT_OK;
+        }
+        if (from != NULL && from->failure != NULL) {
+            return RT_FAIL(error, RT_ERROR_MEMORY, "the protein is too long: %s; try --long window",
+                           from->failure);
+        }
+    }
+    each->done = true;
+    return RT_OK;
 }
 
 /* The softmax's total is the same for both letters, so a difference of logits is one of log p. */
@@ -147,11 +262,26 @@ static float score_of(const scorer *state, const entry *own) {
     double sum = 0;
     for (int32_t i = 0; i < own->given.count; i++) {
         const substitution site = own->given.sites[i];
-        const int64_t row = state->masks ? i : site.index - own->start;
-        const float *logits = own->logits->values + row * state->asked.network->size.vocabulary;
-        sum += (double)logits[site.to] - (double)logits[site.from];
+        const site_logits at = own->logits[i];
+        if (at.from != NULL) {
+            const float *logits = at.from->values + at.row * state->asked.network->size.vocabulary;
+            sum += (double)logits[site.to] - (double)logits[site.from];
+        }
     }
     return (float)sum;
+}
+
+/* The one site that counts, or else NULL */
+static const substitution *single_site(const scorer *state, const mutant *given) {
+    const substitution *found = NULL;
+    int32_t count = 0;
+    for (int32_t i = 0; i < given->count; i++) {
+        if (given->count == 1 || counts(state, given->sites[i])) {
+            found = &given->sites[i];
+            count++;
+        }
+    }
+    return count == 1 ? found : NULL;
 }
 
 /* A row that was skipped stays, with no score. */
@@ -163,18 +293,12 @@ static void format(void *context, const record *finished, buffer *text) {
     if (own->given.fault == NULL && (own->logits != NULL || own->given.count == 0)) {
         const float score = own->logits != NULL ? score_of(state, own) : 0;
         buffer_print(text, "%.9g", (double)score);
-        if (state->map.scores != NULL && own->given.count == 1) {
-            heatmap_add(&state->map, own->given.sites[0], score);
+        const substitution *site = single_site(state, &own->given);
+        if (state->map.scores != NULL && site != NULL) {
+            heatmap_add(&state->map, *site, score);
         }
     }
     buffer_add(text, "\n", 1);
-}
-
-static void release(void *context, record *finished) {
-    scorer *state = context;
-    entry *own = finished->data;
-    batcher_release(state->batches, own->logits);
-    mutant_free(&own->given);
 }
 
 static rt_status conclude(void *context, rt_error *error) {
@@ -216,22 +340,36 @@ static rt_status read_wild_type(const rt_job *job, scorer *state, rt_error *erro
     }
     const int32_t trained = trained_length(network->size.architecture);
     const bool has_windows = setting_of(job, &option_long).word == 1;
-    state->span = has_windows && wild_type->count > trained ? trained : wild_type->count;
-    if (state->span > trained) {
+    state->cut = windows_over(wild_type->count, has_windows ? trained : wild_type->count);
+    if (state->cut.size > trained) {
         rt_say(job->observer, RT_WARNING,
                "the protein has %d residues, past the %d that the model was trained on; see --long",
                wild_type->count, trained);
     }
-    state->tokens = malloc(((size_t)state->span + 2) * sizeof *state->tokens);
-    return state->tokens != NULL ? RT_OK : RT_FAIL_MEMORY(error);
+    state->tokens = malloc(((size_t)state->cut.size + 2) * sizeof *state->tokens);
+    state->window_passes = calloc((size_t)state->cut.count, sizeof(pass *));
+    state->is_costed = calloc((size_t)wild_type->count, sizeof *state->is_costed);
+    return state->tokens != NULL && state->window_passes != NULL && state->is_costed != NULL
+               ? RT_OK
+               : RT_FAIL_MEMORY(error);
+}
+
+static method method_asked(const rt_job *job, bool has_first_rules) {
+    const method marginals = has_first_rules ? MASKED : MASKED_EACH;
+    return (const method[]){MASKED, MASKED_EACH, WILD_TYPE, marginals,
+                            WILD_TYPE}[setting_of(job, &option_method).word];
+}
+
+static bool rules_matter(const rt_job *job, const scorer *state) {
+    return method_asked(job, true) != method_asked(job, false) ||
+           (state->method == WILD_TYPE && is_cut(state)) ||
+           (state->method == MASKED && state->input.has_unchanged_sites) ||
+           state->input.has_several_proteins || state->input.has_other_separator;
 }
 
 static rt_status check_outputs(const rt_job *job, scorer *state, rt_error *error) {
     const char *output = setting_of(job, &option_output).text;
     const char *picture = setting_of(job, &option_heatmap).text;
-    const char *wild_type = setting_of(job, &sequence_option).text;
-    RT_TRY(spool_check_input(output, wild_type, error));
-    RT_TRY(spool_check_input(picture, wild_type, error));
     if (picture == NULL) {
         return RT_OK;
     }
@@ -252,13 +390,15 @@ static rt_status digest_sequence(const sequence *given, char text[RT_DIGEST_TEXT
 
 static rt_status score(const rt_job *job, scorer *state, rt_error *error) {
     RT_TRY(read_wild_type(job, state, error));
-    state->masks = setting_of(job, &option_method).word % 2 == 0;
-    state->input = (mutants){
-        .wild_type = &state->wild_type,
-        .path = setting_of(job, &option_mutants).text,
-        .column = setting_of(job, &option_column).text,
-        .offset = setting_of(job, &option_offset).integer,
-        .separator = spool_has_suffix(setting_of(job, &option_output).text, ".tsv") ? '\t' : ','};
+    RT_TRY(rules_are_first(job, "score", setting_of(job, &option_output).text,
+                           &state->has_first_rules, error));
+    state->method = method_asked(job, state->has_first_rules);
+    state->input = (mutants){.wild_type = &state->wild_type,
+                             .path = setting_of(job, &option_mutants).text,
+                             .column = setting_of(job, &option_column).text,
+                             .offset = setting_of(job, &option_offset).integer,
+                             .has_first_rules = state->has_first_rules,
+                             .output = setting_of(job, &option_output).text};
     RT_TRY(mutants_open(&state->input, job->observer, error));
     char residues[RT_DIGEST_TEXT];
     RT_TRY(digest_sequence(&state->wild_type, residues, error));
@@ -289,6 +429,7 @@ static rt_status score(const rt_job *job, scorer *state, rt_error *error) {
                    .part = "heatmap"}},
         .rewind = rewind_input,
         .inputs = {{"sequence", NULL, residues}, {"mutants", state->input.path, NULL}},
+        .incidental = rules_incidental(job, state->has_first_rules, rules_matter(job, state)),
         .skipped = &state->skipped.count,
         .save = save,
         .restore = restore,
@@ -300,12 +441,17 @@ static rt_status run(const rt_network *network, const rt_job *job, rt_error *err
     scorer state = {.asked = {.network = network, .logits = true},
                     .skipped = skips_for(job, "score")};
     const rt_status status = score(job, &state, error);
+    for (int32_t i = 0; state.batches != NULL && i < state.cut.count; i++) {
+        batcher_release(state.batches, state.window_passes[i]);
+    }
     batcher_close(state.batches);
     mutants_close(&state.input);
     sequence_free(&state.wild_type);
     buffer_free(&state.text);
     free(state.map.scores);
     free(state.tokens);
+    free(state.window_passes);
+    free(state.is_costed);
     return status;
 }
 
@@ -316,7 +462,7 @@ const rt_task protein_score = {
     .options = (const rt_option *const[]){&sequence_option, &option_mutants, &option_column,
                                           &option_offset, &option_method, &option_long,
                                           &option_output, &option_heatmap, &batcher_budget,
-                                          &skips_strict, DRIVER_LONG_JOB, NULL},
+                                          &skips_strict, &rules_option, DRIVER_LONG_JOB, NULL},
     .precision = RT_PRECISION_F32,
     .benchmark_input = protein_score_input,
     .run = run,

@@ -42,6 +42,14 @@ def test_the_table_comes_back_with_its_own_separator_and_two_more_columns(separa
 
 
 @pytest.mark.parametrize(
+    ("given", "name", "written"), [(",", "m.tsv", "\t"), ("\t", "m.csv", ","), (";", "m.csv", ";")]
+)
+def test_the_output_has_the_separator_that_its_name_says(given, name, written):
+    score(CLEAN.replace(",", given), "-o", name)
+    assert cells_of(Path(name).read_text(), written) == cells_of(score(CLEAN).stdout)
+
+
+@pytest.mark.parametrize(
     "table",
     [
         CLEAN.replace("\n", "\r\n"),
@@ -196,23 +204,93 @@ def test_a_table_longer_than_the_look_ahead_keeps_its_order():
     assert scores_of(text) == scores_of(text)[: 23 * 6] * 9
 
 
-@pytest.mark.parametrize("method", ["masked", "wild-type"])
-def test_a_window_is_centred_on_the_site_and_clamped_to_the_ends(method):
-    letters = random_protein(1500)
-    starts = {10: 0, 700: 189, 1400: 478}
+def log_odds(letters, index, masks):
+    """Of W at one site, from the model's logits"""
+    tokens = esm_ids(letters)
+    tokens[1 + index] = 32 if masks else tokens[1 + index]
+    text = succeed("logits", "--model", ESM2, "--tokens", ",".join(map(str, tokens))).stdout
+    row = np.array(text.splitlines()[1 + index].split("\t"), float)
+    return row[ESM_TOKENS.index("W")] - row[ESM_TOKENS.index(letters[index])]
+
+
+@pytest.mark.parametrize(
+    ("options", "starts", "adds_up"),
+    [
+        (["masked"], {10: 0, 700: 189, 1500: 578}, False),
+        (["masked-each"], {10: 0, 700: 189, 1500: 578}, True),
+        (["wild-type", "--rules", 1], {10: 0, 700: 189, 1500: 578}, False),
+        # Three windows, whose middles are at 511, 800 and 1089
+        (["wild-type"], {654: 0, 655: 289, 943: 289, 944: 578, 1599: 578, 0: 0}, True),
+    ],
+)
+def test_each_site_of_a_long_protein_is_read_in_its_window(options, starts, adds_up):
+    letters = random_protein(1600).replace("W", "A")
     table = [f"{letters[index]}{index + 1}W" for index in starts]
-    table.append(f"{table[0]}:{table[2]}")
-    job = ["--sequence", letters, "--method", method]
-    done = score("\n".join(table), *job, "--long", "window")
-    assert "in.csv:4: the sites are too far apart for a window of 1022" in done.stderr
-    for found, (index, start) in zip(scores_of(done.stdout), starts.items(), strict=False):
-        tokens = esm_ids(letters[start : start + 1022])
-        tokens[1 + index - start] = 32 if method == "masked" else tokens[1 + index - start]
-        text = succeed("logits", "--model", ESM2, "--tokens", ",".join(map(str, tokens))).stdout
-        row = np.array(text.splitlines()[1 + index - start].split("\t"), float)
-        right = row[ESM_TOKENS.index("W")] - row[ESM_TOKENS.index(letters[index])]
-        assert found == pytest.approx(right, abs=1e-6)
-    assert "1500 residues, past the 1022" in score(table[0], *job).stderr
+    job = ["--sequence", letters, "--method", *options]
+    done = score("\n".join([*table, ":".join(table)]), *job, "--long", "window")
+    right = [
+        log_odds(letters[start : start + 1022], index - start, "masked" in options[0])
+        for index, start in starts.items()
+    ]
+    assert scores_of(done.stdout) == pytest.approx(
+        [*right, sum(right) if adds_up else None], abs=3e-6
+    )
+    assert ("in.csv:4: the sites are too far apart for a window of 1022" in done.stderr) != adds_up
+    assert "1600 residues, past the 1022" in score(table[0], *job).stderr
+
+
+@pytest.mark.parametrize(
+    "option", [("--method", "masked-each"), ("--scoring-strategy", "masked-marginals")]
+)
+def test_masked_each_adds_up_the_scores_of_single_sites(option):
+    text = score("M1A\nV23C:K2W\nM1A:K2D:T3T:V23C\n", *option).stdout
+    sums = [RIGHT["M1A"], RIGHT["K2W"] + RIGHT["V23C"], RIGHT["M1A"] + RIGHT["K2D"] + RIGHT["V23C"]]
+    assert scores_of(text) == pytest.approx(sums, abs=1e-5)
+    assert {row[1] for row in cells_of(text)[1:]} == {"masked-each"}
+
+
+def hgvs_scores(cells, *arguments):
+    done = score("n,hgvs_pro\n" + "".join(f'1,"{cell}"\n' for cell in cells), *arguments)
+    return scores_of(done.stdout), done.stderr
+
+
+def test_unchanged_sites_and_a_reference_do_not_change_the_protein():
+    same = [
+        "K2W:T3T",
+        "M1M:K2W:V23V",
+        "p.[Lys2Trp;=]",
+        "p.[(=);(Lys2Trp)]",
+        "p.[(Met1=;Lys2Trp;Thr3=)]",
+        "p.[Lys2Trp;Ala4_Ile6=]",
+        "NP_000001.2:p.Lys2Trp",
+        "NP_000001.2: p.(K2W)",
+    ]
+    wild = ["p.Lys2_Tyr5=", "p.[=;=]", "NP_000001.2:p.(=)", "M1M:K2K", "_sy"]
+    right = [RIGHT["K2W"]] * len(same) + [0] * len(wild) + [RIGHT["T3G:W12P:P22Y"]]
+    found, told = hgvs_scores([*same, *wild, "K2K:T3G:A4A:W12P:P22Y"], "--heatmap", "map.svg")
+    assert (found, told) == (pytest.approx(right, abs=1e-5), "")
+    hgvs_scores(["M1M:K2W"], "--heatmap", "map.svg")
+    assert f"K2W {RIGHT['K2W']:.2f}" in Path("map.svg").read_text()
+
+
+@pytest.mark.parametrize("reference", ["P04637", "Q9Y6K9", "C9orf72", "NM_004006.2(DMD)"])
+def test_a_reference_that_starts_like_a_change_is_not_one(reference):
+    assert hgvs_scores([f"{reference}:p.K2W"])[0] == pytest.approx([RIGHT["K2W"]], abs=1e-5)
+
+
+def test_a_row_that_is_not_one_protein_of_substitutions_gets_no_score():
+    several = ["p.[M1A];[K2W]", "p.[M1A];[=]", "p.M1A(;)K2W", "p.[M1A,K2W]", "p.[M1A]+[K2W]"]
+    others = ["M1del:p.K2W", "T3Gfs:p.K2W", "p.Lys2_Ala4del", "p.Ala4_Lys2=", "p.Lys2_Gly4=", "p.?"]
+    found, told = hgvs_scores([*several, *others, *["p.M1A:p.K2K"] * 20])
+    assert found[:12] == pytest.approx([*[None] * 11, RIGHT["M1A"]], abs=1e-5)
+    assert told.count("may describe more than one protein") == len(several)
+
+
+def test_of_a_table_of_several_proteins_only_the_named_one_is_scored():
+    write({"sp|P2|TWO": SHORT}, "wt.fasta")
+    found, told = hgvs_scores(["P1:p.K2D", "P2:p.K2W", "P1:p.W1A", "M1A"], "--sequence", "wt.fasta")
+    assert found == pytest.approx([None, RIGHT["K2W"], None, RIGHT["M1A"]], abs=1e-5)
+    assert "in.csv:2: the table names several proteins" in told
 
 
 @pytest.mark.skipif(not (BUILD / "lib/rt/plugins/cuda.so").exists(), reason="it counts on CUDA")

@@ -124,6 +124,20 @@ def test_progress_comes_on_the_caller_s_thread_and_may_use_the_model(model):
     assert seen[-1] == (threading.current_thread(), 3, 3, "reads")
 
 
+def test_progress_knows_a_long_table_s_total_from_the_start():
+    totals = set()
+    Path("in.csv").write_text("mutant\n" + "M1A\n# a comment\n" * 2500)
+    with rt.Model(ESM2, task="score", **CPU) as esm:
+        esm.run(
+            "score",
+            sequence="MKT",
+            mutants="in.csv",
+            output="out.csv",
+            progress=lambda _, total, __: totals.add(total),
+        )
+    assert totals == {2500}
+
+
 class Full:
     def write(self, _):
         raise ZeroDivisionError

@@ -8,9 +8,11 @@ static void read_mutant(const char *cell) {
         REQUIRE(!notation_has_changes(cell));
         return;
     }
+    REQUIRE(notation_reference(cell) < strlen(cell));
+    REQUIRE(!notation_has_several_proteins(cell) || strpbrk(cell, "[](") != NULL);
     size_t count = 0;
     written_change change;
-    for (const char *cursor = cell; notation_next(&cursor, &change);) {
+    for (const char *cursor = notation_start(cell); notation_next(&cursor, &change);) {
         REQUIRE(++count <= strlen(cell));
     }
 }

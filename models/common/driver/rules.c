@@ -1,0 +1,76 @@
+#include "driver/rules.h"
+
+#include "driver/lanes.h"
+#include "driver/resume_state.h"
+
+const rt_option rules_option =
+    RT_OPTION("rules", .type = RT_OPTION_WORD, .fallback = "2", .words = "1|2",
+              .help = "1 scores as rt 0.1.0 did, for the remaining shards of a job that it began");
+
+static rt_status find_in_state(const char *path, json_t **found, rt_error *error) {
+    char *name;
+    RT_TRY(resume_state_name(path, (spool_assembly){.assemble = NULL}, &name, error));
+    buffer content = {0};
+    resume_state saved;
+    bool exists = false;
+    const rt_status status = resume_state_read(name, &content, &saved, &exists, error);
+    *found = status == RT_OK && exists ? json_incref(saved.of.job) : NULL;
+    account_free(&saved.of);
+    buffer_free(&content);
+    free(name);
+    return status;
+}
+
+static rt_status find_at(const char *path, json_t **found, rt_error *error) {
+    RT_TRY(find_in_state(path, found, error));
+    if (*found != NULL) {
+        return RT_OK;
+    }
+    receipt read;
+    bool holds = false;
+    rt_status status = receipt_read(path, &read, &holds, error);
+    if (status == RT_OK && holds) {
+        status = receipt_fits(path, &read.file, false, &holds, error);
+    }
+    *found = status == RT_OK && holds ? json_incref(read.of.job) : NULL;
+    account_free(&read.of);
+    return status;
+}
+
+rt_status saved_job_find(const rt_job *job, const char *path, json_t **found, rt_error *error) {
+    *found = NULL;
+    for (int32_t i = 0; job->lane != NULL && i < job->lane->count && *found == NULL; i++) {
+        char *piece = lanes_piece(job->lane, i, 0, path);
+        const rt_status status =
+            piece != NULL ? find_at(piece, found, error) : RT_FAIL_MEMORY(error);
+        free(piece);
+        RT_TRY(status);
+    }
+    return *found == NULL ? find_at(path, found, error) : RT_OK;
+}
+
+rt_status rules_are_first(const rt_job *job, const char *task, const char *path, bool *are,
+                          rt_error *error) {
+    const rt_setting asked = rt_config_get(job->config, task, &rules_option);
+    *are = asked.word == 0;
+    if (asked.given || rt_config_get(job->config, task, &driver_resume).integer == 0 ||
+        path == NULL || spool_is_direct(path) || job->benchmark) {
+        return RT_OK;
+    }
+    json_t *saved;
+    RT_TRY(saved_job_find(job, path, &saved, error));
+    *are = saved != NULL &&
+           json_object_get(json_object_get(saved, "settings"), rules_option.key) == NULL;
+    json_decref(saved);
+    return RT_OK;
+}
+
+const rt_option *const *rules_incidental(const rt_job *job, bool are_first, bool matter) {
+    static const rt_option *const left_out[] = {&rules_option, NULL};
+    if (are_first && matter) {
+        rt_say(job->observer, RT_WARNING,
+               "this job goes by the rules of rt 0.1.0, which give other results than a fresh "
+               "run; its other shards need --rules 1");
+    }
+    return are_first || !matter ? left_out : NULL;
+}
