@@ -10,9 +10,6 @@ const rt_option option_frame_atoms =
     RT_OPTION("frame_atoms", .placeholder = "FILE",
               .help = "a table of C4' and the base's nitrogen, for a table of labels");
 
-/* Bonded residues' C1′ atoms are 5 to 8 Å apart. */
-static const double longest_step = 10;
-
 static void example_free(example *given) {
     rna_free(&given->chain);
     buffer_free(&given->frames);
@@ -36,7 +33,7 @@ static int64_t residues_before(const chain *from, int32_t index) {
     const int64_t gap =
         (int64_t)chain_residue(from, index)->number - chain_residue(from, index - 1)->number - 1;
     const bool is_broken = point_distance(*chain_point(from, index, 0),
-                                          *chain_point(from, index - 1, 0)) > longest_step;
+                                          *chain_point(from, index - 1, 0)) > CHAIN_LONGEST_STEP;
     return gap > 0 && (from->is_numbered_on || is_broken) ? gap : 0;
 }
 
@@ -64,7 +61,7 @@ static bool take_residues(const chain *from, example *made) {
 }
 
 static point step_to(point from, point to) {
-    return point_distance(from, to) < longest_step
+    return point_distance(from, to) < CHAIN_LONGEST_STEP
                ? (point){{to.at[0] - from.at[0], to.at[1] - from.at[1], to.at[2] - from.at[2]}}
                : NO_POINT;
 }

@@ -1,7 +1,9 @@
 /* rt score --truth: how near predicted structures are to true ones. It needs no model. */
 #include "driver/driver.h"
+#include "driver/rules.h"
 #include "formats/names.h"
 #include "network.h"
+#include "structures/counterparts.h"
 #include "structures/similarity.h"
 #include "structures/sources.h"
 
@@ -24,7 +26,10 @@ typedef struct scoring {
     const rt_observer *observer;
     skips skipped;
     chains predicted, truth;
+    counterparts pairs;
+    bool has_first_rules;
     size_t next;
+    uint64_t told; /* how many pairs of chains needed a note */
     char separator;
     uint64_t count;
     struct {
@@ -32,58 +37,9 @@ typedef struct scoring {
     } written; /* of TM-scores */
     scored *current;
     int32_t places[CHAIN_MOST_RESIDUES]; /* in the prediction, of each true residue; or −1 */
+    int32_t exact_places[CHAIN_MOST_RESIDUES]; /* the same under rules 1 */
     point points[2][CHAIN_MOST_RESIDUES];
 } scoring;
-
-static bool may_be_same(const residue *a, const residue *b) {
-    return a->letter == b->letter || a->letter == 'N' || b->letter == 'N';
-}
-
-static bool match_in_order(const chain *predicted, const chain *truth, int32_t *places) {
-    bool is_same = predicted->count == truth->count;
-    for (int32_t i = 0; is_same && i < truth->count; i++) {
-        is_same = may_be_same(chain_residue(predicted, i), chain_residue(truth, i));
-        places[i] = i;
-    }
-    return is_same;
-}
-
-/* How many residues meet if the truth's numbers are moved by `shift`; 0 if any two differ. */
-static int32_t match_by_number(const chain *predicted, const chain *truth, int64_t shift,
-                               int32_t *places) {
-    int32_t count = 0;
-    for (int32_t i = 0; i < truth->count; i++) {
-        const residue *own = chain_residue(truth, i);
-        const int32_t place = chain_place(predicted, own->number + shift);
-        const bool is_found = place < predicted->count &&
-                              chain_residue(predicted, place)->number == own->number + shift;
-        if (is_found && !may_be_same(own, chain_residue(predicted, place))) {
-            return 0;
-        }
-        places[i] = is_found ? place : -1;
-        count += is_found;
-    }
-    return count;
-}
-
-/* Failing those, by the only shift that finds every true residue in the prediction */
-static bool match_residues(const chain *predicted, const chain *truth, int32_t *places) {
-    if (match_in_order(predicted, truth, places) ||
-        match_by_number(predicted, truth, 0, places) > 0) {
-        return true;
-    }
-    int32_t fits = 0;
-    int64_t found = 0;
-    for (int32_t i = 0; fits < 2 && i + truth->count <= predicted->count; i++) {
-        const int64_t shift =
-            (int64_t)chain_residue(predicted, i)->number - chain_residue(truth, 0)->number;
-        if (match_by_number(predicted, truth, shift, places) == truth->count) {
-            fits++;
-            found = shift;
-        }
-    }
-    return fits == 1 && match_by_number(predicted, truth, found, places) > 0;
-}
 
 /* Its count is 0 if they share under three residues. */
 static comparison line_up(scoring *state, const scored *at) {
@@ -143,30 +99,63 @@ static rt_status find_best(void *context, rt_error *error) {
     return similarity_rmsd(both, &best->rmsd, error);
 }
 
-/* One of each are compared whatever their names. */
-static const chain *truth_for(const scoring *state, const chain *predicted) {
-    const bool is_alone = chains_count(&state->predicted) == 1 && chains_count(&state->truth) == 1;
-    return is_alone ? chains_at(&state->truth, 0) : chains_find(&state->truth, predicted->id);
+/* Says what the table does not show: which true chain was taken, and that bases differ. */
+static void tell_pairing(scoring *state, const chain *predicted, const counterpart *found) {
+    enum { MOST_TOLD = 20 };
+    if (state->skipped.muted || (!found->was_chosen && found->residues.differing == 0)) {
+        return;
+    }
+    if (state->told < MOST_TOLD) {
+        rt_say(state->observer, RT_NOTE,
+               "'%.200s' is compared with '%.200s': %d residues are paired, and %d of their bases "
+               "differ",
+               predicted->id, found->truth->id, found->residues.paired, found->residues.differing);
+    } else if (state->told == MOST_TOLD) {
+        rt_say(state->observer, RT_NOTE, "further chains are paired by their sequences too");
+    }
+    state->told++;
 }
 
 static rt_status read_record(void *context, record *next, bool *end, rt_error *error) {
     scoring *state = context;
     scored *own = next->data;
     while (!(*end = state->next == chains_count(&state->predicted))) {
-        *own = (scored){.predicted = chains_at(&state->predicted, state->next++)};
-        const chain *truth = own->truth = truth_for(state, own->predicted);
-        const bool is_matched =
-            truth != NULL && match_residues(own->predicted, truth, state->places);
-        if (is_matched && can_compare(state, *own)) {
+        const chain *predicted = chains_at(&state->predicted, state->next++);
+        counterpart found;
+        if (state->has_first_rules) {
+            found = counterpart_find_exact(&state->pairs, predicted, state->places);
+        } else {
+            RT_TRY(counterpart_find(&state->pairs, predicted, state->places, &found, error));
+        }
+        *own = (scored){.predicted = predicted, .truth = found.truth};
+        if (found.residues.paired > 0 && can_compare(state, *own)) {
+            tell_pairing(state, predicted, &found);
             state->count += !state->skipped.muted;
-            next->cost = (uint64_t)truth->count * (uint64_t)truth->count;
+            next->cost = (uint64_t)found.truth->count * (uint64_t)found.truth->count;
             break;
         }
-        RT_TRY(skips_add(&state->skipped, error, "%s: '%.200s': %s", state->source,
-                         own->predicted->id,
-                         truth == NULL ? "the truth has no chain of that id"
-                         : !is_matched ? "the truth has another sequence, or another numbering"
-                                       : "it shares under three residues with the truth"));
+        RT_TRY(skips_add(&state->skipped, error, "%s: '%.200s': %s", state->source, predicted->id,
+                         found.truth == NULL ? "the truth has no chain of that id"
+                         : found.residues.paired == 0
+                             ? "the truth has another sequence, or another numbering"
+                             : "it shares under three residues with the truth"));
+    }
+    return RT_OK;
+}
+
+static rt_status find_if_rules_matter(scoring *state, bool *matter, rt_error *error) {
+    *matter = state->predicted.has_inferred_residues || state->truth.has_inferred_residues;
+    for (size_t i = 0; !*matter && i < chains_count(&state->predicted); i++) {
+        const chain *predicted = chains_at(&state->predicted, i);
+        const counterpart exact =
+            counterpart_find_exact(&state->pairs, predicted, state->exact_places);
+        counterpart found;
+        RT_TRY(counterpart_find(&state->pairs, predicted, state->places, &found, error));
+        *matter = exact.residues.paired != found.residues.paired ||
+                  (found.residues.paired > 0 &&
+                   (exact.truth != found.truth ||
+                    memcmp(state->places, state->exact_places,
+                           (size_t)found.truth->count * sizeof *state->places) != 0));
     }
     return RT_OK;
 }
@@ -223,7 +212,10 @@ static rt_status tell_mean(void *context, buffer *text, rt_error *error) {
     const scoring *state = context;
     (void)text;
     (void)error;
-    if (state->written.count > 0) {
+    if (state->written.count > (double)chains_count(&state->truth)) {
+        rt_say(state->observer, RT_NOTE, "mean TM-score %.4f, over %.0f predicted chains",
+               state->written.sum / state->written.count, state->written.count);
+    } else if (state->written.count > 0) {
         rt_say(state->observer, RT_NOTE, "mean TM-score %.4f, over %.0f of the truth's %zu chains",
                state->written.sum / state->written.count, state->written.count,
                chains_count(&state->truth));
@@ -243,13 +235,17 @@ static rt_status score(scoring *state, const rt_job *job, rt_error *error) {
     state->source = input_name(input);
     state->observer = job->observer;
     state->separator = spool_has_suffix(output, ".tsv") ? '\t' : ',';
-    RT_TRY(spool_check_input(output, input, error));
-    RT_TRY(spool_check_input(output, truth, error));
+    RT_TRY(rules_are_first(job, "score", output, &state->has_first_rules, error));
+    state->predicted.needs_names_or_atoms = state->truth.needs_names_or_atoms =
+        state->has_first_rules;
     /* Rows and files that are left out are not counted among the predictions. */
     skips parts = state->skipped = skips_for(job, "score");
     RT_TRY(structures_read(input, &state->predicted, &parts, error));
     parts = state->skipped;
     RT_TRY(structures_read(truth, &state->truth, &parts, error));
+    state->pairs = counterparts_of(&state->predicted, &state->truth);
+    bool rules_matter;
+    RT_TRY(find_if_rules_matter(state, &rules_matter, error));
     char digests[2][RT_DIGEST_TEXT];
     RT_TRY(chains_digest(&state->predicted, digests[0], error));
     RT_TRY(chains_digest(&state->truth, digests[1], error));
@@ -273,6 +269,7 @@ static rt_status score(scoring *state, const rt_job *job, rt_error *error) {
         .files = {{.format = state->separator == ',' ? "csv" : "tsv"}},
         .rewind = rewind_input,
         .inputs = {{"input", .digest = digests[0]}, {"truth", .digest = digests[1]}},
+        .incidental = rules_incidental(job, state->has_first_rules, rules_matter),
         .skipped = &state->skipped.count,
         .save = save,
         .restore = restore,
@@ -298,7 +295,7 @@ const rt_task betarho_score = {
     .name = "score",
     .summary = "compare predicted RNA structures with true ones",
     .options = (const rt_option *const[]){&option_input, &option_truth, &driver_output,
-                                          &skips_strict, DRIVER_LONG_JOB, NULL},
+                                          &skips_strict, &rules_option, DRIVER_LONG_JOB, NULL},
     .precision = RT_PRECISION_F32,
     .benchmark_input = betarho_score_input,
     .run = run,

@@ -1,5 +1,7 @@
 #include "structures/chains.h"
 
+#include "formats/names.h"
+
 #include <ctype.h>
 #include <strings.h>
 
@@ -21,7 +23,7 @@ rt_status chain_insert(chain *to, int32_t index, int32_t number, char letter, rt
     const size_t later = (size_t)(to->count++ - index);
     memmove(chain_residue(to, index + 1), chain_residue(to, index), later * sizeof(residue));
     memmove(chain_point(to, index + 1, 0), chain_point(to, index, 0), later * row);
-    *chain_residue(to, index) = (residue){number, letter, NO_POINT, NO_POINT};
+    *chain_residue(to, index) = (residue){number, letter, 0, NO_POINT, NO_POINT};
     for (int32_t conformer = 0; conformer < to->conformers; conformer++) {
         *chain_point(to, index, conformer) = NO_POINT;
     }
@@ -41,24 +43,54 @@ int32_t chain_place(const chain *of, int64_t number) {
     return low;
 }
 
-rt_status chains_add(chains *all, const char *id, int32_t conformers, chain **made,
-                     rt_error *error) {
-    buffer_add(&all->items, &(chain){.conformers = conformers}, sizeof(chain));
-    if (all->items.failed) {
+static size_t *slot_of(const chains *all, const char *id) {
+    return &all->index[hash_of(id, strlen(id)) % all->index_size];
+}
+
+static void add_to_index(const chains *all, size_t place) {
+    size_t *slot = slot_of(all, chains_at(all, place)->id);
+    chains_at(all, place)->next_alike = *slot;
+    *slot = place + 1;
+}
+
+static rt_status grow_index(chains *all, rt_error *error) {
+    const size_t size = 2 * all->index_size + 16;
+    size_t *index = calloc(size, sizeof *index);
+    if (index == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    *made = chains_at(all, chains_count(all) - 1);
-    (*made)->id = strdup(id);
-    return (*made)->id != NULL ? RT_OK : RT_FAIL_MEMORY(error);
+    free(all->index);
+    all->index = index;
+    all->index_size = size;
+    for (size_t place = 0; place < chains_count(all); place++) {
+        add_to_index(all, place);
+    }
+    return RT_OK;
+}
+
+rt_status chains_add(chains *all, const char *id, int32_t conformers, chain **made,
+                     rt_error *error) {
+    const size_t place = chains_count(all);
+    RT_TRY(place == all->index_size ? grow_index(all, error) : RT_OK);
+    char *copy = strdup(id);
+    if (copy != NULL) {
+        buffer_add(&all->items, &(chain){.id = copy, .conformers = conformers}, sizeof(chain));
+    }
+    if (copy == NULL || all->items.failed) {
+        free(copy);
+        return RT_FAIL_MEMORY(error);
+    }
+    add_to_index(all, place);
+    *made = chains_at(all, place);
+    return RT_OK;
 }
 
 chain *chains_find(const chains *all, const char *id) {
-    for (size_t index = chains_count(all); index-- > 0;) {
-        if (strcmp(chains_at(all, index)->id, id) == 0) {
-            return chains_at(all, index);
-        }
+    size_t next = all->index_size > 0 ? *slot_of(all, id) : 0;
+    while (next > 0 && strcmp(chains_at(all, next - 1)->id, id) != 0) {
+        next = chains_at(all, next - 1)->next_alike;
     }
-    return NULL;
+    return next > 0 ? chains_at(all, next - 1) : NULL;
 }
 
 rt_status chains_digest(const chains *all, char text[RT_DIGEST_TEXT], rt_error *error) {
@@ -85,8 +117,9 @@ rt_status chains_digest(const chains *all, char text[RT_DIGEST_TEXT], rt_error *
 }
 
 void chains_keep(chains *all, size_t count) {
-    for (size_t index = count; index < chains_count(all); index++) {
+    for (size_t index = chains_count(all); index-- > count;) {
         chain *each = chains_at(all, index);
+        *slot_of(all, each->id) = each->next_alike;
         free(each->id);
         buffer_free(&each->residues);
         buffer_free(&each->points);
@@ -97,6 +130,7 @@ void chains_keep(chains *all, size_t count) {
 void chains_free(chains *all) {
     chains_keep(all, 0);
     buffer_free(&all->items);
+    free(all->index);
 }
 
 char chain_letter(char given) {

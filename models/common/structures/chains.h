@@ -11,6 +11,9 @@
 /* The first is what PDB's columns can number. */
 enum { CHAIN_MOST_RESIDUES = 9999, CHAIN_MOST_CONFORMERS = 1000 };
 
+/* In ångströms. Bonded residues' C1′ atoms are 5 to 8 apart. */
+#define CHAIN_LONGEST_STEP 10.0
+
 /* In ångströms. One that is missing is NaN. */
 typedef struct point {
     float at[3];
@@ -23,11 +26,15 @@ double point_distance(point a, point b);
 typedef struct residue {
     int32_t number;
     char letter;       /* A, C, G, U or N */
+    char insertion;    /* PDB's insertion code, or 0 */
     point sugar, base; /* C4′ and the glycosidic nitrogen, in the first conformer */
 } residue;
 
 typedef struct chain {
     char *id;
+    char label;        /* its chain identifier in a PDB file, or 0 */
+    bool has_siblings; /* its id is then the file's, an underscore and the label */
+    size_t next_alike; /* in the index: the place of an earlier chain plus 1, or 0 */
     int32_t count, conformers;
     buffer residues;
     buffer points;       /* of C1′: [residues, conformers] */
@@ -51,7 +58,11 @@ int32_t chain_place(const chain *of, int64_t number);
 /* Start it as zeros. Adding a chain moves the others. */
 typedef struct chains {
     buffer items;
+    size_t *index, index_size; /* by a hash of the id: the place of the last such chain plus 1 */
     bool has_frame_atoms;
+    /* Rules 1 of `score` knew a PDB file's residues only by standard names and by their bases'
+     * atoms. Set the first to read so. The second tells whether that makes a difference. */
+    bool needs_names_or_atoms, has_inferred_residues;
 } chains;
 
 static inline size_t chains_count(const chains *all) { return all->items.size / sizeof(chain); }
@@ -63,7 +74,7 @@ static inline chain *chains_at(const chains *all, size_t index) {
 rt_status chains_add(chains *all, const char *id, int32_t conformers, chain **made,
                      rt_error *error);
 
-/* Looks back from the last. NULL if there is none. */
+/* The last with this id; NULL if there is none. */
 chain *chains_find(const chains *all, const char *id);
 
 /* Of their ids, residues and C1′ atoms */

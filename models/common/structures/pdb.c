@@ -15,21 +15,23 @@ typedef struct nucleotide {
     unsigned char chain;
     char insertion, name[4];
     int32_t number, model;
-    bool is_hetero;
+    bool is_hetero, is_after_end; /* of its chain, as TER marks it */
+    bool is_rna;
+    size_t order; /* in the file; of a residue that is linked to a neighbour, the neighbour's */
     point atoms[ATOM_COUNT];
 } nucleotide;
 
 typedef struct reader {
     const char *path;
     rt_text *text;
-    buffer found; /* of nucleotide */
+    chains *all;
+    buffer found; /* of nucleotide; until they are linked, also those that may be none */
     nucleotide current;
-    bool has_current, has_long_chain;
+    bool has_current, has_long_chain, has_doubtful, has_rna_in_model;
     unsigned char last_chain;    /* of any atom */
-    bool has_ended[NAME_COUNT];  /* a chain's TER has come, and HETATM is then a ligand */
+    bool has_ended[NAME_COUNT];  /* a chain's TER has come, and HETATM may then be a ligand */
     int32_t lengths[NAME_COUNT]; /* of the chains, in this model */
     int32_t model;
-    size_t model_start;
 } reader;
 
 /* Columns count from 1. */
@@ -59,9 +61,37 @@ static bool is_named(const nucleotide *given, const char *prefix, const char *le
 
 static bool has(const nucleotide *given, atom which) { return point_is_known(given->atoms[which]); }
 
-static char letter_of(const nucleotide *given) {
-    if (chain_letter_named(given->name) != 0) {
-        return chain_letter_named(given->name);
+static bool has_base(const nucleotide *given) { return has(given, N1) || has(given, N9); }
+
+static bool is_dna(const nucleotide *given) {
+    return is_named(given, "D", "ACGTUI") || is_named(given, "", "T");
+}
+
+/* The parent of a common modified nucleotide, by its name in the wwPDB's dictionary; or 0. */
+static char modified_letter(const nucleotide *given) {
+    static const char *const names[] = {
+        "A 1MA 2MA 6MA 6MZ A2M MA6 MIA T6A 6IA A23 ", "C 5MC OMC 4OC 4AC CCC CBV ",
+        "G 1MG 2MG 7MG G7M M2G OMG YG YYG QUO ", "U PSU H2U 5MU 4SU OMU UR3 5BU 5IU "};
+    char word[sizeof given->name + 2];
+    snprintf(word, sizeof word, " %s ", given->name);
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        if (strstr(names[i], word) != NULL) {
+            return names[i][0];
+        }
+    }
+    return 0;
+}
+
+static char letter_of(const reader *file, const nucleotide *given) {
+    const char named = chain_letter_named(given->name + is_named(given, "D", "ACGTU"));
+    if (named != 0) {
+        return named;
+    }
+    if (!has_base(given) && modified_letter(given) != 0) {
+        file->all->has_inferred_residues = true;
+        if (!file->all->needs_names_or_atoms) {
+            return modified_letter(given);
+        }
     }
     if (has(given, N9)) {
         return (char)(has(given, O6) ? 'G' : has(given, N6) ? 'A' : 'N');
@@ -70,19 +100,21 @@ static char letter_of(const nucleotide *given) {
 }
 
 /* Sugars and many ligands have an atom called C1′ too, but no base. */
-static bool is_rna(const reader *file, const nucleotide *given) {
-    if (is_named(given, "D", "ACGTUI") || is_named(given, "", "T") || !has(given, C1)) {
-        return false;
-    }
-    return !given->is_hetero ||
-           (!file->has_ended[given->chain] && has(given, C4) && (has(given, N1) || has(given, N9)));
+static bool is_surely_rna(const nucleotide *given) {
+    return !is_dna(given) &&
+           (!given->is_hetero || (!given->is_after_end && has(given, C4) && has_base(given)));
 }
 
 static void end_residue(reader *file) {
-    if (file->has_current && is_rna(file, &file->current)) {
-        buffer_add(&file->found, &file->current, sizeof file->current);
-        file->lengths[file->current.chain]++;
-        file->has_long_chain |= file->lengths[file->current.chain] > CHAIN_MOST_RESIDUES;
+    nucleotide *own = &file->current;
+    if (file->has_current && has(own, C1)) {
+        own->is_after_end = file->has_ended[own->chain];
+        own->is_rna = is_surely_rna(own);
+        own->order = file->found.size / sizeof *own;
+        buffer_add(&file->found, own, sizeof *own);
+        file->has_doubtful |= !own->is_rna;
+        file->has_rna_in_model |= own->is_rna;
+        file->has_long_chain |= ++file->lengths[own->chain] > CHAIN_MOST_RESIDUES;
     }
     file->has_current = false;
 }
@@ -142,7 +174,7 @@ static rt_status check_limits(const reader *file, rt_error *error) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: a chain has over %d residues", file->path,
                        CHAIN_MOST_RESIDUES);
     }
-    if (file->model + (file->found.size > file->model_start) > CHAIN_MOST_CONFORMERS) {
+    if (file->model + file->has_rna_in_model > CHAIN_MOST_CONFORMERS) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: it has over %d models", file->path,
                        CHAIN_MOST_CONFORMERS);
     }
@@ -167,21 +199,88 @@ static rt_status read_lines(reader *file, rt_error *error) {
             end_residue(file);
             memset(file->has_ended, 0, sizeof file->has_ended);
             memset(file->lengths, 0, sizeof file->lengths);
-            file->model += file->found.size > file->model_start;
-            file->model_start = file->found.size;
+            file->model += file->has_rna_in_model;
+            file->has_rna_in_model = false;
         } else if (starts(word, "_atom_site.")) {
-            return fail_at_line(file, "this is mmCIF; convert it to PDB", error);
+            return fail_at_line(file, PDB_NOT_MMCIF, error);
         }
     }
 }
 
+/* Residues that only their place shows to be part of an RNA chain: a modified one without its
+ * base's atoms, one that is listed after a TER, and a deoxynucleotide. */
+
+static int by_number(const void *first, const void *second) {
+    const nucleotide *a = first;
+    const nucleotide *b = second;
+    return a->model != b->model           ? a->model - b->model
+           : a->chain != b->chain         ? a->chain - b->chain
+           : a->number != b->number       ? a->number - b->number
+           : a->insertion != b->insertion ? a->insertion - b->insertion
+                                          : (a->order > b->order) - (a->order < b->order);
+}
+
+static int by_order(const void *first, const void *second) {
+    const size_t a = ((const nucleotide *)first)->order;
+    const size_t b = ((const nucleotide *)second)->order;
+    return a != b ? (a > b) - (a < b) : by_number(first, second);
+}
+
+/* Ligands are listed after the TER and numbered on from the chain, and may lie beside its end. */
+static bool continues(const nucleotide *given, const nucleotide *neighbour) {
+    const int32_t step = given->number - neighbour->number;
+    if (!neighbour->is_rna || neighbour->model != given->model ||
+        neighbour->chain != given->chain ||
+        (step == 0 && neighbour->insertion == given->insertion)) {
+        return false;
+    }
+    const bool is_near =
+        point_distance(given->atoms[C1], neighbour->atoms[C1]) < CHAIN_LONGEST_STEP;
+    const bool is_modified = modified_letter(given) != 0;
+    if (!given->is_after_end || !given->is_hetero) {
+        return is_modified || (is_near && (abs(step) <= 1 || !is_dna(given)));
+    }
+    return is_near && abs(step) <= 1 && (is_modified || step <= 0);
+}
+
+static void link_to(const reader *file, nucleotide *given, const nucleotide *neighbour) {
+    if (!given->is_rna && continues(given, neighbour)) {
+        file->all->has_inferred_residues = true;
+        given->is_rna = !file->all->needs_names_or_atoms;
+        given->order = neighbour->order;
+    }
+}
+
+/* Keeps those that continue a chain, in their places by number, and drops the other doubtful ones.
+ */
+static void link_residues(reader *file) {
+    nucleotide *all = (nucleotide *)(void *)file->found.data;
+    const size_t count = file->found.size / sizeof *all;
+    qsort(all, count, sizeof *all, by_number);
+    for (size_t i = 1; i < count; i++) {
+        link_to(file, &all[i], &all[i - 1]);
+    }
+    for (size_t i = count - 1; i > 0; i--) {
+        link_to(file, &all[i - 1], &all[i]);
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        all[kept] = all[i];
+        kept += all[i].is_rna;
+    }
+    qsort(all, kept, sizeof *all, by_order);
+    file->found.size = kept * sizeof *all;
+}
+
 /* Making chains */
 
-static rt_status add_residue(chain *to, const nucleotide *given, rt_error *error) {
+static rt_status add_residue(const reader *file, chain *to, const nucleotide *given,
+                             rt_error *error) {
     static const double longest_bond = 2;
-    RT_TRY(chain_insert(to, to->count, given->number, letter_of(given), error));
+    RT_TRY(chain_insert(to, to->count, given->number, letter_of(file, given), error));
     residue *made = chain_residue(to, to->count - 1);
     const point nitrogen = given->atoms[has(given, N9) ? N9 : N1];
+    made->insertion = (char)(given->insertion != ' ' ? given->insertion : 0);
     made->sugar = given->atoms[C4];
     /* Pseudouridine's N1 is not bonded to the sugar. */
     made->base = point_distance(nitrogen, given->atoms[C1]) < longest_bond ? nitrogen : NO_POINT;
@@ -198,11 +297,11 @@ static rt_status fill_chain(const reader *file, unsigned char name, chain *to, r
         }
         index = all[i].model == model ? index : 0;
         model = all[i].model;
-        RT_TRY(model == 0 ? add_residue(to, &all[i], error) : RT_OK);
+        RT_TRY(model == 0 ? add_residue(file, to, &all[i], error) : RT_OK);
         while (index < to->count && chain_residue(to, index)->number != all[i].number) {
             index++;
         }
-        if (index == to->count || chain_residue(to, index)->letter != letter_of(&all[i])) {
+        if (index == to->count || chain_residue(to, index)->letter != letter_of(file, &all[i])) {
             return RT_FAIL(error, RT_ERROR_INPUT,
                            "%s: residue %d of model %d is not in the first model", file->path,
                            all[i].number, model + 1);
@@ -212,7 +311,7 @@ static rt_status fill_chain(const reader *file, unsigned char name, chain *to, r
     return RT_OK;
 }
 
-static rt_status make_chains(const reader *file, const char *id, chains *made, rt_error *error) {
+static rt_status make_chains(const reader *file, const char *id, rt_error *error) {
     const nucleotide *all = (const nucleotide *)(const void *)file->found.data;
     const size_t count = file->found.size / sizeof *all;
     if (count == 0) {
@@ -231,18 +330,23 @@ static rt_status make_chains(const reader *file, const char *id, chains *made, r
         char own_id[1024];
         snprintf(own_id, sizeof own_id, name_count > 1 ? "%s_%c" : "%s", id, names[i]);
         chain *to;
-        RT_TRY(chains_add(made, own_id, models, &to, error));
+        RT_TRY(chains_add(file->all, own_id, models, &to, error));
+        to->label = (char)names[i];
+        to->has_siblings = name_count > 1;
         RT_TRY(fill_chain(file, names[i], to, error));
     }
     return RT_OK;
 }
 
 rt_status pdb_read(const char *path, const char *id, chains *all, rt_error *error) {
-    reader file = {.path = path};
+    reader file = {.path = path, .all = all};
     const size_t before = chains_count(all);
     RT_TRY(rt_text_open(path, LONGEST_LINE, &file.text, error));
     rt_status status = read_lines(&file, error);
-    status = status == RT_OK ? make_chains(&file, id, all, error) : status;
+    if (status == RT_OK && file.has_doubtful) {
+        link_residues(&file);
+    }
+    status = status == RT_OK ? make_chains(&file, id, error) : status;
     if (status != RT_OK) {
         chains_keep(all, before);
     }

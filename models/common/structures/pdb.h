@@ -4,6 +4,10 @@
 
 #include "structures/chains.h"
 
+#define PDB_NOT_MMCIF                                                                              \
+    "this is mmCIF, which rt does not read; convert it to PDB, as 'gemmi convert x.cif x.pdb' "    \
+    "does"
+
 /* Adds each RNA chain, as `id` if there is one and else as ID_CHAIN. Each MODEL is a conformer. A
  * file with no RNA, or with a damaged line, is RT_ERROR_INPUT and adds nothing. */
 rt_status pdb_read(const char *path, const char *id, chains *all, rt_error *error);

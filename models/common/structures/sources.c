@@ -10,9 +10,15 @@
 #include <errno.h>
 #include <limits.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 static bool is_pdb(const char *name) {
     return spool_has_suffix(name, ".pdb") || spool_has_suffix(name, ".ent");
+}
+
+static bool is_mmcif(const char *name) {
+    return spool_has_suffix(name, ".cif") || spool_has_suffix(name, ".mmcif") ||
+           spool_has_suffix(name, ".bcif");
 }
 
 /* The name without its endings, and with what buffer_add_key escaped put back */
@@ -33,13 +39,16 @@ static void id_of(const char *path, char id[NAME_MAX + 1]) {
 }
 
 static rt_status read_file(const char *path, chains *all, rt_error *error) {
+    if (is_mmcif(path)) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "%s: " PDB_NOT_MMCIF, path);
+    }
     char id[NAME_MAX + 1];
     id_of(path, id);
     return pdb_read(path, id, all, error);
 }
 
 static int is_listed(const struct dirent *entry) {
-    return entry->d_name[0] != '.' && is_pdb(entry->d_name);
+    return entry->d_name[0] != '.' && (is_pdb(entry->d_name) || is_mmcif(entry->d_name));
 }
 
 static int by_name(const struct dirent **a, const struct dirent **b) {
@@ -49,6 +58,10 @@ static int by_name(const struct dirent **a, const struct dirent **b) {
 static rt_status read_member(const char *folder, const char *name, chains *all, skips *skipped,
                              rt_error *error) {
     char path[PATH_MAX + NAME_MAX + 2];
+    snprintf(path, sizeof path, "%s/%.*s.pdb", folder, (int)strcspn(name, "."), name);
+    if (is_mmcif(name) && access(path, F_OK) == 0) {
+        return RT_OK; /* it has been converted */
+    }
     snprintf(path, sizeof path, "%s/%s", folder, name);
     const rt_status status = read_file(path, all, error);
     const rt_error cause = *error;
@@ -89,9 +102,9 @@ rt_status structures_read(const char *path, chains *all, skips *skipped, rt_erro
     const uint64_t skipped_before = skipped->count;
     struct stat facts;
     const bool is_folder = stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
-    RT_TRY(is_folder      ? read_folder(path, all, skipped, error)
-           : is_pdb(path) ? read_file(path, all, error)
-                          : labels_read(path, all, skipped, error));
+    RT_TRY(is_folder                        ? read_folder(path, all, skipped, error)
+           : is_pdb(path) || is_mmcif(path) ? read_file(path, all, error)
+                                            : labels_read(path, all, skipped, error));
     all->has_frame_atoms = has_frame_atoms(all);
     return chains_count(all) > 0
                ? RT_OK

@@ -6,7 +6,8 @@
 
 /* Reads a folder of PDB files, one such file (.pdb or .ent, with any .gz), or else a table of
  * labels. A chain's id comes from its file's name. In a folder, a file that cannot be used is
- * skipped. Finding no chain is an error. Free `all` whatever happens. */
+ * skipped, as mmCIF is unless a PDB file has its name. Finding no chain is an error. Free `all`
+ * whatever happens. */
 rt_status structures_read(const char *path, chains *all, skips *skipped, rt_error *error);
 
 #endif
