@@ -26,13 +26,10 @@ typedef struct job_state {
     cost_trail trail;
     annotation output;
     buffer header;
+    char settings[128], digests[256];
     size_t held_bytes; /* a line with many samples is long */
     uint64_t skipped;  /* ALTs */
 } job_state;
-
-static size_t bytes_of(const call *held) {
-    return held->line.fields[VCF_REST] != NULL ? strlen(held->line.fields[VCF_REST]) : 0;
-}
 
 static rt_status read_record(void *context, record *next, bool *end, rt_error *error) {
     job_state *state = context;
@@ -43,7 +40,7 @@ static rt_status read_record(void *context, record *next, bool *end, rt_error *e
         return status;
     }
     *end = made->line.fields[0] == NULL;
-    state->held_bytes += bytes_of(made);
+    state->held_bytes += made->line.size;
     for (int32_t i = 0; i < made->count; i++) {
         const bool is_usable = made->alleles[i].reason == SKIP_NONE;
         next->cost +=
@@ -112,7 +109,7 @@ static void format(void *context, const record *finished, buffer *text) {
 }
 
 static void release(void *context, record *finished) {
-    ((job_state *)context)->held_bytes -= bytes_of(finished->data);
+    ((job_state *)context)->held_bytes -= ((const call *)finished->data)->line.size;
     call_free(finished->data);
 }
 
@@ -179,6 +176,7 @@ static rt_status start_output(const rt_job *job, job_state *state, rt_error *err
     if (asked->is_likelihood) {
         snprintf(meaning, sizeof meaning, "log p(reference) - log p(variant) over %d bases",
                  scores->size);
+        snprintf(state->settings, sizeof state->settings, "window_size=%d", scores->size);
     } else {
         const char *mode = window_state.words;
         for (state_mode i = 0; i < scores->how.mode; i++) {
@@ -188,13 +186,48 @@ static rt_status start_output(const rt_job *job, job_state *state, rt_error *err
                  "how far the %s, at layer %d, radius %d, %.*s, in %d bases",
                  output->is_surprise ? "variant's state is from the predicted one" : "state moves",
                  asked->depth, scores->how.radius, (int)strcspn(mode, "|"), mode, scores->size);
+        snprintf(state->settings, sizeof state->settings,
+                 "window_size=%d layer=%d radius=%d state=%.*s", scores->size, asked->depth,
+                 scores->how.radius, (int)strcspn(mode, "|"), mode);
     }
+    for (const driver_input *each = asked->inputs; each < asked->inputs + 2; each++) {
+        const size_t used = strlen(state->digests);
+        if (each->digest != NULL) {
+            snprintf(state->digests + used, sizeof state->digests - used, " %s_sha256=%s",
+                     each->name, each->digest);
+        }
+    }
+    output->settings = state->settings;
+    output->digests = state->digests;
     return annotate_start(output, &state->input, job, "score", meaning, &state->header, error);
+}
+
+/* The driver records each option's value or else its default, and left_align's depends on the job.
+ */
+static rt_status drive(const driver_task *task, const rt_job *job, bool aligns, rt_error *error) {
+    rt_option left_align = calls_left_align;
+    left_align.fallback = aligns ? "true" : "false";
+    buffer options = {0};
+    for (const rt_option *const *each = job->task->options; *each != NULL; each++) {
+        buffer_add(&options, &(const rt_option *){*each == &calls_left_align ? &left_align : *each},
+                   sizeof(void *));
+    }
+    buffer_add(&options, &(const rt_option *){NULL}, sizeof(void *));
+    rt_task own_task = *job->task;
+    own_task.options = (const rt_option *const *)(void *)options.data;
+    rt_job own_job = *job;
+    own_job.task = &own_task;
+    const rt_status status =
+        options.failed ? RT_FAIL_MEMORY(error) : driver_run(task, &own_job, error);
+    buffer_free(&options);
+    return status;
 }
 
 static rt_status score(const rt_job *job, job_state *state, rt_error *error) {
     const scoring *asked = state->asked;
     state->input.longest_allele = asked->surprise != NULL ? asked->surprise->longest_allele : 0;
+    state->input.keeps_places =
+        asked->surprise != NULL && annotate_format_of(job, "score") == AS_JSON_LINES;
     RT_TRY(calls_open(&state->input, job, "score", error));
     RT_TRY(scoring_prepare(asked, job, state->input.window_size, &state->scores, error));
     state->scores.genome = state->input.genome;
@@ -226,7 +259,7 @@ static rt_status score(const rt_job *job, job_state *state, rt_error *error) {
         .incidental = (const rt_option *const[]){&scoring_cache, &scoring_cache_size,
                                                  &scoring_batch_size, &scoring_progress, NULL},
         .skipped = &state->skipped};
-    return driver_run(&task, job, error);
+    return drive(&task, job, state->input.aligns, error);
 }
 
 static rt_status score_input(const scoring *asked, const rt_job *job, rt_error *error) {

@@ -42,8 +42,7 @@ rt_status require_carbon(const rt_network *network, rt_error *error) {
                                                      "--carbon PATH, or --carbon " PINNED_CARBON);
 }
 
-/* `hash` is the manifest's, or NULL. Weights that were saved again have another, and may be right.
- */
+/* `hash` is the manifest's, or NULL. */
 static rt_status load_carbon(const rt_load *request, const char *name, const char *hash,
                              rt_network *network, rt_error *error) {
     rt_load own = *request;
@@ -52,18 +51,16 @@ static rt_status load_carbon(const rt_load *request, const char *name, const cha
     const rt_status status = llama_recognise(own.checkpoint)
                                  ? llama_load(&own, needs, &network->carbon, error)
                                  : RT_FAIL(error, RT_ERROR_INPUT, "%s: not a Carbon model", name);
+    if (status == RT_OK && hash != NULL && network->carbon.width == network->size.state) {
+        manifest_check_encoder(hash, network->how.mode == STATE_NORMALISED, own.checkpoint,
+                               network->carbon.digest, request->observer);
+    }
     rt_checkpoint_close(own.checkpoint);
     RT_TRY(status);
     if (network->carbon.width != network->size.state) {
         return RT_FAIL(error, RT_ERROR_INPUT,
                        "%s: its states have %" PRId64 " numbers, but the predictor takes %" PRId64,
                        name, network->carbon.width, network->size.state);
-    }
-    if (hash != NULL && strcmp(hash, network->carbon.digest) != 0) {
-        rt_say(request->observer, RT_WARNING,
-               "%s: its SHA-256 is not the manifest's, so the predictor may have been trained on "
-               "other weights",
-               name);
     }
     return llama_depth(&network->carbon, network->layer, name, &network->depth, error);
 }

@@ -1,5 +1,6 @@
 #include "manifest.h"
 
+#include "driver/spool.h"
 #include "formats/digest.h"
 #include "formats/json_file.h"
 #include "json_text.h"
@@ -65,6 +66,38 @@ rt_status manifest_hash(const rt_checkpoint *manifest, const char *part, const c
     }
     *hash += strlen(prefix);
     return RT_OK;
+}
+
+/* As geno-lewm chooses a folder's weights: the first of these that is there. */
+static bool is_sharded(const char *path) {
+    static const char *const names[] = {"model.safetensors", "model.safetensors.index.json",
+                                        "pytorch_model.bin", "pytorch_model.bin.index.json"};
+    char file[PATH_MAX];
+    bool is_found = false;
+    for (size_t i = 0; i < sizeof names / sizeof names[0] && !is_found; i++) {
+        snprintf(file, sizeof file, "%s/%s", path, names[i]);
+        is_found = access(file, F_OK) == 0;
+    }
+    return spool_has_suffix(is_found ? file : path, ".index.json");
+}
+
+/* The hash is of the weights alone only for one file under legacy_raw_v1. Under l2_normalized_v2
+ * it covers geno-lewm's own source too, and for shards it covers their index. */
+void manifest_check_encoder(const char *hash, bool is_normalised, const rt_checkpoint *carbon,
+                            const char *found, const rt_observer *observer) {
+    const char *path = rt_checkpoint_path(carbon);
+    if (strcmp(hash, found) == 0) {
+        return;
+    }
+    if (is_normalised || is_sharded(path)) {
+        rt_say(observer, RT_NOTE, "%s: the manifest's hash cannot be checked for %s", path,
+               is_normalised ? "l2_normalized_v2" : "a model in shards");
+    } else {
+        rt_say(observer, RT_WARNING,
+               "%s: its SHA-256 is not the manifest's, so the predictor may have been trained on "
+               "other weights",
+               path);
+    }
 }
 
 rt_status manifest_file(const rt_checkpoint *manifest, const char *part, bool may_be_absent,

@@ -149,4 +149,10 @@ def test_a_damaged_entry_or_file_costs_only_time():
     done = succeed(*CACHED)
     assert done.stdout == succeed(*SMALL).stdout
     assert "going on without the cache, which you may delete" in done.stderr
-    refuse(2, "cannot make the cache's folder: Not a directory", *SMALL, "--cache", "in.vcf")
+    refuse(
+        2,
+        "cannot make the cache's folder: Not a directory",
+        *SMALL,
+        "--cache",
+        FOLDER / "expected.json",
+    )

@@ -1,13 +1,16 @@
 """VCF and FASTA files as they come, and every way that an ALT gets no score."""
 
 import gzip
+import hashlib
 import os
+import resource
+import signal
 from pathlib import Path
 
 import pytest
 
 from harness import output_of, refuse, run, succeed
-from variants import COLUMNS, JOB, record, rows_of, write_vcf
+from variants import COLUMNS, FOLDER, JOB, record, rows_of, write_vcf
 
 SMALL = [*JOB, "--window-size", 48, "--radius", 2]
 # Position 31 starts CACACA, and 41 holds R, Y and N.
@@ -113,10 +116,44 @@ def test_equivalent_forms_score_alike_and_the_form_is_reported():
     rows = scored(["chr1:30:G:A", "chr1:28:GTGCA:GTACA"])
     assert (rows[0]["rt_score"], rows[1]["rt_form"]) == (rows[1]["rt_score"], "30:G:A")
     deletions = ["chr1:30:GCA:G", "chr1:34:ACA:A", "chr1:33:CACAT:CAT"]
-    assert len({row["rt_score"] for row in scored(deletions)}) > 1
-    rows = scored(deletions, "--left-align")
+    assert len({row["rt_score"] for row in scored(deletions, "--left-align=false")}) > 1
+    rows = scored(deletions)
     assert len({row["rt_score"] for row in rows}) == 1
     assert [row["rt_form"] for row in rows] == [".", "30:GCA:G", "30:GCA:G"]
+
+
+@pytest.mark.parametrize("began", ["--left-align", "--left-align=false"])
+def test_a_resumed_job_keeps_the_alignment_that_it_began_with(began):
+    write_vcf(["chr1:34:ACA:A"] * 400)
+    job = [*SMALL, "--format", "tsv", "--save-seconds", 0, "--batch", 1, "-o", "out.tsv"]
+    whole = succeed(*job[:-2], began).stdout
+
+    def fill_the_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (8000, 8000))
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+
+    assert run(*job, began, preexec_fn=fill_the_disk).returncode == 1
+    assert list(Path().glob("*.state"))
+    succeed(*job, "--resume")
+    assert Path("out.tsv").read_text() == whole
+    assert "finished already" in succeed(*job, "--resume").stderr
+
+
+def test_the_header_says_where_the_scores_come_from():
+    write_vcf(["chr1:30:G:A"])
+    Path("my\nmodel").symlink_to(FOLDER / "tied")
+    weights = hashlib.sha256((FOLDER / "tied/model.safetensors").read_bytes()).hexdigest()
+    succeed(*SMALL, "-o", "first.vcf")
+    others = ["--model", "my\nmodel", "--precision", "int8", "--layer", 1, "--contigs", "1=chr1"]
+    succeed(*SMALL, *others, "--vcf", "first.vcf", "-o", "out.vcf")
+    header = output_of("bcftools", "view", "-h", "out.vcf").splitlines()
+    model, precision, settings = (line for line in header if line.startswith("##rt_"))
+    assert model.startswith(f"##rt_model=my%0Amodel family=carbon model_sha256={weights} ")
+    assert precision.startswith("##rt_precision=int8 ")
+    assert settings == (
+        "##rt_settings=method=displacement window_size=48 layer=1 radius=2 state=legacy_raw_v1 "
+        "left_align=true contigs=1=chr1"
+    )
 
 
 def test_alleles_of_any_length_are_scored_and_flagged():

@@ -11,7 +11,7 @@ function(rt_add_fuzzer name)
   target_link_libraries(fuzz-${name} PRIVATE rt-structures rt-variants rt-common rt-fuzz $<$<BOOL:${RT_FUZZ}>:-fsanitize=fuzzer>)
 endfunction()
 
-foreach(name fasta histogram ini json labels npz pdb resume vcf)
+foreach(name fai fasta histogram ini json labels npz pdb resume vcf)
   rt_add_fuzzer(${name})
 endforeach()
 rt_add_fuzzer(hub ../plugins/vulkan/visible.c)

@@ -130,6 +130,10 @@ def histogram_seeds():
     )
 
 
+def fai_seeds():
+    return [b"a\t6\t3\t4\t5\nb\t2\t17\t2\t4\n"]
+
+
 def vcf_seeds():
     columns = "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT\ts\n"
     return in_encodings(
@@ -231,6 +235,7 @@ TORCH_NAMES = split(
 ZIP = [b"PK\x06\x06", b"PK\x06\x07", b"\xff\xff\xff\xff", b"\x01\x00\x18\x00"]
 WORDS = {
     "choices": [b"\t", b"\n", b"x" * 64],
+    "fai": TEXT,
     "fasta": TEXT,
     "formulas": split("· • ∙ ⋅ ₀ ₉ δ ± \N{MINUS SIGN} H2O (II) YBCO OY Og 4503599627370496"),
     "heatmap": [b"wild-type\0", *(struct.pack("<f", x) for x in (np.inf, np.nan, 3e38))],

@@ -1,11 +1,15 @@
 """The released folder, its calibration table, and geno-lewm-score's command line."""
 
+import hashlib
 import json
 import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+from safetensors import deserialize
+from safetensors.numpy import save_file
 
 from genolewm import EXPECTED, FILES, FOLDER, MODEL, SCORE, copy_with, json_lines, write_inputs
 from harness import output_of, refuse, succeed
@@ -156,3 +160,40 @@ def test_carbon_must_be_named_and_fit():
     model = copy_with()
     change_json("model/manifest.json", lambda all: all["encoder"].update(hash="sha256:0"))
     assert "may have been trained on other weights" in succeed(*SCORE, *model).stderr
+
+
+def test_a_hash_that_is_not_of_one_file_of_weights_raises_no_alarm():
+    model = copy_with("encoder: {", "encoder: {state_contract_version: l2_normalized_v2, ")
+    change_json("model/manifest.json", lambda all: all["encoder"].update(hash="sha256:0"))
+    said = succeed(*SCORE, *model).stderr
+    assert ("other weights" in said, "checked for l2_normalized_v2" in said) == (False, True)
+
+    shutil.copytree(CARBON / "tied", "carbon", ignore=shutil.ignore_patterns("*.safetensors"))
+    stored = deserialize((CARBON / "tied/model.safetensors").read_bytes())
+    tensors = {name: np.ones(each["shape"], "f4") for name, each in stored}
+    places = {name: f"model-{i % 2 + 1}-of-2.safetensors" for i, name in enumerate(tensors)}
+    for file in set(places.values()):
+        save_file(
+            {name: tensors[name] for name in tensors if places[name] == file}, f"carbon/{file}"
+        )
+    Path("carbon/model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
+    said = succeed(*SCORE, "--carbon", "carbon").stderr
+    assert ("other weights" in said, "checked for a model in shards" in said) == (False, True)
+
+
+def test_only_the_original_s_json_lines_leave_an_indel_where_it_was_written():
+    Path("ref.fa").write_text(f">1\n{'GATTCGGACT' * 5}{'CA' * 6}{'TTGGACCGTG' * 5}\n")
+    job = ["score", *MODEL, "--fasta", "ref.fa", "--window-size", 94, "--variant", "1:56:ACA:A"]
+    assert "rt_form" not in json_lines(*job)[0]
+    assert json_lines(*job, "--left-align")[0]["rt_form"] == "50:TCA:T"
+    assert json_lines(*job, "--method", "displacement")[0]["rt_form"] == "50:TCA:T"
+    assert "50:TCA:T" in succeed(*job, "--method", "surprise").stdout
+    succeed(*job, "-o", "out.jsonl")
+    assert (
+        json.loads(Path("out.jsonl.rt.json").read_text())["job"]["settings"]["left_align"] is False
+    )
+
+
+def test_the_vcf_s_header_has_the_hash_of_carbon():
+    weights = hashlib.sha256((CARBON / "tied/model.safetensors").read_bytes()).hexdigest()
+    assert f" carbon_sha256={weights}" in succeed(*SCORE).stdout

@@ -36,7 +36,7 @@ def golden_error(method, *arguments, chosen=slice(None), **options):
     shutil.copy(FOLDER / "genome.fasta", "ref.fa")
     write_vcf(each["variant"] for each in variants)
     job = [*JOB, "--window-size", 4096, "--layer", 2, "--format", "tsv", "--method", method]
-    done = succeed(*job, *arguments, **options)
+    done = succeed(*job, "--left-align=false", *arguments, **options)
     assert "primitives" not in done.stderr
     pairs = zip(rows_of(done.stdout), variants, strict=True)
     usual = sorted(abs(each[method]) for each in EXPECTED["variants"])[

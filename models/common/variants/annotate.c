@@ -33,8 +33,50 @@ static bool starts_with_key(const char *text) {
     return found;
 }
 
-static void add_vcf_header(const annotation *how, const calls *all, const char *meaning,
-                           buffer *header) {
+/* The keys of the header lines that say where the scores come from */
+enum { MODEL, PRECISION, SETTINGS, ORIGIN_COUNT };
+static const char *const origins[ORIGIN_COUNT] = {
+    "##rt_model=", "##rt_precision=", "##rt_settings="};
+
+static bool is_origin(const char *line) {
+    bool is = false;
+    for (int32_t i = 0; i < ORIGIN_COUNT; i++) {
+        is = is || strncmp(line, origins[i], strlen(origins[i])) == 0;
+    }
+    return is;
+}
+
+/* With VCF's percent encoding, so that it stays one word of one line. */
+static void add_word(const char *text, buffer *header) {
+    for (const unsigned char *at = (const unsigned char *)text; *at != '\0'; at++) {
+        buffer_print(header, *at <= ' ' || *at > '~' || strchr("%<", *at) != NULL ? "%%%02X" : "%c",
+                     *at);
+    }
+}
+
+static rt_status add_origins(const annotation *how, const calls *all, const rt_job *job,
+                             const char *task, buffer *header, rt_error *error) {
+    rt_provenance from = {.size = sizeof from};
+    RT_TRY(rt_job_provenance(job, &from, error));
+    buffer_print(header, "%s", origins[MODEL]);
+    add_word(from.model_path, header);
+    buffer_print(header, " family=%s model_sha256=%s model_config_sha256=%s%s\n", from.family,
+                 from.weights_digest, from.config_digest, how->digests);
+    buffer_print(header, "%s%s cache_precision=%s\n", origins[PRECISION], from.precision,
+                 from.cache_precision);
+    buffer_print(header, "%smethod=%s %s left_align=%s", origins[SETTINGS], how->method,
+                 how->settings, all->aligns ? "true" : "false");
+    const char *aliases = rt_config_get(job->config, task, &calls_contigs).text;
+    if (aliases != NULL) {
+        buffer_print(header, " contigs=");
+        add_word(aliases, header);
+    }
+    buffer_print(header, "\n");
+    return RT_OK;
+}
+
+static void add_vcf_meta(const annotation *how, const calls *all, const char *meaning,
+                         buffer *header) {
     static const char info[] = "##INFO=<ID=";
     static const char flags[] =
         "clamped: a contig's end moved the window; long: an allele has over 16 bases; "
@@ -50,7 +92,8 @@ static void add_vcf_header(const annotation *how, const calls *all, const char *
         "The background that was used",
         "The background's size over 1000, or 1"};
     for (const char *line = vcf_meta(all->file); *line != '\0'; line = strchr(line, '\n') + 1) {
-        if (strncmp(line, info, strlen(info)) != 0 || !starts_with_key(line + strlen(info))) {
+        if (!is_origin(line) &&
+            (strncmp(line, info, strlen(info)) != 0 || !starts_with_key(line + strlen(info)))) {
             buffer_add(header, line, strcspn(line, "\n") + 1);
         }
     }
@@ -59,7 +102,6 @@ static void add_vcf_header(const annotation *how, const calls *all, const char *
         buffer_print(header, "%s%s,Number=A,Type=%s,Description=\"%s\">\n", info, keys[which],
                      is_number ? "Float" : "String", meanings[which]);
     }
-    buffer_print(header, "%s", vcf_columns(all->file));
 }
 
 annotation_format annotate_format_of(const rt_job *job, const char *task) {
@@ -95,7 +137,12 @@ rt_status annotate_start(annotation *how, const calls *all, const rt_job *job, c
                        all->source);
     }
     if (how->format == AS_VCF) {
-        add_vcf_header(how, all, meaning, header);
+        add_vcf_meta(how, all, meaning, header);
+        /* Neither of these writes the header, which is not worth hashing the weights for. */
+        RT_TRY(job->benchmark || job->dry_run != NULL
+                   ? RT_OK
+                   : add_origins(how, all, job, task, header, error));
+        buffer_print(header, "%s", vcf_columns(all->file));
     } else if (how->format == AS_TSV) {
         buffer_print(header,
                      "chrom\tpos\tref\talt\trt_skip\trt_flags\trt_form\t%srt_method\trt_score\n",

@@ -8,10 +8,12 @@
 typedef enum annotation_format { AS_AUTO, AS_VCF, AS_TSV, AS_JSON_LINES } annotation_format;
 extern const rt_option annotate_format;
 
-/* Set the first three. */
+/* Set all but the format. */
 typedef struct annotation {
     const char *method; /* a word */
     bool is_surprise, is_calibrated;
+    const char *settings; /* the task's, as KEY=VALUE with blanks between */
+    const char *digests;  /* of what the model needs besides, as " NAME_sha256=HEX" for each */
     annotation_format format;
 } annotation;
 

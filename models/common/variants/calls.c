@@ -1,6 +1,7 @@
 #include "variants/calls.h"
 
 #include "driver/driver.h"
+#include "driver/rules.h"
 #include "driver/skips.h"
 #include "formats/names.h"
 
@@ -15,9 +16,9 @@ const rt_option calls_fasta =
               .help = "the reference, best plain or bgzipped; a missing index is built");
 const rt_option calls_contigs = RT_OPTION("contigs", .placeholder = "NAME=NAME[,...]",
                                           .help = "the FASTA's names for the variants' contigs");
-const rt_option calls_left_align =
-    RT_OPTION("left_align", .type = RT_OPTION_FLAG, .fallback = "false",
-              .help = "score an indel in its leftmost form");
+const rt_option calls_left_align = RT_OPTION(
+    "left_align", .type = RT_OPTION_FLAG, .fallback = "true",
+    .help = "score an indel in its leftmost form; off by default for GenoLeWM's JSON lines");
 
 const rt_option calls_window =
     RT_OPTION("window", .placeholder = "BASES",
@@ -25,6 +26,15 @@ const rt_option calls_window =
 const rt_option calls_window_start =
     RT_OPTION("window_start_bp", .type = RT_OPTION_INTEGER, .placeholder = "N", .fallback = "0",
               .most = 1e15, .help = "where --window starts, counted from 0");
+
+enum { MOST_HELD = 1 << 14, MOST_HELD_BYTES = 32 << 20 };
+
+typedef struct held_call {
+    call read;
+    placement where;
+    skip_reason reason; /* the record's own */
+    struct held_call *next;
+} held_call;
 
 static rt_status take_window(calls *all, rt_setting window, int64_t first, rt_error *error) {
     const size_t size = strspn(window.text, DNA_LETTERS);
@@ -55,13 +65,10 @@ static rt_status take_variant(calls *all, rt_setting given, rt_error *error) {
     return all->given.failed ? RT_FAIL_MEMORY(error) : RT_OK;
 }
 
-rt_status calls_open(calls *all, const rt_job *job, const char *task, rt_error *error) {
+static rt_status open_inputs(calls *all, const rt_job *job, const char *task, rt_error *error) {
     const char *path = rt_config_get(job->config, task, &calls_vcf).text;
     const char *fasta = rt_config_get(job->config, task, &calls_fasta).text;
     const rt_setting variant = rt_config_get(job->config, task, &calls_variant);
-    all->observer = job->observer;
-    all->aligns = rt_config_get(job->config, task, &calls_left_align).integer != 0;
-    all->strict = skips_for(job, task).strict;
     const rt_setting window = rt_config_get(job->config, task, &calls_window);
     if (window.given) {
         RT_TRY(take_window(all, window,
@@ -87,9 +94,57 @@ rt_status calls_open(calls *all, const rt_job *job, const char *task, rt_error *
                           job->observer, &all->genome, error);
 }
 
+/* A job that is resumed keeps the setting that it began with, whatever the default is now. */
+static rt_status choose_alignment(calls *all, const rt_job *job, const char *task,
+                                  rt_error *error) {
+    const rt_setting asked = rt_config_get(job->config, task, &calls_left_align);
+    const bool wanted = asked.integer != 0 && (asked.given || !all->keeps_places);
+    const char *output = rt_config_get(job->config, task, &driver_output).text;
+    json_t *saved = NULL;
+    if (!asked.given && rt_config_get(job->config, task, &driver_resume).integer != 0 &&
+        output != NULL && !spool_is_direct(output) && !job->benchmark) {
+        RT_TRY(saved_job_find(job, output, &saved, error));
+    }
+    const json_t *kept = json_object_get(json_object_get(saved, "settings"), calls_left_align.key);
+    all->aligns = json_is_boolean(kept) ? json_is_true(kept) : wanted;
+    json_decref(saved);
+    if (all->aligns != wanted) {
+        rt_say(job->observer, RT_NOTE, "the job began with --left-align=%s, and keeps it",
+               all->aligns ? "true" : "false");
+    }
+    return RT_OK;
+}
+
+rt_status calls_open(calls *all, const rt_job *job, const char *task, rt_error *error) {
+    all->observer = job->observer;
+    all->strict = skips_for(job, task).strict;
+    RT_TRY(open_inputs(all, job, task, error));
+    RT_TRY(choose_alignment(all, job, task, error));
+    return assembly_start(&all->judged, all->genome, all->source, all->observer, error);
+}
+
+/* The caller frees it. */
+static held_call *take_held(calls *all) {
+    held_call *first = all->first_held;
+    all->first_held = first->next;
+    all->held_count--;
+    all->held_bytes -= first->read.line.size;
+    return first;
+}
+
+static void drop_held(calls *all) {
+    while (all->first_held != NULL) {
+        held_call *gone = take_held(all);
+        call_free(&gone->read);
+        free(gone);
+    }
+}
+
 rt_status calls_rewind(calls *all, rt_error *error) {
     all->observer = &driver_silence;
-    all->others = all->mitochondrial = (matches){0, 0};
+    all->is_at_end = false;
+    drop_held(all);
+    RT_TRY(assembly_start(&all->judged, all->genome, all->source, all->observer, error));
     if (all->path == NULL) {
         all->given.size = strlen(all->given.data);
         return RT_OK;
@@ -99,91 +154,52 @@ rt_status calls_rewind(calls *all, rt_error *error) {
 }
 
 void calls_close(calls *all) {
+    drop_held(all);
+    assembly_free(&all->judged);
     vcf_file_close(all->file);
     reference_close(all->genome);
     buffer_free(&all->given);
     buffer_free(&all->name);
-    buffer_free(&all->warned);
 }
 
-/* A doubtful name holds only if the lengths agree: hg19's chrM is not the MT of others. */
 static rt_status enter_contig(calls *all, const char *name, rt_error *error) {
-    enum { MOST_WARNINGS = 10 };
     if (all->name.size > 0 && strcmp(all->name.data, name) == 0) {
         return RT_OK;
     }
     all->name.size = 0;
     buffer_add(&all->name, name, strlen(name) + 1);
-    all->in = reference_find(all->genome, name);
-    all->contig_reason = all->in.name != NULL ? SKIP_NONE : SKIP_CONTIG;
-    if (all->in.name == NULL && all->first_unknown[0] == '\0') {
+    all->where.in = reference_find(all->genome, name);
+    all->where.stated_length = all->file != NULL ? vcf_contig_length(all->file, name) : 0;
+    if (all->where.in.name == NULL && all->first_unknown[0] == '\0') {
         snprintf(all->first_unknown, sizeof all->first_unknown, "%s", name);
     }
-    const int64_t stated =
-        all->in.name != NULL && all->file != NULL ? vcf_contig_length(all->file, name) : 0;
-    if (stated > 0 && stated != all->in.length) {
-        all->contig_reason = all->in.is_doubtful ? SKIP_CONTIG_LENGTH : SKIP_NONE;
-        const uint64_t hash = hash_of(name, strlen(name));
-        if (all->warned.size == 0 ||
-            (all->warned.size < MOST_WARNINGS * sizeof hash &&
-             memmem(all->warned.data, all->warned.size, &hash, sizeof hash) == NULL)) {
-            buffer_add(&all->warned, &hash, sizeof hash);
-            rt_say(all->observer, RT_WARNING,
-                   "%s: contig %.200s has %" PRId64 " bases, but the FASTA's %.200s has %" PRId64
-                   "%s",
-                   all->source, name, stated, all->in.name, all->in.length,
-                   all->in.is_doubtful ? "; skipping it unless --contigs pairs them" : "");
-        }
-    }
-    return all->name.failed || all->warned.failed ? RT_FAIL_MEMORY(error) : RT_OK;
-}
-
-static rt_status fail_assembly(const calls *all, rt_error *error) {
-    return RT_FAIL(error, RT_ERROR_INPUT,
-                   "%s: in %" PRIu64 " of %" PRIu64
-                   " records, REF is not what the FASTA has; wrong assembly?",
-                   all->source, all->others.failed + all->mitochondrial.failed,
-                   all->others.checked + all->mitochondrial.checked);
-}
-
-/* Against the wrong assembly, three in four SNVs do not match. */
-static bool is_telling(matches so_far) {
-    return so_far.failed >= 20 && 4 * so_far.failed > so_far.checked;
-}
-
-static rt_status count_match(calls *all, bool is_match, rt_error *error) {
-    matches *so_far = all->in.is_mitochondrion ? &all->mitochondrial : &all->others;
-    so_far->checked++;
-    so_far->failed += !is_match;
-    if (all->in.is_mitochondrion && is_telling(*so_far)) {
-        rt_say(all->observer, RT_WARNING,
-               "%s: most of %.200s does not match, as when one is hg19's and one rCRS; skipping "
-               "the rest of it, and its scores so far are of no use",
-               all->source, all->name.data);
-    }
-    return is_telling(all->others) ? fail_assembly(all, error) : RT_OK;
+    return all->name.failed ? RT_FAIL_MEMORY(error) : RT_OK;
 }
 
 /* REF is looked at only if some ALT could be scored: beside a symbolic one, it is often just N. */
-static rt_status check_record(calls *all, const call *given, skip_reason *reason, rt_error *error) {
-    const vcf_line *line = &given->line;
-    *reason = SKIP_MALFORMED;
+static rt_status check_record(calls *all, held_call *held, rt_error *error) {
+    const vcf_line *line = &held->read.line;
+    held->reason = SKIP_MALFORMED;
     if (line->position < 0) {
         return RT_OK;
     }
-    bool has_bases = false;
-    for (int32_t i = 0; i < given->count; i++) {
-        has_bases =
-            has_bases || check_alt(line->fields[VCF_REF], given->alleles[i].text) == SKIP_NONE;
-    }
     RT_TRY(enter_contig(all, line->fields[VCF_CHROM], error));
-    *reason = all->in.is_mitochondrion && is_telling(all->mitochondrial) ? SKIP_MISMATCH
-                                                                         : all->contig_reason;
-    if (*reason != SKIP_NONE || !has_bases) {
+    held->where = all->where;
+    held->where.position = line->position;
+    held->reason = held->where.in.name != NULL ? SKIP_NONE : SKIP_CONTIG;
+    if (held->reason != SKIP_NONE) {
         return RT_OK;
     }
-    RT_TRY(check_ref(all->genome, &all->in, line->position, line->fields[VCF_REF], reason, error));
-    return *reason != SKIP_OUTSIDE ? count_match(all, *reason == SKIP_NONE, error) : RT_OK;
+    bool has_bases = false;
+    for (int32_t i = 0; i < held->read.count; i++) {
+        has_bases =
+            has_bases || check_alt(line->fields[VCF_REF], held->read.alleles[i].text) == SKIP_NONE;
+    }
+    RT_TRY(has_bases ? check_ref(all->genome, &held->where.in, line->position,
+                                 line->fields[VCF_REF], &held->reason, error)
+                     : RT_OK);
+    assembly_count(&all->judged, &held->where, has_bases ? held->reason : SKIP_SYMBOLIC);
+    return RT_OK;
 }
 
 static rt_status split_alleles(call *made, rt_error *error) {
@@ -208,26 +224,45 @@ static bool is_encodable(const calls *all, const char *bases) {
            (bases[known] == '\0' && known <= (size_t)all->longest_allele);
 }
 
-rt_status calls_read(calls *all, call *next, rt_error *error) {
-    *next = (call){.line.number = 1};
+static rt_status hold_record(calls *all, rt_error *error) {
+    vcf_line line = {.number = 1};
     if (all->file != NULL) {
-        RT_TRY(vcf_file_read(all->file, &next->line, error));
+        RT_TRY(vcf_file_read(all->file, &line, error));
     } else if (all->given.size > 0) {
-        RT_TRY(vcf_split(all->given.data, &next->line, error));
+        RT_TRY(vcf_split(all->given.data, &line, error));
         all->given.size = 0;
     }
-    const vcf_line *line = &next->line;
-    if (line->fields[0] == NULL) {
-        return RT_OK;
+    all->is_at_end = line.fields[0] == NULL;
+    held_call *held = all->is_at_end ? NULL : calloc(1, sizeof *held);
+    if (held == NULL) {
+        free(line.fields[0]);
+        return all->is_at_end ? RT_OK : RT_FAIL_MEMORY(error);
     }
-    skip_reason shared;
-    RT_TRY(split_alleles(next, error));
-    RT_TRY(check_record(all, next, &shared, error));
+    held->read.line = line;
+    *(all->first_held != NULL ? &all->last_held->next : &all->first_held) = held;
+    all->last_held = held;
+    all->held_count++;
+    all->held_bytes += line.size;
+    RT_TRY(split_alleles(&held->read, error));
+    return check_record(all, held, error);
+}
+
+static rt_status read_ahead(calls *all, rt_error *error) {
+    while (!all->is_at_end && all->held_count < MOST_HELD && all->held_bytes < MOST_HELD_BYTES) {
+        RT_TRY(hold_record(all, error));
+    }
+    return all->file != NULL ? assembly_check(&all->judged, all->is_at_end, error) : RT_OK;
+}
+
+/* `shared` is the reason of all its ALTs, if they have one. */
+static rt_status make_edits(calls *all, call *next, const contig *in, skip_reason shared,
+                            rt_error *error) {
+    const vcf_line *line = &next->line;
     for (allele *each = next->alleles; each < next->alleles + next->count; each++) {
         each->reason = shared != SKIP_NONE ? shared : check_alt(line->fields[VCF_REF], each->text);
         if (each->reason == SKIP_NONE) {
-            RT_TRY(edit_make(all->genome, &all->in, line->position, line->fields[VCF_REF],
-                             each->text, all->aligns, &each->change, error));
+            RT_TRY(edit_make(all->genome, in, line->position, line->fields[VCF_REF], each->text,
+                             all->aligns, &each->change, error));
             each->reason =
                 is_encodable(all, each->change.ref) && is_encodable(all, each->change.alt)
                     ? SKIP_NONE
@@ -248,6 +283,25 @@ rt_status calls_read(calls *all, call *next, rt_error *error) {
     return RT_OK;
 }
 
+rt_status calls_read(calls *all, call *next, rt_error *error) {
+    *next = (call){.count = 0};
+    RT_TRY(read_ahead(all, error));
+    if (all->first_held == NULL) {
+        return RT_OK;
+    }
+    held_call *first = take_held(all);
+    const held_call held = *first;
+    free(first);
+    *next = held.read;
+    skip_reason of_contig = SKIP_NONE;
+    RT_TRY(held.where.in.name != NULL
+               ? assembly_judge(&all->judged, &held.where, next->line.fields[VCF_CHROM], &of_contig,
+                                error)
+               : RT_OK);
+    return make_edits(all, next, &held.where.in, of_contig != SKIP_NONE ? of_contig : held.reason,
+                      error);
+}
+
 void call_free(call *gone) {
     for (int32_t i = 0; i < gone->count; i++) {
         edit_free(&gone->alleles[i].change);
@@ -258,10 +312,6 @@ void call_free(call *gone) {
 }
 
 rt_status calls_conclude(const calls *all, rt_error *error) {
-    if (all->file != NULL && 2 * (all->others.failed + all->mitochondrial.failed) >
-                                 all->others.checked + all->mitochondrial.checked) {
-        return fail_assembly(all, error);
-    }
     uint64_t total = all->tally[SKIP_NONE];
     buffer text = {0};
     for (skip_reason reason = SKIP_NONE + 1; reason < SKIP_COUNT; reason++) {

@@ -4,7 +4,7 @@
 
 #include "formats/buffer.h"
 #include "rt/family.h"
-#include "variants/alleles.h"
+#include "variants/assembly.h"
 #include "variants/vcf.h"
 
 /* A task that reads calls lists these and skips_strict among its options. */
@@ -36,13 +36,10 @@ typedef struct call {
     char *alts;
 } call;
 
-typedef struct matches {
-    uint64_t checked, failed;
-} matches;
-
-/* Start it as zeros, but for the first if you need it. */
+/* Start it as zeros, but for the first two if you need them. */
 typedef struct calls {
     int32_t longest_allele; /* if not 0, a longer or an ambiguous one is not encodable */
+    bool keeps_places;      /* indels are left-aligned only if the user asks */
 
     int32_t window_size; /* if a window was given in place of a FASTA file */
     const rt_observer *observer;
@@ -53,11 +50,14 @@ typedef struct calls {
     buffer given;   /* that variant's line, whose size is 0 once it has been read */
     bool aligns, strict;
 
-    buffer name, warned; /* the last record's contig; those whose length was warned of */
-    contig in;
-    skip_reason contig_reason;
-    /* Records. A mitochondrion's are apart, since it may differ where the assembly is right. */
-    matches others, mitochondrial;
+    /* Records are read well ahead, so that a contig is judged before any of it is scored. */
+    struct held_call *first_held, *last_held;
+    size_t held_count, held_bytes;
+    bool is_at_end;
+    assembly judged;
+    buffer name; /* of the last record's contig */
+    placement where;
+
     uint64_t tally[SKIP_COUNT]; /* ALTs */
     char first_unknown[64];
 } calls;
@@ -66,7 +66,7 @@ typedef struct calls {
 rt_status calls_open(calls *all, const rt_job *job, const char *task, rt_error *error);
 void calls_close(calls *all);
 
-/* It fails once many records do not match the reference. Free the call whatever happens. */
+/* It fails if the records are of another assembly. Free the call whatever happens. */
 rt_status calls_read(calls *all, call *next, rt_error *error);
 void call_free(call *gone);
 

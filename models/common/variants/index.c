@@ -3,10 +3,9 @@
 #include "formats/fasta.h"
 #include "rt/guard.h"
 #include "rt/text.h"
+#include "variants/fai.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <htslib/hts_log.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,41 +27,17 @@ static paths paths_of(const char *start, const char *rest) {
     return made;
 }
 
-typedef enum form { FORM_TEXT, FORM_BGZF, FORM_UNTIDY } form;
-
-/* htslib indexes lines that have blanks between their bases, and then reads the wrong ones. */
-static rt_status has_blanks(const char *name, bool *found, rt_error *error) {
-    rt_text *text;
-    RT_TRY(rt_text_open(name, FASTA_LONGEST_LINE, &text, error));
-    rt_status status = RT_OK;
-    char *line = "";
-    while (status == RT_OK && line != NULL && (line[0] == '>' || line[0] == '\0')) {
-        status = rt_text_read(text, &line, error);
-    }
-    const char *blank = status == RT_OK && line != NULL ? strpbrk(line, " \t") : NULL;
-    *found = blank != NULL && blank[strspn(blank, " \t")] != '\0';
-    rt_text_close(text);
-    return status;
-}
-
-static rt_status inspect(const char *name, const char *path, struct stat *facts, form *found,
-                         rt_error *error) {
-    const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (descriptor < 0) {
+/* Opening it as text refuses another format, and BGZF that is cut short. */
+static rt_status inspect(const char *name, const char *path, struct stat *facts, rt_error *error) {
+    if (stat(path, facts) != 0) {
         return rt_fail_opening(error, name);
     }
-    unsigned char start[14] = {0};
-    const bool is_file = fstat(descriptor, facts) == 0 && S_ISREG(facts->st_mode) &&
-                         read(descriptor, start, sizeof start) >= 0;
-    close(descriptor);
-    if (!is_file) {
+    if (!S_ISREG(facts->st_mode) || strcmp(name, "-") == 0) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: the reference must be a regular file", name);
     }
-    const bool is_gzip = start[0] == 0x1F && start[1] == 0x8B;
-    const bool is_blocked = is_gzip && (start[3] & 4) != 0 && start[12] == 'B' && start[13] == 'C';
-    bool is_untidy = is_gzip && !is_blocked;
-    RT_TRY(is_untidy ? RT_OK : has_blanks(path, &is_untidy, error));
-    *found = is_untidy ? FORM_UNTIDY : is_blocked ? FORM_BGZF : FORM_TEXT;
+    rt_text *text;
+    RT_TRY(rt_text_open(name, FASTA_LONGEST_LINE, &text, error));
+    rt_text_close(text);
     return RT_OK;
 }
 
@@ -107,8 +82,12 @@ static rt_status write_tidy_copy(const char *name, const char *path, rt_error *e
     return status;
 }
 
-/* When memory runs out, htslib may leave out a contig and still succeed. */
-static faidx_t *load(const char *path, const paths *own) {
+/* NULL unless the index at `own` fits. When memory runs out, htslib may leave out a contig and
+ * still succeed. */
+static faidx_t *load(const char *path, const paths *own, bool is_tidy) {
+    if (!is_tidy && !fai_fits(path, own->of[FAI], own->of[GZI])) {
+        return NULL;
+    }
     errno = 0;
     faidx_t *index = fai_load3(path, own->of[FAI], own->of[GZI], 0);
     if (index != NULL && errno == ENOMEM) {
@@ -119,10 +98,11 @@ static faidx_t *load(const char *path, const paths *own) {
 }
 
 /* NULL if it cannot be indexed. The index is made at `own`. */
-static faidx_t *build(const char *path, const paths *own) {
+static faidx_t *build(const char *path, const paths *own, bool is_tidy) {
     errno = 0;
-    return fai_build3(path, own->of[FAI], own->of[GZI]) == 0 && errno != ENOMEM ? load(path, own)
-                                                                                : NULL;
+    return fai_build3(path, own->of[FAI], own->of[GZI]) == 0 && errno != ENOMEM
+               ? load(path, own, is_tidy)
+               : NULL;
 }
 
 static bool make_folder(const char *start, char folder[PATH_MAX]) {
@@ -145,7 +125,7 @@ static rt_status build_apart(const char *name, const paths *given, bool is_copie
     const paths own = paths_of(folder, "/copy");
     const rt_status status =
         is_copied ? write_tidy_copy(given->of[FASTA], own.of[FASTA], error) : RT_OK;
-    *index = status == RT_OK ? build((is_copied ? &own : given)->of[FASTA], &own) : NULL;
+    *index = status == RT_OK ? build((is_copied ? &own : given)->of[FASTA], &own, is_copied) : NULL;
     for (int32_t i = FILE_COUNT - 1; i >= 0; i--) {
         if (i == FASTA || !is_kept || *index == NULL || rename(own.of[i], given->of[i]) != 0) {
             unlink(own.of[i]);
@@ -160,15 +140,10 @@ rt_status index_open(const char *name, const rt_observer *observer, faidx_t **in
     /* htslib would take a name such as "ftp:x" for an address. */
     const paths given = paths_of(name[0] == '/' ? "" : "./", name);
     struct stat facts;
-    form found;
-    hts_set_log_level(HTS_LOG_OFF);
-    RT_TRY(inspect(name, given.of[FASTA], &facts, &found, error));
-    *index = found != FORM_UNTIDY && is_current(given.of[FAI], &facts) &&
-                     (found != FORM_BGZF || is_current(given.of[GZI], &facts))
-                 ? load(given.of[FASTA], &given)
-                 : NULL;
-    if (*index == NULL && found != FORM_UNTIDY) {
-        /* An index that is older or damaged is the user's, and stays. */
+    RT_TRY(inspect(name, given.of[FASTA], &facts, error));
+    *index = is_current(given.of[FAI], &facts) ? load(given.of[FASTA], &given, false) : NULL;
+    if (*index == NULL) {
+        /* An index that is older or does not fit is the user's, and stays. */
         const bool is_missing = access(given.of[FAI], F_OK) != 0;
         rt_say(observer, RT_NOTE,
                is_missing ? "%s: building its index"
@@ -178,8 +153,8 @@ rt_status index_open(const char *name, const rt_observer *observer, faidx_t **in
     }
     if (*index == NULL) {
         rt_say(observer, RT_NOTE,
-               "%s: only even lines, plain or from bgzip, can be indexed; making a tidy copy in "
-               "TMPDIR for this run",
+               "%s: only even lines with no blanks, plain or from bgzip, and names that differ can "
+               "be indexed; making a tidy copy in TMPDIR for this run",
                name);
         RT_TRY(build_apart(name, &given, true, false, index, error));
     }

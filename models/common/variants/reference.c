@@ -33,8 +33,12 @@ static bool is_mitochondrion(const char *name) {
 static contig find_exactly(const reference *genome, const char *name, bool is_doubtful) {
     const char *const *found =
         bsearch(&name, genome->sorted, (size_t)faidx_nseq(genome->index), sizeof name, by_name);
-    return found != NULL ? (contig){*found, 0, faidx_seq_len(genome->index, *found),
-                                    is_mitochondrion(name), is_doubtful}
+    return found != NULL ? (contig){*found,
+                                    0,
+                                    faidx_seq_len(genome->index, *found),
+                                    is_mitochondrion(name),
+                                    is_doubtful,
+                                    (size_t)(found - genome->sorted)}
                          : (contig){.name = NULL};
 }
 
@@ -98,11 +102,16 @@ void reference_close(reference *genome) {
     }
 }
 
+size_t reference_contig_count(const reference *genome) {
+    return genome->letters != NULL ? 1 : (size_t)faidx_nseq(genome->index);
+}
+
 contig reference_find(const reference *genome, const char *name) {
     static const char *const mitochondrion[] = {"chrM", "MT", "M", "chrMT"};
     if (genome->letters != NULL) {
-        return (contig){genome->name, genome->first,
-                        genome->first + (int64_t)strlen(genome->letters), false, false};
+        return (contig){
+            genome->name, genome->first, genome->first + (int64_t)strlen(genome->letters),
+            false,        false,         0};
     }
 
     char from[LONGEST_NAME];

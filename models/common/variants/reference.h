@@ -19,6 +19,7 @@ typedef struct contig {
     int64_t first, length; /* the bases from `first` on are known */
     bool is_mitochondrion;
     bool is_doubtful; /* assemblies give this name, or its alias, to different sequences */
+    size_t index;     /* below reference_contig_count */
 } contig;
 
 /* A missing index is built beside the FASTA file, or else for this run alone. A file that cannot be
@@ -30,6 +31,8 @@ rt_status reference_open(const char *path, const char *aliases, const rt_observe
 rt_status reference_from_letters(const char *letters, int64_t first, reference **made,
                                  rt_error *error);
 void reference_close(reference *genome);
+
+size_t reference_contig_count(const reference *genome);
 
 /* By the given aliases, the name itself, the name with or without "chr", and the mitochondrion's
  * other names. */

@@ -214,6 +214,7 @@ rt_status vcf_split(const char *text, vcf_line *made, rt_error *error) {
     if (rest == NULL) {
         return RT_FAIL_MEMORY(error);
     }
+    made->size = strlen(text) + 1;
     for (int32_t i = 0; i < VCF_REST; i++) {
         made->fields[i] = strsep(&rest, "\t");
         unquote(made->fields[i]);

@@ -23,6 +23,7 @@ enum {
 /* One block of new memory, which `fields[0]` frees. */
 typedef struct vcf_line {
     char *fields[VCF_FIELDS]; /* NULL past those that it has; all of them after the last line */
+    size_t size;              /* of that block */
     uint64_t number;          /* in BCF, as it would be in VCF */
     int64_t position;         /* −1 if it is no record, for want of a number or an allele */
 } vcf_line;

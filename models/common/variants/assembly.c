@@ -1,0 +1,111 @@
+#include "variants/assembly.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+typedef struct evidence {
+    matches refs;
+    int64_t last_position;
+    bool has_passed, is_length_told, is_mismatch_told;
+} evidence;
+
+rt_status assembly_start(assembly *all, const reference *genome, const char *source,
+                         const rt_observer *observer, rt_error *error) {
+    assembly_free(all);
+    *all = (assembly){.source = source,
+                      .observer = observer,
+                      .contigs = calloc(reference_contig_count(genome) + 1, sizeof(evidence))};
+    return all->contigs != NULL ? RT_OK : RT_FAIL_MEMORY(error);
+}
+
+void assembly_free(assembly *all) { free(all->contigs); }
+
+static bool is_disputed(const placement *where) {
+    return where->stated_length > 0 && where->stated_length != where->in.length;
+}
+
+static void add(matches *to, skip_reason found) {
+    to->checked += found == SKIP_NONE || found == SKIP_MISMATCH;
+    to->failed += found == SKIP_MISMATCH;
+}
+
+void assembly_count(assembly *all, const placement *where, skip_reason found) {
+    evidence *own = &all->contigs[where->in.index];
+    if (where->position > own->last_position) {
+        own->last_position = where->position;
+    }
+    add(&own->refs, found);
+    add(where->in.is_mitochondrion ? &all->mitochondrial : &all->others, found);
+    if (is_disputed(where) && !where->in.is_mitochondrion) {
+        add(&all->disputed, found);
+    }
+}
+
+rt_status assembly_check(const assembly *all, bool is_at_end, rt_error *error) {
+    const uint64_t failed = all->others.failed + all->mitochondrial.failed;
+    const uint64_t checked = all->others.checked + all->mitochondrial.checked;
+    const bool is_wrong =
+        (all->others.failed >= 20 && 4 * all->others.failed > all->others.checked) ||
+        (is_at_end && 2 * failed > checked);
+    return is_wrong ? RT_FAIL(error, RT_ERROR_INPUT,
+                              "%s: in %" PRIu64 " of %" PRIu64
+                              " records, REF is not what the FASTA has; wrong assembly?",
+                              all->source, failed, checked)
+                    : RT_OK;
+}
+
+/* Over a quarter, besides those that are forgiven */
+static bool are_too_many(matches refs, uint64_t forgiven) {
+    return 4 * refs.failed > refs.checked + 4 * forgiven;
+}
+
+/* Another length is a sign of another sequence, which takes enough matches to outweigh. */
+static bool is_length_outweighed(const assembly *all, const placement *where) {
+    enum { ENOUGH = 10 };
+    const matches refs = where->in.is_mitochondrion ? all->mitochondrial : all->disputed;
+    return refs.checked >= ENOUGH && !are_too_many(refs, 0);
+}
+
+static bool should_tell(assembly *all, bool *is_told) {
+    enum { MOST_WARNINGS = 10 };
+    const bool should = !*is_told && all->warnings < MOST_WARNINGS;
+    all->warnings += should;
+    *is_told = true;
+    return should;
+}
+
+rt_status assembly_judge(assembly *all, const placement *where, const char *name,
+                         skip_reason *reason, rt_error *error) {
+    evidence *own = &all->contigs[where->in.index];
+    /* PLINK does not know the lengths, and writes the last variant's position plus 1. */
+    const bool has_other_length =
+        is_disputed(where) && where->stated_length != own->last_position + 1;
+    const bool is_other_contig =
+        has_other_length && where->in.is_doubtful && !is_length_outweighed(all, where);
+    const bool has_other_bases = are_too_many(own->refs, has_other_length ? 0 : 1);
+    *reason = is_other_contig ? SKIP_CONTIG_LENGTH : has_other_bases ? SKIP_MISMATCH : SKIP_NONE;
+    if (has_other_length && should_tell(all, &own->is_length_told)) {
+        rt_say(all->observer, RT_WARNING,
+               "%s: contig %.200s has %" PRId64 " bases, but the FASTA's %.200s has %" PRId64 "%s",
+               all->source, name, where->stated_length, where->in.name, where->in.length,
+               is_other_contig ? "; skipping it unless --contigs pairs them" : "");
+    }
+    own->has_passed = own->has_passed || *reason == SKIP_NONE;
+    if (!has_other_bases) {
+        return RT_OK;
+    }
+    char finding[RT_MESSAGE_SIZE];
+    snprintf(finding, sizeof finding,
+             "%s: in %" PRIu64 " of %" PRIu64 " records of %.200s, REF is not what the FASTA has",
+             all->source, own->refs.failed, own->refs.checked, name);
+    if (own->has_passed) {
+        return RT_FAIL(error, RT_ERROR_INPUT,
+                       "%s, so its scores so far are of no use; wrong assembly?", finding);
+    }
+    if (*reason == SKIP_MISMATCH && should_tell(all, &own->is_mismatch_told)) {
+        rt_say(all->observer, RT_WARNING,
+               "%s; skipping that contig, as it is of another assembly%s", finding,
+               where->in.is_mitochondrion ? " (hg19's chrM is not rCRS)" : "");
+    }
+    return RT_OK;
+}
