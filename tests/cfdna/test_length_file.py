@@ -138,6 +138,13 @@ def test_a_column_that_is_not_read_is_named():
     assert "rt: lengths: ignoring the columns 'gc', 'note'\n" in succeed(*JOB).stderr
 
 
+def test_a_heading_that_names_no_length_is_shown_as_it_may_be_a_damaged_row():
+    Path("lengths").write_text("about 3\n5\n")
+    assert "passing over 'about 3' above the first row" in succeed(*JOB).stderr
+    Path("lengths").write_text("~3\n5\n")
+    assert "taking the column headed '~3' for the lengths" in succeed(*JOB).stderr
+
+
 def test_lengths_that_the_model_cannot_make_are_counted_and_left_out_on_request():
     clean = output_for(CLEAN)
     Path("lengths").write_text(CLEAN + "253,2\n0,1\n900,3\n")

@@ -44,6 +44,12 @@ def test_a_table_that_can_be_read_in_two_ways_is_refused(table, words):
     refuse(2, words, *JOB)
 
 
+@pytest.mark.parametrize("cell", ["0.5", "low"])
+def test_a_row_that_holds_the_column_s_name_is_no_header(cell):
+    rows = rows_for(f"mutant,fit,kind\nK2del,{cell},mutant\nM1A,2,mutant\n")
+    assert [(row[0], row[-1] != "") for row in rows] == [("K2del", False), ("M1A", True)]
+
+
 def test_an_argument_of_another_model_s_task_is_named_as_it_was_typed():
     Path("p.fa").write_text(">p\nMK\n")
     job = ["score", "--model", ESM2]

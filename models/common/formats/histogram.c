@@ -112,6 +112,7 @@ static bool may_be_numbered(const series *lengths, const series *counts) {
 
 typedef struct reading {
     const char *path;
+    const rt_observer *observer;
     table *file;
     histogram *found;
     selection selected;
@@ -164,6 +165,8 @@ static void find_named_columns(reading *state) {
         state->length_column = state->counts == 0 ? 0 : 1 - state->count_columns[0];
         state->sample_column = NO_COLUMN;
         table_use_column(file, state->length_column);
+        rt_say(state->observer, RT_WARNING, "%s: taking the column headed '%.60s' for the lengths",
+               state->path, table_cell(file, table_header(file), state->length_column));
     }
 }
 
@@ -352,7 +355,7 @@ static rt_status read_rows(reading *state, rt_error *error) {
 
 rt_status histogram_read(const char *path, histogram *found, const rt_observer *observer,
                          rt_error *error) {
-    reading state = {.path = path, .found = found};
+    reading state = {.path = path, .observer = observer, .found = found};
     const table_numbers layout = {LENGTH_NAMES "|" COUNT_NAMES, LONGEST_LINE, select_line,
                                   &state.selected};
     rt_status status =

@@ -54,6 +54,18 @@ static bool take_as_header(table *file, const table_key *key, char joiner, int32
     return true;
 }
 
+static bool is_number(const char *text) {
+    return strpbrk(text, "0123456789") != NULL && text[strspn(text, "0123456789.,+-eE% ")] == '\0';
+}
+
+/* A row may hold the column's name as a value, as "K2del,0.5,mutant" does. */
+static bool is_row_with_name(table *file, const table_key *key, int32_t rank) {
+    const survey found = table_survey(file, file->line.data, file->separator,
+                                      &(table_key){.names = key->names, .fits = is_number});
+    return file->separator == file->joiner && found.width == file->width &&
+           (found.fitting_count > 0 || (found.rank >= rank && found.named != file->column));
+}
+
 /* What was taken for the header may be a title or a remark that has the column's name, such as
  * "Name,Ada". If so, another header comes before the first row that fits. */
 static rt_status look_below_header(table *file, const table_key *key, char joiner, int32_t rank,
@@ -69,7 +81,8 @@ static rt_status look_below_header(table *file, const table_key *key, char joine
         /* A line with no separator of its own gives way to any header. */
         rank = file->separator != file->joiner ? NO_RANK : rank;
         const bool is_remark = is_comment(file->line.data);
-        if (!is_remark && take_as_header(file, key, joiner, &rank)) {
+        if (!is_remark && !is_row_with_name(file, key, rank) &&
+            take_as_header(file, key, joiner, &rank)) {
             first_row = file->kept.size;
             continue;
         }
@@ -182,10 +195,6 @@ static char separator_of(table *file, const char *line) {
     return separators[i];
 }
 
-static bool is_number(const char *text) {
-    return strpbrk(text, "0123456789") != NULL && text[strspn(text, "0123456789.,+-eE% ")] == '\0';
-}
-
 /* A title has no number at all, or has one among words, as in "2024 cohort". "16 bp" is a row with
  * a fault, and so is a line that has a cell for each of the header's. */
 static bool has_numbers(table *file, int32_t header_width) {
@@ -244,6 +253,10 @@ static void settle_numbers(table *file, const heading_line *above, bool *has_hea
         file->separator = separator;
     } else {
         make_header(file, &(table_key){.names = "column1"});
+    }
+    if (!*has_header && above->width > 0 && (width > 1 || !above->is_named)) {
+        rt_say(file->observer, RT_WARNING, "%s: passing over '%.60s' above the first row",
+               file->name, above->text.data);
     }
     file->replayed = table_keep_line(file);
 }
