@@ -1,4 +1,6 @@
 /* A model's sizes and settings: reading them, writing them, and the load that follows. */
+#include "formats/model_config.h"
+#include "formats/model_files.h"
 #include "network.h"
 
 #include <inttypes.h>
@@ -43,23 +45,22 @@ bool betarho_recognise(const rt_checkpoint *checkpoint) {
 }
 
 /* A PyTorch file has the keys under `config`. */
-static rt_status read_sizes(const rt_checkpoint *checkpoint, dimensions *sizes, rt_error *error) {
+static void read_sizes(model_config *config, dimensions *sizes) {
+    const char *path = rt_checkpoint_path(config->checkpoint);
     for (size_t i = 0; i < KEY_COUNT; i++) {
-        char nested[64];
-        snprintf(nested, sizeof nested, "config.%s", keys[i].key);
-        int64_t *size = size_at(sizes, i);
-        RT_TRY(rt_checkpoint_integer(checkpoint, nested, 1, keys[i].most, size, error));
-        RT_TRY(rt_checkpoint_integer(checkpoint, keys[i].key, 1, keys[i].most, size, error));
-        if (*size == 0) {
-            return RT_FAIL(error, RT_ERROR_INPUT, "%s: its config lacks '%s'",
-                           rt_checkpoint_path(checkpoint), keys[i].key);
+        char names[128];
+        snprintf(names, sizeof names, "%s config.%s", keys[i].key, keys[i].key);
+        if (!model_config_integer(config, names, 1, keys[i].most, size_at(sizes, i)) &&
+            config->status == RT_OK) {
+            config->status = RT_FAIL(config->error, RT_ERROR_INPUT, "%s: its config lacks '%s'",
+                                     path, keys[i].key);
         }
     }
-    if (sizes->width % BLOCK_HEADS != 0) {
-        return RT_FAIL(error, RT_ERROR_INPUT, "%s: a width of %" PRId64 " does not make 4 heads",
-                       rt_checkpoint_path(checkpoint), sizes->width);
+    if (config->status == RT_OK && sizes->width % BLOCK_HEADS != 0) {
+        config->status =
+            RT_FAIL(config->error, RT_ERROR_INPUT,
+                    "%s: a width of %" PRId64 " does not make 4 heads", path, sizes->width);
     }
-    return RT_OK;
 }
 
 /* The original's trainer stores no scale, and applies none. */
@@ -72,23 +73,25 @@ static rt_status read_config(const rt_checkpoint *checkpoint, rt_network *networ
         network->sizes = strcmp(name, "betarho") == 0 ? betarho_large : betarho_small;
         return RT_OK;
     }
+    model_config config = model_config_start(checkpoint, error);
     int64_t version = FORMAT_VERSION;
-    RT_TRY(rt_checkpoint_integer(checkpoint, "format_version", 1, INT32_MAX, &version, error));
+    model_config_integer(&config, "format_version", 1, INT32_MAX, &version);
     if (version > FORMAT_VERSION) {
-        return RT_FAIL(error, RT_ERROR_INPUT, "%s: it is from a later version of rt",
-                       rt_checkpoint_path(checkpoint));
+        config.status = RT_FAIL(error, RT_ERROR_INPUT, "%s: it is from a later version of rt",
+                                rt_checkpoint_path(checkpoint));
     }
     for (int32_t kind = 0; kind < KIND_COUNT; kind++) {
         char key[32];
         double is_used = -1;
-        RT_TRY(rt_checkpoint_number(checkpoint, key_of(kind, key), 0, 1, &is_used, error));
+        model_config_number(&config, key_of(kind, key), 0, 1, &is_used);
         if (is_used >= 0) {
             network->features = (network->features > 0 ? network->features : 0) | (is_used > 0)
                                                                                       << kind;
         }
     }
-    RT_TRY(rt_checkpoint_number(checkpoint, "coordinate_scale", 1e-3, 1e3, &network->scale, error));
-    return read_sizes(checkpoint, &network->sizes, error);
+    model_config_number(&config, "coordinate_scale", 1e-3, 1e3, &network->scale);
+    read_sizes(&config, &network->sizes);
+    return model_config_finish(&config);
 }
 
 json_t *betarho_config(const rt_network *network) {
@@ -115,14 +118,8 @@ static rt_status fill_network(const rt_load *request, rt_network *network, rt_er
     RT_TRY(read_config(checkpoint, network, error));
     RT_TRY(weights_keep_path(checkpoint, &network->path, error));
     RT_TRY(betarho_declare(network, error));
-    const char *name;
-    for (size_t i = 0; (name = rt_checkpoint_unused(checkpoint, i)) != NULL; i++) {
-        if (strcmp(name, "embedding_module.positional_encoding.pe") != 0) {
-            return RT_FAIL(error, RT_ERROR_INPUT,
-                           "%s: tensor '%.200s' has no place in a model of its config",
-                           rt_checkpoint_path(checkpoint), name);
-        }
-    }
+    RT_TRY(model_refuse_unused(checkpoint, "embedding_module.positional_encoding.pe", error,
+                               "a model of its config"));
     RT_TRY(strcmp(request->task, "train") != 0 ? betarho_narrow(network, error) : RT_OK);
     return weights_commit(&network->weights, request, error);
 }

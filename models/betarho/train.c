@@ -75,9 +75,8 @@ static rt_status begin(void *context, rt_error *error) {
                : RT_OK;
 }
 
-static rt_status describe(void *context, const training_folder *folder, rt_error *error) {
-    return folder_write_json(folder, "config.json",
-                             betarho_config(&((const training *)context)->network), 15, error);
+static json_t *config_of(const void *context) {
+    return betarho_config(&((const training *)context)->network);
 }
 
 /* A run that is resumed on another card keeps the size that it was given on the first. */
@@ -173,7 +172,7 @@ static rt_status run(const rt_network *loaded, const rt_job *job, rt_error *erro
                     .begin = begin,
                     .take = take,
                     .prepare = prepare,
-                    .describe = describe};
+                    .config = config_of};
     const rt_status status = train(&state, &model, error);
     json_decref(model.identity);
     passes_free(&state.cut);

@@ -1,11 +1,12 @@
 /* Reads a checkpoint in transformers' layout. Its sizes come from config.json. */
-#include "formats/json_file.h"
+#include "formats/buffer.h"
+#include "formats/model_config.h"
+#include "formats/model_files.h"
 #include "layers/rope.h"
 #include "llama.h"
 
 #include <inttypes.h>
-#include <jansson.h>
-#include <sys/stat.h>
+#include <stdlib.h>
 
 enum { WIDEST = 1 << 20, NAME_SIZE = 96, MOST_POSITIONS = 1 << 15 };
 
@@ -19,7 +20,8 @@ static const llama published = {.layers = 28,
                                 .positions = 8192,
                                 .dna_start = 151669,
                                 .epsilon = 1e-6,
-                                .rope_base = 500000};
+                                .rope_base = 500000,
+                                .is_tied = true};
 
 static bool has(const rt_checkpoint *checkpoint, const char *name) {
     return rt_checkpoint_shape(checkpoint, name) != NULL;
@@ -33,18 +35,9 @@ bool llama_recognise(const rt_checkpoint *checkpoint) {
                                : type != NULL && strcmp(type, "llama") == 0;
 }
 
-static rt_status check_word(const rt_checkpoint *checkpoint, const char *key, const char *expected,
-                            rt_error *error) {
-    const char *found = rt_checkpoint_text(checkpoint, key);
-    return found == NULL || strcmp(found, expected) == 0
-               ? RT_OK
-               : RT_FAIL(error, RT_ERROR_INPUT, "%s: %s is '%.40s'; rt runs only '%s'",
-                         rt_checkpoint_path(checkpoint), key, found, expected);
-}
-
 /* A key that is left out has transformers' default, where that is of any use. */
 static rt_status read_config(const rt_checkpoint *checkpoint, llama *network, rt_error *error) {
-    *network = (llama){.positions = 2048, .epsilon = 1e-6, .rope_base = 10000};
+    *network = (llama){.positions = 2048, .epsilon = 1e-6};
     const struct {
         const char *key;
         int64_t most, *value;
@@ -60,21 +53,23 @@ static rt_status read_config(const rt_checkpoint *checkpoint, llama *network, rt
         {"max_position_embeddings", INT32_MAX, &network->positions, false},
     };
     const char *path = rt_checkpoint_path(checkpoint);
+    model_config config = model_config_start(checkpoint, error);
     for (size_t i = 0; i < sizeof counts / sizeof counts[0]; i++) {
-        RT_TRY(rt_checkpoint_integer(checkpoint, counts[i].key, 1, counts[i].most, counts[i].value,
-                                     error));
-        if (counts[i].is_required && *counts[i].value == 0) {
-            return RT_FAIL(error, RT_ERROR_INPUT, "%s: config.json has no %s", path, counts[i].key);
+        if (!model_config_integer(&config, counts[i].key, 1, counts[i].most, counts[i].value) &&
+            counts[i].is_required && config.status == RT_OK) {
+            config.status =
+                RT_FAIL(error, RT_ERROR_INPUT, "%s: config.json has no %s", path, counts[i].key);
         }
     }
-    RT_TRY(rt_checkpoint_number(checkpoint, "rms_norm_eps", 0, 1, &network->epsilon, error));
-    RT_TRY(rt_checkpoint_number(checkpoint, "rope_theta", 1, 1e12, &network->rope_base, error));
-    RT_TRY(rt_checkpoint_number(checkpoint, "rope_parameters.rope_theta", 1, 1e12,
-                                &network->rope_base, error));
-    RT_TRY(check_word(checkpoint, "hidden_act", "silu", error));
-    RT_TRY(check_word(checkpoint, "rope_parameters.rope_type", "default", error));
-    RT_TRY(check_word(checkpoint, "rope_scaling.rope_type", "default", error));
-    RT_TRY(check_word(checkpoint, "rope_scaling.type", "default", error));
+    model_config_number(&config, "rms_norm_eps", 0, 1, &network->epsilon);
+    model_config_flag(&config, "tie_word_embeddings", &network->is_tied);
+    model_config_rope(&config, &network->rope_base);
+    model_config_require(&config, "hidden_act", "'silu' 'swish'");
+    model_config_require(&config, "is_causal", "true");
+    model_config_require(&config, "attention_bias mlp_bias rope_interleaved", CONFIG_FALSE);
+    model_config_ignore(&config, "model_type is_llama_config is_decoder");
+    model_config_take_common(&config);
+    RT_TRY(model_config_finish(&config));
     const int64_t heads = network->heads > 0 ? network->heads : 1;
     network->groups = network->groups > 0 ? network->groups : heads;
     network->head_size = network->head_size > 0 ? network->head_size : network->width / heads;
@@ -89,38 +84,35 @@ static rt_status read_config(const rt_checkpoint *checkpoint, llama *network, rt
     return RT_OK;
 }
 
+static rt_status check_dna_config(const rt_checkpoint *checkpoint, json_t *contents, llama *network,
+                                  rt_error *error) {
+    const json_t *start = json_object_get(contents, "dna_start_id");
+    network->dna_start = json_is_integer(start) ? json_integer_value(start) : -1;
+    if (json_integer_value(json_object_get(contents, "k")) != WORD_SIZE || network->dna_start < 0 ||
+        network->dna_start > network->vocabulary - DNA_FIRST_WORD - WORD_COUNT) {
+        return RT_FAIL(
+            error, RT_ERROR_INPUT,
+            "%s: dna_config.json must have a k of 6, and a dna_start_id that leaves room "
+            "for %d tokens",
+            rt_checkpoint_path(checkpoint), DNA_FIRST_WORD + WORD_COUNT);
+    }
+    model_config config = model_config_start_other(checkpoint, "dna_config.json", contents, error);
+    model_config_require(&config, "dna_special_tokens", "[\"<dna>\",\"</dna>\",\"<oov>\"]");
+    /* rt writes the tags itself, and the tokens after the 6-mers are padding. */
+    model_config_ignore(&config, "k dna_start_id auto_dna_tags dna_vocab_size");
+    return model_config_finish(&config);
+}
+
 /* Without dna_config.json, only Carbon's own vocabulary is known to have DNA. */
-static rt_status read_dna_config(const char *path, llama *network, rt_error *error) {
-    struct stat facts;
-    const char *slash = strrchr(path, '/');
-    const bool is_folder = stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
-    const int lead = is_folder ? (int)strlen(path) : slash != NULL ? (int)(slash + 1 - path) : 0;
-    char *name;
-    if (asprintf(&name, "%.*s%sdna_config.json", lead, path, is_folder ? "/" : "") < 0) {
-        return RT_FAIL_MEMORY(error);
-    }
+static rt_status read_dna_config(rt_checkpoint *checkpoint, llama *network, rt_error *error) {
+    json_t *contents;
+    RT_TRY(model_read_json(checkpoint, "dna_config.json", &contents, error));
     network->dna_start = network->vocabulary == published.vocabulary ? published.dna_start : -1;
-    rt_status status = RT_OK;
-    if (stat(name, &facts) == 0) {
-        json_t *config = NULL;
-        const rt_status read =
-            S_ISREG(facts.st_mode) ? json_file_read(name, &config, error) : RT_OK;
-        const json_t *start = json_object_get(config, "dna_start_id");
-        network->dna_start = json_is_integer(start) ? json_integer_value(start) : -1;
-        if (read != RT_OK && read != RT_ERROR_INPUT) {
-            status = read;
-        } else if (json_integer_value(json_object_get(config, "k")) != WORD_SIZE ||
-                   network->dna_start < 0 ||
-                   network->dna_start > network->vocabulary - DNA_FIRST_WORD - WORD_COUNT) {
-            status = RT_FAIL(error, RT_ERROR_INPUT,
-                             "%s: expected JSON with a k of 6, and a dna_start_id that leaves room "
-                             "for %d tokens",
-                             name, DNA_FIRST_WORD + WORD_COUNT);
-        }
-        json_decref(config);
-    }
-    free(name);
-    return status;
+    const rt_status status =
+        contents != NULL ? check_dna_config(checkpoint, contents, network, error) : RT_OK;
+    json_decref(contents);
+    RT_TRY(status);
+    return rt_checkpoint_depend(checkpoint, &network->dna_start, sizeof network->dna_start, error);
 }
 
 typedef struct loader {
@@ -165,6 +157,23 @@ static void declare_block(const loader *from, block *made) {
                          RT_WEIGHT_LINEAR, precision);
 }
 
+/* transformers computes the frequencies anew, and `score` is a classifier's head. */
+static rt_status refuse_unused(const rt_checkpoint *checkpoint, const llama *network, int32_t depth,
+                               rt_error *error) {
+    buffer harmless = {0};
+    buffer_print(&harmless, "*.rotary_emb.inv_freq score.weight lm_head.weight");
+    for (int32_t layer = depth; layer < network->layers; layer++) {
+        buffer_print(&harmless, " model.layers.%d.*", layer);
+    }
+    const rt_status status =
+        harmless.failed
+            ? RT_FAIL_MEMORY(error)
+            : model_refuse_unused(checkpoint, harmless.data, error,
+                                  "a Llama model of %" PRId64 " layers", network->layers);
+    buffer_free(&harmless);
+    return status;
+}
+
 static rt_status declare_weights(rt_checkpoint *checkpoint, llama_needs needs, llama *network,
                                  rt_error *error) {
     int32_t depth;
@@ -172,8 +181,8 @@ static rt_status declare_weights(rt_checkpoint *checkpoint, llama_needs needs, l
                        rt_checkpoint_path(checkpoint), &depth, error));
     static const char *const embedding = "model.embed_tokens.weight";
     static const char *const head = "lm_head.weight";
-    double is_tied = !has(checkpoint, head);
-    RT_TRY(rt_checkpoint_number(checkpoint, "tie_word_embeddings", 0, 1, &is_tied, error));
+    /* As in transformers, a head in the file is used even where the config calls it tied. */
+    const bool is_tied = network->is_tied && !has(checkpoint, head);
     const rt_shape table = RT_SHAPE(network->vocabulary, network->width);
     rt_store *store = network->weights;
     network->embedding =
@@ -188,33 +197,18 @@ static rt_status declare_weights(rt_checkpoint *checkpoint, llama_needs needs, l
     RT_TRY(rope_table(store, network->positions, network->head_size, (float)network->rope_base,
                       &network->rope, error));
     if (!needs.only_states) {
-        network->head =
-            rt_store_weight(store, checkpoint, is_tied != 0 ? &embedding : &head, 1, table,
-                            RT_WEIGHT_LINEAR, rt_precision_wider(network->precision));
+        network->head = rt_store_weight(store, checkpoint, is_tied ? &embedding : &head, 1, table,
+                                        RT_WEIGHT_LINEAR, rt_precision_wider(network->precision));
     }
     RT_TRY(rt_store_check(store, error));
-    static const char blocks[] = "model.layers.";
-    const char *name;
-    for (size_t i = 0; (name = rt_checkpoint_unused(checkpoint, i)) != NULL; i++) {
-        const int64_t layer = strncmp(name, blocks, strlen(blocks)) == 0
-                                  ? strtoll(name + strlen(blocks), NULL, 10)
-                                  : -1;
-        if (strcmp(name, head) != 0 && strstr(name, "inv_freq") == NULL &&
-            (layer < depth || layer >= network->layers)) {
-            return RT_FAIL(error, RT_ERROR_INPUT,
-                           "%s: tensor '%.200s' has no place in a Llama model of %" PRId64
-                           " layers",
-                           rt_checkpoint_path(checkpoint), name, network->layers);
-        }
-    }
-    return RT_OK;
+    return refuse_unused(checkpoint, network, depth, error);
 }
 
 rt_status llama_load(const rt_load *request, llama_needs needs, llama *network, rt_error *error) {
     *network = published;
     if (rt_checkpoint_random_name(request->checkpoint) == NULL) {
         RT_TRY(read_config(request->checkpoint, network, error));
-        RT_TRY(read_dna_config(rt_checkpoint_path(request->checkpoint), network, error));
+        RT_TRY(read_dna_config(request->checkpoint, network, error));
     }
     network->device = request->device;
     network->precision = request->precision;

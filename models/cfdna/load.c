@@ -1,5 +1,7 @@
 /* Reads a checkpoint. Sizes come from config.json, or else from the tensors. */
 #include "conditions.h"
+#include "formats/model_config.h"
+#include "formats/model_files.h"
 #include "layers/rope.h"
 
 #include <inttypes.h>
@@ -59,8 +61,7 @@ static void infer_sizes(const rt_checkpoint *checkpoint, rt_network *network) {
     }
 }
 
-static rt_status read_sizes(const rt_load *request, rt_network *network, rt_error *error) {
-    const rt_checkpoint *checkpoint = request->checkpoint;
+static rt_status read_sizes(const rt_checkpoint *checkpoint, rt_network *network, rt_error *error) {
     infer_sizes(checkpoint, network);
     int64_t stated_width = 0;
     int64_t stated_heads = 0;
@@ -76,34 +77,31 @@ static rt_status read_sizes(const rt_load *request, rt_network *network, rt_erro
         {"max_seq_len", LONGEST_PROMPT + 1, MOST_POSITIONS, &network->positions},
         {"max_fragment_length", 1, WIDEST, &network->length_scale},
     };
+    model_config config = model_config_start(checkpoint, error);
     for (size_t i = 0; i < sizeof keys / sizeof keys[0]; i++) {
-        RT_TRY(rt_checkpoint_integer(checkpoint, keys[i].key, keys[i].least, keys[i].most,
-                                     keys[i].size, error));
+        model_config_integer(&config, keys[i].key, keys[i].least, keys[i].most, keys[i].size);
     }
+    model_config_ignore(&config, "dropout head_dim"); /* the original derives the second */
+    RT_TRY(model_config_finish(&config));
     network->vocabulary = network->vocabulary < TOKEN_COUNT ? TOKEN_COUNT : network->vocabulary;
     network->width = stated_width > 0 ? stated_width : network->width;
     /* No tensor shows the head count. A config that leaves it out means the default, as it does to
-     * the original; with no config, heads are as large as the published ones. */
-    if (stated_heads > 0) {
-        network->heads = stated_heads;
-    } else if (stated_width == 0 && network->width % published.head_size == 0) {
-        network->heads = network->width / published.head_size;
-    } else if (stated_width == 0) {
+     * the original. */
+    const bool is_published =
+        network->width == published.width && network->layers == published.layers &&
+        network->inner == published.inner && network->vocabulary == published.vocabulary;
+    if (stated_heads == 0 && stated_width == 0 && !is_published) {
         return RT_FAIL(error, RT_ERROR_INPUT,
-                       "%s: a width of %" PRId64 " needs num_heads in config.json",
-                       rt_checkpoint_path(checkpoint), network->width);
+                       "%s: nothing gives num_heads, and the sizes are not the published model's; "
+                       "put the model's config.json beside it",
+                       rt_checkpoint_path(checkpoint));
     }
+    network->heads = stated_heads > 0 ? stated_heads : published.heads;
     if (network->width % (2 * network->heads) != 0) {
         return RT_FAIL(error, RT_ERROR_INPUT,
                        "%s: a width of %" PRId64 " does not make %" PRId64
                        " heads of an even size; check num_heads in config.json",
                        rt_checkpoint_path(checkpoint), network->width, network->heads);
-    }
-    if (stated_heads == 0 && network->width != published.width) {
-        rt_say(request->observer, RT_WARNING,
-               "%s: no config.json gives num_heads; if it is not %" PRId64
-               ", the results will be wrong",
-               rt_checkpoint_path(checkpoint), network->heads);
     }
     network->head_size = network->width / network->heads;
     return RT_OK;
@@ -194,30 +192,16 @@ rt_status cfdna_declare(rt_network *network, rt_error *error) {
                       &network->rope, error);
 }
 
-static rt_status check_no_extras(const rt_checkpoint *checkpoint, const rt_network *network,
-                                 rt_error *error) {
-    const char *name;
-    for (size_t i = 0; (name = rt_checkpoint_unused(checkpoint, i)) != NULL; i++) {
-        const bool is_twin = strcmp(name, "token_embed.weight") == 0 &&
-                             rt_shape_equal(rt_checkpoint_shape(checkpoint, name),
-                                            &RT_SHAPE(network->vocabulary, network->width));
-        if (!is_twin) {
-            return RT_FAIL(error, RT_ERROR_INPUT,
-                           "%s: tensor '%.200s' has no place in a model of %" PRId64
-                           " layers and width %" PRId64,
-                           rt_checkpoint_path(checkpoint), name, network->layers, network->width);
-        }
-    }
-    return RT_OK;
-}
-
 static rt_status fill_network(const rt_load *request, rt_network *network, rt_error *error) {
     rt_checkpoint *checkpoint = request->checkpoint;
-    RT_TRY(read_sizes(request, network, error));
+    RT_TRY(read_sizes(checkpoint, network, error));
     RT_TRY(weights_keep_path(checkpoint, &network->path, error));
     network->weights.checkpoint = checkpoint;
     RT_TRY(cfdna_declare(network, error));
-    RT_TRY(check_no_extras(checkpoint, network, error));
+    RT_TRY(model_check_copy(checkpoint, "lm_head.weight", "token_embed.weight", error));
+    RT_TRY(model_refuse_unused(checkpoint, "", error,
+                               "a model of %" PRId64 " layers and width %" PRId64, network->layers,
+                               network->width));
     return weights_commit(&network->weights, request, error);
 }
 

@@ -99,7 +99,8 @@ static rt_status prepare(void *context, const training_batch *batch, pass_inputs
 }
 
 /* The original's loader refuses any other key. */
-static json_t *config_of(const training *state) {
+static json_t *config_of(const void *context) {
+    const training *state = context;
     const rt_network *network = &state->network;
     return json_pack("{sI sI sI sI sI sI sf sI}", "vocab_size", (json_int_t)network->vocabulary,
                      "hidden_dim", (json_int_t)network->width, "num_layers",
@@ -107,10 +108,6 @@ static json_t *config_of(const training *state) {
                      "ffn_dim", (json_int_t)network->inner, "max_seq_len",
                      (json_int_t)network->positions, "dropout", state->given.dropout,
                      "max_fragment_length", (json_int_t)network->length_scale);
-}
-
-static rt_status describe(void *context, const training_folder *folder, rt_error *error) {
-    return folder_write_json(folder, "config.json", config_of(context), 15, error);
 }
 
 static rt_status choose_sizes(rt_network *network, const rt_job *job, rt_error *error) {
@@ -164,7 +161,7 @@ static rt_status run(const rt_network *loaded, const rt_job *job, rt_error *erro
                     .build = build,
                     .largest = largest,
                     .prepare = prepare,
-                    .describe = describe};
+                    .config = config_of};
     const rt_status status = train(&state, job, &model, error);
     json_decref(model.identity);
     weights_free(&state.network.weights);

@@ -42,6 +42,13 @@ rt_status require_carbon(const rt_network *network, rt_error *error) {
                                                      "--carbon PATH, or --carbon " PINNED_CARBON);
 }
 
+/* A job records the digest of Carbon's weights, which leaves out what its configs say. */
+static rt_status depend_on_carbon(rt_checkpoint *manifest, const llama *carbon, rt_error *error) {
+    const double settings[] = {(double)carbon->dna_start, (double)carbon->heads, carbon->epsilon,
+                               carbon->rope_base};
+    return rt_checkpoint_depend(manifest, settings, sizeof settings, error);
+}
+
 /* `hash` is the manifest's, or NULL. */
 static rt_status load_carbon(const rt_load *request, const char *name, const char *hash,
                              rt_network *network, rt_error *error) {
@@ -62,6 +69,7 @@ static rt_status load_carbon(const rt_load *request, const char *name, const cha
                        "%s: its states have %" PRId64 " numbers, but the predictor takes %" PRId64,
                        name, network->carbon.width, network->size.state);
     }
+    RT_TRY(depend_on_carbon(request->checkpoint, &network->carbon, error));
     return llama_depth(&network->carbon, network->layer, name, &network->depth, error);
 }
 

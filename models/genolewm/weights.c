@@ -1,4 +1,5 @@
 /* The tensors of the action encoder and the predictor, by their PyTorch names. */
+#include "formats/model_files.h"
 #include "network.h"
 
 #include <inttypes.h>
@@ -183,16 +184,8 @@ static rt_status measure(rt_checkpoint *encoder, rt_checkpoint *predictor, dimen
 static rt_status conclude(const loader *from) {
     RT_TRY(from->status);
     RT_TRY(rt_store_check(from->store, from->error));
-    const char *name;
-    for (size_t i = 0; (name = rt_checkpoint_unused(from->checkpoint, i)) != NULL; i++) {
-        if (strcmp(name, "padding_embedding") != 0) {
-            return RT_FAIL(
-                from->error, RT_ERROR_INPUT,
-                "%s: tensor '%.200s' has no place in the model that the YAML file describes",
-                rt_checkpoint_path(from->checkpoint), name);
-        }
-    }
-    return RT_OK;
+    return model_refuse_unused(from->checkpoint, "padding_embedding", from->error,
+                               "the model that the YAML file describes");
 }
 
 rt_status load_weights(rt_checkpoint *encoder, rt_checkpoint *predictor, rt_precision precision,

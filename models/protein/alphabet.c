@@ -1,6 +1,5 @@
 #include "alphabet.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -25,27 +24,34 @@ char esm_letter(int32_t token) {
                                       : '|');
 }
 
-const char *esm_token_name(architecture which, int32_t token, char text[2]) {
-    static const char *const specials[] = {"<cls>", "<pad>", "<eos>", "<unk>"};
+int32_t alphabet_size(architecture which) {
+    return which == PROT_T5 ? T5_FIRST_LETTER + (int32_t)strlen(t5_letters) : ESM_TOKENS;
+}
+
+const char *alphabet_token_name(architecture which, int32_t token, char text[TOKEN_TEXT]) {
+    static const char *const esm_specials[] = {"<cls>", "<pad>", "<eos>", "<unk>"};
+    static const char *const t5_specials[] = {"<pad>", "</s>", "<unk>"};
+    if (which == PROT_T5 && token < T5_FIRST_LETTER) {
+        return t5_specials[token];
+    }
+    if (which == PROT_T5) {
+        snprintf(text, TOKEN_TEXT, "▁%c", t5_letters[token - T5_FIRST_LETTER]);
+        return text;
+    }
     text[0] = esm_letter(token);
     text[1] = '\0';
-    return token < ESM_FIRST_LETTER                      ? specials[token]
+    return token < ESM_FIRST_LETTER                      ? esm_specials[token]
            : token == ESM_MASK                           ? "<mask>"
            : token == ESMC_CHAIN_BREAK && which == ESM_2 ? "<null_1>"
                                                          : text;
 }
 
 rt_status alphabet_check(const rt_network *network, rt_error *error) {
-    const dimensions *size = &network->size;
-    const int64_t expected = size->architecture == PROT_T5 ? T5_TOKENS
-                             : size->architecture == ESM_C ? 64
-                                                           : ESM_TOKENS;
-    return size->vocabulary == expected
+    return network->vocabulary.fault[0] == '\0'
                ? RT_OK
                : RT_FAIL(error, RT_ERROR_INPUT,
-                         "this model has %" PRId64 " tokens, not %s's %" PRId64
-                         ", so rt does not know its letters; --tokens gives ids",
-                         size->vocabulary, architecture_name(size->architecture), expected);
+                         "%s, so rt does not know its letters; --tokens gives ids",
+                         network->vocabulary.fault);
 }
 
 static int32_t letter_token(architecture which, char letter) {

@@ -4,7 +4,8 @@
 
 #include "network.h"
 
-enum { ESM_START = 0, ESM_END = 2, ESM_MASK = 32, ESM_TOKENS = 33, T5_END = 1, T5_TOKENS = 128 };
+enum { ESM_START = 0, ESM_END = 2, ESM_MASK = 32, ESM_TOKENS = 33, ESMC_ROWS = 64 };
+enum { T5_END = 1, T5_TOKENS = 128 };
 
 /* The twenty amino acids */
 extern const char standard_letters[];
@@ -38,6 +39,12 @@ static inline int32_t first_residue(architecture which) { return which == PROT_T
 /* For ESM models. −1 if the upper-case letter has no token. */
 int32_t esm_token(char letter);
 char esm_letter(int32_t token);
-const char *esm_token_name(architecture which, int32_t token, char text[2]);
+
+/* The tokens that rt uses are the first so many. */
+int32_t alphabet_size(architecture which);
+
+/* As the published vocabulary spells one of those */
+#define TOKEN_TEXT 8
+const char *alphabet_token_name(architecture which, int32_t token, char text[TOKEN_TEXT]);
 
 #endif

@@ -3,7 +3,7 @@
 
 #include "driver/driver.h"
 #include "formats/names.h"
-#include "formats/tokens.h"
+#include "vocabulary.h"
 #include "windows.h"
 
 #include <inttypes.h>
@@ -81,9 +81,8 @@ static rt_status submit_protein(embedder *state, const protein *given, record *n
 static rt_status submit_tokens(embedder *state, entry *made, rt_error *error) {
     int32_t *tokens;
     int32_t count;
-    rt_status status =
-        tokens_from(state->settings.tokens, state->settings.asked.network->size.vocabulary, &tokens,
-                    &count, error);
+    rt_status status = vocabulary_tokens_from(state->settings.asked.network, state->settings.tokens,
+                                              &tokens, &count, error);
     if (status == RT_OK) {
         status = start_entry(made, &(protein){"tokens", "tokens", 1, tokens, count}, 1, error);
     }

@@ -16,6 +16,7 @@ static const tensor_names esm2_hub = {
     .head_norm = "lm_head.layer_norm",
     .head_output = "lm_head",
     .contact = "contact_head.regression",
+    .head_matrix = "lm_head.decoder",
     .embedding_norm = "embeddings.layer_norm",
 };
 
@@ -35,6 +36,7 @@ static const tensor_names esm2_original = {
     .head_norm = "lm_head.layer_norm",
     .head_output = "lm_head",
     .contact = "contact_head.regression",
+    .head_matrix = "lm_head",
     .embedding_norm = "emb_layer_norm_before",
 };
 
@@ -120,6 +122,7 @@ static const layout known[] = {
     {NULL, &esmc_ported, "esmc.", "", false, ""},
     {NULL, &esmc_ported, "", "", false, ""},
     {NULL, &t5, "", "", false, ""},
+    {NULL, &t5, "transformer.", "", false, ""},
 };
 
 full_name layout_name(const layout *in, int32_t place, const char *name, ending which) {
@@ -154,6 +157,11 @@ const rt_shape *layout_shape(const layout *in, int32_t place, const char *name, 
 
 static bool has(const layout *in, int32_t place, const char *name) {
     return layout_shape(in, place, name, WEIGHT) != NULL;
+}
+
+const char *layout_embedding(const layout *in) {
+    static const char own[] = "encoder.embed_tokens";
+    return in->names->architecture == PROT_T5 && has(in, IN_BODY, own) ? own : in->names->embedding;
 }
 
 /* One missing tensor must not hide the layout, so that loading can name it. */

@@ -15,6 +15,7 @@ typedef struct tensor_names {
     const char *feed_norm, *up[MOST_PARTS], *down;
     const char *frequencies, *relative; /* whole names within a block */
     const char *head_dense, *head_norm, *head_output, *contact;
+    const char *head_matrix;    /* ESM-2's output matrix, where it is not just the embedding */
     const char *embedding_norm; /* only in ESM-1b, which is another model */
 } tensor_names;
 
@@ -43,12 +44,24 @@ full_name layout_name(const layout *in, int32_t place, const char *name, ending 
 /* NULL if the checkpoint lacks the tensor, or `name` is NULL. */
 const rt_shape *layout_shape(const layout *in, int32_t place, const char *name, ending which);
 
+/* T5 may have two embeddings, and the encoder's own then counts. */
+const char *layout_embedding(const layout *in);
+
 /* sizes.c */
 
 /* The published shape that "random:NAME" means, or NULL. */
 const dimensions *published_shape(const char *name);
 
-/* Sets the sizes, epsilon and token_dropout, from the tensors and the config. */
-rt_status read_sizes(const layout *in, rt_network *network, rt_error *error);
+/* What the config says that only the load needs */
+typedef struct load_settings {
+    double rope_base;
+    int64_t buckets, reach; /* of T5's relative positions */
+    int64_t mask_id;        /* or −1 */
+    bool is_tied;           /* the embedding may stand for a missing output matrix */
+} load_settings;
+
+/* Also sets the network's sizes, epsilon and token_dropout. */
+rt_status read_sizes(const layout *in, rt_network *network, load_settings *settings,
+                     rt_error *error);
 
 #endif

@@ -1,6 +1,9 @@
 /* Declares a network's weights, whichever layout holds them. */
+#include "formats/model_files.h"
+#include "formats/word_list.h"
 #include "layers/rope.h"
 #include "layouts.h"
+#include "vocabulary.h"
 
 #include <dirent.h>
 #include <inttypes.h>
@@ -14,6 +17,7 @@ typedef struct loader {
     layout in;
     rt_checkpoint *checkpoint;
     rt_network *network;
+    load_settings settings;
 } loader;
 
 bool protein_recognise(const rt_checkpoint *checkpoint) {
@@ -87,20 +91,30 @@ static void declare_block(const loader *from, int32_t layer, block *made) {
         declare_dense(from, layer, ONE(names->down), size->width, size->inner, RT_WEIGHT_LINEAR);
 }
 
-/* The last product stays in f32: it is small, and scores are differences of its results. */
-static void declare_language_head(const loader *from) {
-    const tensor_names *names = from->in.names;
+/* The last product stays in f32: it is small, and scores are differences of its results. As in
+ * transformers, a matrix in the file is used even where the config calls it tied. */
+static rt_status declare_language_head(const loader *from, rt_error *error) {
+    const layout *in = &from->in;
+    const tensor_names *names = in->names;
     rt_network *network = from->network;
     const dimensions *size = &network->size;
-    const bool is_tied = size->architecture == ESM_2;
     network->head_dense = declare_dense(from, IN_HEAD, ONE(names->head_dense), size->width,
                                         size->width, RT_WEIGHT_LINEAR);
     network->head_norm = declare_norm(from, IN_HEAD, names->head_norm, true);
-    network->head_output.weight = declare(
-        from, is_tied ? IN_BODY : IN_HEAD, ONE(is_tied ? names->embedding : names->head_output),
-        WEIGHT, RT_SHAPE(size->vocabulary, size->width), RT_WEIGHT_LINEAR, RT_PRECISION_F32);
-    network->head_output.bias =
-        declare_plain(from, IN_HEAD, ONE(names->head_output), BIAS, RT_SHAPE(size->vocabulary));
+    const char *own = names->head_matrix != NULL ? names->head_matrix : names->head_output;
+    const bool is_tied = names->head_matrix != NULL && from->settings.is_tied &&
+                         layout_shape(in, IN_HEAD, own, WEIGHT) == NULL;
+    const full_name matrix = is_tied ? layout_name(in, IN_BODY, names->embedding, WEIGHT)
+                                     : layout_name(in, IN_HEAD, own, WEIGHT);
+    const full_name bias = layout_name(in, IN_HEAD, names->head_output, BIAS);
+    RT_TRY(vocabulary_declare(from->checkpoint, network, matrix.text,
+                              RT_SHAPE(size->vocabulary, size->width), RT_WEIGHT_LINEAR,
+                              &network->head_output.weight, error));
+    RT_TRY(vocabulary_declare(from->checkpoint, network, bias.text, RT_SHAPE(size->vocabulary),
+                              RT_WEIGHT_ANY, &network->head_output.bias, error));
+    RT_TRY(rt_store_check(network->weights, error));
+    const full_name copy = layout_name(in, IN_HEAD, own, BIAS);
+    return model_check_copy(from->checkpoint, bias.text, copy.text, error);
 }
 
 static void declare_contact_head(const loader *from) {
@@ -159,35 +173,50 @@ static rt_status open_contact_file(const loader *from, rt_checkpoint **companion
     }
     const rt_status status = rt_checkpoint_open(name, companion, error);
     free(name);
-    if (status == RT_OK) {
-        declare_contact_head(
-            &(loader){{*companion, from->in.names, "", "", true, ""}, *companion, from->network});
-    }
-    return status;
+    RT_TRY(status);
+    declare_contact_head(&(loader){.in = {*companion, from->in.names, "", "", true, ""},
+                                   .checkpoint = *companion,
+                                   .network = from->network});
+    char digest[RT_DIGEST_TEXT];
+    RT_TRY(rt_store_check(from->network->weights, error));
+    RT_TRY(model_refuse_unused(*companion, "", error, "a contact head"));
+    RT_TRY(rt_checkpoint_digest(*companion, digest, error));
+    return rt_checkpoint_depend(from->checkpoint, digest, sizeof digest, error);
 }
 
-/* The published frequencies were rounded to fp16, so stored ones come before computed ones. Some
- * versions of transformers store them once, under a '*' or outside the layers. */
+/* A block's own frequencies, or else one of the names under which some versions of transformers
+ * store them once. False past the last. */
+static bool name_frequencies(const layout *in, int64_t layers, int32_t index, full_name *name) {
+    static const char *const outside[] = {"rotary_emb.inv_freq", "rotary_embeddings.inv_freq"};
+    if (index < layers) {
+        *name = layout_name(in, index, in->names->frequencies, AS_IT_IS);
+    } else if (index == layers) {
+        snprintf(name->text, NAME_SIZE, "%s%s%s*.%s", in->wrapper, in->root, in->names->blocks,
+                 in->names->frequencies);
+    } else if (index <= layers + 2) {
+        *name = layout_name(in, IN_BODY, outside[index - layers - 1], AS_IT_IS);
+    }
+    return index <= layers + 2;
+}
+
+/* The published frequencies were rounded to fp16, so stored ones come before computed ones. */
 static rt_status find_frequencies(const loader *from, rt_error *error) {
     rt_network *network = from->network;
-    const layout *in = &from->in;
-    double base = 10000;
-    RT_TRY(rt_checkpoint_number(from->checkpoint, "rope_theta", 1, 1e12, &base, error));
-    rope_frequencies(network->size.head_size, (float)base, network->frequencies);
-    if (in->names->frequencies == NULL) {
+    rope_frequencies(network->size.head_size, (float)from->settings.rope_base,
+                     network->frequencies);
+    if (from->in.names->frequencies == NULL) {
         return RT_OK;
     }
-    full_name names[] = {layout_name(in, 0, in->names->frequencies, AS_IT_IS),
-                         {""},
-                         layout_name(in, IN_BODY, "rotary_embeddings.inv_freq", AS_IT_IS),
-                         layout_name(in, IN_BODY, "rotary_emb.inv_freq", AS_IT_IS)};
-    snprintf(names[1].text, NAME_SIZE, "%s%s%s*.%s", in->wrapper, in->root, in->names->blocks,
-             in->names->frequencies);
-    for (size_t i = 0; i < sizeof names / sizeof names[0]; i++) {
-        if (rt_checkpoint_shape(from->checkpoint, names[i].text) != NULL) {
-            return rt_checkpoint_read(from->checkpoint, names[i].text,
+    full_name first = {""};
+    full_name name;
+    for (int32_t i = 0; name_frequencies(&from->in, network->size.layers, i, &name); i++) {
+        if (first.text[0] != '\0') {
+            RT_TRY(model_check_copy(from->checkpoint, first.text, name.text, error));
+        } else if (rt_checkpoint_shape(from->checkpoint, name.text) != NULL) {
+            first = name;
+            RT_TRY(rt_checkpoint_read(from->checkpoint, name.text,
                                       RT_SHAPE(network->size.head_size / 2), network->frequencies,
-                                      error);
+                                      error));
         }
     }
     return RT_OK;
@@ -211,12 +240,8 @@ static int64_t bucket_of(int64_t distance, int64_t buckets, int64_t reach) {
 static rt_status declare_relative(const loader *from, rt_error *error) {
     rt_network *network = from->network;
     const int64_t heads = network->size.heads;
-    int64_t buckets = 32;
-    int64_t reach = 128;
-    RT_TRY(rt_checkpoint_integer(from->checkpoint, "relative_attention_num_buckets", 4, 256,
-                                 &buckets, error));
-    RT_TRY(rt_checkpoint_integer(from->checkpoint, "relative_attention_max_distance",
-                                 buckets / 4 + 1, 1 << 16, &reach, error));
+    const int64_t buckets = from->settings.buckets;
+    const int64_t reach = from->settings.reach;
     const int64_t span = 2 * reach + 1;
     float *table = calloc((size_t)heads, (size_t)(span + buckets) * sizeof *table);
     if (table == NULL) {
@@ -235,45 +260,52 @@ static rt_status declare_relative(const loader *from, rt_error *error) {
     return status;
 }
 
-/* A tensor inside the blocks that nothing uses is an adapter's, or a layer's that the config left
- * out. Those outside are other heads and a decoder. */
-static rt_status check_no_extras(const loader *from, rt_error *error) {
-    char blocks[NAME_SIZE];
-    snprintf(blocks, sizeof blocks, "%s%s%s", from->in.wrapper, from->in.root,
-             from->in.names->blocks);
-    const char *name;
-    for (size_t i = 0; (name = rt_checkpoint_unused(from->checkpoint, i)) != NULL; i++) {
-        if (strncmp(name, blocks, strlen(blocks)) == 0 && strstr(name, "inv_freq") == NULL &&
-            strstr(name, "_extra_state") == NULL) {
-            return RT_FAIL(error, RT_ERROR_INPUT,
-                           "%s: tensor '%.200s' has no place in %s with %" PRId64 " layers",
-                           rt_checkpoint_path(from->checkpoint), name,
-                           architecture_name(from->network->size.architecture),
-                           from->network->size.layers);
+/* Heads for other tasks take the encoder's results, and so cannot change them. */
+static rt_status refuse_unused(const loader *from, rt_error *error) {
+    static const char other_heads[] =
+        "classifier.* classification_head.* regressor.* regression_head.* head.* score.* "
+        "qa_outputs.* crf.* fc.* fc[0-9].* linear.* mlp.* pooler.*";
+    static const char *const within_root[] = {
+        [ESM_2] = "pooler.* embeddings.position_ids embeddings.position_embeddings.weight",
+        [ESM_C] = "*.inv_freq", /* which the original computes anew */
+        [PROT_T5] = "shared.weight decoder.* lm_head.weight",
+    };
+    const dimensions *size = &from->network->size;
+    buffer harmless = {0};
+    buffer_print(&harmless, "*._extra_state");
+    const char *lists[] = {other_heads, within_root[size->architecture]};
+    for (size_t i = 0; i < 2; i++) {
+        for (char pattern[LISTED_WORD_SIZE]; word_list_next(&lists[i], pattern);) {
+            buffer_print(&harmless, " %s %s%s%s", pattern, from->in.wrapper,
+                         i == 0 ? "" : from->in.root, pattern);
         }
     }
-    return RT_OK;
+    const rt_status status =
+        harmless.failed ? RT_FAIL_MEMORY(error)
+                        : model_refuse_unused(from->checkpoint, harmless.data, error,
+                                              "%s with %" PRId64 " layers",
+                                              architecture_name(size->architecture), size->layers);
+    buffer_free(&harmless);
+    return status;
 }
 
 static rt_status declare_encoder(const loader *from, rt_error *error) {
     const tensor_names *names = from->in.names;
     rt_network *network = from->network;
     const dimensions *size = &network->size;
-    const bool has_only_alias =
-        layout_shape(&from->in, IN_BODY, names->embedding, WEIGHT) == NULL &&
-        layout_shape(&from->in, IN_BODY, "encoder.embed_tokens", WEIGHT) != NULL;
-    network->embedding = declare_plain(
-        from, IN_BODY, ONE(has_only_alias ? "encoder.embed_tokens" : names->embedding), WEIGHT,
-        RT_SHAPE(size->vocabulary, size->width));
+    const full_name embedding =
+        layout_name(&from->in, IN_BODY, layout_embedding(&from->in), WEIGHT);
+    RT_TRY(vocabulary_declare(from->checkpoint, network, embedding.text,
+                              RT_SHAPE(size->vocabulary, size->width), RT_WEIGHT_ANY,
+                              &network->embedding, error));
     for (int32_t layer = 0; layer < size->layers; layer++) {
         declare_block(from, layer, &network->blocks[layer]);
     }
     network->final_norm =
         declare_norm(from, IN_BODY, names->final_norm, size->architecture == ESM_2);
     RT_TRY(rt_store_check(network->weights, error));
-    RT_TRY(size->architecture == PROT_T5 ? declare_relative(from, error)
-                                         : find_frequencies(from, error));
-    return check_no_extras(from, error);
+    return size->architecture == PROT_T5 ? declare_relative(from, error)
+                                         : find_frequencies(from, error);
 }
 
 static rt_status fill_network(const rt_load *request, rt_network *network,
@@ -281,7 +313,8 @@ static rt_status fill_network(const rt_load *request, rt_network *network,
     loader from = {.checkpoint = request->checkpoint, .network = network};
     layout_find(request->checkpoint, &from.in);
     const tensor_names *names = from.in.names;
-    RT_TRY(read_sizes(&from.in, network, error));
+    RT_TRY(read_sizes(&from.in, network, &from.settings, error));
+    RT_TRY(vocabulary_read(request->checkpoint, from.settings.mask_id, network, error));
     network->blocks = calloc((size_t)network->size.layers, sizeof *network->blocks);
     if (network->blocks == NULL) {
         return RT_FAIL_MEMORY(error);
@@ -295,18 +328,17 @@ static rt_status fill_network(const rt_load *request, rt_network *network,
     if (names->head_dense != NULL &&
         (is_random || !embeds ||
          layout_shape(&from.in, IN_HEAD, names->head_dense, WEIGHT) != NULL)) {
-        declare_language_head(&from);
+        RT_TRY(declare_language_head(&from, error));
     }
-    if (!embeds) {
-        RT_TRY(rt_store_check(network->weights, error));
-        RT_TRY(require_language_head(network, error));
-    }
+    RT_TRY(embeds ? RT_OK : require_language_head(network, error));
     if (names->contact != NULL &&
         (is_random || layout_shape(&from.in, IN_BODY, names->contact, WEIGHT) != NULL)) {
         declare_contact_head(&from);
     } else if (from.in.is_original) {
         RT_TRY(open_contact_file(&from, companion, error));
     }
+    RT_TRY(rt_store_check(network->weights, error));
+    RT_TRY(refuse_unused(&from, error));
     return rt_store_commit(network->weights, error);
 }
 
@@ -331,6 +363,7 @@ rt_status protein_load(const rt_load *request, rt_network **network, rt_error *e
 void protein_unload(rt_network *network) {
     rt_store_destroy(network->weights);
     free(network->blocks);
+    free(network->vocabulary.ids);
     free(network->missing_contact_file);
     free(network);
 }

@@ -1,8 +1,8 @@
 /* rt logits: one forward pass, to compare rt with another implementation. */
 #include "batcher.h"
 #include "driver/single.h"
-#include "formats/tokens.h"
 #include "sequence.h"
+#include "vocabulary.h"
 
 static const rt_option option_tokens =
     RT_OPTION("tokens", .type = RT_OPTION_LIST, .placeholder = "ID,ID...",
@@ -26,14 +26,12 @@ static rt_status submit(const rt_job *job, single *state, sequence *given, rt_er
                        list.origin);
     }
     if (list.given) {
-        RT_TRY(tokens_from(list, network->size.vocabulary, &given->residues, &given->count, error));
+        RT_TRY(vocabulary_tokens_from(network, list, &given->residues, &given->count, error));
         return batcher_submit(state->batches,
                               (pass_input){given->residues, given->count, 0, given->count, false},
                               &state->only, error);
     }
     RT_TRY(sequence_from(network, job, "logits", given, error));
-    RT_TRY(spool_check_input(rt_config_get(job->config, "logits", &driver_output).text,
-                             rt_config_get(job->config, "logits", &sequence_option).text, error));
     int32_t *tokens = malloc(((size_t)given->count + 2) * sizeof *tokens);
     if (tokens == NULL) {
         return RT_FAIL_MEMORY(error);
@@ -62,14 +60,21 @@ static rt_status compute(const rt_job *job, single *state, sequence *given, rt_e
         return RT_FAIL(error, RT_ERROR_MEMORY, "the sequence is too long: %s",
                        state->only->failure);
     }
+    RT_TRY(vocabulary_restore_order(network, state->only->values, state->only->in.kept, error));
     /* ESM-C has rows past its alphabet, which were never trained. */
-    const int32_t columns = size->architecture == ESM_C && size->vocabulary == 64
-                                ? ESM_TOKENS
-                                : (int32_t)size->vocabulary;
-    for (int32_t i = 0; has_labels && i < columns; i++) {
-        char letter[2];
-        buffer_print(&state->labels, "%s%c", esm_token_name(size->architecture, i, letter),
-                     i + 1 < columns ? '\t' : '\n');
+    const bool has_spare_rows = size->architecture == ESM_C && size->vocabulary == ESMC_ROWS &&
+                                !network->vocabulary.is_reordered;
+    const int32_t columns = has_spare_rows ? ESM_TOKENS : (int32_t)size->vocabulary;
+    for (int32_t id = 0; has_labels && id < columns; id++) {
+        const int32_t token = network->vocabulary.tokens[id];
+        char text[TOKEN_TEXT];
+        if (token < ESM_TOKENS) {
+            buffer_print(&state->labels, "%s",
+                         alphabet_token_name(size->architecture, token, text));
+        } else {
+            buffer_print(&state->labels, "<%d>", id);
+        }
+        buffer_print(&state->labels, "%c", id + 1 < columns ? '\t' : '\n');
     }
     const logit_rows rows = {state->only->values, state->only->in.kept, columns,
                              size->vocabulary,    state->labels.data,   began};

@@ -19,8 +19,16 @@ typedef struct dimensions {
     int64_t layers, width, heads, head_size, inner, vocabulary;
 } dimensions;
 
+/* See vocabulary.h. */
+typedef struct vocabulary {
+    int32_t *ids, *tokens; /* the checkpoint's id of each of rt's tokens, and the reverse */
+    bool is_reordered;
+    char fault[160]; /* why rt does not know the model's letters; or empty */
+} vocabulary;
+
 struct rt_network {
     dimensions size;
+    vocabulary vocabulary;
     float epsilon;
     bool token_dropout;
     float frequencies[MOST_HEAD_SIZE / 2]; /* RoPE's, unless there is a relative table */

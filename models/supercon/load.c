@@ -1,4 +1,6 @@
 /* The weights' names and sizes. A checkpoint has no config, so its sizes come from its tensors. */
+#include "formats/model_config.h"
+#include "formats/model_files.h"
 #include "network.h"
 
 #include <inttypes.h>
@@ -317,21 +319,25 @@ rt_status supercon_declare(rt_network *network, rt_error *error) {
     return RT_OK;
 }
 
+/* No tensor shows the heads, so a file that records another count is refused. The model has no
+ * config.json, so any key in one is unknown. */
+static rt_status check_config(const rt_checkpoint *checkpoint, rt_error *error) {
+    model_config config = model_config_start(checkpoint, error);
+    model_config_integer(&config, "config.nhead", HEADS, HEADS, &(int64_t){0});
+    return model_config_finish(&config);
+}
+
 static rt_status fill_network(const rt_load *request, rt_network *network, rt_error *error) {
     rt_checkpoint *checkpoint = network->weights.checkpoint = request->checkpoint;
+    RT_TRY(check_config(checkpoint, error));
     RT_TRY(read_sizes(checkpoint, network, error));
     RT_TRY(weights_keep_path(checkpoint, &network->path, error));
     RT_TRY(supercon_declare(network, error));
-    const char *name;
-    for (size_t i = 0; (name = rt_checkpoint_unused(checkpoint, i)) != NULL; i++) {
-        if (strncmp(name, ENCODER, strlen(ENCODER)) == 0 ||
-            strncmp(name, DECODER, strlen(DECODER)) == 0) {
-            return RT_FAIL(error, RT_ERROR_INPUT,
-                           "%s: tensor '%.200s' has no place in the model of January 2026, which "
-                           "is the one that rt reads",
-                           rt_checkpoint_path(checkpoint), name);
-        }
-    }
+    /* The trainer saves its own state beside the two halves. */
+    RT_TRY(model_refuse_unused(checkpoint,
+                               "*optimizer_state* *scheduler_state* entropy_manager_state.* "
+                               "norm_stats.* history.* epoch prev_* best_*",
+                               error, "the model of January 2026, which is the one that rt reads"));
     return weights_commit(&network->weights, request, error);
 }
 

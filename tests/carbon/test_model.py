@@ -10,6 +10,12 @@ from harness import BOUNDS, SANITIZED, refuse, succeed
 from variants import EXPECTED, FOLDER, JOB, golden_error, logits_error, write_vcf
 
 
+def changed(name, file, change):
+    path = Path(shutil.copytree(FOLDER / name, "model"), f"{file}.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    return "model"
+
+
 @pytest.mark.parametrize("precision", BOUNDS)
 @pytest.mark.parametrize("name", ["tied", "untied"])
 def test_logits_match(name, precision):
@@ -45,6 +51,10 @@ def test_a_score_s_bytes_do_not_depend_on_its_batch(method):
         ("config", {"tie_word_embeddings": False}, "'lm_head.weight' is missing"),
         ("config", {"num_key_value_heads": 3}, "cannot be in 3 groups"),
         ("config", {"rope_scaling": {"rope_type": "llama3"}}, "rt runs only 'default'"),
+        ("config", {"rope_parameters": {"type": "linear"}}, "rope_parameters.type is 'linear'"),
+        ("config", {"is_causal": False}, "is_causal is false"),
+        ("config", {"sliding_window": 4}, "has 'sliding_window', which rt does not know"),
+        ("dna_config", {"dna_special_tokens": ["<oov>", "<dna>"]}, "dna_special_tokens is"),
         ("config", {"hidden_size": None}, "config.json has no hidden_size"),
         ("config", {"max_position_embeddings": 100}, "--window: this model takes at most 588"),
         ("dna_config", {"dna_start_id": 6}, "leaves room for 4099 tokens"),
@@ -52,7 +62,20 @@ def test_a_score_s_bytes_do_not_depend_on_its_batch(method):
     ],
 )
 def test_a_model_that_would_give_wrong_numbers_is_refused(file, change, words):
-    shutil.copytree(FOLDER / "tied", "model")
-    path = Path(f"model/{file}.json")
-    path.write_text(json.dumps(json.loads(path.read_text()) | change))
-    refuse(2, words, *JOB[:-4], "--model", "model", "--variant", "1:1:A:C", "--window", "A" * 600)
+    model = changed("tied", file, change)
+    refuse(2, words, *JOB[:-4], "--model", model, "--variant", "1:1:A:C", "--window", "A" * 600)
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("untied", {"tie_word_embeddings": True}),
+        ("tied", {"rope_parameters": None, "rope_theta": 500000}),
+        ("tied", {"rope_parameters": None, "rope_scaling": {"rope_theta": 500000}}),
+    ],
+)
+def test_a_config_that_means_the_same_to_transformers_gives_the_same_logits(name, change):
+    job = ["logits", "--tokens", "7,8,9", "--model"]
+    assert (
+        succeed(*job, changed(name, "config", change)).stdout == succeed(*job, FOLDER / name).stdout
+    )

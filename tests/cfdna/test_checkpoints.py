@@ -1,9 +1,11 @@
 """The forms that a cfDNA-Gen checkpoint may take, and the faults that it may have."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
-from harness import GOLDENS, TINY, golden_error, reads, refuse, succeed
+from harness import GOLDENS, TINY, golden_error, reads, refuse
 from models import tiny_tensors, write_model
 from torch_files import save
 
@@ -47,14 +49,19 @@ def test_weights_that_are_strided_in_their_file_are_packed_rightly():
     assert matches("model")
 
 
-def test_sizes_come_from_the_tensors_without_a_config():
-    assert matches(write_model(config=False))
-    assert "warning: model: no config.json gives num_heads; if it is not 2" in (
-        succeed("logits", "--model", "model").stderr
-    )
+def test_a_tied_matrix_that_is_saved_twice_must_be_the_same():
+    tensors = tiny_tensors()
+    tensors["token_embed.weight"] = 2 * tensors["lm_head.weight"]
+    refuse(2, "'token_embed.weight' differs from", "logits", "--model", write_model(tensors))
+
+
+def test_sizes_come_from_the_tensors_but_the_heads_are_never_guessed():
+    refuse(2, "nothing gives num_heads", "logits", "--model", write_model(config=False))
+    Path("model/config.json").write_text('{"num_heads": 2}')
+    assert matches("model")
     tensors = tiny_tensors()
     del tensors["blocks.1.attn_norm.weight"]
-    incomplete = write_model(tensors, config=False)
+    incomplete = write_model(tensors, num_layers=None)
     refuse(2, "'blocks.1.attn_norm.weight' is missing", "logits", "--model", incomplete)
 
 
@@ -89,7 +96,7 @@ def test_the_config_gives_what_the_tensors_cannot(changes):
             np.zeros(128, "f4"),
             "'blocks.0.attn.q_proj.bias' has no place",
         ),
-        ("token_embed.weight", np.zeros((3, 128), "f4"), "'token_embed.weight' has no place"),
+        ("token_embed.weight", np.zeros((3, 128), "f4"), "'token_embed.weight' has shape"),
         ("odd\nname\x1b", np.zeros(1, "f4"), "'odd?name?' has no place"),
     ],
     ids=lambda value: value[:24] if isinstance(value, str) else "",
@@ -105,6 +112,7 @@ def test_a_missing_misshapen_or_extra_tensor_is_named(name, value, words):
         ({"hidden_dim": 256}, "'lm_head.weight' has shape [64, 128]; expected [64, 256]"),
         ({"num_layers": 3}, "'blocks.2.attn_norm.weight' is missing"),
         ({"num_layers": 1}, "'blocks.1.attn.k_proj.weight' has no place"),
+        ({"rope_theta": 500}, "has 'rope_theta', which rt does not know"),
         ({"num_heads": 3}, "a width of 128 does not make 3 heads"),
         ({"num_heads": None}, "a width of 128 does not make 12 heads"),
         ({"num_heads": 0}, "config.json: 'num_heads' must be a whole number from 1"),

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import shutil
 import struct
 from pathlib import Path
 
@@ -20,6 +21,7 @@ JOB = ["generate", "-n", 1, "--length", 2, "-o", "a.fastq", "--model"]
 
 
 def output_of(model):
+    shutil.copy(TINY / "config.json", ".")
     return succeed("logits", "--model", model).stdout
 
 

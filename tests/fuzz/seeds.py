@@ -144,6 +144,13 @@ def vcf_seeds():
     )
 
 
+def vocabulary_seeds():
+    yield from in_encodings("<cls>\n<pad>\nL\n A \n\n<mask>")
+    yield b'{"<pS>": 33, "<pT>": 34}'
+    yield b'{"model": {"vocab": {"L": 0}}, "added_tokens": [{"id": 1, "content": "<mask>"}]}'
+    yield b'{"model": {"vocab": [["<pad>", 0.0], ["A", -2.5]]}}'
+
+
 def resume_seeds():
     job = {"task": "embed", "family": "protein", "seed": None, "input_sha256": {"input": "9b"}}
     account = {
@@ -260,6 +267,7 @@ WORDS = {
         '_orig_mod. "x":{"dtype":"F32","shape":[0],"data_offsets":[0,0]},',
     ),
     "tables": TEXT + split('mutant formula score p. Ala Ter WT del ins fs "" #N/A'),
+    "vocabulary": JSON + TEXT + split('"model" "vocab" "added_tokens" "content" "id"'),
     "vcf": TEXT + split("##fileformat=VCFv4.2 ##contig=<ID= length= #CHROM"),
 }
 TARGETS = sorted(path.stem for path in (ROOT / "tests/fuzz/targets").glob("*.c"))

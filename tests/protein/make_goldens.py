@@ -119,6 +119,7 @@ def esmc_original(folder):
     model = randomise(ESMC(64, 1, 2, tokenizer, use_flash_attn=False), torch.bfloat16)
     (folder / "data/weights").mkdir(parents=True, exist_ok=True)
     torch.save(narrowed(model), folder / "data/weights/esmc_tiny.pth")
+    (folder / "config.json").write_text(json.dumps({"n_heads": 1}))
 
     def run(tokens):
         out = model(tokens)

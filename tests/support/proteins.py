@@ -69,5 +69,6 @@ def changed_model(change=lambda tensors: tensors, **settings):
     Path("model").mkdir()
     save_file(change(load_file(ESM2 / "model.safetensors")), "model/model.safetensors")
     config = json.loads((ESM2 / "config.json").read_text()) | settings
+    config = {key: each for key, each in config.items() if settings.get(key, 0) is not None}
     Path("model/config.json").write_text(json.dumps(config))
     return "model"

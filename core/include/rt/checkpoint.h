@@ -7,9 +7,14 @@
 
 typedef struct rt_checkpoint rt_checkpoint;
 
+#define RT_CONFIG_METADATA "rt_config"
+
 /* Opens a model folder, a safetensors or PyTorch file, or a shard index, and checks every size and
  * offset in it. The tensors stay on disk, mapped. `_orig_mod.`, which torch.compile adds, is taken
  * out of their names. docs/models.md says how a PyTorch file's contents are named.
+ *
+ * A safetensors file that has no config.json may have one as text in its metadata, under
+ * RT_CONFIG_METADATA. Weights with an adapter beside them are refused.
  *
  * A folder whose manifest.json names its weight files opens with no tensors, and with the manifest
  * in place of config.json. Its family opens the parts.
@@ -46,6 +51,10 @@ RT_API rt_status rt_checkpoint_number(const rt_checkpoint *checkpoint, const cha
  * safetensors file's own are under "__metadata__.KEY". */
 RT_API const char *rt_checkpoint_text(const rt_checkpoint *checkpoint, const char *key);
 
+/* The whole of config.json as JSON text, which lasts as long as the checkpoint; "{}" if there is
+ * none. With it a family can find the keys that it does not know. */
+RT_API const char *rt_checkpoint_config(const rt_checkpoint *checkpoint);
+
 /* Copies a small tensor, which must have `shape`, to the host as f32. */
 RT_API rt_status rt_checkpoint_read(rt_checkpoint *checkpoint, const char *name, rt_shape shape,
                                     float *values, rt_error *error);
@@ -53,6 +62,11 @@ RT_API rt_status rt_checkpoint_read(rt_checkpoint *checkpoint, const char *name,
 /* The SHA-256 of the weight files, one after the other, in hexadecimal. It reads them all. */
 #define RT_DIGEST_TEXT 65
 RT_API rt_status rt_checkpoint_digest(const rt_checkpoint *checkpoint, char digest[RT_DIGEST_TEXT],
+                                      rt_error *error);
+
+/* Records that the model's results depend on these bytes too, which the family took from a file
+ * other than the weights and the config. They go into a job's `extras_digest`. */
+RT_API rt_status rt_checkpoint_depend(rt_checkpoint *checkpoint, const void *data, size_t size,
                                       rt_error *error);
 
 #endif

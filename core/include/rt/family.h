@@ -81,6 +81,7 @@ typedef struct rt_provenance {
     const char *backend, *device;
     const char *precision, *cache_precision;
     const char *wanted_precision, *wanted_cache_precision; /* before any fallback */
+    const char *extras_digest; /* of what rt_checkpoint_depend was given; empty if nothing was */
 } rt_provenance;
 
 /* Set `size` first. A model's first call reads all of its weight files. */

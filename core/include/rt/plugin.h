@@ -80,7 +80,9 @@
     X(return, rt_status, guard_input, (const char *a, rt_error *b), (a, b)) \
     X(return, rt_status, guard_output, (const char *a, rt_error *b), (a, b)) \
     X(, void, process_lock, (void), ()) \
-    X(, void, process_unlock, (void), ())
+    X(, void, process_unlock, (void), ()) \
+    X(return, const char *, checkpoint_config, (const rt_checkpoint *a), (a)) \
+    X(return, rt_status, checkpoint_depend, (rt_checkpoint *a, const void *b, size_t c, rt_error *d), (a, b, c, d))
 /* clang-format on */
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are pieces of declarations */

@@ -57,9 +57,11 @@ typedef struct mapped_file {
 struct rt_checkpoint {
     char *path;
     char *config_path;
-    json_t *config;        /* NULL if there is none */
-    json_t *scalars;       /* from PyTorch files, by dotted name */
-    LIST(blob_link) links; /* one for each file */
+    json_t *config; /* NULL if there is none */
+    char *config_text;
+    char extras_digest[RT_DIGEST_TEXT]; /* empty until rt_checkpoint_depend */
+    json_t *scalars;                    /* from PyTorch files, by dotted name */
+    LIST(blob_link) links;              /* one for each file */
     LIST(mapped_file) files;
     LIST(checkpoint_entry) entries; /* sorted by name once open */
 };

@@ -85,3 +85,16 @@ rt_status rt_checkpoint_digest(const rt_checkpoint *checkpoint, char digest[RT_D
     EVP_MD_CTX_free(single);
     return status;
 }
+
+/* Each digest is of the one before it and the new bytes. */
+rt_status rt_checkpoint_depend(rt_checkpoint *checkpoint, const void *data, size_t size,
+                               rt_error *error) {
+    char *digest = checkpoint->extras_digest;
+    EVP_MD_CTX *context = EVP_MD_CTX_new();
+    const bool is_fine = context != NULL && EVP_DigestInit_ex(context, EVP_sha256(), NULL) == 1 &&
+                         EVP_DigestUpdate(context, digest, RT_DIGEST_TEXT) == 1 &&
+                         EVP_DigestUpdate(context, data, size) == 1 &&
+                         digest_finish(context, digest);
+    EVP_MD_CTX_free(context);
+    return is_fine ? RT_OK : RT_FAIL_MEMORY(error);
+}

@@ -100,6 +100,10 @@ const char *rt_checkpoint_text(const rt_checkpoint *checkpoint, const char *key)
     return json_string_value(find_setting(checkpoint, key, &file));
 }
 
+const char *rt_checkpoint_config(const rt_checkpoint *checkpoint) {
+    return checkpoint->config_text != NULL ? checkpoint->config_text : "{}";
+}
+
 /* FNV-1a */
 static uint64_t hash(const char *text) {
     uint64_t value = UINT64_C(0xCBF29CE484222325);

@@ -224,6 +224,38 @@ static rt_status tidy_names(rt_checkpoint *checkpoint, rt_error *error) {
     return RT_OK;
 }
 
+/* transformers would apply the adapter, so the weights alone are another model. */
+static rt_status refuse_adapter(const rt_checkpoint *checkpoint, rt_error *error) {
+    char *path = path_beside(checkpoint->config_path, "adapter_config.json");
+    struct stat facts;
+    const rt_status status =
+        path == NULL ? RT_FAIL_MEMORY(error)
+        : lstat(path, &facts) != 0
+            ? RT_OK
+            : RT_FAIL(error, RT_ERROR_INPUT,
+                      "%s: rt does not apply adapters; save the model after peft's "
+                      "merge_and_unload(), or move this file away if the weights have it already",
+                      path);
+    free(path);
+    return status;
+}
+
+static rt_status read_config(rt_checkpoint *checkpoint, rt_error *error) {
+    const char *carried = rt_checkpoint_text(checkpoint, "__metadata__." RT_CONFIG_METADATA);
+    struct stat facts;
+    if (lstat(checkpoint->config_path, &facts) == 0) {
+        RT_TRY(checkpoint_load_json(checkpoint->config_path, &checkpoint->config, error));
+    } else if (carried != NULL) {
+        RT_TRY(checkpoint_parse_json((const unsigned char *)carried, strlen(carried),
+                                     checkpoint->path, "the config in its metadata",
+                                     &checkpoint->config, error));
+    } else {
+        return RT_OK;
+    }
+    checkpoint->config_text = json_text_of(checkpoint->config, JSON_COMPACT);
+    return checkpoint->config_text != NULL ? RT_OK : RT_FAIL_MEMORY(error);
+}
+
 static rt_status read_checkpoint(rt_checkpoint *checkpoint, rt_error *error) {
     const char *path = checkpoint->path;
     if (rt_checkpoint_random_name(checkpoint) != NULL) {
@@ -240,14 +272,13 @@ static rt_status read_checkpoint(rt_checkpoint *checkpoint, rt_error *error) {
     if (checkpoint->config_path == NULL || checkpoint->scalars == NULL) {
         return RT_FAIL_MEMORY(error);
     }
+    RT_TRY(refuse_adapter(checkpoint, error));
     RT_TRY(is_folder ? read_folder(checkpoint, error) : read_weights(checkpoint, path, error));
     RT_TRY(rt_guard_input(checkpoint->config_path, error));
     if (checkpoint->config != NULL) {
         return RT_OK;
     }
-    if (lstat(checkpoint->config_path, &facts) == 0) {
-        RT_TRY(checkpoint_load_json(checkpoint->config_path, &checkpoint->config, error));
-    }
+    RT_TRY(read_config(checkpoint, error));
     return tidy_names(checkpoint, error);
 }
 
@@ -279,6 +310,7 @@ void rt_checkpoint_close(rt_checkpoint *checkpoint) {
     }
     json_decref(checkpoint->config);
     json_decref(checkpoint->scalars);
+    free(checkpoint->config_text);
     free(checkpoint->entries.items);
     free(checkpoint->links.items);
     free(checkpoint->files.items);

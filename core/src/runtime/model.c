@@ -216,6 +216,12 @@ static rt_status load(rt_runtime *runtime, const char *path, const char *task, r
         rt_model_close(made);
         return status;
     }
+    if (checkpoint != NULL && rt_checkpoint_random_name(checkpoint) != NULL &&
+        strcmp(task, "train") != 0) {
+        rt_say(&runtime->observer, RT_NOTICE,
+               "%s has random weights, so its results mean nothing; it is for timing and to train",
+               made->path);
+    }
     made->unhashed = checkpoint;
     *model = made;
     return RT_OK;

@@ -43,6 +43,7 @@ struct rt_model {
     pthread_mutex_t lock;
     rt_checkpoint *unhashed;
     char weights_digest[RT_DIGEST_TEXT], config_digest[RT_DIGEST_TEXT];
+    char extras_digest[RT_DIGEST_TEXT];
 };
 
 static inline rt_setting runtime_setting(const rt_runtime *runtime, const rt_option *option) {

@@ -166,6 +166,9 @@ static rt_status add_settings(const driver_task *task, const rt_job *job, json_t
     return RT_OK;
 }
 
+/* Version 0.1.0 did not record it, so a job that lacks it matches any. */
+static const char extras_key[] = "model_extras_sha256";
+
 rt_status identity_make(const driver_task *task, const rt_job *job, account *made, json_t **run,
                         rt_error *error) {
     rt_provenance from = {.size = sizeof from};
@@ -182,7 +185,9 @@ rt_status identity_make(const driver_task *task, const rt_job *job, account *mad
     *run = json_pack("{s:s, s:s, s:o, s:s, s:s, s:i, s:f}", "rt_version", from.version, "backend",
                      from.backend, "device", json_of_text(from.device), "precision", from.precision,
                      "cache_precision", from.cache_precision, "records", 0, "seconds", 0.0);
-    if (made->job == NULL || made->paths == NULL || *run == NULL) {
+    if (made->job == NULL || made->paths == NULL || *run == NULL ||
+        (from.extras_digest[0] != '\0' &&
+         json_object_set_new(made->job, extras_key, json_string(from.extras_digest)) != 0)) {
         return RT_FAIL_MEMORY(error);
     }
     RT_TRY(add_settings(task, job, json_object_get(made->job, "settings"), error));
@@ -198,12 +203,14 @@ static const char *differing_key(json_t *own, json_t *other) {
     const char *key;
     json_t *value;
     json_object_foreach (own, key, value) {
-        if (!json_equal(value, json_object_get(other, key))) {
+        const json_t *counterpart = json_object_get(other, key);
+        if (!json_equal(value, counterpart) &&
+            (counterpart != NULL || strcmp(key, extras_key) != 0)) {
             return key;
         }
     }
     json_object_foreach (other, key, value) {
-        if (json_object_get(own, key) == NULL) {
+        if (json_object_get(own, key) == NULL && strcmp(key, extras_key) != 0) {
             return key;
         }
     }
@@ -229,6 +236,9 @@ const char *identity_difference(json_t *own, json_t *other, char text[DIFFERENCE
     const char *key = differing_key(own, other);
     if (key == NULL) {
         return NULL;
+    }
+    if (strcmp(key, extras_key) == 0) {
+        return "its model has another vocabulary, contact head or file of settings";
     }
     if (strncmp(key, "model", strlen("model")) == 0) {
         return strcmp(key, "model_sha256") == 0 ? "its model has other weights"

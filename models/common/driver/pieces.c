@@ -67,6 +67,10 @@ static rt_status check_job(const pieces *all, size_t index, rt_error *error) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: it is of another job than %s: %s",
                        all->paths[index], all->paths[0], difference);
     }
+    /* What an older first piece did not record, the later ones must still agree on. */
+    if (json_object_update_missing(first->of.job, own->of.job) != 0) {
+        return RT_FAIL_MEMORY(error);
+    }
     if (strcmp(own->file.format, first->file.format) != 0 ||
         strcmp(own->file.part, first->file.part) != 0) {
         const bool by_part = strcmp(own->file.format, first->file.format) == 0;

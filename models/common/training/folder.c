@@ -74,6 +74,7 @@ rt_status folder_open(training_folder *folder, bool resumes, rt_error *error) {
 }
 
 void folder_close(training_folder *folder) {
+    free(folder->config);
     if (folder->lock >= 0) {
         close(folder->lock);
     }
@@ -121,6 +122,13 @@ rt_status folder_write_json(const training_folder *folder, const char *name, jso
     return status;
 }
 
+rt_status folder_write_config(training_folder *folder, json_t *config, rt_error *error) {
+    enum { DIGITS = 15 };
+    folder->config = json_text_of(config, JSON_COMPACT | JSON_REAL_PRECISION(DIGITS));
+    RT_TRY(folder_write_json(folder, "config.json", config, DIGITS, error));
+    return folder->config != NULL ? RT_OK : RT_FAIL_MEMORY(error);
+}
+
 /* Safetensors */
 
 typedef struct saving {
@@ -161,14 +169,16 @@ static rt_status write_tensor(void *context, const saved_tensor *tensor, rt_erro
     return status;
 }
 
-static rt_status make_header(const weight_set *trained, const json_t *state, buffer *text,
-                             rt_error *error) {
+static rt_status make_header(const weight_set *trained, const char *config, const json_t *state,
+                             buffer *text, rt_error *error) {
     char version[16];
     snprintf(version, sizeof version, "%d", TRAINING_FORMAT_VERSION);
     char *dumped = state != NULL ? json_text_of(state, JSON_COMPACT) : NULL;
     json_t *metadata = json_pack("{ss ss}", "format", "pt", "format_version", version);
     text->failed =
-        state != NULL && json_object_set_new(metadata, "state", json_string(dumped)) != 0;
+        (state != NULL && json_object_set_new(metadata, "state", json_string(dumped)) != 0) ||
+        (config != NULL &&
+         json_object_set_new(metadata, RT_CONFIG_METADATA, json_string(config)) != 0);
     saving listed = {.header = json_pack("{so}", "__metadata__", metadata)};
     free(dumped);
     const rt_status status = parameters_each(trained, state != NULL, list_tensor, &listed, error);
@@ -189,7 +199,7 @@ rt_status folder_save(const training_folder *folder, const weight_set *trained, 
     saving written = {0};
     char path[PATH_MAX];
     folder_path(folder, state != NULL ? STATE_FILE : MODEL_FILE, path);
-    rt_status status = make_header(trained, state, &header, error);
+    rt_status status = make_header(trained, folder->config, state, &header, error);
     if (status == RT_OK) {
         status = start_file(folder, path, &header, &written.file, error);
     }

@@ -18,6 +18,7 @@ typedef struct training_folder {
     const rt_observer *observer;
     int lock; /* a descriptor, or −1 */
     bool has_state;
+    char *config; /* as text, once it has been written */
 } training_folder;
 
 /* Makes the folder and locks it. One that has files is refused, unless a run left them and this one
@@ -32,6 +33,10 @@ rt_status folder_write(const training_folder *folder, const char *name, const bu
 /* It takes `object`, for which NULL means that memory ran out. 17 digits keep every double. */
 rt_status folder_write_json(const training_folder *folder, const char *name, json_t *object,
                             size_t digits, rt_error *error);
+
+/* Writes config.json, and takes `config` likewise. Weights that are saved later carry a copy, so
+ * that their file loads wherever it is taken. */
+rt_status folder_write_config(training_folder *folder, json_t *config, rt_error *error);
 
 /* Writes the weights as MODEL_FILE. With `state`, it writes STATE_FILE, which has that and the
  * optimiser's moments too. */

@@ -182,7 +182,12 @@ static rt_status train(trainer *run, rt_error *error) {
            examples[SET_TRAINING], examples[SET_VALIDATION], run->steps.micro_batch,
            run->steps.recomputes ? ", with recomputation," : "",
            rt_size_text(run->steps.bytes, size));
-    RT_TRY(run->folder.path != NULL ? model->describe(model->context, &run->folder, error) : RT_OK);
+    if (run->folder.path != NULL && model->config != NULL) {
+        RT_TRY(folder_write_config(&run->folder, model->config(model->context), error));
+    }
+    if (run->folder.path != NULL && model->describe != NULL) {
+        RT_TRY(model->describe(model->context, &run->folder, error));
+    }
     run->saved_at = run->told_at = rt_clock_seconds();
     const bool rehearses = run->job->dry_run != NULL && !run->job->benchmark && validates(run);
     RT_TRY(rehearses ? checks_rehearse(run, error) : RT_OK);

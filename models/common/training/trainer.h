@@ -68,7 +68,10 @@ typedef struct course {
     int64_t (*take)(void *context, const training_batch *batch, int64_t most);
     rt_status (*prepare)(void *context, const training_batch *batch, pass_inputs *inputs,
                          rt_error *error);
-    /* Writes the files that the model needs besides its weights. */
+    /* What goes in config.json, and in the weights' metadata; NULL if memory ran out. May be NULL.
+     */
+    json_t *(*config)(const void *context);
+    /* Writes any other files that the model needs. May be NULL. */
     rt_status (*describe)(void *context, const training_folder *folder, rt_error *error);
     /* Adds lines about the model that was kept. May be NULL. */
     rt_status (*report)(void *context, buffer *text, rt_error *error);

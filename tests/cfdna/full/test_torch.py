@@ -1,5 +1,6 @@
 """Other sizes of the architecture against the PyTorch reference, the published size included."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -62,4 +63,5 @@ def test_16_bit_files_written_by_torch_match(dtype):
     torch.manual_seed(0)
     model = cfdna.load(TINY).to(dtype)
     save_file(model.state_dict(), "narrow.safetensors")
+    shutil.copy(TINY / "config.json", ".")
     check(model.float(), "narrow.safetensors")

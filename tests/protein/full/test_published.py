@@ -1,5 +1,7 @@
 """Trained weights from the Hub, against published values and the original libraries."""
 
+from pathlib import Path
+
 import esm
 import numpy as np
 import pytest
@@ -28,6 +30,12 @@ def test_esm2_8m_gives_the_values_in_transformers_tests(esm2):
     assert np.allclose(numbers_of(text, skip=0)[:3, :3], right, rtol=0, atol=1e-4)
     right = [[0.1444, 0.5413, 0.3248], [0.3034, 0.0053, 0.3108], [0.3228, -0.2499, 0.3415]]
     assert np.allclose(token_rows(esm_ids("GLDALQITV"), esm2)[:3, :3], right, rtol=0, atol=1e-4)
+
+
+def test_a_published_size_needs_no_config(esm2):
+    job = ["logits", "--sequence", "MK<mask>", "--model"]
+    Path("model.safetensors").symlink_to(Path(esm2, "model.safetensors"))
+    assert succeed(*job, "model.safetensors").stdout == succeed(*job, esm2).stdout
 
 
 @pytest.mark.parametrize("copies", [1, 14])
