@@ -179,7 +179,8 @@ static void check_row(mutants *all, const table_row *row, buffer *fault) {
     note_reference(all, cell);
     if (row->is_too_wide) {
         buffer_print(fault, "the row has more cells than the header");
-    } else if (!notation_is_valid(cell)) {
+    } else if (!notation_is_valid(cell) ||
+               (all->has_first_rules && notation_needs_second_rules(cell))) {
         buffer_print(fault, "'%.60s' is not a substitution such as A24G or A24G:L30P", cell);
     } else if (!all->has_first_rules && notation_has_several_proteins(cell)) {
         buffer_print(fault,
@@ -274,7 +275,9 @@ rt_status mutants_read(mutants *all, mutant *next, rt_error *error) {
 
 static void note_row(mutants *all, const char *cell) {
     note_reference(all, cell);
-    all->has_several_proteins |= notation_has_several_proteins(cell) && notation_is_valid(cell);
+    all->has_reread_rows |=
+        (notation_has_several_proteins(cell) || notation_needs_second_rules(cell)) &&
+        notation_is_valid(cell);
     bool kinds[2] = {false, false}; /* changed, unchanged */
     cell = notation_start(cell);
     for (written_change change; notation_next(&cell, &change);) {

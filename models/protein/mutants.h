@@ -31,15 +31,15 @@ typedef struct mutants {
     const char *column;   /* NULL to find it */
     int64_t offset;       /* the number of the first residue */
     const char *output;   /* whose name may ask for a separator; or NULL */
-    bool has_first_rules; /* p.[A];[B] is then one protein, and a table keeps its separator */
+    bool has_first_rules; /* for the notation, and a table then keeps its separator */
 
     const char *header;
     char separator;
     bool has_other_separator; /* than the output's name asks for */
     uint64_t total;           /* 0 if unknown */
     /* What the rows that have been read ahead hold. Of a regular file, that is all of them. */
-    bool has_unchanged_sites;  /* beside changed ones */
-    bool has_several_proteins; /* in one row */
+    bool has_unchanged_sites; /* beside changed ones */
+    bool has_reread_rows;     /* which only one of the two sets of rules can score */
     bool has_several_references;
     char reference[128]; /* the last that a row named */
     uint32_t offset_hints;

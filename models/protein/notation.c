@@ -1,5 +1,6 @@
 #include "notation.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -117,6 +118,15 @@ bool notation_has_several_proteins(const char *cell) {
     return (closed != NULL && closed[strspn(closed, between)] != '\0') ||
            strstr(cell, "(;)") != NULL || strstr(cell, "(+)") != NULL ||
            (allele != NULL && strpbrk(allele, ",/") != NULL);
+}
+
+bool notation_needs_second_rules(const char *cell) {
+    bool needs = notation_reference(cell) > 0 || strcasecmp(cell, "_sy") == 0;
+    for (const char *at = cell; *at != '\0'; at++) {
+        const bool follows_number = at > cell && isdigit((unsigned char)at[-1]);
+        needs = needs || *at == (follows_number ? '_' : '=');
+    }
+    return needs && strcasecmp(cell, "p.=") != 0 && strcasecmp(cell, "p.(=)") != 0;
 }
 
 bool notation_has_changes(const char *cell) {

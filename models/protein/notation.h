@@ -24,6 +24,10 @@ size_t notation_reference(const char *cell);
 /* Whether the changes are, or may be, in different molecules: p.[A];[B], p.A(;)B or p.[A,B]. */
 bool notation_has_several_proteins(const char *cell);
 
+/* Whether a valid cell has a form that rules 1 did not read: a reference, an unchanged range, an
+ * '=' beside other changes, or _sy. */
+bool notation_needs_second_rules(const char *cell);
+
 /* Where the changes of a cell start, after any reference */
 const char *notation_start(const char *cell);
 

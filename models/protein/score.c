@@ -364,7 +364,7 @@ static bool rules_matter(const rt_job *job, const scorer *state) {
     return method_asked(job, true) != method_asked(job, false) ||
            (state->method == WILD_TYPE && is_cut(state)) ||
            (state->method == MASKED && state->input.has_unchanged_sites) ||
-           state->input.has_several_proteins || state->input.has_other_separator;
+           state->input.has_reread_rows || state->input.has_other_separator;
 }
 
 static rt_status check_outputs(const rt_job *job, scorer *state, rt_error *error) {

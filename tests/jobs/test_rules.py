@@ -51,13 +51,17 @@ def unchanged_sites():
     return scan(300, lambda x, at: f"{single(x, at)}:{x[at]}{at + 1}=")
 
 
+def references():
+    return scan(300, lambda x, at: "NP_1.1:p." * (at % 3 == 0) + single(x, at))
+
+
 def structures():
     chains = chains_of(*range(100, 130))
     other = {key: ("ACGU"[len(x) % 4] + x[1:], coil) for key, (x, coil) in chains.items()}
     return ["score", write_labels(other, "other.csv"), "--truth", write_labels(chains)]
 
 
-@pytest.mark.parametrize("make", [marginals, windows, unchanged_sites, structures])
+@pytest.mark.parametrize("make", [marginals, windows, unchanged_sites, references, structures])
 def test_an_unfinished_job_resumes_and_merges_by_its_own_rules(make):
     job = make()
     first = succeed(*job, "--rules", 1, "--threads", 1).stdout

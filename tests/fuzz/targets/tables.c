@@ -10,6 +10,7 @@ static void read_mutant(const char *cell) {
     }
     REQUIRE(notation_reference(cell) < strlen(cell));
     REQUIRE(!notation_has_several_proteins(cell) || strpbrk(cell, "[](") != NULL);
+    REQUIRE(!notation_needs_second_rules(cell) || strpbrk(cell, ":_=") != NULL);
     size_t count = 0;
     written_change change;
     for (const char *cursor = notation_start(cell); notation_next(&cursor, &change);) {
