@@ -5,6 +5,7 @@
 #include "structures/sources.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 const rt_option option_frame_atoms =
     RT_OPTION("frame_atoms", .placeholder = "FILE",
@@ -198,9 +199,41 @@ static rt_status read_all(examples *all, chains *found, const recipe *given, con
     return sort_and_digest(all, error);
 }
 
+/* Whether the run that is to be resumed learned from other examples than these */
+static rt_status has_other_data(const examples *all, const recipe *given, bool *has,
+                                rt_error *error) {
+    const training_folder folder = {.path = given->output};
+    char path[PATH_MAX];
+    json_t *state = NULL;
+    if (given->resumes && folder.path != NULL &&
+        access(folder_path(&folder, STATE_FILE, path), F_OK) == 0) {
+        RT_TRY(folder_read_state(&folder, &state, error));
+    }
+    const char *saved =
+        json_string_value(json_object_get(json_object_get(state, "identity"), "data"));
+    *has = saved != NULL && strcmp(saved, all->digest) != 0;
+    json_decref(state);
+    return RT_OK;
+}
+
+/* A run that rt 0.1.0 began goes on with the residues that it read. */
 rt_status examples_read(examples *all, const recipe *given, const rt_job *job, rt_error *error) {
     chains found = {.has_frame_atoms = false};
-    const rt_status status = read_all(all, &found, given, job, error);
+    bool reads_again = false;
+    rt_status status = read_all(all, &found, given, job, error);
+    if (status == RT_OK && found.has_inferred_residues) {
+        status = has_other_data(all, given, &reads_again, error);
+    }
+    if (reads_again) {
+        rt_say(job->observer, RT_NOTE,
+               "the run began with other data; reading it as rt 0.1.0 did, which left out some "
+               "modified residues");
+        chains_free(&found);
+        examples_free(all);
+        found = (chains){.needs_names_or_atoms = true};
+        *all = (examples){.features = 0};
+        status = read_all(all, &found, given, job, error);
+    }
     chains_free(&found);
     return status;
 }

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from harness import refuse, run, succeed
-from rna import atom_line, coil_of, letters_of, turned
+from rna import atom_line, coil_of, letters_of, turned, write_model
+from training import saved
 
 LETTERS, POINTS = letters_of(48), coil_of(48)[:, 0]
 OTHER = letters_of(30), coil_of(30)[:, 0]
@@ -148,6 +149,29 @@ def test_modified_residues_with_only_c1_are_part_of_the_chain_and_ligands_are_no
     ligands = lines_of(["SAM", "RIB"], [POINTS[-1] + 3, POINTS[20] + 3], numbers=[49, 200])
     found, told = compare(model(), write("truth.pdb", lines, ligands))
     assert (found, "differ" in told) == ({"model": (48, 0, 1)}, False)
+
+
+def test_a_training_run_that_left_out_modified_residues_resumes_without_them():
+    """rt 0.1.0 read the second file as the first."""
+    lines = lines_of([*LETTERS[:5], "PSU", *LETTERS[6:12]], POINTS[:12])
+    without, whole = write("a/x.pdb", lines[:5] + lines[6:]), write("b/x.pdb", lines)
+    job = [
+        "train",
+        "--model",
+        write_model(),
+        "--seed",
+        1,
+        "--validation",
+        0,
+        "--schedule",
+        "constant",
+        "--threads",
+        1,
+    ]
+    for data, folder, steps in ((without, "old", 2), (whole, "new", 2), (without, "run", 1)):
+        succeed(*job, "--data", data, "-o", folder, "--steps", steps)
+    succeed(*job, "--data", whole, "-o", "run", "--steps", 2, "--resume")
+    assert saved("run") == saved("old") != saved("new")
 
 
 def test_mmcif_is_refused_by_name_and_told_of_in_a_folder():

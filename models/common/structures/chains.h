@@ -60,7 +60,7 @@ typedef struct chains {
     buffer items;
     size_t *index, index_size; /* by a hash of the id: the place of the last such chain plus 1 */
     bool has_frame_atoms;
-    /* Rules 1 of `score` knew a PDB file's residues only by standard names and by their bases'
+    /* rt 0.1.0 knew a PDB file's residues only by standard names and by their bases'
      * atoms. Set the first to read so. The second tells whether that makes a difference. */
     bool needs_names_or_atoms, has_inferred_residues;
 } chains;
