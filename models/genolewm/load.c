@@ -62,6 +62,11 @@ static rt_status load_carbon(const rt_load *request, const char *name, const cha
         manifest_check_encoder(hash, network->how.mode == STATE_NORMALISED, own.checkpoint,
                                network->carbon.digest, request->observer);
     }
+    if (status == RT_OK && rt_checkpoint_random_name(own.checkpoint) != NULL &&
+        rt_checkpoint_random_name(request->checkpoint) == NULL) {
+        rt_say(request->observer, RT_NOTICE, "%s has random weights, so the results mean nothing",
+               name);
+    }
     rt_checkpoint_close(own.checkpoint);
     RT_TRY(status);
     if (network->carbon.width != network->size.state) {

@@ -9,13 +9,17 @@
 #include <stdlib.h>
 
 static rt_status read_files(const rt_checkpoint *checkpoint, token_ids *listed, rt_error *error) {
-    char path[PATH_MAX];
-    RT_TRY(model_find_file(checkpoint, "vocab.txt", path, error));
-    RT_TRY(path[0] != '\0' ? token_ids_add_lines(listed, path, error) : RT_OK);
-    static const char *const names[] = {"added_tokens.json", "tokenizer.json"};
-    for (size_t i = 0; i < sizeof names / sizeof names[0]; i++) {
-        RT_TRY(model_find_file(checkpoint, names[i], path, error));
-        RT_TRY(path[0] != '\0' ? token_ids_add_json(listed, path, error) : RT_OK);
+    static const struct {
+        const char *name;
+        rt_status (*add)(token_ids *all, const char *path, rt_error *error);
+    } files[] = {{"vocab.txt", token_ids_add_lines},
+                 {"spiece.model", token_ids_add_pieces},
+                 {"added_tokens.json", token_ids_add_json},
+                 {"tokenizer.json", token_ids_add_json}};
+    for (size_t i = 0; i < sizeof files / sizeof files[0]; i++) {
+        char path[PATH_MAX];
+        RT_TRY(model_find_file(checkpoint, files[i].name, path, error));
+        RT_TRY(path[0] != '\0' ? files[i].add(listed, path, error) : RT_OK);
     }
     return RT_OK;
 }

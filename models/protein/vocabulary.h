@@ -6,8 +6,8 @@
 
 #include "network.h"
 
-/* Sets the network's `vocabulary` from vocab.txt, added_tokens.json and tokenizer.json, where they
- * exist. `mask_id` is the config's, or −1. */
+/* Sets the network's `vocabulary` from the tokenizer's files, where they exist. `mask_id` is the
+ * config's, or −1. */
 rt_status vocabulary_read(rt_checkpoint *checkpoint, int64_t mask_id, rt_network *network,
                           rt_error *error);
 

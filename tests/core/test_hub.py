@@ -65,7 +65,7 @@ PARTS |= {"a.safetensors": b"a", "b.safetensors": b"b"}
     ("inner", "needed", "others"),
     [
         ("", SMALL, ["pytorch_model.bin", "tf_model.h5", "onnx/model.onnx", "merges.txt"]),
-        ("", {"pytorch_model.bin": b"w"}, ["training_args.bin", "spiece.model", "model.pt"]),
+        ("", {"pytorch_model.bin": b"w"}, ["training_args.bin", "README.md", "model.pt"]),
         (
             "",
             {"model.safetensors.index.json": index("1", "2", "1"), "1": b"one", "2": b"two"},
@@ -75,6 +75,7 @@ PARTS |= {"a.safetensors": b"a", "b.safetensors": b"b"}
         ("", {"esm.pt": b"e", "esm-contact-regression.pt": b"c"}, ["optimizer.pt"]),
         ("", SMALL | {"dna_config.json": b"{ }"}, ["tokenizer_config.json"]),
         ("", SMALL | dict.fromkeys(["vocab.txt", "added_tokens.json", "tokenizer.json"], b"v"), []),
+        ("", SMALL | {"spiece.model": b"pieces"}, []),
         ("", PARTS, ["c.safetensors", "SHA256SUMS"]),
         ("/runs/7", {f"runs/7/{k}": v for k, v in PARTS.items()}, [*SMALL, "runs/70/a.pt"]),
         ("/runs/b.pt", {"runs/b.pt": b"b", "runs/config.json": b"{}"}, ["runs/a.pt", *SMALL]),

@@ -149,6 +149,7 @@ def vocabulary_seeds():
     yield b'{"<pS>": 33, "<pT>": 34}'
     yield b'{"model": {"vocab": {"L": 0}}, "added_tokens": [{"id": 1, "content": "<mask>"}]}'
     yield b'{"model": {"vocab": [["<pad>", 0.0], ["A", -2.5]]}}'
+    yield b"\n\x0e\n\x05<pad>\x15\0\0\0\0\x18\x03\n\x03\n\x01A\x12\x02\x18\x01"
 
 
 def resume_seeds():

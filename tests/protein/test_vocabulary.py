@@ -1,13 +1,14 @@
 """A model whose tokens have other ids is the same model, and must give the same results."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from harness import refuse, succeed
-from proteins import ESM2, ESM_TOKENS, PROTEINS, SHORT, changed_model, numbers_of
+from proteins import ESM2, ESM_TOKENS, PROTEINS, SHORT, T5, changed_model, numbers_of, rows
 
 USUAL = [*ESM_TOKENS[:31], "<null_1>", "<mask>"]
 SHUFFLED = np.random.default_rng(0).permutation([*USUAL, "<pS>", "<pT>"]).tolist()
@@ -16,11 +17,11 @@ EMBED = ["embed", PROTEINS, "--precision", "f32", "--model"]
 
 def model_with(tokens, **settings):
     """The tiny ESM-2, with its rows in that order. A new token has the row of <unk>."""
-    rows = [USUAL.index(token if token in USUAL else "<unk>") for token in tokens]
+    order = [USUAL.index(token if token in USUAL else "<unk>") for token in tokens]
 
     def reorder(tensors):
         names = ["esm.embeddings.word_embeddings.weight", "lm_head.bias"]
-        return tensors | {name: tensors[name][rows] for name in names}
+        return tensors | {name: tensors[name][order] for name in names}
 
     usual = {"vocab_size": len(tokens), "mask_token_id": tokens.index("<mask>")}
     return changed_model(reorder, **usual | settings)
@@ -65,6 +66,22 @@ def test_ids_and_columns_are_the_model_s_own(has_vocabulary):
     found = numbers_of(run("logits", SHUFFLED, model), skip=0)
     right = numbers_of(run("logits", USUAL, ESM2), skip=0)
     assert (found[:, [SHUFFLED.index(token) for token in USUAL]] == right).all()
+
+
+def test_prott5_follows_its_sentencepiece_model():
+    """With A and L swapped in it, each must give what the other did."""
+
+    def first_field(content):
+        return b"\n" + bytes([len(content)]) + content
+
+    tokens = ["<pad>", "</s>", "<unk>", *(f"▁{letter}" for letter in "LAGVSREDTIPKFQNYMHWCXBOUZ")]
+    score = b"\x15" + bytes(4)
+    whole = b"".join(first_field(first_field(token.encode()) + score) for token in tokens)
+    path = Path(shutil.copytree(T5, "model"), "spiece.model")
+    path.write_bytes(whole)
+    assert (rows("MALLK", model="model") == rows("MLAAK", model=T5)).all()
+    path.write_bytes(whole[:-1])
+    refuse(2, "spiece.model: not a whole SentencePiece model", *EMBED, "model")
 
 
 def test_labels_follow_the_vocabulary():

@@ -91,9 +91,9 @@ static rt_status obtain_parts(const supply *from, bool *has_parts, rt_error *err
 }
 
 static rt_status obtain_weights(const supply *from, const char *file, rt_error *error) {
-    static const char *const settings[] = {"config.json",         "dna_config.json",
-                                           "adapter_config.json", "vocab.txt",
-                                           "added_tokens.json",   "tokenizer.json"};
+    static const char *const settings[] = {
+        "config.json",       "dna_config.json", "adapter_config.json", "vocab.txt",
+        "added_tokens.json", "tokenizer.json",  "spiece.model"};
     for (size_t i = 0; i < COUNT_OF(settings); i++) {
         RT_TRY(obtain_if_offered(from, settings[i], error));
     }

@@ -1,11 +1,13 @@
 #include "formats/token_ids.h"
 
+#include "formats/buffer.h"
 #include "formats/json_file.h"
+#include "rt/guard.h"
 #include "rt/text.h"
 
 #include <string.h>
 
-enum { LONGEST_TOKEN = 1 << 12, MOST_TOKENS = 1 << 20 };
+enum { LONGEST_TOKEN = 1 << 12, MOST_TOKENS = 1 << 20, MOST_BYTES = 100000000 };
 
 static rt_status add(token_ids *all, const char *path, const char *token, json_int_t id,
                      rt_error *error) {
@@ -79,5 +81,91 @@ rt_status token_ids_add_json(token_ids *all, const char *path, rt_error *error) 
     RT_TRY(json_file_read(path, &whole, error));
     const rt_status status = add_contents(all, path, whole, error);
     json_decref(whole);
+    return status;
+}
+
+/* SentencePiece. The file is a protocol buffer whose field 1 repeats for each token, and has the
+ * token's text as its own field 1. */
+
+typedef struct span {
+    const unsigned char *data;
+    size_t size;
+} span;
+
+static bool take_varint(span *rest, uint64_t *value) {
+    *value = 0;
+    for (uint32_t shift = 0; shift < 64 && rest->size > 0; shift += 7) {
+        const unsigned char byte = *rest->data++;
+        rest->size--;
+        *value |= (uint64_t)(byte & 0x7FU) << shift;
+        if (byte < 0x80) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* False if the next field is damaged. `first` is its bytes if it is field 1, and else has no data.
+ */
+static bool take_field(span *rest, span *first) {
+    enum { VARINT = 0, FIXED_64 = 1, BYTES = 2, FIXED_32 = 5 };
+    uint64_t tag;
+    if (!take_varint(rest, &tag)) {
+        return false;
+    }
+    const uint64_t type = tag & 7;
+    uint64_t size = type == FIXED_64 ? 8 : 4;
+    if (type == VARINT || type == BYTES ? !take_varint(rest, &size)
+                                        : type != FIXED_64 && type != FIXED_32) {
+        return false;
+    }
+    size = type == VARINT ? 0 : size;
+    if (size > rest->size) {
+        return false;
+    }
+    *first = (span){tag == (1 << 3 | BYTES) ? rest->data : NULL, size};
+    *rest = (span){rest->data + size, rest->size - size};
+    return true;
+}
+
+static rt_status add_each_piece(token_ids *all, const char *path, span rest, rt_error *error) {
+    json_int_t id = 0;
+    do {
+        span piece;
+        span text = {NULL, 0};
+        if (!take_field(&rest, &piece) ||
+            (piece.data != NULL &&
+             (!take_field(&piece, &text) || text.data == NULL || text.size >= LONGEST_TOKEN))) {
+            return RT_FAIL(error, RT_ERROR_INPUT, "%s: not a whole SentencePiece model", path);
+        }
+        if (text.data != NULL) {
+            char token[LONGEST_TOKEN];
+            snprintf(token, sizeof token, "%.*s", (int)text.size, (const char *)text.data);
+            RT_TRY(add(all, path, token, id++, error));
+        }
+    } while (rest.size > 0);
+    return RT_OK;
+}
+
+rt_status token_ids_add_pieces(token_ids *all, const char *path, rt_error *error) {
+    RT_TRY(rt_guard_input(path, error));
+    FILE *file = fopen(path, "rbe");
+    if (file == NULL) {
+        return rt_fail_opening(error, path);
+    }
+    buffer whole = {0};
+    while (!feof(file) && !ferror(file) && !whole.failed && whole.size <= MOST_BYTES) {
+        char block[1 << 12];
+        buffer_add(&whole, block, fread(block, 1, sizeof block, file));
+    }
+    const rt_status status =
+        whole.failed   ? RT_FAIL_MEMORY(error)
+        : ferror(file) ? RT_FAIL(error, RT_ERROR_IO, "%s: cannot read it", path)
+        : whole.size > MOST_BYTES
+            ? RT_FAIL(error, RT_ERROR_INPUT, "%s: it is over the limit of 100 MB", path)
+            : add_each_piece(all, path, (span){(const unsigned char *)whole.data, whole.size},
+                             error);
+    fclose(file);
+    buffer_free(&whole);
     return status;
 }

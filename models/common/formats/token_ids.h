@@ -17,4 +17,7 @@ rt_status token_ids_add_lines(token_ids *all, const char *path, rt_error *error)
 /* tokenizer.json, or a plain {token: id} such as added_tokens.json */
 rt_status token_ids_add_json(token_ids *all, const char *path, rt_error *error);
 
+/* SentencePiece's spiece.model */
+rt_status token_ids_add_pieces(token_ids *all, const char *path, rt_error *error);
+
 #endif

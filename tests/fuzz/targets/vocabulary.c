@@ -5,10 +5,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const char *path = fuzz_file(data, size);
     token_ids all = {NULL};
     rt_error error;
-    fuzz_was_valid =
-        fuzz_accepts(size > 0 && data[0] == '{' ? token_ids_add_json(&all, path, &error)
-                                                : token_ids_add_lines(&all, path, &error),
-                     &error);
+    const int first = size > 0 ? data[0] : 0;
+    const rt_status status = first == '{'    ? token_ids_add_json(&all, path, &error)
+                             : first == '\n' ? token_ids_add_pieces(&all, path, &error)
+                                             : token_ids_add_lines(&all, path, &error);
+    fuzz_was_valid = fuzz_accepts(status, &error);
     const char *token;
     const json_t *id;
     json_object_foreach (all.by_name, token, id) {
