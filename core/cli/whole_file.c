@@ -1,6 +1,9 @@
 #include "whole_file.h"
 
+#include "descriptor.h"
+
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -8,12 +11,22 @@
 
 bool path_is_special(const char *path) {
     struct stat found;
-    return stat(path, &found) == 0 && !S_ISREG(found.st_mode) && !S_ISDIR(found.st_mode);
+    return descriptor_of(path) >= 0 ||
+           (stat(path, &found) == 0 && !S_ISREG(found.st_mode) && !S_ISDIR(found.st_mode));
 }
 
 bool whole_file_open(const char *path, whole_file *file) {
     struct stat found;
     *file = (whole_file){NULL, "", ""};
+    if (descriptor_of(path) >= 0) {
+        fflush(stdout);
+        const int copy = fcntl(descriptor_of(path), F_DUPFD_CLOEXEC, 0);
+        file->stream = copy >= 0 ? fdopen(copy, "w") : NULL;
+        if (file->stream == NULL && copy >= 0) {
+            close(copy);
+        }
+        return file->stream != NULL;
+    }
     if (path_is_special(path)) {
         file->stream = fopen(path, "we");
         return file->stream != NULL;

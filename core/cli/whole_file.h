@@ -11,7 +11,7 @@ typedef struct whole_file {
     char path[PATH_MAX], part[PATH_MAX + 32]; /* `part` is empty for a pipe or a device */
 } whole_file;
 
-/* Whether it is a pipe or a device. */
+/* Whether it is a pipe, a device or an open descriptor. */
 bool path_is_special(const char *path);
 
 /* False, with errno set, if it cannot be opened. */

@@ -25,7 +25,7 @@ typedef struct folding {
     const char *path; /* NULL for random sequences */
     id_rule rule;
     result_format format;
-    skips skipped;
+    skips skipped, unfit;
     sequences file;
     hints told;
     features own;
@@ -34,7 +34,7 @@ typedef struct folding {
     uint64_t room;
     int64_t longest_fit[2]; /* so far, without features of pairs and with them */
     record *current;
-    uint64_t count, unfit;
+    uint64_t count;
     uint64_t having[KIND_COUNT]; /* the sequences with each kind of feature */
 } folding;
 
@@ -124,6 +124,10 @@ static rt_status rewind_input(void *context, rt_error *error) {
     return sequences_open(&state->file, state->path, state->rule, &state->skipped, error);
 }
 
+static const char *id_of(const record *given) {
+    return ((const result *)given->data)->chain.id.data;
+}
+
 static rt_status conclude(void *context, rt_error *error) {
     const folding *state = context;
     for (int32_t kind = 0; state->network->features >= 0 && kind < KIND_COUNT; kind++) {
@@ -138,9 +142,7 @@ static rt_status conclude(void *context, rt_error *error) {
                    is_learnt ? "lack" : "have");
         }
     }
-    skips all = state->skipped;
-    all.count += state->unfit;
-    return skips_conclude(&all, state->count - state->unfit, "sequences", state->file.name, error);
+    return skips_conclude(&state->skipped, state->count, "sequences", state->file.name, error);
 }
 
 /* Folding. The window is one record, so the features that were last read are its own. */
@@ -160,12 +162,10 @@ static rt_status check_room(folding *state, int64_t padded, rt_error *error) {
         state->longest_fit[state->own.kinds != 0] = padded;
     }
     state->current->has_failed = bytes > state->room;
-    state->unfit += state->current->has_failed;
     char texts[2][RT_SIZE_TEXT];
-    skips told = {state->skipped.observer, .strict = state->skipped.strict};
     return !state->current->has_failed
                ? RT_OK
-               : skips_add(&told, error,
+               : skips_add(&state->unfit, error,
                            "'%.200s': its %d residues need %s of memory, but %s is free",
                            given->id.data, given->length, rt_size_text(bytes, texts[0]),
                            rt_size_text(state->room, texts[1]));
@@ -254,6 +254,7 @@ static rt_status fold(folding *state, rt_error *error) {
         .output = &option_output,
         .files = {results_file(state->format)},
         .rewind = rewind_input,
+        .id_of = id_of,
         .inputs = {{"input", .path = state->path},
                    {"pairs", .path = state->told.path},
                    {"features", .digest = is_digested ? features_digest : NULL}},
@@ -264,6 +265,7 @@ static rt_status fold(folding *state, rt_error *error) {
 
 static rt_status run(const rt_network *network, const rt_job *job, rt_error *error) {
     folding state = {.network = network, .job = job, .skipped = skips_for(job, "fold")};
+    state.unfit = state.skipped;
     state.path = setting(&state, &option_input).text;
     state.rule = (id_rule)setting(&state, &ids_option).word;
     const rt_status status = fold(&state, error);

@@ -7,8 +7,6 @@
 #include "structures/labels.h"
 #include "structures/pdb.h"
 
-#include <sys/stat.h>
-
 #define TABLE "submission.csv"
 
 const rt_option results_option =
@@ -20,22 +18,19 @@ result_format results_format(const rt_job *job, const char *output) {
     if (asked.given) {
         return (result_format)asked.word;
     }
-    struct stat facts;
-    const bool is_stream =
-        output == NULL || strcmp(output, "-") == 0 ||
-        (stat(output, &facts) == 0 && !S_ISDIR(facts.st_mode) && !S_ISREG(facts.st_mode));
-    if (is_stream || spool_has_suffix(output, ".csv")) {
-        return FORMAT_CSV;
-    }
-    return spool_has_suffix(output, ".tsv")   ? FORMAT_TSV
-           : spool_has_suffix(output, ".pdb") ? FORMAT_PDB
-                                              : FORMAT_FOLDER;
+    const bool is_stream = output == NULL || strcmp(output, "-") == 0 || spool_is_direct(output);
+    return spool_has_suffix(output, ".tsv")                ? FORMAT_TSV
+           : spool_has_suffix(output, ".pdb")              ? FORMAT_PDB
+           : is_stream || spool_has_suffix(output, ".csv") ? FORMAT_CSV
+                                                           : FORMAT_FOLDER;
 }
 
 driver_file results_file(result_format format) {
     static const char *const names[] = {
         [FORMAT_CSV] = "csv", [FORMAT_TSV] = "tsv", [FORMAT_PDB] = "pdb"};
-    return format == FORMAT_FOLDER ? named_files(TABLE) : (driver_file){.format = names[format]};
+    static const char *const endings[] = {".pdb", ".svg", NULL};
+    return format == FORMAT_FOLDER ? named_files(TABLE, endings)
+                                   : (driver_file){.format = names[format]};
 }
 
 const char *results_header(result_format format) {

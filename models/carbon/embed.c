@@ -78,6 +78,8 @@ static rt_status rewind_input(void *context, rt_error *error) {
     return RT_OK;
 }
 
+static const char *id_of(const record *given) { return ((const entry *)given->data)->given.id; }
+
 static bool admit(void *context, record *next) {
     embedder *state = context;
     entry *own = next->data;
@@ -209,6 +211,7 @@ static rt_status embed(const llama *network, const rt_job *job, embedder *state,
                               .conclude = conclude,
                               .files = {embeddings_file(&state->output)},
                               .rewind = rewind_input,
+                              .id_of = id_of,
                               .inputs = {{"input", state->input.path, NULL}},
                               .skipped = &state->input.skipped.count};
     return driver_run(&task, job, error);

@@ -166,11 +166,6 @@ static rt_status generate(const llama *network, const rt_job *job, generator *st
     state->copies = (uint64_t)setting_of(job, &option_count).integer;
     state->length = (int32_t)setting_of(job, &option_length).integer;
     state->words = (state->length + WORD_SIZE - 1) / WORD_SIZE;
-    if (spool_has_suffix(output, ".fastq") || spool_has_suffix(output, ".fq") ||
-        spool_has_suffix(output, ".tsv")) {
-        return RT_FAIL(error, RT_ERROR_INPUT, "%s: this model writes FASTA; end the name in .fasta",
-                       output);
-    }
     RT_TRY(llama_require_dna(network, error));
     RT_TRY(read_prompt(network, job, state, error));
     RT_TRY(steps->temperature > 0 ? seed_for_job(job, "generate", output, &steps->seed, error)

@@ -3,9 +3,6 @@
 #include "driver/paths.h"
 #include "report/page.h"
 
-#include <sys/stat.h>
-#include <unistd.h>
-
 /* The words are in the order of read_format. */
 const rt_option option_format =
     RT_OPTION("format", .type = RT_OPTION_WORD, .words = "fastq|fasta|tsv",
@@ -30,18 +27,9 @@ static rt_setting setting_of(const rt_job *job, const rt_option *option) {
 
 /* By the name's ending, or else FASTQ. */
 static read_format choose_format(const rt_job *job, const char *path) {
-    static const char *const foreign[] = {".csv",  ".bam", ".sam", ".cram", ".json",
-                                          ".xlsx", ".zst", ".bz2", ".xz",   ".zip"};
     const rt_setting word = setting_of(job, &option_format);
     if (word.given) {
         return (read_format)word.word;
-    }
-    for (size_t i = 0; i < sizeof foreign / sizeof foreign[0]; i++) {
-        if (spool_has_suffix(path, foreign[i])) {
-            rt_say(job->observer, RT_WARNING,
-                   "%s will be FASTQ; the other endings are .fasta and .tsv, and .gz compresses",
-                   path);
-        }
     }
     const bool is_fasta = spool_has_suffix(path, ".fa") || spool_has_suffix(path, ".fasta") ||
                           spool_has_suffix(path, ".fna");
@@ -50,13 +38,7 @@ static read_format choose_format(const rt_job *job, const char *path) {
 
 /* Standard output, a pipe or a device, beside which no second file can be named. */
 static bool is_stream(const char *path) {
-    struct stat named;
-    struct stat standard;
-    return path == NULL || strcmp(path, "-") == 0 ||
-           (stat(path, &named) == 0 &&
-            (!S_ISREG(named.st_mode) ||
-             (fstat(STDOUT_FILENO, &standard) == 0 && named.st_dev == standard.st_dev &&
-              named.st_ino == standard.st_ino)));
+    return path == NULL || strcmp(path, "-") == 0 || spool_is_direct(path) || path_is_folder(path);
 }
 
 /* The last R1 or r1 that is a word of the name; or NULL. A bare 1 is as likely to number a shard.
@@ -121,7 +103,8 @@ static rt_status add_mates(const rt_job *job, destinations *made, rt_error *erro
         made->made_names[mate] = name_mate(first->path, mate);
         RT_TRY(made->made_names[mate] != NULL ? RT_OK : RT_FAIL_MEMORY(error));
     }
-    if (!second.given && !job->benchmark && strcmp(first->path, made->made_names[0]) != 0) {
+    first->is_derived = !second.given && strcmp(first->path, made->made_names[0]) != 0;
+    if (first->is_derived && !job->benchmark) {
         rt_say(job->observer, RT_NOTE, "the mates go to %s and %s", made->made_names[0],
                made->made_names[1]);
     }
@@ -129,6 +112,7 @@ static rt_status add_mates(const rt_job *job, destinations *made, rt_error *erro
     first->part = "R1";
     made->second_mate = add_file(
         made, file_of(made->format, second.given ? second.text : made->made_names[1], "R2"));
+    made->files[made->second_mate].is_derived = !second.given;
     return RT_OK;
 }
 

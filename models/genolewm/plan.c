@@ -202,6 +202,7 @@ static rt_status plan(const rt_network *network, const rt_job *job, planner *run
                               .parts = 1,
                               .context = run,
                               .compute = advance,
+                              .is_json = true,
                               .format = format,
                               .began = began};
     return single_run(&task, job, error);

@@ -21,7 +21,8 @@ typedef struct embedder {
     embed_settings settings;
     proteins input;
     batcher *batches;
-    uint64_t residues, usable, failures;
+    uint64_t residues, usable;
+    skips unfit; /* those that did not fit in memory */
     int64_t benchmark_tokens;
     buffer tokens, values;
 } embedder;
@@ -59,7 +60,8 @@ static rt_status submit_protein(embedder *state, const protein *given, record *n
         given->count, rules->long_rule == LONG_WINDOW ? rules->max_length : given->count);
     next->cost = (uint64_t)cut.count * cost_of(state, cut.size);
     if (next->is_passed) {
-        return RT_OK;
+        made->id = strdup(given->id);
+        return made->id != NULL ? RT_OK : RT_FAIL_MEMORY(error);
     }
     RT_TRY(start_entry(made, given, cut.count, error));
     int32_t *tokens = token_room(state, cut.size);
@@ -151,6 +153,8 @@ static rt_status read_record(void *context, record *next, bool *end, rt_error *e
     return status;
 }
 
+static const char *id_of(const record *given) { return ((const entry *)given->data)->id; }
+
 static bool is_full(void *context) { return batcher_is_full(((embedder *)context)->batches); }
 
 static const char *source_of(const embedder *state) {
@@ -172,11 +176,9 @@ static rt_status check(void *context, record *each, rt_error *error) {
     if (failure == NULL) {
         return RT_OK;
     }
-    skips late = state->input.skipped;
-    late.muted = false;
-    state->failures++;
-    return skips_add(&late, error, "%s:%" PRIu64 ": '%.200s' is too long at %d residues: %s",
-                     source_of(state), own->line, own->id, own->length, failure);
+    return skips_add(&state->unfit, error,
+                     "%s:%" PRIu64 ": '%.200s' is too long at %d residues: %s", source_of(state),
+                     own->line, own->id, own->length, failure);
 }
 
 static rt_status advance(void *context, rt_error *error) {
@@ -236,9 +238,7 @@ static void format(void *context, const record *finished, buffer *text) {
 
 static rt_status conclude(void *context, rt_error *error) {
     const embedder *state = context;
-    skips all = state->input.skipped;
-    all.count += state->failures;
-    return skips_conclude(&all, state->usable - state->failures, "proteins", source_of(state),
+    return skips_conclude(&state->input.skipped, state->usable, "proteins", source_of(state),
                           error);
 }
 
@@ -248,6 +248,7 @@ static rt_status embed(const rt_network *network, const rt_job *job, embedder *s
     state->input = (proteins){.path = state->settings.input,
                               .rules = state->settings.rules,
                               .skipped = skips_for(job, "embed")};
+    state->unfit = skips_for(job, "embed");
     if (state->settings.input != NULL) {
         RT_TRY(proteins_open(&state->input, error));
     }
@@ -269,6 +270,7 @@ static rt_status embed(const rt_network *network, const rt_job *job, embedder *s
                               .conclude = conclude,
                               .files = {embeddings_file(&state->settings.output)},
                               .rewind = rewind_input,
+                              .id_of = id_of,
                               .inputs = {{"input", state->settings.input, NULL}},
                               .skipped = &state->input.skipped.count};
     RT_TRY(driver_run(&task, job, error));

@@ -1,6 +1,8 @@
 #include "driver/driver.h"
 
+#include "driver/identity.h"
 #include "driver/ring.h"
+#include "formats/names.h"
 
 #include <stdalign.h>
 #include <stdlib.h>
@@ -44,12 +46,12 @@ static rt_status fail_changed(rt_error *error) {
 static rt_status fill_batch(driver *state, rt_error *error) {
     while (!state->end && state->admitted - state->written < state->capacity) {
         if (state->read == state->admitted) {
-            state->end = is_shard(state) && state->read == state->counts->part.end;
+            state->end = state->read == state->stop;
             if (state->end) {
                 break;
             }
             RT_TRY(ring_read(state, state->read, false, &state->end, error));
-            RT_TRY(state->end && is_shard(state) ? fail_changed(error) : RT_OK);
+            RT_TRY(state->end && state->stop != UINT64_MAX ? fail_changed(error) : RT_OK);
             state->unusable += ring_at(state, state->read)->has_failed;
             state->read += !state->end;
         }
@@ -85,6 +87,9 @@ static rt_status write_finished(driver *state, rt_error *error) {
     const driver_task *task = state->task;
     for (bool may_pause = false; !may_pause && is_done(state, state->written);) {
         const record *finished = ring_at(state, state->written);
+        RT_TRY(finished->has_failed ? outputs_note_missing(&state->files, finished->index,
+                                                           state->texts[0].size, error)
+                                    : RT_OK);
         task->format(task->context, finished, state->texts);
         state->counts->done++;
         state->counts->failed += finished->has_failed;
@@ -122,15 +127,34 @@ rt_status ring_report_passing(const driver *state, uint64_t done, uint64_t total
                                         : RT_OK;
 }
 
-rt_status ring_pass(driver *state, uint64_t count, survey *costs, rt_error *error) {
-    for (uint64_t index = 0; costs != NULL || index < count; index++) {
+static rt_status check_files_of(const driver *state, const record *given, rt_error *error) {
+    const char *id = state->task->id_of(given);
+    rt_status status = RT_OK;
+    buffer name = {0};
+    for (const char *const *ending = state->task->files[0].endings;
+         status == RT_OK && id != NULL && *ending != NULL; ending++) {
+        name.size = 0;
+        buffer_add_key(&name, id);
+        buffer_add(&name, *ending, strlen(*ending) + 1);
+        status =
+            name.failed ? RT_FAIL_MEMORY(error) : claim_check(state->claim, name.data, NULL, error);
+    }
+    buffer_free(&name);
+    return status;
+}
+
+rt_status ring_pass(driver *state, uint64_t first, uint64_t count, survey *costs, rt_error *error) {
+    for (uint64_t index = first; costs != NULL || index < count; index++) {
         bool end = false;
         RT_TRY(ring_read(state, index, true, &end, error));
         if (end) {
             return costs != NULL ? RT_OK : fail_changed(error);
         }
         const uint64_t cost = ring_at(state, index)->cost;
+        const rt_status status =
+            state->claim != NULL ? check_files_of(state, ring_at(state, index), error) : RT_OK;
         ring_release(state, index);
+        RT_TRY(status);
         RT_TRY(costs != NULL ? survey_add(costs, cost, error) : RT_OK);
         RT_TRY(ring_report_passing(state, index + 1, count, error));
     }
@@ -143,15 +167,35 @@ rt_status ring_conclude(const driver *state, rt_error *error) {
     return task->conclude != NULL ? task->conclude(task->context, error) : RT_OK;
 }
 
-static rt_status place_shard(driver *state, rt_error *error) {
+/* Reads all of the input, to place the shard in it and to check the files that it would replace. */
+static rt_status survey_input(driver *state, rt_error *error) {
     const driver_task *task = state->task;
     survey costs = {.records = task->rewind == NULL ? task->total : 0};
-    const rt_status status = task->rewind != NULL ? ring_pass(state, 0, &costs, error) : RT_OK;
-    shard_place(&state->counts->part, &costs);
+    const rt_status status = task->rewind != NULL ? ring_pass(state, 0, 0, &costs, error) : RT_OK;
+    if (is_shard(state)) {
+        shard_place(&state->counts->part, &costs);
+    }
+    state->is_surveyed = true;
     free(costs.sums);
     RT_TRY(status);
     RT_TRY(ring_conclude(state, error));
     return task->rewind != NULL ? task->rewind(task->context, error) : RT_OK;
+}
+
+static rt_status look_ahead(driver *state, rt_error *error) {
+    const char *folder = state->files.filled_folder;
+    if (folder == NULL) {
+        return is_shard(state) ? survey_input(state, error) : RT_OK;
+    }
+    const char *table = state->task->files[0].table;
+    folder_claim claim;
+    state->claim = &claim;
+    rt_status status = claim_open(&claim, folder, state->counts, error);
+    status = status == RT_OK ? survey_input(state, error) : status;
+    status = status == RT_OK && table != NULL ? claim_check(&claim, table, NULL, error) : status;
+    state->claim = NULL;
+    claim_close(&claim);
+    return status;
 }
 
 static rt_status save_if_due(driver *state, rt_error *error) {
@@ -176,7 +220,7 @@ static rt_status compute(driver *state, rt_error *error) {
     while (!ring_is_drained(state)) {
         RT_TRY(ring_turn(state, error));
     }
-    return is_shard(state) ? RT_OK : ring_conclude(state, error);
+    return is_shard(state) || state->is_surveyed ? RT_OK : ring_conclude(state, error);
 }
 
 /* The job has failed, and has its message. After a signal, the backlog is sound and worth keeping.
@@ -197,8 +241,9 @@ static rt_status fill_spools(driver *state, rt_work *work, rt_error *error) {
         outputs_add_headers(&state->files, state->texts);
     }
     const uint64_t start = state->counts->part.first + state->counts->done;
-    RT_TRY(task->rewind != NULL ? ring_pass(state, start, NULL, error) : RT_OK);
+    RT_TRY(task->rewind != NULL ? ring_pass(state, 0, start, NULL, error) : RT_OK);
     state->start = state->written = state->admitted = state->read = start;
+    state->stop = is_shard(state) ? state->counts->part.end : UINT64_MAX;
     const double began = rt_clock_seconds();
     rt_status status = compute(state, error);
     if (status != RT_OK) {
@@ -228,9 +273,11 @@ static rt_status drive(driver *state, const rt_job *job, rt_error *error) {
     if (job->dry_run != NULL) {
         return sampling_run(state, job, error);
     }
-    RT_TRY(is_shard(state) && !files->is_resumed ? place_shard(state, error) : RT_OK);
+    RT_TRY(files->is_resumed || files->to_refill != NULL ? RT_OK : look_ahead(state, error));
     RT_TRY(outputs_begin(files, error));
-    RT_TRY(files->now.is_complete ? RT_OK : fill_spools(state, job->work, error));
+    RT_TRY(files->now.is_complete     ? RT_OK
+           : files->to_refill != NULL ? refill_run(state, job->work, error)
+                                      : fill_spools(state, job->work, error));
     return outputs_publish(files, error);
 }
 
@@ -243,23 +290,51 @@ void work_add_figure(rt_work *work, const char *name, double value) {
     }
 }
 
-rt_status driver_run(const driver_task *task, const rt_job *job, rt_error *error) {
+/* A lane's merge speaks for it. */
+static rt_status check_whole(const outputs *files, const rt_job *job, rt_error *error) {
+    const bool can_resume = files->run != NULL && identity_fleeting_input(files->task) == NULL;
+    return job->lane != NULL || job->benchmark || job->dry_run != NULL
+               ? RT_OK
+               : account_check_whole(
+                     &files->now.of, files->paths[0],
+                     can_resume ? "; with more memory, --resume computes just those" : "", error);
+}
+
+/* *may_refill tells of records that failed in an earlier run, which this one has not tried. */
+static rt_status run_once(const driver_task *task, const rt_job *job, bool *may_refill,
+                          rt_error *error) {
     const size_t unit = alignof(max_align_t);
     driver state = {.task = task,
                     .observer = job->observer,
                     .counts = &state.files.now.of,
+                    .stop = UINT64_MAX,
                     .capacity = task->window + task->backlog,
                     .data_stride = (task->record_size / unit + 1) * unit};
     rt_status status = outputs_open(&state.files, task, job, error);
+    const bool had_failures = state.counts->failed > 0;
     status = status == RT_OK ? drive(&state, job, error) : status;
     job->work->unit = task->unit;
-    job->work->records = job->dry_run != NULL ? job->work->records : state.written - state.start;
+    job->work->records += job->dry_run != NULL ? 0 : state.written - state.start;
     for (uint64_t index = state.written; index < state.read; index++) {
         ring_release(&state, index);
     }
+    status = state.files.now.file_count > 1 ? outputs_fail_closed(status, error) : status;
+    *may_refill = status == RT_OK && had_failures && account_lists_missing(state.counts);
+    const rt_status outcome = status == RT_OK ? check_whole(&state.files, job, error) : status;
     outputs_close(&state.files, status, error);
     buffers_free(state.texts, DRIVER_MOST_FILES);
     free(state.records);
     free(state.data);
-    return status;
+    return outcome;
+}
+
+rt_status driver_run(const driver_task *task, const rt_job *job, rt_error *error) {
+    bool may_refill;
+    job->work->records = 0;
+    const rt_status status = run_once(task, job, &may_refill, error);
+    if (!may_refill || task->rewind == NULL) {
+        return status;
+    }
+    RT_TRY(task->rewind(task->context, error));
+    return run_once(task, job, &may_refill, error);
 }

@@ -22,9 +22,11 @@ typedef struct record {
     /* It is read only to be counted, or to get past it. `read` queues no work for it, and it is
      * released at once. */
     bool is_passed;
-    uint64_t cost;   /* `read` may change this from 1; shards get even sums of it */
-    bool has_failed; /* the task sets this if it could not be computed, and has said so */
-    bool is_gap;     /* `read` sets this if it skips the record, but the next keeps its number */
+    uint64_t cost; /* `read` may change this from 1; shards get even sums of it */
+    /* The task sets this if it did not fit in memory, and has said so. The job then goes on, but
+     * ends as a failure. */
+    bool has_failed;
+    bool is_gap; /* `read` sets this if it skips the record, but the next keeps its number */
 } record;
 
 /* A file whose contents define the result. One with no path and no digest is left out. */
@@ -84,6 +86,10 @@ typedef struct driver_task {
     const rt_option *const *incidental;
     const uint64_t *seed;    /* from seed_for_job; or NULL */
     const uint64_t *skipped; /* what `read` left out, as it stands at `conclude`; or NULL */
+
+    /* For output to a folder: the id of a record, even of one that `is_passed`. With it, a file
+     * that may not be replaced is found before any work. It may be NULL, and so may the id. */
+    const char *(*id_of)(const record *given);
 
     /* For a file that sums up the records. `save` gives what `format` has gathered so far, and
      * `restore` takes that back on resumption. `finish` adds to text[i] after the last record. */

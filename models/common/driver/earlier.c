@@ -1,6 +1,8 @@
+#include "driver/derived.h"
 #include "driver/identity.h"
 #include "driver/named_files.h"
 #include "driver/outputs.h"
+#include "driver/paths.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -78,6 +80,10 @@ rt_status earlier_take_state(outputs *all, bool *exists, rt_error *error) {
         found.of.paths = all->now.of.paths;
         all->now.of.paths = paths;
         memcpy(found.of.version, all->now.of.version, sizeof found.of.version);
+        /* With no record done, the headers are written anew. */
+        for (size_t i = 0; found.of.done == 0 && !found.is_complete && i < found.file_count; i++) {
+            found.files[i].header_bytes = all->now.files[i].header_bytes;
+        }
         const resume_state fresh = all->now;
         all->now = found;
         found = fresh;
@@ -89,7 +95,17 @@ rt_status earlier_take_state(outputs *all, bool *exists, rt_error *error) {
 /* A receipt counts only while its output is there. */
 static rt_status read_receipt(const char *path, receipt *found, bool *holds, rt_error *error) {
     RT_TRY(receipt_read(path, found, holds, error));
-    return *holds ? receipt_fits(path, &found->file, false, holds, error) : RT_OK;
+    const bool lists_files = *holds && found->of.writers != NULL && path_is_folder(path);
+    RT_TRY(*holds ? receipt_fits(path, &found->file, false, holds, error) : RT_OK);
+    /* Files that were added to a folder make no difference. */
+    return lists_files && !*holds ? derived_folder_is_whole(path, found->of.writers, holds, error)
+                                  : RT_OK;
+}
+
+/* Whether the output is as it was written, by its checksums. */
+static rt_status is_unchanged(const char *path, const receipt *found, bool *is, rt_error *error) {
+    return found->of.writers != NULL ? derived_folder_is_whole(path, found->of.writers, is, error)
+                                     : receipt_fits(path, &found->file, true, is, error);
 }
 
 rt_status earlier_is_finished(const outputs *all, const char *const *paths, shard part, bool *is,
@@ -100,13 +116,12 @@ rt_status earlier_is_finished(const outputs *all, const char *const *paths, shar
         bool holds = false;
         char text[DIFFERENCE_TEXT];
         const char *difference = NULL;
-        const rt_status status = read_receipt(paths[i], &found, &holds, error);
+        rt_status status = read_receipt(paths[i], &found, &holds, error);
         if (status == RT_OK && holds &&
             (difference = job_difference(all->now.of.job, part, &found.of, text)) == NULL) {
             difference = file_difference(&all->now.files[i], &found.file, text);
-            if (i == 0) {
-                account_warn_of_failures(&found.of, paths[i], all->job->observer);
-            }
+            holds = found.of.failed == 0;
+            status = holds && *is ? is_unchanged(paths[i], &found, &holds, error) : RT_OK;
         }
         account_free(&found.of);
         RT_TRY(status);
@@ -119,6 +134,48 @@ rt_status earlier_is_finished(const outputs *all, const char *const *paths, shar
         *is = *is && holds;
     }
     return RT_OK;
+}
+
+bool earlier_kept_name(const spool *output, char name[PATH_MAX]) {
+    return snprintf(name, PATH_MAX, "%s.rt-spool.kept", spool_final_path(output)) < PATH_MAX;
+}
+
+static rt_status find_earlier_text(outputs *all, const receipt *found, rt_error *error) {
+    char kept[PATH_MAX];
+    bool is_sound = false;
+    if (!found->file.is_assembled) {
+        RT_TRY(receipt_fits(all->paths[0], &found->file, true, &is_sound, error));
+    } else if (earlier_kept_name(all->spools[0], kept) && access(kept, R_OK) == 0) {
+        uint32_t checksum;
+        RT_TRY(path_checksum(kept, &checksum, error));
+        is_sound = checksum == found->of.spool_checksum;
+    }
+    all->earlier_text = is_sound ? strdup(found->file.is_assembled ? kept : all->paths[0]) : NULL;
+    return is_sound && all->earlier_text == NULL ? RT_FAIL_MEMORY(error) : RT_OK;
+}
+
+rt_status earlier_take_missing(outputs *all, rt_error *error) {
+    receipt found;
+    bool holds = false;
+    rt_status status = read_receipt(all->paths[0], &found, &holds, error);
+    if (status == RT_OK && holds && all->now.file_count == 1 && account_lists_missing(&found.of)) {
+        status = find_earlier_text(all, &found, error);
+    }
+    if (all->earlier_text != NULL) {
+        account *own = &all->now.of;
+        all->to_refill = json_incref(found.of.missing);
+        json_decref(own->runs);
+        own->runs = json_incref(found.of.runs);
+        own->part = found.of.part;
+        own->done = all->saved_records = found.of.done - found.of.failed;
+        own->gaps = found.of.gaps;
+        own->skipped = found.of.skipped;
+        all->now.files[0].header_bytes = found.file.header_bytes;
+        rt_say(all->job->observer, RT_NOTE, "%s: computing the %" PRIu64 " of its %s that it lacks",
+               all->paths[0], found.of.failed, own->unit);
+    }
+    account_free(&found.of);
+    return status;
 }
 
 rt_status earlier_check_state(const char *state_path, const rt_observer *observer,

@@ -12,6 +12,9 @@ typedef struct driver_file {
     spool_assembly assembly; /* for output that cannot be appended to */
     const char *table;       /* in a folder of named files, the one that has the header; or NULL */
     const char *header;      /* starts it; or NULL. The first file's may be the task's instead. */
+    /* In a folder, a record has a file for each of these, after its id. The list ends in NULL. */
+    const char *const *endings;
+    bool is_derived; /* the user did not give this path, but rt made it from another */
 } driver_file;
 
 #endif

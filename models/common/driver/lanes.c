@@ -19,7 +19,7 @@ rt_status lanes_write_plan(const rt_lane *lanes, const char *const *paths, size_
     }
     char *name = path_format("%s/outputs", lanes->folder);
     const rt_status status =
-        name != NULL ? file_replace(name, &plan, error) : RT_FAIL_MEMORY(error);
+        name != NULL ? file_replace(name, &plan, 0666, error) : RT_FAIL_MEMORY(error);
     buffer_free(&plan);
     free(name);
     return status;

@@ -1,10 +1,12 @@
 #include "driver/merge.h"
 
+#include "driver/endings.h"
 #include "driver/lanes.h"
 #include "driver/named_files.h"
 #include "driver/outputs.h"
 #include "driver/paths.h"
 #include "driver/pieces.h"
+#include "driver/publish.h"
 
 #include <inttypes.h>
 #include <sys/stat.h>
@@ -84,36 +86,13 @@ static rt_status assemble(void *context, FILE *written, const char *path, rt_err
                                   error);
 }
 
-static bool is_folder(const char *path) {
-    struct stat facts;
-    return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
-}
-
-/* The format that a name promises, or NULL. */
-static const char *format_named(const char *path) {
-    static const char *const names[][2] = {
-        {".fastq", "fastq"}, {".fq", "fastq"}, {".fasta", "fasta"}, {".fa", "fasta"},
-        {".fna", "fasta"},   {".tsv", "tsv"},  {".csv", "csv"},     {".vcf", "vcf"},
-        {".jsonl", "jsonl"}, {".h5", "h5"},    {".hdf5", "h5"},     {".npy", "npy"},
-        {".pdb", "pdb"}};
-    for (size_t i = 0; i < sizeof names / sizeof names[0]; i++) {
-        if (spool_has_suffix(path, names[i][0])) {
-            return names[i][1];
-        }
-    }
-    return NULL;
-}
-
 static rt_status check_name(const pieces *all, const char *path, rt_error *error) {
-    const char *format = all->receipts->file.format;
-    const char *promised = format_named(path);
-    const char *of_piece = format_named(all->paths[0]);
-    if (promised != NULL && strcmp(promised, format) != 0 &&
-        (of_piece == NULL || strcmp(promised, of_piece) != 0)) {
-        return RT_FAIL(error, RT_ERROR_INPUT,
-                       "%s: the pieces' format is %s, and merge does not convert it", path, format);
-    }
-    return RT_OK;
+    const rt_status status =
+        endings_check(path, &all->receipts->file, endings_agree(path, all->paths[0]), error);
+    return status == RT_OK ? RT_OK
+                           : RT_FAIL(error, status,
+                                     "%s; the pieces' format is %s, and merge does not convert it",
+                                     error->message, all->receipts->file.format);
 }
 
 static rt_status check_place(const pieces *all, const char *path, bool checks_job,
@@ -121,7 +100,7 @@ static rt_status check_place(const pieces *all, const char *path, bool checks_jo
     const file_facts *file = &all->receipts->file;
     struct stat output;
     const bool exists = path != NULL && stat(path, &output) == 0;
-    const bool needs_folder = is_folder(all->paths[0]);
+    const bool needs_folder = path_is_folder(all->paths[0]);
     if (file->is_assembled &&
         (path == NULL ||
          (exists && !(needs_folder ? S_ISDIR(output.st_mode) : S_ISREG(output.st_mode))))) {
@@ -152,8 +131,8 @@ static rt_status find_format(merger *state, const merge_format *formats, rt_erro
     for (; formats != NULL && formats->name != NULL; formats++) {
         state->format = strcmp(formats->name, file->format) == 0 ? formats : state->format;
     }
-    const bool assembles =
-        state->format != NULL ? state->format->assemble != NULL : is_folder(state->all.paths[0]);
+    const bool assembles = state->format != NULL ? state->format->assemble != NULL
+                                                 : path_is_folder(state->all.paths[0]);
     return assembles == file->is_assembled
                ? RT_OK
                : RT_FAIL(error, RT_ERROR_INPUT, "%s: this rt cannot merge the format %s",
@@ -181,9 +160,7 @@ static rt_status write_whole(merger *state, const char *path, account *sum, rt_e
     file.is_compressed = !file.is_assembled && spool_compresses(path);
     file.size = end.bytes;
     file.checksum = end.checksum;
-    RT_TRY(receipt_remove(path, error));
-    RT_TRY(spool_publish(state->output, error));
-    return receipt_write(path, sum, file, error);
+    return publish_output(state->output, path, sum, file, error);
 }
 
 static rt_status merge_pieces(merger *state, const merge_format *formats, const char *path,
@@ -194,9 +171,18 @@ static rt_status merge_pieces(merger *state, const merge_format *formats, const 
     RT_TRY(lanes == 0 ? check_name(&state->all, path, error) : RT_OK);
     RT_TRY(check_place(&state->all, path, lanes == 0, error));
     account sum = {.job = NULL};
-    const rt_status status = write_whole(state, path, &sum, error);
+    rt_status status = write_whole(state, path, &sum, error);
     for (size_t i = 0; status == RT_OK && lanes == 0 && i < state->all.count; i++) {
-        account_warn_of_failures(&state->all.receipts[i].of, state->all.paths[i], state->observer);
+        if (account_check_whole(&state->all.receipts[i].of, state->all.paths[i], "", error) !=
+            RT_OK) {
+            rt_say(state->observer, RT_WARNING, "%s", error->message);
+        }
+    }
+    if (status == RT_OK) {
+        status = account_check_whole(
+            &sum, path,
+            lanes == 0 ? "; give those shards --resume with more memory, and merge again" : "",
+            error);
     }
     if (status == RT_OK && lanes == 0) {
         rt_say(state->observer, RT_NOTE, "merged %" PRIu64 " %s from %zu shard%s",
@@ -254,6 +240,7 @@ rt_status merge_with(const merge_format *formats, const rt_merge_request *reques
         own.output = plan.data + at;
         at += strlen(own.output) + 1;
         status = merge_lane_file(formats, own, file, is_own, error);
+        status = file > 0 || at < plan.size ? outputs_fail_closed(status, error) : status;
     }
     buffer_free(&plan);
     /* From here on, the pieces may go in any order. */

@@ -1,13 +1,18 @@
 #include "driver/outputs.h"
 
+#include "driver/derived.h"
+#include "driver/endings.h"
 #include "driver/identity.h"
 #include "driver/lanes.h"
 #include "driver/named_files.h"
 #include "driver/paths.h"
+#include "driver/publish.h"
+#include "rt/guard.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
+#include <strings.h>
 #include <unistd.h>
 
 const rt_option driver_output = DRIVER_OUTPUT(NULL);
@@ -60,9 +65,6 @@ static rt_status name_files(outputs *all, rt_error *error) {
         const driver_file *file = &task->files[i];
         const char *path = file->path != NULL ? file->path : first;
         path = all->job->benchmark || (path != NULL && strcmp(path, "-") == 0) ? NULL : path;
-        for (size_t k = 0; k < DRIVER_MOST_INPUTS; k++) {
-            RT_TRY(spool_check_input(path, task->inputs[k].path, error));
-        }
         for (size_t k = 0; k < i && !all->job->benchmark; k++) {
             bool is_same = path == all->paths[k];
             if (path != NULL && all->paths[k] != NULL) {
@@ -85,6 +87,78 @@ static rt_status name_files(outputs *all, rt_error *error) {
         snprintf(facts->table, sizeof facts->table, "%s", file->table != NULL ? file->table : "");
     }
     return RT_OK;
+}
+
+/* A task may open a file at any time, so this is done before the work and after it. */
+static rt_status check_inputs_stay(const outputs *all, rt_error *error) {
+    for (size_t i = 0; i < all->now.file_count; i++) {
+        if (all->paths[i] == NULL) {
+            continue;
+        }
+        char *provenance = receipt_name(all->paths[i]);
+        rt_status status = provenance == NULL && errno == ENOMEM
+                               ? RT_FAIL_MEMORY(error)
+                               : rt_guard_output(all->paths[i], error);
+        status = status == RT_OK ? rt_guard_output(provenance, error) : status;
+        free(provenance);
+        RT_TRY(status);
+    }
+    return RT_OK;
+}
+
+static rt_status check_endings(const outputs *all, rt_error *error) {
+    const rt_option *option =
+        all->job->task != NULL ? rt_option_find(all->job->task->options, "format", NULL) : NULL;
+    const rt_setting asked =
+        option != NULL ? setting_of(all, option) : (rt_setting){.given = false};
+    const file_facts *files = all->now.files;
+    for (size_t i = 0; i < all->now.file_count; i++) {
+        const bool is_chosen = asked.given && strcasecmp(asked.text, "auto") != 0 &&
+                               strcmp(files[i].format, files[0].format) == 0;
+        RT_TRY(endings_check(all->paths[i], &files[i], is_chosen, error));
+    }
+    return RT_OK;
+}
+
+static rt_status check_derived(outputs *all, rt_error *error) {
+    const driver_task *task = all->task;
+    for (size_t i = 0; i < all->now.file_count; i++) {
+        const char *path = all->paths[i];
+        const file_facts *file = &all->now.files[i];
+        if (path == NULL || spool_is_direct(path)) {
+            continue;
+        }
+        RT_TRY(task->files[i].is_derived ? derived_check_mate(path, file->part, NULL, error)
+                                         : RT_OK);
+        RT_TRY(file_has_ids(file) ? derived_check_ids(path, NULL, error) : RT_OK);
+        uint64_t count = 0;
+        RT_TRY(file_is_folder(file) && path_is_folder(path) ? named_files_count(path, &count, error)
+                                                            : RT_OK);
+        if (count > 0 && task->id_of != NULL && identity_fleeting_input(task) == NULL) {
+            all->filled_folder = path;
+        }
+    }
+    return RT_OK;
+}
+
+/* An unfinished run keeps its names. It may also have put some of its files in place, which only
+ * the check at the end can tell from others. */
+static rt_status check_names(outputs *all, bool resumes, rt_error *error) {
+    for (size_t i = 0; i < DRIVER_MOST_INPUTS; i++) {
+        RT_TRY(rt_guard_input(all->task->inputs[i].path, error));
+    }
+    RT_TRY(check_inputs_stay(all, error));
+    const rt_lane *lane = all->job->lane;
+    char *state_path = NULL;
+    bool has_plan = false;
+    RT_TRY(lane != NULL ? lanes_have_plan(lane, &has_plan, error) : RT_OK);
+    RT_TRY(all->paths[0] != NULL
+               ? resume_state_name(all->paths[0], all->task->files[0].assembly, &state_path, error)
+               : RT_OK);
+    const bool has_state = state_path != NULL && access(state_path, F_OK) == 0;
+    free(state_path);
+    RT_TRY(resumes && (has_state || has_plan) ? RT_OK : check_endings(all, error));
+    return has_state || (lane != NULL && lane->index > 0) ? RT_OK : check_derived(all, error);
 }
 
 static rt_status identify(outputs *all, rt_error *error) {
@@ -202,7 +276,11 @@ static rt_status look_back(outputs *all, bool resumes, rt_error *error) {
         RT_TRY(all->is_resumed
                    ? RT_OK
                    : earlier_is_finished(all, all->paths, part, &all->is_finished, error));
-        return all->is_resumed || all->is_finished ? RT_OK : earlier_check_shard(all, error);
+        if (all->is_resumed || all->is_finished) {
+            return RT_OK;
+        }
+        RT_TRY(earlier_check_shard(all, error));
+        return earlier_take_missing(all, error);
     }
     for (size_t i = 0; i < all->now.file_count; i++) {
         RT_TRY(spool_path(all->spools[i]) != NULL
@@ -218,10 +296,11 @@ rt_status outputs_open(outputs *all, const driver_task *task, const rt_job *job,
     size_t spooled;
     *all = (outputs){.task = task, .job = job, .now.of.part.count = 1};
     RT_TRY(name_files(all, error));
+    const bool resumes = is_long_job(job) && setting_of(all, &driver_resume).integer != 0;
+    RT_TRY(check_names(all, resumes, error));
     if (!is_long_job(job)) {
         return claim_files(all, &spooled, error);
     }
-    const bool resumes = setting_of(all, &driver_resume).integer != 0;
     RT_TRY(shard_asked(job, task->name, &all->now.of.part, error));
     RT_TRY(check_request(all, resumes, error));
     RT_TRY(job->lane != NULL ? enter_lane(all, resumes, error) : RT_OK);
@@ -248,6 +327,7 @@ static rt_status take_up(outputs *all, rt_error *error) {
     const driver_task *task = all->task;
     all->saved_records = now->of.done;
     all->is_saved_whole = now->is_complete;
+    all->lacks_offsets = now->of.done > 0 && now->text_bytes == 0;
     for (size_t i = 0; i < now->file_count; i++) {
         const spool_mark mark = {now->files[i].size, now->files[i].checksum, now->tails[i].data,
                                  now->tails[i].bytes};
@@ -266,7 +346,8 @@ static rt_status start_afresh(outputs *all, rt_error *error) {
     if (all->state_path != NULL && unlink(all->state_path) != 0 && errno != ENOENT) {
         return fail_path(all->state_path, "replace", error);
     }
-    if (identity_fleeting_input(all->task) != NULL) {
+    /* A refill can start again from the output, which stays until its end. */
+    if (identity_fleeting_input(all->task) != NULL || all->to_refill != NULL) {
         free(all->state_path);
         all->state_path = NULL;
     }
@@ -282,7 +363,30 @@ rt_status outputs_begin(outputs *all, rt_error *error) {
     return all->is_resumed ? take_up(all, error) : start_afresh(all, error);
 }
 
+rt_status outputs_note_missing(outputs *all, uint64_t index, size_t waiting, rt_error *error) {
+    enum { MOST_LISTED = 10000 }; /* so that the provenance file stays within its limit */
+    account *of = &all->now.of;
+    if (all->lacks_offsets || of->failed >= MOST_LISTED ||
+        of->failed != json_array_size(of->missing)) {
+        return RT_OK;
+    }
+    of->missing = of->missing != NULL ? of->missing : json_array();
+    const uint64_t offset = all->now.text_bytes + waiting;
+    return json_array_append_new(of->missing,
+                                 json_pack("[I, I]", (json_int_t)index, (json_int_t)offset)) == 0
+               ? RT_OK
+               : RT_FAIL_MEMORY(error);
+}
+
+rt_status outputs_fail_closed(rt_status status, rt_error *error) {
+    return status == RT_ERROR_CLOSED
+               ? RT_FAIL(error, RT_ERROR_IO, "%s, so the other outputs are not whole",
+                         error->message)
+               : status;
+}
+
 rt_status outputs_write(outputs *all, buffer *texts, rt_error *error) {
+    all->now.text_bytes += all->lacks_offsets ? 0 : texts[0].size;
     for (size_t i = 0; i < all->now.file_count; i++) {
         const size_t size = texts[i].size;
         texts[i].size = 0;
@@ -323,13 +427,16 @@ static rt_status save(outputs *all, rt_error *error) {
     const double start = rt_clock_seconds();
     RT_TRY(all->run != NULL ? identity_check_inputs(all->task, &now->of, all->stamps, error)
                             : RT_OK);
+    mode_t most = 0666;
     for (size_t i = 0; i < now->file_count; i++) {
+        most &= all->state_path != NULL ? path_mode(all->paths[i]) : most;
         spool_mark mark;
         RT_TRY(spool_save(all->spools[i], &mark, error));
         now->files[i].size = mark.bytes;
         now->files[i].checksum = mark.checksum;
         now->tails[i] = (rt_source){mark.tail, mark.tail_size};
     }
+    now->of.spool_checksum = now->files[0].checksum;
     RT_TRY(all->run != NULL ? count_work(all, start, error) : RT_OK);
     if (all->state_path == NULL) {
         return RT_OK;
@@ -341,7 +448,7 @@ static rt_status save(outputs *all, rt_error *error) {
     }
     now->summary = (rt_source){all->saved.data, all->saved.size};
     RT_TRY(all->saved.failed ? RT_FAIL_MEMORY(error)
-                             : resume_state_write(all->state_path, now, error));
+                             : resume_state_write(all->state_path, now, most, error));
     all->saved_records = now->of.done;
     all->is_saved_whole = now->is_complete;
     all->saved_at = start;
@@ -370,19 +477,36 @@ rt_status outputs_seal(outputs *all, rt_error *error) {
     return save(all, error);
 }
 
-/* No receipt is ever beside a file that it does not describe. */
 rt_status outputs_publish(outputs *all, rt_error *error) {
+    RT_TRY(check_inputs_stay(all, error));
     for (size_t i = 0; i < all->now.file_count; i++) {
-        if (spool_path(all->spools[i]) == NULL) {
-            continue;
+        const char *spooled = spool_path(all->spools[i]);
+        if (all->task->files[i].is_derived && spooled != NULL && all->pieces[i] == NULL &&
+            !all->is_published[i]) {
+            RT_TRY(derived_check_mate(all->paths[i], all->now.files[i].part, spooled, error));
         }
-        RT_TRY(receipt_remove(all->paths[i], error));
-        RT_TRY(all->is_published[i] ? RT_OK : spool_publish(all->spools[i], error));
-        RT_TRY(all->run != NULL
-                   ? receipt_write(all->paths[i], &all->now.of, all->now.files[i], error)
-                   : RT_OK);
+    }
+    const account *of = all->run != NULL ? &all->now.of : NULL;
+    for (size_t i = 0; i < all->now.file_count; i++) {
+        if (all->is_published[i]) {
+            RT_TRY(receipt_write(all->paths[i], &all->now.of, all->now.files[i], error));
+        } else if (spool_path(all->spools[i]) != NULL) {
+            RT_TRY(publish_output(all->spools[i], all->paths[i], of, all->now.files[i], error));
+        }
     }
     return RT_OK;
+}
+
+/* True if the spool has moved. If it cannot be kept, --resume computes everything again. */
+static bool keep_for_refill(const outputs *all) {
+    const char *spooled = spool_path(all->spools[0]);
+    char kept[PATH_MAX];
+    if (spooled == NULL || !earlier_kept_name(all->spools[0], kept)) {
+        return false;
+    }
+    unlink(kept);
+    return account_lists_missing(&all->now.of) && identity_fleeting_input(all->task) == NULL &&
+           rename(spooled, kept) == 0;
 }
 
 void outputs_close(outputs *all, rt_status status, rt_error *error) {
@@ -390,7 +514,8 @@ void outputs_close(outputs *all, rt_status status, rt_error *error) {
      * input, and a job may go on without --strict, so more than a trifle is kept. */
     const bool is_hopeless = status == RT_ERROR_INPUT && !all->is_resumed && !all->is_saved_whole &&
                              account_seconds(&all->now.of) < TRIFLING_SECONDS;
-    const bool keeps = status != RT_OK && all->saved_records > 0 && !is_hopeless;
+    const bool keeps =
+        status != RT_OK && all->state_path != NULL && all->saved_records > 0 && !is_hopeless;
     const bool decides = all->has_begun || all->is_finished;
     if (keeps && status != RT_ERROR_INPUT) {
         rt_error_set(error, status, "%s; --resume will go on after %" PRIu64 " %s", error->message,
@@ -399,15 +524,18 @@ void outputs_close(outputs *all, rt_status status, rt_error *error) {
     if (decides && !keeps && all->state_path != NULL) {
         unlink(all->state_path);
     }
+    const bool has_moved = status == RT_OK && all->has_begun && keep_for_refill(all);
     for (size_t i = 0; i < DRIVER_MOST_FILES; i++) {
         if (decides && all->spools[i] != NULL) {
-            spool_keep(all->spools[i], keeps);
+            spool_keep(all->spools[i], keeps || (i == 0 && has_moved));
         }
         spool_close(all->spools[i]);
         free(all->pieces[i]);
     }
     account_free(&all->now.of);
     json_decref(all->run);
+    json_decref(all->to_refill);
+    free(all->earlier_text);
     buffer_free(&all->saved);
     free(all->state_path);
 }

@@ -4,6 +4,7 @@
 
 #include "driver/resume_state.h"
 
+#include <limits.h>
 #include <sys/stat.h>
 
 typedef struct outputs {
@@ -13,6 +14,13 @@ typedef struct outputs {
     resume_state now;
     bool is_finished; /* an earlier run did it all */
     bool is_resumed;  /* `now` is an earlier run's */
+
+    /* If the earlier run's output lacks records: which, and where its text is. Else NULL. */
+    json_t *to_refill;
+    char *earlier_text;
+    /* The output, if it is a folder with files in it that the records' are to be checked against */
+    const char *filled_folder;
+    bool lacks_offsets; /* the state did not tell how much text there is */
 
     const char *paths[DRIVER_MOST_FILES]; /* NULL for the observer */
     char *pieces[DRIVER_MOST_FILES];      /* a lane's, which `paths` then are */
@@ -40,6 +48,12 @@ void outputs_add_headers(const outputs *all, buffer *texts);
 /* Empties a buffer into each file. */
 rt_status outputs_write(outputs *all, buffer *texts, rt_error *error);
 
+/* Notes where a record that failed belongs: after `waiting` bytes that are yet to be written. */
+rt_status outputs_note_missing(outputs *all, uint64_t index, size_t waiting, rt_error *error);
+
+/* For a job with several outputs, a closed pipe is a failure, since it leaves the others undone. */
+rt_status outputs_fail_closed(rt_status status, rt_error *error);
+
 /* All that has been formatted must have been written. */
 rt_status outputs_save(outputs *all, rt_error *error);
 bool outputs_save_is_due(const outputs *all);
@@ -58,6 +72,12 @@ rt_status earlier_take_state(outputs *all, bool *exists, rt_error *error);
 /* Whether `paths` hold this shard's whole result. Another job's is refused. */
 rt_status earlier_is_finished(const outputs *all, const char *const *paths, shard part, bool *is,
                               rt_error *error);
+
+/* If the output is whole but for records that failed, takes up its account and sets `to_refill`. */
+rt_status earlier_take_missing(outputs *all, rt_error *error);
+
+/* Where the text of an assembled output waits while it lacks records; false if that is too long. */
+bool earlier_kept_name(const spool *output, char name[PATH_MAX]);
 
 /* For a run that starts afresh: refuses to replace much work. */
 rt_status earlier_check_state(const char *state_path, const rt_observer *observer, rt_error *error);

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -73,6 +74,59 @@ rt_status path_is_same(const char *first, const char *second, bool *is_same, rt_
     return status;
 }
 
+bool path_is_folder(const char *path) {
+    struct stat facts;
+    return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
+}
+
+bool path_is_blank(const char *path) {
+    static const char zeros[1 << 12];
+    char piece[sizeof zeros];
+    const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0) {
+        return false;
+    }
+    ssize_t size;
+    do {
+        size = read(descriptor, piece, sizeof piece);
+    } while (size > 0 && memcmp(piece, zeros, (size_t)size) == 0);
+    close(descriptor);
+    return size == 0;
+}
+
+char *path_of_ids(const char *array) {
+    char *path = path_followed(array, false);
+    if (path == NULL) {
+        return NULL;
+    }
+    char *suffix = strrchr(path, '.');
+    if (suffix != NULL && strcasecmp(suffix, ".npy") == 0) {
+        *suffix = '\0';
+    }
+    char *name = path_format("%s.ids.txt", path);
+    free(path);
+    return name;
+}
+
+mode_t path_mode(const char *path) {
+    struct stat facts;
+    return stat(path, &facts) == 0 ? facts.st_mode & 0777 : 0777;
+}
+
+void path_restrict(const char *path, mode_t most) {
+    const mode_t mode = path_mode(path);
+    if ((mode & (most | S_IRWXU)) != mode) {
+        chmod(path, mode & (most | S_IRWXU));
+    }
+}
+
+rt_status path_replace(const char *from, const char *path, rt_error *error) {
+    if (access(path, F_OK) == 0) {
+        chmod(from, path_mode(path));
+    }
+    return rename(from, path) == 0 ? RT_OK : fail_writing(path, error);
+}
+
 rt_status path_make_parents(const char *path, rt_error *error) {
     char *parent = strdup(path);
     if (parent == NULL) {
@@ -116,13 +170,7 @@ rt_status part_settle(char *part, const char *path, rt_status status, bool syncs
             close(descriptor);
         }
     }
-    struct stat existing;
-    if (status == RT_OK && stat(path, &existing) == 0) {
-        chmod(part, existing.st_mode & 0777);
-    }
-    if (status == RT_OK && rename(part, path) != 0) {
-        status = fail_writing(path, error);
-    }
+    status = status == RT_OK ? path_replace(part, path, error) : status;
     if (status != RT_OK && part != NULL) {
         unlink(part);
     }
@@ -159,13 +207,15 @@ rt_status file_append(const char *from, uint64_t skipped, int descriptor, const 
     return status;
 }
 
-rt_status file_replace(const char *path, const buffer *content, rt_error *error) {
+rt_status file_replace(const char *path, const buffer *content, mode_t most, rt_error *error) {
     char *part = content->failed ? NULL : part_name(path);
     if (part == NULL) {
         return RT_FAIL_MEMORY(error);
     }
     const int descriptor =
-        open(part, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0666);
+        open(part, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK,
+             0666 & (most | S_IRWXU));
+    path_restrict(path, most);
     const bool is_written = descriptor >= 0 &&
                             write_fully(descriptor, content->data, content->size) &&
                             (fsync(descriptor) == 0 || errno == EINVAL);

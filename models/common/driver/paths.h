@@ -4,6 +4,8 @@
 
 #include "formats/buffer.h"
 
+#include <sys/types.h>
+
 /* Like sprintf into new memory; NULL if it ran out. */
 RT_PRINTF(1, 2) char *path_format(const char *format, ...);
 
@@ -12,6 +14,23 @@ char *path_followed(const char *name, bool is_folder);
 
 /* Whether two names lead to one entry of one folder, even if nothing is there yet. */
 rt_status path_is_same(const char *first, const char *second, bool *is_same, rt_error *error);
+
+bool path_is_folder(const char *path);
+
+/* Whether a file has nothing but zeros, or nothing. */
+bool path_is_blank(const char *path);
+
+/* The id list of a .npy file; in new memory, or NULL. */
+char *path_of_ids(const char *array);
+
+/* A file's permissions; all of them if it is not there. */
+mode_t path_mode(const char *path);
+
+/* Takes from a file's group and others the permissions that `most` lacks. */
+void path_restrict(const char *path, mode_t most);
+
+/* Renames a file, which takes the permissions of the one that it replaces. */
+rt_status path_replace(const char *from, const char *path, rt_error *error);
 
 /* Makes the folders above `path`. One that cannot be made shows when `path` is. */
 rt_status path_make_parents(const char *path, rt_error *error);
@@ -33,8 +52,8 @@ bool write_fully(int descriptor, const void *data, size_t size);
 rt_status file_append(const char *from, uint64_t skipped, int descriptor, const char *name,
                       rt_error *error);
 
-/* Replaces a file, and puts it on disk. */
-rt_status file_replace(const char *path, const buffer *content, rt_error *error);
+/* Replaces a file, and puts it on disk. It is never more open than `most`. */
+rt_status file_replace(const char *path, const buffer *content, mode_t most, rt_error *error);
 
 /* Reads a regular file of at most `most` bytes. If there is none, that is no error. */
 rt_status file_load(const char *path, size_t most, buffer *content, bool *exists, rt_error *error);

@@ -145,7 +145,7 @@ static rt_status check_content(const pieces *all, size_t index, rt_error *error)
     if ((index > 0 && part->first != before->of.part.end) || part->total != before->of.part.total ||
         (part->index == 0 && part->first > 0) || own->of.done != part->end - part->first ||
         (part->index + 1 == part->count && part->end < part->total) ||
-        own->file.header_bytes != before->file.header_bytes ||
+        (own->file.is_assembled && own->file.header_bytes != before->file.header_bytes) ||
         own->file.is_assembled != before->file.is_assembled) {
         return RT_FAIL(error, RT_ERROR_INPUT,
                        "%s: its records do not follow on from the shard before; were they made by "
@@ -156,9 +156,9 @@ static rt_status check_content(const pieces *all, size_t index, rt_error *error)
     RT_TRY(receipt_fits(all->paths[index], &own->file, true, &fits, error));
     return fits ? RT_OK
                 : RT_FAIL(error, RT_ERROR_INPUT,
-                          "%s: it is missing, or has changed since its shard wrote it; remove it "
+                          "%s: it%s is missing, or has changed since its shard wrote it; remove it "
                           "and run the shard again",
-                          all->paths[index]);
+                          all->paths[index], file_has_ids(&own->file) ? " or its id list" : "");
 }
 
 rt_status pieces_check(pieces *all, uint64_t lanes, rt_error *error) {
@@ -190,6 +190,7 @@ rt_status pieces_sum(const pieces *all, account *sum, rt_error *error) {
     *sum = all->receipts->of;
     json_incref(sum->job);
     json_incref(sum->paths);
+    sum->writers = sum->missing = NULL;
     sum->runs = json_array();
     sum->part.index /= all->count;
     sum->part.count /= all->count;

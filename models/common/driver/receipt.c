@@ -10,11 +10,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { FORMAT_VERSION = 1, MOST_JSON_BYTES = 1 << 20 };
+enum { FORMAT_VERSION = 1, MOST_FOLDER_BYTES = 1 << 30 /* it lists the files */ };
 
 json_t *account_pack(const account *from) {
     const shard *part = &from->part;
-    return json_pack(
+    json_t *made = json_pack(
         "{s:i, s:s, s:O, s:O, s:{s:I, s:I, s:I, s:I, s:I}, s:{s:s, s:I, s:I, s:I, s:I}, s:O}",
         "format_version", FORMAT_VERSION, "rt_version", from->version, "job", from->job, "paths",
         from->paths, "shard", "index", (json_int_t)part->index, "count", (json_int_t)part->count,
@@ -22,6 +22,14 @@ json_t *account_pack(const account *from) {
         (json_int_t)part->total, "counts", "unit", from->unit, "records",
         (json_int_t)account_written(from), "failed", (json_int_t)from->failed, "gaps",
         (json_int_t)from->gaps, "skipped_in_input", (json_int_t)from->skipped, "runs", from->runs);
+    if (from->missing != NULL &&
+        json_object_set_new(made, "missing",
+                            json_pack("{s:O, s:I}", "records", from->missing, "spool_crc32",
+                                      (json_int_t)from->spool_checksum)) != 0) {
+        json_decref(made);
+        return NULL;
+    }
+    return made;
 }
 
 /* The format "s*" would leave the key out if memory ran out. */
@@ -36,6 +44,11 @@ json_t *file_facts_pack(const file_facts *from) {
     }
     if (from->table[0] == '\0') {
         json_object_del(made, "table");
+    }
+    if (from->has_ids_checksum &&
+        json_object_set_new(made, "ids_crc32", json_integer(from->ids_checksum)) != 0) {
+        json_decref(made);
+        return NULL;
     }
     return made;
 }
@@ -99,6 +112,10 @@ static rt_status account_unpack(json_t *from, account *made, rt_error *error) {
     made->job = json_incref(parts[0]);
     made->paths = json_incref(parts[1]);
     made->runs = json_incref(parts[2]);
+    const json_t *missing = json_object_get(from, "missing");
+    made->missing = json_incref(json_object_get(missing, "records"));
+    made->spool_checksum = (uint32_t)json_integer_value(json_object_get(missing, "spool_crc32"));
+    made->writers = json_incref(json_object_get(from, "writers"));
     made->part = (shard){(uint64_t)found[INDEX], (uint64_t)found[COUNT], (uint64_t)found[FIRST],
                          (uint64_t)found[END], (uint64_t)found[TOTAL]};
     made->done = (uint64_t)(found[RECORDS] + found[FAILED] + found[GAPS]);
@@ -108,13 +125,13 @@ static rt_status account_unpack(json_t *from, account *made, rt_error *error) {
     return RT_OK;
 }
 
-rt_status account_parse(const void *text, size_t size, json_t **whole, account *made,
+rt_status account_parse(const void *text, size_t size, size_t most, json_t **whole, account *made,
                         rt_error *error) {
     json_error_t why;
     *made = (account){.job = NULL};
     *whole = NULL;
-    if (size > MOST_JSON_BYTES) {
-        return RT_FAIL(error, RT_ERROR_INPUT, "it is over the limit of %d bytes", MOST_JSON_BYTES);
+    if (size > most) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "it is over the limit of %zu bytes", most);
     }
     const rt_status status =
         json_text_parse(size > 0 ? text : "", size, JSON_REJECT_DUPLICATES, whole, &why);
@@ -146,7 +163,10 @@ rt_status file_facts_unpack(json_t *from, file_facts *made, rt_error *error) {
                        &found[HEADER], "size", &found[SIZE], "crc32", &found[CHECKSUM]) != 0) {
         return fail_damaged(&why, error);
     }
-    *made = (file_facts){.is_compressed = is_compressed != 0,
+    const json_t *ids = json_object_get(from, "ids_crc32");
+    *made = (file_facts){.has_ids_checksum = ids != NULL,
+                         .ids_checksum = (uint32_t)json_integer_value(ids),
+                         .is_compressed = is_compressed != 0,
                          .is_assembled = is_assembled != 0,
                          .level = (int32_t)(found[LEVEL] & 15),
                          .header_bytes = (uint64_t)found[HEADER],
@@ -165,7 +185,9 @@ void account_free(account *gone) {
     json_decref(gone->paths);
     json_decref(gone->runs);
     json_decref(gone->choices);
-    gone->job = gone->paths = gone->runs = gone->choices = NULL;
+    json_decref(gone->writers);
+    json_decref(gone->missing);
+    gone->job = gone->paths = gone->runs = gone->choices = gone->writers = gone->missing = NULL;
 }
 
 static bool are_alike(json_t *a, json_t *b) {
@@ -207,12 +229,32 @@ double account_seconds(const account *of) {
     return seconds;
 }
 
-void account_warn_of_failures(const account *of, const char *path, const rt_observer *observer) {
-    if (of->failed > 0) {
-        rt_say(observer, RT_WARNING,
-               "%s: %" PRIu64 " of its %s could not be computed; the log of its run says why", path,
-               of->failed, of->unit);
+missing_record missing_at(const json_t *missing, size_t place) {
+    const json_t *pair = json_array_get(missing, place);
+    return (missing_record){(uint64_t)json_integer_value(json_array_get(pair, 0)),
+                            (uint64_t)json_integer_value(json_array_get(pair, 1))};
+}
+
+bool account_lists_missing(const account *of) {
+    missing_record least = {of->part.first, 0};
+    bool lists = of->failed > 0 && json_array_size(of->missing) == of->failed;
+    for (size_t i = 0; lists && i < of->failed; i++) {
+        const missing_record next = missing_at(of->missing, i);
+        lists =
+            next.index >= least.index && next.index < of->part.end && next.offset >= least.offset;
+        least = (missing_record){next.index + 1, next.offset};
     }
+    return lists;
+}
+
+rt_status account_check_whole(const account *of, const char *path, const char *advice,
+                              rt_error *error) {
+    return of->failed == 0
+               ? RT_OK
+               : RT_FAIL(error, RT_ERROR_MEMORY,
+                         "%s lacks %" PRIu64 " of %" PRIu64 " %s, which did not fit in memory%s",
+                         path != NULL ? path : "the output", of->failed, of->done - of->gaps,
+                         of->unit, advice);
 }
 
 static int add_piece(const char *piece, size_t size, void *text) {
@@ -230,7 +272,7 @@ void buffer_add_json(buffer *text, json_t *value, size_t flags) {
 
 rt_status receipt_parse(const void *text, size_t size, receipt *made, rt_error *error) {
     json_t *whole;
-    rt_status status = account_parse(text, size, &whole, &made->of, error);
+    rt_status status = account_parse(text, size, MOST_FOLDER_BYTES, &whole, &made->of, error);
     if (status == RT_OK) {
         status = file_facts_unpack(json_object_get(whole, "output"), &made->file, error);
     }
@@ -238,9 +280,7 @@ rt_status receipt_parse(const void *text, size_t size, receipt *made, rt_error *
     return status;
 }
 
-/* Beside the output itself, and not a link to it. It is inside a folder only if the user cannot
- * write beside that. In new memory, or NULL with errno. */
-static char *receipt_name(const char *path) {
+char *receipt_name(const char *path) {
     char *real = realpath(path, NULL);
     if (real == NULL && (errno == ENOMEM || (real = path_followed(path, true)) == NULL)) {
         return NULL;
@@ -270,7 +310,10 @@ rt_status receipt_read(const char *path, receipt *made, bool *exists, rt_error *
         return fail_path(path, "open", error);
     }
     buffer text = {0};
-    rt_status status = file_load(name, MOST_JSON_BYTES, &text, exists, error);
+    /* A folder's may outlast it. */
+    const size_t most =
+        access(path, F_OK) == 0 && !path_is_folder(path) ? MOST_ACCOUNT_BYTES : MOST_FOLDER_BYTES;
+    rt_status status = file_load(name, most, &text, exists, error);
     if (status == RT_OK && *exists &&
         (status = receipt_parse(text.data, text.size, made, error)) != RT_OK) {
         rt_error_set(error, status, "%s: %s", name, error->message);
@@ -288,28 +331,45 @@ static rt_status measure(const char *path, uint64_t *size, bool *exists, rt_erro
 }
 
 static rt_status take_checksum(const char *path, uint32_t *checksum, rt_error *error) {
-    struct stat facts;
-    return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode)
-               ? named_files_checksum(path, checksum, error)
-               : path_checksum(path, checksum, error);
+    return path_is_folder(path) ? named_files_checksum(path, checksum, error)
+                                : path_checksum(path, checksum, error);
+}
+
+static rt_status take_ids_checksum(const char *array, uint32_t *checksum, bool *exists,
+                                   rt_error *error) {
+    char *ids = path_of_ids(array);
+    if (ids == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    *exists = access(ids, F_OK) == 0;
+    const rt_status status = *exists ? path_checksum(ids, checksum, error) : RT_OK;
+    free(ids);
+    return status;
 }
 
 rt_status receipt_write(const char *path, const account *of, file_facts file, rt_error *error) {
     if (file.is_assembled) {
         file.checksum = 0;
         RT_TRY(measure(path, &file.size, &(bool){false}, error));
-        /* That takes reading it back, and only a merge of shards needs it. */
-        RT_TRY(of->part.count > 1 ? take_checksum(path, &file.checksum, error) : RT_OK);
+        /* A folder may be shared, and its files have checksums of their own. */
+        RT_TRY(of->part.count > 1 || !file_is_folder(&file)
+                   ? take_checksum(path, &file.checksum, error)
+                   : RT_OK);
     }
+    RT_TRY(file_has_ids(&file)
+               ? take_ids_checksum(path, &file.ids_checksum, &file.has_ids_checksum, error)
+               : RT_OK);
     char *name = receipt_name(path);
     if (name == NULL) {
         return fail_path(path, "open", error);
     }
     json_t *whole = account_pack(of);
-    buffer text = {.failed = json_object_set_new(whole, "output", file_facts_pack(&file)) != 0};
+    buffer text = {
+        .failed = json_object_set_new(whole, "output", file_facts_pack(&file)) != 0 ||
+                  (of->writers != NULL && json_object_set(whole, "writers", of->writers) != 0)};
     buffer_add_json(&text, whole, JSON_INDENT(2));
     buffer_add(&text, "\n", 1);
-    const rt_status status = file_replace(name, &text, error);
+    const rt_status status = file_replace(name, &text, path_mode(path), error);
     buffer_free(&text);
     free(name);
     return status;
@@ -331,10 +391,19 @@ rt_status receipt_fits(const char *path, const file_facts *file, bool reads, boo
     uint64_t size;
     RT_TRY(measure(path, &size, fits, error));
     *fits = *fits && size == file->size;
-    if (*fits && reads && (!file->is_assembled || file->checksum != 0)) {
-        uint32_t found;
+    if (!*fits || !reads) {
+        return RT_OK;
+    }
+    uint32_t found = 0;
+    if (file->is_assembled && file->checksum == 0) {
+        *fits = !path_is_blank(path);
+    } else {
         RT_TRY(take_checksum(path, &found, error));
         *fits = found == file->checksum;
+    }
+    if (*fits && file_has_ids(file)) {
+        RT_TRY(take_ids_checksum(path, &found, fits, error));
+        *fits = *fits && (!file->has_ids_checksum || found == file->ids_checksum);
     }
     return RT_OK;
 }

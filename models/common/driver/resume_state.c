@@ -27,6 +27,7 @@ static rt_status unpack(json_t *whole, rt_source left, resume_state *made, rt_er
     json_t *files = json_object_get(whole, "outputs");
     made->is_complete = json_is_true(json_object_get(whole, "complete"));
     made->of.choices = json_incref(json_object_get(whole, "kernels"));
+    made->text_bytes = (uint64_t)json_integer_value(json_object_get(whole, "text_bytes"));
     made->file_count = json_array_size(files);
     bool fits = made->file_count > 0 && made->file_count <= DRIVER_MOST_FILES;
     for (size_t i = 0; fits && i < made->file_count; i++) {
@@ -51,7 +52,7 @@ rt_status resume_state_parse(const void *data, size_t size, resume_state *made, 
     }
     const size_t line = (size_t)(end + 1 - (const char *)data);
     json_t *whole;
-    rt_status status = account_parse(data, line, &whole, &made->of, error);
+    rt_status status = account_parse(data, line, MOST_ACCOUNT_BYTES, &whole, &made->of, error);
     if (status == RT_OK) {
         status = unpack(whole, (rt_source){end + 1, size - line}, made, error);
     }
@@ -79,11 +80,13 @@ static bool set_size(json_t *object, const char *key, size_t size) {
     return json_object_set_new(object, key, json_integer((json_int_t)size)) == 0;
 }
 
-rt_status resume_state_write(const char *path, const resume_state *from, rt_error *error) {
+rt_status resume_state_write(const char *path, const resume_state *from, mode_t most,
+                             rt_error *error) {
     json_t *whole = account_pack(&from->of);
     bool is_fine =
         json_object_set_new(whole, "complete", json_boolean(from->is_complete)) == 0 &&
         (from->of.choices == NULL || json_object_set(whole, "kernels", from->of.choices) == 0) &&
+        set_size(whole, "text_bytes", from->text_bytes) &&
         set_size(whole, "summary_bytes", from->summary.bytes) &&
         json_object_set_new(whole, "outputs", json_array()) == 0;
     for (size_t i = 0; is_fine && i < from->file_count; i++) {
@@ -99,7 +102,7 @@ rt_status resume_state_write(const char *path, const resume_state *from, rt_erro
         buffer_add(&content, bytes->bytes > 0 ? bytes->data : "", bytes->bytes);
     }
     buffer_add(&content, &(uint32_t){checksum_of(content.data, content.size)}, sizeof(uint32_t));
-    const rt_status status = file_replace(path, &content, error);
+    const rt_status status = file_replace(path, &content, most, error);
     buffer_free(&content);
     return status;
 }

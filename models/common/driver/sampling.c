@@ -62,7 +62,7 @@ static rt_status look_over_rest(driver *state, const record *left_out, uint64_t 
 static rt_status run_alone(driver *state, uint64_t index, rt_error *error) {
     const driver_task *task = state->task;
     RT_TRY(task->rewind(task->context, error));
-    RT_TRY(ring_pass(state, index, NULL, error));
+    RT_TRY(ring_pass(state, 0, index, NULL, error));
     state->written = state->admitted = state->read = index;
     RT_TRY(ring_read(state, index, false, &state->end, error));
     state->read += !state->end;
@@ -113,6 +113,5 @@ rt_status sampling_run(driver *state, const rt_job *job, rt_error *error) {
         state->end ? ring_conclude(state, error) : scale_up(state, dry, records, error);
     dry->records = *records;
     dry->failures = state->counts->failed - state->unusable;
-    /* A task may take it for bad input that none of its records fitted. */
-    return status == RT_ERROR_INPUT && dry->failures > 0 ? RT_OK : status;
+    return status;
 }

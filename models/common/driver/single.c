@@ -41,7 +41,8 @@ rt_status single_run(const single_task *task, const rt_job *job, rt_error *error
                                 .is_full = is_full,
                                 .advance = advance,
                                 .check = check,
-                                .format = format};
+                                .format = format,
+                                .files = {{.format = task->is_json ? "json" : "tsv"}}};
     const rt_status status = driver_run(&driven, job, error);
     job->work->seconds = rt_clock_seconds() - task->began;
     work_add_figure(job->work, "latency_seconds", job->work->seconds);

@@ -9,6 +9,7 @@ typedef struct single_task {
     const char *name, *unit; /* as in driver_task; the unit is a part's */
     uint64_t parts;
     const char *header;
+    bool is_json; /* and not TSV */
     void *context;
     /* Works towards a part, and sets *done once it has it. Until then it is called again, so that a
      * signal is heard between two calls. NULL if all has been computed. */

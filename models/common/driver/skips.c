@@ -6,6 +6,8 @@ const rt_option skips_strict =
     RT_OPTION("strict", .type = RT_OPTION_FLAG, .fallback = "false",
               .help = "fail at a record that cannot be used, instead of skipping it");
 
+enum { MOST_TOLD = 20 };
+
 skips skips_for(const rt_job *job, const char *task) {
     return (skips){.observer = job->observer,
                    .strict = rt_config_get(job->config, task, &skips_strict).integer != 0};
@@ -24,7 +26,11 @@ rt_status skips_add(skips *all, rt_error *error, const char *format, ...) {
         if (all->count++ == 0) {
             snprintf(all->first, sizeof all->first, "%.*s", (int)sizeof all->first - 1, text);
         }
-        rt_say(all->observer, RT_WARNING, "%s; skipped", text);
+        if (all->count <= MOST_TOLD) {
+            rt_say(all->observer, RT_WARNING, "%s; skipped", text);
+        } else if (all->count == MOST_TOLD + 1) {
+            rt_say(all->observer, RT_WARNING, "more are skipped, and will only be counted");
+        }
     }
     return RT_OK;
 }

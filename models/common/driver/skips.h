@@ -1,5 +1,5 @@
-/* Records that a job passes over. Each is reported and counted, and only `--strict` or a job with
- * nothing left makes that an error. */
+/* Records that a job passes over. The first are reported and all are counted, and only `--strict`
+ * or a job with nothing left makes that an error. */
 #ifndef RT_COMMON_SKIPS_H
 #define RT_COMMON_SKIPS_H
 

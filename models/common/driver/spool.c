@@ -1,5 +1,6 @@
 #include "driver/spool.h"
 
+#include "descriptor.h"
 #include "driver/compressor.h"
 #include "driver/paths.h"
 
@@ -93,28 +94,25 @@ static rt_status lock_spool(spool *output, const char *path, rt_error *error) {
     return RT_OK;
 }
 
-/* A name such as /dev/stdout must not replace the file that the shell opened. */
-static bool is_standard_output(const struct stat *existing) {
-    struct stat standard;
-    return fstat(STDOUT_FILENO, &standard) == 0 && is_same_file(existing, &standard);
-}
-
 bool spool_is_direct(const char *path) {
     struct stat existing;
     return stat(path, &existing) == 0 &&
-           (is_standard_output(&existing) ||
-            (!S_ISREG(existing.st_mode) && !S_ISDIR(existing.st_mode)));
+           (descriptor_of(path) >= 0 || (!S_ISREG(existing.st_mode) && !S_ISDIR(existing.st_mode)));
 }
 
 static rt_status open_file(spool *output, rt_error *error) {
     struct stat existing;
     const bool exists = stat(output->name, &existing) == 0;
-    const bool is_standard = exists && is_standard_output(&existing);
+    const int given = descriptor_of(output->name);
     if (output->assembly.assemble == NULL &&
-        (is_standard || (exists && !S_ISREG(existing.st_mode)))) {
-        output->descriptor = is_standard ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
-                                         : open(output->name, O_WRONLY | O_CLOEXEC);
+        (given >= 0 || (exists && !S_ISREG(existing.st_mode)))) {
+        output->descriptor = given >= 0 ? fcntl(given, F_DUPFD_CLOEXEC, 0)
+                                        : open(output->name, O_WRONLY | O_CLOEXEC);
         return output->descriptor >= 0 ? RT_OK : fail_path(output->name, "open", error);
+    }
+    if (exists && given >= 0 && existing.st_size > 0) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "%s: this format cannot be added to an open file",
+                       output->name);
     }
     if (exists && access(output->name, W_OK) != 0) {
         return fail_path(output->name, "replace", error);
@@ -192,6 +190,7 @@ rt_status spool_open(const char *path, const rt_observer *observer, spool_assemb
 }
 
 const char *spool_path(const spool *output) { return output->spool_path; }
+const char *spool_final_path(const spool *output) { return output->final_path; }
 void spool_keep(spool *output, bool keeps) { output->is_kept = keeps; }
 
 bool spool_reaches(const spool *output, const spool_mark *mark) {
@@ -240,13 +239,13 @@ rt_status spool_seal(spool *output, rt_error *error) {
     return output->blocks != NULL ? compressor_end(output->blocks, error) : RT_OK;
 }
 
-static rt_status assemble(const spool *output, rt_error *error) {
+rt_status spool_assemble(const spool *output, const char *path, rt_error *error) {
     FILE *written = fopen(output->spool_path, "rbe");
     if (written == NULL) {
         return fail_path(output->name, "read back", error);
     }
     const spool_assembly *how = &output->assembly;
-    const rt_status status = how->assemble(how->context, written, output->final_path, error);
+    const rt_status status = how->assemble(how->context, written, path, error);
     fclose(written);
     return status;
 }
@@ -256,7 +255,7 @@ rt_status spool_publish(spool *output, rt_error *error) {
         return RT_OK;
     }
     if (output->assembly.assemble != NULL) {
-        return assemble(output, error);
+        return spool_assemble(output, output->final_path, error);
     }
     /* If this fails the results are whole, so they stay. */
     const rt_status status =

@@ -7,7 +7,8 @@
 
 typedef struct spool spool;
 
-/* Makes the output at `path` from what was written, which it reads from `written`. */
+/* Makes the output at `path` from what was written, which it reads from `written`. For a
+ * folder, `path` is an empty one. */
 typedef rt_status spool_assembler(void *context, FILE *written, const char *path, rt_error *error);
 
 /* With no assembler, what is written is the output. */
@@ -36,7 +37,7 @@ rt_status spool_check_input(const char *path, const char *input, rt_error *error
 bool spool_has_suffix(const char *path, const char *suffix);
 bool spool_compresses(const char *path);
 
-/* Whether the name is that of standard output, a pipe or a device. */
+/* Whether the name is that of an open descriptor, a pipe or a device. */
 bool spool_is_direct(const char *path);
 
 /* The rest is for jobs that can be resumed. */
@@ -59,6 +60,8 @@ rt_status spool_claim(const char *path, const rt_observer *observer, spool_assem
 
 /* NULL if the results go elsewhere than to a file or folder. */
 const char *spool_path(const spool *output);
+/* The output's, with links followed. */
+const char *spool_final_path(const spool *output);
 
 /* Whether the spool starts with what it had at the mark. */
 bool spool_reaches(const spool *output, const spool_mark *mark);
@@ -71,5 +74,8 @@ void spool_keep(spool *output, bool keeps);
 /* spool_finish is these two, with spool_save between. */
 rt_status spool_seal(spool *output, rt_error *error);
 rt_status spool_publish(spool *output, rt_error *error);
+
+/* Runs the assembler for another place than the output's. */
+rt_status spool_assemble(const spool *output, const char *path, rt_error *error);
 
 #endif

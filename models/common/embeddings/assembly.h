@@ -21,9 +21,6 @@ rt_status replay_next(replay *from, embedding *next, rt_error *error);
 /* Lets the user stop an assembly. */
 rt_status report_assembled(const rt_observer *observer, uint64_t count, rt_error *error);
 
-/* The id list of a .npy file, in new memory. */
-char *numpy_ids_name(const char *path);
-
 rt_status write_hdf5(replay *from, rt_error *error);
 rt_status write_numpy(replay *from, rt_error *error);
 rt_status write_torch_folder(replay *from, rt_error *error);

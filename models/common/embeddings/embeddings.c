@@ -64,7 +64,7 @@ static embedding_format format_of(const char *path, const struct stat *existing)
 }
 
 static rt_status check_place(embedding_format format, const char *path, const struct stat *existing,
-                             const char *input, rt_error *error) {
+                             rt_error *error) {
     if (format != FORMAT_TSV && path == NULL) {
         return RT_FAIL(error, RT_ERROR_INPUT, "only TSV can go to standard output; give -o");
     }
@@ -73,11 +73,7 @@ static rt_status check_place(embedding_format format, const char *path, const st
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: this format needs a %s", path,
                        format == FORMAT_TORCH ? "folder" : "regular file");
     }
-    RT_TRY(spool_check_input(path, input, error));
-    char *ids = format == FORMAT_NUMPY ? numpy_ids_name(path) : NULL;
-    const rt_status status = spool_check_input(ids, input, error);
-    free(ids);
-    return status;
+    return RT_OK;
 }
 
 /* Jobs with different inputs may share a folder, so each has a spool of its own. It goes by the
@@ -119,7 +115,7 @@ rt_status embeddings_settle(embeddings *all, const rt_job *job, const char *inpu
             "%s holds just one of mean, per_tok and bos; write to a .h5 file or a folder",
             all->format == FORMAT_TSV ? "TSV" : "a .npy file");
     }
-    RT_TRY(check_place(all->format, path, existing, input, error));
+    RT_TRY(check_place(all->format, path, existing, error));
     return all->format == FORMAT_TORCH && path != NULL ? prepare_folder(all, path, input, error)
                                                        : RT_OK;
 }
@@ -160,7 +156,9 @@ static rt_status assemble(void *context, FILE *written, const char *path, rt_err
 driver_file embeddings_file(embeddings *all) {
     static const char *const names[] = {
         [FORMAT_TSV] = "tsv", [FORMAT_HDF5] = "h5", [FORMAT_NUMPY] = "npy", [FORMAT_TORCH] = "pt"};
+    static const char *const endings[] = {".pt", NULL};
     return (driver_file){.format = names[all->format],
+                         .endings = endings,
                          .assembly = {all->format != FORMAT_TSV ? assemble : NULL, all, all->tag}};
 }
 

@@ -54,8 +54,8 @@ size_t embedding_offset(const embeddings *all, embedding_kind kind, int64_t leng
 rt_status embeddings_read_layers(rt_setting list, int64_t last, int32_t *layers, int32_t *count,
                                  rt_error *error);
 
-/* Chooses the format by the job's options, and checks that it can hold what is wanted and would not
- * replace `input`, which may be NULL. */
+/* Chooses the format by the job's options, and checks that it can hold what is wanted. `input` may
+ * be NULL. */
 rt_status embeddings_settle(embeddings *all, const rt_job *job, const char *input, rt_error *error);
 
 void embeddings_add(const embeddings *all, const embedding *next, buffer *text);

@@ -1,18 +1,10 @@
 /* One .npy array of [rows, width], or [rows, layers, width], and a list with a line for each row.
  */
+#include "driver/derived.h"
 #include "embeddings/assembly.h"
 #include "formats/names.h"
 
 #include <inttypes.h>
-#include <strings.h>
-
-char *numpy_ids_name(const char *path) {
-    const char *suffix = strrchr(path, '.');
-    const size_t stem =
-        suffix != NULL && strcasecmp(suffix, ".npy") == 0 ? (size_t)(suffix - path) : strlen(path);
-    char *name;
-    return asprintf(&name, "%.*s.ids.txt", (int)stem, path) >= 0 ? name : NULL;
-}
 
 enum { HEADER_SIZE = 128, LEAD = 10, SHAPE_TEXT = 48 };
 #define FIELDS "{'descr': '<f4', 'fortran_order': False, 'shape': ("
@@ -37,7 +29,7 @@ static bool write_header(const array_files *to) {
 typedef rt_status array_filler(void *context, array_files *to, rt_error *error);
 
 static rt_status write_files(const char *path, array_filler *fill, void *context, rt_error *error) {
-    char *ids_name = numpy_ids_name(path);
+    char *ids_name = path_of_ids(path);
     char *parts[] = {part_name(path), ids_name != NULL ? part_name(ids_name) : NULL};
     FILE *files[] = {NULL, NULL};
     rt_status status = parts[0] != NULL && parts[1] != NULL ? RT_OK : RT_FAIL_MEMORY(error);
@@ -58,7 +50,12 @@ static rt_status write_files(const char *path, array_filler *fill, void *context
             status = fail_writing(path, error);
         }
     }
+    status = status == RT_OK ? derived_check_ids(path, parts[1], error) : status;
+    status = status == RT_OK ? receipt_remove(path, error) : status;
     status = part_settle(parts[1], ids_name, status, true, error);
+    if (status == RT_OK) {
+        path_restrict(ids_name, path_mode(path));
+    }
     free(ids_name);
     return part_settle(parts[0], path, status, true, error);
 }
@@ -173,7 +170,7 @@ static rt_status fill_from_pieces(void *context, array_files *to, rt_error *erro
     rt_status status = RT_OK;
     for (size_t i = 0; status == RT_OK && i < state->count; i++) {
         char *array = path_followed(state->pieces[i], false);
-        char *ids = array != NULL ? numpy_ids_name(array) : NULL;
+        char *ids = array != NULL ? path_of_ids(array) : NULL;
         FILE *files[] = {NULL, NULL};
         status = ids != NULL
                      ? join_piece(state, (const char *const[]){array, ids}, files, to, error)

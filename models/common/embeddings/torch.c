@@ -3,10 +3,6 @@
 #include "embeddings/assembly.h"
 #include "formats/names.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
 #include <zip.h>
 
 /* Pickle's opcodes, of protocol 2 */
@@ -127,10 +123,9 @@ static rt_status write_record(const replay *from, const embedding *record, rt_er
     buffer_print(&path, "%s/", from->path);
     buffer_add_key(&path, record->id);
     buffer_add(&path, ".pt", sizeof ".pt");
-    char *part = path.failed ? NULL : part_name(path.data);
-    rt_status status = part != NULL ? RT_OK : RT_FAIL_MEMORY(error);
+    rt_status status = path.failed ? RT_FAIL_MEMORY(error) : RT_OK;
     if (status == RT_OK) {
-        archive to = {.zip = zipOpen64(part, APPEND_STATUS_CREATE)};
+        archive to = {.zip = zipOpen64(path.data, APPEND_STATUS_CREATE)};
         if (to.zip != NULL) {
             put_record(&to, from->all, record);
         }
@@ -139,28 +134,17 @@ static rt_status write_record(const replay *from, const embedding *record, rt_er
         }
         buffer_free(&to.pickle);
     }
-    status = part_settle(part, path.data, status, false, error);
     buffer_free(&path);
     return status;
 }
 
 rt_status write_torch_folder(replay *from, rt_error *error) {
-    const int folder = mkdir(from->path, 0777) == 0 || errno == EEXIST
-                           ? open(from->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)
-                           : -1;
-    if (folder < 0) {
-        return fail_writing(from->path, error);
+    for (;;) {
+        embedding record;
+        RT_TRY(replay_next(from, &record, error));
+        if (record.id == NULL) {
+            return RT_OK;
+        }
+        RT_TRY(write_record(from, &record, error));
     }
-    rt_status status;
-    embedding record;
-    do {
-        status = replay_next(from, &record, error);
-    } while (status == RT_OK && record.id != NULL &&
-             (status = write_record(from, &record, error)) == RT_OK);
-    /* Once, since a sync for each of many small files takes minutes. */
-    if (status == RT_OK && syncfs(folder) != 0) {
-        status = fail_writing(from->path, error);
-    }
-    close(folder);
-    return status;
 }
