@@ -181,6 +181,7 @@ static rt_status run_model(folding *state, result *own, int64_t padded, rt_error
     own->points = (point *)(void *)values;
     own->confidences = values + 3 * count;
     own->angles = values + 4 * count;
+    own->is_random = state->network->path == NULL;
     rt_shape sizes;
     rt_source inputs[FORWARD_INPUTS];
     batch_start(&state->inputs, padded);

@@ -77,10 +77,10 @@ void results_write(result_format format, const result *given, buffer *text) {
     } else if (format == FORMAT_CSV) {
         labels_write(text, id, letters, given->points);
     } else if (format == FORMAT_PDB) {
-        pdb_write(text, id, letters, given->points, given->confidences);
+        pdb_write(text, id, letters, given->points, given->confidences, given->is_random);
     } else {
         buffer contents = {0};
-        pdb_write(&contents, id, letters, given->points, given->confidences);
+        pdb_write(&contents, id, letters, given->points, given->confidences, given->is_random);
         add_file(text, id, ".pdb", &contents);
         distance_map_draw(&contents, id, given->points, given->chain.length);
         add_file(text, id, ".svg", &contents);

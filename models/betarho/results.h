@@ -10,6 +10,7 @@ typedef struct result {
     rna chain;
     point *points; /* owns the rest */
     float *confidences, *angles;
+    bool is_random; /* the weights are */
 } result;
 
 /* In the order of the option's words */

@@ -43,6 +43,13 @@ def test_the_folder_has_a_pdb_file_that_biopython_reads_a_map_and_the_table():
     assert [line.split(",")[0] for line in scores] == ["../<b>", "a"]
 
 
+def test_a_structure_from_random_weights_says_so():
+    for model, is_random in ((write_model(), False), ("random:betarho", True)):
+        job = ["fold", "--model", model, write_fasta({"a": "ACG"}), "--format", "pdb"]
+        remark = succeed(*job).stdout.splitlines()[1]
+        assert ("RANDOM WEIGHTS" in remark, "PREDICTED" in remark) == (is_random, not is_random)
+
+
 def test_far_coordinates_keep_their_columns():
     job = ["--model", write_model(TINY | {"coordinate_scale": 1000}), write_fasta({"a": HAIRPIN})]
     right = folded(*job)[:, :3]

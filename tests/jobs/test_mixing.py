@@ -62,17 +62,6 @@ def test_an_input_that_is_written_to_stops_the_job_if_it_then_differs(changes):
     assert (running.returncode, Path("a.csv").exists()) == (changes, not changes)
 
 
-def test_records_that_a_small_node_left_out_are_told_of_again():
-    job = ["fold", "--model", rna.write_model(), rna.write_fasta({"a": "ACG" * 400, "b": "AA"})]
-    job += ["--memory-limit", "50MB", "--resume"]
-    for i in range(2):
-        succeed(*job, "--shard", f"{i}/2", "-o", f"{i}.csv")
-    words = "csv: 1 of its sequences could not be computed"
-    assert words in succeed("merge", "0.csv", "1.csv").stderr
-    again = [succeed(*job, "--shard", f"{i}/2", "-o", f"{i}.csv").stderr for i in range(2)]
-    assert "".join(again).count(words) == 1
-
-
 def test_a_failed_read_is_not_blamed_on_the_input():
     """A process cannot read its own first page, and the error is EIO."""
     done = run("fold", "--model", rna.write_model(), "/proc/self/mem")

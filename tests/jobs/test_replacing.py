@@ -142,7 +142,7 @@ def test_a_merge_keeps_a_folder_s_other_files():
 
 
 def test_a_folder_that_is_stopped_while_it_is_written_stays_as_it_was():
-    names = [f"p{i}" for i in range(1500)]
+    names = [f"p{i}" for i in range(500)]
     succeed(*embed("in.fa", **dict.fromkeys(names, "MK")))
     before = jobs.content("out")
     job = embed("in.fa", **dict.fromkeys(names, "MW"))

@@ -29,13 +29,17 @@ static rt_setting setting_of(const outputs *all, const rt_option *option) {
     return rt_config_get(all->job->config, all->task->name, option);
 }
 
-static bool is_long_job(const rt_job *job) {
-    bool is = false;
-    for (const rt_option *const *each = job->task != NULL ? job->task->options : NULL;
-         each != NULL && *each != NULL; each++) {
-        is = is || *each == &driver_resume;
+/* NULL if the task has none with this key. */
+static const rt_option *option_of(const rt_job *job, const char *key) {
+    const rt_option *const *each = job->task != NULL ? job->task->options : NULL;
+    while (each != NULL && *each != NULL && strcmp((*each)->key, key) != 0) {
+        each++;
     }
-    return is && !job->benchmark && job->dry_run == NULL;
+    return each != NULL ? *each : NULL;
+}
+
+static bool is_long_job(const rt_job *job) {
+    return option_of(job, "resume") == &driver_resume && !job->benchmark && job->dry_run == NULL;
 }
 
 static const char *header_of(const driver_task *task, size_t file) {
@@ -107,8 +111,7 @@ static rt_status check_inputs_stay(const outputs *all, rt_error *error) {
 }
 
 static rt_status check_endings(const outputs *all, rt_error *error) {
-    const rt_option *option =
-        all->job->task != NULL ? rt_option_find(all->job->task->options, "format", NULL) : NULL;
+    const rt_option *option = option_of(all->job, "format");
     const rt_setting asked =
         option != NULL ? setting_of(all, option) : (rt_setting){.given = false};
     const file_facts *files = all->now.files;

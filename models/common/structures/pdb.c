@@ -368,13 +368,14 @@ static void add_coordinate(buffer *text, float number) {
 }
 
 void pdb_write(buffer *text, const char *id, const char *letters, const point *points,
-               const float *confidences) {
+               const float *confidences, bool is_random) {
     buffer_print(text, "TITLE     ");
     for (size_t i = 0; id[i] != '\0' && i < 70; i++) {
         buffer_repeat(text, (char)(id[i] >= ' ' && id[i] <= '~' ? id[i] : '?'), 1);
     }
-    buffer_print(text,
-                 "\nREMARK 220 PREDICTED BY RT. THE B-FACTOR IS THE CONFIDENCE, FROM 0 TO 100.\n");
+    buffer_print(text, "\nREMARK 220 %s\n",
+                 is_random ? "MADE BY RT WITH RANDOM WEIGHTS. THIS IS NO PREDICTION."
+                           : "PREDICTED BY RT. THE B-FACTOR IS THE CONFIDENCE, FROM 0 TO 100.");
     int32_t count = 0;
     for (; letters[count] != '\0'; count++) {
         buffer_print(text, "ATOM  %5d  C1'   %c A%4d    ", count + 1, letters[count], count + 1);

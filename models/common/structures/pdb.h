@@ -14,6 +14,6 @@ rt_status pdb_read(const char *path, const char *id, chains *all, rt_error *erro
 
 /* A C1′ atom for each letter, with 100 × its confidence as the B-factor */
 void pdb_write(buffer *text, const char *id, const char *letters, const point *points,
-               const float *confidences);
+               const float *confidences, bool is_random);
 
 #endif

@@ -26,7 +26,9 @@ static void use(account *found) {
     buffer_add_json(&packed, account_pack(found), JSON_COMPACT);
     /* Writing rounds the seconds, which may take them past their limit. */
     if (!packed.failed) {
-        if (fuzz_accepts(account_parse(packed.data, packed.size, &whole, &again, &error), &error)) {
+        if (fuzz_accepts(
+                account_parse(packed.data, packed.size, MOST_ACCOUNT_BYTES, &whole, &again, &error),
+                &error)) {
             REQUIRE(again.done == found->done && again.part.index == found->part.index);
         }
         json_decref(whole);
