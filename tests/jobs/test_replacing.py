@@ -1,4 +1,4 @@
-"""A run replaces no file that it reads, and none that the user did not name and it did not write."""
+"""A run replaces no file that it reads, and none but those that the user named or it wrote."""
 
 import json
 import os
@@ -43,7 +43,9 @@ def test_no_file_that_the_run_reads_is_replaced():
     refuse_harmlessly("ref.fa.fai: the output would replace the input", *job, "-o", "ref.fa.fai")
     shutil.copytree(jobs.CARBON, "model")
     for name in ("model.safetensors", "config.json", "dna_config.json"):
-        refuse_harmlessly("would replace the model", *job, "--model", "model", "-o", f"model/{name}")
+        refuse_harmlessly(
+            "would replace the model", *job, "--model", "model", "-o", f"model/{name}"
+        )
 
 
 def test_a_model_that_another_is_built_on_is_not_replaced():
