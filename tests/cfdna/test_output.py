@@ -177,8 +177,7 @@ def test_messages_stay_out_of_the_file_when_standard_error_is_closed():
     refuse(1, "cannot write to standard output", *JOB, preexec_fn=lambda: os.close(1))
 
 
-def test_a_name_that_promises_another_format_is_warned_about():
-    assert "warning: a.csv.gz will be FASTQ" in succeed(*JOB, "-o", "a.csv.gz").stderr
+def test_only_the_last_ending_of_a_name_counts():
     assert succeed(*JOB, "-o", "run.7.fq").stderr == ""
 
 

@@ -74,8 +74,10 @@ def test_a_seed_that_was_picked_is_recorded():
 
 
 def test_an_output_with_no_record_takes_an_old_one_away(job):
-    succeed("logits", "--model", ESM2, "--tokens", "0,5,2", "-o", "whole.csv")
-    assert not Path("whole.csv.rt.json").exists()
+    succeed("merge", *PIECES, "-o", "whole.txt")
+    assert Path("whole.txt.rt.json").exists()
+    succeed("logits", "--model", ESM2, "--tokens", "0,5,2", "-o", "whole.txt")
+    assert not Path("whole.txt.rt.json").exists()
 
 
 def test_a_pattern_links_and_any_order_will_do_and_the_name_chooses_the_compression(job):
@@ -102,6 +104,8 @@ def test_a_pattern_links_and_any_order_will_do_and_the_name_chooses_the_compress
         (["p0.csv.rt.json"], "none of these is a shard's output"),
         ([], "merge needs the shards' outputs"),
         ([*PIECES, "-o", "p1.csv"], "the output would replace a piece"),
+        ([*PIECES, "-o", "p1.csv.rt.json"], "the output would replace the input"),
+        ([*PIECES, "-o", "all.csv.zst"], "the name promises another format"),
         ([*PIECES, "-o", "all.h5"], "the pieces' format is csv, and merge does not convert it"),
     ],
 )
@@ -164,7 +168,7 @@ def test_a_folder_or_an_id_list_that_lacks_something_is_refused():
     Path("f0/p0.pt").unlink()
     refuse(2, "f0: it is missing, or has changed", "merge", "f0", "f1", "-o", "all")
     Path("a1.ids.txt").write_text("p7\n")
-    refuse(2, "a1.ids.txt: it has 1 lines", "merge", "a0.npy", "a1.npy", "-o", "all.npy")
+    refuse(2, "a1.npy: its id list is missing, or", "merge", "a0.npy", "a1.npy", "-o", "all.npy")
 
 
 @pytest.mark.parametrize(

@@ -149,7 +149,7 @@ def test_a_folder_that_is_stopped_while_it_is_written_stays_as_it_was():
     before = jobs.content("out")
     job = embed("in.fa", **dict.fromkeys(names, "MW"))
     with jobs.start(job) as running:
-        while not list(Path("out").glob(".*.rt-part")) and running.poll() is None:
+        while not list(Path("out").glob(".*.rt-part/*.pt")) and running.poll() is None:
             pass
         running.send_signal(signal.SIGINT)
     unchanged = {Path("out", name).read_bytes() == old for name, old in before.items()}

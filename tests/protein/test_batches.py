@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 import pytest
 
-from harness import LEVELS, SANITIZED, at_level, command, refuse, relative_error, succeed
+from harness import LEVELS, SANITIZED, at_level, command, refuse, relative_error, run, succeed
 from proteins import (
     ESM2,
     ESMC,
@@ -122,10 +122,10 @@ def test_little_memory_makes_smaller_batches_and_what_cannot_fit_fails_alone():
     proteins = {f"p{i}": random_protein(100, i) for i in range(40)}
     tight = ["--memory-limit", "2M", "--batch", 4000, "--threads", 1]
     assert work(proteins, *tight)["batch"] < 2000
-    done = embed({"titin": random_protein(5000)} | proteins, *tight)
-    assert done.stdout == embed(proteins).stdout
+    done = run("embed", "--model", ESM2, write({"titin": random_protein(5000)} | proteins), *tight)
+    assert (done.returncode, done.stdout) == (1, embed(proteins).stdout)
     assert "in.fasta:1: 'titin' is too long at 5000 residues: it needs" in done.stderr
-    assert "skipped 1 of 41 proteins" in done.stderr
+    assert "the output lacks 1 of 41 proteins" in done.stderr
     write({"titin": random_protein(5000)})
     refuse(
         2,

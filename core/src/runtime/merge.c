@@ -1,7 +1,8 @@
 /* Joining shards. Their formats are the families' own, so each family is offered them in turn. */
 #include "runtime/runtime.h"
 
-static rt_status offer(const rt_runtime *runtime, rt_merge_request request, rt_error *error) {
+static rt_status offer_in_turn(const rt_runtime *runtime, rt_merge_request request,
+                               rt_error *error) {
     request.size = sizeof request;
     request.observer = &runtime->observer;
     for (const found_plugin *plugin = runtime->plugins; plugin != NULL; plugin = plugin->next) {
@@ -17,6 +18,16 @@ static rt_status offer(const rt_runtime *runtime, rt_merge_request request, rt_e
     }
     return RT_FAIL(error, RT_ERROR_INPUT,
                    "the family of model that made the pieces is not installed; see 'rt plugins'");
+}
+
+static rt_status offer(const rt_runtime *runtime, rt_merge_request request, rt_error *error) {
+    guard inputs = {.what = "the input"};
+    guard *outside = guard_swap(&inputs);
+    rt_status status = runtime_guard_inputs(runtime, runtime->config, error);
+    status = status == RT_OK ? offer_in_turn(runtime, request, error) : status;
+    guard_swap(outside);
+    free(inputs.files.items);
+    return status;
 }
 
 rt_status rt_merge(rt_runtime *runtime, const char *const *pieces, size_t count, const char *output,

@@ -276,27 +276,25 @@ static rt_status gather_options(const rt_model *model, const char *task, const r
     return config_merge(config, options, error);
 }
 
-/* What is known to be read before the task has opened anything. */
-static rt_status guard_inputs(const rt_model *model, const rt_task *task, const rt_config *config,
-                              rt_error *error) {
-    for (const found_plugin *plugin = model->runtime->plugins; plugin != NULL;
-         plugin = plugin->next) {
+rt_status runtime_guard_inputs(const rt_runtime *runtime, const rt_config *config,
+                               rt_error *error) {
+    for (const found_plugin *plugin = runtime->plugins; plugin != NULL; plugin = plugin->next) {
         RT_TRY(rt_guard_input(plugin->info.path, error));
     }
     for (size_t i = 0; i < config->entries.count; i++) {
         RT_TRY(rt_guard_input(config->entries.items[i].file, error));
-    }
-    for (const rt_option *const *at = task->options; at != NULL && *at != NULL; at++) {
-        if ((*at)->type == RT_OPTION_TEXT && !option_is_output(*at)) {
-            RT_TRY(rt_guard_input(rt_config_get(config, task->name, *at).text, error));
-        }
     }
     return RT_OK;
 }
 
 static rt_status check_outputs(const rt_model *model, const rt_task *task, const rt_config *config,
                                rt_error *error) {
-    RT_TRY(guard_inputs(model, task, config, error));
+    RT_TRY(runtime_guard_inputs(model->runtime, config, error));
+    for (const rt_option *const *at = task->options; at != NULL && *at != NULL; at++) {
+        if ((*at)->type == RT_OPTION_TEXT && !option_is_output(*at)) {
+            RT_TRY(rt_guard_input(rt_config_get(config, task->name, *at).text, error));
+        }
+    }
     for (const rt_option *const *at = task->options; at != NULL && *at != NULL; at++) {
         if (option_is_output(*at)) {
             RT_TRY(rt_guard_output(rt_config_get(config, task->name, *at).text, error));

@@ -63,6 +63,9 @@ const rt_task *plugin_task(const found_plugin *plugin, const char *name);
 /* Opens the device that the settings choose. */
 rt_status runtime_open_device(const rt_runtime *runtime, rt_device **device, rt_error *error);
 
+/* Tells the guard of the plugins' files and of the INI files. */
+rt_status runtime_guard_inputs(const rt_runtime *runtime, const rt_config *config, rt_error *error);
+
 /* Checks a lane, and copies it at this build's size. */
 rt_status lane_take(const rt_lane *given, rt_lane *taken, rt_error *error);
 

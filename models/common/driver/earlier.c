@@ -104,8 +104,11 @@ static rt_status read_receipt(const char *path, receipt *found, bool *holds, rt_
 
 /* Whether the output is as it was written, by its checksums. */
 static rt_status is_unchanged(const char *path, const receipt *found, bool *is, rt_error *error) {
-    return found->of.writers != NULL ? derived_folder_is_whole(path, found->of.writers, is, error)
-                                     : receipt_fits(path, &found->file, true, is, error);
+    if (found->of.writers != NULL) {
+        return derived_folder_is_whole(path, found->of.writers, is, error);
+    }
+    RT_TRY(receipt_fits(path, &found->file, true, is, error));
+    return *is ? receipt_fits_ids(path, &found->file, is, error) : RT_OK;
 }
 
 rt_status earlier_is_finished(const outputs *all, const char *const *paths, shard part, bool *is,

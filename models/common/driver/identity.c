@@ -174,7 +174,6 @@ rt_status identity_make(const driver_task *task, const rt_job *job, account *mad
     rt_provenance from = {.size = sizeof from};
     RT_TRY(rt_job_provenance(job, &from, error));
     snprintf(made->version, sizeof made->version, "%s", from.version);
-    snprintf(made->unit, sizeof made->unit, "%s", task->unit);
     made->job = json_pack(
         "{s:s, s:s, s:s, s:s, s:s, s:s, s:o, s:{}, s:{}}", "task", task->name, "family",
         from.family, "model_sha256", from.weights_digest, "model_config_sha256", from.config_digest,

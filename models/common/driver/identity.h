@@ -7,7 +7,7 @@
 
 #include <sys/stat.h>
 
-/* Sets the account's job, paths, version and unit. `run` describes this one, with no work yet. It
+/* Sets the account's job, paths and version. `run` describes this one, with no work yet. It
  * reads the model and every input that is a regular file. Free both whatever happens. */
 rt_status identity_make(const driver_task *task, const rt_job *job, account *made, json_t **run,
                         rt_error *error);

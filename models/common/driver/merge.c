@@ -7,6 +7,7 @@
 #include "driver/paths.h"
 #include "driver/pieces.h"
 #include "driver/publish.h"
+#include "rt/guard.h"
 
 #include <inttypes.h>
 #include <sys/stat.h>
@@ -167,6 +168,7 @@ static rt_status merge_pieces(merger *state, const merge_format *formats, const 
                               uint64_t lanes, rt_error *error) {
     path = path != NULL && strcmp(path, "-") == 0 ? NULL : path;
     RT_TRY(pieces_check(&state->all, lanes, error));
+    RT_TRY(rt_guard_output(path, error));
     RT_TRY(find_format(state, formats, error));
     RT_TRY(lanes == 0 ? check_name(&state->all, path, error) : RT_OK);
     RT_TRY(check_place(&state->all, path, lanes == 0, error));

@@ -7,6 +7,7 @@
 #include "driver/named_files.h"
 #include "driver/paths.h"
 #include "driver/publish.h"
+#include "driver/rules.h"
 #include "rt/guard.h"
 
 #include <errno.h>
@@ -144,8 +145,8 @@ static rt_status check_derived(outputs *all, rt_error *error) {
     return RT_OK;
 }
 
-/* An unfinished run keeps its names. It may also have put some of its files in place, which only
- * the check at the end can tell from others. */
+/* A job that is resumed keeps its names. An unfinished one may have put some of its files in place,
+ * which only the check at the end can tell from others. */
 static rt_status check_names(outputs *all, bool resumes, rt_error *error) {
     for (size_t i = 0; i < DRIVER_MOST_INPUTS; i++) {
         RT_TRY(rt_guard_input(all->task->inputs[i].path, error));
@@ -153,14 +154,17 @@ static rt_status check_names(outputs *all, bool resumes, rt_error *error) {
     RT_TRY(check_inputs_stay(all, error));
     const rt_lane *lane = all->job->lane;
     char *state_path = NULL;
-    bool has_plan = false;
-    RT_TRY(lane != NULL ? lanes_have_plan(lane, &has_plan, error) : RT_OK);
     RT_TRY(all->paths[0] != NULL
                ? resume_state_name(all->paths[0], all->task->files[0].assembly, &state_path, error)
                : RT_OK);
     const bool has_state = state_path != NULL && access(state_path, F_OK) == 0;
     free(state_path);
-    RT_TRY(resumes && (has_state || has_plan) ? RT_OK : check_endings(all, error));
+    json_t *saved = NULL;
+    RT_TRY(resumes && all->paths[0] != NULL ? saved_job_find(all->job, all->paths[0], &saved, error)
+                                            : RT_OK);
+    const bool has_names = saved != NULL;
+    json_decref(saved);
+    RT_TRY(has_names ? RT_OK : check_endings(all, error));
     return has_state || (lane != NULL && lane->index > 0) ? RT_OK : check_derived(all, error);
 }
 
@@ -298,6 +302,7 @@ static rt_status look_back(outputs *all, bool resumes, rt_error *error) {
 rt_status outputs_open(outputs *all, const driver_task *task, const rt_job *job, rt_error *error) {
     size_t spooled;
     *all = (outputs){.task = task, .job = job, .now.of.part.count = 1};
+    snprintf(all->now.of.unit, sizeof all->now.of.unit, "%s", task->unit);
     RT_TRY(name_files(all, error));
     const bool resumes = is_long_job(job) && setting_of(all, &driver_resume).integer != 0;
     RT_TRY(check_names(all, resumes, error));

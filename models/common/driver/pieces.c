@@ -3,6 +3,7 @@
 #include "driver/identity.h"
 #include "driver/paths.h"
 #include "driver/spool.h"
+#include "rt/guard.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -25,6 +26,18 @@ static rt_status fail_unmarked(const char *path, rt_error *error) {
     return RT_FAIL(error, RT_ERROR_INPUT,
                    "%s: it has no " RECEIPT_SUFFIX " file beside it, so it is no shard's output",
                    path);
+}
+
+static rt_status guard_companions(const char *path, const file_facts *file, rt_error *error) {
+    char *names[] = {receipt_name(path), file_has_ids(file) ? path_of_ids(path) : NULL};
+    rt_status status = names[0] != NULL && (names[1] != NULL || !file_has_ids(file))
+                           ? RT_OK
+                           : RT_FAIL_MEMORY(error);
+    for (size_t i = 0; i < 2; i++) {
+        status = status == RT_OK ? rt_guard_input(names[i], error) : status;
+        free(names[i]);
+    }
+    return status;
 }
 
 rt_status pieces_read(pieces *all, const char *const *paths, size_t count, const char *family,
@@ -52,6 +65,7 @@ rt_status pieces_read(pieces *all, const char *const *paths, size_t count, const
             return RT_OK;
         }
         all->paths[all->count++] = paths[i];
+        RT_TRY(guard_companions(paths[i], &next->file, error));
     }
     return all->count > 0 ? RT_OK
                           : RT_FAIL(error, RT_ERROR_INPUT,
@@ -154,11 +168,14 @@ static rt_status check_content(const pieces *all, size_t index, rt_error *error)
     }
     bool fits;
     RT_TRY(receipt_fits(all->paths[index], &own->file, true, &fits, error));
-    return fits ? RT_OK
-                : RT_FAIL(error, RT_ERROR_INPUT,
-                          "%s: it%s is missing, or has changed since its shard wrote it; remove it "
-                          "and run the shard again",
-                          all->paths[index], file_has_ids(&own->file) ? " or its id list" : "");
+    bool fits_ids = true;
+    RT_TRY(fits ? receipt_fits_ids(all->paths[index], &own->file, &fits_ids, error) : RT_OK);
+    return fits && fits_ids
+               ? RT_OK
+               : RT_FAIL(error, RT_ERROR_INPUT,
+                         "%s: %s is missing, or has changed since its shard wrote it; remove it "
+                         "and run the shard again",
+                         all->paths[index], fits ? "its id list" : "it");
 }
 
 rt_status pieces_check(pieces *all, uint64_t lanes, rt_error *error) {

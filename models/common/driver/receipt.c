@@ -401,9 +401,13 @@ rt_status receipt_fits(const char *path, const file_facts *file, bool reads, boo
         RT_TRY(take_checksum(path, &found, error));
         *fits = found == file->checksum;
     }
-    if (*fits && file_has_ids(file)) {
-        RT_TRY(take_ids_checksum(path, &found, fits, error));
-        *fits = *fits && (!file->has_ids_checksum || found == file->ids_checksum);
-    }
+    return RT_OK;
+}
+
+rt_status receipt_fits_ids(const char *path, const file_facts *file, bool *fits, rt_error *error) {
+    uint32_t found = 0;
+    *fits = true;
+    RT_TRY(file_has_ids(file) ? take_ids_checksum(path, &found, fits, error) : RT_OK);
+    *fits = *fits && (!file->has_ids_checksum || found == file->ids_checksum);
     return RT_OK;
 }

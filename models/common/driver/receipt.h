@@ -100,10 +100,12 @@ rt_status receipt_read(const char *path, receipt *made, bool *exists, rt_error *
 rt_status receipt_write(const char *path, const account *of, file_facts file, rt_error *error);
 rt_status receipt_remove(const char *path, rt_error *error);
 
-/* Whether the output is there, with the size that the facts give. `reads` tests its checksum and
- * any id list too.
+/* Whether the output is there, with the size that the facts give. `reads` tests its checksum too.
  */
 rt_status receipt_fits(const char *path, const file_facts *file, bool reads, bool *fits,
                        rt_error *error);
+
+/* Whether its id list, if it has one, is there and unchanged. */
+rt_status receipt_fits_ids(const char *path, const file_facts *file, bool *fits, rt_error *error);
 
 #endif

@@ -1,7 +1,8 @@
 #include "driver/seed.h"
 
 #include "driver/lanes.h"
-#include "driver/resume_state.h"
+#include "driver/rules.h"
+#include "driver/shard.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -31,36 +32,6 @@ rt_status seed_choose(const rt_job *job, const char *task, uint64_t *seed, rt_er
     return RT_OK;
 }
 
-static bool take_seed(const account *of, uint64_t *seed) {
-    const json_t *found = json_object_get(of->job, "seed");
-    *seed = (uint64_t)json_integer_value(found);
-    return json_is_integer(found);
-}
-
-static rt_status seed_of_state(const char *path, uint64_t *seed, bool *found, rt_error *error) {
-    char *name;
-    RT_TRY(resume_state_name(path, (spool_assembly){.assemble = NULL}, &name, error));
-    buffer content = {0};
-    resume_state saved;
-    const rt_status status = resume_state_read(name, &content, &saved, found, error);
-    *found = status == RT_OK && *found && take_seed(&saved.of, seed);
-    account_free(&saved.of);
-    buffer_free(&content);
-    free(name);
-    return status;
-}
-
-static rt_status seed_of_output(const char *path, uint64_t *seed, bool *found, rt_error *error) {
-    receipt read;
-    rt_status status = receipt_read(path, &read, found, error);
-    if (status == RT_OK && *found) {
-        status = receipt_fits(path, &read.file, false, found, error);
-    }
-    *found = status == RT_OK && *found && take_seed(&read.of, seed);
-    account_free(&read.of);
-    return status;
-}
-
 rt_status seed_for_job(const rt_job *job, const char *task, const char *path, uint64_t *seed,
                        rt_error *error) {
     if (rt_config_get(job->config, task, &seed_option).given || job->benchmark ||
@@ -78,8 +49,11 @@ rt_status seed_for_job(const rt_job *job, const char *task, const char *path, ui
     RT_TRY(job->lane != NULL ? lanes_have_plan(job->lane, &has_lanes, error) : RT_OK);
     if (rt_config_get(job->config, task, &driver_resume).integer != 0 && path != NULL &&
         !has_lanes) {
-        RT_TRY(seed_of_state(path, seed, &is_found, error));
-        RT_TRY(is_found ? RT_OK : seed_of_output(path, seed, &is_found, error));
+        json_t *saved;
+        RT_TRY(saved_job_find(job, path, &saved, error));
+        is_found = json_is_integer(json_object_get(saved, "seed"));
+        *seed = (uint64_t)json_integer_value(json_object_get(saved, "seed"));
+        json_decref(saved);
     }
     if (!is_found && job->lane != NULL) {
         tell_seed(job, job->lane->noise, seed);
