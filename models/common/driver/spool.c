@@ -50,16 +50,6 @@ static bool is_same_file(const struct stat *a, const struct stat *b) {
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
-rt_status spool_check_input(const char *path, const char *input, rt_error *error) {
-    struct stat facts[2];
-    const bool replaces =
-        path != NULL && input != NULL && stat(path, &facts[0]) == 0 &&
-        (strcmp(input, "-") == 0 ? fstat(STDIN_FILENO, &facts[1]) : stat(input, &facts[1])) == 0 &&
-        S_ISREG(facts[0].st_mode) && is_same_file(&facts[0], &facts[1]);
-    return replaces ? RT_FAIL(error, RT_ERROR_INPUT, "%s: the output would replace the input", path)
-                    : RT_OK;
-}
-
 /* A folder that is there holds its own spool, since it may be all that the user can write to. But
  * an earlier run may have started before the folder was. */
 char *spool_name(const char *path, spool_assembly assembly) {

@@ -30,9 +30,6 @@ rt_status spool_finish(spool *output, rt_error *error);
 /* Removes the spool, unless it has become the output or is kept. */
 void spool_close(spool *output);
 
-/* Fails if writing to `path` would replace the file `input`. Either may be NULL. */
-rt_status spool_check_input(const char *path, const char *input, rt_error *error);
-
 /* Whether the name ends in `suffix`, in either case, before any .gz or .bgz. `path` may be NULL. */
 bool spool_has_suffix(const char *path, const char *suffix);
 bool spool_compresses(const char *path);
