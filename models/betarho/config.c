@@ -46,20 +46,15 @@ bool betarho_recognise(const rt_checkpoint *checkpoint) {
 
 /* A PyTorch file has the keys under `config`. */
 static void read_sizes(model_config *config, dimensions *sizes) {
-    const char *path = rt_checkpoint_path(config->checkpoint);
     for (size_t i = 0; i < KEY_COUNT; i++) {
         char names[128];
         snprintf(names, sizeof names, "%s config.%s", keys[i].key, keys[i].key);
-        if (!model_config_integer(config, names, 1, keys[i].most, size_at(sizes, i)) &&
-            config->status == RT_OK) {
-            config->status = RT_FAIL(config->error, RT_ERROR_INPUT, "%s: its config lacks '%s'",
-                                     path, keys[i].key);
+        if (!model_config_integer(config, names, 1, keys[i].most, size_at(sizes, i))) {
+            model_config_refuse(config, "its config lacks '%s'", keys[i].key);
         }
     }
-    if (config->status == RT_OK && sizes->width % BLOCK_HEADS != 0) {
-        config->status =
-            RT_FAIL(config->error, RT_ERROR_INPUT,
-                    "%s: a width of %" PRId64 " does not make 4 heads", path, sizes->width);
+    if (sizes->width % BLOCK_HEADS != 0) {
+        model_config_refuse(config, "a width of %" PRId64 " does not make 4 heads", sizes->width);
     }
 }
 
@@ -77,8 +72,7 @@ static rt_status read_config(const rt_checkpoint *checkpoint, rt_network *networ
     int64_t version = FORMAT_VERSION;
     model_config_integer(&config, "format_version", 1, INT32_MAX, &version);
     if (version > FORMAT_VERSION) {
-        config.status = RT_FAIL(error, RT_ERROR_INPUT, "%s: it is from a later version of rt",
-                                rt_checkpoint_path(checkpoint));
+        model_config_refuse(&config, "it is from a later version of rt");
     }
     for (int32_t kind = 0; kind < KIND_COUNT; kind++) {
         char key[32];

@@ -56,9 +56,8 @@ static rt_status read_config(const rt_checkpoint *checkpoint, llama *network, rt
     model_config config = model_config_start(checkpoint, error);
     for (size_t i = 0; i < sizeof counts / sizeof counts[0]; i++) {
         if (!model_config_integer(&config, counts[i].key, 1, counts[i].most, counts[i].value) &&
-            counts[i].is_required && config.status == RT_OK) {
-            config.status =
-                RT_FAIL(error, RT_ERROR_INPUT, "%s: config.json has no %s", path, counts[i].key);
+            counts[i].is_required) {
+            model_config_refuse(&config, "config.json has no %s", counts[i].key);
         }
     }
     model_config_number(&config, "rms_norm_eps", 0, 1, &network->epsilon);

@@ -82,10 +82,9 @@ static void read_esm2(model_config *config, const layout *in, rt_network *networ
                       load_settings *settings) {
     const bool has_defaults = !in->is_original && model_config_has(config, "*");
     if (has_defaults && !model_config_has(config, "position_embedding_type")) {
-        config->status = RT_FAIL(config->error, RT_ERROR_INPUT,
-                                 "%s: config.json has no position_embedding_type, which to "
-                                 "transformers means 'absolute'; rt runs only ESM-2, with 'rotary'",
-                                 rt_checkpoint_path(in->checkpoint));
+        model_config_refuse(config,
+                            "config.json has no position_embedding_type, which to "
+                            "transformers means 'absolute'; rt runs only ESM-2, with 'rotary'");
     }
     double epsilon = has_defaults ? 1e-12 : 1e-5;
     network->token_dropout = !has_defaults;

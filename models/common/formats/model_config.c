@@ -39,16 +39,28 @@ model_config model_config_start(const rt_checkpoint *checkpoint, rt_error *error
     return config;
 }
 
+void model_config_refuse(model_config *config, const char *format, ...) {
+    if (config->status != RT_OK) {
+        return;
+    }
+    char reason[512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(reason, sizeof reason, format, arguments);
+    va_end(arguments);
+    config->status = RT_FAIL(config->error, RT_ERROR_INPUT, "%s: %s",
+                             rt_checkpoint_path(config->checkpoint), reason);
+}
+
 rt_status model_config_finish(model_config *config) {
     const char *key;
     const json_t *value;
     json_object_foreach (config->unread, key, value) {
-        if (config->status == RT_OK && !json_is_null(value)) {
-            config->status =
-                RT_FAIL(config->error, RT_ERROR_INPUT,
-                        "%s: %s has '%.200s', which rt does not know for this model; remove it if "
-                        "it does not change what the model computes",
-                        rt_checkpoint_path(config->checkpoint), config->file, key);
+        if (!json_is_null(value)) {
+            model_config_refuse(config,
+                                "%s has '%.200s', which rt does not know for this model; remove it "
+                                "if it does not change what the model computes",
+                                config->file, key);
         }
     }
     json_decref(config->unread);
@@ -78,9 +90,8 @@ bool model_config_integer(model_config *config, const char *keys, int64_t least,
             memcpy(first, key, sizeof first);
             *value = found;
         } else if (found >= least && found != *value) {
-            config->status =
-                RT_FAIL(config->error, RT_ERROR_INPUT, "%s: %s is %" PRId64 ", but %s is %" PRId64,
-                        rt_checkpoint_path(config->checkpoint), first, *value, key, found);
+            model_config_refuse(config, "%s is %" PRId64 ", but %s is %" PRId64, first, *value, key,
+                                found);
         }
     }
     return first[0] != '\0';
@@ -101,11 +112,12 @@ void model_config_flag(model_config *config, const char *key, bool *value) {
     *value = number != 0;
 }
 
-static rt_status require_value(const model_config *config, const char *key, const json_t *value,
-                               const char *values) {
+static void require_value(model_config *config, const char *key, const json_t *value,
+                          const char *values) {
     char *text = json_text_of(value, JSON_ENCODE_ANY | JSON_COMPACT | JSON_REAL_PRECISION(15));
     if (text == NULL) {
-        return RT_FAIL_MEMORY(config->error);
+        config->status = RT_FAIL_MEMORY(config->error);
+        return;
     }
     if (json_is_string(value)) {
         text[0] = text[strlen(text) - 1] = '\'';
@@ -115,20 +127,19 @@ static rt_status require_value(const model_config *config, const char *key, cons
     for (char allowed[LISTED_WORD_SIZE]; !is_allowed && word_list_next(&rest, allowed);) {
         is_allowed = strcmp(allowed, text) == 0;
     }
-    const rt_status status =
-        is_allowed ? RT_OK
-                   : RT_FAIL(config->error, RT_ERROR_INPUT,
-                             "%s: in %s, %s is %.60s; for this model rt runs only %.*s",
-                             rt_checkpoint_path(config->checkpoint), config->file, key, text,
-                             (int)strcspn(values, " "), values);
+    if (!is_allowed) {
+        model_config_refuse(config, "in %s, %s is %.60s; for this model rt runs only %.*s",
+                            config->file, key, text, (int)strcspn(values, " "), values);
+    }
     free(text);
-    return status;
 }
 
 void model_config_require(model_config *config, const char *keys, const char *values) {
     for (char key[LISTED_WORD_SIZE]; config->status == RT_OK && word_list_next(&keys, key);) {
         const json_t *value = json_object_get(config->unread, key);
-        config->status = value != NULL ? require_value(config, key, value, values) : RT_OK;
+        if (value != NULL) {
+            require_value(config, key, value, values);
+        }
         json_object_del(config->unread, key);
     }
 }

@@ -28,6 +28,9 @@ model_config model_config_start_other(const rt_checkpoint *checkpoint, const cha
 /* Gives the first failure, or refuses a key that nothing took, unless that is null. */
 rt_status model_config_finish(model_config *config);
 
+/* Refuses the model, unless something has failed already. The message follows the model's path. */
+RT_PRINTF(2, 3) void model_config_refuse(model_config *config, const char *format, ...);
+
 /* Whether a key that nothing has taken yet matches one of the shell patterns. */
 bool model_config_has(const model_config *config, const char *patterns);
 
