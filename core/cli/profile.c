@@ -125,6 +125,7 @@ static rt_status write_file(const rt_runtime *runtime, rt_profile_format format,
         dot = dot != NULL && strchr(dot, '/') == NULL ? dot : path + strlen(path);
         snprintf(own, sizeof own, "%.*s.lane%d%s", (int)(dot - path), path, lane->index, dot);
         path = own;
+        RT_TRY(check_replaceable((rt_setting){.text = own, .origin = "a lane's profile"}, error));
     }
     whole_file file;
     if (!whole_file_open(path, &file)) {

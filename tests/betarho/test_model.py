@@ -47,14 +47,15 @@ def test_a_chain_of_several_bands_matches_whatever_the_threads_and_its_neighbour
     assert (folded(*job, 3, among)[12:-1] == found).all()
 
 
-def test_a_chain_that_does_not_fit_is_skipped_and_the_rest_are_folded():
+def test_a_chain_that_does_not_fit_fails_the_job_after_the_rest_are_folded():
     job = ["fold", "--model", write_model(), write_fasta({"a": "ACG" * 400, "b": HAIRPIN})]
-    done = succeed(*job, "--memory-limit", "50MB")
+    done = run(*job, "--memory-limit", "50MB")
+    assert done.returncode == 1
     assert "'a': its 1200 residues need" in done.stderr
     assert [line[:2] for line in done.stdout.splitlines()[1:]] == ["b_"] * 12
     assert run(*job, "--memory-limit", "50MB", "--strict").returncode == 2
     write_fasta({"a": "ACG" * 400})
-    assert run(*job, "--memory-limit", "50MB").returncode == 2
+    assert run(*job, "--memory-limit", "50MB").returncode == 1
 
 
 def test_the_original_s_checkpoint_has_no_scale_and_a_table_of_positions():

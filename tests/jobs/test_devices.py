@@ -139,3 +139,27 @@ def test_gpus_of_one_backend_share_a_job(backend):
     assert f"using 2 devices of backend {backend}" in done.stderr
     assert Path("a.fq").read_text() == succeed(*job).stdout
     assert {each["backend"] for each in receipt("a.fq")["runs"]} == {backend}
+
+
+def test_lanes_that_lack_records_fail_the_job_until_they_have_computed_them():
+    records = {"a": "ACG", "long": "ACG" * 130, "b": "GGAA"}
+    job = ["fold", "--model", rna.write_model(), rna.write_fasta(records)]
+    done = run(*job, *ALL, "--memory-limit", "12MB", "-o", "a.csv")
+    assert (done.returncode, receipt("a.csv")["counts"]["records"]) == (1, 2), done.stderr
+    succeed(*job, *ALL, "-o", "a.csv", "--resume")
+    assert Path("a.csv").read_text() == succeed(*job).stdout
+
+
+def test_lanes_replace_no_file_that_the_user_did_not_name():
+    Path("out").mkdir()
+    for name in ("out/r5.pdb", "s_R2.fq", "p.lane1.json"):
+        Path(name).write_text("mine")
+    for words in (
+        [*jobs.rnas(), "-o", "out"],
+        [*jobs.reads(), "--paired", 9, "-o", "s.fq"],
+        [*jobs.reads(), "--profile-trace", "p.json"],
+    ):
+        assert run(*words, *ALL).returncode == 2
+    assert {Path(name).read_text() for name in ("out/r5.pdb", "s_R2.fq", "p.lane1.json")} == {
+        "mine"
+    }

@@ -59,9 +59,10 @@ def test_a_model_that_another_is_built_on_is_not_replaced():
         refuse_harmlessly("would replace the model", *job, "-o", path)
 
 
-def test_an_input_is_not_replaced_under_a_name_that_rt_derives():
-    job = fold("a.csv.rt.json", a="ACG")
-    refuse_harmlessly("a.csv.rt.json: the output would replace the input", *job, "-o", "a.csv")
+@pytest.mark.parametrize("name", ["a.csv.rt.json", "a.csv.rt-spool"])
+def test_an_input_is_not_replaced_under_a_name_that_rt_derives(name):
+    job = fold(name, a="ACG")
+    refuse_harmlessly(f"{name}: the output would replace the input", *job, "-o", "a.csv")
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 #include "descriptor.h"
 #include "driver/compressor.h"
 #include "driver/paths.h"
+#include "rt/guard.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -68,6 +69,7 @@ char *spool_name(const char *path, spool_assembly assembly) {
 
 /* The lock tells a spool that is being written from one that a killed run left behind. */
 static rt_status lock_spool(spool *output, const char *path, rt_error *error) {
+    RT_TRY(rt_guard_output(path, error));
     output->descriptor = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0666);
     if (output->descriptor < 0) {
         return fail_path(output->name, "create", error);
