@@ -194,7 +194,8 @@ static bool came_from_flag(rt_setting setting) {
 static rt_status set_once(const char *section, const rt_option *option, const flag *typed,
                           rt_config *config, rt_error *error) {
     const rt_setting before = rt_config_get(config, section, option);
-    const bool is_output = option->size > offsetof(rt_option, is_output) && option->is_output;
+    const bool is_output = strcmp(option->key, "output") == 0 ||
+                           (option->size > offsetof(rt_option, is_output) && option->is_output);
     const bool has_no_default = option->type == RT_OPTION_TEXT && option->fallback == NULL;
     if (!is_output && came_from_flag(before) && strcmp(before.text, typed->value) != 0 &&
         (has_no_default || access(before.text, F_OK) == 0)) {

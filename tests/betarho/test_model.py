@@ -8,7 +8,7 @@ import pytest
 from safetensors.numpy import save_file
 
 from backends import on_each_backend, options_for
-from harness import BOUNDS, refuse, relative_error, run, succeed
+from harness import BOUNDS, refuse, relative_error, run
 from rna import (
     GOLDENS,
     HAIRPIN,

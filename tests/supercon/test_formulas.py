@@ -61,10 +61,13 @@ def test_each_spelling_becomes_the_model_s():
     assert [row[0] for row in known()] == list(SPELLINGS.values())
 
 
-def test_each_fault_is_skipped_with_its_reason_and_its_row_stays():
+@pytest.mark.parametrize("part", range(4))
+def test_each_fault_is_skipped_with_its_reason_and_its_row_stays(part):
+    """Only a run's first 20 skips are named."""
     rows = [(formula, 1, why) for why, formulas in FAULTS.items() for formula in formulas]
     rows += [("Pb", tc, "Tc") for tc in ("", "high", "-1", "<2", "5%", "nan", "7-9")]
     rows += [("Pb", "7,2", "more cells")]
+    rows = [rows[0], *rows[1 + part :: 4]]
     Path("t.csv").write_text(
         "formula,Tc\n" + "".join(f"{a},{b}\n" for a, b, _ in rows) + "Pb,7.2 K\n"
     )
