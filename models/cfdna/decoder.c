@@ -165,12 +165,17 @@ static feed feed_for(const row *at, int32_t depth) {
     return made;
 }
 
-/* The draft's own rate is known from how many of the guesses on offer were right. */
+/* The draft's own rate is known from how many of the guesses on offer were right. That lags while
+ * the draft learns, so what has been accepted beyond the target is taken from the guesses to come.
+ */
 static float keeping_for(const decoder *batch) {
     enum { PRIOR_GUESSES = 100 };
-    const double own_rate =
-        ((double)batch->work->accepted + PRIOR_GUESSES) / (batch->offered + PRIOR_GUESSES);
-    return (float)fmin(batch->device.settings.acceptance.number / own_rate, 1);
+    const double target = batch->device.settings.acceptance.number;
+    const double accepted = (double)batch->work->accepted;
+    const double guesses = (double)batch->work->guesses;
+    const double own_rate = (accepted + PRIOR_GUESSES) / (batch->offered + PRIOR_GUESSES);
+    const double excess = (accepted - target * guesses) / (guesses / 2 + PRIOR_GUESSES);
+    return (float)fmin((target - excess) / own_rate, 1);
 }
 
 static rt_status post_pass(decoder *batch, rt_error *error) {
