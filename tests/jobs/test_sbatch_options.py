@@ -1,11 +1,13 @@
 """The options that rt-slurm gives its two jobs, seen by a stand-in for sbatch."""
 
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from harness import PROGRAM, ROOT, output_of
+from jobs import reads
 
 SCRIPT = ROOT / "scripts/rt-slurm"
 
@@ -40,3 +42,22 @@ def test_the_merge_s_own_options_replace_all_that_choose_a_node():
     shards, merge = submitted("--merge-partition cpu -p gpu -C a100 --account=lab --merge-mem=4G")
     assert shards[1] == "-p gpu -C a100 --account=lab"
     assert merge[1] == "--account=lab --partition cpu --mem=4G"
+
+
+def test_the_merge_replaces_its_own_mates_and_not_a_sample_of_that_name():
+    """The stand-in runs each job at once, as the only task of its array."""
+    Path("sbatch").write_text(
+        "#!/bin/bash\nwhile [[ $1 != */rt-slurm ]]; do shift; done\n"
+        'SLURM_JOB_ID=7 SLURM_ARRAY_JOB_ID=7 SLURM_ARRAY_TASK_ID=0 "$@" >&2 && echo 7\n'
+    )
+    Path("sbatch").chmod(0o755)
+    environment = os.environ | {"PATH": f"{Path.cwd()}:{os.environ['PATH']}", "RT": str(PROGRAM)}
+    job = [SCRIPT, "1", "--", *map(str, reads(2)), "--paired", "9", "-o", "s.fq"]
+    Path("s_R1.fq").write_text("a real sample")
+    done = subprocess.run(job, env=environment, text=True, capture_output=True, check=False)
+    assert (done.returncode != 0, "rt did not write it" in done.stderr) == (True, True), done.stderr
+    assert Path("s_R1.fq").read_text() == "a real sample"
+    Path("s_R1.fq").unlink()
+    for _ in range(2):
+        output_of(*job, env=environment)
+        assert Path("s_R1.fq").read_text().count("\n") == 8
