@@ -6,6 +6,7 @@
 #include "vocabulary.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <math.h>
@@ -133,6 +134,9 @@ static char *find_contact_file(const char *folder) {
     char only[NAME_MAX + 1];
     int32_t count = 0;
     DIR *listing = opendir(folder);
+    if (listing == NULL && errno == ENOMEM) {
+        return NULL;
+    }
     for (const struct dirent *entry; listing != NULL && (entry = readdir(listing)) != NULL;) {
         const char *found = strstr(entry->d_name, contact_ending);
         if (found != NULL && strcmp(found, contact_ending) == 0 && entry->d_name[0] != '.') {

@@ -31,6 +31,8 @@ static void release(void *context, record *finished) {
     buffer_free(&((entry *)finished->data)->id);
 }
 
+static const char *id_of(const record *given) { return ((const entry *)given->data)->id.data; }
+
 static rt_status read_record(void *context, record *next, bool *end, rt_error *error) {
     embedder *state = context;
     entry *own = next->data;
@@ -119,6 +121,7 @@ static rt_status embed(const rt_network *network, embedder *state, rt_error *err
                               .advance = advance,
                               .format = format,
                               .release = release,
+                              .id_of = id_of,
                               .conclude = conclude,
                               .files = {embeddings_file(&state->output)},
                               .rewind = rewind_input};

@@ -2,6 +2,7 @@
 #include "formats/model_config.h"
 #include "formats/model_files.h"
 #include "network.h"
+#include "training/folder.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -319,18 +320,29 @@ rt_status supercon_declare(rt_network *network, rt_error *error) {
     return RT_OK;
 }
 
-/* No tensor shows the heads, so a file that records another count is refused. The model has no
- * config.json, so any key in one is unknown. */
-static rt_status check_config(const rt_checkpoint *checkpoint, rt_error *error) {
+/* No tensor shows the heads, so a file that records another count is refused. Only a folder that rt
+ * trained has a config.json, whose sizes must be the tensors'. */
+static rt_status check_config(const rt_checkpoint *checkpoint, const rt_network *network,
+                              rt_error *error) {
+    const struct {
+        const char *key;
+        int64_t value;
+    } known[] = {
+        {"format_version", TRAINING_FORMAT_VERSION}, {"config.nhead", HEADS},
+        {"width", network->sizes[SIZE_MODEL]},       {"layers", network->depth},
+        {"inner", network->sizes[SIZE_INNER]},       {"latent", network->sizes[SIZE_LATENT]}};
     model_config config = model_config_start(checkpoint, error);
-    model_config_integer(&config, "config.nhead", HEADS, HEADS, &(int64_t){0});
+    for (size_t i = 0; i < sizeof known / sizeof known[0]; i++) {
+        model_config_integer(&config, known[i].key, known[i].value, known[i].value, &(int64_t){0});
+    }
+    model_config_require(&config, "model_type", "'supercon'");
     return model_config_finish(&config);
 }
 
 static rt_status fill_network(const rt_load *request, rt_network *network, rt_error *error) {
     rt_checkpoint *checkpoint = network->weights.checkpoint = request->checkpoint;
-    RT_TRY(check_config(checkpoint, error));
     RT_TRY(read_sizes(checkpoint, network, error));
+    RT_TRY(check_config(checkpoint, network, error));
     RT_TRY(weights_keep_path(checkpoint, &network->path, error));
     RT_TRY(supercon_declare(network, error));
     /* The trainer saves its own state beside the two halves. */
