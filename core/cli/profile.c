@@ -125,8 +125,11 @@ static rt_status write_file(const rt_runtime *runtime, rt_profile_format format,
         dot = dot != NULL && strchr(dot, '/') == NULL ? dot : path + strlen(path);
         snprintf(own, sizeof own, "%.*s.lane%d%s", (int)(dot - path), path, lane->index, dot);
         path = own;
-        RT_TRY(check_replaceable((rt_setting){.text = own, .origin = "a lane's profile"}, error));
     }
+    /* Again, since the job may have derived this name for an output. */
+    RT_TRY(path_is_special(path)
+               ? RT_OK
+               : check_replaceable((rt_setting){.text = path, .origin = "the profile"}, error));
     whole_file file;
     if (!whole_file_open(path, &file)) {
         return fail_file(RT_ERROR_IO, path, error);

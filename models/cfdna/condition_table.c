@@ -22,7 +22,7 @@ static const struct {
 } known[COLUMN_COUNT] = {
     {"length", LENGTH_NAMES, UNIT_BASES, "*length*|*lenght*|*len|*frag*size*|*insert*|size*|bp"},
     {"gc", GC_NAMES, UNIT_PERCENT, "gc*|*gc|*gccont*|*gcfrac*|cg|cgcontent"},
-    {"ff", FF_NAMES, UNIT_PERCENT, "ff*|*fetal*|*foetal*"},
+    {"ff", FF_NAMES, UNIT_PERCENT, "ff*|cff*|*f*etal|*f*etal*f*|*f*etal*dna*"},
     {"origin", "origin=fragment origin", UNIT_NONE, "*origin"},
 };
 

@@ -36,10 +36,15 @@ void mates_note(read_ends *seen, const fasta_record *next) {
         seen->mate_line = next->line;
     }
     if (next->count > seen->longest) {
+        const size_t growth = next->count - seen->longest;
+        for (size_t i = TRIMMED_LENGTHS; i-- > 0;) {
+            seen->shorter_by[i] = i >= growth ? seen->shorter_by[i - growth] : 0;
+        }
         seen->longest = next->count;
-        seen->at_longest = 0;
     }
-    seen->at_longest += next->count == seen->longest;
+    if (seen->longest - next->count < TRIMMED_LENGTHS) {
+        seen->shorter_by[seen->longest - next->count]++;
+    }
     seen->first_mates += mate == 1;
     seen->last_name = name;
     seen->count++;
@@ -64,17 +69,21 @@ rt_status mates_refuse(const read_ends *seen, const char *source, rt_error *erro
                        ": this is the second mate of a pair, and no fragment; " ADVICE,
                        source, seen->mate_line);
     }
+    uint64_t near_longest = 0;
+    for (size_t i = 0; i < TRIMMED_LENGTHS; i++) {
+        near_longest += seen->shorter_by[i];
+    }
     const bool is_cut =
         seen->first_mates > 0
-            ? seen->longest <= USUAL_MOST_CYCLES || 5 * seen->at_longest > seen->count + 4
-            : seen->count >= FEWEST_TO_JUDGE && 2 * seen->at_longest > seen->count &&
+            ? seen->longest <= USUAL_MOST_CYCLES || 5 * seen->shorter_by[0] > seen->count + 4
+            : seen->count >= FEWEST_TO_JUDGE && 2 * near_longest > seen->count &&
                   is_usual_read_length(seen->longest);
     if (!is_cut) {
         return RT_OK;
     }
     return RT_FAIL(error, RT_ERROR_INPUT,
                    "%s: these look like %s, and no fragments: %" PRIu64 " of %" PRIu64
-                   " end at %zu bases, and none is longer; " ADVICE,
-                   source, seen->first_mates > 0 ? "first mates" : "reads or mates",
-                   seen->at_longest, seen->count, seen->longest);
+                   " end at or near %zu bases, and none is longer; " ADVICE,
+                   source, seen->first_mates > 0 ? "first mates" : "reads or mates", near_longest,
+                   seen->count, seen->longest);
 }

@@ -4,14 +4,17 @@
 
 #include "formats/fasta.h"
 
+/* Trimming often takes a few bases from a read's end. */
+enum { TRIMMED_LENGTHS = 5 };
+
 /* What a file's records have shown so far. It starts zeroed. */
 typedef struct read_ends {
     uint64_t count;
     size_t longest;
-    uint64_t at_longest;  /* records of that length */
-    uint64_t first_mates; /* records that are named as one */
-    uint64_t mate_line;   /* of the first record that can only be a second mate */
-    uint64_t last_name;   /* a hash */
+    uint64_t shorter_by[TRIMMED_LENGTHS]; /* records of that length, of one less, and so on */
+    uint64_t first_mates;                 /* records that are named as one */
+    uint64_t mate_line;                   /* of the first record that can only be a second mate */
+    uint64_t last_name;                   /* a hash */
 } read_ends;
 
 void mates_note(read_ends *seen, const fasta_record *next);

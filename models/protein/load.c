@@ -268,7 +268,7 @@ static rt_status declare_relative(const loader *from, rt_error *error) {
 static rt_status refuse_unused(const loader *from, rt_error *error) {
     static const char other_heads[] =
         "classifier.* classification_head.* regressor.* regression_head.* head.* score.* "
-        "qa_outputs.* crf.* fc.* fc[0-9].* linear.* mlp.* pooler.*";
+        "qa_outputs.* crf.* fc.* fc[0-9].* linear.* mlp.* pooler.* dense.* out_proj.* loss*";
     static const char *const within_root[] = {
         [ESM_2] = "pooler.* embeddings.position_ids embeddings.position_embeddings.weight",
         [ESM_C] = "*.inv_freq", /* which the original computes anew */

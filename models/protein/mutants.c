@@ -290,6 +290,20 @@ static char separator_for(const char *output) {
     return spool_has_suffix(output, ".tsv") ? '\t' : ',';
 }
 
+/* The table is passed through, so its other columns are not ignored. But one of them may be the
+ * one that was meant. */
+static void warn_of_other_columns(mutants *all, const char *names, const rt_observer *observer) {
+    const int32_t chosen = table_column(all->file, names);
+    for (int32_t column = 0; column < table_width(all->file); column++) {
+        const char *heading = table_cell(all->file, table_header(all->file), column);
+        if (column != chosen && heading_find(heading, names).rank != NO_RANK) {
+            rt_say(observer, RT_WARNING,
+                   "%s: the mutants are read from column %d, and not from '%.60s'; see --column",
+                   input_name(all->path), chosen + 1, heading);
+        }
+    }
+}
+
 static rt_status open_table(mutants *all, const rt_observer *observer, rt_error *error) {
     const table_key key = {all->column != NULL
                                ? all->column
@@ -302,6 +316,7 @@ static rt_status open_table(mutants *all, const rt_observer *observer, rt_error 
         table_join_by(all->file, separator_for(all->output));
     }
     RT_TRY(table_drop_columns(all->file, "rt_method|rt_score", observer, error));
+    warn_of_other_columns(all, key.names, observer);
     all->header = table_header(all->file);
     all->separator = table_separator(all->file);
     return RT_OK;

@@ -55,6 +55,13 @@ def test_a_contig_of_another_assembly_gets_no_score_though_some_refs_match(name,
     assert done.stderr.count(f"records of {name}, REF is not what the FASTA has") == 1
 
 
+@pytest.mark.parametrize("meta", ["", "##contig=<ID=chr2,length=303>\n"])
+def test_a_contig_that_is_shifted_only_near_its_end_gets_no_score(meta):
+    other = GENOME["chr2"][:240] + "GAT" + GENOME["chr2"][240:]
+    write_vcf(snvs("chr1", GENOME["chr1"], [5]) + snvs("chr2", other, range(1, 295)), meta)
+    assert [*map(bool, scores())] == [True] + [False] * 294
+
+
 def test_a_contig_that_fails_only_after_its_first_scores_fails_the_run():
     filler = [f"chr1:1:{GENOME['chr1'][0]}:<DEL>"] * 20000
     wrong = [f"chr2:9:{OTHER[GENOME['chr2'][8]]}:{GENOME['chr2'][8]}"] * 4

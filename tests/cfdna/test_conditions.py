@@ -137,6 +137,7 @@ def test_a_bad_row_is_skipped_and_the_others_keep_their_numbers(row, words):
         ("gc\n", "", "t.csv: there are no rows"),
         ("gc\n42\n", "", "t.csv:2: gc: expected a number from 0 to 1"),
         ("gc,Length (kb)\n0.4,1\n", "", "cannot tell whether 'Length (kb)' is the column 'length'"),
+        ("length,cffDNA\n9,0.1\n", "", "cannot tell whether 'cffDNA' is the column 'ff'"),
         ("length,mean GC\n9,0.4\n", "", "cannot tell whether 'mean GC' is the column 'gc'"),
         ("length,gc,GC content\n9,0.4,0.5\n", "", "whether 'gc' or 'GC content' is the column"),
         ("length,gc (%)\n9,0.4\n", "", "'gc (%)' has no number over 1"),
@@ -189,3 +190,7 @@ def test_the_record_counts_a_skipped_row_as_a_gap_and_no_failure():
             "gaps": 2,
             "skipped_in_input": 2,
         }
+
+
+def test_another_fact_about_the_foetus_is_not_taken_for_its_fraction():
+    assert from_table("length,fetal_sex\n9,XX\n") == from_table("length\n9\n")

@@ -234,6 +234,12 @@ def test_a_job_that_is_stopped_still_gives_its_profile():
     assert ops_of(profile)["linear"]["flops"] > 0
 
 
+def test_a_profile_does_not_replace_an_output_whose_name_the_job_derived():
+    done = run(*jobs.proteins(3), "-o", "a.npy", "--profile-trace", "a.ids.txt")
+    assert (done.returncode, "a.ids.txt is no profile" in done.stderr) == (2, True)
+    assert len(Path("a.ids.txt").read_text().splitlines()) == 3
+
+
 def test_a_file_that_cannot_be_used_is_refused_before_any_work():
     job = jobs.proteins(3)
     Path("folder").mkdir()

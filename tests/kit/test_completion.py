@@ -37,7 +37,7 @@ def answer(line):
         ("rt generate --length ", "files", "normal: plasma"),
         ("rt generate -n ", "words", ""),
         ("rt generate --strict -o ", "files", ""),
-        ("rt score --scoring-strategy ", "words", "masked wild-type"),
+        ("rt score --scoring-strategy ", "words", "masked masked-each wild-type"),
         ("rt score --method l", "words", "likelihood"),
         ("rt score --cache ", "folders", ""),
         ("rt embed ", "files", ""),

@@ -249,6 +249,15 @@ def test_masked_each_adds_up_the_scores_of_single_sites(option):
     assert {row[1] for row in cells_of(text)[1:]} == {"masked-each"}
 
 
+def test_a_second_column_of_mutants_is_named():
+    table = "hgvs_pro,mutant\np.Lys2Trp,M1A\n"
+    done = score(table)
+    assert scores_of(done.stdout) == pytest.approx([RIGHT["M1A"]], abs=1e-5)
+    assert "from column 2, and not from 'hgvs_pro'" in done.stderr
+    done = score(table, "--column", "hgvs_pro")
+    assert (scores_of(done.stdout), done.stderr) == (pytest.approx([RIGHT["K2W"]], abs=1e-5), "")
+
+
 def hgvs_scores(cells, *arguments):
     done = score("n,hgvs_pro\n" + "".join(f'1,"{cell}"\n' for cell in cells), *arguments)
     return scores_of(done.stdout), done.stderr

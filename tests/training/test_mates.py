@@ -25,11 +25,12 @@ def write(header, lengths):
     ("header", "lengths", "words"),
     [
         ("r{i} 1:N:0:ATCACG", [75, 74, 60], "look like first mates"),
-        ("r{i}/1", [200, 200, 200, 170], "3 of 4 end at 200 bases"),
+        ("r{i}/1", [200, 200, 200, 170], "3 of 4 end at or near 200 bases"),
         ("r{i} 2:N:0:ATCACG", [160, 170], "in.fq:1: this is the second mate"),
         ("r{pair}/{mate}", [160, 170], "in.fq:5: this is the second mate"),
         ("SRR1.{pair}", [160, 170], "in.fq:5: this is the second mate"),
-        ("SRR1.{i} {i} length=76", [76] * 9 + [50], "9 of 10 end at 76 bases"),
+        ("SRR1.{i} {i} length=76", [76] * 9 + [50], "9 of 10 end at or near 76 bases"),
+        ("SRR1.{i} {i}", [72, 74, 73, 76, 75] * 2 + [50], "10 of 11 end at or near 76 bases"),
     ],
 )
 def test_mates_are_refused(header, lengths, words):

@@ -163,7 +163,7 @@ void model_config_take_common(model_config *config) {
     static const char execution[] =
         "use_cache cache_implementation attn_implementation experts_implementation return_dict "
         "output_attentions output_hidden_states output_past chunk_size_feed_forward torchscript "
-        "use_bfloat16 tf_legacy_loss xla_device is_encoder_decoder";
+        "use_flash_attention* use_bfloat16 tf_legacy_loss xla_device is_encoder_decoder";
     static const char training[] =
         "*dropout *dropout_prob dropout_rate initializer_range initializer_factor "
         "gradient_checkpointing pretraining_tp loss_type";

@@ -6,7 +6,8 @@
 typedef struct evidence {
     matches refs;
     int64_t last_position;
-    bool has_passed, is_length_told, is_mismatch_told;
+    uint32_t latest; /* a bit for each of the last 32 REFs, set if it did not match */
+    bool has_shifted_part, has_passed, is_length_told, is_mismatch_told;
 } evidence;
 
 rt_status assembly_start(assembly *all, const reference *genome, const char *source,
@@ -29,12 +30,24 @@ static void add(matches *to, skip_reason found) {
     to->failed += found == SKIP_MISMATCH;
 }
 
+/* Past an indel between two assemblies, three REFs in four fail, however right the contig is before
+ * it. A contig of the right length has no such indel, and may have a masked stretch. */
+static void note_latest(evidence *own, const placement *where, skip_reason found) {
+    enum { TOO_MANY_OF_32 = 22 };
+    if (where->stated_length != where->in.length &&
+        (found == SKIP_NONE || found == SKIP_MISMATCH)) {
+        own->latest = own->latest << 1 | (found == SKIP_MISMATCH);
+        own->has_shifted_part |= __builtin_popcount(own->latest) >= TOO_MANY_OF_32;
+    }
+}
+
 void assembly_count(assembly *all, const placement *where, skip_reason found) {
     evidence *own = &all->contigs[where->in.index];
     if (where->position > own->last_position) {
         own->last_position = where->position;
     }
     add(&own->refs, found);
+    note_latest(own, where, found);
     add(where->in.is_mitochondrion ? &all->mitochondrial : &all->others, found);
     if (is_disputed(where) && !where->in.is_mitochondrion) {
         add(&all->disputed, found);
@@ -82,7 +95,8 @@ rt_status assembly_judge(assembly *all, const placement *where, const char *name
         is_disputed(where) && where->stated_length != own->last_position + 1;
     const bool is_other_contig =
         has_other_length && where->in.is_doubtful && !is_length_outweighed(all, where);
-    const bool has_other_bases = are_too_many(own->refs, has_other_length ? 0 : 1);
+    const bool has_other_bases =
+        own->has_shifted_part || are_too_many(own->refs, has_other_length ? 0 : 1);
     *reason = is_other_contig ? SKIP_CONTIG_LENGTH : has_other_bases ? SKIP_MISMATCH : SKIP_NONE;
     if (has_other_length && should_tell(all, &own->is_length_told)) {
         rt_say(all->observer, RT_WARNING,
