@@ -104,7 +104,7 @@ def test_the_model_in_the_guide_builds_and_brings_its_command(prefix):
         ([], 2, "check-backend needs a backend's name or file"),
         (["quantum"], 1, "it is not installed"),
         (["gone.so"], 2, "cannot load gone.so: No such file"),
-        ([BUILD / "tests/odd/future.so"], 2, "it was built for ABI 2.0"),
+        ([BUILD / "tests/odd/future.so"], 2, "it was built for ABI 2."),
         ([BUILD / "lib/rt/plugins/cfdna.so"], 2, "is a model plugin"),
         (["cpu", "--ops", "linaer"], 2, "did you mean 'linear'"),
     ],

@@ -60,7 +60,9 @@ def test_the_library_calls_nothing_that_prints_or_exits(prefix):
     forbidden = {"exit", "_exit", "abort", "printf", "puts", "perror", "stdout", "stderr"}
     for library in (prefix / "lib").rglob("*.so"):
         used = output_of("nm", "-Dj", "--undefined-only", library)
-        assert not forbidden & set(re.findall(r"^\w+", used, re.MULTILINE))
+        # It carries the C++ run-time library, for whose streams and terminate() these are.
+        carried = {"abort", "stdout", "stderr"} if library.name == "librt-cutlass.so" else set()
+        assert not (forbidden - carried) & set(re.findall(r"^\w+", used, re.MULTILINE))
 
 
 def test_without_nvcc_only_the_cuda_backend_is_left_out():

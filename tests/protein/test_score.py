@@ -307,10 +307,8 @@ def test_of_a_table_of_several_proteins_only_the_named_one_is_scored():
 def test_copies_are_packed_one_for_each_distinct_site(method, batches):
     """Six sites of eight tokens, two to a batch."""
     job = ["score", "--model", ESM2, "--sequence", "MKTAYI", "--batch", 16, "--method", method]
-    succeed(*job, backend="cuda", env=machine(devices=1, trace="trace"))
-    events = read_trace()
-    after_the_self_test = events[events.index({"call": "cuMemGetInfo_v2"}) :]
-    assert after_the_self_test.count({"call": "cuGraphLaunch"}) == batches
+    succeed(*job, backend="cuda", self_test=False, env=machine(devices=1, trace="trace"))
+    assert read_trace().count({"call": "cuGraphLaunch"}) == batches
 
 
 def test_an_earlier_run_s_columns_are_replaced():

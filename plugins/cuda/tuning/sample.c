@@ -309,7 +309,8 @@ void sample_fill(emitter *to, const sample *of, int64_t copy, bool only_written)
         } else if (part->with == INDICES) {
             write_indices(to, of, part, address);
         } else if (part->with != UNFILLED) {
-            emit_fill(to, address, part->with == POISON ? 0xFF : (uint8_t)part->least, part->bytes);
+            emit_fill(to, address, (uint8_t)(part->with == POISON ? 0xFF : part->least),
+                      part->bytes);
         }
     }
 }
