@@ -234,9 +234,10 @@ def test_a_kernel_that_stops_the_device_is_left_out_of_later_runs(failure, words
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
     assert "the kernel cutlass.64x256 stopped the GPU" in done.stderr
     assert words in done.stderr
-    messages, kernels, _ = generate(**faulty)
-    assert "the kernel cutlass.64x256 is left out" in messages
-    assert {name for name in kernels if name.startswith("cutlass")} == {"cutlass.64x64"}
+    for _ in range(2):
+        messages, kernels, _ = generate(**faulty)
+        assert "the kernel cutlass.64x256 is left out" in messages
+        assert {name for name in kernels if name.startswith("cutlass")} == {"cutlass.64x64"}
 
 
 def test_kernels_can_be_left_out_by_name():

@@ -1,9 +1,11 @@
 /* Choosing a kernel for each span: by what is remembered, or else by a trial. */
 #include "tuning/trial.h"
 
+#define BAN "ban "
+
 /* The key of a kernel that has crashed or hung this kind of device. */
 static void write_ban(const char *name, char key[CHOICE_KEY_SIZE]) {
-    snprintf(key, CHOICE_KEY_SIZE, "ban %s", name);
+    snprintf(key, CHOICE_KEY_SIZE, BAN "%s", name);
 }
 
 /* True the first time for each name. */
@@ -16,16 +18,23 @@ static bool is_news(tuning *tuner, const char *name) {
 }
 
 static bool is_banned(rt_context *context, const char *name) {
-    tuning *tuner = &context->tuner;
     char key[CHOICE_KEY_SIZE];
     write_ban(name, key);
-    const bool is = choices_find(&tuner->made, key) != NULL;
-    if (is && is_news(tuner, name)) {
-        rt_say(context->observer, RT_WARNING,
-               "the kernel %s is left out, since it once stopped this kind of GPU; %s says how",
-               name, tuner->made.path != NULL ? tuner->made.path : "that run's message");
+    return choices_find(&context->tuner.made, key) != NULL;
+}
+
+/* Also in a run that needs no trial, since its choices were made without those kernels. */
+static void warn_of_bans(rt_context *context) {
+    tuning *tuner = &context->tuner;
+    for (size_t i = 0; i < tuner->made.count; i++) {
+        const char *key = tuner->made.items[i].key;
+        if (strncmp(key, BAN, strlen(BAN)) == 0 && is_news(tuner, key + strlen(BAN))) {
+            rt_say(context->observer, RT_WARNING,
+                   "the kernel %s is left out, since it once stopped this kind of GPU; %s says how",
+                   key + strlen(BAN),
+                   tuner->made.path != NULL ? tuner->made.path : "that run's message");
+        }
     }
-    return is;
 }
 
 /* One that is made of others is left out with them. */
@@ -156,6 +165,7 @@ static rt_status choose(rt_context *context, const operation *op, const span *wh
 rt_status choose_kernels(rt_context *context, const rt_step *const *steps, size_t count,
                          const candidate **alone, chosen_span *spans, rt_error *error) {
     static const candidate only_kernel = {"plain", emit_only_kernel, .variant = PLAIN};
+    warn_of_bans(context);
     for (size_t at = 0; at < count; at++) {
         const operation *op = operation_of(steps[at]);
         alone[at] = &only_kernel;
