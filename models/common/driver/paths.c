@@ -212,10 +212,10 @@ rt_status file_replace(const char *path, const buffer *content, mode_t most, rt_
     if (part == NULL) {
         return RT_FAIL_MEMORY(error);
     }
+    path_restrict(path, most);
     const int descriptor =
         open(part, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK,
              0666 & (most | S_IRWXU));
-    path_restrict(path, most);
     const bool is_written = descriptor >= 0 &&
                             write_fully(descriptor, content->data, content->size) &&
                             (fsync(descriptor) == 0 || errno == EINVAL);
