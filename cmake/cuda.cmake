@@ -1,5 +1,5 @@
-# Looks for a CUDA toolkit that will do, and sets RT_HAS_CUDA, RT_NVCC and RT_CUDA_INCLUDE,
-# and RT_CUTLASS_INCLUDE if CUTLASS is there too.
+# Looks for a CUDA toolkit that will do, and sets RT_HAS_CUDA, RT_NVCC, RT_CUDA_INCLUDE and
+# RT_CUDA_OLDEST, the oldest architecture to build for; and RT_CUTLASS_INCLUDE if CUTLASS is there too.
 # CMake's own module wants the run-time libraries too, which rt does not link.
 
 function(rt_find_cuda)
@@ -12,6 +12,12 @@ function(rt_find_cuda)
   if(NOT about MATCHES "release ([0-9]+)" OR CMAKE_MATCH_1 LESS 12)
     set(cuda_lacks "${RT_NVCC} is not from CUDA 12.0 or later" PARENT_SCOPE)
     return()
+  endif()
+  # CUDA 13 dropped Volta. Volta's machine code also runs on Turing.
+  if(CMAKE_MATCH_1 EQUAL 12)
+    set(RT_CUDA_OLDEST 70 PARENT_SCOPE)
+  else()
+    set(RT_CUDA_OLDEST 75 PARENT_SCOPE)
   endif()
   file(REAL_PATH ${RT_NVCC} real)
   cmake_path(GET real PARENT_PATH bin)

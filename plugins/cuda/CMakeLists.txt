@@ -16,14 +16,16 @@ endfunction()
 function(rt_add_cuda_image name source)
   set(image ${CMAKE_CURRENT_BINARY_DIR}/${name}.fatbin)
   set(here ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
-  set(code sm_80,sm_86,sm_89,sm_90,compute_80)
+  # One PTX serves every architecture from Ampere on. The older ones get another, which lacks the
+  # largest kernels.
+  set(oldest ${RT_CUDA_OLDEST})
+  set(code -gencode arch=compute_80,code=[sm_80,sm_86,sm_89,sm_90,compute_80]
+           -gencode arch=compute_${oldest},code=sm_${oldest})
   if(RT_SANITIZE)
     # It is for the harness, which runs no machine code.
-    set(code compute_80)
+    set(code -gencode arch=compute_${oldest},code=compute_${oldest})
   endif()
-  # One PTX serves every architecture, so the front end runs once.
-  set(flags -std=c++17 -fatbin --threads 0 -Xptxas -v -Xfatbin -compress-all
-            -gencode arch=compute_80,code=[${code}]
+  set(flags -std=c++17 -fatbin --threads 0 -Xptxas -v -Xfatbin -compress-all ${code} -Wno-deprecated-gpu-targets
             -I${PROJECT_SOURCE_DIR}/core/include -I${here}/.. -I${here}/kernels -MD -MF ${image}.d)
   rt_run_nvcc(${image} ${name} ${source} ${image}.d ${flags})
   add_library(${name} OBJECT ${here}/image.c ${image})
@@ -37,6 +39,7 @@ rt_add_cuda_image(rt-cuda-kernels ${CMAKE_CURRENT_SOURCE_DIR}/kernels/kernels.cu
 add_library(rt-cuda-settings INTERFACE)
 target_include_directories(rt-cuda-settings INTERFACE .)
 target_include_directories(rt-cuda-settings SYSTEM INTERFACE ${RT_CUDA_INCLUDE})
+target_compile_definitions(rt-cuda-settings INTERFACE OLDEST_ARCHITECTURE=${RT_CUDA_OLDEST})
 target_link_libraries(rt-cuda-settings INTERFACE rt-backend-common ${CMAKE_DL_LIBS})
 
 file(GLOB sources CONFIGURE_DEPENDS *.c ops/*.c tuning/*.c)

@@ -23,7 +23,11 @@ typedef struct card {
     CUdevice handle;
     char name[128];
     int major, minor, multiprocessors, cache_bytes;
+    int shared_bytes; /* the most that a block may have */
 } card;
+
+/* Cards before Ampere have none. */
+static inline bool has_bf16_arithmetic(const card *device) { return device->major >= 8; }
 
 /* How kernels are chosen. Lists of names are parted by commas. */
 typedef struct tuning {

@@ -28,7 +28,18 @@ const rt_option *const cuda_options[] = {&option_kernels,
                                          &option_cublas,
                                          NULL};
 
-enum { OLDEST_MAJOR = 8 };
+static rt_status check_architecture(const card *device, rt_error *error) {
+    enum { VOLTA = 70 };
+    const int architecture = 10 * device->major + device->minor;
+    if (architecture >= OLDEST_ARCHITECTURE) {
+        return RT_OK;
+    }
+    return RT_FAIL(error, RT_ERROR_UNAVAILABLE,
+                   "%s has the architecture sm_%d, and this build's kernels need sm_%d or later; "
+                   "%suse --backend vulkan",
+                   device->name, architecture, OLDEST_ARCHITECTURE,
+                   architecture >= VOLTA ? "build rt with CUDA 12, or " : "");
+}
 
 static rt_status read_card(const driver_library *driver, int32_t index, card *found,
                            rt_error *error) {
@@ -49,18 +60,13 @@ static rt_status read_card(const driver_library *driver, int32_t index, card *fo
         {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &found->minor},
         {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, &found->multiprocessors},
         {CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, &found->cache_bytes},
+        {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, &found->shared_bytes},
     };
     for (size_t i = 0; i < sizeof facts / sizeof facts[0]; i++) {
         RT_TRY(DRIVER_CALL(driver, error, cuDeviceGetAttribute, facts[i].value, facts[i].attribute,
                            found->handle));
     }
-    if (found->major < OLDEST_MAJOR) {
-        return RT_FAIL(
-            error, RT_ERROR_UNAVAILABLE,
-            "%s has the architecture sm_%d%d, and rt's kernels need sm_80 (Ampere) or later",
-            found->name, found->major, found->minor);
-    }
-    return RT_OK;
+    return check_architecture(found, error);
 }
 
 rt_status cuda_describe(const rt_device_request *request, rt_device_info *info, rt_error *error) {
@@ -75,8 +81,6 @@ rt_status cuda_describe(const rt_device_request *request, rt_device_info *info, 
              found.major, found.minor, found.multiprocessors, driver.version / 1000,
              driver.version % 1000 / 10);
     info->rank = RT_RANK_NATIVE;
-    info->precisions = 1U << RT_PRECISION_BF16 | 1U << RT_PRECISION_INT8;
-    info->cache_precisions = 1U << RT_PRECISION_INT8;
     info->free_bytes = total;
     /* 4,096 on an H100: launches and the products' last waves are then a small part of a step. */
     info->best_rows =
@@ -84,7 +88,11 @@ rt_status cuda_describe(const rt_device_request *request, rt_device_info *info, 
     info->queue_depth = 8;
     info->joins_steps = true;
     info->widens_inputs = true;
-    info->rotated_precisions = 1U << RT_PRECISION_INT8;
+    if (has_bf16_arithmetic(&found)) {
+        info->precisions = 1U << RT_PRECISION_BF16 | 1U << RT_PRECISION_INT8;
+        info->cache_precisions = 1U << RT_PRECISION_INT8;
+        info->rotated_precisions = 1U << RT_PRECISION_INT8;
+    }
     return RT_OK;
 }
 

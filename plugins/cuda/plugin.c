@@ -91,4 +91,5 @@ static const rt_backend cuda_backend = {
     .adopt_choices = adopt_choices,
 };
 
-RT_PLUGIN(RT_PLUGIN_BACKEND, "cuda", "NVIDIA GPUs from Ampere on", &cuda_backend)
+RT_PLUGIN(RT_PLUGIN_BACKEND, "cuda", "NVIDIA GPUs from Turing on, and Volta with CUDA 12",
+          &cuda_backend)

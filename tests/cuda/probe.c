@@ -9,6 +9,8 @@
 
 enum { GIVEN = 64, RESULTS = 8, PIECES = GIVEN + RESULTS * WARP, BYTES = 16 * PIECES };
 
+enum { SKIPPED = 77 }; /* the exit status on a card before Ampere */
+
 static driver_library driver;
 static rt_error error;
 
@@ -26,7 +28,12 @@ static void launch(const char *name, unsigned blocks, unsigned threads, CUdevice
     CUmodule module;
     CUfunction function;
     MUST(cuModuleLoadData, &module, cuda_kernel_image);
-    MUST(cuModuleGetFunction, &function, module, name);
+    const CUresult found = driver.cuModuleGetFunction(&function, module, name);
+    if (found == CUDA_ERROR_NOT_FOUND) {
+        fprintf(stderr, "probe: there is no kernel '%s' for this card\n", name);
+        exit(SKIPPED);
+    }
+    require(driver_check(&driver, found, "cuModuleGetFunction", &error));
     sweep_arguments arguments = {.count = PIECES};
     memcpy(&arguments.data, &buffer, sizeof buffer);
     size_t bytes = sizeof arguments;

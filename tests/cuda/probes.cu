@@ -4,7 +4,7 @@
 constexpr int GIVEN = 64;
 
 /* One warp applies each wrapper to the given pieces, and each lane adds eight pieces of results. */
-KERNEL(wrappers, sweep_arguments, WARP, 1) {
+AMPERE_KERNEL(wrappers, sweep_arguments, WARP, 1) {
     const int lane = lane_index();
     piece *given = (piece *)a.data;
     piece *tile = (piece *)shared_memory();

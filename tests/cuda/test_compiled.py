@@ -33,6 +33,11 @@ def spills():
     return {(name, arch): sum(map(int, sizes)) for name, arch, *sizes in found}
 
 
+def oldest():
+    """sm_75, or sm_70 with CUDA 12"""
+    return min(architecture for _, architecture in spills())
+
+
 @functools.cache
 def disassembly(path, architecture):
     """{kernel: [(address, instruction)]}"""
@@ -69,10 +74,21 @@ def share_of_issue_rate(loop, architecture):
 
 def test_every_kernel_is_built_for_every_architecture_and_no_hot_one_spills():
     names = {name for name, _ in spills()}
-    assert set(spills()) == {(name, f"sm_{arch}") for name in names for arch in (80, 86, 89, 90)}
+    newer = {(name, f"sm_{arch}") for name in names for arch in (80, 86, 89, 90)}
+    assert {key for key in spills() if key[1] != oldest()} == newer
     assert {"decode_mma_int8_64", "decode_f32_128_8", "flash_128_biased", "attend_cached"} <= names
     hot = ("decode", "merge", "flash", "attend", "append", "norm", "quantise", "finish", "rope")
     assert [key for key, spilt in spills().items() if key[0].startswith(hot) and spilt] == []
+
+
+def test_cards_before_ampere_get_every_kernel_that_needs_none_of_its_instructions():
+    portable = {
+        name
+        for name, code in disassembly(IMAGE, "sm_80").items()
+        if not any(re.search("HMMA|LDSM|LDGSTS", each) for _, each in code)
+    }
+    assert oldest() in ("sm_70", "sm_75")
+    assert {name for name, architecture in spills() if architecture == oldest()} == portable
 
 
 @pytest.mark.parametrize("bits", [16, 8])

@@ -28,7 +28,7 @@ def without_harness(folder=""):
     return os.environ | {"LD_LIBRARY_PATH": str(folder)}
 
 
-@pytest.mark.parametrize("card", ["h100", "a100", "rtx4090"])
+@pytest.mark.parametrize("card", ["h100", "a100", "rtx4090", "t4"])
 @pytest.mark.skipif(
     "libcuda.so.1" in subprocess.getoutput("/sbin/ldconfig -p"), reason="there is a real driver"
 )
@@ -46,7 +46,7 @@ def test_with_no_driver_each_file_gives_the_reason_and_points_to_the_cpu(card):
         (machine(driver=0), "libcuda.so.1 is only a stub"),
         (machine(devices=0), "the NVIDIA driver finds no GPU"),
         (machine(devices=0) | {"CUDA_VISIBLE_DEVICES": ""}, "those in CUDA_VISIBLE_DEVICES"),
-        (machine(architecture=75), "has the architecture sm_75, and rt's kernels need sm_80"),
+        (machine(architecture=61), "sm_61, and this build's kernels need sm_7"),
         (machine(architecture=150) | {"CUDA_DISABLE_PTX_JIT": "1"}, "this build does not know"),
     ],
     ids=range(6),

@@ -8,10 +8,9 @@
 
 enum {
     WARP = 32,
-    BLOCK = 256,                  /* threads, unless a kernel says otherwise */
-    MOST_SHARED_BYTES = 99 << 10, /* a block, on the smallest card */
-    FOLD_BYTES = 256,             /* the shared memory that folding a value over a block takes */
-    MATMUL_TILE = 64,             /* rows and columns a block */
+    BLOCK = 256,      /* threads, unless a kernel says otherwise */
+    FOLD_BYTES = 256, /* the shared memory that folding a value over a block takes */
+    MATMUL_TILE = 64, /* rows and columns a block */
     MATMUL_DEPTH = 16,
     MATMUL_PITCH = MATMUL_TILE + 4,
     NORM_PARTS = 5,     /* runs of 4 a thread: many models' widths are five times a power of two */

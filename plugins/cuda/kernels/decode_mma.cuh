@@ -403,10 +403,10 @@ template <int SIZE, bool BYTES> DEVICE void decode_mma(const cached_arguments &a
 }
 
 #define DECODE_MMA_KERNELS(size, blocks)                                                           \
-    KERNEL(decode_mma_bf16_##size, cached_arguments, (DECODE_WARPS * WARP), blocks) {              \
+    AMPERE_KERNEL(decode_mma_bf16_##size, cached_arguments, (DECODE_WARPS * WARP), blocks) {       \
         decode_mma<size, false>(a);                                                                \
     }                                                                                              \
-    KERNEL(decode_mma_int8_##size, cached_arguments, (DECODE_WARPS * WARP), blocks) {              \
+    AMPERE_KERNEL(decode_mma_int8_##size, cached_arguments, (DECODE_WARPS * WARP), blocks) {       \
         decode_mma<size, true>(a);                                                                 \
     }
 DECODE_MMA_KERNELS(32, 5)

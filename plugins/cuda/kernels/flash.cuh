@@ -236,8 +236,10 @@ template <int SIZE, bool BIASED> DEVICE void flash(const attention_arguments &a)
 }
 
 #define FLASH_KERNELS(size)                                                                        \
-    KERNEL(flash_##size, attention_arguments, (FLASH_WARPS * WARP), 2) { flash<size, false>(a); }  \
-    KERNEL(flash_##size##_biased, attention_arguments, (FLASH_WARPS * WARP), 2) {                  \
+    AMPERE_KERNEL(flash_##size, attention_arguments, (FLASH_WARPS * WARP), 2) {                    \
+        flash<size, false>(a);                                                                     \
+    }                                                                                              \
+    AMPERE_KERNEL(flash_##size##_biased, attention_arguments, (FLASH_WARPS * WARP), 2) {           \
         flash<size, true>(a);                                                                      \
     }
 FLASH_KERNELS(16)

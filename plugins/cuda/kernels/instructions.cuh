@@ -1,6 +1,7 @@
 /* Every instruction that C++ cannot express, and every access to memory. Kernels use nothing else
  * of CUDA's but threadIdx and its kin, so the test harness can run them by giving these host twins.
- */
+ *
+ * Only an AMPERE_KERNEL may use the tensor cores, fp16 or the asynchronous copies. */
 #ifndef RT_CUDA_INSTRUCTIONS_CUH
 #define RT_CUDA_INSTRUCTIONS_CUH
 
@@ -25,6 +26,15 @@ typedef pack<uint32_t, 4> piece;
 #define KERNEL(name, type, threads, blocks)                                                        \
     extern "C" __global__ void __launch_bounds__(threads, blocks)                                  \
         name(const __grid_constant__ type a)
+
+/* The code for older cards has no such kernel, so a candidate that launches one does not suit them.
+ * If a plain KERNEL needs Ampere, ptxas names the instruction and the build fails. */
+#if __CUDA_ARCH__ >= 800
+#define AMPERE_KERNEL KERNEL
+#else
+#include <cuda_bf16.h>
+#define AMPERE_KERNEL(name, type, threads, blocks) [[maybe_unused]] DEVICE void name(const type &a)
+#endif
 
 /* Global or shared memory */
 
@@ -77,9 +87,14 @@ DEVICE uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t choice) {
 
 /* Two bf16, rounded to nearest even. */
 DEVICE uint32_t round_pair(float low, float high) {
+#if __CUDA_ARCH__ >= 800
     uint32_t pair;
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
     return pair;
+#else
+    return __bfloat16_as_ushort(__float2bfloat16_rn(low)) |
+           (uint32_t)__bfloat16_as_ushort(__float2bfloat16_rn(high)) << 16;
+#endif
 }
 
 /* Two fp16, rounded likewise. */
@@ -97,9 +112,13 @@ DEVICE uint32_t subtract_fp16_pairs(uint32_t from, uint32_t taken) {
 
 /* A NaN if either is. */
 DEVICE float larger_or_nan(float a, float b) {
+#if __CUDA_ARCH__ >= 800
     float result;
     asm("max.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
     return result;
+#else
+    return a != a || b != b ? as_float(0x7FFFFFFF) : fmaxf(a, b);
+#endif
 }
 
 /* Within 2 ulp; results under 2⁻¹²⁶ become 0. */

@@ -9,9 +9,10 @@ typedef struct emitter {
     rt_context *context;
     rt_error *error;
     rt_status status;
-    bool is_dry;    /* nothing is launched, to see whether a kernel suits */
-    bool is_plain;  /* any helper kernel is the plain one too */
-    CUevent *marks; /* NULL, or an event for the end of each step from this one on */
+    bool is_dry;     /* nothing is launched, to see whether a kernel suits */
+    bool is_plain;   /* any helper kernel is the plain one too */
+    bool is_lacking; /* in a dry run: the card cannot run one of the kernels */
+    CUevent *marks;  /* NULL, or an event for the end of each step from this one on */
 } emitter;
 
 #define EMIT_CALL(to, name, ...)                                                                   \

@@ -3,8 +3,24 @@
 
 enum { MOST_LAYERS = 65535, DEFAULT_SHARED_BYTES = 48 << 10 };
 
+/* An older card has no AMPERE_KERNEL, and less shared memory. */
+static void check_kernel(emitter *to, const char *kernel, grid shape) {
+    const rt_context *context = to->context;
+    const CUresult found =
+        context->driver.cuModuleGetFunction(&(CUfunction){NULL}, context->kernels, kernel);
+    if (found == CUDA_ERROR_NOT_FOUND || shape.shared_bytes > context->device.shared_bytes) {
+        to->is_lacking = true;
+    } else {
+        to->status = driver_check(&context->driver, found, "cuModuleGetFunction", to->error);
+    }
+}
+
 void launch(emitter *to, const char *kernel, grid shape, void *arguments, size_t bytes) {
-    if (to->status != RT_OK || to->is_dry || shape.blocks == 0) {
+    if (to->status != RT_OK || shape.blocks == 0) {
+        return;
+    }
+    if (to->is_dry) {
+        check_kernel(to, kernel, shape);
         return;
     }
     if (shape.blocks > INT32_MAX || shape.layers > MOST_LAYERS) {
@@ -19,7 +35,7 @@ void launch(emitter *to, const char *kernel, grid shape, void *arguments, size_t
     /* The limit belongs to the kernel, so it must hold for every graph that has been captured. */
     if (shape.shared_bytes > DEFAULT_SHARED_BYTES) {
         EMIT_CALL(to, cuFuncSetAttribute, function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                  MOST_SHARED_BYTES);
+                  to->context->device.shared_bytes);
     }
     void *extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, arguments, CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes,
                      CU_LAUNCH_PARAM_END};
@@ -31,7 +47,8 @@ void launch(emitter *to, const char *kernel, grid shape, void *arguments, size_t
 bool emit_candidate(emitter *to, const candidate *chosen, const span *what) {
     const bool was_plain = to->is_plain;
     to->is_plain = chosen->variant == PLAIN;
-    const bool suits = chosen->emit(to, what, chosen->variant);
+    const bool suits = chosen->emit(to, what, chosen->variant) && !to->is_lacking;
+    to->is_lacking = false;
     to->is_plain = was_plain;
     return suits;
 }

@@ -218,11 +218,20 @@ cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t *handle, cudaDa
         fault("a bad layout for cuBLASLt: type %d, %lu by %lu, leading dimension %ld", type, rows,
               columns, leading);
     }
+    if (type == CUDA_R_16BF) {
+        require_ampere("bf16 in cuBLASLt");
+    }
     return create(handle, layout{type, rows, columns, leading});
 }
 
 cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t handle) {
     return destroy<layout>(handle);
+}
+
+cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t,
+                                                cublasLtMatrixLayoutAttribute_t attribute,
+                                                const void *, size_t) {
+    fault("the harness has no attribute %d of a layout", attribute);
 }
 
 cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t *handle) {

@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstring>
 #include <dlfcn.h>
+#include <map>
 #include <vector>
 
 using namespace harness;
@@ -14,7 +15,17 @@ bool is_initialised;
 int retained, objects;
 thread_local int pushed;
 
-int architecture() { return (int)setting("ARCHITECTURE", 90); }
+int architecture() {
+    static const int number = (int)setting("ARCHITECTURE", 90);
+    return number;
+}
+
+/* For a block, by the table of compute capabilities in the CUDA programming guide */
+int most_shared_bytes() {
+    static const std::map<int, int> kilobytes = {{70, 96}, {75, 64}, {80, 163}, {90, 227}};
+    const auto found = kilobytes.find(architecture());
+    return (int)setting("SHARED_BYTES", (found != kilobytes.end() ? found->second : 99) << 10);
+}
 
 template <typename T> T field(const char *bytes, size_t offset) {
     T value;
@@ -51,6 +62,12 @@ CUresult check_image(const char *image) {
 void harness::require_context(const char *function) {
     if (pushed == 0) {
         fault("%s with no context current", function);
+    }
+}
+
+void harness::require_ampere(const char *feature) {
+    if (architecture() < 80) {
+        fault("%s needs Ampere, and this is sm_%d", feature, architecture());
     }
 }
 
@@ -111,6 +128,9 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE:
         *value = 8 << 10;
         break;
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
+        *value = most_shared_bytes();
+        break;
     default:
         fault("the harness has no attribute %d", attribute);
     }
@@ -168,14 +188,18 @@ CUresult cuModuleUnload(CUmodule) {
 
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule, const char *name) {
     IN_CONTEXT();
-    *function = (CUfunction)find_kernel(name);
-    return *function != nullptr ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+    kernel *code = find_kernel(name);
+    if (code == nullptr || code->oldest_architecture > architecture()) {
+        return CUDA_ERROR_NOT_FOUND;
+    }
+    *function = (CUfunction)code;
+    return CUDA_SUCCESS;
 }
 
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
     IN_CONTEXT();
-    const int most = (architecture() == 80 ? 163 : architecture() == 90 ? 227 : 99) << 10;
-    if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value > most) {
+    if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES ||
+        value > most_shared_bytes()) {
         return CUDA_ERROR_INVALID_VALUE;
     }
     ((kernel *)function)->most_shared_bytes = (unsigned)value;

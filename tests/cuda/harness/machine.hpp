@@ -44,6 +44,7 @@ struct kernel {
     void (*run)(const void *arguments);
     size_t argument_bytes;
     unsigned most_threads;
+    int oldest_architecture = 0;
     unsigned most_shared_bytes = 48 << 10;
 };
 
@@ -105,6 +106,7 @@ std::string take_conflicts();
 /* devices.cpp */
 
 void require_context(const char *function);
+void require_ampere(const char *feature);
 /* Whatever is counted must be freed before the context ends. */
 void count_object(int change);
 

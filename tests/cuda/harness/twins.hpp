@@ -12,12 +12,14 @@
 #define UNROLLED
 #define NOT_UNROLLED
 
-#define KERNEL(name, type, threads, blocks)                                                        \
+#define KERNEL_FROM(architecture, name, type, threads)                                             \
     static void name(const type &a);                                                               \
     static const bool name##_is_registered = harness::register_kernel(                             \
         {#name, [](const void *arguments) { name(*(const type *)arguments); }, sizeof(type),       \
-         threads});                                                                                \
+         threads, architecture});                                                                  \
     static void name(const type &a)
+#define KERNEL(name, type, threads, blocks) KERNEL_FROM(0, name, type, threads)
+#define AMPERE_KERNEL(name, type, threads, blocks) KERNEL_FROM(80, name, type, threads)
 
 #define threadIdx (harness::now.thread)
 #define blockIdx (harness::now.block)
@@ -77,6 +79,7 @@ DEVICE float fp16_value(uint32_t bits) {
 }
 
 DEVICE uint32_t round_fp16_pair(float low, float high) {
+    harness::require_ampere("fp16");
     const auto rounded = [](float value) -> uint32_t {
         const float size = fabsf(value);
         if (!(size < 65520)) {
@@ -126,6 +129,7 @@ template <typename T> DEVICE T shuffle_xor(T value, int mask, AT_LINE) {
 }
 
 template <bool TRANSPOSED> DEVICE void load_matrices(uint32_t (&out)[4], const void *row, AT_LINE) {
+    harness::require_ampere("load_matrices");
     harness::offer own = {};
     harness::shared_read((uintptr_t)row - (uintptr_t)shared_memory(), own.words, 16, line);
     const harness::offer *rows = harness::meet_warp(line, own);
@@ -144,6 +148,7 @@ template <bool TRANSPOSED> DEVICE void load_matrices(uint32_t (&out)[4], const v
 template <bool FP16 = false>
 DEVICE void multiply_add(float (&sums)[4], const uint32_t (&left)[4], uint32_t right_top,
                          uint32_t right_bottom, AT_LINE) {
+    harness::require_ampere("multiply_add");
     const harness::offer *all =
         harness::meet_warp(line, {{left[0], left[1], left[2], left[3], right_top, right_bottom}});
     /* Elements a0 to a7 and then b0 to b3, low half first. */
@@ -164,6 +169,7 @@ DEVICE void multiply_add(float (&sums)[4], const uint32_t (&left)[4], uint32_t r
 }
 
 DEVICE void copy_async(void *to, const void *from, bool present, AT_LINE) {
+    harness::require_ampere("copy_async");
     harness::copy_async(to, from, present, line);
 }
 DEVICE void commit_copies() { harness::commit_copies(); }
