@@ -3,9 +3,9 @@
 #include "formats/names.h"
 #include "structures/labels.h"
 #include "structures/sources.h"
+#include "training/saved_run.h"
 
 #include <inttypes.h>
-#include <unistd.h>
 
 const rt_option option_frame_atoms =
     RT_OPTION("frame_atoms", .placeholder = "FILE",
@@ -202,17 +202,11 @@ static rt_status read_all(examples *all, chains *found, const recipe *given, con
 /* Whether the run that is to be resumed learned from other examples than these */
 static rt_status has_other_data(const examples *all, const recipe *given, bool *has,
                                 rt_error *error) {
-    const training_folder folder = {.path = given->output};
-    char path[PATH_MAX];
-    json_t *state = NULL;
-    if (given->resumes && folder.path != NULL &&
-        access(folder_path(&folder, STATE_FILE, path), F_OK) == 0) {
-        RT_TRY(folder_read_state(&folder, &state, error));
-    }
-    const char *saved =
-        json_string_value(json_object_get(json_object_get(state, "identity"), "data"));
+    json_t *identity;
+    RT_TRY(saved_run_identity(given, &identity, error));
+    const char *saved = json_string_value(json_object_get(identity, "data"));
     *has = saved != NULL && strcmp(saved, all->digest) != 0;
-    json_decref(state);
+    json_decref(identity);
     return RT_OK;
 }
 

@@ -1,6 +1,6 @@
 /* rt fold: a structure for each sequence, one sequence a step. */
 #include "batch.h"
-#include "driver/driver.h"
+#include "driver/rules.h"
 #include "layers/noise.h"
 #include "results.h"
 
@@ -25,6 +25,7 @@ typedef struct folding {
     const char *path; /* NULL for random sequences */
     id_rule rule;
     result_format format;
+    rule_set rules;
     skips skipped, unfit;
     sequences file;
     hints told;
@@ -229,10 +230,15 @@ static rt_status fold(folding *state, rt_error *error) {
     }
     const char *output = setting(state, &option_output).text;
     state->format = job->benchmark ? FORMAT_CSV : results_format(job, output);
+    driver_file first = results_file(state->format);
+    first.path = output;
+    RT_TRY(rules_choose(job, "fold", first, &state->rules, error));
+    state->skipped.rules = &state->rules;
     RT_TRY(hints_open(&state->told, job, "fold", state->rule, &state->skipped, error));
     RT_TRY(state->path != NULL
                ? sequences_open(&state->file, state->path, state->rule, &state->skipped, error)
                : RT_OK);
+    RT_TRY(sequences_compare_rules(&state->file, error));
     char features_digest[RT_DIGEST_TEXT];
     const bool is_digested = state->told.folder != NULL && output != NULL;
     RT_TRY(is_digested ? hints_digest(&state->told, features_digest, error) : RT_OK);
@@ -260,6 +266,7 @@ static rt_status fold(folding *state, rt_error *error) {
                    {"pairs", .path = state->told.path},
                    {"features", .digest = is_digested ? features_digest : NULL}},
         .incidental = (const rt_option *const[]){&option_length, &option_count, NULL},
+        .rules = &state->rules,
         .skipped = &state->skipped.count};
     return driver_run(&task, job, error);
 }
@@ -284,8 +291,8 @@ const rt_task betarho_fold = {
     .summary = "predict RNA structures",
     .options =
         (const rt_option *const[]){&option_input, &option_output, &results_option, &option_pairs,
-                                   &option_features, &ids_option, &skips_strict, DRIVER_LONG_JOB,
-                                   &option_length, &option_count, NULL},
+                                   &option_features, &ids_option, &skips_strict, &rules_option,
+                                   DRIVER_LONG_JOB, &option_length, &option_count, NULL},
     .precision = RT_PRECISION_F32,
     .benchmark_model = "random:betarho",
     .run = run,

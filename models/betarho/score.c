@@ -27,7 +27,7 @@ typedef struct scoring {
     skips skipped;
     chains predicted, truth;
     counterparts pairs;
-    bool has_first_rules;
+    rule_set rules;
     size_t next;
     uint64_t told; /* how many pairs of chains needed a note */
     char separator;
@@ -122,7 +122,7 @@ static rt_status read_record(void *context, record *next, bool *end, rt_error *e
     while (!(*end = state->next == chains_count(&state->predicted))) {
         const chain *predicted = chains_at(&state->predicted, state->next++);
         counterpart found;
-        if (state->has_first_rules) {
+        if (state->rules.are_first) {
             found = counterpart_find_exact(&state->pairs, predicted, state->places);
         } else {
             RT_TRY(counterpart_find(&state->pairs, predicted, state->places, &found, error));
@@ -234,18 +234,23 @@ static rt_status score(scoring *state, const rt_job *job, rt_error *error) {
     }
     state->source = input_name(input);
     state->observer = job->observer;
-    state->separator = spool_has_suffix(output, ".tsv") ? '\t' : ',';
-    RT_TRY(rules_are_first(job, "score", output, &state->has_first_rules, error));
+    RT_TRY(rules_choose(job, "score", (driver_file){.path = output}, &state->rules, error));
+    state->separator = rules_own_separator(&state->rules, output);
     state->predicted.needs_names_or_atoms = state->truth.needs_names_or_atoms =
-        state->has_first_rules;
+        state->rules.are_first;
     /* Rows and files that are left out are not counted among the predictions. */
-    skips parts = state->skipped = skips_for(job, "score");
+    state->skipped = skips_for(job, "score");
+    state->skipped.rules = &state->rules;
+    skips parts = state->skipped;
     RT_TRY(structures_read(input, &state->predicted, &parts, error));
     parts = state->skipped;
     RT_TRY(structures_read(truth, &state->truth, &parts, error));
     state->pairs = counterparts_of(&state->predicted, &state->truth);
     bool rules_matter;
     RT_TRY(find_if_rules_matter(state, &rules_matter, error));
+    if (rules_matter) {
+        rules_keep_first(&state->rules, "paired these chains or residues in another way");
+    }
     char digests[2][RT_DIGEST_TEXT];
     RT_TRY(chains_digest(&state->predicted, digests[0], error));
     RT_TRY(chains_digest(&state->truth, digests[1], error));
@@ -269,7 +274,7 @@ static rt_status score(scoring *state, const rt_job *job, rt_error *error) {
         .files = {{.format = state->separator == ',' ? "csv" : "tsv"}},
         .rewind = rewind_input,
         .inputs = {{"input", .digest = digests[0]}, {"truth", .digest = digests[1]}},
-        .incidental = rules_incidental(job, state->has_first_rules, rules_matter),
+        .rules = &state->rules,
         .skipped = &state->skipped.count,
         .save = save,
         .restore = restore,

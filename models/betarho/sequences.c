@@ -1,13 +1,13 @@
 #include "sequences.h"
 
 #include "driver/driver.h"
+#include "driver/paths.h"
 #include "formats/names.h"
 #include "rt/text.h"
 #include "structures/chains.h"
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <sys/stat.h>
 
 static const char openers[] = "([{<";
 static const char closers[] = ")]}>";
@@ -103,9 +103,8 @@ static const char *take_text(rna *to, const char *text, size_t size) {
  */
 static rt_status is_table(const char *path, bool *found, rt_error *error) {
     enum { MOST_LINES = 1000 };
-    struct stat facts;
     *found = false;
-    if (strcmp(path, "-") == 0 || stat(path, &facts) != 0 || !S_ISREG(facts.st_mode)) {
+    if (!path_is_regular(path)) {
         return RT_OK;
     }
     rt_text *text;
@@ -123,6 +122,12 @@ static rt_status is_table(const char *path, bool *found, rt_error *error) {
     return status;
 }
 
+static rt_status open_rows(const char *path, rule_set *rules, const rt_observer *observer,
+                           table **rows, rt_error *error) {
+    const table_key key = {.names = "sequence", .is_required = true, .rules = rules};
+    return table_open(path, key, ',', observer, rows, error);
+}
+
 rt_status sequences_open(sequences *file, const char *path, id_rule rule, skips *skipped,
                          rt_error *error) {
     *file = (sequences){path, input_name(path), rule, skipped,
@@ -132,13 +137,25 @@ rt_status sequences_open(sequences *file, const char *path, id_rule rule, skips 
     if (!has_rows) {
         return fasta_open(path, file->observer, &file->records, error);
     }
-    RT_TRY(table_open(path, (table_key){.names = "sequence", .is_required = true}, ',',
-                      file->observer, &file->rows, error));
+    RT_TRY(open_rows(path, skipped->rules, file->observer, &file->rows, error));
     file->id_column = table_column(file->rows, "target_id|id|name");
     file->pairs_column = table_column(file->rows, "dot_bracket|secondary_structure|structure");
     return file->id_column >= 0
                ? RT_OK
                : RT_FAIL(error, RT_ERROR_INPUT, "%s: found no column 'target_id'", file->name);
+}
+
+rt_status sequences_compare_rules(const sequences *file, rt_error *error) {
+    if (file->rows == NULL) {
+        return RT_OK;
+    }
+    table *rows;
+    rt_status status = open_rows(file->path, file->skipped->rules, &driver_silence, &rows, error);
+    for (table_row row = {.text = ""}; status == RT_OK && row.text != NULL;) {
+        status = table_read(rows, &row, error);
+    }
+    table_close(rows);
+    return status;
 }
 
 void sequences_close(sequences *file) {

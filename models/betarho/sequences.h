@@ -37,6 +37,9 @@ rt_status sequences_open(sequences *file, const char *path, id_rule rule, skips 
                          rt_error *error);
 void sequences_close(sequences *file);
 
+/* Reads a table through, to find any place where the rules part. */
+rt_status sequences_compare_rules(const sequences *file, rt_error *error);
+
 /* The next that is usable. After the last, the length is 0. */
 rt_status sequences_read(sequences *file, rna *next, rt_error *error);
 

@@ -4,6 +4,7 @@
 #include "formats/cells.h"
 #include "formats/table.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 #include <strings.h>
@@ -14,35 +15,79 @@
     "target length|length=len=fragment length=frag length=frag len=size=fragment size=insert size"
 #define GC_NAMES "target gc|gc=gc content=gc fraction=fraction gc"
 #define FF_NAMES "target ff|ff=fetal fraction=foetal fraction"
+#define FIRST_LENGTH_NAMES "target_length|length|fragment_length|size"
+#define FIRST_GC_NAMES "target_gc|gc|gc_content|gc_fraction"
+#define FIRST_FF_NAMES "target_ff|ff|fetal_fraction"
 
 static const struct {
-    const char *word, *names;
+    const char *word, *names, *first_names;
     heading_unit unit;
     const char *lookalikes; /* headings that may well mean the same */
 } known[COLUMN_COUNT] = {
-    {"length", LENGTH_NAMES, UNIT_BASES, "*length*|*lenght*|*len|*frag*size*|*insert*|size*|bp"},
-    {"gc", GC_NAMES, UNIT_PERCENT, "gc*|*gc|*gccont*|*gcfrac*|cg|cgcontent"},
-    {"ff", FF_NAMES, UNIT_PERCENT, "ff*|cff*|*f*etal|*f*etal*f*|*f*etal*dna*"},
-    {"origin", "origin=fragment origin", UNIT_NONE, "*origin"},
+    {"length", LENGTH_NAMES, FIRST_LENGTH_NAMES, UNIT_BASES,
+     "*length*|*lenght*|*len|*frag*size*|*insert*|size*|bp"},
+    {"gc", GC_NAMES, FIRST_GC_NAMES, UNIT_PERCENT, "gc*|*gc|*gccont*|*gcfrac*|cg|cgcontent"},
+    {"ff", FF_NAMES, FIRST_FF_NAMES, UNIT_PERCENT, "ff*|cff*|*f*etal|*f*etal*f*|*f*etal*dna*"},
+    {"origin", "origin=fragment origin", "origin", UNIT_NONE, "*origin"},
 };
 
-static bool is_condition(const char *cell) {
-    return cells_number(cell, ',', &(double){0}) || strcasecmp(cell, "fetal") == 0 ||
-           strcasecmp(cell, "maternal") == 0;
+static bool is_origin(const char *cell) {
+    return strcasecmp(cell, "fetal") == 0 || strcasecmp(cell, "maternal") == 0;
 }
 
-/* With a heading that is nearly right, the option's value would be used unnoticed. */
-static rt_status refuse_lookalikes(condition_table *from, rt_error *error) {
+static bool is_condition(const char *cell) {
+    return cells_number(cell, ',', &(double){0}) || is_origin(cell);
+}
+
+/* With a heading that is nearly right, the option's value would be used unnoticed. But a column
+ * such as ff_method, which holds no value of the condition's kind, is just another column. */
+
+enum { MOST_LOOKALIKES = 64 };
+
+typedef struct lookalikes {
+    struct {
+        int32_t column, condition;
+    } items[MOST_LOOKALIKES];
+    int32_t count;
+} lookalikes;
+
+static rt_status refuse_lookalike(condition_table *from, int32_t column, int32_t condition,
+                                  rt_error *error) {
+    return rules_keep_first(from->rules, "ignored a heading that resembles a condition")
+               ? RT_OK
+               : RT_FAIL(error, RT_ERROR_INPUT,
+                         "%s: cannot tell whether '%.60s' is the column '%s'; give it that name, "
+                         "or one unlike it",
+                         from->path, table_cell(from->file, table_header(from->file), column),
+                         known[condition].word);
+}
+
+static rt_status find_lookalikes(condition_table *from, lookalikes *found, rt_error *error) {
+    found->count = 0;
     for (int32_t i = 0; i < COLUMN_COUNT; i++) {
-        const int32_t column =
-            from->columns[i] < 0 ? table_column(from->file, known[i].lookalikes) : -1;
-        if (column >= 0) {
-            return RT_FAIL(error, RT_ERROR_INPUT,
-                           "%s: cannot tell whether '%.60s' is the column '%s'; give it that name, "
-                           "or one unlike it",
-                           from->path, table_cell(from->file, table_header(from->file), column),
-                           known[i].word);
+        for (int32_t column = -1;
+             from->columns[i] < 0 &&
+             (column = table_next_unused(from->file, known[i].lookalikes, column)) >= 0;) {
+            if (found->count == MOST_LOOKALIKES) {
+                return refuse_lookalike(from, column, i, error);
+            }
+            found->items[found->count].column = column;
+            found->items[found->count++].condition = i;
         }
+    }
+    return RT_OK;
+}
+
+static rt_status check_lookalikes(condition_table *from, const lookalikes *all,
+                                  const table_row *row, rt_error *error) {
+    for (int32_t i = 0; i < all->count; i++) {
+        const char *cell = table_cell(from->file, row->text, all->items[i].column);
+        const bool may_be_value = all->items[i].condition == COLUMN_ORIGIN
+                                      ? is_origin(cell)
+                                      : isdigit((unsigned char)cell[strspn(cell, "<>~+-., ")]);
+        RT_TRY(may_be_value
+                   ? refuse_lookalike(from, all->items[i].column, all->items[i].condition, error)
+                   : RT_OK);
     }
     return RT_OK;
 }
@@ -50,7 +95,10 @@ static rt_status refuse_lookalikes(condition_table *from, rt_error *error) {
 static rt_status open_file(condition_table *from, const rt_observer *observer, rt_error *error) {
     const table_key key = {.names = "length|" LENGTH_NAMES "|" GC_NAMES "|" FF_NAMES "|origin",
                            .is_required = true,
-                           .fits = is_condition};
+                           .fits = is_condition,
+                           .rules = from->rules,
+                           .first_names = "length|" FIRST_LENGTH_NAMES "|" FIRST_GC_NAMES
+                                          "|" FIRST_FF_NAMES "|origin"};
     table_close(from->file);
     from->next_row = 0;
     const rt_status status = table_open(from->path, key, '\t', observer, &from->file, error);
@@ -60,10 +108,10 @@ static rt_status open_file(condition_table *from, const rt_observer *observer, r
                             : status;
     }
     for (int32_t i = 0; i < COLUMN_COUNT; i++) {
-        from->columns[i] =
-            table_measure(from->file, known[i].names, known[i].unit, &from->has_unit[i]);
+        from->columns[i] = table_measure(from->file, known[i].names, known[i].first_names,
+                                         known[i].unit, &from->has_unit[i]);
     }
-    return refuse_lookalikes(from, error);
+    return RT_OK;
 }
 
 static bool is_left_out(const char *cell) {
@@ -156,11 +204,14 @@ static void count_row(condition_table *from, const condition_row *row) {
 static rt_status look_through(condition_table *from, uint64_t most, skips *skipped,
                               rt_error *error) {
     rt_error fault = {.status = RT_OK};
+    lookalikes others;
+    RT_TRY(find_lookalikes(from, &others, error));
     for (table_row line; from->rows < most; from->rows++) {
         RT_TRY(table_read(from->file, &line, error));
         if (line.text == NULL) {
             break;
         }
+        RT_TRY(check_lookalikes(from, &others, &line, error));
         condition_row row;
         if (take_row(from, &line, &row, &fault) == RT_OK) {
             count_row(from, &row);
@@ -204,7 +255,8 @@ static void describe(const condition_table *from, const rt_observer *observer) {
 
 rt_status condition_table_open(const rt_network *network, const char *path, uint64_t most,
                                skips *skipped, condition_table *made, rt_error *error) {
-    *made = (condition_table){.network = network, .path = path, .shortest = INT64_MAX};
+    *made = (condition_table){
+        .network = network, .path = path, .rules = skipped->rules, .shortest = INT64_MAX};
     struct stat facts;
     if (strcmp(path, "-") == 0 ||
         (stat(path, &facts) == 0 && !S_ISREG(facts.st_mode) && !S_ISDIR(facts.st_mode))) {

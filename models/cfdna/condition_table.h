@@ -19,6 +19,7 @@ typedef struct condition_row {
 typedef struct condition_table {
     const rt_network *network;
     const char *path;
+    rule_set *rules;
     struct table *file;
     int32_t columns[COLUMN_COUNT];
     bool has_unit[COLUMN_COUNT]; /* in its heading */

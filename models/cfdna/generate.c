@@ -1,5 +1,6 @@
 /* rt generate: its options, and the pieces that it hands to the driver. */
 #include "destinations.h"
+#include "driver/rules.h"
 #include "driver/seed.h"
 #include "driver/shard.h"
 #include "formats/digest.h"
@@ -35,6 +36,7 @@ static const rt_option option_allow_short =
 enum { STANDARD_BATCH = 128 };
 
 typedef struct generation {
+    rule_set rules;
     targets wanted;
     decoder_settings settings;
     decoder *batch;
@@ -113,9 +115,11 @@ static rt_status finish(void *context, buffer *text, rt_error *error) {
 static rt_status read_options(const rt_network *network, const rt_job *job, generation *state,
                               rt_error *error) {
     targets *wanted = &state->wanted;
-    RT_TRY(sequencer_make(network, job, &state->machine, error));
-    RT_TRY(destinations_choose(job, state->machine.mates > 1, &state->written, error));
-    RT_TRY(targets_make(network, job, wanted, error));
+    RT_TRY(
+        destinations_choose(job, setting_of(job, &option_paired).word < 0, &state->written, error));
+    RT_TRY(rules_choose(job, "generate", state->written.files[0], &state->rules, error));
+    RT_TRY(sequencer_make(network, job, &state->rules, &state->machine, error));
+    RT_TRY(targets_make(network, job, &state->rules, wanted, error));
     rt_setting batch = setting_of(job, &option_batch);
     rt_setting depth = setting_of(job, &option_speculate);
     const rt_setting acceptance = setting_of(job, &option_acceptance);
@@ -241,6 +245,7 @@ static rt_status generate(const rt_network *network, const rt_job *job, generati
                         .backlog = (size_t)job->work->batch,
                         .incidental =
                             (const rt_option *const[]){&option_speculate, &option_acceptance, NULL},
+                        .rules = &state->rules,
                         .skipped = &skipped,
                         .seed = &state->settings.seed};
     memcpy(task.files, state->written.files, sizeof task.files);
@@ -276,7 +281,7 @@ static const rt_option *const options[] = {
     &option_paired, &option_output2, &option_interleaved, &option_adapters[0], &option_adapters[1],
     &option_quality, &option_profiles[0], &option_profiles[1],
     &option_truth, &option_report,
-    &option_batch, &option_speculate, &option_acceptance, DRIVER_LONG_JOB, NULL};
+    &option_batch, &option_speculate, &option_acceptance, &rules_option, DRIVER_LONG_JOB, NULL};
 /* clang-format on */
 
 const rt_task cfdna_generate = {

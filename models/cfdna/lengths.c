@@ -110,8 +110,10 @@ static rt_status weigh(const rt_network *network, rt_setting setting, length_rul
             setting.origin, setting.text);
     }
     made->is_file = true;
-    return weigh_file(setting.text, rules,
-                      &(histogram){.most = longest_fragment(network), .weights = weights}, error);
+    return weigh_file(
+        setting.text, rules,
+        &(histogram){.most = longest_fragment(network), .weights = weights, .rules = rules.reading},
+        error);
 }
 
 rt_status lengths_make(const rt_network *network, rt_setting setting, length_rules rules,

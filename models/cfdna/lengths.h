@@ -3,6 +3,7 @@
 #define RT_CFDNA_LENGTHS_H
 
 #include "conditions.h"
+#include "formats/rule_set.h"
 
 typedef enum origin { ORIGIN_NONE, ORIGIN_MATERNAL, ORIGIN_FETAL, ORIGIN_COUNT } origin;
 
@@ -18,6 +19,7 @@ typedef struct lengths {
 typedef struct length_rules {
     bool drops_out_of_range;
     const rt_observer *observer;
+    rule_set *reading; /* or NULL */
 } length_rules;
 
 /* Free `made` even if this fails. */

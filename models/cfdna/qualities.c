@@ -148,14 +148,14 @@ static bool is_phred64(const lesson *state) {
     return state->lowest >= ';' - '!' && state->lowest <= 'j' - '!' && state->highest > 'S' - '!';
 }
 
-static rt_status learn(const char *path, const rt_observer *observer, quality_profile *made,
-                       rt_error *error) {
+static rt_status learn(const char *path, rule_set *rules, const rt_observer *observer,
+                       quality_profile *made, rt_error *error) {
     lesson state = {.path = path, .profile = made, .lowest = SCORE_COUNT};
     RT_TRY(rt_text_open(path, LONGEST_LINE, &state.text, error));
     const rt_status status = learn_reads(&state, error);
     rt_text_close(state.text);
     RT_TRY(status);
-    if (is_phred64(&state)) {
+    if (is_phred64(&state) && !rules_keep_first(rules, "read Phred+64 scores 31 too high")) {
         return RT_FAIL(
             error, RT_ERROR_INPUT,
             "%s: its scores run from '%c' to '%c', so they are Phred+64; convert them to "
@@ -169,8 +169,8 @@ static rt_status learn(const char *path, const rt_observer *observer, quality_pr
     return RT_OK;
 }
 
-static rt_status weigh(rt_setting setting, int32_t mate, const rt_observer *observer,
-                       quality_profile *made, rt_error *error) {
+static rt_status weigh(rt_setting setting, int32_t mate, rule_set *rules,
+                       const rt_observer *observer, quality_profile *made, rt_error *error) {
     const char *numbers = parse_name(setting.text, "linear");
     if (numbers != NULL) {
         return weigh_line(setting, numbers, made, error);
@@ -186,17 +186,17 @@ static rt_status weigh(rt_setting setting, int32_t mate, const rt_observer *obse
                        setting.origin, setting.text);
     }
     made->is_file = true;
-    return learn(setting.text, observer, made, error);
+    return learn(setting.text, rules, observer, made, error);
 }
 
-rt_status profile_make(rt_setting setting, int32_t mate, int64_t cycles,
+rt_status profile_make(rt_setting setting, int32_t mate, int64_t cycles, rule_set *rules,
                        const rt_observer *observer, quality_profile *made, rt_error *error) {
     *made = (quality_profile){.cycles = cycles < MOST_CYCLES ? (int32_t)cycles : MOST_CYCLES};
     made->weights = calloc((size_t)made->cycles, sizeof *made->weights);
     if (made->weights == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    RT_TRY(weigh(setting, mate, observer, made, error));
+    RT_TRY(weigh(setting, mate, rules, observer, made, error));
     for (int32_t cycle = 0; cycle < made->cycles; cycle++) {
         for (int32_t before = 0; before <= ANY_SCORE; before++) {
             uint32_t *weights = made->weights[cycle][before];

@@ -2,6 +2,7 @@
 #ifndef RT_CFDNA_QUALITIES_H
 #define RT_CFDNA_QUALITIES_H
 
+#include "formats/rule_set.h"
 #include "rt/config.h"
 #include "rt/observer.h"
 
@@ -20,7 +21,7 @@ typedef struct quality_profile {
 } quality_profile;
 
 /* For reads of up to `cycles`. `mate` is 0 or 1. Free it even if this fails. */
-rt_status profile_make(rt_setting setting, int32_t mate, int64_t cycles,
+rt_status profile_make(rt_setting setting, int32_t mate, int64_t cycles, rule_set *rules,
                        const rt_observer *observer, quality_profile *made, rt_error *error);
 void profile_free(quality_profile *profile);
 

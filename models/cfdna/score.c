@@ -1,5 +1,6 @@
 /* rt score: each read's log-likelihood, among the reads of its length. */
 #include "driver/driver.h"
+#include "driver/rules.h"
 #include "formats/ids.h"
 #include "formats/names.h"
 #include "packed.h"
@@ -168,7 +169,9 @@ static rt_status score(scoring *state, const rt_job *job, rt_error *error) {
     state->takes_own_gc = gc.word == 1;
     state->path = input;
     state->source = input_name(input);
-    state->separator = spool_has_suffix(output, ".tsv") ? '\t' : ',';
+    rule_set rules;
+    RT_TRY(rules_choose(job, "score", (driver_file){.path = output}, &rules, error));
+    state->separator = rules_own_separator(&rules, output);
     RT_TRY(fasta_open_reads(input, FASTA_MOST_LETTERS, job->observer, &state->file, error));
     RT_TRY(
         rt_program_create(state->network->device, build, state->network, &state->program, error));
@@ -191,6 +194,7 @@ static rt_status score(scoring *state, const rt_job *job, rt_error *error) {
                               .files = {{.format = state->separator == ',' ? "csv" : "tsv"}},
                               .rewind = rewind_input,
                               .inputs = {{"input", input, NULL}},
+                              .rules = &rules,
                               .skipped = &state->skipped.count};
     return driver_run(&task, job, error);
 }
@@ -210,7 +214,7 @@ const rt_task cfdna_score = {
     .name = "score",
     .summary = "give each read's log-likelihood",
     .options = (const rt_option *const[]){&option_input, &driver_output, &option_own_gc, &option_ff,
-                                          &skips_strict, DRIVER_LONG_JOB, NULL},
+                                          &skips_strict, &rules_option, DRIVER_LONG_JOB, NULL},
     .precision = RT_PRECISION_F32,
     .benchmark_input = cfdna_score_input,
     .run = run,

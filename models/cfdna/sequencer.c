@@ -54,8 +54,8 @@ static void warn_if_unused(const rt_job *job, const rt_option *option) {
     }
 }
 
-rt_status sequencer_make(const rt_network *network, const rt_job *job, sequencer *made,
-                         rt_error *error) {
+rt_status sequencer_make(const rt_network *network, const rt_job *job, rule_set *rules,
+                         sequencer *made, rt_error *error) {
     const rt_setting paired = rt_config_get(job->config, "generate", &option_paired);
     *made = (sequencer){
         .mates = paired.word < 0 ? MOST_MATES : 1,
@@ -66,7 +66,7 @@ rt_status sequencer_make(const rt_network *network, const rt_job *job, sequencer
         const rt_setting profile = setting_for(job, option_profiles, mate);
         if (strcasecmp(profile.text, "none") != 0) {
             RT_TRY(profile_make(profile, mate,
-                                made->cycles > 0 ? made->cycles : longest_fragment(network),
+                                made->cycles > 0 ? made->cycles : longest_fragment(network), rules,
                                 job->observer, &made->profiles[mate], error));
         }
     }

@@ -63,6 +63,7 @@ static rt_status read_table(const rt_network *network, const rt_job *job, target
                             rt_error *error) {
     const rt_setting count = setting_of(job, &option_count);
     skips skipped = skips_for(job, "generate");
+    skipped.rules = made->rules;
     RT_TRY(condition_table_open(network, setting_of(job, &option_conditions).text,
                                 count.given ? made->count : UINT64_MAX, &skipped, &made->table,
                                 error));
@@ -100,7 +101,7 @@ static rt_status read_lengths(const rt_network *network, const rt_job *job, targ
     length.text = job->benchmark && !length.given ? "165" : length.text;
     lengths *drawn = &made->distribution;
     const length_rules rules = {setting_of(job, &option_drop_out_of_range).integer != 0,
-                                job->observer};
+                                job->observer, made->rules};
     RT_TRY(lengths_make(network, length, rules, drawn, error));
     /* The summary lets the user see at once if a file's columns were not what they seemed. */
     if (drawn->is_file) {
@@ -112,10 +113,11 @@ static rt_status read_lengths(const rt_network *network, const rt_job *job, targ
     return RT_OK;
 }
 
-rt_status targets_make(const rt_network *network, const rt_job *job, targets *made,
+rt_status targets_make(const rt_network *network, const rt_job *job, rule_set *rules, targets *made,
                        rt_error *error) {
     const rt_setting ff = setting_of(job, &option_ff);
-    *made = (targets){.ff = ff.word < 0 ? ff.number : NAN,
+    *made = (targets){.rules = rules,
+                      .ff = ff.word < 0 ? ff.number : NAN,
                       .count = (uint64_t)setting_of(job, &option_count).integer,
                       .shortest = INT64_MAX};
     RT_TRY(read_gc(setting_of(job, &option_gc_spread), &made->gc, error));

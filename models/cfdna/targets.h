@@ -14,6 +14,7 @@ typedef struct gc_spread {
 } gc_spread;
 
 typedef struct targets {
+    rule_set *rules;
     lengths distribution; /* unset if the table has every length */
     gc_spread gc;
     double ff;
@@ -25,7 +26,7 @@ typedef struct targets {
 } targets;
 
 /* Free it even if this fails. */
-rt_status targets_make(const rt_network *network, const rt_job *job, targets *made,
+rt_status targets_make(const rt_network *network, const rt_job *job, rule_set *rules, targets *made,
                        rt_error *error);
 void targets_free(targets *from);
 

@@ -1,11 +1,11 @@
 #include "mutants.h"
 
-#include "driver/driver.h"
+#include "driver/paths.h"
+#include "driver/rules.h"
 #include "formats/names.h"
 #include "notation.h"
 
 #include <inttypes.h>
-#include <sys/stat.h>
 
 typedef struct sampled_row {
     char *text, *key;
@@ -180,9 +180,9 @@ static void check_row(mutants *all, const table_row *row, buffer *fault) {
     if (row->is_too_wide) {
         buffer_print(fault, "the row has more cells than the header");
     } else if (!notation_is_valid(cell) ||
-               (all->has_first_rules && notation_needs_second_rules(cell))) {
+               (all->rules->are_first && notation_needs_second_rules(cell))) {
         buffer_print(fault, "'%.60s' is not a substitution such as A24G or A24G:L30P", cell);
-    } else if (!all->has_first_rules && notation_has_several_proteins(cell)) {
+    } else if (!all->rules->are_first && notation_has_several_proteins(cell)) {
         buffer_print(fault,
                      "'%.60s' may describe more than one protein; give each allele a row, or write "
                      "p.[A;B] for one with both changes",
@@ -258,6 +258,45 @@ static rt_status next_substitution(mutants *all, mutant *next, rt_error *error) 
     return take_row(all, &(table_row){name, name, 0, false}, next, error);
 }
 
+/* The same for cells with the same changes, in any order and notation */
+static uint64_t hash_changes(const char *cell) {
+    uint64_t sum = 0;
+    cell = notation_start(cell);
+    for (written_change change; notation_next(&cell, &change);) {
+        const int64_t fields[] = {change.from, change.position, change.to};
+        sum += change.from != change.to ? hash_of(fields, sizeof fields) : 0;
+    }
+    return sum;
+}
+
+/* A rival's cell that is no mutant, such as a count or a label, says nothing against the key's. */
+static rt_status check_rivals(mutants *all, table_row *row, rt_error *error) {
+    const bool is_valid = notation_is_valid(row->key);
+    const uint64_t own_changes = is_valid ? hash_changes(row->key) : 0;
+    for (int32_t i = 0; i < all->rival_count; i++) {
+        const char *cell = table_cell(all->file, row->text, all->rivals[i]);
+        const bool differs = is_valid ? cell[0] != '\0' && notation_is_valid(cell) &&
+                                            hash_changes(cell) != own_changes
+                                      : notation_has_changes(cell);
+        if (differs && !rules_keep_first(all->rules, "took the first of two columns of mutants")) {
+            char own[64];
+            snprintf(own, sizeof own, "%s", table_cell(all->file, all->header, all->key_column));
+            return RT_FAIL(error, RT_ERROR_INPUT,
+                           "%s:%" PRIu64 ": the columns '%s' and '%.60s' give different mutants; "
+                           "choose one with --column",
+                           input_name(all->path), row->line, own,
+                           table_cell(all->file, all->header, all->rivals[i]));
+        }
+    }
+    row->key = table_cell(all->file, row->text, all->key_column);
+    return RT_OK;
+}
+
+static rt_status read_row(mutants *all, table_row *row, rt_error *error) {
+    RT_TRY(table_read(all->file, row, error));
+    return row->text != NULL && all->rival_count > 0 ? check_rivals(all, row, error) : RT_OK;
+}
+
 rt_status mutants_read(mutants *all, mutant *next, rt_error *error) {
     *next = (mutant){.row = NULL};
     if (all->path == NULL) {
@@ -268,16 +307,17 @@ rt_status mutants_read(mutants *all, mutant *next, rt_error *error) {
         const sampled_row *kept = &all->sample[all->taken++];
         row = (table_row){kept->text, kept->key, kept->line, kept->is_too_wide};
     } else if (all->sampled == MUTANTS_SAMPLED) {
-        RT_TRY(table_read(all->file, &row, error));
+        RT_TRY(read_row(all, &row, error));
     }
     return row.text != NULL ? take_row(all, &row, next, error) : RT_OK;
 }
 
 static void note_row(mutants *all, const char *cell) {
     note_reference(all, cell);
-    all->has_reread_rows |=
-        (notation_has_several_proteins(cell) || notation_needs_second_rules(cell)) &&
-        notation_is_valid(cell);
+    if ((notation_has_several_proteins(cell) || notation_needs_second_rules(cell)) &&
+        notation_is_valid(cell)) {
+        rules_keep_first(all->rules, "read some HGVS in another way");
+    }
     bool kinds[2] = {false, false}; /* changed, unchanged */
     cell = notation_start(cell);
     for (written_change change; notation_next(&cell, &change);) {
@@ -286,39 +326,31 @@ static void note_row(mutants *all, const char *cell) {
     all->has_unchanged_sites |= kinds[0] && kinds[1];
 }
 
-static char separator_for(const char *output) {
-    return spool_has_suffix(output, ".tsv") ? '\t' : ',';
-}
-
-/* The table is passed through, so its other columns are not ignored. But one of them may be the
- * one that was meant. */
-static void warn_of_other_columns(mutants *all, const char *names, const rt_observer *observer) {
-    const int32_t chosen = table_column(all->file, names);
-    for (int32_t column = 0; column < table_width(all->file); column++) {
-        const char *heading = table_cell(all->file, table_header(all->file), column);
-        if (column != chosen && heading_find(heading, names).rank != NO_RANK) {
-            rt_say(observer, RT_WARNING,
-                   "%s: the mutants are read from column %d, and not from '%.60s'; see --column",
-                   input_name(all->path), chosen + 1, heading);
-        }
+static void find_rivals(mutants *all, const char *names) {
+    all->key_column = table_key_column(all->file);
+    all->rival_count = 0;
+    for (int32_t column = -1; all->rival_count < MUTANTS_NAMES &&
+                              (column = table_next_unused(all->file, names, column)) >= 0;) {
+        all->rivals[all->rival_count++] = column;
     }
 }
 
 static rt_status open_table(mutants *all, const rt_observer *observer, rt_error *error) {
-    const table_key key = {all->column != NULL
-                               ? all->column
-                               : "mutant|mutants|mutation|mutations|hgvs_pro|aa_substitutions",
-                           all->column != NULL, notation_has_changes, notation_may_be_mutant};
-    RT_TRY(table_open(all->path, key, separator_for(all->output), observer, &all->file, error));
-    const bool has_tabs = table_separator(all->file) == '\t';
-    all->has_other_separator = spool_has_suffix(all->output, has_tabs ? ".csv" : ".tsv");
-    if (all->has_other_separator && !all->has_first_rules) {
-        table_join_by(all->file, separator_for(all->output));
-    }
+    const table_key key = {.names =
+                               all->column != NULL
+                                   ? all->column
+                                   : "mutant|mutants|mutation|mutations|hgvs_pro|aa_substitutions",
+                           .is_required = all->column != NULL,
+                           .fits = notation_has_changes,
+                           .may_fit = notation_may_be_mutant,
+                           .rules = all->rules};
+    const char usual = spool_has_suffix(all->output, ".tsv") ? '\t' : ',';
+    RT_TRY(table_open(all->path, key, usual, observer, &all->file, error));
+    table_join_by(all->file, rules_separator(all->rules, all->output, table_separator(all->file)));
     RT_TRY(table_drop_columns(all->file, "rt_method|rt_score", observer, error));
-    warn_of_other_columns(all, key.names, observer);
     all->header = table_header(all->file);
     all->separator = table_separator(all->file);
+    find_rivals(all, key.names);
     return RT_OK;
 }
 
@@ -329,7 +361,7 @@ static rt_status read_sample(mutants *all, rt_error *error) {
     }
     for (all->sampled = 0; all->sampled < MUTANTS_SAMPLED;) {
         table_row row;
-        RT_TRY(table_read(all->file, &row, error));
+        RT_TRY(read_row(all, &row, error));
         if (row.text == NULL) {
             all->total = all->sampled;
             break;
@@ -346,14 +378,12 @@ static rt_status read_sample(mutants *all, rt_error *error) {
 
 /* Reads the rest of a regular file for its total, and starts again. */
 static rt_status count_rows(mutants *all, rt_error *error) {
-    struct stat facts;
-    if (all->sampled < MUTANTS_SAMPLED || strcmp(all->path, "-") == 0 ||
-        stat(all->path, &facts) != 0 || !S_ISREG(facts.st_mode)) {
+    if (all->sampled < MUTANTS_SAMPLED || !path_is_regular(all->path)) {
         return RT_OK;
     }
     for (all->total = all->sampled;; all->total++) {
         table_row row;
-        RT_TRY(table_read(all->file, &row, error));
+        RT_TRY(read_row(all, &row, error));
         if (row.text == NULL) {
             return mutants_rewind(all, error);
         }
@@ -362,8 +392,8 @@ static rt_status count_rows(mutants *all, rt_error *error) {
 }
 
 rt_status mutants_open(mutants *all, const rt_observer *observer, rt_error *error) {
-    all->separator = separator_for(all->output);
     if (all->path == NULL) {
+        all->separator = rules_own_separator(all->rules, all->output);
         all->header = "mutant";
         for (size_t i = 0; i < (size_t)all->wild_type->count * strlen(standard_letters); i++) {
             all->total += is_substitution(all->wild_type, i);

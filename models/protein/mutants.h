@@ -24,26 +24,28 @@ void mutant_free(mutant *gone);
 /* The rows that are read ahead, to tell a wrong offset from a wrong row */
 enum { MUTANTS_SAMPLED = 1000 };
 
+enum { MUTANTS_NAMES = 6 }; /* that their column may have */
+
 /* Set the first six, and leave the rest zero. */
 typedef struct mutants {
     const sequence *wild_type;
-    const char *path;     /* NULL for every substitution */
-    const char *column;   /* NULL to find it */
-    int64_t offset;       /* the number of the first residue */
-    const char *output;   /* whose name may ask for a separator; or NULL */
-    bool has_first_rules; /* for the notation, and a table then keeps its separator */
+    const char *path;   /* NULL for every substitution */
+    const char *column; /* NULL to find it */
+    int64_t offset;     /* the number of the first residue */
+    const char *output; /* whose name may ask for a separator; or NULL */
+    rule_set *rules;
 
     const char *header;
     char separator;
-    bool has_other_separator; /* than the output's name asks for */
-    uint64_t total;           /* 0 if unknown */
+    uint64_t total; /* 0 if unknown */
     /* What the rows that have been read ahead hold. Of a regular file, that is all of them. */
     bool has_unchanged_sites; /* beside changed ones */
-    bool has_reread_rows;     /* which only one of the two sets of rules can score */
     bool has_several_references;
     char reference[128]; /* the last that a row named */
     uint32_t offset_hints;
     table *file;
+    int32_t key_column;
+    int32_t rivals[MUTANTS_NAMES], rival_count; /* other columns with a name for mutants */
     struct sampled_row *sample;
     size_t sampled, taken;
 } mutants;

@@ -57,7 +57,7 @@ typedef struct scorer {
     mutants input;
     skips skipped;
     method method;
-    bool has_first_rules;
+    rule_set rules;
     windows cut;          /* its size is that of every pass */
     pass **window_passes; /* of the wild type; kept, so that a row need not look its pass up */
     bool *is_costed;      /* for each site, or each window: a row has paid for its pass */
@@ -82,12 +82,12 @@ static bool is_cut(const scorer *state) { return state->cut.count > 1; }
 /* Whether a mutant's sites are read from one pass, which is centred on them */
 static bool has_joint_pass(const scorer *state) {
     return state->method == MASKED ||
-           (state->method == WILD_TYPE && is_cut(state) && state->has_first_rules);
+           (state->method == WILD_TYPE && is_cut(state) && state->rules.are_first);
 }
 
 /* Rules 1 took a site that is written as unchanged for one of the mutant's. */
 static bool counts(const scorer *state, substitution site) {
-    return site.from != site.to || state->has_first_rules;
+    return site.from != site.to || state->rules.are_first;
 }
 
 /* Shards are cut by these costs, so a change to them parts a job from its earlier shards. */
@@ -102,7 +102,7 @@ static uint64_t cost_of(scorer *state, const mutant *given) {
             state->last_sites = hash_of(so_far, sizeof so_far);
         }
         passes = state->last_sites != before;
-    } else if (state->method == MASKED_EACH || (is_cut(state) && !state->has_first_rules)) {
+    } else if (state->method == MASKED_EACH || (is_cut(state) && !state->rules.are_first)) {
         for (int32_t i = 0; i < given->count; i++) {
             const int32_t index = given->sites[i].index;
             bool *is_costed =
@@ -363,8 +363,7 @@ static method method_asked(const rt_job *job, bool has_first_rules) {
 static bool rules_matter(const rt_job *job, const scorer *state) {
     return method_asked(job, true) != method_asked(job, false) ||
            (state->method == WILD_TYPE && is_cut(state)) ||
-           (state->method == MASKED && state->input.has_unchanged_sites) ||
-           state->input.has_reread_rows || state->input.has_other_separator;
+           (state->method == MASKED && state->input.has_unchanged_sites);
 }
 
 static rt_status check_outputs(const rt_job *job, scorer *state, rt_error *error) {
@@ -390,16 +389,19 @@ static rt_status digest_sequence(const sequence *given, char text[RT_DIGEST_TEXT
 
 static rt_status score(const rt_job *job, scorer *state, rt_error *error) {
     RT_TRY(read_wild_type(job, state, error));
-    RT_TRY(rules_are_first(job, "score", setting_of(job, &option_output).text,
-                           &state->has_first_rules, error));
-    state->method = method_asked(job, state->has_first_rules);
+    RT_TRY(rules_choose(job, "score", (driver_file){.path = setting_of(job, &option_output).text},
+                        &state->rules, error));
+    state->method = method_asked(job, state->rules.are_first);
     state->input = (mutants){.wild_type = &state->wild_type,
                              .path = setting_of(job, &option_mutants).text,
                              .column = setting_of(job, &option_column).text,
                              .offset = setting_of(job, &option_offset).integer,
-                             .has_first_rules = state->has_first_rules,
+                             .rules = &state->rules,
                              .output = setting_of(job, &option_output).text};
     RT_TRY(mutants_open(&state->input, job->observer, error));
+    if (rules_matter(job, state)) {
+        rules_keep_first(&state->rules, "hid or windowed these sites in another way");
+    }
     char residues[RT_DIGEST_TEXT];
     RT_TRY(digest_sequence(&state->wild_type, residues, error));
     RT_TRY(check_outputs(job, state, error));
@@ -429,7 +431,7 @@ static rt_status score(const rt_job *job, scorer *state, rt_error *error) {
                    .part = "heatmap"}},
         .rewind = rewind_input,
         .inputs = {{"sequence", NULL, residues}, {"mutants", state->input.path, NULL}},
-        .incidental = rules_incidental(job, state->has_first_rules, rules_matter(job, state)),
+        .rules = &state->rules,
         .skipped = &state->skipped.count,
         .save = save,
         .restore = restore,

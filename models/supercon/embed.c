@@ -100,16 +100,17 @@ static rt_status conclude(void *context, rt_error *error) {
 static rt_status embed(const rt_network *network, embedder *state, rt_error *error) {
     static const int32_t only = 0;
     workshop *shared = &state->shared;
-    RT_TRY(workshop_open_table(shared, &state->from, error));
-    RT_TRY(workshop_open(shared, network, error));
     state->which = (part)workshop_setting(shared, &option_part).word;
-    RT_TRY(state->which != PART_COUNT ? workshop_find_statistics(shared, error) : RT_OK);
     const int64_t width =
         state->which == PART_COUNT ? FEATURE_COUNT : part_width(network, state->which);
     state->output =
         (embeddings){.kinds = 1U << KIND_MEAN, .layers = &only, .layer_count = 1, .width = width};
     RT_TRY(embeddings_settle(&state->output, shared->job,
                              workshop_setting(shared, &option_input).text, error));
+    RT_TRY(workshop_choose_rules(shared, embeddings_file(&state->output).assembly, error));
+    RT_TRY(workshop_open_table(shared, &state->from, error));
+    RT_TRY(workshop_open(shared, network, error));
+    RT_TRY(state->which != PART_COUNT ? workshop_find_statistics(shared, error) : RT_OK);
     state->values = malloc((size_t)(shared->model.capacity * width) * sizeof(float));
     const driver_task task = {.name = "embed",
                               .unit = "formulas",
@@ -145,7 +146,7 @@ const rt_task supercon_embed = {
     .summary = "turn formulas and their Tc into latents",
     .options = (const rt_option *const[]){&option_input, &driver_output, &embeddings_format,
                                           &option_part, &option_known, &option_batch, &skips_strict,
-                                          DRIVER_LONG_JOB, NULL},
+                                          &rules_option, DRIVER_LONG_JOB, NULL},
     .precision = RT_PRECISION_BF16,
     .benchmark_input = supercon_table_input,
     .run = run,

@@ -351,13 +351,14 @@ static bool has_family_letters(const char *text) {
     return is_family;
 }
 
-const char *formula_read(const char *text, formula *made) {
+const char *formula_read(const char *text, rule_set *rules, formula *made) {
     const char *fault = formula_parse(text, made);
     char plain[LONGEST_TEXT];
     if (fault != NULL || !simplify(text, plain)) {
         return fault;
     }
-    return has_family_code(plain, made->count) || has_family_letters(plain)
+    return (has_family_code(plain, made->count) || has_family_letters(plain)) &&
+                   !rules_keep_first(rules, "took a name such as Bi2223 for a formula")
                ? "it is an abbreviation for a family of compounds; write out its formula"
                : NULL;
 }

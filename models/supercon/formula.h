@@ -3,6 +3,7 @@
 #define RT_SUPERCON_FORMULA_H
 
 #include "formats/buffer.h"
+#include "formats/rule_set.h"
 
 #include <stdint.h>
 
@@ -32,7 +33,7 @@ typedef struct formula {
 const char *formula_parse(const char *text, formula *made);
 
 /* The same for what people write, which may name a family of compounds, as Bi2223 does. */
-const char *formula_read(const char *text, formula *made);
+const char *formula_read(const char *text, rule_set *rules, formula *made);
 
 /* The same for all spellings and multiples of one composition */
 uint64_t formula_hash(const formula *given);

@@ -150,7 +150,8 @@ static rt_status find_ends(generator *state, rt_error *error) {
                                ? "two formulas and two Tc, as in '--between MgB2,Nb3Sn --tc 39,18'"
                                : "one formula and one Tc, with no comma");
         }
-        RT_TRY(material_from(text, tc.given ? kelvins : NULL, texts.origin, &given, error));
+        RT_TRY(material_from(text, tc.given ? kelvins : NULL, texts.origin, &shared->rules, &given,
+                             error));
         RT_TRY(runner_encode(&shared->model, &(const material *){&given}, 1, PART_MEAN,
                              state->ends + end * shared->model.network->sizes[SIZE_LATENT], error));
     }
@@ -166,6 +167,7 @@ static rt_status generate(const rt_network *network, generator *state, rt_error 
                    .top_k = workshop_setting(shared, &option_top_k).integer,
                    .copies = 1};
     shared->most = (int64_t)state->total;
+    RT_TRY(workshop_choose_rules(shared, (spool_assembly){0}, error));
     RT_TRY(workshop_open(shared, network, error));
     state->ends = calloc(2 * (size_t)network->sizes[SIZE_LATENT], sizeof *state->ends);
     state->results = calloc((size_t)shared->model.capacity, sizeof *state->results);
@@ -175,7 +177,7 @@ static rt_status generate(const rt_network *network, generator *state, rt_error 
     RT_TRY(find_ends(state, error));
     RT_TRY(sort_known(state, error));
     const char *output = workshop_setting(shared, &driver_output).text;
-    state->is_csv = spool_has_suffix(output, ".csv");
+    state->is_csv = rules_separator(&shared->rules, output, '\t') == ',';
     RT_TRY(seed_for_job(shared->job, "generate", output, &state->how.seed, error));
     const driver_task task = {.name = "generate",
                               .unit = "formulas",
@@ -212,7 +214,7 @@ const rt_task supercon_generate = {
         (const rt_option *const[]){&option_count, &driver_output, &option_near, &option_between,
                                    &option_tc, &option_spread, &option_temperature, &option_top_p,
                                    &option_top_k, &seed_option, &option_memory_rows, &option_known,
-                                   &option_batch, DRIVER_LONG_JOB, NULL},
+                                   &option_batch, &rules_option, DRIVER_LONG_JOB, NULL},
     .precision = RT_PRECISION_BF16,
     .run = run,
 };

@@ -17,8 +17,8 @@ static rt_status follow(const rt_network *network, workshop *shared, float *logi
     const double began = rt_clock_seconds();
     material given;
     followed result;
-    RT_TRY(material_from(text.text, workshop_setting(shared, &option_tc).text, text.origin, &given,
-                         error));
+    RT_TRY(material_from(text.text, workshop_setting(shared, &option_tc).text, text.origin, NULL,
+                         &given, error));
     RT_TRY(workshop_open(shared, network, error));
     RT_TRY(workshop_find_statistics(shared, error));
     RT_TRY(runner_follow(&shared->model, &(const material *){&given}, 1, &result, logits, error));

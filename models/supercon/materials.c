@@ -1,6 +1,7 @@
 #include "materials.h"
 
-#include "driver/driver.h"
+#include "driver/paths.h"
+#include "driver/rules.h"
 #include "formats/cells.h"
 #include "formats/names.h"
 
@@ -13,22 +14,27 @@
 #define TC_NAMES                                                                                   \
     "tc (K)=tc in K=tc (kelvin)=critical temp=critical temp (K)=critical temperature="             \
     "critical temperature (K)=tc (of this sample) recommended|tc"
+#define FIRST_FORMULA_NAMES "formula|chemical formula|element|material|compound"
+#define FIRST_TC_NAMES                                                                             \
+    "tc (k)|tc(k)|tc [k]|tc_k|tc/k|t_c|critical_temp|critical temperature|"                        \
+    "tc (of this sample) recommended|tc"
 
 static bool is_formula(const char *text) { return formula_parse(text, &(formula){0}) == NULL; }
 
 rt_status materials_open(material_table *from, const char *path, rt_error *error) {
-    const table_key key = {FORMULA_NAMES, true, is_formula, is_formula};
+    const table_key key = {FORMULA_NAMES,      true, is_formula, is_formula, from->skipped.rules,
+                           FIRST_FORMULA_NAMES};
     from->path = path;
     from->name = input_name(path);
     RT_TRY(table_open(path, key, ',', from->skipped.observer, &from->file, error));
     from->own_separator = table_separator(from->file);
-    if (spool_has_suffix(from->output, from->own_separator == '\t' ? ".csv" : ".tsv")) {
-        table_join_by(from->file, from->own_separator == '\t' ? ',' : '\t');
-    }
+    table_join_by(from->file,
+                  rules_separator(from->skipped.rules, from->output, from->own_separator));
     if (from->replaced != NULL) {
         RT_TRY(table_drop_columns(from->file, from->replaced, from->skipped.observer, error));
     }
-    from->tc_column = table_column(from->file, TC_NAMES);
+    from->tc_column =
+        table_measure(from->file, TC_NAMES, FIRST_TC_NAMES, UNIT_NONE, &(bool){false});
     from->unit_column = table_column(from->file, "utc|unit of tc");
     return from->tc_column >= 0
                ? RT_OK
@@ -74,10 +80,10 @@ static const char *fault_of(material_table *from, const table_row *row, material
     if (row->is_too_wide) {
         return "its row has more cells than the header";
     }
-    if (table_row_is_unaligned(from->file) && table_width(from->file) > 2) {
+    if (table_width(from->file) > 2 && table_row_is_unaligned(from->file)) {
         return "its row has fewer cells than the header, and blanks do not show which";
     }
-    const char *fault = formula_read(from->written.data, &next->formula);
+    const char *fault = formula_read(from->written.data, from->skipped.rules, &next->formula);
     const char *unit = table_cell(from->file, row->text, from->unit_column);
     if (fault == NULL && unit[0] != '\0' && strcasecmp(unit, "K") != 0) {
         return "its Tc is not in kelvins";
@@ -112,6 +118,21 @@ rt_status materials_read(material_table *from, table_row *row, material *next, r
     return RT_OK;
 }
 
+rt_status materials_compare_rules(const material_table *from, rt_error *error) {
+    if (!path_is_regular(from->path)) {
+        return RT_OK;
+    }
+    material_table again = {
+        .replaced = from->replaced,
+        .skipped = {.observer = &driver_silence, .muted = true, .rules = from->skipped.rules}};
+    rt_status status = materials_open(&again, from->path, error);
+    for (table_row row = {.text = ""}; status == RT_OK && row.text != NULL;) {
+        status = materials_read(&again, &row, &(material){.tc = 0}, error);
+    }
+    materials_close(&again);
+    return status;
+}
+
 rt_status materials_conclude(const material_table *from, rt_error *error) {
     return skips_conclude(&from->skipped, from->used, "formulas", from->name, error);
 }
@@ -131,9 +152,9 @@ rt_status materials_read_all(const char *path, skips skipped, buffer *list, rt_e
     return status;
 }
 
-rt_status material_from(const char *text, const char *tc, const char *origin, material *made,
-                        rt_error *error) {
-    const char *fault = formula_read(text, &made->formula);
+rt_status material_from(const char *text, const char *tc, const char *origin, rule_set *rules,
+                        material *made, rt_error *error) {
+    const char *fault = formula_read(text, rules, &made->formula);
     if (fault == NULL && tc == NULL) {
         fault = "the model takes its Tc too, as --tc";
     }

@@ -27,6 +27,9 @@ rt_status materials_open(material_table *from, const char *path, rt_error *error
 rt_status materials_rewind(material_table *from, rt_error *error);
 void materials_close(material_table *from);
 
+/* Reads a regular file through, to find any place where the rules part. */
+rt_status materials_compare_rules(const material_table *from, rt_error *error);
+
 /* row->text is NULL after the last. A row that is skipped leaves next->formula.count 0. */
 rt_status materials_read(material_table *from, table_row *row, material *next, rt_error *error);
 rt_status materials_conclude(const material_table *from, rt_error *error);
@@ -35,7 +38,7 @@ rt_status materials_conclude(const material_table *from, rt_error *error);
 rt_status materials_read_all(const char *path, skips skipped, buffer *list, rt_error *error);
 
 /* The material that options name. `origin` starts a message. */
-rt_status material_from(const char *text, const char *tc, const char *origin, material *made,
-                        rt_error *error);
+rt_status material_from(const char *text, const char *tc, const char *origin, rule_set *rules,
+                        material *made, rt_error *error);
 
 #endif

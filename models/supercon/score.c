@@ -85,6 +85,7 @@ static rt_status score(const rt_network *network, scorer *state, rt_error *error
     state->from.replaced = columns + 1;
     workshop *shared = &state->shared;
     state->from.output = workshop_setting(shared, &driver_output).text;
+    RT_TRY(workshop_choose_rules(shared, (spool_assembly){0}, error));
     RT_TRY(workshop_open_table(shared, &state->from, error));
     RT_TRY(workshop_open(shared, network, error));
     RT_TRY(workshop_find_statistics(shared, error));
@@ -131,7 +132,7 @@ const rt_task supercon_score = {
     .summary = "report how well formulas are reconstructed",
     .options = (const rt_option *const[]){&option_input, &driver_output, &option_memory_rows,
                                           &option_known, &option_batch, &skips_strict,
-                                          DRIVER_LONG_JOB, NULL},
+                                          &rules_option, DRIVER_LONG_JOB, NULL},
     .precision = RT_PRECISION_F32,
     .benchmark_input = supercon_table_input,
     .run = run,

@@ -1,6 +1,8 @@
 /* rt train: the data, the model's files, and the closing report. */
+#include "driver/paths.h"
 #include "formats/digest.h"
 #include "loss.h"
+#include "training/saved_run.h"
 #include "workshop.h"
 
 #include <inttypes.h>
@@ -115,17 +117,17 @@ static rt_status report(void *context, buffer *text, rt_error *error) {
 }
 
 /* A model keeps the statistics that it was trained with, and the formulas that it knows. */
-static rt_status inherit(training *state, const rt_job *job, rt_error *error) {
+static rt_status inherit(training *state, const rt_job *job, skips skipped, rt_error *error) {
     const rt_network *network = &state->network;
-    RT_TRY(read_known(network, recipe_setting(job, &option_known).text, job->observer,
-                      &state->earlier, error));
+    RT_TRY(read_known(network, recipe_setting(job, &option_known).text, skipped.rules,
+                      skipped.observer, &state->earlier, error));
     add_known(&state->known, &state->earlier, "earlier");
     char path[PATH_MAX];
     if (model_file(network, STATISTICS_FILE, path) != NULL) {
         return statistics_read(path, &state->by, error);
     }
     if (network->path != NULL && state->earlier.size == 0) {
-        rt_say(job->observer, RT_WARNING,
+        rt_say(skipped.observer, RT_WARNING,
                "%s has no " STATISTICS_FILE
                " and there is no --known, so its inputs get the new data's scale",
                network->path);
@@ -138,8 +140,8 @@ static rt_status inherit(training *state, const rt_job *job, rt_error *error) {
 }
 
 /* All spellings of a composition go to one set. */
-static rt_status read_data(training *state, const rt_job *job, course *model, rt_error *error) {
-    RT_TRY(materials_read_all(state->given.data, skips_for(job, "train"), &state->all, error));
+static rt_status read_data(training *state, skips skipped, rt_error *error) {
+    RT_TRY(materials_read_all(state->given.data, skipped, &state->all, error));
     for (size_t i = 0; i < count_of(&state->all); i++) {
         const material *each = &materials_in(&state->all)[i];
         buffer_add(&state->sets[trainer_holds_out(&state->given, formula_hash(&each->formula))],
@@ -150,7 +152,6 @@ static rt_status read_data(training *state, const rt_job *job, course *model, rt
     buffer_print(&state->known, "formula\ttc\tset\n");
     for (example_set set = SET_TRAINING; set < SET_COUNT; set++) {
         state->loss.sets[set] = materials_in(&state->sets[set]);
-        model->examples[set] = count_of(&state->sets[set]);
         add_known(&state->known, &state->sets[set],
                   set == SET_TRAINING ? "training" : "validation");
     }
@@ -177,23 +178,70 @@ static rt_status choose_sizes(rt_network *network, const rt_job *job, rt_error *
     return RT_OK;
 }
 
+/* Sets the part of the run's identity that comes from its tables. */
+static rt_status read_tables(training *state, const rt_job *job, skips skipped, json_t **identity,
+                             rt_error *error) {
+    RT_TRY(read_data(state, skipped, error));
+    digest data;
+    char text[RT_DIGEST_TEXT];
+    RT_TRY(digest_of(&(digest_part){state->known.data, state->known.size}, 1, &data, error));
+    RT_TRY(inherit(state, job, skipped, error));
+    *identity = json_pack("{so ss so}", "model", config_of(&state->network), "data",
+                          digest_text(&data, text), "statistics", statistics_pack(&state->by));
+    return *identity != NULL ? RT_OK : RT_FAIL_MEMORY(error);
+}
+
+static void free_tables(training *state) {
+    buffer_free(&state->all);
+    buffer_free(&state->earlier);
+    buffer_free(&state->known);
+    buffers_free(state->sets, SET_COUNT);
+}
+
+/* A run goes on by the first rules if they give the data that it began with. */
+static rt_status choose_rules(const training *state, const rt_job *job, rule_set *rules,
+                              rt_error *error) {
+    const char *known = recipe_setting(job, &option_known).text;
+    json_t *saved;
+    RT_TRY(saved_run_identity(&state->given, &saved, error));
+    json_t *found = NULL;
+    rt_status status = RT_OK;
+    if (saved != NULL && path_is_regular(state->given.data) &&
+        (known == NULL || path_is_regular(known))) {
+        training trial = {.network = state->network, .given = state->given};
+        const skips silent = {.observer = &driver_silence, .rules = &(rule_set){.are_first = true}};
+        status = read_tables(&trial, job, silent, &found, error);
+        free_tables(&trial);
+    }
+    rules->are_first =
+        json_equal(json_object_get(found, "data"), json_object_get(saved, "data")) &&
+        json_equal(json_object_get(found, "statistics"), json_object_get(saved, "statistics"));
+    json_decref(found);
+    json_decref(saved);
+    return status == RT_ERROR_INPUT ? RT_OK : status;
+}
+
 static rt_status train(training *state, const rt_job *job, course *model, rt_error *error) {
     RT_TRY(recipe_read(job, state->network.precision, &state->given, error));
     RT_TRY(choose_sizes(&state->network, job, error));
     RT_TRY(supercon_declare(&state->network, error));
-    RT_TRY(read_data(state, job, model, error));
-    digest data;
-    char text[RT_DIGEST_TEXT];
-    RT_TRY(digest_of(&(digest_part){state->known.data, state->known.size}, 1, &data, error));
-    RT_TRY(inherit(state, job, error));
-    model->identity =
-        json_pack("{so ss so}", "model", config_of(&state->network), "data",
-                  digest_text(&data, text), "statistics", statistics_pack(&state->by));
-    if (model->identity == NULL ||
-        !recipe_record(job, (const rt_option *const[]){LOSS_OPTIONS, NULL}, model->identity)) {
-        return RT_FAIL_MEMORY(error);
+    rule_set rules = {.are_first = false};
+    RT_TRY(choose_rules(state, job, &rules, error));
+    skips skipped = skips_for(job, "train");
+    skipped.rules = &rules;
+    RT_TRY(read_tables(state, job, skipped, &model->identity, error));
+    if (rules.are_first && rules.difference != NULL) {
+        rt_say(job->observer, RT_WARNING,
+               "this run keeps the reading of rt 0.1.0, which %s; to go on with today's, give its "
+               "folder as --model",
+               rules.difference);
     }
-    return trainer_run(model, &state->given, job, error);
+    for (example_set set = SET_TRAINING; set < SET_COUNT; set++) {
+        model->examples[set] = count_of(&state->sets[set]);
+    }
+    return recipe_record(job, (const rt_option *const[]){LOSS_OPTIONS, NULL}, model->identity)
+               ? trainer_run(model, &state->given, job, error)
+               : RT_FAIL_MEMORY(error);
 }
 
 static rt_status run(const rt_network *loaded, const rt_job *job, rt_error *error) {
@@ -227,10 +275,7 @@ static rt_status run(const rt_network *loaded, const rt_job *job, rt_error *erro
     json_decref(model.identity);
     weights_free(&state.network.weights);
     free(state.network.blocks);
-    buffer_free(&state.all);
-    buffer_free(&state.earlier);
-    buffer_free(&state.known);
-    buffers_free(state.sets, SET_COUNT);
+    free_tables(&state);
     return status;
 }
 

@@ -64,6 +64,12 @@ rt_status workshop_open(workshop *own, const rt_network *network, rt_error *erro
                                                           : rt_store_commit(own->store, error);
 }
 
+rt_status workshop_choose_rules(workshop *own, spool_assembly assembly, rt_error *error) {
+    const driver_file first = {.path = workshop_setting(own, &driver_output).text,
+                               .assembly = assembly};
+    return rules_choose(own->job, own->task, first, &own->rules, error);
+}
+
 void workshop_close(workshop *own) {
     runner_close(&own->model);
     rt_store_destroy(own->store);
@@ -74,19 +80,20 @@ void workshop_close(workshop *own) {
     own->waiting = NULL;
 }
 
-rt_status read_known(const rt_network *network, const char *named, const rt_observer *observer,
-                     buffer *list, rt_error *error) {
+rt_status read_known(const rt_network *network, const char *named, rule_set *rules,
+                     const rt_observer *observer, buffer *list, rt_error *error) {
     char beside[PATH_MAX];
     const char *paths[] = {named, model_file(network, KNOWN_FILE, beside)};
     for (int32_t i = 0; i < 2; i++) {
-        const skips muted = {.observer = i == 0 ? observer : &driver_silence, .muted = true};
+        const skips muted = {
+            .observer = i == 0 ? observer : &driver_silence, .muted = true, .rules = rules};
         RT_TRY(paths[i] != NULL ? materials_read_all(paths[i], muted, list, error) : RT_OK);
     }
     return RT_OK;
 }
 
-rt_status workshop_read_known(const workshop *own, buffer *list, rt_error *error) {
-    return read_known(own->model.network, workshop_setting(own, &option_known).text,
+rt_status workshop_read_known(workshop *own, buffer *list, rt_error *error) {
+    return read_known(own->model.network, workshop_setting(own, &option_known).text, &own->rules,
                       own->job->observer, list, error);
 }
 
@@ -120,6 +127,7 @@ rt_status workshop_drive(const workshop *own, const material_table *from, driver
         {STATISTICS_FILE, model_file(network, STATISTICS_FILE, paths[1]), NULL}};
     memcpy(task.inputs, inputs, sizeof inputs);
     task.skipped = from != NULL ? &from->skipped.count : NULL;
+    task.rules = &own->rules;
     return driver_run(&task, own->job, error);
 }
 
@@ -139,7 +147,7 @@ const material *const *workshop_materials(const workshop *own) {
     return own->materials;
 }
 
-rt_status workshop_open_table(const workshop *own, material_table *from, rt_error *error) {
+rt_status workshop_open_table(workshop *own, material_table *from, rt_error *error) {
     const char *input = workshop_setting(own, &option_input).text;
     if (input == NULL) {
         return RT_FAIL(error, RT_ERROR_INPUT,
@@ -147,5 +155,7 @@ rt_status workshop_open_table(const workshop *own, material_table *from, rt_erro
                        own->task);
     }
     from->skipped = skips_for(own->job, own->task);
-    return materials_open(from, input, error);
+    from->skipped.rules = &own->rules;
+    RT_TRY(materials_open(from, input, error));
+    return materials_compare_rules(from, error);
 }

@@ -2,7 +2,7 @@
 #ifndef RT_SUPERCON_WORKSHOP_H
 #define RT_SUPERCON_WORKSHOP_H
 
-#include "driver/driver.h"
+#include "driver/rules.h"
 #include "materials.h"
 #include "runner.h"
 
@@ -16,6 +16,7 @@ typedef struct workshop {
     const rt_job *job;
     const char *task;
     int64_t most; /* formulas that the job has, or 0 if unknown */
+    rule_set rules;
     statistics by;
     rt_store *store;
     runner model;
@@ -32,13 +33,16 @@ static inline rt_setting workshop_setting(const workshop *own, const rt_option *
 rt_status workshop_open(workshop *own, const rt_network *network, rt_error *error);
 void workshop_close(workshop *own);
 
+/* A long job calls this before it reads anything. `assembly` is that of its output. */
+rt_status workshop_choose_rules(workshop *own, spool_assembly assembly, rt_error *error);
+
 /* For tasks that encode. The statistics are the model's own, or else those of --known. */
 rt_status workshop_find_statistics(workshop *own, rt_error *error);
 
 /* Adds the materials of the table that is `named`, which may be NULL, and of any KNOWN_FILE. */
-rt_status read_known(const rt_network *network, const char *named, const rt_observer *observer,
-                     buffer *list, rt_error *error);
-rt_status workshop_read_known(const workshop *own, buffer *list, rt_error *error);
+rt_status read_known(const rt_network *network, const char *named, rule_set *rules,
+                     const rt_observer *observer, buffer *list, rt_error *error);
+rt_status workshop_read_known(workshop *own, buffer *list, rt_error *error);
 
 /* Runs a long job, whose inputs it sets. `from` is the task's table, or NULL. */
 rt_status workshop_drive(const workshop *own, const material_table *from, driver_task task,
@@ -51,7 +55,7 @@ bool workshop_admit(void *context, record *next);
 const material *const *workshop_materials(const workshop *own);
 
 /* Opens the table that is the task's operand. */
-rt_status workshop_open_table(const workshop *own, material_table *from, rt_error *error);
+rt_status workshop_open_table(workshop *own, material_table *from, rt_error *error);
 
 /* The file of this name in the model's folder or beside its file, or NULL if there is none. */
 const char *model_file(const rt_network *network, const char *name, char path[PATH_MAX]);

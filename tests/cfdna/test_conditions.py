@@ -194,3 +194,12 @@ def test_the_record_counts_a_skipped_row_as_a_gap_and_no_failure():
 
 def test_another_fact_about_the_foetus_is_not_taken_for_its_fraction():
     assert from_table("length,fetal_sex\n9,XX\n") == from_table("length\n9\n")
+
+
+def test_a_heading_that_resembles_a_condition_is_ignored_if_its_cells_do_not():
+    text = "length,ff_method,gc_corrected,sample_origin,ff_source\n9,SeqFF,yes,plasma,chrY\n"
+    assert from_table(text) == from_table("length\n9\n")
+    Path("t.csv").write_text(text + "9,0.1,yes,plasma,chrY\n")
+    refuse(
+        2, "whether 'ff_method' is the column 'ff'", "generate", *JOB, "-q", "--conditions", "t.csv"
+    )

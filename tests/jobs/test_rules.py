@@ -71,7 +71,7 @@ def test_an_unfinished_job_resumes_and_merges_by_its_own_rules(make):
 
     shard = [*job, "--shard", "0/2", "-o", "0.csv"]
     interrupt([*shard, "--rules", 1], "0.csv*.state")
-    refuse(2, "its rules is unset, not 2", *shard, "--resume", "--rules", 2)
+    refuse(2, "it goes by the rules of rt 0.1.0", *shard, "--resume", "--rules", 2)
     told = succeed(*shard, "--resume", "--threads", 1).stderr
     assert "resuming after" in told
     assert "its other shards need --rules 1" in told

@@ -249,11 +249,20 @@ def test_masked_each_adds_up_the_scores_of_single_sites(option):
     assert {row[1] for row in cells_of(text)[1:]} == {"masked-each"}
 
 
-def test_a_second_column_of_mutants_is_named():
+def test_two_columns_of_mutants_that_agree_are_read():
+    rows = ["x,p.Met1Ala,1,M1A", "x,p.[Lys2Trp;Met1Ala;Thr3=],2,M1A:K2W", "x,,1,K2W", "x,=,0,WT"]
+    done = score(
+        "\n".join(["rt_score,hgvs_pro,mutations,mutant", *rows]), "--method", "masked-each"
+    )
+    right = [RIGHT["M1A"], RIGHT["M1A"] + RIGHT["K2W"], RIGHT["K2W"], 0]
+    assert (scores_of(done.stdout), "warning" in done.stderr) == (
+        pytest.approx(right, abs=1e-5),
+        False,
+    )
+
+
+def test_one_of_two_columns_of_mutants_can_be_chosen():
     table = "hgvs_pro,mutant\np.Lys2Trp,M1A\n"
-    done = score(table)
-    assert scores_of(done.stdout) == pytest.approx([RIGHT["M1A"]], abs=1e-5)
-    assert "from column 2, and not from 'hgvs_pro'" in done.stderr
     done = score(table, "--column", "hgvs_pro")
     assert (scores_of(done.stdout), done.stderr) == (pytest.approx([RIGHT["K2W"]], abs=1e-5), "")
 

@@ -37,11 +37,37 @@ def test_a_row_with_too_many_cells_keeps_them_in_its_last_column(header):
     [
         ("mutant,Mutant\nM1A,K2R\n", "cannot tell whether 'mutant' or 'Mutant' is the column"),
         ('mutant\tnote\nM1A\t"\nK2R\tx\nT3S\t"\n', "in.csv:2: a quote is not closed before line 3"),
+        ('mutant,note,fit\nM1A,",1\nK2R,",2\n', "in.csv:2: a quote is not closed before line 3"),
+        ('mutant,note\nM1A,"so\nK2R,x\nT3S,"no\n', "in.csv:2: a quote is not closed before line 3"),
+        ("hgvs_pro,mutant\np.Lys2Trp,M1A\n", "in.csv:2: the columns 'mutant' and 'hgvs_pro' give"),
+        (
+            "mutant,mutation\nM1A,M1A\nclone 7,K2R\n",
+            "in.csv:3: the columns 'mutant' and 'mutation'",
+        ),
+        pytest.param(
+            "mutant,mutation\n" + "M1A,M1A\n" * 1200 + "M1A,WT\n",
+            "in.csv:1202: the columns",
+            id="late",
+        ),
     ],
 )
 def test_a_table_that_can_be_read_in_two_ways_is_refused(table, words):
     Path("in.csv").write_text(table)
     refuse(2, words, *JOB)
+
+
+def test_a_sound_quoted_cell_may_hold_a_line_that_looks_like_a_row():
+    Path("in.csv").write_text('mutant,note\nM1A,"made with\nK2R, in one tube"\nT3S,x\n')
+    done = succeed(*JOB)
+    rows = list(csv.reader(done.stdout.splitlines(keepends=True)))[1:]
+    assert [row[:2] for row in rows] == [["M1A", "made with\nK2R, in one tube"], ["T3S", "x"]]
+    assert "in.csv:3: it looks like a row, but is read as part of a quoted cell" in done.stderr
+
+
+def test_an_output_named_tab_gets_tabs():
+    Path("in.csv").write_text("mutant,fit\nM1A,1\n")
+    succeed(*JOB, "-o", "m.tab")
+    assert Path("m.tab").read_text() == succeed(*JOB).stdout.replace(",", "\t")
 
 
 @pytest.mark.parametrize("cell", ["0.5", "low"])

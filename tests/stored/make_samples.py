@@ -2,6 +2,9 @@
 
     RT_BUILD=THE_RELEASE'S_BUILD PYTHONPATH=tests/support python tests/stored/make_samples.py
 
+With the argument `reread` it writes VERSION-reread.tar.xz: jobs on input that 0.1.0 read otherwise
+than later versions do.
+
 The archive has a folder for each sample, with its inputs and a `command.json`. `data` there is a
 link to tests/data, and `model` is the seeded BetaRho; the tests make both anew.
 """
@@ -10,6 +13,7 @@ import contextlib
 import json
 import shutil
 import subprocess
+import sys
 import tarfile
 import tempfile
 from pathlib import Path
@@ -22,7 +26,7 @@ import jobs
 import rna
 import training
 import variants
-from harness import BUILD, ROOT, command, run, succeed
+from harness import BUILD, ROOT, TINY, command, run, succeed
 from proteins import ESM2, random_protein
 
 DATA = ROOT / "tests/data"
@@ -72,6 +76,66 @@ JOBS = {
 }
 
 
+def table_of(text, name="in.csv"):
+    Path(name).write_text(text)
+    return name
+
+
+def conditions(header, first_row=""):
+    rows = "".join(f"{10 + i},{30 + i}\n" for i in range(12))
+    table = table_of(f"{header}\n{first_row}{rows}")
+    return ["generate", "--model", TINY, "--seed", 5, "--conditions", table]
+
+
+def histogram(text):
+    return [*jobs.reads(12)[:-1], table_of(text)]
+
+
+def mutants(header, *rows):
+    usual = [f"{each},1" for each in ("M1C", "K2W", "T3G", "A4P", "Y5C", "I6L", "I6V")]
+    return [*jobs.every_mutant(), "--mutants", table_of("\n".join([header, *rows, *usual, ""]))]
+
+
+def families(task):
+    job = jobs.materials(task)
+    table_of("formula,tc\nBi2223,110\nMgB2,39\nNb3Sn,18\nPb,7\nY123,92\nNbN,16\nV3Si,17\nNb,9\n")
+    return job
+
+
+def known_families():
+    job = [*jobs.formulas(), "--near", "MgB2", "--tc", 39]
+    training.write_table(training.MATERIALS | {"Y123": 92})
+    return job
+
+
+def paired_rnas():
+    rows = "".join(f"r{i},GGGAA{'A' * i}CCC,(((..{'.' * i})))\n" for i in range(6))
+    return ["fold", "--model", rna.write_model(), table_of("id,sequence,dot-bracket\n" + rows)]
+
+
+PHRED_64 = "@r\nACGT\n+\nhfbB\n"
+REREAD_JOBS = {
+    "unit.tsv": lambda: conditions("length,GC (%)"),
+    "error_row.tsv": lambda: conditions("length,note", "#N/A,x\n"),
+    "two_lengths.tsv": lambda: conditions("length,size"),
+    "lookalike.tsv": lambda: conditions("length,mean GC"),
+    "uniq.tsv": lambda: histogram("     12 20\n     30 21\n      9 22\n"),
+    "two_counts.tsv": lambda: histogram("length,count_a,count_b\n10,9,1\n20,1,9\n"),
+    "phred.fastq": lambda: [*jobs.reads(12), "--quality-profile", table_of(PHRED_64, "q.fq")],
+    "read_scores.tab": jobs.read_scores,
+    "error_mutant.csv": lambda: mutants("mutant,fit", "#N/A,1"),
+    "wide_mutant.csv": lambda: mutants("mutant,fit", "M1A,0,5"),
+    "two_mutants.csv": lambda: mutants("mutant,hgvs_pro", "M1A,p.Lys2Trp"),
+    "ditto.csv": lambda: mutants("mutant,note", 'M1A,"', 'K2R,"'),
+    "mutants.tab": lambda: mutants("mutant,fit"),
+    "families.csv": lambda: families("score"),
+    "family_folder": lambda: families("embed"),
+    "near.tsv": known_families,
+    "formulas.csv": jobs.formulas,
+    "paired_rna_folder": paired_rnas,
+}
+
+
 # Of a model that was trained
 USES = {
     "cfdna": lambda: ["logits", "--tokens", "18,35,52,4,0,1"],
@@ -101,7 +165,7 @@ def leave_unfinished(job):
 
 
 def write_job(name):
-    job = keep_command([*JOBS[name](), *EXACT, "-o", f"@{name}"])
+    job = keep_command([*(JOBS | REREAD_JOBS)[name](), *EXACT, "-o", f"@{name}"])
     jobs.run_in("whole", job)
     for shard in "01":
         jobs.run_in(shard, job, "--shard", f"{shard}/2")
@@ -140,9 +204,11 @@ def sparse_start(family):
     return job
 
 
-def write_training(family):
+def write_training(family, more_rows=""):
     """`stopped` has had one step. `whole` has the figures of three."""
     start = sparse_start(family)
+    if more_rows:
+        table_of(Path("table.csv").read_text() + more_rows, "table.csv")
     job = keep_command([*start, *EXACT, "--schedule", "constant", "--check-every", 1])
     succeed(*job, "--steps", 1, "-o", "stopped")
     succeed(*job, "--steps", 3, "-o", "whole")
@@ -193,6 +259,10 @@ def main():
     for write in (write_lanes, write_variant_cache, write_reports, write_calibration):
         samples[f"other/{write.__name__.removeprefix('write_')}"] = (write,)
     version = succeed("--version").stdout.split()[1]
+    if sys.argv[1:] == ["reread"]:
+        version += "-reread"
+        samples = {f"jobs/{name}": (write_job, name) for name in REREAD_JOBS}
+        samples["training/families"] = (write_training, "supercon", "Bi2223,110\n")
     (DATA / "stored").mkdir(exist_ok=True)
     with (
         tempfile.TemporaryDirectory() as root,

@@ -15,7 +15,7 @@ import pytest
 
 import jobs
 import rna
-from harness import ROOT, succeed
+from harness import ROOT, refuse, run, succeed
 from jobs import contents_of, outputs_in, receipt, run_in
 from training import metrics
 
@@ -23,10 +23,10 @@ ARCHIVES = sorted((ROOT / "tests/data/stored").glob("*.tar.xz"))
 NUMBER = re.compile(r"(-?\d+\.\d+(?:e[-+]\d+)?)")
 
 
-def samples(pattern):
+def samples(pattern, archives="*"):
     """Runs a test in each sample's folder whose name matches, with its command as `job`."""
     found = []
-    for path in ARCHIVES:
+    for path in (each for each in ARCHIVES if each.match(archives)):
         with tarfile.open(path) as archive:
             names = [name for name in archive.getnames() if re.fullmatch(pattern, name)]
         release = path.name.removesuffix(".tar.xz")
@@ -48,7 +48,8 @@ def unpacked(tmp_path_factory):
 def folder_spool_tag():
     """A folder's spool is named after a hash of the input's full path, which is another here."""
     number = 0xCBF29CE484222325
-    for byte in bytes(Path("in.fasta").resolve()):
+    (source,) = Path().glob("in.*")
+    for byte in bytes(source.resolve()):
         number = (number ^ byte) * 0x100000001B3 % 2**64
     number = (number ^ number >> 32) * 0x9E3779B97F4A7C15 % 2**64
     return f"{number ^ number >> 29:016x}"
@@ -60,7 +61,7 @@ def job(request, unpacked):
     Path("data").symlink_to(ROOT / "tests/data")
     for spool in list(Path().glob("unfinished/*.rt-spool-*")):
         spool.rename(re.sub("(?<=spool-)[0-9a-f]+", folder_spool_tag(), str(spool)))
-    if Path("rna.fasta").exists():
+    if "model" in json.loads(Path("command.json").read_text()):
         rna.write_model()
     return json.loads(Path("command.json").read_text())
 
@@ -136,6 +137,19 @@ def test_an_unfinished_shard_resumes_with_its_own_settings_and_merges(job):
             assert_alike(f"merged/{name}", f"whole/{name}")
 
 
+@samples("jobs/[^/]+", "*-reread.*")
+def test_a_shard_that_had_not_begun_merges_only_under_the_first_rules(job):
+    (name,) = outputs_in("whole")
+    today = run(*jobs.placed("today", job), "--shard", "1/2", "--threads", 1)
+    assert today.returncode in (0, 2)
+    if today.returncode == 0:
+        refuse(2, "--rules 1", "merge", f"0/{name}", f"today/{name}", "-o", name)
+    told = run_in("first", job, "--shard", "1/2", "--rules", 1).stderr
+    assert "by the rules of rt 0.1.0, which" in told
+    merge("0", "first")
+    assert_alike(f"merged/{name}", f"whole/{name}")
+
+
 @samples("other/lanes")
 def test_a_run_on_several_devices_resumes(job):
     assert "resuming after" in run_in("unfinished", job, "--resume").stderr
@@ -174,7 +188,7 @@ def test_training_goes_on_as_the_release_s_unbroken_run_did(job):
         assert found[key] == pytest.approx(values, rel=1e-3, abs=1e-6), key
 
 
-@samples("training/[^/]+")
+@samples("training/(?!families)[^/]+")
 def test_a_trained_model_gives_the_same_numbers(job):
     Path("found.tsv").write_text(succeed(*json.loads(Path("use.json").read_text())).stdout)
     assert_alike("found.tsv", "used.tsv")

@@ -257,8 +257,18 @@ static rt_status fill_spools(driver *state, rt_work *work, rt_error *error) {
     return status;
 }
 
+static void warn_of_rules(const rule_set *rules, const rt_job *job) {
+    if (rules != NULL && rules->are_first && rules->difference != NULL) {
+        rt_say(job->observer, RT_WARNING,
+               "this job goes by the rules of rt 0.1.0, which %s; its other shards need --rules 1, "
+               "and a run without that or --resume starts afresh by today's",
+               rules->difference);
+    }
+}
+
 static rt_status drive(driver *state, const rt_job *job, rt_error *error) {
     outputs *files = &state->files;
+    warn_of_rules(state->task->rules, job);
     if (files->is_finished) {
         if (job->lane == NULL) {
             rt_say(job->observer, RT_NOTE, "%s: it is finished already", files->paths[0]);

@@ -9,6 +9,7 @@
 
 #include "driver/file.h"
 #include "formats/buffer.h"
+#include "formats/rule_set.h"
 #include "rt/family.h"
 
 enum { DRIVER_MOST_FILES = 4, DRIVER_MOST_INPUTS = 6 };
@@ -84,6 +85,8 @@ typedef struct driver_task {
     /* Every option defines the result, except for these, the driver's own, `batch`, `format`,
      * `strict` and those that name one of `files`. The list ends in NULL, or is NULL. */
     const rt_option *const *incidental;
+    /* From rules_choose, once every place where they part in the input has been seen; or NULL */
+    const rule_set *rules;
     const uint64_t *seed;    /* from seed_for_job; or NULL */
     const uint64_t *skipped; /* what `read` left out, as it stands at `conclude`; or NULL */
 

@@ -1,5 +1,7 @@
 #include "driver/identity.h"
 
+#include "driver/paths.h"
+#include "driver/rules.h"
 #include "formats/digest.h"
 #include "formats/names.h"
 
@@ -70,7 +72,8 @@ static json_t *json_of_setting(const rt_option *option, rt_setting setting) {
 static bool defines_result(const driver_task *task, const rt_option *option, rt_setting setting) {
     static const char *const keys[] = {"output", "shard",  "resume", "save_seconds",
                                        "batch",  "format", "strict", "seed"};
-    bool defines = true;
+    bool defines =
+        option != &rules_option || (!task->rules->are_first && task->rules->difference != NULL);
     for (size_t i = 0; i < sizeof keys / sizeof keys[0]; i++) {
         defines = defines && strcmp(option->key, keys[i]) != 0;
     }
@@ -84,15 +87,10 @@ static bool defines_result(const driver_task *task, const rt_option *option, rt_
     return defines;
 }
 
-static bool is_regular(const char *path) {
-    struct stat facts;
-    return strcmp(path, "-") != 0 && stat(path, &facts) == 0 && S_ISREG(facts.st_mode);
-}
-
 const char *identity_fleeting_input(const driver_task *task) {
     for (const driver_input *each = task->inputs; each < task->inputs + DRIVER_MOST_INPUTS;
          each++) {
-        if (each->path != NULL && each->digest == NULL && !is_regular(each->path)) {
+        if (each->path != NULL && each->digest == NULL && !path_is_regular(each->path)) {
             return input_name(each->path);
         }
     }
@@ -102,7 +100,7 @@ const char *identity_fleeting_input(const driver_task *task) {
 static rt_status add_input(const driver_input *input, account *made, rt_error *error) {
     char text[RT_DIGEST_TEXT];
     const char *known = input->digest;
-    if (known == NULL && is_regular(input->path)) {
+    if (known == NULL && path_is_regular(input->path)) {
         digest sum;
         RT_TRY(digest_of_file(input->path, &sum, error));
         known = digest_text(&sum, text);
@@ -119,7 +117,7 @@ static rt_status add_input(const driver_input *input, account *made, rt_error *e
 void identity_stamp(const driver_task *task, struct stat stamps[DRIVER_MOST_INPUTS]) {
     for (size_t i = 0; i < DRIVER_MOST_INPUTS; i++) {
         const driver_input *input = &task->inputs[i];
-        if (input->path == NULL || input->digest != NULL || !is_regular(input->path) ||
+        if (input->path == NULL || input->digest != NULL || !path_is_regular(input->path) ||
             stat(input->path, &stamps[i]) != 0) {
             stamps[i] = (struct stat){.st_ino = 0};
         }
@@ -251,6 +249,10 @@ const char *identity_difference(json_t *own, json_t *other, char text[DIFFERENCE
         key = inner;
         own = json_object_get(own, key);
         other = json_object_get(other, key);
+    }
+    if (strcmp(key, rules_option.key) == 0) {
+        return own == NULL ? "it goes by today's rules and not by rt 0.1.0's, which --rules 1 gives"
+                           : "it goes by the rules of rt 0.1.0, which --rules 1 gives";
     }
     char values[2][VALUE_TEXT];
     if (is_input) {

@@ -145,8 +145,8 @@ static rt_status check_derived(outputs *all, rt_error *error) {
     return RT_OK;
 }
 
-/* A job that is resumed keeps its names. An unfinished one may have put some of its files in place,
- * which only the check at the end can tell from others. */
+/* A job that is resumed, or goes by the first rules, keeps its names. An unfinished one may have
+ * put some of its files in place, which only the check at the end can tell from others. */
 static rt_status check_names(outputs *all, bool resumes, rt_error *error) {
     for (size_t i = 0; i < DRIVER_MOST_INPUTS; i++) {
         RT_TRY(rt_guard_input(all->task->inputs[i].path, error));
@@ -160,9 +160,12 @@ static rt_status check_names(outputs *all, bool resumes, rt_error *error) {
     const bool has_state = state_path != NULL && access(state_path, F_OK) == 0;
     free(state_path);
     json_t *saved = NULL;
-    RT_TRY(resumes && all->paths[0] != NULL ? saved_job_find(all->job, all->paths[0], &saved, error)
-                                            : RT_OK);
-    const bool has_names = saved != NULL;
+    RT_TRY(
+        resumes && all->paths[0] != NULL
+            ? saved_job_find(all->job, all->paths[0], all->task->files[0].assembly, &saved, error)
+            : RT_OK);
+    const bool has_names =
+        saved != NULL || (all->task->rules != NULL && all->task->rules->are_first);
     json_decref(saved);
     RT_TRY(has_names ? RT_OK : check_endings(all, error));
     return has_state || (lane != NULL && lane->index > 0) ? RT_OK : check_derived(all, error);

@@ -74,6 +74,11 @@ rt_status path_is_same(const char *first, const char *second, bool *is_same, rt_
     return status;
 }
 
+bool path_is_regular(const char *path) {
+    struct stat facts;
+    return strcmp(path, "-") != 0 && stat(path, &facts) == 0 && S_ISREG(facts.st_mode);
+}
+
 bool path_is_folder(const char *path) {
     struct stat facts;
     return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);

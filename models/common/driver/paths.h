@@ -17,6 +17,9 @@ rt_status path_is_same(const char *first, const char *second, bool *is_same, rt_
 
 bool path_is_folder(const char *path);
 
+/* Whether an input can be read twice, as a pipe or "-" cannot */
+bool path_is_regular(const char *path);
+
 /* Whether a file has nothing but zeros, or nothing. */
 bool path_is_blank(const char *path);
 

@@ -5,11 +5,12 @@
 
 const rt_option rules_option =
     RT_OPTION("rules", .type = RT_OPTION_WORD, .fallback = "2", .words = "1|2",
-              .help = "1 scores as rt 0.1.0 did, for the remaining shards of a job that it began");
+              .help = "1 works as rt 0.1.0 did, for the remaining shards of a job that it began");
 
-static rt_status find_in_state(const char *path, json_t **found, rt_error *error) {
+static rt_status find_in_state(const char *path, spool_assembly assembly, json_t **found,
+                               rt_error *error) {
     char *name;
-    RT_TRY(resume_state_name(path, (spool_assembly){.assemble = NULL}, &name, error));
+    RT_TRY(resume_state_name(path, assembly, &name, error));
     buffer content = {0};
     resume_state saved;
     bool exists = false;
@@ -21,8 +22,9 @@ static rt_status find_in_state(const char *path, json_t **found, rt_error *error
     return status;
 }
 
-static rt_status find_at(const char *path, json_t **found, rt_error *error) {
-    RT_TRY(find_in_state(path, found, error));
+static rt_status find_at(const char *path, spool_assembly assembly, json_t **found,
+                         rt_error *error) {
+    RT_TRY(find_in_state(path, assembly, found, error));
     if (*found != NULL) {
         return RT_OK;
     }
@@ -37,40 +39,41 @@ static rt_status find_at(const char *path, json_t **found, rt_error *error) {
     return status;
 }
 
-rt_status saved_job_find(const rt_job *job, const char *path, json_t **found, rt_error *error) {
+rt_status saved_job_find(const rt_job *job, const char *path, spool_assembly assembly,
+                         json_t **found, rt_error *error) {
     *found = NULL;
     for (int32_t i = 0; job->lane != NULL && i < job->lane->count && *found == NULL; i++) {
         char *piece = lanes_piece(job->lane, i, 0, path);
         const rt_status status =
-            piece != NULL ? find_at(piece, found, error) : RT_FAIL_MEMORY(error);
+            piece != NULL ? find_at(piece, assembly, found, error) : RT_FAIL_MEMORY(error);
         free(piece);
         RT_TRY(status);
     }
-    return *found == NULL ? find_at(path, found, error) : RT_OK;
+    return *found == NULL ? find_at(path, assembly, found, error) : RT_OK;
 }
 
-rt_status rules_are_first(const rt_job *job, const char *task, const char *path, bool *are,
-                          rt_error *error) {
+rt_status rules_choose(const rt_job *job, const char *task, driver_file first, rule_set *chosen,
+                       rt_error *error) {
     const rt_setting asked = rt_config_get(job->config, task, &rules_option);
-    *are = asked.word == 0;
+    *chosen = (rule_set){.are_first = asked.word == 0};
     if (asked.given || rt_config_get(job->config, task, &driver_resume).integer == 0 ||
-        path == NULL || spool_is_direct(path) || job->benchmark) {
+        first.path == NULL || spool_is_direct(first.path) || job->benchmark) {
         return RT_OK;
     }
     json_t *saved;
-    RT_TRY(saved_job_find(job, path, &saved, error));
-    *are = saved != NULL &&
-           json_object_get(json_object_get(saved, "settings"), rules_option.key) == NULL;
+    RT_TRY(saved_job_find(job, first.path, first.assembly, &saved, error));
+    chosen->are_first = saved != NULL && json_object_get(json_object_get(saved, "settings"),
+                                                         rules_option.key) == NULL;
     json_decref(saved);
     return RT_OK;
 }
 
-const rt_option *const *rules_incidental(const rt_job *job, bool are_first, bool matter) {
-    static const rt_option *const left_out[] = {&rules_option, NULL};
-    if (are_first && matter) {
-        rt_say(job->observer, RT_WARNING,
-               "this job goes by the rules of rt 0.1.0, which give other results than a fresh "
-               "run; its other shards need --rules 1");
+char rules_separator(rule_set *rules, const char *path, char usual) {
+    const bool asks_for_tabs = spool_has_suffix(path, ".tsv") || spool_has_suffix(path, ".tab");
+    const bool asks_for_other = usual == '\t' ? spool_has_suffix(path, ".csv") : asks_for_tabs;
+    if (!asks_for_other ||
+        rules_keep_first(rules, "did not choose this separator by the output's name")) {
+        return usual;
     }
-    return are_first || !matter ? left_out : NULL;
+    return asks_for_tabs ? '\t' : ',';
 }

@@ -1,6 +1,6 @@
-/* Where the meaning of a task's settings has changed since rt 0.1.0, a job keeps the rules that it
- * began under. The provenance file names the rules only if they affect the result. Other jobs
- * still merge with the shards of that release. */
+/* Where the meaning of a task's settings or input has changed since rt 0.1.0, a job keeps the rules
+ * that it began under. The provenance file names the rules only if they affect the result. Other
+ * jobs still merge with the shards of that release. */
 #ifndef RT_COMMON_RULES_H
 #define RT_COMMON_RULES_H
 
@@ -11,17 +11,23 @@
 /* A task with two sets of rules lists this among its options. */
 extern const rt_option rules_option;
 
-/* Whether the job goes by rules 1: because the option says so, or because --resume takes up a run
- * that names no rules. `path` is the first output, or NULL. */
-rt_status rules_are_first(const rt_job *job, const char *task, const char *path, bool *are,
-                          rt_error *error);
+/* The job goes by rules 1 if the option says so, or if --resume takes up a run that names no rules.
+ * `first` has the path and the assembly of its first output. */
+rt_status rules_choose(const rt_job *job, const char *task, driver_file first, rule_set *chosen,
+                       rt_error *error);
 
-/* For driver_task.incidental. `matter` is whether the two sets of rules give different results for
- * this input. If they do and the first are in use, the user is warned. */
-const rt_option *const *rules_incidental(const rt_job *job, bool are_first, bool matter);
+/* The separator of a table that goes to `path`, which may be NULL: what its name asks for, or else
+ * `usual`. */
+char rules_separator(rule_set *rules, const char *path, char usual);
+
+/* The same for a table of rt's own making, which has always had tabs in a .tsv file. */
+static inline char rules_own_separator(rule_set *rules, const char *path) {
+    return rules_separator(rules, path, spool_has_suffix(path, ".tsv") ? '\t' : ',');
+}
 
 /* The "job" object of the run that --resume would take up at `path`: an unfinished one, a finished
  * one, or a lane of either. NULL if there is none; the caller frees it. */
-rt_status saved_job_find(const rt_job *job, const char *path, json_t **found, rt_error *error);
+rt_status saved_job_find(const rt_job *job, const char *path, spool_assembly assembly,
+                         json_t **found, rt_error *error);
 
 #endif

@@ -50,7 +50,7 @@ rt_status seed_for_job(const rt_job *job, const char *task, const char *path, ui
     if (rt_config_get(job->config, task, &driver_resume).integer != 0 && path != NULL &&
         !has_lanes) {
         json_t *saved;
-        RT_TRY(saved_job_find(job, path, &saved, error));
+        RT_TRY(saved_job_find(job, path, (spool_assembly){0}, &saved, error));
         is_found = json_is_integer(json_object_get(saved, "seed"));
         *seed = (uint64_t)json_integer_value(json_object_get(saved, "seed"));
         json_decref(saved);

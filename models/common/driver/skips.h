@@ -3,6 +3,7 @@
 #ifndef RT_COMMON_SKIPS_H
 #define RT_COMMON_SKIPS_H
 
+#include "formats/rule_set.h"
 #include "rt/family.h"
 
 typedef struct skips {
@@ -11,6 +12,7 @@ typedef struct skips {
     bool muted; /* while input that has been reported on is read again */
     uint64_t count;
     char first[512]; /* the reason for the first */
+    rule_set *rules; /* by which the input is read; or NULL */
 } skips;
 
 /* A task that may skip lists this among its options. */

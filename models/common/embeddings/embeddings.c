@@ -47,7 +47,8 @@ size_t embedding_offset(const embeddings *all, embedding_kind kind, int64_t leng
 
 /* FORMAT_AUTO if the name does not say. */
 static embedding_format format_of(const char *path, const struct stat *existing) {
-    if (path == NULL || spool_has_suffix(path, ".tsv") || spool_has_suffix(path, ".txt")) {
+    if (path == NULL || spool_has_suffix(path, ".tsv") || spool_has_suffix(path, ".tab") ||
+        spool_has_suffix(path, ".txt")) {
         return FORMAT_TSV;
     }
     const char *slash = strrchr(path, '/');

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <fnmatch.h>
+#include <stdio.h>
 #include <string.h>
 
 enum { LONGEST_NAME = 256 };
@@ -64,4 +65,28 @@ heading_match heading_find(const char *heading, const char *names) {
         names += size + (names[size] != '\0');
     }
     return (heading_match){.rank = NO_RANK};
+}
+
+static void fold_blanks(const char *text, size_t size, char folded[LONGEST_NAME]) {
+    snprintf(folded, LONGEST_NAME, "%.*s", (int)size, text);
+    for (; *folded != '\0'; folded++) {
+        *folded = (char)(*folded == ' ' ? '_' : tolower((unsigned char)*folded));
+    }
+}
+
+int32_t heading_first_rank(const char *heading, const char *names) {
+    char text[LONGEST_NAME];
+    char name[LONGEST_NAME];
+    heading += strspn(heading, "# ");
+    fold_blanks(heading, strlen(heading), text);
+    for (int32_t rank = 0; *names != '\0';) {
+        const size_t size = strcspn(names, "|=");
+        fold_blanks(names, size, name);
+        if (name[0] == '*' ? fnmatch(name, text, 0) == 0 : strcmp(name, text) == 0) {
+            return rank;
+        }
+        rank += names[size] == '|';
+        names += size + (names[size] != '\0');
+    }
+    return NO_RANK;
 }

@@ -20,4 +20,8 @@ typedef struct heading_match {
 /* Between `names`, '|' means "or else" and '=' "or just as well". A '*' stands for any text. */
 heading_match heading_find(const char *heading, const char *names);
 
+/* The rank that rt 0.1.0 gave it. It took a blank for '_', and knew no units and no other spelling.
+ * A name may have a '*' only at both ends. */
+int32_t heading_first_rank(const char *heading, const char *names);
+
 #endif

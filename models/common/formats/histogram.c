@@ -14,6 +14,9 @@
     "count=counts|*count*=*reads*=*occurrences*=*fragments*=*pairs*=n|"                            \
     "*freq*=*weight*=*share*=*fraction*=*proportion*=*percent*=*prob*=*density*=%"
 
+#define FIRST_LENGTH_NAMES "*length*=*size*|tlen=len=bp"
+#define FIRST_COUNT_NAMES "*count*=*freq*=*reads*=*weight*=*share*=*fraction*=*percent*=*prob*=n"
+
 enum { LONGEST_LINE = 4096, MOST_COUNTS = 3, NO_COLUMN = -1 };
 
 /* What tools write round their histograms */
@@ -147,17 +150,20 @@ static void find_named_columns(reading *state) {
     static const char *const picard[MOST_COUNTS] = {"All_Reads.fr_count", "All_Reads.rf_count",
                                                     "All_Reads.tandem_count"};
     table *file = state->file;
-    state->length_column = table_measure(file, LENGTH_NAMES, UNIT_BASES, &(bool){false});
+    state->length_column =
+        table_measure(file, LENGTH_NAMES, FIRST_LENGTH_NAMES, UNIT_BASES, &(bool){false});
     if (state->length_column == NO_COLUMN) {
         state->last_column = table_column(file, "max");
         state->length_column =
             state->last_column != NO_COLUMN ? table_column(file, "min") : NO_COLUMN;
     }
     for (int32_t i = 0; i < MOST_COUNTS; i++) {
-        add_count_column(state, table_column(file, picard[i]));
+        add_count_column(state, table_measure(file, picard[i], i == 0 ? picard[0] : "", UNIT_NONE,
+                                              &(bool){false}));
     }
     if (state->counts == 0) {
-        add_count_column(state, table_measure(file, COUNT_NAMES, UNIT_PERCENT, &(bool){false}));
+        add_count_column(state, table_measure(file, COUNT_NAMES, FIRST_COUNT_NAMES, UNIT_PERCENT,
+                                              &(bool){false}));
     }
     state->sample_column = table_column(file, "sample|sample id|sample name|library|file");
     if (table_width(file) == 1 + state->counts && state->length_column == NO_COLUMN &&
@@ -180,7 +186,9 @@ static void find_columns(reading *state) {
     }
     state->is_split_by_strand = width == SAMTOOLS_WIDTH;
     if (width <= 2 || state->is_split_by_strand) {
-        state->length_column = width == 2 && state->selected.is_uniq;
+        state->length_column =
+            width == 2 && state->selected.is_uniq &&
+            !rules_keep_first(state->found->rules, "took the counts of uniq -c for lengths");
         add_count_column(state, width > 1 ? 1 - state->length_column : NO_COLUMN);
     }
     for (int32_t column = 0; column < width; column++) {
@@ -198,7 +206,8 @@ static rt_status check_columns(reading *state, rt_error *error) {
     }
     const char *heading =
         table_cell(state->file, table_header(state->file), state->count_columns[0]);
-    if (state->counts > 0 && heading_find(heading, "cum*=*cumul*=*cumsum*=log*").rank != NO_RANK) {
+    if (state->counts > 0 && heading_find(heading, "cum*=*cumul*=*cumsum*=log*").rank != NO_RANK &&
+        !rules_keep_first(state->found->rules, "took sums or logarithms for counts")) {
         return RT_FAIL(error, RT_ERROR_INPUT, "the column '%.60s' holds no plain counts", heading);
     }
     return RT_OK;
@@ -259,7 +268,8 @@ static rt_status check_sample(reading *state, const table_row *row, rt_error *er
     if (state->sample[0] == '\0') {
         memcpy(state->sample, sample, sizeof sample);
     }
-    return sample[0] == '\0' || strcmp(sample, state->sample) == 0
+    return sample[0] == '\0' || strcmp(sample, state->sample) == 0 ||
+                   rules_keep_first(state->found->rules, "pooled several samples")
                ? RT_OK
                : RT_FAIL(error, RT_ERROR_INPUT,
                          "'%s' is a second sample, after '%s'; keep one sample's rows, or remove "
@@ -327,7 +337,8 @@ static rt_status conclude(const reading *state, rt_error *error) {
     }
     if (!state->has_header && table_width(state->file) == 2 &&
         (may_be_swapped(&state->lengths, &state->weights) ||
-         may_be_numbered(&state->lengths, &state->weights))) {
+         may_be_numbered(&state->lengths, &state->weights)) &&
+        !rules_keep_first(state->found->rules, "took the first column for the lengths")) {
         return RT_FAIL(error, RT_ERROR_INPUT,
                        "%s: either column could hold the lengths; head one 'length' and one "
                        "'count', or give only the lengths",
@@ -357,7 +368,7 @@ rt_status histogram_read(const char *path, histogram *found, const rt_observer *
                          rt_error *error) {
     reading state = {.path = path, .observer = observer, .found = found};
     const table_numbers layout = {LENGTH_NAMES "|" COUNT_NAMES, LONGEST_LINE, select_line,
-                                  &state.selected};
+                                  &state.selected, found->rules};
     rt_status status =
         table_open_numbers(path, layout, observer, &state.file, &state.has_header, error);
     status = status == RT_OK ? read_rows(&state, error) : status;

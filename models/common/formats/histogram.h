@@ -7,14 +7,16 @@
 #ifndef RT_COMMON_HISTOGRAM_H
 #define RT_COMMON_HISTOGRAM_H
 
+#include "formats/rule_set.h"
 #include "rt/observer.h"
 
 #include <stdint.h>
 
-/* Set the first two, and leave the rest zero. */
+/* Set the first three, and leave the rest zero. */
 typedef struct histogram {
     int64_t most;
     double *weights; /* by length, with most + 1 places */
+    rule_set *rules; /* or NULL */
 
     double inside, outside; /* the weights of the lengths in [1, most], and of the others */
     uint64_t outside_line;  /* of the first of those others */

@@ -24,7 +24,14 @@ static bool is_unit(const char *word) {
                      strchr(")]", word[size - 1]) != NULL && strcspn(word, "0123456789.") >= size;
 }
 
-cell table_next_cell(const char **cursor, char separator, bool *is_open) {
+/* A line that is only being tried as a header does not show that the rules part. */
+static bool joins_units(const table *file) {
+    return file->separator == ' '
+               ? !rules_keep_first(file->rules, "took a unit for a cell of its own")
+               : file->rules == NULL || !file->rules->are_first;
+}
+
+cell table_next_cell(const table *file, const char **cursor, char separator, bool *is_open) {
     if (*cursor == NULL) {
         return (cell){"", 0};
     }
@@ -33,7 +40,7 @@ cell table_next_cell(const char **cursor, char separator, bool *is_open) {
     *is_open = *start == '"' && *end == '\0';
     end = strchrnul(end, separator);
     /* Between blanks, a unit belongs to the word before it, as in "Length (bp)". */
-    if (separator == ' ' && *end == ' ' && is_unit(end + 1)) {
+    if (separator == ' ' && *end == ' ' && is_unit(end + 1) && joins_units(file)) {
         end = strchrnul(end + 1, ' ');
     }
     *cursor = *end != '\0' ? end + 1 : NULL;
@@ -59,7 +66,7 @@ const char *table_bare_text(table *file, cell raw) {
 survey table_survey(table *file, const char *line, char separator, const table_key *key) {
     survey found = {.named = NO_COLUMN, .rank = NO_RANK, .fitting = NO_COLUMN};
     for (; line != NULL; found.width++) {
-        const cell raw = table_next_cell(&line, separator, &found.is_open);
+        const cell raw = table_next_cell(file, &line, separator, &found.is_open);
         found.filled = raw.size > 0 ? found.width + 1 : found.filled;
         if (key == NULL) {
             continue;
@@ -168,7 +175,7 @@ bool table_join_cells(table *file, const char *line, buffer *joined) {
     file->row_width = 0;
     for (int32_t column = 0, count = 0; column < file->width; column++) {
         file->row_width += line != NULL;
-        const cell raw = table_next_cell(&line, file->separator, &is_open);
+        const cell raw = table_next_cell(file, &line, file->separator, &is_open);
         if (is_dropped(file, column)) {
             continue;
         }
@@ -185,10 +192,11 @@ bool table_join_cells(table *file, const char *line, buffer *joined) {
     }
     bool has_more = false;
     while (line != NULL && !has_more) {
-        has_more =
-            table_bare_text(file, table_next_cell(&line, file->separator, &is_open))[0] != '\0';
+        has_more = table_bare_text(
+                       file, table_next_cell(file, &line, file->separator, &is_open))[0] != '\0';
     }
-    if (has_more) {
+    if (has_more && !(file->passes_rows &&
+                      rules_keep_first(file->rules, "dropped the cells that have no column"))) {
         joined->size = last_place;
         add_quoted(joined, (cell){last, strlen(last)});
     }
@@ -227,8 +235,9 @@ rt_status table_open(const char *path, table_key key, char separator, const rt_o
     table *file = *made;
     file->joiner = separator;
     file->fits = key.fits;
+    file->rules = key.rules;
     RT_TRY(table_find_header(file, &key, error));
-    table_claim_key(file, key.names);
+    table_claim_key(file, &key);
     return file->ambiguity.status != RT_OK ? table_check_columns(file, error)
                                            : table_check_memory(file, error);
 }
@@ -237,6 +246,7 @@ rt_status table_open_numbers(const char *path, table_numbers layout, const rt_ob
                              table **made, bool *has_header, rt_error *error) {
     RT_TRY(open_lines(path, layout.longest_line, observer, made, error));
     (*made)->layout = layout;
+    (*made)->rules = layout.rules;
     (*made)->joiner = '\t';
     return table_find_numbers(*made, has_header, error);
 }
@@ -256,21 +266,69 @@ void table_close(table *file) {
     free(file);
 }
 
+/* Quoted cells of several lines */
+
+/* Where the cell starts that a line leaves open; NULL if it leaves none. */
+static const char *open_cell(const table *file, const char *line) {
+    bool is_open = false;
+    cell last = {NULL, 0};
+    while (line != NULL) {
+        last = table_next_cell(file, &line, file->separator, &is_open);
+    }
+    return is_open ? last.text : NULL;
+}
+
+/* Whether its cell ends with this quote */
+static bool ends_cell(const table *file, const char *quote) {
+    quote += 1 + (file->separator != ' ' ? strspn(quote + 1, " ") : 0);
+    return *quote == '\0' || *quote == file->separator;
+}
+
 /* Whether a line inside a quoted cell would be a whole row, were the quote a ditto or inch mark. */
-static bool looks_like_row(table *file, const char *line, bool opens_alone) {
-    if (table_survey(file, line, file->separator, NULL).width != file->width) {
+static bool looks_like_row(table *file, const char *line, bool opens_alone, bool opens_last) {
+    const char *ditto = open_cell(file, line);
+    int32_t width = table_survey(file, line, file->separator, NULL).width;
+    if (opens_alone && ditto != NULL && ends_cell(file, ditto)) {
+        for (; *ditto != '\0'; ditto++) {
+            width += *ditto == file->separator;
+        }
+        return width == file->width;
+    }
+    /* After the closing quote come the row's own cells. */
+    if (width != file->width || (!opens_last && strchr(line, '"') != NULL)) {
         return false;
     }
     table_join_cells(file, line, &file->joined);
     return file->fits != NULL && !file->key.failed ? file->fits(file->key.data) : opens_alone;
 }
 
+/* A stray quote stands alone, or is closed in the middle of a cell. Any other is sound CSV. */
+static rt_status judge_quote(table *file, uint64_t row_line, bool is_stray, rt_error *error) {
+    if (is_stray && !rules_keep_first(file->rules, "took the rows after a stray quote for text")) {
+        return RT_FAIL(error, RT_ERROR_INPUT,
+                       "%s:%" PRIu64 ": a quote is not closed before line %" PRIu64
+                       ", which looks like a row; if it is a ditto mark, write out its value",
+                       file->name, file->line_number, row_line);
+    }
+    if (!file->has_told_of_quote) {
+        file->has_told_of_quote = true;
+        rt_say(file->observer, RT_WARNING,
+               "%s:%" PRIu64 ": it looks like a row, but is read as part of a quoted cell",
+               file->name, row_line);
+    }
+    return RT_OK;
+}
+
 static rt_status take_rest_of_row(table *file, rt_error *error) {
     enum { MOST_LINES = 1000 };
-    const survey first = table_survey(file, file->line.data, file->separator, NULL);
-    const bool opens_alone = first.is_open && file->line.data[file->line.size - 2] == '"';
-    bool is_open = first.is_open;
-    for (int32_t lines = 1; is_open; lines++) {
+    const char *quote = open_cell(file, file->line.data);
+    const bool opens_alone = quote != NULL && ends_cell(file, quote);
+    const bool opens_last =
+        quote != NULL &&
+        table_survey(file, file->line.data, file->separator, NULL).width == file->width;
+    bool is_stray = opens_alone;
+    uint64_t row_line = 0;
+    for (uint64_t lines = 1; quote != NULL; lines++) {
         const size_t joint = file->line.size - 1;
         bool end;
         RT_TRY(table_take_line(file, true, &end, error));
@@ -278,32 +336,38 @@ static rt_status take_rest_of_row(table *file, rt_error *error) {
             return RT_FAIL(error, RT_ERROR_INPUT, "%s:%" PRIu64 ": a quote is not closed",
                            file->name, file->line_number);
         }
-        if (first.width == file->width &&
-            looks_like_row(file, file->line.data + joint + 1, opens_alone)) {
-            return RT_FAIL(error, RT_ERROR_INPUT,
-                           "%s:%" PRIu64 ": a quote is not closed before line %" PRIu64
-                           ", which looks like a row; if it is a ditto mark, write out its value",
-                           file->name, file->line_number, file->line_number + (uint64_t)lines);
+        char *rest = file->line.data + joint;
+        if (row_line == 0 && looks_like_row(file, rest + 1, opens_alone, opens_last)) {
+            row_line = file->line_number + lines;
         }
         /* Only the new line is looked at, as if the quote opened at its start. */
-        file->line.data[joint] = '"';
-        is_open = table_survey(file, file->line.data + joint, file->separator, NULL).is_open;
-        file->line.data[joint] = '\n';
+        *rest = '"';
+        const char *partner = skip_quoted(rest);
+        is_stray = is_stray || (*partner != '\0' && !ends_cell(file, partner));
+        quote = open_cell(file, rest);
+        *rest = '\n';
     }
-    return RT_OK;
+    return row_line > 0 ? judge_quote(file, row_line, is_stray, error) : RT_OK;
 }
+
+/* Rows */
 
 /* A line that starts with '#' is a row if that begins a spreadsheet's error. So is one with a cell
  * for each column, if its first is a label such as #1 or the #### of a column that was too narrow.
  */
 static bool is_remark(table *file, const char *line) {
-    if (!is_comment(line) || table_starts_with_error(file, line)) {
+    if (!is_comment(line)) {
         return false;
     }
     const bool is_whole = file->width > 1 && file->separator != ' ' &&
                           table_survey(file, line, file->separator, NULL).width == file->width;
+    if (is_whole && file->column > 0) {
+        return false;
+    }
     const size_t marks = strspn(line, "#");
-    return !is_whole || (file->column == 0 && (marks < 3 || line[marks] != file->separator));
+    const bool is_row = table_starts_with_error(file, line) ||
+                        (is_whole && marks >= 3 && line[marks] == file->separator);
+    return !is_row || rules_keep_first(file->rules, "took a row such as #N/A for a comment");
 }
 
 rt_status table_read(table *file, table_row *row, rt_error *error) {
@@ -329,5 +393,6 @@ rt_status table_read(table *file, table_row *row, rt_error *error) {
 }
 
 bool table_row_is_unaligned(const table *file) {
-    return file->separator == ' ' && file->row_width < file->width;
+    return file->separator == ' ' && file->row_width < file->width &&
+           !rules_keep_first(file->rules, "took a short row's cells for the first columns");
 }

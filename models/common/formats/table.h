@@ -9,6 +9,7 @@
 
 #include "formats/buffer.h"
 #include "formats/headings.h"
+#include "formats/rule_set.h"
 #include "rt/observer.h"
 
 typedef struct table table;
@@ -20,6 +21,8 @@ typedef struct table_key {
     bool (*fits)(const char *cell); /* both may be NULL if it is required */
     /* For a cell that is no sign of the column, but is data if it stands there */
     bool (*may_fit)(const char *cell);
+    rule_set *rules;         /* for the whole table; or NULL */
+    const char *first_names; /* those that the first rules know, if they are others */
 } table_key;
 
 /* It lasts until the next read. */
@@ -43,6 +46,7 @@ typedef struct table_numbers {
     /* Sees each line first, and may change it. Gives the part to read, which may be empty. */
     char *(*select)(void *context, char *line);
     void *context;
+    rule_set *rules; /* or NULL */
 } table_numbers;
 
 /* Sets *has_header. A file with no numbers has no columns and no rows. */
@@ -65,13 +69,19 @@ rt_status table_drop_columns(table *file, const char *names, const rt_observer *
 const char *table_header(const table *file);
 char table_separator(const table *file);
 int32_t table_width(const table *file);
+int32_t table_key_column(const table *file);
 
 /* The column with the best of these names; −1 if there is none. A name with a '*' finds only a
  * column that has not been asked for. */
 int32_t table_column(table *file, const char *names);
 
-/* The same, where the heading may also state this unit. Sets *has_unit if it does. */
-int32_t table_measure(table *file, const char *names, heading_unit unit, bool *has_unit);
+/* The same, where the heading may also state this unit. Sets *has_unit if it does. The first rules
+ * know `first_names` instead. */
+int32_t table_measure(table *file, const char *names, const char *first_names, heading_unit unit,
+                      bool *has_unit);
+
+/* The next column past `after` that has one of the names and has not been asked for; or −1. */
+int32_t table_next_unused(table *file, const char *names, int32_t after);
 
 /* Asks for a column by its place. */
 void table_use_column(table *file, int32_t column);

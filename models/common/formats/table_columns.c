@@ -5,18 +5,26 @@ const char *table_header(const table *file) { return file->header.data; }
 char table_separator(const table *file) { return file->joiner; }
 int32_t table_width(const table *file) { return file->width; }
 
+int32_t table_key_column(const table *file) {
+    int32_t column = file->column;
+    for (int32_t i = 0; i < file->column && file->dropped.size > 0; i++) {
+        column -= file->dropped.data[i];
+    }
+    return column;
+}
+
 const char *table_cell(table *file, const char *text, int32_t column) {
     bool is_open;
     cell found = {"", 0};
     for (int32_t i = 0; i <= column; i++) {
-        found = table_next_cell(&text, file->joiner, &is_open);
+        found = table_next_cell(file, &text, file->joiner, &is_open);
     }
     return table_bare_text(file, found);
 }
 
 static const char *next_heading(table *file, const char **cursor) {
     bool is_open;
-    return table_bare_text(file, table_next_cell(cursor, file->joiner, &is_open));
+    return table_bare_text(file, table_next_cell(file, cursor, file->joiner, &is_open));
 }
 
 static bool is_used(const table *file, int32_t column) {
@@ -40,8 +48,24 @@ static void note_ambiguity(table *file, const char *names, int32_t first, int32_
                  (int)strcspn(names, "|="), names);
 }
 
+int32_t table_first_column(table *file, const char *line, char separator, const char *names) {
+    int32_t best = NO_RANK;
+    int32_t found = NO_COLUMN;
+    bool is_open;
+    for (int32_t column = 0; line != NULL; column++) {
+        const int32_t rank = heading_first_rank(
+            table_bare_text(file, table_next_cell(file, &line, separator, &is_open)), names);
+        if (rank < best && (names[0] != '*' || !is_used(file, column))) {
+            best = rank;
+            found = column;
+        }
+    }
+    return found;
+}
+
 /* `units` has a bit for each that the heading may state. */
-static int32_t find_column(table *file, const char *names, unsigned units, bool *has_unit) {
+static int32_t find_column(table *file, const char *names, const char *first_names, unsigned units,
+                           bool *has_unit) {
     const char *cursor = file->header.data;
     heading_match best = {.rank = NO_RANK};
     int32_t found = NO_COLUMN;
@@ -60,7 +84,13 @@ static int32_t find_column(table *file, const char *names, unsigned units, bool 
             rival = column;
         }
     }
-    if (rival != NO_COLUMN && file->ambiguity.status == RT_OK) {
+    const int32_t first = table_first_column(file, file->header.data, file->joiner, first_names);
+    if ((first != found || rival != NO_COLUMN) &&
+        rules_keep_first(file->rules, first == NO_COLUMN ? "ignored a heading that is now read"
+                                                         : "took the first of two like columns")) {
+        found = first;
+        best.unit = UNIT_NONE;
+    } else if (rival != NO_COLUMN && file->ambiguity.status == RT_OK) {
         note_ambiguity(file, names, found, rival);
     }
     *has_unit = best.unit != UNIT_NONE;
@@ -68,16 +98,30 @@ static int32_t find_column(table *file, const char *names, unsigned units, bool 
     return found;
 }
 
-int32_t table_measure(table *file, const char *names, heading_unit unit, bool *has_unit) {
-    return find_column(file, names, 1U << UNIT_NONE | 1U << unit, has_unit);
+int32_t table_measure(table *file, const char *names, const char *first_names, heading_unit unit,
+                      bool *has_unit) {
+    return find_column(file, names, first_names, 1U << UNIT_NONE | 1U << unit, has_unit);
 }
 
 int32_t table_column(table *file, const char *names) {
-    return table_measure(file, names, UNIT_NONE, &(bool){false});
+    return table_measure(file, names, names, UNIT_NONE, &(bool){false});
 }
 
-void table_claim_key(table *file, const char *names) {
-    find_column(file, names, ~0U, &(bool){false});
+int32_t table_next_unused(table *file, const char *names, int32_t after) {
+    const char *cursor = file->header.data;
+    for (int32_t column = 0; cursor != NULL; column++) {
+        const char *heading = next_heading(file, &cursor);
+        if (column > after && !is_used(file, column) &&
+            heading_find(heading, names).rank != NO_RANK) {
+            return column;
+        }
+    }
+    return NO_COLUMN;
+}
+
+void table_claim_key(table *file, const table_key *key) {
+    const int32_t named = find_column(file, key->names, key_first_names(key), ~0U, &(bool){false});
+    file->column = named != NO_COLUMN ? named : file->column;
     table_use_column(file, file->column);
 }
 
@@ -86,10 +130,10 @@ rt_status table_drop_columns(table *file, const char *names, const rt_observer *
     const char *cursor = file->header.data;
     bool is_open;
     int32_t count = 0;
-    file->has_named_unused = true;
+    file->passes_rows = file->has_named_unused = true;
     file->joined.size = 0;
     for (int32_t column = 0; column < file->width; column++) {
-        const cell raw = table_next_cell(&cursor, file->joiner, &is_open);
+        const cell raw = table_next_cell(file, &cursor, file->joiner, &is_open);
         const bool drops = column != file->column &&
                            heading_find(table_bare_text(file, raw), names).rank != NO_RANK;
         buffer_repeat(&file->dropped, (char)drops, 1);
@@ -104,6 +148,8 @@ rt_status table_drop_columns(table *file, const char *names, const rt_observer *
         const buffer shorter = file->joined;
         file->joined = file->header;
         file->header = shorter;
+        file->used.size = 0;
+        table_use_column(file, table_key_column(file));
         rt_say(observer, RT_NOTE, "%s: replacing the rt_ columns of an earlier run", file->name);
     }
     return RT_OK;

@@ -47,6 +47,12 @@ static bool take_as_header(table *file, const table_key *key, char joiner, int32
     if (i == sizeof separators || found.rank > *rank) {
         return false;
     }
+    const bool was_header =
+        table_first_column(file, line, separators[i], key_first_names(key)) != NO_COLUMN &&
+        file->separator != file->joiner;
+    if (!was_header && rules_keep_first(file->rules, "did not know this header")) {
+        return false;
+    }
     file->joiner = joiner;
     settle(file, separators[i], found.width, found.named);
     table_join_cells(file, line, &file->header);
@@ -137,7 +143,9 @@ static void sort_kept_lines(table *file, const table_key *key, size_t row_place)
     file->replayed = 0;
     for (size_t place = 0; place < row_place; place = table_after_kept(file, place)) {
         table_join_cells(file, table_kept_line(file, place), &file->joined);
-        if (!file->key.failed && !key->may_fit(file->key.data) && !cells_is_error(file->key.data)) {
+        if (!file->key.failed && !key->may_fit(file->key.data) &&
+            (!cells_is_error(file->key.data) ||
+             rules_keep_first(file->rules, "took a row such as #N/A for a heading"))) {
             last = table_kept_line(file, place);
             file->replayed = table_after_kept(file, place);
             passed++;

@@ -13,6 +13,7 @@ struct table {
     const char *name;
     const rt_observer *observer;
     table_numbers layout; /* zeroed unless it was opened so */
+    rule_set *rules;
     bool (*fits)(const char *cell);
     char separator, joiner;
     int32_t width, column;
@@ -24,7 +25,7 @@ struct table {
     buffer kept;
     size_t replayed;
     buffer dropped, used; /* each has a byte for each column, or none at all */
-    bool has_named_unused;
+    bool passes_rows, has_named_unused, has_told_of_quote;
     rt_error ambiguity;
 };
 
@@ -34,7 +35,7 @@ typedef struct cell {
 } cell;
 
 /* The cursor becomes NULL after the last cell, and empty ones follow. */
-cell table_next_cell(const char **cursor, char separator, bool *is_open);
+cell table_next_cell(const table *file, const char **cursor, char separator, bool *is_open);
 /* Without quotes or blanks around it. It is kept in file->key. */
 const char *table_bare_text(table *file, cell raw);
 
@@ -65,6 +66,13 @@ rt_status table_find_numbers(table *file, bool *has_header, rt_error *error);
 /* Fails if a name was ambiguous. The first time, it names the columns that are not used. */
 rt_status table_check_columns(table *file, rt_error *error);
 /* The key's heading may state any unit. */
-void table_claim_key(table *file, const char *names);
+void table_claim_key(table *file, const table_key *key);
+
+static inline const char *key_first_names(const table_key *key) {
+    return key->first_names != NULL ? key->first_names : key->names;
+}
+
+/* The column of a header that the first rules find */
+int32_t table_first_column(table *file, const char *line, char separator, const char *names);
 
 #endif

@@ -134,8 +134,9 @@ static bool find_point(reader *from, const char *before, const char *after) {
 
 static rt_status open_table(reader *from, const char *path, const skips *skipped, rt_error *error) {
     from->name = input_name(path);
-    return table_open(path, (table_key){.names = "ID", .is_required = true}, ',', skipped->observer,
-                      &from->file, error);
+    return table_open(path,
+                      (table_key){.names = "ID", .is_required = true, .rules = skipped->rules}, ',',
+                      skipped->observer, &from->file, error);
 }
 
 static rt_status close_table(reader *from, rt_status status) {

@@ -103,7 +103,7 @@ static rt_status choose_alignment(calls *all, const rt_job *job, const char *tas
     json_t *saved = NULL;
     if (!asked.given && rt_config_get(job->config, task, &driver_resume).integer != 0 &&
         output != NULL && !spool_is_direct(output) && !job->benchmark) {
-        RT_TRY(saved_job_find(job, output, &saved, error));
+        RT_TRY(saved_job_find(job, output, (spool_assembly){0}, &saved, error));
     }
     const json_t *kept = json_object_get(json_object_get(saved, "settings"), calls_left_align.key);
     all->aligns = json_is_boolean(kept) ? json_is_true(kept) : wanted;

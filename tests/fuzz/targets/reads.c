@@ -8,8 +8,8 @@ static bool read_profile(const char *path) {
     const rt_setting setting = {.given = true, .text = path, .origin = "in", .word = -1};
     quality_profile profile;
     rt_error error;
-    const bool is_valid =
-        fuzz_accepts(profile_make(setting, 0, CYCLES, &fuzz_observer, &profile, &error), &error);
+    const bool is_valid = fuzz_accepts(
+        profile_make(setting, 0, CYCLES, NULL, &fuzz_observer, &profile, &error), &error);
     for (int32_t cycle = 0, score = ANY_SCORE; is_valid && cycle <= CYCLES; cycle++) {
         score = profile_draw(&profile, cycle, score, cycle % 2 == 0 ? 0 : UINT32_MAX);
         REQUIRE(score >= 0 && score < SCORE_COUNT);

@@ -18,9 +18,12 @@ static void read_mutant(const char *cell) {
     }
 }
 
-static bool read_table(const char *path, bool is_required) {
-    const table_key key = {"mutant|formula", is_required, notation_has_changes,
-                           notation_may_be_mutant};
+static bool read_table(const char *path, bool is_required, bool are_rules_first) {
+    const table_key key = {.names = "mutant|formula",
+                           .is_required = is_required,
+                           .fits = notation_has_changes,
+                           .may_fit = notation_may_be_mutant,
+                           .rules = &(rule_set){.are_first = are_rules_first}};
     table *file;
     rt_error error;
     bool is_valid = fuzz_accepts(table_open(path, key, ',', &fuzz_observer, &file, &error), &error);
@@ -40,7 +43,7 @@ static bool read_table(const char *path, bool is_required) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const char *path = fuzz_file(data, size);
-    fuzz_was_valid = read_table(path, false);
-    fuzz_was_valid = read_table(path, true) || fuzz_was_valid;
+    fuzz_was_valid = read_table(path, false, size % 2 == 1);
+    fuzz_was_valid = read_table(path, true, size % 4 > 1) || fuzz_was_valid;
     return 0;
 }
