@@ -83,6 +83,29 @@ static rt_status read_config(const rt_checkpoint *checkpoint, llama *network, rt
     return RT_OK;
 }
 
+/* Carbon's first tokenizer also lists its tokens, both by name and by id. */
+static bool lists_other_tokens(const json_t *contents, int64_t start) {
+    static const char *const tags[] = {"<dna>", "</dna>", "<oov>"};
+    const json_t *ids = json_object_get(contents, "dna_token_to_id");
+    const json_t *names = json_object_get(contents, "dna_id_to_token");
+    for (int32_t token = 0; (ids != NULL || names != NULL) && token < DNA_FIRST_WORD + WORD_COUNT;
+         token++) {
+        char word[WORD_SIZE + 1] = "";
+        for (int32_t i = 0; token >= DNA_FIRST_WORD && i < WORD_SIZE; i++) {
+            word[i] = WORD_LETTERS[(token - DNA_FIRST_WORD) >> 2 * (WORD_SIZE - 1 - i) & 3];
+        }
+        const char *name = token < DNA_FIRST_WORD ? tags[token] : word;
+        char id[24];
+        snprintf(id, sizeof id, "%" PRId64, start + token);
+        const char *listed = json_string_value(json_object_get(names, id));
+        if ((ids != NULL && json_integer_value(json_object_get(ids, name)) != start + token) ||
+            (names != NULL && (listed == NULL || strcmp(listed, name) != 0))) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static rt_status check_dna_config(const rt_checkpoint *checkpoint, json_t *contents, llama *network,
                                   rt_error *error) {
     const json_t *start = json_object_get(contents, "dna_start_id");
@@ -97,8 +120,15 @@ static rt_status check_dna_config(const rt_checkpoint *checkpoint, json_t *conte
     }
     model_config config = model_config_start_other(checkpoint, "dna_config.json", contents, error);
     model_config_require(&config, "dna_special_tokens", "[\"<dna>\",\"</dna>\",\"<oov>\"]");
+    if (lists_other_tokens(contents, network->dna_start)) {
+        model_config_refuse(&config,
+                            "dna_config.json lists the 6-mers in another order than Carbon's");
+    }
     /* rt writes the tags itself, and the tokens after the 6-mers are padding. */
-    model_config_ignore(&config, "k dna_start_id auto_dna_tags dna_vocab_size");
+    model_config_ignore(
+        &config,
+        "k dna_start_id auto_dna_tags dna_vocab_size dna_token_to_id.* dna_id_to_token.* "
+        "config.vocab_size config.model_max_length config.padding_side config.truncation_side");
     return model_config_finish(&config);
 }
 

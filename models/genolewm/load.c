@@ -1,4 +1,5 @@
 /* Reads the released folder, and the Carbon model that goes with it. */
+#include "encoder_identity.h"
 #include "formats/digest.h"
 #include "manifest.h"
 #include "network.h"
@@ -6,7 +7,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#define PINNED_CARBON "HuggingFaceBio/Carbon-500M@5d31d59b3c845b288a13aedb1358934196852eec"
+#define PINNED_CARBON "HuggingFaceBio/Carbon-500M@" PINNED_REVISION
 
 const rt_option option_carbon = RT_OPTION("carbon", .placeholder = "PATH|ORG/NAME",
                                           .help = "the Carbon model that gives the states");
@@ -49,18 +50,18 @@ static rt_status depend_on_carbon(rt_checkpoint *manifest, const llama *carbon, 
     return rt_checkpoint_depend(manifest, settings, sizeof settings, error);
 }
 
-/* `hash` is the manifest's, or NULL. */
-static rt_status load_carbon(const rt_load *request, const char *name, const char *hash,
-                             rt_network *network, rt_error *error) {
+static rt_status load_carbon(const rt_load *request, const char *name, rt_network *network,
+                             rt_error *error) {
     rt_load own = *request;
     RT_TRY(rt_load_checkpoint(request, name, &own.checkpoint, error));
     const llama_needs needs = {.digest = true, .only_states = true, .layer = network->layer};
-    const rt_status status = llama_recognise(own.checkpoint)
-                                 ? llama_load(&own, needs, &network->carbon, error)
-                                 : RT_FAIL(error, RT_ERROR_INPUT, "%s: not a Carbon model", name);
-    if (status == RT_OK && hash != NULL && network->carbon.width == network->size.state) {
-        manifest_check_encoder(hash, network->how.mode == STATE_NORMALISED, own.checkpoint,
-                               network->carbon.digest, request->observer);
+    rt_status status = llama_recognise(own.checkpoint)
+                           ? llama_load(&own, needs, &network->carbon, error)
+                           : RT_FAIL(error, RT_ERROR_INPUT, "%s: not a Carbon model", name);
+    if (status == RT_OK && rt_checkpoint_random_name(request->checkpoint) == NULL &&
+        network->carbon.width == network->size.state) {
+        status = encoder_check(request->checkpoint, network->how.mode == STATE_NORMALISED,
+                               own.checkpoint, network->carbon.digest, request->observer, error);
     }
     if (status == RT_OK && rt_checkpoint_random_name(own.checkpoint) != NULL &&
         rt_checkpoint_random_name(request->checkpoint) == NULL) {
@@ -122,7 +123,6 @@ static rt_status load_folder(const rt_load *request, rt_checkpoint *parts[2], rt
 static rt_status fill_network(const rt_load *request, rt_checkpoint *parts[2], rt_network *network,
                               rt_error *error) {
     const char *carbon = rt_config_get(request->config, request->task, &option_carbon).text;
-    const char *hash = NULL;
     network->device = request->device;
     network->layer = 20;
     network->how = (pooling){STATE_RAW, 8};
@@ -133,9 +133,8 @@ static rt_status fill_network(const rt_load *request, rt_checkpoint *parts[2], r
                             error));
     } else {
         RT_TRY(load_folder(request, parts, network, error));
-        RT_TRY(manifest_hash(request->checkpoint, "encoder", &hash, error));
     }
-    return carbon != NULL ? load_carbon(request, carbon, hash, network, error) : RT_OK;
+    return carbon != NULL ? load_carbon(request, carbon, network, error) : RT_OK;
 }
 
 rt_status genolewm_load(const rt_load *request, rt_network **network, rt_error *error) {

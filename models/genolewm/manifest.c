@@ -1,6 +1,5 @@
 #include "manifest.h"
 
-#include "driver/spool.h"
 #include "formats/digest.h"
 #include "formats/json_file.h"
 #include "json_text.h"
@@ -19,7 +18,19 @@ static rt_status text_of(const rt_checkpoint *manifest, const char *part, const 
                                    rt_checkpoint_path(manifest), key);
 }
 
-/* Of its JSON with sorted keys, no blanks, and nulls for what a part leaves out. */
+rt_status manifest_hash_json(json_t *value, char hash[RT_DIGEST_TEXT], rt_error *error) {
+    char *text = value != NULL ? json_text_of(value, JSON_SORT_KEYS | JSON_COMPACT) : NULL;
+    digest made = {{0}};
+    const rt_status status = text == NULL
+                                 ? RT_FAIL_MEMORY(error)
+                                 : digest_of(&(digest_part){text, strlen(text)}, 1, &made, error);
+    digest_text(&made, hash);
+    free(text);
+    json_decref(value);
+    return status;
+}
+
+/* With nulls for what a part leaves out */
 static rt_status hash_manifest(const char *folder, char id[RT_DIGEST_TEXT], rt_error *error) {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/manifest.json", folder);
@@ -35,15 +46,10 @@ static rt_status hash_manifest(const char *folder, char id[RT_DIGEST_TEXT], rt_e
                                 json_object_set_new(part, optional[i], json_null()) != 0);
         }
     }
-    char *text = failed ? NULL : json_text_of(whole, JSON_SORT_KEYS | JSON_COMPACT);
-    digest made = {{0}};
-    const rt_status status = text == NULL
-                                 ? RT_FAIL_MEMORY(error)
-                                 : digest_of(&(digest_part){text, strlen(text)}, 1, &made, error);
-    digest_text(&made, id);
-    free(text);
-    json_decref(whole);
-    return status;
+    if (failed) {
+        json_decref(whole);
+    }
+    return manifest_hash_json(failed ? NULL : whole, id, error);
 }
 
 rt_status manifest_check(const rt_checkpoint *manifest, char id[RT_DIGEST_TEXT], rt_error *error) {
@@ -66,38 +72,6 @@ rt_status manifest_hash(const rt_checkpoint *manifest, const char *part, const c
     }
     *hash += strlen(prefix);
     return RT_OK;
-}
-
-/* As geno-lewm chooses a folder's weights: the first of these that is there. */
-static bool is_sharded(const char *path) {
-    static const char *const names[] = {"model.safetensors", "model.safetensors.index.json",
-                                        "pytorch_model.bin", "pytorch_model.bin.index.json"};
-    char file[PATH_MAX];
-    bool is_found = false;
-    for (size_t i = 0; i < sizeof names / sizeof names[0] && !is_found; i++) {
-        snprintf(file, sizeof file, "%s/%s", path, names[i]);
-        is_found = access(file, F_OK) == 0;
-    }
-    return spool_has_suffix(is_found ? file : path, ".index.json");
-}
-
-/* The hash is of the weights alone only for one file under legacy_raw_v1. Under l2_normalized_v2
- * it covers geno-lewm's own source too, and for shards it covers their index. */
-void manifest_check_encoder(const char *hash, bool is_normalised, const rt_checkpoint *carbon,
-                            const char *found, const rt_observer *observer) {
-    const char *path = rt_checkpoint_path(carbon);
-    if (strcmp(hash, found) == 0) {
-        return;
-    }
-    if (is_normalised || is_sharded(path)) {
-        rt_say(observer, RT_NOTE, "%s: the manifest's hash cannot be checked for %s", path,
-               is_normalised ? "l2_normalized_v2" : "a model in shards");
-    } else {
-        rt_say(observer, RT_WARNING,
-               "%s: its SHA-256 is not the manifest's, so the predictor may have been trained on "
-               "other weights",
-               path);
-    }
 }
 
 rt_status manifest_file(const rt_checkpoint *manifest, const char *part, bool may_be_absent,

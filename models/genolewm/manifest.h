@@ -3,9 +3,13 @@
 #define RT_GENOLEWM_MANIFEST_H
 
 #include "rt/checkpoint.h"
-#include "rt/observer.h"
 
+#include <jansson.h>
 #include <limits.h>
+
+/* As geno-lewm hashes JSON: with sorted keys and no blanks. It frees `value`, for which NULL means
+ * that memory ran out. */
+rt_status manifest_hash_json(json_t *value, char hash[RT_DIGEST_TEXT], rt_error *error);
 
 /* Checks the version, and gives the hash of the manifest itself. */
 rt_status manifest_check(const rt_checkpoint *manifest, char id[RT_DIGEST_TEXT], rt_error *error);
@@ -13,12 +17,6 @@ rt_status manifest_check(const rt_checkpoint *manifest, char id[RT_DIGEST_TEXT],
 /* A part's hash, without "sha256:". */
 rt_status manifest_hash(const rt_checkpoint *manifest, const char *part, const char **hash,
                         rt_error *error);
-
-/* Warns if the encoder's `hash` shows that the predictor was trained on other weights than those
- * of `carbon`, whose rt_checkpoint_digest is `found`. Weights that were saved again have another
- * hash, and may be right. */
-void manifest_check_encoder(const char *hash, bool is_normalised, const rt_checkpoint *carbon,
-                            const char *found, const rt_observer *observer);
 
 /* Gives the path of a part's file, once that has matched its hash. If the file `may_be_absent` and
  * is, the path is empty. */

@@ -110,7 +110,9 @@ static void read_esmc(model_config *config, const dimensions *size, load_setting
     model_config_require(config, "hidden_act", "'silu' 'swish'");
     model_config_require(config, "layer_norm_eps", "1e-5");
     model_config_require(config, "attention_bias mlp_bias token_dropout", CONFIG_FALSE);
-    model_config_ignore(config, "tie_word_embeddings"); /* its head is never tied */
+    model_config_require(config, "qk_layernorm scale_residue", "true");
+    /* Its head is never tied, and the tensors show the inner width. */
+    model_config_ignore(config, "tie_word_embeddings expansion_ratio");
 }
 
 static void read_t5(model_config *config, rt_network *network, load_settings *settings) {

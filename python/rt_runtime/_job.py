@@ -1,12 +1,13 @@
 """One run of a task: its checked options, its input from memory, and the call."""
 
 import contextlib
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from . import _blas
 from ._call import Call, Progress
-from ._errors import InputError
+from ._errors import InputError, OutOfMemoryError
 from ._inputs import Inputs
 from ._library import WARNING
 from ._loading import Loaded, read_at_load, setting_names
@@ -26,6 +27,7 @@ class Job:
         self.inputs = Inputs()
         self.values: dict[str, Any] = {}
         self.remarks: list[str] = []
+        self._is_directed = False
         for name, value in keywords.items():
             if name in read_at_load(task) or (
                 name not in self._options and name in setting_names(task)
@@ -58,6 +60,7 @@ class Job:
                 raise InputError(
                     f"{key}: {self._task}() returns arrays; run('{self._task}', ...) writes files"
                 )
+        self._is_directed = True
         usual = {"output": "-", "interleaved": False, "resume": False}
         self.values |= {key: value for key, value in (usual | outputs).items() if self.takes(key)}
 
@@ -68,8 +71,14 @@ class Job:
         call = Call(progress, write, self.inputs.reword)
         for remark in self.remarks:
             call.tell(WARNING, remark)
-        with _blas.borrowed():
-            call.perform(lambda: self._loaded.run(self._task, entries))
+        try:
+            with _blas.borrowed():
+                call.perform(lambda: self._loaded.run(self._task, entries))
+        except OutOfMemoryError as error:
+            # The file is the package's own, so the caller cannot resume it.
+            if self._is_directed:
+                error.args = (re.sub(r"^.* (lacks \d+ of [^;]*).*", r"the result \1", str(error)),)
+            raise
         return call
 
 

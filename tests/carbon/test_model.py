@@ -1,5 +1,6 @@
 """The shortcuts against transformers and geno-lewm on whole windows."""
 
+import itertools
 import json
 import shutil
 from pathlib import Path
@@ -8,6 +9,15 @@ import pytest
 
 from harness import BOUNDS, SANITIZED, refuse, succeed
 from variants import EXPECTED, FOLDER, JOB, golden_error, logits_error, write_vcf
+
+
+def dna_ids(letters):
+    words = ["".join(word) for word in itertools.product(letters, repeat=6)]
+    return {token: 5 + i for i, token in enumerate(["<dna>", "</dna>", "<oov>", *words])}
+
+
+def dna_names(letters):
+    return {str(number): token for token, number in dna_ids(letters).items()}
 
 
 def changed(name, file, change):
@@ -59,6 +69,8 @@ def test_a_score_s_bytes_do_not_depend_on_its_batch(method):
         ("config", {"max_position_embeddings": 100}, "--window: this model takes at most 588"),
         ("dna_config", {"dna_start_id": 6}, "leaves room for 4099 tokens"),
         ("dna_config", {"k": 3}, "a k of 6"),
+        ("dna_config", {"dna_token_to_id": dna_ids("ACGT")}, "6-mers in another order"),
+        ("dna_config", {"dna_id_to_token": dna_names("ACGT")}, "6-mers in another order"),
     ],
 )
 def test_a_model_that_would_give_wrong_numbers_is_refused(file, change, words):
@@ -79,3 +91,11 @@ def test_a_config_that_means_the_same_to_transformers_gives_the_same_logits(name
     assert (
         succeed(*job, changed(name, "config", change)).stdout == succeed(*job, FOLDER / name).stdout
     )
+
+
+def test_the_dna_config_of_carbon_s_first_tokenizer_loads():
+    lists = {"dna_token_to_id": dna_ids("ATCG"), "dna_id_to_token": dna_names("ATCG")}
+    settings = {"vocab_size": 4104, "model_max_length": 8192, "padding_side": "right"}
+    model = changed("tied", "dna_config", lists | {"config": settings})
+    job = ["generate", "--prompt", "ACGTAC", "--length", 12, "--seed", 1, "--model"]
+    assert succeed(*job, model).stdout == succeed(*job, FOLDER / "tied").stdout

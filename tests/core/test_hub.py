@@ -146,7 +146,7 @@ def test_a_snapshot_that_was_filled_in_part_is_completed(hub, is_pinned):
 def test_offline_a_snapshot_is_judged_by_what_huggingface_hub_noted_of_its_commit(hub):
     files = SMALL | {"dna_config.json": b"{ }"}
     snapshot = fill_in_part(hub, files, SMALL)
-    assert "whether the repository has dna_config.json" in pull(hub, HF_HUB_OFFLINE=1).stderr
+    assert "may lack a vocabulary or config file" in pull(hub, HF_HUB_OFFLINE=1).stderr
     (hub.cache / "trees").mkdir()
     tree = {"format_version": 1, "files": {name: {} for name in files}}
     (hub.cache / f"trees/{snapshot.name}.json").write_text(json.dumps(tree))
@@ -173,7 +173,7 @@ def in_two_shards():
 def test_damaged_weights_stop_a_job_until_a_pull_mends_them(hub, name):
     files = MODEL if name in MODEL else in_two_shards()
     snapshot = hub.publish(files)
-    job = ["generate", "--model", hub.name, "-n", 1, "--length", 2, "--seed", 1, "-q", "-o", "a.fq"]
+    job = ["generate", "--model", hub.name, "-n", 1, "--length", 2, "--seed", 1, "-q"]
     pull(hub)
     damage(snapshot / name)
     refuse(2, f"{name} is damaged in the Hub cache", *job, env=hub.environment())
@@ -183,6 +183,21 @@ def test_damaged_weights_stop_a_job_until_a_pull_mends_them(hub, name):
     assert len(hub.downloads()) == 1
     assert files_in(snapshot) == files
     succeed(*job, env=hub.environment())
+
+
+@pytest.mark.parametrize("first", ["pull", "logits"])
+def test_weights_are_hashed_once_unless_the_job_records_their_hash(hub, first):
+    """Damage that keeps the file's size, time and inode shows whether it is hashed."""
+    weights = hub.publish(MODEL) / "model.safetensors"
+    job = ["generate", "--model", hub.name, "-n", 1, "--length", 2, "--seed", 1, "-q"]
+    succeed(*job, env=hub.environment())
+    os.utime(weights, (1, 1))
+    succeed(first, "--model", hub.name, env=hub.environment())
+    damage(weights)
+    os.utime(weights, (1, 1))
+    succeed(*job, env=hub.environment())
+    refuse(2, "is damaged in the Hub cache", *job, "-o", "a.fq", env=hub.environment())
+    refuse(2, "is damaged in the Hub cache", *job, "--model", weights, env=hub.environment())
 
 
 def test_a_pull_mends_small_files_and_those_that_a_new_commit_shares(hub):

@@ -160,7 +160,7 @@ def test_a_format_that_is_not_text_is_named():
     forms = {
         "BAM": Path("reads.bam").read_bytes(),
         "xlsx": Path("book").read_bytes(),
-        "bzip2": bz2.compress(READS.encode()),
+        "this is bzip2-compressed data": bz2.compress(READS.encode()),
         "XZ": lzma.compress(READS.encode()),
     }
     for name, data in forms.items():

@@ -162,23 +162,48 @@ def test_carbon_must_be_named_and_fit():
     assert "may have been trained on other weights" in succeed(*SCORE, *model).stderr
 
 
-def test_a_hash_that_is_not_of_one_file_of_weights_raises_no_alarm():
+def alarms(*options, **encoder):
+    change_json("model/manifest.json", lambda all: all["encoder"].update(encoder))
+    said = succeed(*SCORE, *options).stderr
+    return [words for words in ("other weights", "cannot tell whether") if words in said]
+
+
+def test_under_the_later_contract_carbon_is_checked_by_its_revision():
     model = copy_with("encoder: {", "encoder: {state_contract_version: l2_normalized_v2, ")
-    change_json("model/manifest.json", lambda all: all["encoder"].update(hash="sha256:0"))
-    said = succeed(*SCORE, *model).stderr
-    assert ("other weights" in said, "checked for l2_normalized_v2" in said) == (False, True)
+    pinned = "5d31d59b3c845b288a13aedb1358934196852eec"
+    assert alarms(*model, hash="sha256:0", revision=pinned) == ["other weights"]
+    snapshot = ["--carbon", shutil.copytree(CARBON / "tied", f"cache/snapshots/{'a' * 40}")]
+    assert alarms(*model, *snapshot, revision="a" * 40) == []
+    assert alarms(*model, *snapshot, revision="b" * 40) == ["cannot tell whether"]
+
+
+def test_a_carbon_in_shards_is_checked_by_geno_lewm_s_hash_of_them():
+    def hash_of(data):
+        return "sha256:" + hashlib.sha256(data).hexdigest()
+
+    def entry(name):
+        return {"path": name, "sha256": hash_of(Path("carbon", name).read_bytes())}
 
     shutil.copytree(CARBON / "tied", "carbon", ignore=shutil.ignore_patterns("*.safetensors"))
     stored = deserialize((CARBON / "tied/model.safetensors").read_bytes())
     tensors = {name: np.ones(each["shape"], "f4") for name, each in stored}
-    places = {name: f"model-{i % 2 + 1}-of-2.safetensors" for i, name in enumerate(tensors)}
+    places = {name: f"model-{2 - i % 2}-of-2.safetensors" for i, name in enumerate(tensors)}
     for file in set(places.values()):
         save_file(
             {name: tensors[name] for name in tensors if places[name] == file}, f"carbon/{file}"
         )
     Path("carbon/model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
-    said = succeed(*SCORE, "--carbon", "carbon").stderr
-    assert ("other weights" in said, "checked for a model in shards" in said) == (False, True)
+    bundle = {
+        "contract": "geno_lewm.encoder_weight_bundle.v1",
+        "index": entry("model.safetensors.index.json"),
+        "files": [entry(name) for name in sorted(set(places.values()))],
+    }
+    right = hash_of(json.dumps(bundle, sort_keys=True, separators=(",", ":")).encode())
+    job = [*copy_with(), "--carbon", "carbon"]
+    assert alarms(*job, hash=right) == []
+    shard = Path("carbon/model-2-of-2.safetensors")
+    shard.write_bytes(shard.read_bytes()[:-4] + bytes(4))
+    assert alarms(*job) == ["other weights"]
 
 
 def test_only_the_original_s_json_lines_leave_an_indel_where_it_was_written():

@@ -106,7 +106,10 @@ def test_a_pattern_links_and_any_order_will_do_and_the_name_chooses_the_compress
         ([*PIECES, "-o", "p1.csv"], "the output would replace a piece"),
         ([*PIECES, "-o", "p1.csv.rt.json"], "the output would replace the input"),
         ([*PIECES, "-o", "all.csv.zst"], "the name promises another format"),
-        ([*PIECES, "-o", "all.h5"], "the pieces' format is csv, and merge does not convert it"),
+        (
+            [*PIECES, "-o", "all.h5"],
+            "rt writes CSV here; end it in .csv, and add .gz to compress; merge keeps",
+        ),
     ],
 )
 def test_the_wrong_pieces_are_refused(job, words, message):

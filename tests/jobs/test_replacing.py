@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from safetensors.numpy import load_file, save_file
 
 import jobs
 import rna
@@ -17,6 +18,7 @@ from proteins import ESM2, write
 
 FOREIGN = "it would be replaced, but this job did not write it"
 CHANGED = "it would be replaced, but it has changed since rt wrote it"
+OUTDATED = "it would be replaced, but rt wrote it when the input had other contents"
 PAIRS = [*jobs.reads(3), "--paired", 8]
 
 
@@ -75,13 +77,27 @@ def test_a_folder_s_other_files_are_refused_before_any_work(make, name):
     refuse_harmlessly(f"out/{name}: {FOREIGN}", *make("in.fa", a="ACG", b="GGA"))
 
 
+def test_a_loop_over_one_temporary_file_loses_nothing():
+    succeed(*fold("in.fa", a="ACG"))
+    refuse_harmlessly(f"out/submission.csv: {OUTDATED}", *fold("in.fa", b="GGA"))
+    refuse_harmlessly(f"out/a.pdb: {OUTDATED}", *fold("in.fa", a="ACGAA"))
+    refuse_harmlessly(f"out/a.pdb: {OUTDATED}", *fold("in.fa", a="GGA", b="ACG"))
+    shutil.rmtree("out")
+    for letters, status in (("MK", 0), ("MKW", 2)):
+        job = embed("in.fa")
+        Path("in.fa").write_text(f">a\n{letters}")
+        assert run(*job).returncode == status
+    succeed(*embed("in.fa", b="MW"))
+    succeed(*embed("in.fa", a="MK"), "-o", "alone/")
+    assert jobs.content("out").items() > jobs.content("alone").items()
+
+
 def test_the_same_command_replaces_its_own_files_until_they_are_changed():
-    succeed(*fold("in.fa", a="ACG", b="GGA"))
-    succeed(*fold("in.fa", a="ACGAA"))
-    assert Path("out/a.pdb").read_text().count("ATOM") == 5
+    for _ in range(2):
+        succeed(*fold("in.fa", a="ACG"))
     job = fold("in.fa", a="ACG", b="GGAC")
     succeed(*job)
-    assert Path("out/b.pdb").read_text().count("ATOM") == 4
+    assert Path("out/submission.csv").read_text().count("\n") == 1 + 3 + 4
     refuse_harmlessly(FOREIGN, *fold("other.fa", c="ACG"))
     Path("out/b.pdb").write_text("measured")
     refuse_harmlessly(f"out/b.pdb: {CHANGED}", *job)
@@ -105,12 +121,13 @@ def test_a_job_that_reads_a_pipe_replaces_only_what_is_the_same():
 
 def test_a_provenance_file_that_lists_no_files_covers_those_that_are_no_newer():
     succeed(*fold("in.fa", a="ACG"))
-    for letters, is_newer in (("ACGA", False), ("ACGAA", True)):
+    for letters, time, status in (("ACG", 1, 0), ("ACGA", 1, 2), ("ACG", 2**32, 2)):
         old = {key: value for key, value in receipt("out").items() if key != "writers"}
         Path("out.rt.json").write_text(json.dumps(old))
-        os.utime("out/a.pdb", (2**32 if is_newer else 1,) * 2)
-        assert run(*fold("in.fa", a=letters)).returncode == 2 * is_newer
-        assert Path("out/a.pdb").read_text().count("ATOM") == 4
+        Path("out/a.pdb").write_text("rounded otherwise")
+        os.utime("out/a.pdb", (time, time))
+        assert run(*fold("in.fa", a=letters)).returncode == status
+        assert ("ATOM" in Path("out/a.pdb").read_text()) == (status == 0)
 
 
 @pytest.mark.parametrize("name", ["s_R1.fq.gz", "s_R2.fq.gz"])
@@ -146,9 +163,11 @@ def test_a_merge_keeps_a_folder_s_other_files():
 
 def test_a_folder_that_is_stopped_while_it_is_written_stays_as_it_was():
     names = [f"p{i}" for i in range(500)]
-    succeed(*embed("in.fa", **dict.fromkeys(names, "MK")))
+    job = [*embed("in.fa", **dict.fromkeys(names, "MK")), "--model", shutil.copytree(ESM2, "model")]
+    succeed(*job)
     before = jobs.content("out")
-    job = embed("in.fa", **dict.fromkeys(names, "MW"))
+    weights = load_file("model/model.safetensors")
+    save_file({name: 2 * each for name, each in weights.items()}, "model/model.safetensors")
     with jobs.start(job) as running:
         while not list(Path("out").glob(".*.rt-part/*.pt")) and running.poll() is None:
             pass

@@ -70,6 +70,13 @@ def test_stored_frequencies_are_used_and_others_computed_only_without_them():
     assert 0 < abs(stored - computed).max() < 1e-2
 
 
+def test_the_keys_of_biohub_s_own_config_class_change_nothing():
+    path = Path(shutil.copytree(ESMC, "changed"), "config.json")
+    keys = {"expansion_ratio": 8 / 3, "qk_layernorm": True, "scale_residue": True}
+    path.write_text(json.dumps(json.loads(path.read_text()) | keys | {"classifier_dropout": 0.1}))
+    assert succeed(*JOB, "changed").stdout == succeed(*JOB, ESMC).stdout
+
+
 def test_what_other_versions_of_transformers_write_changes_nothing():
     settings = {"_name_or_path": "x", "id2label": {"0": "a"}, "hidden_act": "gelu", "top_k": 50}
     model = changed_model(**settings, pruned_heads={}, torch_dtype="float32", rope_theta=None)
@@ -110,6 +117,7 @@ def test_an_adapter_beside_the_weights_is_refused():
     [
         (ESMC, {"hidden_act": "gelu"}, "hidden_act is 'gelu'; for this model rt runs only 'silu'"),
         (ESMC, {"rope_parameters": {"rope_type": "yarn"}}, "rope_parameters.rope_type is 'yarn'"),
+        (ESMC, {"scale_residue": False}, "scale_residue is false"),
         (ESMC, {"head_dim": 8}, "does not make 2 heads of 8"),
         (ESMC, {"n_heads": 4}, "num_attention_heads is 2, but n_heads is 4"),
         (T5, {"dense_act_fn": "gelu"}, "dense_act_fn is 'gelu'"),

@@ -67,6 +67,16 @@ def test_a_typo_is_refused_before_the_model_is_looked_for():
         rt.run("embd", model="absent")
 
 
+def test_a_record_that_does_not_fit_raises_and_is_never_left_out():
+    tight = {"model": ESM2, "memory_limit": "2M", **CPU}
+    assert len(rt.embed(["MK", "MW"], **tight).ids) == 2
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        with pytest.raises(rt.OutOfMemoryError, match="lacks 1 of 3") as caught:
+            rt.embed(["MK", "A" * 2500, "MW"], **tight)
+    assert "resume" not in str(caught.value)
+
+
 def test_each_status_is_an_exception_that_can_cross_processes(model):
     tensors = tiny_tensors()
     tensors["blocks.0.attn.k_proj.weight"][5, 5] = np.nan

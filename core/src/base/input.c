@@ -53,7 +53,10 @@ static rt_status check_format(const input *file, const htsFormat *format, rt_err
     if (description == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    rt_error_set(error, RT_ERROR_INPUT, "%s: this is %s; %s", file->title, description,
+    /* htslib calls the contents unknown where it does not look inside. */
+    static const char unknown[] = "unknown ";
+    const size_t lead = strncmp(description, unknown, strlen(unknown)) == 0 ? strlen(unknown) : 0;
+    rt_error_set(error, RT_ERROR_INPUT, "%s: this is %s; %s", file->title, description + lead,
                  kind == bam || kind == cram ? "'samtools fastq' gives its reads as text"
                                              : "rt reads text that is plain, gzip or BGZF");
     free(description);

@@ -2,24 +2,6 @@
  */
 #include "checkpoint/checkpoint.h"
 
-#include <limits.h>
-#include <unistd.h>
-
-blob_link blob_link_of(const char *path) {
-    blob_link link = {"", ""};
-    char target[PATH_MAX] = "";
-    const char *blob =
-        readlink(path, target, sizeof target - 1) > 0 ? strstr(target, "../../blobs/") : NULL;
-    const char *checksum = blob != NULL ? blob + strlen("../../blobs/") : "";
-    const size_t digits = strspn(checksum, "0123456789abcdef");
-    if (checksum[digits] == '\0' && (digits == SHA1_DIGITS || digits == SHA256_DIGITS)) {
-        const char *slash = strrchr(path, '/');
-        memcpy(link.checksum, checksum, digits);
-        snprintf(link.file, sizeof link.file, "%.255s", slash != NULL ? slash + 1 : path);
-    }
-    return link;
-}
-
 bool digest_finish(EVP_MD_CTX *context, char digest[RT_DIGEST_TEXT]) {
     unsigned char sum[EVP_MAX_MD_SIZE];
     unsigned length = 0;
@@ -43,6 +25,37 @@ static bool add_file(EVP_MD_CTX *first, EVP_MD_CTX *second, mapped_file file) {
     return is_fine;
 }
 
+/* `hash` has had the whole blob. */
+static rt_status judge_blob(const rt_checkpoint *checkpoint, const blob_link *link,
+                            EVP_MD_CTX *hash, rt_error *error) {
+    char digest[RT_DIGEST_TEXT];
+    if (!digest_finish(hash, digest)) {
+        return RT_FAIL_MEMORY(error);
+    }
+    const bool matches = strcmp(digest, link->checksum) == 0;
+    blob_note_check(link, matches);
+    return matches
+               ? RT_OK
+               : RT_FAIL(error, RT_ERROR_INPUT,
+                         "%s: %s is damaged in the Hub cache, as it does not match its checksum; "
+                         "'rt pull' with the model's name downloads it again",
+                         checkpoint->path, link->file);
+}
+
+rt_status digest_check_blob(const rt_checkpoint *checkpoint, size_t index, rt_error *error) {
+    const blob_link *link = &checkpoint->links.items[index];
+    if (strlen(link->checksum) != SHA256_DIGITS || blob_is_checked(link)) {
+        return RT_OK;
+    }
+    EVP_MD_CTX *hash = EVP_MD_CTX_new();
+    const rt_status status = hash != NULL && EVP_DigestInit_ex(hash, EVP_sha256(), NULL) == 1 &&
+                                     add_file(hash, NULL, checkpoint->files.items[index])
+                                 ? judge_blob(checkpoint, link, hash, error)
+                                 : RT_FAIL_MEMORY(error);
+    EVP_MD_CTX_free(hash);
+    return status;
+}
+
 static rt_status add_and_check(const rt_checkpoint *checkpoint, size_t index, EVP_MD_CTX *whole,
                                EVP_MD_CTX *single, rt_error *error) {
     const mapped_file file = checkpoint->files.items[index];
@@ -55,16 +68,7 @@ static rt_status add_and_check(const rt_checkpoint *checkpoint, size_t index, EV
         index == 0
             ? add_file(whole, NULL, file) && EVP_MD_CTX_copy_ex(single, whole) == 1
             : EVP_DigestInit_ex(single, EVP_sha256(), NULL) == 1 && add_file(whole, single, file);
-    char digest[RT_DIGEST_TEXT];
-    if (!is_added || !digest_finish(single, digest)) {
-        return RT_FAIL_MEMORY(error);
-    }
-    return strcmp(digest, link->checksum) == 0
-               ? RT_OK
-               : RT_FAIL(error, RT_ERROR_INPUT,
-                         "%s: %s is damaged in the Hub cache, as it does not match its checksum; "
-                         "'rt pull' with the model's name downloads it again",
-                         checkpoint->path, link->file);
+    return is_added ? judge_blob(checkpoint, link, single, error) : RT_FAIL_MEMORY(error);
 }
 
 rt_status rt_checkpoint_digest(const rt_checkpoint *checkpoint, char digest[RT_DIGEST_TEXT],

@@ -46,6 +46,7 @@ static rt_status map_and_keep(rt_checkpoint *checkpoint, const char *path, mappe
     *link = blob_link_of(path);
     RT_TRY(map_file(path, kept, error));
     *file = *kept;
+    RT_TRY(digest_check_blob(checkpoint, checkpoint->files.count - 1, error));
     return rt_guard_input(path, error);
 }
 

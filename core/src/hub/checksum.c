@@ -51,6 +51,7 @@ rt_status hub_find_damage(const hub_job *job, const char *path, bool *is_damaged
     const json_t *verdict = json_object_get(job->verdicts, link.checksum);
     if (verdict != NULL) {
         *is_damaged = json_is_false(verdict);
+        blob_note_check(&link, !*is_damaged);
         return RT_OK;
     }
     const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
@@ -60,6 +61,8 @@ rt_status hub_find_damage(const hub_job *job, const char *path, bool *is_damaged
     bool matches = false;
     const rt_status status = hub_verify(job, descriptor, link.checksum, &matches, error);
     close(descriptor);
-    *is_damaged = status == RT_OK && !matches;
-    return status;
+    RT_TRY(status);
+    *is_damaged = !matches;
+    blob_note_check(&link, matches);
+    return RT_OK;
 }

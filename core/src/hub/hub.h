@@ -4,6 +4,7 @@
  *                            /snapshots/COMMIT/PATH    a relative link to them
  *                            /refs/REVISION            the commit that a branch or tag was last at
  *                            /.no_exist/COMMIT/PATH    empty; the commit has no such file
+ *                            /.rt-checked/CHECKSUM     rt's own; see checkpoint/blobs.h
  *                            /trees/COMMIT.json        its files, if huggingface_hub saved them
  *     CACHE/.locks/models--ORG--NAME/CHECKSUM.lock     held with flock while a blob is written
  */

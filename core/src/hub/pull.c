@@ -4,15 +4,13 @@
 
 #include <stdlib.h>
 
-enum { DOUBTS_SIZE = 512 };
-
 /* One walk over what is needed serves both to download a model and to check a cached one. */
 typedef struct supply {
     hub_job *job;
     json_t *files;
     bool is_hub;         /* else `files` are those of the snapshot */
     const char *weights; /* those to take if they are offered, or NULL */
-    char *doubts; /* DOUBTS_SIZE bytes, for files that a snapshot lacks and its commit may have */
+    bool *has_doubts;    /* set if a snapshot lacks a file that its commit may have */
 } supply;
 
 static bool offers(const supply *from, const char *file) {
@@ -48,9 +46,7 @@ static rt_status obtain_if_offered(const supply *from, const char *file, rt_erro
     const presence known = from->is_hub || cache_file_size(path) >= 0 || offers(from, file)
                                ? PRESENCE_LISTED
                                : cache_read_presence(from->job, file);
-    if (known == PRESENCE_UNKNOWN) {
-        text_append(from->doubts, DOUBTS_SIZE, "%s%s", from->doubts[0] != '\0' ? ", " : "", file);
-    }
+    *from->has_doubts = *from->has_doubts || known == PRESENCE_UNKNOWN;
     return known == PRESENCE_LISTED ? obtain(from, file, path, error) : RT_OK;
 }
 
@@ -136,7 +132,7 @@ typedef enum holding {
 typedef struct snapshot {
     holding held;
     const char *weights; /* its file of a usual name, or NULL */
-    char doubts[DOUBTS_SIZE];
+    bool has_doubts;
     rt_error lack; /* why it holds too little */
 } snapshot;
 
@@ -144,7 +140,7 @@ typedef struct snapshot {
 static rt_status inspect_snapshot(hub_job *job, snapshot *found, rt_error *error) {
     char folder[PATH_MAX];
     *found = (snapshot){.held = HOLDS_TOO_LITTLE};
-    supply cached = {.job = job, .doubts = found->doubts};
+    supply cached = {.job = job, .has_doubts = &found->has_doubts};
     if (cache_snapshot_path(job, "", folder, &found->lack) != RT_OK ||
         folder_list(folder, &cached.files, &found->lack) != RT_OK) {
         return RT_OK;
@@ -154,17 +150,17 @@ static rt_status inspect_snapshot(hub_job *job, snapshot *found, rt_error *error
     json_decref(cached.files);
     if (status == RT_OK) {
         const bool is_known = job->name.file[0] != '\0' || found->weights != NULL;
-        found->held = is_known && found->doubts[0] == '\0' ? HOLDS_THE_MODEL : HOLDS_A_MODEL;
+        found->held = is_known && !found->has_doubts ? HOLDS_THE_MODEL : HOLDS_A_MODEL;
     }
     return status == RT_ERROR_CANCELLED ? RT_FAIL(error, status, "stopped") : RT_OK;
 }
 
 static void tell_doubts(const hub_job *job, const snapshot *copy) {
-    if (copy->doubts[0] != '\0') {
-        rt_say(job->observer, RT_NOTICE,
-               "%s: the cache does not say whether the repository has %s, so rt goes without; 'rt "
-               "pull' finds out where there is a network",
-               job->typed, copy->doubts);
+    if (copy->has_doubts) {
+        rt_say(
+            job->observer, RT_NOTICE,
+            "%s: the cached copy may lack a vocabulary or config file; run 'rt pull' once online",
+            job->typed);
     }
 }
 
@@ -193,7 +189,8 @@ static rt_status update(hub_job *job, const snapshot *copy, json_t *files, bool 
     }
     RT_TRY(status);
     if (latest.held != HOLDS_THE_MODEL) {
-        RT_TRY(obtain_model(&(supply){job, files, true, latest.weights, latest.doubts}, error));
+        RT_TRY(
+            obtain_model(&(supply){job, files, true, latest.weights, &latest.has_doubts}, error));
     }
     /* The model is there all the same, as in a cache that this user can only read. */
     if (cache_write_commit(job, error) != RT_OK) {

@@ -19,13 +19,15 @@ rt_status derived_check_mate(const char *path, const char *part, const char *rep
 rt_status derived_check_ids(const char *array, const char *replacement, rt_error *error);
 
 /* What a job may replace in a folder that others may share: the files that were written by a job
- * with its settings, and with a model and inputs of the same contents or else in the same places.
+ * with its settings, its model and its inputs. A model may have changed in its place, and an input
+ * may have gained lines at its end, since the job then writes every earlier record again.
  */
 typedef struct folder_claim {
     const char *path;
-    json_t *writer;  /* this job's entry for account.writers, with no files yet */
-    json_t *writers; /* the earlier ones */
-    json_t *own;     /* the checksums of the files that this job may replace, by name */
+    json_t *writer;   /* this job's entry for account.writers, with no files yet */
+    json_t *writers;  /* the earlier ones */
+    json_t *own;      /* the checksums of the files that this job may replace, by name */
+    json_t *outdated; /* likewise, those from other contents of its inputs */
     /* A provenance file of rt 0.1.0 lists no files. If it is this job's, this is its time. */
     struct timespec unlisted_until;
 } folder_claim;

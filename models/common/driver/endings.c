@@ -6,16 +6,23 @@
 typedef struct known_format {
     const char *name;    /* as in driver_file */
     const char *endings; /* the usual one first */
+    const char *title;   /* for messages */
 } known_format;
 
-static const known_format formats[] = {
-    {"fastq", ".fastq .fq"}, {"fasta", ".fasta .fa .fna .faa .fas"},
-    {"tsv", ".tsv .tab"},    {"csv", ".csv"},
-    {"vcf", ".vcf"},         {"jsonl", ".jsonl .ndjson .json"},
-    {"json", ".json"},       {"h5", ".h5 .hdf5"},
-    {"npy", ".npy"},         {"pdb", ".pdb .ent"},
-    {"heatmap", ".svg"},     {"cfdna-report", ".html .htm"},
-    {"pt", "/ .pt"},         {"folder", "/"}};
+static const known_format formats[] = {{"fastq", ".fastq .fq", "FASTQ"},
+                                       {"fasta", ".fasta .fa .fna .faa .fas", "FASTA"},
+                                       {"tsv", ".tsv .tab", "a table with tabs"},
+                                       {"csv", ".csv", "CSV"},
+                                       {"vcf", ".vcf", "VCF"},
+                                       {"jsonl", ".jsonl .ndjson .json", "JSON lines"},
+                                       {"json", ".json", "JSON"},
+                                       {"h5", ".h5 .hdf5", "HDF5"},
+                                       {"npy", ".npy", "a NumPy array"},
+                                       {"pdb", ".pdb .ent", "PDB text"},
+                                       {"heatmap", ".svg", "an SVG picture"},
+                                       {"cfdna-report", ".html .htm", "an HTML page"},
+                                       {"pt", "/ .pt", "a folder of .pt files"},
+                                       {"folder", "/", "a folder"}};
 enum { FORMAT_COUNT = sizeof formats / sizeof formats[0] };
 
 static const char never_written[] =
@@ -59,10 +66,11 @@ rt_status endings_check(const char *path, const file_facts *file, bool is_chosen
     }
     if (has_ending(path, never_written) || (file->is_assembled && spool_compresses(path)) ||
         (!is_chosen && promised_by(path) != NULL && !has_ending(path, own->endings))) {
-        return RT_FAIL(error, RT_ERROR_INPUT,
-                       "%s: the name promises another format than %s; end it in %.*s%s", path,
-                       own->name, (int)strcspn(own->endings, " "), own->endings,
-                       file->is_assembled ? "" : ", and add .gz to compress");
+        return RT_FAIL(
+            error, RT_ERROR_INPUT,
+            "%s: the name promises another format, but rt writes %s here; end it in %.*s%s", path,
+            own->title, (int)strcspn(own->endings, " "), own->endings,
+            file->is_assembled ? "" : ", and add .gz to compress");
     }
     return RT_OK;
 }

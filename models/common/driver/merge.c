@@ -90,10 +90,9 @@ static rt_status assemble(void *context, FILE *written, const char *path, rt_err
 static rt_status check_name(const pieces *all, const char *path, rt_error *error) {
     const rt_status status =
         endings_check(path, &all->receipts->file, endings_agree(path, all->paths[0]), error);
-    return status == RT_OK ? RT_OK
-                           : RT_FAIL(error, status,
-                                     "%s; the pieces' format is %s, and merge does not convert it",
-                                     error->message, all->receipts->file.format);
+    return status == RT_OK
+               ? RT_OK
+               : RT_FAIL(error, status, "%s; merge keeps the pieces' format", error->message);
 }
 
 static rt_status check_place(const pieces *all, const char *path, bool checks_job,

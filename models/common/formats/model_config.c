@@ -159,11 +159,12 @@ void model_config_take_common(model_config *config) {
     static const char bookkeeping[] =
         "_* *_version architectures auto_map.* custom_pipelines.* name_or_path model_name "
         "finetuning_task tokenizer_class processor_class dtype torch_dtype unsloth_* "
-        "transformers.js_config.* *_token_id max_position_embeddings n_positions";
+        "transformers.js_config.* *_token_id max_position_embeddings n_positions "
+        "max_sequence_length";
     static const char execution[] =
         "use_cache cache_implementation attn_implementation experts_implementation return_dict "
         "output_attentions output_hidden_states output_past chunk_size_feed_forward torchscript "
-        "use_flash_attention* use_bfloat16 tf_legacy_loss xla_device is_encoder_decoder";
+        "use_flash_att* use_bfloat16 tf_legacy_loss xla_device is_encoder_decoder";
     static const char training[] =
         "*dropout *dropout_prob dropout_rate initializer_range initializer_factor "
         "gradient_checkpointing pretraining_tp loss_type";
