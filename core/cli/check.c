@@ -13,7 +13,7 @@ static void print_check(listing *out, const rt_check *check) {
         printf("%s: %s (%s)\n", check->backend, check->device->name, check->device->detail);
         out->has_title = true;
     }
-    printf("%-17s", check->name);
+    printf("%-20s", check->name);
     if (check->failure != NULL) {
         printf("FAILED: %s", check->failure);
     } else if (check->cases == 0) {

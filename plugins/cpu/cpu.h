@@ -26,7 +26,7 @@ struct cpu_step {
     cpu_kernel *kernel;
     rt_attributes attributes;
     cpu_tensor in[CPU_MOST_INPUTS], out;
-    cpu_tensor further[2]; /* the outputs after the first */
+    cpu_tensor further[3]; /* the outputs after the first */
     char *workspace;
     size_t workspace_share; /* for kernels that give each thread its own part */
 };

@@ -37,6 +37,7 @@ static cpu_kernel *kernel_for(const cpu_level *level, rt_op op) {
         [RT_OP_ACTIVATE_GRADIENT] = level->activate_gradient,
         [RT_OP_NORM_GRADIENT] = level->norm_gradient,
         [RT_OP_ATTENTION_GRADIENT] = level->attention_gradient,
+        [RT_OP_BIASED_ATTENTION_GRADIENT] = level->attention_gradient,
         [RT_OP_ACCUMULATE] = level->accumulate,
         [RT_OP_ADAMW] = level->adamw,
         [RT_OP_PAIR_UPDATE] = level->pair_update,
@@ -104,7 +105,8 @@ static size_t workspace_share(const cpu_level *level, const rt_step *step) {
         bytes = (int64_t)level->attention_workspace(
             first->extent[2], step->outputs[0].shape.extent[2],
             step->inputs[RT_ATTENTION_RELATIVE].shape.extent[1] / 2);
-    } else if (step->op == RT_OP_ATTENTION_GRADIENT) {
+    } else if (step->op == RT_OP_ATTENTION_GRADIENT ||
+               step->op == RT_OP_BIASED_ATTENTION_GRADIENT) {
         const rt_shape *value = &step->inputs[RT_ATTENTION_VALUE].shape;
         bytes = (int64_t)level->gradient_workspace(value->extent[0], first->extent[2],
                                                    value->extent[2]);
@@ -166,7 +168,8 @@ rt_status cpu_compile(rt_context *context, const rt_step *const *steps, size_t c
             .kernel = best_kernel(context->level, step),
             .attributes = step->attributes,
             .out = resolve(&step->outputs[0]),
-            .further = {resolve(&step->outputs[1]), resolve(&step->outputs[2])},
+            .further = {resolve(&step->outputs[1]), resolve(&step->outputs[2]),
+                        resolve(&step->outputs[3])},
             .workspace = (char *)step->workspace.buffer + step->workspace.offset,
             .workspace_share = workspace_share(context->level, step),
         };

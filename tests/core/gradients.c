@@ -206,17 +206,32 @@ DIFFERENCES_TEST(rope, 2)
 /* Two sequences of two queries, and a query in neither. With causal attention and one key each, the
  * first query of a sequence sees nothing. */
 static rt_value attention(rt_graph *graph, rt_value x, int32_t choice) {
-    const rt_attention_inputs in = {
+    rt_attention_inputs in = {
         .query = part(graph, x, 0, RT_SHAPE(5, 2, 2)),
         .key = part(graph, x, 20, RT_SHAPE(6, 1, 2)),
         .value = part(graph, x, 32, RT_SHAPE(6, 1, 3)),
         .query_offsets = series(graph, 3, 0, 2),
         .key_offsets = series(graph, 3, 0, choice == 3 ? 1 : 3),
         .relative = choice == 1 ? part(graph, x, 50, RT_SHAPE(2, 3)) : RT_NONE,
-        .bias = choice == 1 ? part(graph, x, 56, RT_SHAPE(2, 5, 3)) : RT_NONE};
+        .bias = choice % 3 == 1 ? part(graph, x, 56, RT_SHAPE(2, 5, 3)) : RT_NONE};
+    if (choice >= 4) {
+        const rt_value fixed = rt_cast(graph, series(graph, 6, -2, 1), RT_F32);
+        in.relative = rt_reshape(graph, fixed, RT_SHAPE(2, 3));
+    }
     return rt_attention(graph, in, 0.7F, choice >= 2, RT_PRECISION_F32);
 }
-DIFFERENCES_TEST(attention, 4)
+DIFFERENCES_TEST(attention, 6)
+
+/* The picks are −1 to 4, of which the first and the last are out of range. */
+static rt_value fusions(rt_graph *graph, rt_value x, int32_t choice) {
+    const rt_value a = part(graph, x, 0, RT_SHAPE(6, 4));
+    const rt_value chosen = series(graph, 6, -1, 1);
+    return choice == 0   ? rt_log_probability(graph, a, chosen)
+           : choice == 1 ? rt_gather_rows(graph, rt_slice(graph, a, 0, 0, 4), chosen)
+                         : RT_ADD_OP(graph, RT_OP_JOIN, (.words = {0}), a,
+                                     part(graph, x, 30, RT_SHAPE(6, 1)), a);
+}
+DIFFERENCES_TEST(fusions, 3)
 
 enum { BLOCKS = 12 };
 
@@ -385,6 +400,7 @@ int main(int count, char **arguments) {
         cmocka_unit_test(the_gradient_of_linear_matches_differences),
         cmocka_unit_test(the_gradient_of_rope_matches_differences),
         cmocka_unit_test(the_gradient_of_attention_matches_differences),
+        cmocka_unit_test(the_gradient_of_fusions_matches_differences),
         cmocka_unit_test(recomputation_takes_less_memory_and_gives_the_same_bytes),
         cmocka_unit_test(gradients_stay_finite_where_an_exponential_overflows),
         cmocka_unit_test(a_detached_value_counts_as_a_constant),

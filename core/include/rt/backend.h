@@ -58,6 +58,13 @@ typedef struct rt_device_info {
     /* The same bits for the weights that it takes rotated, where a model allows that. There is only
      * int8, whose type is then RT_R8. */
     uint64_t rotated_precisions;
+    /* Its attention gradients, with `precision` bf16, round their query, key, value and gradient,
+     * and take each of them as bf16 or as f32. They then count as readers that round: see
+     * `narrows`. */
+    bool narrows_gradients;
+    /* As `widens_inputs`, for training: it also takes bf16 as the x of an activate or glu that
+     * writes bf16, and as the x or the gradient of an activate_gradient that does. */
+    bool widens_gradients;
 } rt_device_info;
 
 typedef struct rt_device_request {

@@ -110,7 +110,9 @@ typedef enum rt_op {
     /* x, gain?, gradient → the gradient of x through NORM, and gradient × the normalised x, whose
      * column sums are the gain's. */
     RT_OP_NORM_GRADIENT = 43,
-    /* ATTENTION's first five inputs, gradient → the gradients of query, key and value, in f32. */
+    /* ATTENTION's first five inputs, gradient → the gradients of query, key and value, in f32.
+     * With `precision` bf16, query, key, value and gradient may be rounded to bf16 first, and so
+     * may the softmax's weights and the scores' gradients. */
     RT_OP_ATTENTION_GRADIENT = 44,
     /* sum (a state [rows, width]), x, adds (i32 [1]) → [rows], and the written sum. The sum becomes
      * x, or sum + x if `adds` is not 0. The first result is each new row's sum of squares. */
@@ -120,9 +122,13 @@ typedef enum rt_op {
      * the way to g and square SQUARE_SHARE of the way to g². Either may then be taken as 0 below
      * 2⁻¹⁰⁰. The weight becomes KEEP × weight − RATE × mean / (√square + EPSILON). */
     RT_OP_ADAMW = 46,
+    /* ATTENTION_GRADIENT's six inputs, relative?, bias? → its three results, and, if there is a
+     * bias, the bias's gradient, which is 0 wherever no key is seen. It may round as that op may.
+     * The relative table gets no gradient. */
+    RT_OP_BIASED_ATTENTION_GRADIENT = 47,
 
-    /* Fusions. Their definitions are in other composites, so declining one costs little, and is not
-     * reported. */
+    /* Fusions. Their definitions are in other composites or a few primitives, so declining one
+     * costs little, and is not reported. */
 
     /* x [rows × columns, width], gain, shift [width], up [hidden, width], by row [rows, hidden], by
      * column [columns, hidden], down [width, hidden], bias [width], picks? (i32 [rows × columns]) →
@@ -130,6 +136,15 @@ typedef enum rt_op {
      * is a table of any length, whose rows they GATHER. The products are LINEAR's, and the
      * attributes NORM's. */
     RT_OP_PAIR_UPDATE = 64,
+    /* logits [rows, tokens], picks (i32 [rows]) → [rows], the log-softmax of each row at its pick.
+     * A logit of −∞ masks its token. A row whose pick is out of range is padding, and gives 0. */
+    RT_OP_LOG_PROBABILITY = 65,
+    /* x [rows, width], picks (i32 [count]) → [count, width], the picked rows. A pick out of range
+     * gives zeros. If the backend `narrows` it, and its output is bf16, x may be bf16 too. */
+    RT_OP_GET_ROWS = 66,
+    /* Two to RT_JOIN_PARTS parts [rows, any width] → [rows, the sum of the widths], side by side.
+     * If the backend `narrows` it, and its output is bf16, each part may be bf16 too. */
+    RT_OP_JOIN = 67,
 
     /* Views. The core turns them into strides, so no backend sees one. */
 
@@ -142,6 +157,7 @@ typedef enum rt_op {
 
 #define RT_MAX_INPUTS 12
 #define RT_MAX_OUTPUTS 4
+#define RT_JOIN_PARTS 4
 
 /* Positions in the longer input lists. */
 enum { RT_LINEAR_X, RT_LINEAR_WEIGHT, RT_LINEAR_BIAS, RT_LINEAR_RESIDUAL };
@@ -154,6 +170,7 @@ enum {
     RT_ATTENTION_RELATIVE,
     RT_ATTENTION_BIAS,
 };
+enum { RT_BIASED_GRADIENT = RT_ATTENTION_KEY_OFFSETS + 1, RT_BIASED_RELATIVE, RT_BIASED_BIAS };
 enum {
     RT_CACHED_QUERY,
     RT_CACHED_KEY,

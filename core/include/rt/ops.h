@@ -202,6 +202,15 @@ static inline rt_value rt_softmax(rt_graph *graph, rt_value x) {
     return RT_ADD_OP(graph, RT_OP_SOFTMAX, (.words = {0}), x);
 }
 
+static inline rt_value rt_log_probability(rt_graph *graph, rt_value logits, rt_value picks) {
+    return RT_ADD_OP(graph, RT_OP_LOG_PROBABILITY, (.words = {0}), logits, picks);
+}
+
+/* rt_get_rows for an f32 matrix, as an op that a backend may run on bf16. */
+static inline rt_value rt_gather_rows(rt_graph *graph, rt_value matrix, rt_value picks) {
+    return RT_ADD_OP(graph, RT_OP_GET_ROWS, (.words = {0}), matrix, picks);
+}
+
 typedef struct rt_attention_inputs {
     rt_value query, key, value, query_offsets, key_offsets, relative, bias;
 } rt_attention_inputs;

@@ -2,7 +2,7 @@
 #ifndef RT_CHECK_CASES_H
 #define RT_CHECK_CASES_H
 
-#include "check/reference.h"
+#include "check/view.h"
 
 /* X(name, its op or 0): the cases are in the function check_name. */
 #define CHECK_TABLE(X)                                                                             \
@@ -28,6 +28,10 @@
     X(cached_attention, RT_OP_CACHED_ATTENTION)                                                    \
     X(sample, RT_OP_SAMPLE)                                                                        \
     X(pair_update, 0)                                                                              \
+    X(log_probability, 0)                                                                          \
+    X(get_rows, 0)                                                                                 \
+    X(join, 0) \
+    X(attention_gradient, 0)                                                                       \
     X(training, 0)                                                                                 \
     X(chains, 0)                                                                                   \
     X(blocks, 0)                                                                                   \

@@ -14,6 +14,14 @@ typedef enum link_kind {
     SOFTMAX,
     ATTENTION,
     CACHED,
+    GET_ROWS,
+    JOIN,
+    LOG_PROBABILITY,
+    ACTIVATE,
+    DROPOUT,
+    ACTIVATE_GRADIENT,
+    NORM_GRADIENT,
+    ATTENTION_GRADIENT,
     LINEAR,
     BIASED,
     GATED,
@@ -29,6 +37,33 @@ typedef struct chain {
     bool is_rounded;       /* a bf16 product with the identity follows */
     bool is_kept;          /* and the link's own result is taken off that again */
 } chain;
+
+static rt_value one_sequence(rt_graph *graph) {
+    return rt_multiply(graph, rt_range(graph, 2), rt_integer(graph, ROWS));
+}
+
+static rt_value add_training_link(rt_graph *graph, link_kind kind, const rt_value *parts,
+                                  const rt_value *heads) {
+    switch (kind) {
+    case ACTIVATE:
+        return rt_activate(graph, parts[0], RT_ACTIVATION_GELU);
+    case DROPOUT:
+        return RT_ADD_OP(graph, RT_OP_DROPOUT, (.dropout = {0.3F, 1}), parts[0], rt_range(graph, 2),
+                         rt_range(graph, ROWS), rt_integer(graph, 3));
+    case ACTIVATE_GRADIENT:
+        return RT_ADD_OP(graph, RT_OP_ACTIVATE_GRADIENT, (.linear = {RT_ACTIVATION_SILU, false, 1}),
+                         parts[0], parts[1]);
+    case NORM_GRADIENT:
+        return RT_ADD_OP(graph, RT_OP_NORM_GRADIENT, (.norm = {0.01F, true}), parts[0], RT_NONE,
+                         parts[1]);
+    default: {
+        const rt_value offsets = one_sequence(graph);
+        return RT_ADD_OP(graph, RT_OP_ATTENTION_GRADIENT,
+                         (.attention = {1, true, RT_PRECISION_BF16, 0}), heads[0], heads[1],
+                         heads[2], offsets, offsets, heads[1]);
+    }
+    }
+}
 
 static rt_value add_link(trial *test, const chain *at) {
     rt_graph *graph = test->graph;
@@ -55,7 +90,7 @@ static rt_value add_link(trial *test, const chain *at) {
     case SOFTMAX:
         return rt_softmax(graph, parts[0]);
     case ATTENTION: {
-        const rt_value offsets = rt_multiply(graph, rt_range(graph, 2), rt_integer(graph, ROWS));
+        const rt_value offsets = one_sequence(graph);
         const rt_attention_inputs in = {rt_rope(graph, heads[0], positions, table),
                                         heads[1],
                                         heads[2],
@@ -71,14 +106,27 @@ static rt_value add_link(trial *test, const chain *at) {
             graph, (rt_cached_inputs){heads[0], heads[1], heads[2], slots, positions, table, 0},
             at->cache, 1);
     }
+    case GET_ROWS:
+        return rt_gather_rows(graph, parts[1], rt_subtract(graph, rt_integer(graph, 7), positions));
+    case JOIN:
+        /* The middle part is f32, whatever the others are. */
+        return RT_ADD_OP(graph, RT_OP_JOIN, (.words = {0}), rt_slice(graph, parts[2], 1, 0, 8),
+                         rt_slice(graph, table, 1, 0, 8),
+                         rt_slice(graph, parts[0], 1, 0, at->width - 16));
+    case LOG_PROBABILITY:
+        return rt_log_probability(
+            graph, rt_reshape(graph, all, RT_SHAPE(ROWS * at->width, 3)),
+            rt_broadcast(graph, rt_integer(graph, 1), RT_SHAPE(ROWS * at->width)));
     case LINEAR:
         return rt_linear(graph, parts[0], at->weight, (rt_epilogue){.scale = 0.5F});
     case BIASED:
         return rt_linear(graph, parts[0], at->weight,
                          (rt_epilogue){.bias = at->bias, .residual = parts[1]});
-    default:
+    case GATED:
         return rt_linear(graph, parts[0], at->gate_up,
                          (rt_epilogue){.activation = RT_ACTIVATION_SILU, .gated = true});
+    default:
+        return add_training_link(graph, at->kind, parts, heads);
     }
 }
 
@@ -88,15 +136,6 @@ static rt_value build(trial *test, const void *context) {
     const rt_value rounded =
         at->is_rounded ? rt_linear(test->graph, made, at->identity, (rt_epilogue){0}) : made;
     return at->is_kept ? rt_subtract(test->graph, rounded, made) : rounded;
-}
-
-static const rt_stored *identity_of(rt_store *store, int64_t width) {
-    float *identity = kept(width * width, sizeof *identity);
-    for (int64_t i = 0; i < width; i++) {
-        identity[i * width + i] = 1;
-    }
-    return rt_store_constant(store, identity, RT_SHAPE(width, width), RT_WEIGHT_LINEAR,
-                             RT_PRECISION_BF16);
 }
 
 static chain make_chain(link_kind kind, int64_t width, bool is_fed) {

@@ -8,6 +8,12 @@ double as_bf16(double value) {
     return ldexp(rint(fraction * 256), exponent - 8);
 }
 
+void round_to_bf16(float *values, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        values[i] = (float)as_bf16(values[i]);
+    }
+}
+
 double activated(double x, rt_activation activation) {
     const double by_kind[] = {[RT_ACTIVATION_NONE] = x,
                               [RT_ACTIVATION_RELU] = x > 0 ? x : 0,

@@ -6,6 +6,7 @@
 
 /* Rounds to eight significant bits by arithmetic, independently of rt_bf16_round. */
 double as_bf16(double value);
+void round_to_bf16(float *values, int64_t count);
 
 double activated(double x, rt_activation activation);
 

@@ -127,6 +127,7 @@ typedef struct building {
     trial *test;
     trial_builder *build;
     const void *context;
+    size_t results;
 } building;
 
 static void build_trial(rt_graph *graph, const rt_shape *sizes, const void *context) {
@@ -134,7 +135,10 @@ static void build_trial(rt_graph *graph, const rt_shape *sizes, const void *cont
     const building *state = context;
     *state->test = (trial){.graph = graph};
     checking->inputs[0] = '\0';
-    rt_graph_output(graph, state->build(state->test, state->context));
+    const rt_value first = state->build(state->test, state->context);
+    for (size_t i = 0; i < state->results; i++) {
+        rt_graph_output(graph, first + (rt_value)i);
+    }
 }
 
 static rt_source decoy_for(rt_source input, rt_dtype dtype, bool is_offsets) {
@@ -146,11 +150,13 @@ static rt_source decoy_for(rt_source input, rt_dtype dtype, bool is_offsets) {
     return (rt_source){decoy, input.bytes};
 }
 
-rt_status trial_try(trial_builder *build, const void *context, int64_t count, void **result) {
+static rt_status try_each(trial_builder *build, const void *context, rt_target *results,
+                          size_t count) {
     trial test = {.count = 0};
-    const building state = {&test, build, context};
-    const rt_target output = {kept(count, 4), (size_t)count * 4};
-    *result = output.data;
+    const building state = {&test, build, context, count};
+    for (size_t i = 0; i < count; i++) {
+        results[i].data = kept((int64_t)results[i].bytes, 1);
+    }
     checking->cases++;
     const size_t place = checking->kept.count;
     rt_program *program = kept_program(build_trial, &state);
@@ -160,12 +166,23 @@ rt_status trial_try(trial_builder *build, const void *context, int64_t count, vo
         decoys[i] = decoy_for(test.inputs[i], test.dtypes[i], test.are_offsets[i]);
     }
     RT_TRY(rt_program_run(program, RT_SHAPE(0), decoys, test.count, NULL, 0, &checking->error));
-    RT_TRY(rt_program_run(program, RT_SHAPE(0), test.inputs, test.count, &output, 1,
+    RT_TRY(rt_program_run(program, RT_SHAPE(0), test.inputs, test.count, results, count,
                           &checking->error));
     /* The program's memory goes now, since a case may run many. */
     rt_program_destroy(program);
     checking->kept.items[place].object = NULL;
     return RT_OK;
+}
+
+rt_status trial_try(trial_builder *build, const void *context, int64_t count, void **result) {
+    rt_target output = {.bytes = (size_t)count * 4};
+    const rt_status status = try_each(build, context, &output, 1);
+    *result = output.data;
+    return status;
+}
+
+void trial_run_each(trial_builder *build, const void *context, rt_target *results, size_t count) {
+    MUST(try_each(build, context, results, count));
 }
 
 void *trial_run(trial_builder *build, const void *context, int64_t count) {

@@ -65,6 +65,10 @@ typedef rt_value trial_builder(trial *test, const void *context);
 rt_status trial_try(trial_builder *build, const void *context, int64_t count, void **result);
 void *trial_run(trial_builder *build, const void *context, int64_t count);
 
+/* The same for an op with several results, of which `build` returns the first. Each target's
+ * `bytes` is given, and its `data` is set. */
+void trial_run_each(trial_builder *build, const void *context, rt_target *results, size_t count);
+
 /* Each element must be within tolerance × max(1, |expected|). */
 void check_close(const float *found, const double *expected, int64_t count, double tolerance);
 void check_integers(const int32_t *found, const int32_t *expected, int64_t count);

@@ -4,30 +4,77 @@
 
 #include <stdlib.h>
 
-/* USE_ROUGH: some reader does not round it, but rounds what it makes of it. */
-typedef enum storage_use { USE_UNKNOWN, USE_ROUGH, USE_WIDE, USE_NARROW } storage_use;
+/* What a storage's readers need, from the least up. USE_ROUNDED: each rounds it to bf16. USE_ROUGH:
+ * some reader does not, but rounds what it makes of it. USE_NARROW: it is to be written as bf16. */
+typedef enum storage_use { USE_NONE, USE_ROUNDED, USE_ROUGH, USE_WIDE, USE_NARROW } storage_use;
+
+typedef struct storage_note {
+    storage_use use;
+    rt_value original; /* the narrowed value of which it would only be a copy, or RT_NONE */
+} storage_note;
+
+static storage_note *note_of(const rt_graph *graph, storage_note *notes, rt_value value) {
+    return &notes[graph_value_of(graph, value)->storage];
+}
+
+/* A copy to bf16 whose result lies as its input would, so that the input can stand in for it. */
+static bool is_rounding_copy(const rt_graph *graph, const graph_node *node) {
+    if (node->kind != NODE_OP || node->op != RT_OP_COPY) {
+        return false;
+    }
+    const rt_tensor *x = &graph_value_of(graph, node->inputs[0])->tensor;
+    return node->attributes.copy.dtype == RT_BF16 && x->offset == 0 && rt_tensor_is_dense(x);
+}
 
 static bool rounds_input(const rt_graph *graph, const graph_node *node, int32_t input) {
-    if (node->op == RT_OP_LINEAR) {
+    const rt_device_info *info = &graph->target->info;
+    switch (node->op) {
+    case RT_OP_LINEAR: {
         const rt_dtype weight = rt_graph_dtype(graph, node->inputs[RT_LINEAR_WEIGHT]);
         return input == RT_LINEAR_X &&
-               (weight == RT_BF16 || (weight != RT_F32 && graph->target->info.widens_inputs));
+               (weight == RT_BF16 || (weight != RT_F32 && info->widens_inputs));
     }
-    return node->op == RT_OP_ATTENTION && input <= RT_ATTENTION_VALUE &&
-           node->attributes.attention.precision == RT_PRECISION_BF16;
+    case RT_OP_ATTENTION:
+        return input <= RT_ATTENTION_VALUE &&
+               node->attributes.attention.precision == RT_PRECISION_BF16;
+    case RT_OP_ATTENTION_GRADIENT:
+    case RT_OP_BIASED_ATTENTION_GRADIENT:
+        return (input <= RT_ATTENTION_VALUE || input == RT_BIASED_GRADIENT) &&
+               node->attributes.attention.precision == RT_PRECISION_BF16 && info->narrows_gradients;
+    default:
+        return is_rounding_copy(graph, node);
+    }
 }
 
 static storage_use use_by(const rt_graph *graph, const graph_node *node, int32_t input,
                           storage_use result) {
     if (rounds_input(graph, node, input)) {
-        return USE_UNKNOWN;
+        return USE_ROUNDED;
     }
-    const bool is_rough = node->op == RT_OP_CACHED_ATTENTION
-                              ? input <= RT_CACHED_VALUE &&
-                                    rt_graph_dtype(graph, node->inputs[RT_CACHED_CACHE]) != RT_F32
-                              : (node->op == RT_OP_NORM || node->op == RT_OP_ROPE) && input == 0 &&
-                                    result == USE_NARROW;
-    return is_rough && graph->target->info.widens_inputs ? USE_ROUGH : USE_WIDE;
+    const rt_device_info *info = &graph->target->info;
+    const bool writes_narrow = result == USE_NARROW;
+    bool is_rough = false;
+    switch (node->op) {
+    case RT_OP_GET_ROWS:
+    case RT_OP_JOIN:
+        return writes_narrow ? USE_ROUNDED : USE_WIDE;
+    case RT_OP_CACHED_ATTENTION:
+        is_rough = info->widens_inputs && input <= RT_CACHED_VALUE &&
+                   rt_graph_dtype(graph, node->inputs[RT_CACHED_CACHE]) != RT_F32;
+        break;
+    case RT_OP_NORM:
+    case RT_OP_ROPE:
+        is_rough = info->widens_inputs && input == 0 && writes_narrow;
+        break;
+    case RT_OP_ACTIVATE:
+    case RT_OP_GLU:
+    case RT_OP_ACTIVATE_GRADIENT:
+        is_rough = info->widens_gradients && writes_narrow;
+        break;
+    default:
+        break;
+    }
+    return is_rough ? USE_ROUGH : USE_WIDE;
 }
 
 /* The residual stream stays f32. */
@@ -45,27 +92,51 @@ static bool can_write_narrow(const rt_graph *graph, const graph_node *node) {
     return device_narrows(graph->target, &step);
 }
 
+/* The planner drops the others, so what they read does not count. */
+static bool is_used(const rt_graph *graph, storage_note *notes, const graph_node *node) {
+    for (int32_t i = 0; i < RT_MAX_OUTPUTS && node->outputs[i] != RT_NONE; i++) {
+        if (note_of(graph, notes, node->outputs[i])->use != USE_NONE) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Going backwards, a storage's readers all come before its writer. */
-static void find_uses(const rt_graph *graph, storage_use *uses) {
+static void find_uses(const rt_graph *graph, storage_note *notes) {
+    for (size_t i = 0; i < graph->storages.count; i++) {
+        notes[i].use = graph->storages.items[i].stored != NULL ? USE_WIDE : USE_NONE;
+    }
     for (size_t i = 0; i < graph->outputs.count; i++) {
-        uses[graph_value_of(graph, graph->outputs.items[i])->storage] = USE_WIDE;
+        note_of(graph, notes, graph->outputs.items[i])->use = USE_WIDE;
     }
     for (size_t at = graph->nodes.count; at-- > 0;) {
         const graph_node *node = &graph->nodes.items[at];
-        if (node->kind != NODE_OP) {
+        if (node->kind != NODE_OP || !is_used(graph, notes, node)) {
             continue;
         }
-        storage_use *result = &uses[graph_value_of(graph, node->outputs[0])->storage];
-        if ((*result == USE_UNKNOWN || (*result == USE_ROUGH && may_be_rough(graph, node))) &&
+        storage_use *result = &note_of(graph, notes, node->outputs[0])->use;
+        if ((*result == USE_ROUNDED || (*result == USE_ROUGH && may_be_rough(graph, node))) &&
             can_write_narrow(graph, node)) {
             *result = USE_NARROW;
         }
         for (int32_t i = 0; i < RT_MAX_INPUTS; i++) {
             if (node->inputs[i] != RT_NONE) {
-                storage_use *use = &uses[graph_value_of(graph, node->inputs[i])->storage];
+                storage_use *use = &note_of(graph, notes, node->inputs[i])->use;
                 const storage_use own = use_by(graph, node, i, *result);
                 *use = own > *use ? own : *use;
             }
+        }
+    }
+}
+
+static void turn_idle_copies_into_views(rt_graph *graph, storage_note *notes) {
+    for (size_t at = 0; at < graph->nodes.count; at++) {
+        graph_node *node = &graph->nodes.items[at];
+        if (is_rounding_copy(graph, node) &&
+            note_of(graph, notes, node->inputs[0])->use == USE_NARROW) {
+            node->kind = NODE_VIEW;
+            note_of(graph, notes, node->outputs[0])->original = node->inputs[0];
         }
     }
 }
@@ -74,22 +145,26 @@ void graph_narrow(rt_graph *graph) {
     if (graph_failed(graph)) {
         return;
     }
-    storage_use *uses = calloc(graph->storages.count + 1, sizeof *uses);
-    if (uses == NULL) {
+    storage_note *notes = calloc(graph->storages.count + 1, sizeof *notes);
+    if (notes == NULL) {
         rt_error_set(&graph->error, RT_ERROR_MEMORY, "out of memory");
         return;
     }
-    find_uses(graph, uses);
+    find_uses(graph, notes);
+    turn_idle_copies_into_views(graph, notes);
     for (size_t i = 0; i < graph->values.count; i++) {
         graph_value *value = &graph->values.items[i];
-        if (uses[value->storage] == USE_NARROW) {
+        const storage_note *note = &notes[value->storage];
+        if (note->original != RT_NONE) {
+            value->storage = graph_value_of(graph, note->original)->storage;
+        } else if (note->use == USE_NARROW) {
             value->tensor.dtype = RT_BF16;
             value->tensor.offset /= 2;
             value->tensor.bytes /= 2;
         }
     }
     for (size_t i = 0; i < graph->storages.count; i++) {
-        graph->storages.items[i].bytes /= uses[i] == USE_NARROW ? 2 : 1;
+        graph->storages.items[i].bytes /= notes[i].use == USE_NARROW ? 2 : 1;
     }
-    free(uses);
+    free(notes);
 }

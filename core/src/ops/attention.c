@@ -111,20 +111,28 @@ static void decompose(rt_graph *graph, graph_node *node) {
     node->outputs[0] = rt_transpose(graph, mixed, 0, 1);
 }
 
-enum { GRADIENT = RT_ATTENTION_RELATIVE };
+/* The input whose gradient each result of the gradient ops is */
+static const int32_t differentiated[] = {RT_ATTENTION_QUERY, RT_ATTENTION_KEY, RT_ATTENTION_VALUE,
+                                         RT_ATTENTION_BIAS};
 
 static OP_GRADIENT(differentiate) {
-    graph_node back = {.op = RT_OP_ATTENTION_GRADIENT, .attributes = node->attributes};
-    memcpy(back.inputs, node->inputs, sizeof back.inputs);
-    back.inputs[GRADIENT] = gradient;
+    const rt_value *in = node->inputs;
+    const bool is_biased = in[RT_ATTENTION_RELATIVE] != RT_NONE || in[RT_ATTENTION_BIAS] != RT_NONE;
+    graph_node back = {.op = is_biased ? RT_OP_BIASED_ATTENTION_GRADIENT : RT_OP_ATTENTION_GRADIENT,
+                       .attributes = node->attributes};
+    memcpy(back.inputs, in, sizeof back.inputs);
+    back.inputs[RT_BIASED_GRADIENT] = gradient;
+    back.inputs[RT_BIASED_RELATIVE] = in[RT_ATTENTION_RELATIVE];
+    back.inputs[RT_BIASED_BIAS] = in[RT_ATTENTION_BIAS];
     graph_add(graph, &back);
-    memcpy(of_inputs, back.outputs, sizeof back.outputs);
+    for (size_t i = 0; i < COUNT_OF(differentiated); i++) {
+        of_inputs[differentiated[i]] = back.outputs[i];
+    }
 }
 
 static bool rule_lacks(const graph_node *node, uint32_t wanted) {
-    (void)wanted;
-    return node->inputs[RT_ATTENTION_RELATIVE] != RT_NONE ||
-           node->inputs[RT_ATTENTION_BIAS] != RT_NONE;
+    (void)node;
+    return (wanted >> RT_ATTENTION_RELATIVE & 1U) != 0;
 }
 
 /* The tokens between two offsets that lie in a tensor of `limit`. */
@@ -151,7 +159,7 @@ static op_reach reach(const rt_step *step, const int32_t *query_offsets,
 
 /* Each pair and head has `of_keys` products as long as a key, and `of_values` as long as a value.
  */
-static void count_products(op_tally *tally, double of_keys, double of_values) {
+static void count_products(op_tally *tally, double of_keys, double of_values, int32_t bias) {
     const int64_t *query = tally->in[RT_ATTENTION_QUERY].shape.extent;
     const double value_size = (double)tally->in[RT_ATTENTION_VALUE].shape.extent[2];
     tally->flops = 2 * tally->reach->pairs * (double)query[1] *
@@ -161,14 +169,12 @@ static void count_products(op_tally *tally, double of_keys, double of_values) {
         const double rows = i == RT_ATTENTION_QUERY ? tally->reach->queries : tally->reach->keys;
         tally->read[i] = op_bytes_of_some(&tally->in[i], rows * (double)(extent[1] * extent[2]));
     }
+    tally->read[bias] = op_bytes_of_some(&tally->in[bias], (double)query[1] * tally->reach->pairs);
 }
 
 static void count(op_tally *tally) {
-    const double heads = (double)tally->in[RT_ATTENTION_QUERY].shape.extent[1];
-    count_products(tally, 1, 1);
+    count_products(tally, 1, 1, RT_ATTENTION_BIAS);
     tally->precision = tally->use->step.attributes.attention.precision;
-    tally->read[RT_ATTENTION_BIAS] =
-        op_bytes_of_some(&tally->in[RT_ATTENTION_BIAS], heads * tally->reach->pairs);
 }
 
 const op_definition op_attention = {
@@ -183,42 +189,68 @@ const op_definition op_attention = {
     .reach = reach,
 };
 
+/* The attention whose gradient a node is */
+static graph_node forward_of(const graph_node *node) {
+    graph_node forward = *node;
+    forward.inputs[RT_ATTENTION_RELATIVE] = node->inputs[RT_BIASED_RELATIVE];
+    forward.inputs[RT_ATTENTION_BIAS] = node->inputs[RT_BIASED_BIAS];
+    return forward;
+}
+
+static int32_t gradient_count(const graph_node *forward) {
+    return forward->inputs[RT_ATTENTION_BIAS] != RT_NONE ? 4 : 3;
+}
+
 static bool check_gradient(op_call *call) {
     op_call forward = *call;
-    forward.node.inputs[GRADIENT] = RT_NONE;
-    forward.in[GRADIENT] = (rt_tensor){.layout = RT_LAYOUT_ABSENT};
-    if (!check(&forward) || !op_expect(call, GRADIENT, RT_F32, forward.results[0].tensor.shape)) {
+    op_definition named = op_attention;
+    named.name = call->definition->name;
+    forward.definition = &named;
+    forward.node = forward_of(&call->node);
+    forward.in[RT_ATTENTION_RELATIVE] = call->in[RT_BIASED_RELATIVE];
+    forward.in[RT_ATTENTION_BIAS] = call->in[RT_BIASED_BIAS];
+    if (!check(&forward) ||
+        !op_expect(call, RT_BIASED_GRADIENT, RT_F32, forward.results[0].tensor.shape)) {
         return false;
     }
-    for (int32_t i = RT_ATTENTION_QUERY; i <= RT_ATTENTION_VALUE; i++) {
-        call->results[i].tensor = tensor_dense(RT_F32, call->in[i].shape);
+    for (int32_t i = 0; i < gradient_count(&forward.node); i++) {
+        call->results[i].tensor = tensor_dense(RT_F32, forward.in[differentiated[i]].shape);
         call->results[i].shares = -1;
     }
     return true;
 }
 
 static void decompose_gradient(rt_graph *graph, graph_node *node) {
-    graph_node forward = *node;
+    graph_node forward = forward_of(node);
     forward.attributes.attention.precision = RT_PRECISION_F32;
-    forward.inputs[GRADIENT] = RT_NONE;
+    const int32_t count = gradient_count(&forward);
+    rt_value variables[COUNT_OF(differentiated)];
     /* Views of their own, since two of them may be one value. */
-    for (int32_t i = RT_ATTENTION_QUERY; i <= RT_ATTENTION_VALUE; i++) {
-        forward.inputs[i] = rt_transpose(graph, node->inputs[i], 0, 0);
+    for (int32_t i = 0; i < count; i++) {
+        rt_value *input = &forward.inputs[differentiated[i]];
+        variables[i] = *input = rt_transpose(graph, *input, 0, 0);
     }
     decompose(graph, &forward);
-    const rt_value loss = rt_multiply(graph, forward.outputs[0], node->inputs[GRADIENT]);
-    rt_graph_gradients(graph, loss, forward.inputs, 3, node->outputs);
+    const rt_value loss = rt_multiply(graph, forward.outputs[0], node->inputs[RT_BIASED_GRADIENT]);
+    rt_graph_gradients(graph, loss, variables, count, node->outputs);
 }
 
-/* The scores again, and the gradients of the query and key; then those of the weights and value. */
-static void count_gradient(op_tally *tally) { count_products(tally, 3, 2); }
+/* The scores again, and the gradients of the query and key; then those of the weights and value.
+ * Whether a backend takes the leave to round shows in the type of its query. */
+static void count_gradient(op_tally *tally) {
+    count_products(tally, 3, 2, RT_BIASED_BIAS);
+    tally->precision = op_precision_of(&tally->in[RT_ATTENTION_QUERY]);
+}
 
-const op_definition op_attention_gradient = {
-    .name = "attention_gradient",
-    .inputs = {"query", "key", "value", "query offsets", "key offsets", "gradient"},
-    .check = check_gradient,
-    .decompose = decompose_gradient,
-    .category = OP_ATTENTION,
-    .count = count_gradient,
-    .reach = reach,
-};
+#define GRADIENT_OP(op, ...)                                                                       \
+    const op_definition op_##op = {                                                                \
+        .name = #op,                                                                               \
+        .inputs = {"query", "key", "value", "query offsets", "key offsets", __VA_ARGS__},          \
+        .check = check_gradient,                                                                   \
+        .decompose = decompose_gradient,                                                           \
+        .category = OP_ATTENTION,                                                                  \
+        .count = count_gradient,                                                                   \
+        .reach = reach}
+
+GRADIENT_OP(attention_gradient, "gradient");
+GRADIENT_OP(biased_attention_gradient, "gradient", "relative?", "bias?");

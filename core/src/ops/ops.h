@@ -64,6 +64,10 @@ _Static_assert(OP_REACH_INPUT == (int)RT_CACHED_SLOTS, "both kinds of attention 
     X(ATTENTION_GRADIENT, attention_gradient)                                                      \
     X(ACCUMULATE, accumulate)                                                                      \
     X(ADAMW, adamw)                                                                                \
+    X(BIASED_ATTENTION_GRADIENT, biased_attention_gradient)                                        \
+    X(LOG_PROBABILITY, log_probability)                                                            \
+    X(JOIN, join) \
+    X(GET_ROWS, get_rows)                                                                          \
     X(PAIR_UPDATE, pair_update)                                                                    \
     X(RESHAPE, reshape)                                                                            \
     X(BROADCAST, broadcast)                                                                        \
@@ -125,6 +129,9 @@ rt_value filled_like(rt_graph *graph, rt_value x, float number);
 
 /* i32 start + step × (the index along the axis), in x's shape */
 rt_value index_along(rt_graph *graph, rt_value x, int32_t axis, int64_t start, int64_t step);
+
+/* x with zeros round it along the axis, so that it starts at `start` in `shape` */
+rt_value padded_to(rt_graph *graph, rt_value x, int32_t axis, int64_t start, rt_shape shape);
 
 /* Sums over the axes that a broadcast from `shape` would add or stretch. */
 rt_value sum_to(rt_graph *graph, rt_value x, rt_shape shape);

@@ -45,13 +45,21 @@ rt_value filled_like(rt_graph *graph, rt_value x, float number) {
     return rt_broadcast(graph, single, rt_graph_shape(graph, x));
 }
 
-rt_value index_along(rt_graph *graph, rt_value x, int32_t axis, int64_t start, int64_t step) {
-    const rt_shape shape = rt_graph_shape(graph, x);
+static rt_value index_in(rt_graph *graph, rt_shape shape, int32_t axis, int64_t start, int64_t step) {
     rt_shape line = {shape.rank, {1, 1, 1, 1, 1, 1}};
-    line.extent[axis < 0 ? 0 : axis] = rt_extent(graph, x, axis);
+    line.extent[axis < 0 ? 0 : axis] = shape.extent[axis < 0 ? 0 : axis];
     const rt_value index = RT_ADD_OP(
         graph, RT_OP_IOTA, (.iota = {RT_I32, line, axis, (double)start, (double)step}), RT_NONE);
     return rt_broadcast(graph, index, shape);
+}
+
+rt_value index_along(rt_graph *graph, rt_value x, int32_t axis, int64_t start, int64_t step) {
+    return index_in(graph, rt_graph_shape(graph, x), axis, start, step);
+}
+
+/* A gather gives zeros for an index out of range. */
+rt_value padded_to(rt_graph *graph, rt_value x, int32_t axis, int64_t start, rt_shape shape) {
+    return rt_gather(graph, x, axis, index_in(graph, shape, axis, -start, 1));
 }
 
 rt_value sum_to(rt_graph *graph, rt_value x, rt_shape shape) {

@@ -122,12 +122,9 @@ static OP_GRADIENT(differentiate_transpose) {
         rt_transpose(graph, gradient, node->attributes.view.axis, node->attributes.view.other_axis);
 }
 
-/* A gather gives zeros outside the slice. */
 static OP_GRADIENT(differentiate_slice) {
-    const int32_t axis = node->attributes.view.axis;
-    const int64_t start = node->attributes.view.start;
-    of_inputs[0] =
-        rt_gather(graph, gradient, axis, index_along(graph, node->inputs[0], axis, -start, 1));
+    of_inputs[0] = padded_to(graph, gradient, node->attributes.view.axis,
+                             node->attributes.view.start, rt_graph_shape(graph, node->inputs[0]));
 }
 
 #define VIEW(op)                                                                                   \

@@ -1,11 +1,12 @@
-/* Attention's gradient, in f32. An item is one group of one sequence, so no two threads add to the
- * same key. Its keys and values are staged by channel, with positions along the lanes, and so are
- * their gradients. The softmax is computed again, four queries at a time. Bound by L1 traffic. */
+/* Attention's gradient, with or without a bias, in f32. An item is one group of one sequence, so no
+ * two threads add to the same key. Its keys and values are staged by channel, with positions along
+ * the lanes, and so are their gradients. The softmax is computed again, four queries at a time.
+ * Bound by L1 traffic. */
 #include "kernels/functions.h"
 #include "kernels/level.h"
 #include "kernels/transpose.h"
 
-enum { QUERY, KEY, VALUE, QUERY_OFFSETS, KEY_OFFSETS, GRADIENT };
+enum { QUERY, KEY, VALUE, QUERY_OFFSETS, KEY_OFFSETS, GRADIENT, RELATIVE, BIAS };
 enum { TILE = 4 };
 
 /* [channels][pitch], with zeros past the keys */
@@ -120,12 +121,30 @@ INLINE void spread(const float *const rows[TILE], staged to, const float *factor
     }
 }
 
-/* Turns scores into the softmax of the first `seen`, and its gradient into theirs. */
-static void go_through_softmax(float *weights, float *shares, int64_t seen, int64_t count,
-                               float scale) {
+/* Turns dot products into the scores of a query and the first `seen` keys. */
+static void finish_scores(const item *at, int64_t query, int64_t head, int64_t seen,
+                          float *scores) {
+    const cpu_tensor *in = at->step->in;
     for (int64_t j = 0; j < seen; j += LANES) {
-        store(weights + j, load(weights + j) * scale);
+        store(scores + j, load(scores + j) * at->step->attributes.attention.scale);
     }
+    if (in[RELATIVE].data != NULL) {
+        const int64_t reach = in[RELATIVE].extent[1] / 2;
+        const int64_t position = at->keys.end - at->keys.begin - (at->queries.end - query);
+        const float *centre = row_of(&in[RELATIVE], head) + reach;
+        for (int64_t j = 0; j < seen; j++) {
+            scores[j] += centre[smaller(larger(j - position, -reach), reach)];
+        }
+    }
+    const int64_t biased = in[BIAS].data != NULL ? smaller(seen, in[BIAS].extent[2]) : 0;
+    for (int64_t j = 0; j < biased; j += LANES) {
+        const vec bias = load_up_to(head_of(&in[BIAS], head, query) + j, biased - j, 0);
+        store(scores + j, load(scores + j) + bias);
+    }
+}
+
+/* Turns scores into the softmax of the first `seen`, and its gradient into theirs. */
+static void go_through_softmax(float *weights, float *shares, int64_t seen, int64_t count) {
     const float factor = seen > 0 ? 1 / softmax_weights(weights, seen, weights) : 0;
     memset(weights + seen, 0, (size_t)(count - seen) * sizeof *weights);
     memset(shares + seen, 0, (size_t)(count - seen) * sizeof *shares);
@@ -138,7 +157,19 @@ static void go_through_softmax(float *weights, float *shares, int64_t seen, int6
     }
     const float mean = sum_lanes(sums);
     for (int64_t j = 0; j < count; j += LANES) {
-        store(shares + j, load(weights + j) * (load(shares + j) - mean) * scale);
+        store(shares + j, load(weights + j) * (load(shares + j) - mean));
+    }
+}
+
+/* The scores' gradient is the bias's, and scaled it is the dot products'. */
+static void pass_on(const item *at, int64_t query, int64_t head, int64_t seen, float *shares) {
+    const cpu_tensor *of_bias = &at->step->further[2];
+    if (of_bias->data != NULL && seen > 0) {
+        memcpy(head_of(of_bias, head, query), shares,
+               (size_t)smaller(seen, of_bias->extent[2]) * sizeof *shares);
+    }
+    for (int64_t j = 0; j < seen; j += LANES) {
+        store(shares + j, load(shares + j) * at->step->attributes.attention.scale);
     }
 }
 
@@ -163,9 +194,10 @@ static void run_tile(const item *at, int64_t first, int64_t head) {
     score(queries, at->key, at->pitch, count, at->weights);
     score(gradients, at->value, at->pitch, count, at->shares);
     for (int64_t t = 0; t < TILE; t++) {
-        go_through_softmax(at->weights + t * at->pitch, at->shares + t * at->pitch,
-                           t < height ? keys_seen(at, first + t) : 0, count,
-                           step->attributes.attention.scale);
+        const int64_t seen = t < height ? keys_seen(at, first + t) : 0;
+        finish_scores(at, first + t, head, seen, at->weights + t * at->pitch);
+        go_through_softmax(at->weights + t * at->pitch, at->shares + t * at->pitch, seen, count);
+        pass_on(at, first + t, head, seen, at->shares + t * at->pitch);
     }
     spread(gradients, at->value, at->weights, at->pitch, count, NULL, height);
     spread(queries, at->key, at->shares, at->pitch, count, out, height);
@@ -190,6 +222,13 @@ void ON_VECTORS(attention_gradient)(const cpu_step *step, cpu_worker *worker) {
         clear_outside(&step->out, &in[QUERY_OFFSETS]);
         clear_outside(&step->further[0], &in[KEY_OFFSETS]);
         clear_outside(&step->further[1], &in[KEY_OFFSETS]);
+    }
+    const cpu_tensor *of_bias = &step->further[2];
+    if (of_bias->data != NULL) {
+        for (int64_t head = worker->index; head < of_bias->extent[0]; head += worker->count) {
+            memset(row_of(of_bias, head), 0, (size_t)of_bias->stride[0] * sizeof(float));
+        }
+        team_barrier(worker);
     }
     cpu_queue queue = queue_open(worker, (in[QUERY_OFFSETS].extent[0] - 1) * groups);
     for (int64_t number; queue_take(&queue, &number);) {

@@ -1,314 +1,302 @@
-/* The composites for training against f64. A gradient is held to central differences. */
+/* The composites for training that work by row, against f64. */
 #include "check/cases.h"
-#include "graph/graph.h"
 #include "rt/philox.h"
 
 #include <math.h>
 
-typedef struct operand {
-    const void *data;
-    rt_shape shape;
-    enum { REALS, INTEGERS, OFFSETS } kind;
-} operand;
+enum { MOST_MATRICES = 4, MOST_RESULTS = 3 };
 
-/* One op, and which of its results to read. An input that has a `state` is put in that first. */
+typedef struct extents {
+    int64_t rows, width, margin;
+} extents;
+
+/* Widths and pitches that are multiples of 8, of only 4, and of neither; and more than a warp's or
+ * a workgroup's worth of columns and of rows. */
+static const extents sizes[] = {{3, 37, 0},  {5, 64, 8},  {4, 12, 4},   {3, 16, 1}, {2, 1, 0},
+                                {70, 40, 0}, {3, 768, 0}, {2, 4100, 0}, {0, 8, 0}};
+
 typedef struct single {
     rt_op op;
     rt_attributes attributes;
-    operand in[6];
-    int32_t result;
-    const rt_stored *state[3];
+    extents size;
+    int64_t count;
+    view matrices[MOST_MATRICES];
+    const rt_stored *states[MOST_MATRICES]; /* a matrix that has one is put in it first */
+    const float *gain, *settings;
+    const int32_t *ids;
+    int32_t number; /* dropout's step, or whether a sum adds */
 } single;
+
+static const int32_t dropout_key[] = {7, 9};
 
 static rt_value build_single(trial *test, const void *context) {
     const single *at = context;
-    graph_node node = {.op = at->op, .attributes = at->attributes};
-    for (size_t i = 0; i < COUNT_OF(at->in); i++) {
-        const operand *in = &at->in[i];
-        node.inputs[i] =
-            in->kind == OFFSETS
-                ? given_offsets(test, in->data, in->shape)
-                : given(test, in->data, in->kind == REALS ? RT_F32 : RT_I32, in->shape);
-        if (i < COUNT_OF(at->state) && at->state[i] != NULL) {
-            node.inputs[i] =
-                rt_set_rows(test->graph, rt_graph_stored(test->graph, at->state[i]),
-                            rt_range(test->graph, in->shape.extent[0]), node.inputs[i]);
+    rt_graph *graph = test->graph;
+    rt_value in[MOST_MATRICES + 1] = {RT_NONE};
+    for (size_t i = 0; i < MOST_MATRICES; i++) {
+        in[i] = given_view(test, &at->matrices[i]);
+        if (at->states[i] != NULL) {
+            in[i] = rt_set_rows(graph, rt_graph_stored(graph, at->states[i]),
+                                rt_range(graph, at->size.rows), in[i]);
         }
     }
-    graph_add(test->graph, &node);
-    return node.outputs[at->result];
+    if (at->op == RT_OP_NORM_GRADIENT) {
+        in[1] = given_floats(test, at->gain, RT_SHAPE(at->size.width));
+    } else if (at->op == RT_OP_DROPOUT) {
+        in[1] = given_integers(test, dropout_key, RT_SHAPE(2));
+        in[2] = given_integers(test, at->ids, RT_SHAPE(at->size.rows));
+        in[3] = given_integers(test, &at->number, RT_SHAPE(1));
+    } else if (at->op == RT_OP_ACCUMULATE) {
+        in[2] = given_integers(test, &at->number, RT_SHAPE(1));
+    } else if (at->op == RT_OP_ADAMW) {
+        in[4] = given_floats(test, at->settings, RT_SHAPE(RT_ADAMW_SETTINGS));
+    }
+    return rt_graph_add(graph, at->op, in, COUNT_OF(in), &at->attributes);
 }
 
-static operand reals(const float *data, rt_shape shape) { return (operand){data, shape, REALS}; }
-
-static void check_result(single at, int32_t result, const double *expected, int64_t count) {
-    at.result = result;
-    check_close(trial_run(build_single, &at, count), expected, count, 2e-5);
+static single single_of(rt_op op, rt_attributes attributes, extents size) {
+    forget();
+    return (single){op, attributes, size, .count = size.rows * size.width};
 }
 
-/* The sum of an op's results, each times its gradient. `in` has the op's inputs in f64. */
-typedef double weighted_sum(const single *at, double *const *in);
-
-static void check_gradient(const single *at, weighted_sum *sum, int32_t input) {
-    static const double nudge = 1e-5;
-    double *in[COUNT_OF(at->in)] = {NULL};
-    for (size_t i = 0; i < COUNT_OF(in); i++) {
-        const int64_t count = rt_shape_count(&at->in[i].shape);
-        in[i] = at->in[i].data != NULL && at->in[i].kind == REALS ? kept(count, sizeof **in) : NULL;
-        for (int64_t k = 0; in[i] != NULL && k < count; k++) {
-            in[i][k] = ((const float *)at->in[i].data)[k];
-        }
-    }
-    const int64_t count = rt_shape_count(&at->in[input].shape);
-    double *slopes = kept(count, sizeof *slopes);
-    for (int64_t k = 0; in[input] != NULL && k < count; k++) {
-        in[input][k] += nudge;
-        const double above = sum(at, in);
-        in[input][k] -= 2 * nudge;
-        slopes[k] = (above - sum(at, in)) / (2 * nudge);
-        in[input][k] += nudge;
-    }
-    check_result(*at, input, slopes, count);
+static void set_matrix(single *at, int32_t input, const float *data, int64_t parts) {
+    const rt_shape shape = RT_SHAPE(at->size.rows, parts * at->size.width);
+    at->matrices[input] = view_of(data, shape, at->size.margin, false);
 }
 
-enum { ROWS = 3, WIDTH = 37, COUNT = ROWS * WIDTH };
-static const rt_shape matrix = {2, {ROWS, WIDTH}};
-
-static double sum_activated(const single *at, double *const *in) {
-    const bool gated = at->attributes.linear.gated;
-    double sum = 0;
-    for (int64_t i = 0; i < COUNT; i++) {
-        const double *x = in[0] + i + (gated ? i / WIDTH * WIDTH : 0);
-        sum +=
-            activated(x[0], at->attributes.linear.activation) * (gated ? x[WIDTH] : 1) * in[1][i];
-    }
-    return sum;
+static const float *add_random_matrix(single *at, int32_t input) {
+    const float *data = random_floats(at->count);
+    set_matrix(at, input, data, 1);
+    return data;
 }
 
-static void activations_match(rt_activation activation) {
-    float *x = random_floats(2 * (int64_t)COUNT);
-    double values[COUNT];
-    for (int32_t i = 0; i < COUNT; i++) {
-        x[i] *= i < 8 ? 200 : 4;
-        values[i] = activated(x[i], activation);
+typedef struct result {
+    double *expected;
+    int64_t count;
+} result;
+
+static result result_of(int64_t count) { return (result){kept(count, sizeof(double)), count}; }
+
+static void check_results(const single *at, const result *results, size_t count) {
+    rt_target found[MOST_RESULTS];
+    for (size_t i = 0; i < count; i++) {
+        found[i] = (rt_target){.bytes = (size_t)results[i].count * sizeof(float)};
     }
-    single at = {RT_OP_ACTIVATE, {.glu = activation}, .in = {reals(x, matrix)}};
-    check_result(at, 0, values, COUNT);
-    at.op = RT_OP_ACTIVATE_GRADIENT;
-    at.in[1] = reals(random_floats(COUNT), matrix);
-    for (int64_t parts = 1; parts <= 2; parts++) {
-        at.attributes = (rt_attributes){.linear = {activation, parts == 2, 1}};
-        at.in[0].shape.extent[1] = parts * WIDTH;
-        check_gradient(&at, sum_activated, 0);
+    trial_run_each(build_single, at, found, count);
+    for (size_t i = 0; i < count; i++) {
+        check_close(found[i].data, results[i].expected, results[i].count, 2e-5);
     }
 }
 
-static double sum_normalised(const single *at, double *const *in) {
-    double sum = 0;
-    for (int64_t row = 0; row < ROWS; row++) {
-        double y[WIDTH];
-        memcpy(y, in[0] + row * WIDTH, sizeof y);
-        normalise(y, WIDTH, at->attributes.norm.epsilon, at->attributes.norm.centred);
-        for (int64_t i = 0; i < WIDTH; i++) {
-            sum += y[i] * (in[1] != NULL ? in[1][i] : 1) * in[2][row * WIDTH + i];
-        }
-    }
-    return sum;
-}
-
-static void a_norm_s_gradients_match(bool centred, bool has_gain) {
-    const float *x = random_floats(COUNT);
-    const float *gradient = random_floats(COUNT);
-    const single at = {RT_OP_NORM_GRADIENT,
-                       {.norm = {0.01F, centred}},
-                       .in = {reals(x, matrix),
-                              reals(has_gain ? random_floats(WIDTH) : NULL, RT_SHAPE(WIDTH)),
-                              reals(gradient, matrix)}};
-    check_gradient(&at, sum_normalised, 0);
-    double products[COUNT];
-    for (int32_t i = 0; i < COUNT; i++) {
-        products[i] = x[i];
-    }
-    for (int64_t i = 0; i < COUNT; i++) {
-        if (i % WIDTH == 0) {
-            normalise(products + i, WIDTH, at.attributes.norm.epsilon, centred);
-        }
-        products[i] *= gradient[i];
-    }
-    check_result(at, 1, products, COUNT);
-}
-
-/* The sequences have more keys than queries, no keys, no queries, and fewer keys. */
-enum { QUERIES = 15, KEYS = 26, HEADS = 4, GROUPS = 2, SEQUENCES = 4 };
-static const int32_t query_offsets[] = {1, 7, 9, 9, 14};
-static const int32_t key_offsets[] = {2, 20, 20, 22, 25};
-
-static double dot(const double *a, const double *b, int64_t count) {
-    double sum = 0;
+/* A few are so large that an exponential overflows. */
+static float *random_sums(int64_t count) {
+    float *x = random_floats(count);
     for (int64_t i = 0; i < count; i++) {
-        sum += a[i] * b[i];
+        x[i] = x[i] * (i < 8 ? 200.0F : 4) + copysignf(0x1p-10F, x[i]);
     }
-    return sum;
+    return x;
 }
 
-static double sum_of_query(const single *at, double *const *in, int64_t sequence, int64_t query,
-                           int64_t head) {
-    const int64_t first = key_offsets[sequence];
-    const int64_t later =
-        at->attributes.attention.causal ? query_offsets[sequence + 1] - 1 - query : 0;
-    const int64_t seen = key_offsets[sequence + 1] - first - later;
-    const int64_t group = head / (HEADS / GROUPS);
-    const int64_t size = at->in[0].shape.extent[2];
-    const int64_t value_size = at->in[2].shape.extent[2];
-    double weights[KEYS] = {0};
-    for (int64_t j = 0; j < seen; j++) {
-        weights[j] = at->attributes.attention.scale *
-                     dot(in[0] + (query * HEADS + head) * size,
-                         in[1] + ((first + j) * GROUPS + group) * size, size);
+static void an_activation_matches(extents size, rt_activation activation) {
+    single at = single_of(RT_OP_ACTIVATE, (rt_attributes){.glu = activation}, size);
+    const float *x = random_sums(at.count);
+    set_matrix(&at, 0, x, 1);
+    const result y = result_of(at.count);
+    for (int64_t i = 0; i < at.count; i++) {
+        y.expected[i] = activated(x[i], activation);
     }
-    softmax_of(weights, seen > 0 ? seen : 1);
-    double sum = 0;
-    for (int64_t j = 0; j < seen; j++) {
-        sum += weights[j] * dot(in[5] + (query * HEADS + head) * value_size,
-                                in[2] + ((first + j) * GROUPS + group) * value_size, value_size);
-    }
-    return sum;
+    check_results(&at, &y, 1);
 }
 
-static double sum_attended(const single *at, double *const *in) {
-    double sum = 0;
-    for (int64_t sequence = 0; sequence < SEQUENCES; sequence++) {
-        for (int64_t i = (int64_t)query_offsets[sequence] * HEADS;
-             i < (int64_t)query_offsets[sequence + 1] * HEADS; i++) {
-            sum += sum_of_query(at, in, sequence, i / HEADS, i % HEADS);
+static void an_activation_s_gradient_matches_differences(extents size, rt_activation activation,
+                                                         bool gated) {
+    static const double nudge = 1e-5;
+    const int64_t parts = gated ? 2 : 1;
+    single at =
+        single_of(RT_OP_ACTIVATE_GRADIENT, (rt_attributes){.linear = {activation, gated, 1}}, size);
+    const float *x = random_sums(parts * at.count);
+    set_matrix(&at, 0, x, parts);
+    const float *gradient = add_random_matrix(&at, 1);
+    const result of_x = result_of(parts * at.count);
+    for (int64_t i = 0; i < at.count; i++) {
+        const int64_t gate = i + (parts - 1) * (i / size.width) * size.width;
+        const double rise =
+            activated(x[gate] + nudge, activation) - activated(x[gate] - nudge, activation);
+        of_x.expected[gate] = gradient[i] * rise / (2 * nudge);
+        if (gated) {
+            of_x.expected[gate] *= x[gate + size.width];
+            of_x.expected[gate + size.width] = gradient[i] * activated(x[gate], activation);
         }
     }
-    return sum;
+    check_results(&at, &of_x, 1);
 }
 
-static operand random_operand(rt_shape shape) {
-    return reals(random_floats(rt_shape_count(&shape)), shape);
-}
-
-static void attention_s_gradients_match(bool causal, int64_t size, int64_t value_size) {
-    single at = {.op = RT_OP_ATTENTION_GRADIENT,
-                 .attributes.attention = {2.5F / sqrtf((float)size), causal, RT_PRECISION_F32, 0}};
-    at.in[0] = random_operand(RT_SHAPE(QUERIES, HEADS, size));
-    at.in[1] = random_operand(RT_SHAPE(KEYS, GROUPS, size));
-    at.in[2] = random_operand(RT_SHAPE(KEYS, GROUPS, value_size));
-    at.in[3] = (operand){query_offsets, RT_SHAPE(SEQUENCES + 1), OFFSETS};
-    at.in[4] = (operand){key_offsets, RT_SHAPE(SEQUENCES + 1), OFFSETS};
-    at.in[5] = random_operand(RT_SHAPE(QUERIES, HEADS, value_size));
-    for (int32_t input = 0; input < 3; input++) {
-        check_gradient(&at, sum_attended, input);
+/* With y the normalised x and h the gained gradient: (h − mean h − y mean(h y)) / the divisor */
+static void expect_norm_row(const single *at, const float *x, const float *gradient, double *of_x,
+                            double *products) {
+    const int64_t width = at->size.width;
+    const bool centred = at->attributes.norm.centred;
+    double *y = products;
+    double x_mean = 0;
+    for (int64_t i = 0; i < width; i++) {
+        y[i] = x[i];
+        x_mean += centred ? y[i] / (double)width : 0;
+        of_x[i] = (double)gradient[i] * (at->gain != NULL ? at->gain[i] : 1);
+    }
+    normalise(y, width, at->attributes.norm.epsilon, centred);
+    double square = at->attributes.norm.epsilon;
+    double mean = 0;
+    double along = 0;
+    for (int64_t i = 0; i < width; i++) {
+        square += (x[i] - x_mean) * (x[i] - x_mean) / (double)width;
+        mean += centred ? of_x[i] / (double)width : 0;
+        along += of_x[i] * y[i] / (double)width;
+    }
+    for (int64_t i = 0; i < width; i++) {
+        of_x[i] = (of_x[i] - mean - y[i] * along) / sqrt(square);
+        products[i] = y[i] * gradient[i];
     }
 }
 
-static void dropout_follows_its_counters(void) {
-    static const int32_t key[] = {7, 9};
-    static const int32_t ids[ROWS] = {40, -1, 0};
-    static const int32_t step = 11;
-    const float *x = random_floats(COUNT);
-    double expected[COUNT];
-    for (uint32_t i = 0; i < COUNT; i++) {
-        const rt_philox_words counter = {{i % WIDTH, (uint32_t)ids[i / WIDTH], 5, step}};
+static void a_norm_s_gradients_match(extents size, bool centred, bool has_gain) {
+    single at = single_of(RT_OP_NORM_GRADIENT, (rt_attributes){.norm = {0.01F, centred}}, size);
+    float *x = random_floats(at.count);
+    float *gradient = random_floats(at.count);
+    /* Neither mean is near 0, nor is that of their product, however wide the row. */
+    for (int64_t i = 0; i < at.count; i++) {
+        gradient[i] += x[i] + 0.5F;
+        x[i] += 1;
+    }
+    set_matrix(&at, 0, x, 1);
+    set_matrix(&at, 2, gradient, 1);
+    float *gain = has_gain ? random_floats(size.width) : NULL;
+    for (int64_t i = 0; has_gain && i < size.width; i++) {
+        gain[i] += 0.5F;
+    }
+    at.gain = gain;
+    const result results[] = {result_of(at.count), result_of(at.count)};
+    for (int64_t first = 0; first < at.count; first += size.width) {
+        expect_norm_row(&at, x + first, gradient + first, results[0].expected + first,
+                        results[1].expected + first);
+    }
+    check_results(&at, results, 2);
+}
+
+static void dropout_follows_its_counters(extents size) {
+    single at = single_of(RT_OP_DROPOUT, (rt_attributes){.dropout = {0.25F, 5}}, size);
+    const float *x = add_random_matrix(&at, 0);
+    int32_t *ids = kept(size.rows, sizeof *ids);
+    for (int64_t row = 0; row < size.rows; row++) {
+        ids[row] = row == 1 ? -1 : row == 2 ? 0 : (int32_t)random_below(INT32_MAX);
+    }
+    at.ids = ids;
+    at.number = 11;
+    const result y = result_of(at.count);
+    for (int64_t i = 0; i < at.count; i++) {
+        const int32_t id = ids[i / size.width];
+        const rt_philox_words counter = {{(uint32_t)(i % size.width), (uint32_t)id, 5, 11}};
         const bool is_dropped = rt_philox_uniform(UINT64_C(9) << 32 | 7, counter) < 0.25;
-        expected[i] = ids[i / WIDTH] < 0 ? x[i] : is_dropped ? 0 : x[i] / 0.75;
+        y.expected[i] = id < 0 ? x[i] : is_dropped ? 0 : x[i] / 0.75;
     }
-    const single at = {RT_OP_DROPOUT,
-                       {.dropout = {0.25F, 5}},
-                       .in = {reals(x, matrix),
-                              {key, RT_SHAPE(2), INTEGERS},
-                              {ids, RT_SHAPE(ROWS), INTEGERS},
-                              {&step, RT_SHAPE(1), INTEGERS}}};
-    check_result(at, 0, expected, COUNT);
+    check_results(&at, &y, 1);
 }
 
-static single with_states(rt_op op, int32_t states) {
-    single made = {.op = op};
+static void add_states(single *at, int32_t count) {
     rt_store *store = kept_store();
-    for (int32_t i = 0; i <= states; i++) {
-        made.in[i] = random_operand(matrix);
-        if (i < states) {
-            made.state[i] = rt_store_state(store, RT_F32, matrix);
-        }
+    for (int32_t i = 0; i < count; i++) {
+        at->states[i] = rt_store_state(store, RT_F32, RT_SHAPE(at->size.rows, at->size.width));
     }
     MUST(rt_store_commit(store, &checking->error));
-    return made;
 }
 
-static double number_of(const single *at, int32_t input, int32_t index) {
-    return ((const float *)at->in[input].data)[index];
-}
-
-static void a_sum_starts_or_grows(int32_t adds) {
-    single at = with_states(RT_OP_ACCUMULATE, 1);
-    at.in[2] = (operand){&adds, RT_SHAPE(1), INTEGERS};
-    double sums[COUNT];
-    double squares[ROWS] = {0};
-    for (int32_t i = 0; i < COUNT; i++) {
-        sums[i] = adds * number_of(&at, 0, i) + number_of(&at, 1, i);
-        squares[i / WIDTH] += sums[i] * sums[i];
+/* A sum that starts forgets even a NaN, as a skipped step leaves one. */
+static void a_sum_starts_or_grows(extents size, bool adds) {
+    single at = single_of(RT_OP_ACCUMULATE, (rt_attributes){.words = {0}}, size);
+    add_states(&at, 1);
+    float *sum = random_floats(at.count);
+    sum[0] = adds ? sum[0] : NAN;
+    set_matrix(&at, 0, sum, 1);
+    const float *x = add_random_matrix(&at, 1);
+    at.number = adds;
+    const result results[] = {result_of(size.rows), result_of(at.count)};
+    for (int64_t i = 0; i < at.count; i++) {
+        const double next = (adds ? (double)sum[i] : 0) + x[i];
+        results[0].expected[i / size.width] += next * next;
+        results[1].expected[i] = next;
     }
-    check_result(at, 0, squares, ROWS);
-    check_result(at, 1, sums, COUNT);
+    check_results(&at, results, 2);
 }
 
-static void adamw_takes_its_step(void) {
+static void adamw_takes_its_step(extents size) {
     static const float settings[RT_ADAMW_SETTINGS] = {0.5F,  0.125F, 0.25F,  0.0625F,
                                                       0.75F, 2,      0x1p-6F};
-    single at = with_states(RT_OP_ADAMW, 3);
-    float squares[COUNT];
-    double next[3][COUNT];
-    for (int32_t i = 0; i < COUNT; i++) {
-        squares[i] = (float)fabs(number_of(&at, 2, i));
-        const double g = number_of(&at, 3, i) / 2 + number_of(&at, 0, i) / 8;
-        next[1][i] = (3 * number_of(&at, 1, i) + g) / 4;
-        next[2][i] = (15.0 * squares[i] + g * g) / 16;
-        next[0][i] = 0.75 * number_of(&at, 0, i) - 2 * next[1][i] / (sqrt(next[2][i]) + 0x1p-6);
+    single at = single_of(RT_OP_ADAMW, (rt_attributes){.words = {0}}, size);
+    add_states(&at, 3);
+    at.settings = settings;
+    const float *weight = add_random_matrix(&at, 0);
+    const float *mean = add_random_matrix(&at, 1);
+    const float *gradient = add_random_matrix(&at, 3);
+    float *square = random_floats(at.count);
+    const result next[] = {result_of(at.count), result_of(at.count), result_of(at.count)};
+    for (int64_t i = 0; i < at.count; i++) {
+        square[i] = fabsf(square[i]);
+        const double g = gradient[i] / 2.0 + weight[i] / 8.0;
+        next[1].expected[i] = (3.0 * mean[i] + g) / 4;
+        next[2].expected[i] = (15.0 * square[i] + g * g) / 16;
+        next[0].expected[i] =
+            0.75 * weight[i] - 2 * next[1].expected[i] / (sqrt(next[2].expected[i]) + 0x1p-6);
     }
-    at.in[2].data = squares;
-    at.in[4] = reals(settings, RT_SHAPE(RT_ADAMW_SETTINGS));
-    for (int32_t i = 0; i < 3; i++) {
-        check_result(at, i, next[i], COUNT);
-    }
+    set_matrix(&at, 2, square, 1);
+    check_results(&at, next, 3);
 }
 
-/* A linear op on a weight that is no stored one, with either operand transposed */
+/* A linear op on a weight that is no stored one, as in its gradients. Either operand may be
+ * transposed, and may come from a bf16 product. */
 typedef struct loose {
-    int64_t rows, inputs, outputs;
-    bool is_turned[2];
+    int64_t rows, inputs, outputs, margin;
+    bool is_turned[2], is_fed, has_extras;
     rt_dtype dtype;
-    const float *operands[2];
+    const float *operands[2], *bias, *residual;
+    view views[2];
 } loose;
 
 static rt_value build_loose(trial *test, const void *context) {
     const loose *at = context;
     rt_value operands[2];
     for (int32_t i = 0; i < 2; i++) {
-        const int64_t rows = i == 0 ? at->rows : at->outputs;
-        operands[i] = given_floats(test, at->operands[i],
-                                   at->is_turned[i] ? RT_SHAPE(at->inputs, rows)
-                                                    : RT_SHAPE(rows, at->inputs));
+        operands[i] = given_view(test, &at->views[i]);
         operands[i] = rt_cast(test->graph, operands[i], i == 0 ? RT_F32 : at->dtype);
         operands[i] = rt_transpose(test->graph, operands[i], 0, at->is_turned[i]);
     }
-    return RT_ADD_OP(test->graph, RT_OP_LINEAR, (.linear = {.scale = 1}), operands[0], operands[1]);
+    const rt_value bias = given_floats(test, at->bias, RT_SHAPE(at->outputs));
+    return RT_ADD_OP(test->graph, RT_OP_LINEAR, (.linear = {.scale = 1}), operands[0], operands[1],
+                     bias, given_floats(test, at->residual, RT_SHAPE(at->rows, at->outputs)));
 }
 
 static double loose_number(const loose *at, int32_t which, int64_t row, int64_t input) {
     const int64_t rows = which == 0 ? at->rows : at->outputs;
-    const float x =
-        at->operands[which][at->is_turned[which] ? input * rows + row : row * at->inputs + input];
-    return at->dtype == RT_BF16 ? as_bf16(x) : x;
+    return at
+        ->operands[which][at->is_turned[which] ? input * rows + row : row * at->inputs + input];
 }
 
 static void a_weight_may_be_any_value(loose at) {
-    at.operands[0] = random_floats(at.rows * at.inputs);
-    at.operands[1] = random_weights(at.outputs, at.inputs);
+    forget();
+    float *operands[2] = {random_floats(at.rows * at.inputs),
+                          random_weights(at.outputs, at.inputs)};
+    for (int32_t i = 0; i < 2; i++) {
+        const int64_t rows = i == 0 ? at.rows : at.outputs;
+        const rt_shape shape =
+            at.is_turned[i] ? RT_SHAPE(at.inputs, rows) : RT_SHAPE(rows, at.inputs);
+        at.views[i] = view_of(operands[i], shape, at.margin, at.is_fed && at.dtype == RT_BF16);
+        round_to_bf16(operands[i], at.dtype == RT_BF16 ? rows * at.inputs : 0);
+        at.operands[i] = operands[i];
+    }
     const int64_t count = at.rows * at.outputs;
+    at.bias = at.has_extras ? random_floats(at.outputs) : NULL;
+    at.residual = at.has_extras ? random_floats(count) : NULL;
     double *expected = kept(count, sizeof *expected);
     for (int64_t i = 0; i < count; i++) {
+        expected[i] = at.has_extras ? (double)at.bias[i % at.outputs] + at.residual[i] : 0;
         for (int64_t k = 0; k < at.inputs; k++) {
             expected[i] +=
                 loose_number(&at, 0, i / at.outputs, k) * loose_number(&at, 1, i % at.outputs, k);
@@ -317,29 +305,49 @@ static void a_weight_may_be_any_value(loose at) {
     check_close(trial_run(build_loose, &at, count), expected, count, 5e-5);
 }
 
+static void products_of_views_match(rt_dtype dtype) {
+    /* rows, inputs, outputs, margin. A weight's gradient has a pass's tokens as its inputs. */
+    static const int64_t shapes[][4] = {{13, 71, 139, 0}, {72, 40, 24, 0}, {16, 523, 8, 8},
+                                        {1, 21, 5, 3},    {37, 1, 5, 0},   {12, 20, 1, 4}};
+    for (size_t choice = 0; choice < 4 * COUNT_OF(shapes); choice++) {
+        const int64_t *own = shapes[choice / 4];
+        const bool is_turned[] = {choice % 2 == 1, choice / 2 % 2 == 1};
+        /* A wide row would need a large identity. */
+        const bool is_fed = choice % 3 != 1 && (own[1] < 100 || (is_turned[0] && is_turned[1]));
+        a_weight_may_be_any_value((loose){own[0],
+                                          own[1],
+                                          own[2],
+                                          own[3],
+                                          {is_turned[0], is_turned[1]},
+                                          is_fed,
+                                          .has_extras = choice % 5 == 1,
+                                          .dtype = dtype});
+    }
+}
+
 void check_training(void) {
-    for (int32_t choice = 0; choice < 4; choice++) {
-        activations_match((rt_activation)choice);
-        a_norm_s_gradients_match(choice % 2 == 1, choice >= 2);
-        forget();
+    for (size_t choice = 0; choice < 4 * COUNT_OF(sizes); choice++) {
+        /* The first two sizes get all four variants of an op, and the others one. */
+        const extents size = sizes[choice / 4];
+        const size_t variant = choice % 4;
+        if (choice >= 8 && variant != choice / 4 % 4) {
+            continue;
+        }
+        an_activation_matches(size, (rt_activation)variant);
+        an_activation_s_gradient_matches_differences(size, (rt_activation)variant, false);
+        an_activation_s_gradient_matches_differences(size, (rt_activation)(3 - variant), true);
+        a_norm_s_gradients_match(size, variant % 2 == 1, variant >= 2);
     }
-    for (int32_t choice = 0; choice < 2; choice++) {
-        attention_s_gradients_match(choice == 1, 3, 2);
-        a_sum_starts_or_grows(choice);
+    for (size_t choice = 0; choice < COUNT_OF(sizes); choice++) {
+        dropout_follows_its_counters(sizes[choice]);
+        if (sizes[choice].rows > 0) {
+            a_sum_starts_or_grows(sizes[choice], false);
+            a_sum_starts_or_grows(sizes[choice], true);
+            adamw_takes_its_step(sizes[choice]);
+        }
     }
-    attention_s_gradients_match(true, 19, 17);
-    dropout_follows_its_counters();
-    adamw_takes_its_step();
-    for (int32_t choice = 0; choice < (has_precision(RT_PRECISION_BF16) ? 8 : 4); choice++) {
-        a_weight_may_be_any_value((loose){.rows = 1 + 4 * (int64_t)choice,
-                                          .inputs = 71,
-                                          .outputs = 139,
-                                          .is_turned = {choice % 2 == 1, choice / 2 % 2 == 1},
-                                          .dtype = choice < 4 ? RT_F32 : RT_BF16});
-    }
-    a_weight_may_be_any_value((loose){37, 21, 5, {true, false}, .dtype = RT_F32});
-    a_weight_may_be_any_value((loose){37, 1, 5, {true, true}, .dtype = RT_F32});
+    products_of_views_match(RT_F32);
     if (has_precision(RT_PRECISION_BF16)) {
-        a_weight_may_be_any_value((loose){70, 37, 5, {true, false}, .dtype = RT_BF16});
+        products_of_views_match(RT_BF16);
     }
 }
