@@ -26,8 +26,8 @@ POSITIONS = 4 + 165 - 1
 
 
 def projection(inputs: int, outputs: int, batch: int) -> Callable[[Tensor], Tensor]:
-    weight = torch.normal(0, 0.02, (outputs, inputs)).bfloat16()
-    if weight.is_cuda:
+    weight = (0.02 * torch.randn(outputs, inputs)).bfloat16()
+    if not weight.is_cpu:
         return lambda x: functional.linear(x, weight)
     onednn = torch.ops.mkldnn
     if onednn._is_mkldnn_bf16_supported():
@@ -63,8 +63,8 @@ def gated(joined: Tensor) -> Tensor:
 class Decoder:
     def __init__(self, batch: int, fused: bool) -> None:
         self.layers = [Layer(batch) for _ in range(LAYERS)]
-        self.embedding = torch.normal(0, 0.02, (TOKENS, WIDTH)).bfloat16()
-        self.conditions = torch.normal(0, 0.02, (batch, WIDTH)).bfloat16()
+        self.embedding = (0.02 * torch.randn(TOKENS, WIDTH)).bfloat16()
+        self.conditions = (0.02 * torch.randn(batch, WIDTH)).bfloat16()
         self.gain = torch.ones(WIDTH).bfloat16()
         half = HEAD_SIZE // 2
         angles = torch.outer(torch.arange(POSITIONS), 1e4 ** -(torch.arange(half) / half))

@@ -5,8 +5,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 build_packages=(gcc make libc6-dev cmake ninja-build pkgconf libhts-dev libinih-dev libjansson-dev
     libopenblas-dev zlib1g-dev libcurl4-gnutls-dev libssl-dev libminizip-dev libhdf5-dev
     libsqlite3-dev libyaml-dev glslc libvulkan-dev)
-# And to build the tests
-check_packages=("${build_packages[@]}" g++ libcmocka-dev)
+# And to build the tests and the bundle
+check_packages=("${build_packages[@]}" g++ libcmocka-dev libegl1 libxext6)
 
 # Installs those of the Debian packages that are missing. Elsewhere it leaves that to the user.
 install_packages() {

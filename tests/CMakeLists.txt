@@ -89,6 +89,9 @@ target_sources(test-cfdna-tuner PRIVATE ${PROJECT_SOURCE_DIR}/models/cfdna/tuner
 rt_add_c_test(protein.goldens protein/goldens)
 target_link_libraries(test-protein-goldens PRIVATE PkgConfig::hdf5)
 
+add_executable(compare-states training/compare_states.c)
+target_link_libraries(compare-states PRIVATE rt-common librt m)
+
 add_subdirectory(faults)
 add_subdirectory(fuzz)
 

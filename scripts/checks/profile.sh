@@ -16,7 +16,7 @@ adds_up() {
 }
 
 part_profiles() {
-    local precision depth name job
+    local precision depth name
     for precision in bf16 int8; do
         for depth in 3 0; do
             name=generate.$precision.depth_$depth
@@ -26,11 +26,4 @@ part_profiles() {
     done
     check profile.generate.batch_1 adds_up generate.batch_1 generate --model "$model" --seed 1 --batch 1 -n 8 \
         --speculate 7 --acceptance 0.9 "${short[@]}"
-    awk 'BEGIN { for (i = 0; i < 2000; i++) { printf "%s>%d\n", (i ? "\n" : ""), i
-                     for (n = 100 + i % 700; n--;) printf "%s", substr("ACDEFGHIKLMNPQRSTVWY", 1 + int(20 * rand()), 1) } }' \
-        >"$work/proteins.fasta"
-    job=(embed --model "${proteins%% *}" "${few_proteins[@]:-$work/proteins.fasta}")
-    for precision in bf16 int8; do
-        check "profile.embed.$precision" adds_up "embed.$precision" "${job[@]}" --precision "$precision"
-    done
 }

@@ -4,7 +4,7 @@
 # The report and the archive are made from the logs before each check, so a run that is killed loses
 # only that check, and says so.
 
-SKIPPED=77 OUT_OF_TIME=124 PART_SECONDS=450
+SKIPPED=77 OUT_OF_TIME=124
 work=$out/unfinished
 logs=$work/logs
 
@@ -23,12 +23,14 @@ json_text() {
     printf '"%s"' "${text//\"/\\\"}" | tr -c '[:print:]' ' '
 }
 
+as_array() { awk 'BEGIN { printf "[" } { printf "%s\n    %s", (NR > 1 ? "," : ""), $0 } END { printf "]" }'; }
+
 # The lines of one kind from every part, as a JSON array.
 entries() {
     local each
     for each in "${all_parts[@]}"; do
         [[ ! -f $logs/$each.$1 ]] || cat "$logs/$each.$1"
-    done | awk 'BEGIN { printf "[" } { printf "%s\n    %s", (NR > 1 ? "," : ""), $0 } END { printf "]" }'
+    done | as_array
 }
 
 has_passed() {
@@ -45,6 +47,7 @@ write_report() {
   "seconds": $SECONDS,
   "real_device": $(entries part | grep -c '"real_device": true' | awk '{ print $1 ? "true" : "false" }'),
   "passed": $(has_passed && echo true || echo false),
+  "targets": $(target_lines | as_array),
   "parts": $(entries part),
   "checks": $(entries checks),
   "benchmarks": $(entries benchmarks),
@@ -74,7 +77,8 @@ open_report() {
 }
 
 begin_part() {
-    part_start=$SECONDS deadline=$((SECONDS + PART_SECONDS))
+    part_start=$SECONDS deadline=$((SECONDS + seconds))
+    figures=() peers=()
     : >"$logs/$1.checks"
     note_part "$1" false "$is_real" 0
 }
@@ -85,6 +89,7 @@ end_part() {
 }
 
 close_report() {
+    print_targets >&2
     has_passed
     local status=$?
     rm -r "$work"
@@ -114,6 +119,8 @@ check() {
     record "$name" unfinished "the run was stopped"
     "$@" >"$log" 2>&1
     local status=$?
+    # An older card has fewer precisions.
+    ((status != 2)) || ! grep -q "backend $backend has no .*; it has" "$log" || status=$SKIPPED
     case $status in
     0) conclude "$name" passed "$(grep -v '^\[\|^=' "$log" | tail -n 1)" ;;
     "$SKIPPED") skip "$name" "$(tail -n 1 "$log")" ;;

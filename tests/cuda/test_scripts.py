@@ -1,7 +1,9 @@
 """scripts/gpu-check, run on the harness from a bundle that has been moved."""
 
 import json
+import math
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -10,20 +12,26 @@ import time
 from pathlib import Path
 
 import pytest
+from safetensors.numpy import load_file, save_file
 
 from fragments import quick_model
 from gpu import machine
 from harness import BUILD, ROOT, SANITIZED, TINY, exhaustive, usually
+from training import ONE_STEP, train
 
 pytestmark = pytest.mark.skipif(SANITIZED, reason="the sanitized build is not for bundling")
 
 # Some of each part's checks, which must pass on a stand-in
 PARTS = {
     "headline": "headline.bf16 headline.int8 headline.batch_1 headline.int8.depth_0",
-    "profiles": "profile.generate.int8.depth_3 profile.embed.bf16",
+    "profiles": "profile.generate.int8.depth_3",
     "results": "wrappers ops goldens.cfdna goldens.protein reads speculation.3 full_size.int8",
     "depths": "generate.2.bf16.depth_7 generate.2.int8.depth_1 generate.2.speculate_auto",
-    "encoders": "embed.t5 embed.t5.int8 variants.surprise variants.likelihood fold.structure",
+    "targets": "train.cfdna train.vae embed.t5 embed.t5.int8 score",
+    "training": "step.cfdna.bf16 step.vae.f32 step.betarho.f32 profile.train.cfdna train.betarho",
+    "embedding": "full_size.t5 full_size.t5.int8 profile.embed.bf16 embed.t5.int8",
+    "variants": "variants.surprise full_size.displacement profile.score.likelihood score",
+    "folding": "fold.structure profile.fold fold",
     "sanitizers": "open",
 }
 
@@ -66,6 +74,133 @@ def test_each_part_passes_and_reports_no_speed_from_the_harness(bundle, part):
     assert {results[name] for name in PARTS[part].split()} == {"passed"}
     assert {f"{part}.{name}.log" for name in PARTS[part].split()} <= archived()
     assert report["benchmarks"] == []
+    assert {each["result"] for each in report["targets"]} == {"unmeasured"}
+
+
+# It stands in for rt and for python3. A benchmark's rate is that of the first line of `rates` whose
+# pattern is in the command, and a rate of "slow" never comes.
+MADE_UP = """#!/bin/bash
+echo "$*" >>"$HERE/commands"
+[[ " $* " != *" --json "* || $1 != plugins ]] || exec echo {}
+[[ $1 != plugins ]] || exec cat "$HERE/devices"
+while read -r rate pattern; do
+    [[ " $* " == *$pattern* ]] || continue
+    [[ $rate != slow ]] || exec sleep 600
+    [[ $rate != fails ]] || exit 1
+    [[ $0 == */rt ]] || exec echo $rate
+    exec printf '{\\n"expansions": 0,\\n"records_per_second": %s\\n}\\n' $rate
+done <"$HERE/rates"
+"""
+RATES = {
+    "bench train*cfdna.ini": 5,
+    "cfdna_train_peer.py 512": 4,
+    "bench train*supercon.ini": 120,
+    "train_peer.py*vae.data": 40,
+    "bench embed*int8": 449_999,
+    "bench embed*bf16": 1.2e6,
+    "embed_peer.py": 300_000,
+    "bench score": 900,
+    "score_peer.py": 450,
+    "vulkan*bench generate*--batch 1024*--speculate 0": 1800,
+    "cuda*bench generate*--batch 1024*--speculate 0": 2400,
+}
+
+
+def with_made_up_rates(bundle, rates, *arguments, vulkan="Card (discrete, Vulkan 1.3)"):
+    if not Path("copy").exists():
+        shutil.copytree(bundle, "copy", symlinks=True)
+    for program in Path("python3"), Path("copy/build/bin/rt"):
+        program.write_text(MADE_UP)
+        program.chmod(0o755)
+    devices = {"cpu": "Processor (avx2)", "cuda": "Card (sm_90)", "vulkan": vulkan}
+    Path("devices").write_text(
+        "".join(f"backend {a}:\n  device 0: {b}\n" for a, b in devices.items())
+    )
+    Path("rates").write_text("".join(f"{rate} {pattern}\n" for pattern, rate in rates.items()))
+    environment = os.environ | {
+        "HERE": str(Path.cwd()),
+        "PATH": f"{Path.cwd()}:{os.environ['PATH']}",
+    }
+    words = ["copy/scripts/gpu-check", *arguments]
+    done = subprocess.run(words, env=environment, capture_output=True, text=True, check=False)
+    report, results = read_report()
+    return done, {each["name"]: each for each in report["targets"]}, results
+
+
+def test_one_part_sets_each_target_beside_its_peer_and_says_whether_it_held(bundle):
+    done, targets, _ = with_made_up_rates(bundle, RATES, "--only", "targets")
+    found = {
+        name: (each["result"], each["records_per_second"], each["peer_records_per_second"])
+        for name, each in targets.items()
+        if "headline" not in name
+    }
+    assert found == {
+        "cuda.train.cfdna": ("missed", 5, 4),
+        "cuda.train.vae": ("held", 120, 40),
+        "cuda.embed.esm2-650m": ("held", 1.2e6, 300_000),
+        "cuda.embed.esm2-650m.int8": ("missed", 449_999, 300_000),
+        "cuda.score": ("held", 900, 450),
+        "vulkan.generate.depth_0": ("held", 1800, 2400),
+    }
+    assert (done.returncode, targets["vulkan.generate.depth_0"]["ratio"]) == (0, 0.75)
+    rows = [line.split() for line in done.stderr.splitlines()]
+    assert ["cuda.train.cfdna", "missed", "steps", "5", "4", "4", "1.25", "1.3"] in rows
+
+
+@exhaustive
+def test_a_ratio_is_unmeasured_without_its_peer_on_the_same_card(bundle):
+    rates = RATES | {"cfdna_train_peer.py 512": "fails"}
+    other = "Another (discrete, Vulkan 1.3)"
+    done, targets, results = with_made_up_rates(bundle, rates, "--only", "targets", vulkan=other)
+    assert (done.returncode, results["peer.train.cfdna"]) == (0, "failed")
+    for name in "cuda.train.cfdna", "vulkan.generate.depth_0":
+        assert (targets[name]["result"], targets[name]["ratio"]) == ("unmeasured", None)
+
+
+@exhaustive
+def test_a_later_part_completes_a_target_and_a_peer_runs_once_a_command(bundle):
+    with_made_up_rates(bundle, RATES | {"score_peer.py": "fails"}, "--only", "targets")
+    Path("commands").unlink()
+    rates = RATES | {"bench score": 800}
+    _, targets, _ = with_made_up_rates(bundle, rates, "--only", "variants,vulkan_variants")
+    assert [targets["cuda.score"][key] for key in ("part", "result")] == ["variants", "missed"]
+    assert Path("commands").read_text().count("score_peer.py") == 1
+    assert read_report()[0]["benchmarks"][-1]["peer_records_per_second"] == 450
+
+
+@exhaustive
+def test_a_part_stops_when_its_time_is_up(bundle):
+    rates = RATES | {"bench train*cfdna.ini": "slow"}
+    done, _, results = with_made_up_rates(bundle, rates, "--only", "targets", "--seconds", "3")
+    assert (done.returncode, results["train.cfdna"], results["score"]) == (1, *["unfinished"] * 2)
+
+
+@exhaustive
+def test_the_cpu_s_rates_are_set_against_one_thread_s(bundle, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "8")  # for nproc
+    rates = {f"bench*--threads {count}[^0-9]": 10 + 10 * count for count in (1, 2, 4, 8)}
+    done, _, results = with_made_up_rates(bundle, rates, "--backend", "cpu")
+    assert (done.returncode, results["fold.threads_16"]) == (0, "skipped")
+    found = [each for each in read_report()[0]["benchmarks"] if "cpu.fold" in each["name"]]
+    assert {each["threads"]: each["speedup"] for each in found} == {1: 1, 2: 1.5, 4: 2.5, 8: 4.5}
+
+
+@pytest.mark.parametrize(
+    ("name", "factor", "words"),
+    [
+        ("mean.norm.weight", 1.0005, None),
+        ("mean.norm.weight", 1.002, "gradients err by 0.002 (mean.norm.weight)"),
+        ("mean.norm.weight", math.nan, "gradients err by inf"),
+        ("lm_head.weight", 1.002, "weights err by 0.002 (lm_head.weight)"),
+    ],
+)
+def test_one_wrong_tensor_fails_the_comparison_of_steps(name, factor, words):
+    train("cfdna", "right", *ONE_STEP)
+    tensors = load_file("right/state.safetensors")
+    save_file(tensors | {name: tensors[name] * factor}, "found.safetensors")
+    job = [BUILD / "tests/compare-states", "found.safetensors", "right/state.safetensors", "1e-3"]
+    done = subprocess.run(job, capture_output=True, text=True, check=False)
+    assert (done.returncode, (words or "") in done.stdout) == (words is not None, True)
 
 
 def test_a_part_that_is_killed_keeps_what_it_had_measured_and_later_parts_add_to_it(bundle):
@@ -113,9 +248,22 @@ def test_an_unknown_part_is_refused(bundle):
 def test_it_brings_what_rt_opens_at_run_time(bundle):
     for built, brought in (
         ("lib/rt/plugins/vulkan.so", "libraries/libvulkan.so.1"),
+        ("lib/rt/plugins/vulkan.so", "libraries/libGLdispatch.so.0"),
         ("lib/rt/librt-cutlass.so", "build/lib/rt/librt-cutlass.so"),
     ):
         assert (bundle / brought).exists() == (BUILD / built).exists()
+
+
+def test_it_brings_each_peer_and_the_modules_of_ours_that_those_import(bundle):
+    ours = {
+        each.stem
+        for folder in ("bench", "tests/reference")
+        for each in (ROOT / folder).glob("*.py")
+    }
+    scripts = "".join(each.read_text() for each in (bundle / "scripts/checks").iterdir())
+    peers = "".join((bundle / name).read_text() for name in re.findall(r"bench/\w+\.py", scripts))
+    imported = ours & set(re.findall(r"^(?:from|import) (\w+)", peers, re.MULTILINE))
+    assert {"peers", "cfdna_torch"} <= imported <= {each.stem for each in bundle.rglob("*.py")}
 
 
 def test_a_node_with_an_older_c_library_gets_the_bundle_s_own(bundle):

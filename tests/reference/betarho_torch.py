@@ -23,7 +23,8 @@ def tokens_of(letters: str) -> Tensor:
 
 
 def sinusoids(places: Tensor, width: int) -> Tensor:
-    angles = places.double()[:, None] * 10000 ** (-torch.arange(0, width, 2).double() / width)
+    evens = torch.arange(0, width, 2, device=places.device).double()
+    angles = places.double()[:, None] * 10000 ** (-evens / width)
     return torch.stack([angles.sin(), angles.cos()], -1).flatten(1).float()
 
 

@@ -98,13 +98,16 @@ class Model(nn.Module):
         self.norm = nn.RMSNorm(width, eps=1e-6)
         self.lm_head = nn.Linear(width, config.vocab_size, bias=False)
 
-    def forward(self, tokens: Tensor, given: Tensor) -> Tensor:
+    def embed(self, tokens: Tensor, given: Tensor) -> Tensor:
         """tokens: [batch, positions]; given: [batch, 3], rows from conditions()"""
         length, gc, ff = given[:, None].split(1, -1)
         x = F.embedding(tokens, self.lm_head.weight)
         x = x + self.length_embed["proj"](length / self.config.max_fragment_length)
         x = x + self.gc_embed["proj"](5 * (gc.nan_to_num() - 0.42)) * ~gc.isnan()
-        x = x + self.ff_embed["proj"](10 * (ff.nan_to_num() - 0.10)) * ~ff.isnan()
+        return x + self.ff_embed["proj"](10 * (ff.nan_to_num() - 0.10)) * ~ff.isnan()
+
+    def forward(self, tokens: Tensor, given: Tensor) -> Tensor:
+        x = self.embed(tokens, given)
         for block in self.blocks:
             x = block(x)
         return self.lm_head(self.norm(x))

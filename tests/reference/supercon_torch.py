@@ -148,7 +148,7 @@ class Decoder(nn.Module):
         x = self.pos_encoding(
             self.token_embedding(tokens) + self.pos_encoding.pe[:, : tokens.shape[1]]
         )
-        later = nn.Transformer.generate_square_subsequent_mask(tokens.shape[1])
+        later = nn.Transformer.generate_square_subsequent_mask(tokens.shape[1], tokens.device)
         return self.output_proj(self.transformer_decoder(x, memory, later, tgt_is_causal=True))
 
 
