@@ -21,15 +21,26 @@ static rt_value project(rt_graph *graph, rt_value x, affine layer, rt_epilogue t
     return rt_linear(graph, x, layer.weight, then);
 }
 
-/* Part 0, 1 or 2 of the joined query, key and value, as [tokens, heads, size]. ESM-C's norm is over
- * all the heads. */
-static rt_value part_of(rt_graph *graph, const rt_network *network, rt_value joined, int64_t part,
-                        affine norm) {
+/* `count` parts of the joined query, key and value from `first` on, as [tokens, heads, size].
+ * ESM-C's norm is over all the heads of a part. */
+static rt_value parts_of(rt_graph *graph, const rt_network *network, rt_value joined, int64_t first,
+                         int64_t count, affine norm) {
     const dimensions *size = &network->size;
     const int64_t width = size->heads * size->head_size;
-    rt_value x = rt_slice(graph, joined, 1, part * width, width);
+    rt_value x = rt_slice(graph, joined, 1, first * width, count * width);
     x = norm.weight != NULL ? normalise(graph, network, x, norm) : x;
-    return rt_reshape(graph, x, RT_SHAPE(rt_extent(graph, x, 0), size->heads, size->head_size));
+    return rt_reshape(graph, x,
+                      RT_SHAPE(rt_extent(graph, x, 0), count * size->heads, size->head_size));
+}
+
+/* The same with RoPE, unless the model has a relative table. */
+static rt_value turned_parts(rt_graph *graph, const batch *with, rt_value joined, int64_t first,
+                             int64_t count, affine norm) {
+    const rt_network *network = with->asked->network;
+    const rt_value x = parts_of(graph, network, joined, first, count, norm);
+    return network->relative != NULL
+               ? x
+               : rt_rope(graph, x, with->in[INPUT_POSITIONS], with->in[INPUT_ANGLES]);
 }
 
 static rt_value self_attention(rt_graph *graph, batch *with, int64_t layer, rt_value x) {
@@ -40,15 +51,18 @@ static rt_value self_attention(rt_graph *graph, batch *with, int64_t layer, rt_v
     rt_attention_inputs in = {.query_offsets = with->in[INPUT_OFFSETS],
                               .key_offsets = with->in[INPUT_OFFSETS],
                               .relative = rt_graph_stored(graph, network->relative)};
-    in.query = part_of(graph, network, joined, 0, weights->query_norm);
-    in.key = part_of(graph, network, joined, 1, weights->key_norm);
-    in.value = part_of(graph, network, joined, 2, (affine){.weight = NULL});
-    float scale = 1;
-    if (network->relative == NULL) {
-        in.query = rt_rope(graph, in.query, with->in[INPUT_POSITIONS], with->in[INPUT_ANGLES]);
-        in.key = rt_rope(graph, in.key, with->in[INPUT_POSITIONS], with->in[INPUT_ANGLES]);
-        scale = 1 / sqrtf((float)size->head_size);
+    const affine none = {.weight = NULL};
+    if (weights->query_norm.weight != NULL) {
+        in.query = turned_parts(graph, with, joined, 0, 1, weights->query_norm);
+        in.key = turned_parts(graph, with, joined, 1, 1, weights->key_norm);
+    } else {
+        /* As one op, which a backend can fuse into the product */
+        const rt_value both = turned_parts(graph, with, joined, 0, 2, none);
+        in.query = rt_slice(graph, both, 1, 0, size->heads);
+        in.key = rt_slice(graph, both, 1, size->heads, size->heads);
     }
+    in.value = parts_of(graph, network, joined, 2, 1, none);
+    const float scale = network->relative != NULL ? 1 : 1 / sqrtf((float)size->head_size);
     if (with->asked->contacts) {
         with->contacts =
             contacts_add_layer(graph, network, layer, in.query, in.key, with->contacts);

@@ -9,7 +9,7 @@
 
 #include "rt/config.h"
 
-enum { CHOICE_KEY_SIZE = 320, CHOICE_NAME_SIZE = 32 };
+enum { CHOICE_KEY_SIZE = 512, CHOICE_NAME_SIZE = 32 };
 
 typedef struct choice {
     char key[CHOICE_KEY_SIZE], name[CHOICE_NAME_SIZE];

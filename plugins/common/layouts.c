@@ -9,6 +9,19 @@ bool is_rows(const rt_tensor *tensor) {
                                         : rt_tensor_is_dense(&row) && tensor->stride[0] >= width;
 }
 
+bool is_transposed(const rt_tensor *tensor) {
+    return tensor->layout == RT_LAYOUT_STRIDED && tensor->shape.rank == 2 && !is_rows(tensor);
+}
+
+rt_tensor as_rows(const rt_tensor *tensor) {
+    rt_tensor turned = *tensor;
+    for (int32_t axis = 0; axis < 2 && is_transposed(tensor); axis++) {
+        turned.shape.extent[axis] = tensor->shape.extent[1 - axis];
+        turned.stride[axis] = tensor->stride[1 - axis];
+    }
+    return turned;
+}
+
 /* Kernels count rows and columns in 32 bits, with room to round up. */
 static bool is_small(const rt_tensor *tensor) {
     enum { MOST = 1 << 30 };

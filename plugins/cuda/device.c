@@ -88,6 +88,8 @@ rt_status cuda_describe(const rt_device_request *request, rt_device_info *info, 
     info->queue_depth = 8;
     info->joins_steps = true;
     info->widens_inputs = true;
+    info->narrows_gradients = true;
+    info->widens_gradients = true;
     if (has_bf16_arithmetic(&found)) {
         info->precisions = 1U << RT_PRECISION_BF16 | 1U << RT_PRECISION_INT8;
         info->cache_precisions = 1U << RT_PRECISION_INT8;

@@ -14,29 +14,26 @@ struct rt_executable {
 /* All is chosen first, since a trial cannot run during a capture. */
 static rt_status capture(rt_context *context, const rt_step *const *steps, size_t count,
                          rt_executable *made, rt_error *error) {
-    const candidate **alone = calloc(count + 1, sizeof(const candidate *));
-    chosen_span *spans = calloc(count + 1, sizeof *spans);
+    step_kernels *chosen = calloc(count + 1, sizeof *chosen);
     emitter to = {context, error, .marks = made->mark_count > 0 ? made->marks : NULL};
-    to.status = alone != NULL && spans != NULL
-                    ? choose_kernels(context, steps, count, alone, spans, error)
-                    : RT_FAIL_MEMORY(error);
+    to.status = chosen != NULL ? choose_kernels(context, steps, count, chosen, error)
+                               : RT_FAIL_MEMORY(error);
     if (to.status == RT_OK) {
         emit_capture(&to);
         emit_mark(&to, 0);
-        for (size_t at = 0; at < count; at += spans[at].count) {
+        for (size_t at = 0; at < count; at += chosen[at].count) {
+            const step_kernels *own = &chosen[at];
             to.marks = made->mark_count > 0 ? made->marks + at + 1 : NULL;
-            if (!emit_candidate(&to, spans[at].kernel,
-                                &(span){steps + at, spans[at].count, alone + at}) &&
+            if (!emit_candidate(&to, own->first, &(span){steps + at, own->count, own}) &&
                 to.status == RT_OK) {
                 to.status = RT_FAIL(error, RT_ERROR_INTERNAL,
-                                    "the kernel %s no longer suits its op", spans[at].kernel->name);
+                                    "the kernel %s no longer suits its op", own->first->name);
             }
-            emit_mark(&to, spans[at].count - 1);
+            emit_mark(&to, own->count - 1);
         }
         made->graph = emit_graph(&to);
     }
-    free(alone);
-    free(spans);
+    free(chosen);
     return to.status;
 }
 

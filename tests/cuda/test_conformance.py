@@ -27,10 +27,11 @@ def test_every_op_passes_and_between_them_the_cases_run_every_kernel():
 @pytest.mark.parametrize(
     ("ops", "without"),
     [
-        ("blocks,chains", "cutlass.64x256"),
-        ("blocks,chains", "cutlass.64x256,cutlass.128"),
-        ("linear,blocks,chains,model", "cutlass"),
+        ("blocks,chains,projections", "cutlass.64x256"),
+        ("blocks,chains,projections", "cutlass.64x256,cutlass.128"),
+        ("linear,blocks,chains,projections,model", "cutlass"),
         ("norm,cached_attention,chains", "norm.warp,decode.mma"),
+        ("matmul", "matmul.small,cublaslt"),
         ("blocks", "embed,norm.quantise"),
     ],
 )
@@ -44,6 +45,5 @@ def test_keys_that_are_split_pass():
 
 @exhaustive
 def test_the_plain_kernels_pass():
-    check(
-        "--ops linear,norm,rope,glu,cached_attention,chains,blocks,model --set cuda.kernels=plain"
-    )
+    ops = "linear,norm,rope,glu,cached_attention,attention_gradient,training,chains,blocks,model"
+    check(f"--ops {ops} --set cuda.kernels=plain")

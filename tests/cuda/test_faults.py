@@ -11,16 +11,16 @@ from harness import ROOT, SANITIZED, run
 @pytest.mark.parametrize(
     ("header", "right", "wrong", "words"),
     [
-        ("flash.cuh", "sync_block();", "", "a read of shared memory"),
+        ("tiles.cuh", "sync_block();", "", "a read of shared memory"),
         ("matmul.cuh", "sync_block();\n    }", "}", "a race"),
-        ("flash.cuh", "wait_copies<0>();", "", "before the wait for its copy"),
-        ("flash.cuh", "wait_copies<0>();", "wait_copies<1>();", "before the wait for its copy"),
+        ("tiles.cuh", "wait_copies<0>();", "", "before the wait for its copy"),
+        ("tiles.cuh", "wait_copies<0>();", "wait_copies<1>();", "before the wait for its copy"),
         ("flash.cuh", "store(relative + i,", "store(relative + i + 4,", "out of bounds"),
     ],
     ids=["no_barrier", "no_second_barrier", "no_wait", "early_wait", "out_of_bounds"],
 )
 def test_a_fault_in_a_kernel_stops_the_harness(header, right, wrong, words):
-    ops = "attention" if header == "flash.cuh" else "matmul"
+    ops = "matmul" if header == "matmul.cuh" else "attention"
     faulty = machine(kernels=plant(header, right, wrong))
     done = run("check-backend", "cuda", "--ops", ops, env=faulty, self_test=False)
     assert done.returncode == FAULT
@@ -29,7 +29,7 @@ def test_a_fault_in_a_kernel_stops_the_harness(header, right, wrong, words):
 
 def test_a_wrong_fragment_index_fails_the_op_tests_and_the_self_test_falls_back():
     planted = plant(
-        "flash.cuh",
+        "tiles.cuh",
         "(tiles[t].scores[2 * n], left[t], right[0], right[1])",
         "(tiles[t].scores[2 * n], left[t], right[0], right[2])",
     )
@@ -39,8 +39,25 @@ def test_a_wrong_fragment_index_fails_the_op_tests_and_the_self_test_falls_back(
     assert launches("flash 1 32 20 0", kernels=planted)[-1]["kernel"] == "attend_packed"
 
 
+@pytest.mark.parametrize(
+    ("fault", "ops", "name"),
+    [
+        (
+            ("flash_gradient.cuh", "weights[0], {1, 1});", "weights[0], {1, 2});"),
+            "attention_gradient",
+            "flash.gradient",
+        ),
+        (("training.cuh", "{ adamw<4>(a); }", "{ adamw<2>(a); }"), "training", "adamw"),
+    ],
+    ids=["last_output", "state"],
+)
+def test_a_trial_compares_every_output_and_every_state(fault, ops, name):
+    tests = run("check-backend", "cuda", "--ops", ops, env=machine(kernels=plant(*fault)))
+    assert f"the kernel {name} failed its self-test" in tests.stdout
+
+
 def test_without_its_swizzle_flash_attention_has_bank_conflicts():
-    planted = plant("flash.cuh", "(column ^ swizzle)", "column")
+    planted = plant("tiles.cuh", "(column ^ swizzle)", "column")
     assert launches("flash 1 32 70 0", kernels=planted)[-1]["bank_conflicts"] > 0
 
 

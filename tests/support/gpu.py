@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -37,11 +38,12 @@ def decoding_kernels(events):
 
 
 def build_planted(source, header, right, wrong, output):
-    """Builds a source with one change to a header, of whose kernels it keeps the smallest."""
+    """Builds a source with one change to a header. Of kernels in several sizes it keeps one."""
     shutil.copytree(KERNELS, "kernels")
-    lines = (KERNELS / header).read_text().splitlines(keepends=True)
-    larger = ("FLASH_KERNELS(", "DECODE_KERNELS(", "DECODE_MMA_KERNELS(")
-    text = "".join(line for line in lines if not line.startswith(larger) or "(32" in line)
+    larger = re.compile(r"^\w+_KERNELS\((?!32\))\d+\)$", re.M)
+    for path in Path("kernels").glob("*.cuh"):
+        path.write_text(larger.sub("", path.read_text()))
+    text = Path("kernels", header).read_text()
     assert text.count(right) == 1
     Path("kernels", header).write_text(text.replace(right, wrong))
     words = ["-std=c++17", "-O1", "-shared", "-fPIC", "-fvisibility=hidden", "-o", output]
@@ -55,7 +57,8 @@ def build_planted(source, header, right, wrong, output):
 
 def plant(header, right, wrong):
     """A library of faulty kernels to replace the real ones, for machine(kernels=...)."""
-    return build_planted(f"kernels/{header}", header, right, wrong, "planted.so")
+    source = "flash.cuh" if header == "tiles.cuh" else header
+    return build_planted(f"kernels/{source}", header, right, wrong, "planted.so")
 
 
 def values(events, key):

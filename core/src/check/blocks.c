@@ -170,6 +170,7 @@ void check_blocks(void) {
                                  {70, 272, 144, RT_ACTIVATION_SILU, true, false, false},
                                  {131, 64, 80, RT_ACTIVATION_GELU, true, false, true},
                                  {9, 80, 272, RT_ACTIVATION_GELU, false, true, true},
+                                 {9, 528, 48, RT_ACTIVATION_SILU, true, true, false},
                                  {10, 1040, 32, RT_ACTIVATION_RELU, false, false, false},
                                  {9, 96, 1600, RT_ACTIVATION_SILU, false, true, false}};
     static const double bounds[] = {1e-4, 3e-2, 6e-2};

@@ -30,11 +30,12 @@
     X(pair_update, 0)                                                                              \
     X(log_probability, 0)                                                                          \
     X(get_rows, 0)                                                                                 \
-    X(join, 0) \
+    X(join, 0)                                                                                     \
     X(attention_gradient, 0)                                                                       \
     X(training, 0)                                                                                 \
     X(chains, 0)                                                                                   \
     X(blocks, 0)                                                                                   \
+    X(projections, 0)                                                                              \
     X(model, 0)
 
 #define CHECK_DECLARE(name, op) void check_##name(void);

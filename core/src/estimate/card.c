@@ -7,12 +7,14 @@ static const double reserved_bytes = 0.6e9;
 
 static bool accepts(rt_context *context, const rt_step *step) {
     (void)context;
-    return step->op >= RT_OP_LINEAR && step->op <= RT_OP_SAMPLE;
+    return step->op != RT_OP_PAIR_UPDATE;
 }
 
 static bool narrows(rt_context *context, const rt_step *step) {
     (void)context;
-    return step->op != RT_OP_LINEAR || step->inputs[RT_LINEAR_WEIGHT].dtype != RT_F32;
+    return step->op == RT_OP_LINEAR ? step->inputs[RT_LINEAR_WEIGHT].dtype != RT_F32
+                                    : step->op <= RT_OP_ACTIVATE_GRADIENT ||
+                                          step->op == RT_OP_GET_ROWS || step->op == RT_OP_JOIN;
 }
 
 static uint64_t bf16_bytes(const rt_tensor *tensor) {
@@ -39,10 +41,33 @@ static uint64_t unfinished_bytes(const rt_step *step) {
                          : 0;
 }
 
+bool is_attention_gradient(const rt_step *step) {
+    return step->op == RT_OP_ATTENTION_GRADIENT || step->op == RT_OP_BIASED_ATTENTION_GRADIENT;
+}
+
+/* A bf16 attention, or its gradient, first makes bf16 of each of its f32 operands. */
+static card_kernels attention_conversions(const rt_step *step) {
+    const bool is_gradient = is_attention_gradient(step);
+    card_kernels made = {0, 0};
+    for (int32_t i = 0; (is_gradient || step->op == RT_OP_ATTENTION) && i <= RT_BIASED_GRADIENT;
+         i++) {
+        if ((i <= RT_ATTENTION_VALUE || (is_gradient && i == RT_BIASED_GRADIENT)) &&
+            step->attributes.attention.precision == RT_PRECISION_BF16 &&
+            step->inputs[i].dtype == RT_F32) {
+            made.count++;
+            made.further_bytes += 2 * (double)bf16_bytes(&step->inputs[i]);
+        }
+    }
+    return made;
+}
+
 static uint64_t workspace_bytes(rt_context *context, const rt_step *step) {
     (void)context;
     if (step->op != RT_OP_LINEAR) {
-        return 0;
+        /* A gradient keeps 16 bytes for each query and head. */
+        const int64_t *query = step->inputs[0].shape.extent;
+        return (uint64_t)(attention_conversions(step).further_bytes / 2) +
+               (is_attention_gradient(step) ? 16 * (uint64_t)(query[0] * query[1]) : 0);
     }
     uint64_t bytes = unfinished_bytes(step);
     for (int32_t i = RT_LINEAR_X; i <= RT_LINEAR_WEIGHT; i++) {
@@ -98,6 +123,8 @@ rt_device_info card_info(const machine *card) {
                             .queue_depth = 8,
                             .joins_steps = true,
                             .widens_inputs = true,
+                            .narrows_gradients = true,
+                            .widens_gradients = true,
                             .rotated_precisions = 1U << RT_PRECISION_INT8};
 }
 
@@ -126,22 +153,75 @@ static card_kernels product_kernels(const machine *card, neighbours steps) {
     return made;
 }
 
-card_kernels card_kernels_of(const machine *card, neighbours steps) {
+/* Between two bf16 products it has no pass of its own. A centred one has a kernel that reads the
+ * second weight instead, which pays if that is smaller than x. */
+static card_kernels norm_kernels(const machine *card, neighbours steps) {
     const rt_step *step = &steps.own->step;
-    if (step->op == RT_OP_LINEAR) {
-        return product_kernels(card, steps);
-    }
-    if (step->op == RT_OP_NORM && is_product(steps.after, RT_R8)) {
+    if (is_product(steps.after, RT_R8)) {
         return (card_kernels){1, -(double)bf16_bytes(&step->outputs[0]) / 2};
     }
-    if (step->op == RT_OP_NORM && card->fuses_products && !step->attributes.norm.centred &&
-        is_product(steps.before, RT_BF16) && is_product(steps.after, RT_BF16)) {
-        return (card_kernels){0, -(double)step->inputs[0].bytes};
+    if (!card->fuses_products || !is_product(steps.before, RT_BF16) ||
+        !is_product(steps.after, RT_BF16) || step->outputs[0].dtype != RT_BF16) {
+        return (card_kernels){1, 0};
     }
-    /* Two gathers of rows go with their sum, which follows them. */
-    const bool is_embedding =
-        step->op == RT_OP_GATHER && step->outputs[0].shape.rank == 2 &&
-        (is_op(steps.before, RT_OP_GATHER) || is_op(steps.after, RT_OP_GATHER));
-    return is_embedding ? (card_kernels){0, -2 * (double)step->outputs[0].bytes}
-                        : (card_kernels){1, 0};
+    const bool centred = step->attributes.norm.centred;
+    const uint64_t weight = centred ? bf16_bytes(&steps.after->step.inputs[RT_LINEAR_WEIGHT]) : 0;
+    return (card_kernels){centred, fmin((double)weight - (double)step->inputs[0].bytes, 0)};
+}
+
+static bool is_fused_rope(const machine *card, neighbours steps) {
+    const rt_step *step = &steps.own->step;
+    const int64_t size = step->inputs[0].shape.extent[2];
+    return card->fuses_products && is_op(steps.before, RT_OP_LINEAR) &&
+           steps.before->step.outputs[0].offset == step->inputs[0].offset &&
+           step->inputs[0].dtype == RT_BF16 && size >= 16 && size <= 128 && 128 % size == 0;
+}
+
+/* A gradient's second kernel reads the operands again. */
+static card_kernels attention_kernels(const rt_step *step) {
+    card_kernels made = attention_conversions(step);
+    made.count += is_attention_gradient(step) ? 2 : 1;
+    made.further_bytes +=
+        is_attention_gradient(step) ? (double)(step->outputs[0].bytes + step->outputs[1].bytes) : 0;
+    return made;
+}
+
+card_kernels card_kernels_of(const machine *card, neighbours steps) {
+    const rt_step *step = &steps.own->step;
+    const card_kernels alone = {1, 0};
+    /* A step that is joined to a neighbour spares the writing and reading of one result. */
+    const card_kernels joined = {0, -2 * (double)step->outputs[0].bytes};
+    switch (step->op) {
+    case RT_OP_LINEAR:
+        return product_kernels(card, steps);
+    case RT_OP_NORM:
+        return norm_kernels(card, steps);
+    case RT_OP_ROPE:
+        return is_fused_rope(card, steps) ? joined : alone;
+    case RT_OP_ATTENTION:
+    case RT_OP_ATTENTION_GRADIENT:
+    case RT_OP_BIASED_ATTENTION_GRADIENT:
+        return attention_kernels(step);
+    case RT_OP_DROPOUT:
+        return is_op(steps.after, RT_OP_BINARY) ? joined : alone;
+    case RT_OP_GATHER:
+        /* Two gathers of rows go with their sum, which follows them. */
+        return step->outputs[0].shape.rank == 2 &&
+                       (is_op(steps.before, RT_OP_GATHER) || is_op(steps.after, RT_OP_GATHER))
+                   ? joined
+                   : alone;
+    case RT_OP_REDUCE:
+        /* Lines that lie side by side are first summed in parts. */
+        return (card_kernels){step->inputs[0].stride[step->inputs[0].shape.rank - 1] > 1 ? 2 : 1,
+                              0};
+    case RT_OP_JOIN: {
+        card_kernels copies = {0, 0};
+        while (step->inputs[(int)copies.count].layout != RT_LAYOUT_ABSENT) {
+            copies.count++;
+        }
+        return copies;
+    }
+    default:
+        return alone;
+    }
 }

@@ -24,4 +24,6 @@ typedef struct card_kernels {
 
 card_kernels card_kernels_of(const machine *card, neighbours steps);
 
+bool is_attention_gradient(const rt_step *step);
+
 #endif

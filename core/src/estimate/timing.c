@@ -29,21 +29,22 @@ typedef struct step_time {
     double kernels;
 } step_time;
 
-/* The shares are of the maker's peaks, and were fitted to an H100's measured rates. That of
- * products in 8 bits is a guess. q8 weights are multiplied in bf16. */
+/* The shares are of the maker's peaks, and were fitted to an H100's measured rates. Those of
+ * products in 8 bits and of attention's gradient are guesses: the gradient makes nine products for
+ * five, mostly on short sequences. q8 weights are multiplied in bf16. */
 static step_time time_on_card(const machine *on, neighbours steps, const op_cost *cost) {
-    static const double products = 0.6, in_bytes = 0.5, flash = 0.25, plain = 0.1, decoding = 0.5,
-                        memory = 0.85;
+    static const double products = 0.6, in_bytes = 0.5, flash = 0.25, gradient = 0.07,
+                        decoding = 0.5, memory = 0.85;
     static const double launch_seconds = 3e-6;
     const rt_step *step = &steps.own->step;
     const bool is_bytes = step->op == RT_OP_LINEAR && step->inputs[RT_LINEAR_WEIGHT].dtype == RT_R8;
     const rt_precision precision =
         is_bytes || cost->precision == RT_PRECISION_F32 ? cost->precision : RT_PRECISION_BF16;
-    const double share = is_bytes                              ? in_bytes
-                         : step->op == RT_OP_LINEAR            ? products
-                         : step->op == RT_OP_CACHED_ATTENTION  ? decoding
-                         : cost->precision == RT_PRECISION_F32 ? plain
-                                                               : flash;
+    const double share = is_bytes                             ? in_bytes
+                         : step->op == RT_OP_LINEAR           ? products
+                         : step->op == RT_OP_CACHED_ATTENTION ? decoding
+                         : is_attention_gradient(step)        ? gradient
+                                                              : flash;
     const card_kernels kernels = card_kernels_of(on, steps);
     const double rate = memory * on->bytes_per_second;
     step_time time = {.arithmetic = cost->flops / (share * peak_flops(on, precision)),

@@ -33,4 +33,17 @@ template <int N> DEVICE void activate(float (&x)[N], rt_activation activation, b
     }
 }
 
+/* The activation's derivative */
+DEVICE float slope_at(float x, rt_activation activation) {
+    if (activation == RT_ACTIVATION_SILU) {
+        const float sigmoid = fast_inverse(1 + expf(-x));
+        return sigmoid * (1 + x * (1 - sigmoid));
+    }
+    if (activation == RT_ACTIVATION_GELU) {
+        return 0.5F * (1 + erff(x * 0.707106781186547524F)) +
+               x * expf(-0.5F * x * x) * 0.398942280401432678F;
+    }
+    return activation == RT_ACTIVATION_NONE || x > 0 ? 1 : 0;
+}
+
 #endif

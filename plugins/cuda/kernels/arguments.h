@@ -32,7 +32,7 @@ enum {
 };
 
 /* Queries a block. Two tiles of 16 a warp halve the reads of shared memory, if registers allow. */
-#define FLASH_ROWS(size) (FLASH_WARPS * ((size) <= 64 ? 32 : 16))
+#define FLASH_ROWS(size, is_general) (FLASH_WARPS * ((size) <= 64 && !(is_general) ? 32 : 16))
 
 /* An op that works along an axis leaves it out of the walk, whose places are then lines. */
 typedef struct primitive_arguments {
@@ -46,6 +46,8 @@ typedef struct primitive_arguments {
     int64_t limit;                     /* of an index */
     int32_t *winners;                  /* a scatter's: [lines with indices of their own, limit] */
     bool shares_index;                 /* all its lines have the same indices */
+    int64_t parts;                     /* of a line, in a reduction */
+    bool lines_first;
     double start, step;
 } primitive_arguments;
 
@@ -87,25 +89,56 @@ typedef struct finish_arguments {
     float scale;
 } finish_arguments;
 
+typedef struct rope_arguments {
+    matrix x, table, out;
+    integers positions;
+    int64_t rows;
+    int32_t heads, size, table_rows;
+} rope_arguments;
+
+/* Of a row's numbers in one tile: their mean, or 0 if the norm is not centred, and the sum of their
+ * squares about that. */
+typedef struct __attribute__((aligned(8))) part_moments {
+    float mean, squares;
+} part_moments;
+
 /* A product that finishes its own sums: `then` has no x, and is interleaved if it is gated.
  *
- * An RMS norm between two such products needs no pass of its own. The first also writes its result
- * times the norm's gain as bf16, and each row's sums of squares, one for each tile across. The
- * second reads that copy as its x, and divides each row of sums by the root mean square. */
+ * A norm between two such products needs no pass over the rows. In the first, each tile across is a
+ * part. It takes its own mean off its result, and also writes that times the norm's gain as bf16,
+ * and its moments. So rounding loses no more than it would after the norm, whatever the mean. The
+ * second reads that copy as its x, and divides each row of sums by the root mean square.
+ *
+ * A norm that is centred or shifted leaves more to add, which `folded` holds: for each part the
+ * weight times that part of the gain, which counts as much as the part's mean is above the row's,
+ * and last the weight times the shift.
+ *
+ * With RoPE, the leading heads are turned and go to its output instead. */
 typedef struct fused_arguments {
     const void *x, *weight; /* bf16, or signed bytes if there are steps */
     int64_t x_stride, weight_stride;
     int32_t columns, depth; /* of the weight */
     finish_arguments then;
+    rope_arguments rope;
+    bool centred;
 
     matrix copy;
     const float *gain;
-    float *made_squares; /* [tiles across, rows] */
+    part_moments *made_moments; /* [parts, rows] */
 
-    const float *given_squares; /* [square_parts, rows] */
-    int32_t square_parts;
+    const part_moments *given_moments;
+    const float *folded; /* [parts + 1, columns] */
+    int32_t parts, part_width;
     float epsilon;
 } fused_arguments;
+
+/* Makes a fused product's `folded`. */
+typedef struct fold_arguments {
+    matrix weight;
+    const float *gain, *shift;
+    float *out;
+    int32_t weight_rows, depth, part_width;
+} fold_arguments;
 
 /* With an addend, the norm is of x + addend, and that is kept in `sum`. Softmax has only x. */
 typedef struct row_arguments {
@@ -133,12 +166,13 @@ typedef struct embed_arguments {
     int32_t rows, width;
 } embed_arguments;
 
-typedef struct rope_arguments {
-    matrix x, table, out;
-    integers positions;
-    int64_t rows;
-    int32_t heads, size, table_rows;
-} rope_arguments;
+/* GET_ROWS, or LOG_PROBABILITY, whose picks are columns. `rows` is the output's. */
+typedef struct pick_arguments {
+    matrix x, out;
+    integers picks;
+    int64_t rows, width;
+    int32_t limit; /* of a pick */
+} pick_arguments;
 
 typedef struct sample_arguments {
     matrix logits;
@@ -159,6 +193,20 @@ typedef struct attention_arguments {
     bool causal;
 } attention_arguments;
 
+/* Of a query and head: a score's weight is exp(score − shift) × inverse, and `mean_slope` the sum
+ * of each weight times its gradient. */
+typedef struct __attribute__((aligned(16))) softmax_row {
+    float shift, inverse, mean_slope, unused;
+} softmax_row;
+
+/* The results are dense and f32. */
+typedef struct attention_gradient_arguments {
+    attention_arguments forward; /* with no output */
+    matrix gradient, of_query, of_key, of_value;
+    float *of_bias;            /* zeroed beforehand */
+    softmax_row *softmax_rows; /* [heads, queries] */
+} attention_gradient_arguments;
+
 typedef struct cached_arguments {
     matrix query, key, value, table, out;
     matrix cache;    /* [slots, groups, 2, capacity] rows of `size` */
@@ -169,6 +217,41 @@ typedef struct cached_arguments {
     int32_t tile; /* rows a warp; on the tensor cores, those where its runs may start */
     float scale;
 } cached_arguments;
+
+/* ACTIVATE_GRADIENT. `width` is the gradient's. */
+typedef struct slope_arguments {
+    matrix x, gradient, out;
+    int64_t rows, width;
+    rt_activation activation;
+    bool gated;
+} slope_arguments;
+
+typedef struct norm_gradient_arguments {
+    row_arguments norm; /* whose `out` is the gradient of x */
+    matrix gradient, gain_terms;
+} norm_gradient_arguments;
+
+typedef struct dropout_arguments {
+    matrix x, addend, out; /* the addend is optional, and comes last */
+    integers key, ids, step;
+    int64_t rows, width;
+    float rate, growth;
+    int32_t site;
+} dropout_arguments;
+
+typedef struct accumulate_arguments {
+    matrix sum, x;
+    integers adds;
+    float *squares;
+    int64_t width;
+} accumulate_arguments;
+
+typedef struct adamw_arguments {
+    float *weight, *mean, *square;
+    matrix gradient;
+    const float *settings;
+    int64_t rows, width;
+} adamw_arguments;
 
 typedef struct widen_arguments {
     const void *weight;
@@ -193,7 +276,8 @@ typedef struct deviation {
 typedef struct compare_arguments {
     const void *found, *expected;
     int64_t count;
-    rt_dtype dtype; /* RT_Q8 is bytes plus 128 */
+    int64_t width, skipped_columns; /* the first of each row, which are not compared */
+    rt_dtype dtype;                 /* RT_Q8 is bytes plus 128 */
     deviation *by_block;
 } compare_arguments;
 

@@ -74,28 +74,13 @@ DEVICE void attend(Query query_channel, head_place keys, head_place values, head
     }
 }
 
-/* What the tables add to a score. `query` and `key` count from the sequence's start. */
-DEVICE float bias_of(const attention_arguments &a, const sequence &in, int head, int query,
-                     int key) {
-    float relative = 0;
-    float dense = 0;
-    if (a.relative.data != nullptr) {
-        const int distance = key - (query + in.keys - in.queries);
-        load_wide<1>(a.relative, head, a.reach + clamped(distance, -a.reach, a.reach), &relative);
-    }
-    if (a.bias.data != nullptr && key < a.longest) {
-        load_wide<1>(a.bias, in.first_query + query, head * a.bias_head_stride + key, &dense);
-    }
-    return relative + dense;
-}
-
 KERNEL(attend_packed, attention_arguments, WARP, 16) {
     const int row = (int)(blockIdx.x / (unsigned)a.heads);
     const int head = (int)(blockIdx.x % (unsigned)a.heads);
     const int64_t group = head / (a.heads / a.groups);
     const sequence in = find_sequence(a, [&](int, int first_query) { return first_query <= row; });
     const int query = row - in.first_query;
-    const int count = a.causal ? smaller(query + in.keys - in.queries + 1, in.keys) : in.keys;
+    const int count = keys_seen(a, in, query);
     attend([&](int channel) { return element(a.query, row, (int64_t)head * a.size + channel); },
            {a.key, in.first_key, group * a.size}, {a.value, in.first_key, group * a.value_size},
            {a.out, row, (int64_t)head * a.value_size}, count, a.size, a.value_size, a.scale,

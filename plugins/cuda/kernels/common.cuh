@@ -19,6 +19,14 @@ DEVICE int lane_index() { return (int)(threadIdx.x % WARP); }
 DEVICE int64_t thread_place() { return (int64_t)blockIdx.x * blockDim.x + threadIdx.x; }
 DEVICE int64_t warp_place() { return thread_place() / WARP; }
 
+/* For a thread that takes N adjacent numbers of a matrix. False past the end. */
+template <int N>
+DEVICE bool locate_run(int64_t rows, int64_t width, int64_t &row, int64_t &column) {
+    row = thread_place() / (width / N);
+    column = thread_place() * N - row * width;
+    return row < rows;
+}
+
 template <int N> DEVICE void locate(const walk &places, int64_t place, int64_t (&offsets)[N]) {
     UNROLLED for (int i = 0; i < N; i++) { offsets[i] = 0; }
     for (int axis = places.rank - 1; axis >= 0; axis--) {
@@ -105,6 +113,13 @@ DEVICE float element(const matrix &from, int64_t row, int64_t column) {
 
 DEVICE int32_t element(const integers &from, int64_t at) {
     return load(from.data + at * from.stride);
+}
+
+/* RoPE on a channel and its partner. A position that is not in the table gives zeros. */
+DEVICE void turn_pair(float &low, float &high, float cosine, float sine, bool is_real) {
+    const float turned[] = {fmaf(low, cosine, -high * sine), fmaf(high, cosine, low * sine)};
+    low = is_real ? turned[0] : 0;
+    high = is_real ? turned[1] : 0;
 }
 
 /* N channels of one head, turned by a row of the table if there is one. N divides size / 2. */

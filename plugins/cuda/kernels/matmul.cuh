@@ -64,4 +64,23 @@ KERNEL(matmul, matmul_arguments, BLOCK, 2) {
     }
 }
 
+/* For many small matrices, which would leave a block's tile nearly empty: a thread a sum. */
+KERNEL(matmul_small, matmul_arguments, BLOCK, 4) {
+    int64_t line, column;
+    if (!locate_run<1>(a.batches.count * a.rows, a.columns, line, column)) {
+        return;
+    }
+    const int64_t batch = line / a.rows;
+    int64_t at[2];
+    locate(a.batches, batch, at);
+    const float *left =
+        (const float *)a.a.data + at[0] + (line - batch * a.rows) * a.a.outer_stride;
+    const float *right = (const float *)a.b.data + at[1] + column * a.b.outer_stride;
+    float sum = 0;
+    for (int64_t k = 0; k < a.depth; k++) {
+        sum += load(left + k * a.a.inner_stride) * load(right + k * a.b.inner_stride);
+    }
+    store((float *)a.out.data + thread_place(), sum);
+}
+
 #endif

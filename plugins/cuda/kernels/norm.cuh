@@ -16,35 +16,46 @@ template <typename Fold, bool BY_WARP, typename T> DEVICE T fold_team(T value) {
     return BY_WARP ? fold_lanes<Fold>(value) : fold_block<Fold>(value);
 }
 
-/* visit(the run's first column, its numbers), for each run that starts before `width` */
+/* visit(the run's first column, its number), for each run that starts before `width` */
 template <int N, int PARTS, bool BY_WARP, typename Visit>
-DEVICE void for_each_run(held_row<N, PARTS, BY_WARP> &held, int width, Visit visit) {
+DEVICE void for_each_part(const held_row<N, PARTS, BY_WARP> &, int width, Visit visit) {
     const int first = N * (BY_WARP ? lane_index() : (int)threadIdx.x);
     const int step = N * (BY_WARP ? (int)WARP : (int)blockDim.x);
     UNROLLED for (int part = 0; part < PARTS; part++) {
         if (first + part * step < width) {
-            visit(first + part * step, held.parts[part]);
+            visit(first + part * step, part);
         }
     }
 }
 
+/* The same, with the run's numbers. */
+template <int N, int PARTS, bool BY_WARP, typename Visit>
+DEVICE void for_each_run(held_row<N, PARTS, BY_WARP> &held, int width, Visit visit) {
+    for_each_part(held, width, [&](int column, int part) { visit(column, held.parts[part]); });
+}
+
 template <int N, int PARTS, bool BY_WARP>
-DEVICE void hold(const row_arguments &a, held_row<N, PARTS, BY_WARP> &held) {
-    const int64_t row = team_row<BY_WARP>();
+DEVICE void hold_row(const matrix &x, int64_t row, int width, held_row<N, PARTS, BY_WARP> &held) {
     /* A load past the end repeats the last run, so that no branch comes between the loads. */
     const auto load_as = [&](bool narrow) {
         for_each_run(held, INT32_MAX, [&](int column, float(&values)[N]) {
-            load_row<N>({a.x.data, a.x.stride, narrow}, row, smaller(column, a.width - N), values);
+            load_row<N>({x.data, x.stride, narrow}, row, smaller(column, width - N), values);
         });
     };
-    if (a.x.narrow) {
+    if (x.narrow) {
         load_as(true);
     } else {
         load_as(false);
     }
     for_each_run(held, INT32_MAX, [&](int column, float(&values)[N]) {
-        UNROLLED for (int i = 0; i < N; i++) { values[i] = column < a.width ? values[i] : 0; }
+        UNROLLED for (int i = 0; i < N; i++) { values[i] = column < width ? values[i] : 0; }
     });
+}
+
+template <int N, int PARTS, bool BY_WARP>
+DEVICE void hold(const row_arguments &a, held_row<N, PARTS, BY_WARP> &held) {
+    const int64_t row = team_row<BY_WARP>();
+    hold_row(a.x, row, a.width, held);
     if (a.addend.data != nullptr) {
         for_each_run(held, a.width, [&](int column, float(&values)[N]) {
             add_row(a.addend.data, row * a.addend.stride + column, values);
@@ -55,8 +66,9 @@ DEVICE void hold(const row_arguments &a, held_row<N, PARTS, BY_WARP> &held) {
     }
 }
 
+/* Takes the mean off if the norm is centred, and gives 1 / the root mean square. */
 template <int N, int PARTS, bool BY_WARP>
-DEVICE void normalise(const row_arguments &a, held_row<N, PARTS, BY_WARP> &held) {
+DEVICE float centre(const row_arguments &a, held_row<N, PARTS, BY_WARP> &held) {
     if (a.centred) {
         float sum = 0;
         for_each_run(held, INT32_MAX, [&](int, float(&values)[N]) {
@@ -71,7 +83,12 @@ DEVICE void normalise(const row_arguments &a, held_row<N, PARTS, BY_WARP> &held)
     for_each_run(held, INT32_MAX, [&](int, float(&values)[N]) {
         UNROLLED for (int i = 0; i < N; i++) { square += values[i] * values[i]; }
     });
-    const float factor = 1 / sqrtf(fold_team<adding, BY_WARP>(square) / (float)a.width + a.epsilon);
+    return 1 / sqrtf(fold_team<adding, BY_WARP>(square) / (float)a.width + a.epsilon);
+}
+
+template <int N, int PARTS, bool BY_WARP>
+DEVICE void normalise(const row_arguments &a, held_row<N, PARTS, BY_WARP> &held) {
+    const float factor = centre(a, held);
     for_each_run(held, a.width, [&](int column, float(&values)[N]) {
         float gains[N];
         if (a.gain != nullptr) {
@@ -100,25 +117,74 @@ KERNEL(norm_block, row_arguments, 1024, 1) { norm<NORM_PARTS, false>(a); }
 KERNEL(norm_warp_short, row_arguments, BLOCK, 4) { norm<SHORT_ROW / (4 * WARP), true>(a); }
 KERNEL(norm_warp_long, row_arguments, BLOCK, 2) { norm<2 * SHORT_ROW / (4 * WARP), true>(a); }
 
+template <typename Term> DEVICE float mean_over_block(int width, Term term) {
+    float sum = 0;
+    for (int64_t i = threadIdx.x; i < width; i += blockDim.x) {
+        sum += term(i);
+    }
+    return fold_block<adding>(sum) / (float)width;
+}
+
+struct row_moments {
+    float mean;   /* or 0, if the norm is not centred */
+    float factor; /* 1 / the root mean square */
+};
+
+/* Of the block's row. */
+DEVICE row_moments moments_of(const row_arguments &a) {
+    const auto number = [&](int64_t i) { return element(a.x, blockIdx.x, i); };
+    const float mean = a.centred ? mean_over_block(a.width, number) : 0;
+    const float square = mean_over_block(a.width, [&](int64_t i) {
+        const float centred = number(i) - mean;
+        return centred * centred;
+    });
+    return {mean, 1 / sqrtf(square + a.epsilon)};
+}
+
 /* A block a row, which it reads three times. It has no addend. */
 KERNEL(norm_plain, row_arguments, 1024, 1) {
     const int64_t row = blockIdx.x;
-    float mean = 0;
-    for (int64_t i = threadIdx.x; a.centred && i < a.width; i += blockDim.x) {
-        mean += element(a.x, row, i);
-    }
-    mean = fold_block<adding>(mean) / (float)a.width;
-    float square = 0;
+    const row_moments own = moments_of(a);
     for (int64_t i = threadIdx.x; i < a.width; i += blockDim.x) {
-        const float centred = element(a.x, row, i) - mean;
-        square += centred * centred;
-    }
-    const float factor = 1 / sqrtf(fold_block<adding>(square) / (float)a.width + a.epsilon);
-    for (int64_t i = threadIdx.x; i < a.width; i += blockDim.x) {
-        float value[] = {(element(a.x, row, i) - mean) * factor};
+        float value[] = {(element(a.x, row, i) - own.mean) * own.factor};
         value[0] *= a.gain != nullptr ? load(a.gain + i) : 1;
         add_row(a.bias, i, value);
         store_row<1>(a.out, row, i, value);
+    }
+}
+
+/* What a norm that is fused into a product adds to its sums: see fused_arguments. A warp takes a
+ * row of the weight, and a lane eight numbers at a time. */
+KERNEL(fold_norm, fold_arguments, BLOCK, 4) {
+    const int64_t row = warp_place();
+    if (row >= a.weight_rows) {
+        return;
+    }
+    float of_shift = 0;
+    int part = 0;
+    for (int first = 0; first < a.depth; first += a.part_width, part++) {
+        float of_gain = 0;
+        const int end = smaller(first + a.part_width, a.depth);
+        for (int column = first + 8 * lane_index(); column < end; column += 8 * WARP) {
+            float weights[8], gains[] = {1, 1, 1, 1, 1, 1, 1, 1}, shifts[8] = {};
+            load_row<8>(a.weight, row, column, weights);
+            if (a.gain != nullptr) {
+                load_values<8>(a.gain, false, column, gains);
+            }
+            add_row(a.shift, column, shifts);
+            UNROLLED for (int i = 0; i < 8; i++) {
+                of_gain += weights[i] * gains[i];
+                of_shift += weights[i] * shifts[i];
+            }
+        }
+        of_gain = fold_lanes<adding>(of_gain);
+        if (lane_index() == 0) {
+            store(a.out + part * a.weight_rows + row, of_gain);
+        }
+    }
+    of_shift = fold_lanes<adding>(of_shift);
+    if (lane_index() == 0) {
+        store(a.out + part * a.weight_rows + row, of_shift);
     }
 }
 

@@ -1,5 +1,5 @@
-/* Epilogues and GLU, the embedding, softmax and RoPE. The tuned forms move 16 bytes at a time, and
- * the plain ones a number. All are bound by memory. */
+/* Epilogues and GLU, gathers of rows, softmax and RoPE. The tuned forms move 16 bytes at a time,
+ * and the plain ones a number. All are bound by memory. */
 #ifndef RT_CUDA_ROWS_CUH
 #define RT_CUDA_ROWS_CUH
 
@@ -21,9 +21,8 @@ DEVICE void load_sums(const finish_arguments &a, int64_t row, int64_t column, fl
 
 /* A thread makes N adjacent outputs. */
 template <int N> DEVICE void finish(const finish_arguments &a) {
-    const int64_t row = thread_place() / (a.width / N);
-    const int64_t column = thread_place() * N - row * a.width;
-    if (row >= a.rows) {
+    int64_t row, column;
+    if (!locate_run<N>(a.rows, a.width, row, column)) {
         return;
     }
     float values[N], partners[N];
@@ -44,6 +43,21 @@ template <int N> DEVICE void finish(const finish_arguments &a) {
 
 KERNEL(finish_plain, finish_arguments, BLOCK, 1) { finish<1>(a); }
 KERNEL(finish_tuned, finish_arguments, BLOCK, 4) { finish<GATE_RUN>(a); }
+
+template <int N> DEVICE void get_rows(const pick_arguments &a) {
+    int64_t row, column;
+    if (locate_run<N>(a.rows, a.width, row, column)) {
+        const int pick = element(a.picks, row);
+        float values[N] = {};
+        if (pick >= 0 && pick < a.limit) {
+            load_row<N>(a.x, pick, column, values);
+        }
+        store_row<N>(a.out, row, column, values);
+    }
+}
+
+KERNEL(get_rows_plain, pick_arguments, BLOCK, 1) { get_rows<1>(a); }
+KERNEL(get_rows_tuned, pick_arguments, BLOCK, 4) { get_rows<8>(a); }
 
 /* A warp a row. */
 KERNEL(embed, embed_arguments, BLOCK, 4) {
@@ -83,6 +97,31 @@ KERNEL(softmax, row_arguments, 1024, 1) {
     }
 }
 
+/* A block a row, which it reads once. */
+template <int N> DEVICE void log_probability(const pick_arguments &a) {
+    const int64_t row = blockIdx.x;
+    float peak = -INFINITY;
+    float total = 0;
+    for (int64_t column = N * threadIdx.x; column < a.width; column += N * blockDim.x) {
+        float logits[N];
+        load_wide<N>(a.x, row, column, logits);
+        const float old_peak = peak;
+        UNROLLED for (int i = 0; i < N; i++) { peak = fmaxf(peak, logits[i]); }
+        total *= expf(old_peak - shift_for(peak));
+        UNROLLED for (int i = 0; i < N; i++) { total += expf(logits[i] - shift_for(peak)); }
+    }
+    const float shift = shift_for(fold_block<taking_larger>(peak));
+    total = fold_block<adding>(total * expf(peak - shift));
+    if (threadIdx.x == 0) {
+        const int pick = element(a.picks, row);
+        store((float *)a.out.data + row,
+              pick >= 0 && pick < a.limit ? element(a.x, row, pick) - shift - logf(total) : 0);
+    }
+}
+
+KERNEL(log_probability_plain, pick_arguments, 1024, 1) { log_probability<1>(a); }
+KERNEL(log_probability_tuned, pick_arguments, 1024, 1) { log_probability<8>(a); }
+
 /* A thread turns N adjacent channels of a head's low half, and their partners. */
 template <int N> DEVICE void rope(const rope_arguments &a) {
     const int half = a.size / 2;
@@ -95,20 +134,19 @@ template <int N> DEVICE void rope(const rope_arguments &a) {
     const int channel = pair % half;
     const int column = 2 * pair - channel;
     const int position = element(a.positions, row);
-    float low[N], high[N], turned[2][N] = {};
+    const bool is_real = position >= 0 && position < a.table_rows;
+    float low[N], high[N], cosines[N] = {}, sines[N] = {};
     load_row<N>(a.x, row, column, low);
     load_row<N>(a.x, row, column + half, high);
-    if (position >= 0 && position < a.table_rows) {
-        float cosines[N], sines[N];
+    if (is_real) {
         load_wide<N>(a.table, position, channel, cosines);
         load_wide<N>(a.table, position, channel + half, sines);
-        UNROLLED for (int i = 0; i < N; i++) {
-            turned[0][i] = fmaf(low[i], cosines[i], -high[i] * sines[i]);
-            turned[1][i] = fmaf(high[i], cosines[i], low[i] * sines[i]);
-        }
     }
-    store_row<N>(a.out, row, column, turned[0]);
-    store_row<N>(a.out, row, column + half, turned[1]);
+    UNROLLED for (int i = 0; i < N; i++) {
+        turn_pair(low[i], high[i], cosines[i], sines[i], is_real);
+    }
+    store_row<N>(a.out, row, column, low);
+    store_row<N>(a.out, row, column + half, high);
 }
 
 KERNEL(rope_1, rope_arguments, BLOCK, 1) { rope<1>(a); }

@@ -53,6 +53,34 @@ KERNEL(reduce, primitive_arguments, BLOCK, 1) {
     }
 }
 
+/* A thread folds every a.parts-th element of a line, with eight loads in flight. Neighbouring
+ * threads take neighbouring lines if `lines_first`, and else neighbouring parts, so that they read
+ * neighbouring elements. The results are in the threads' order. */
+KERNEL(reduce_parts, primitive_arguments, BLOCK, 4) {
+    constexpr int LOADS = 8;
+    const int64_t lines = a.places.count;
+    if (thread_place() >= lines * a.parts) {
+        return;
+    }
+    const int64_t slow = thread_place() / (a.lines_first ? lines : a.parts);
+    const int64_t fast = thread_place() - slow * (a.lines_first ? lines : a.parts);
+    int64_t line[1];
+    locate(a.places, a.lines_first ? fast : slow, line);
+    const uint32_t identity = identity_of(a.function, a.dtype);
+    uint32_t value = identity;
+    for (int64_t first = a.lines_first ? slow : fast; first < a.length; first += LOADS * a.parts) {
+        uint32_t words[LOADS];
+        UNROLLED for (int k = 0; k < LOADS; k++) {
+            const int64_t i = first + k * a.parts;
+            words[k] = i < a.length ? load_word(a, 0, line[0] + i * a.along[0]) : identity;
+        }
+        UNROLLED for (int k = 0; k < LOADS; k++) {
+            value = apply_binary(a.function, a.dtype, value, words[k]);
+        }
+    }
+    store((uint32_t *)a.out + thread_place(), value);
+}
+
 /* A warp a line, 32 elements at a time. */
 KERNEL(prefix_sum, primitive_arguments, BLOCK, 1) {
     int64_t line[1];

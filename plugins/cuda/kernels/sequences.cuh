@@ -43,6 +43,63 @@ DEVICE sequence find_sequence(const attention_arguments &a, Test has_begun) {
     return found;
 }
 
+/* The same, by its first key. The keys in no sequence count as two that have no queries. */
+template <typename Test>
+DEVICE sequence find_by_keys(const attention_arguments &a, Test has_begun) {
+    attention_arguments swapped = {};
+    swapped.query_offsets = a.key_offsets;
+    swapped.key_offsets = a.query_offsets;
+    swapped.queries = a.keys;
+    swapped.keys = a.queries;
+    swapped.sequences = a.sequences;
+    const sequence found = find_sequence(swapped, has_begun);
+    return {found.number, found.first_key, found.keys, found.first_query, found.queries};
+}
+
+/* From here on, `query` and `key` count from their sequence's start. */
+
+/* It may be negative. */
+DEVICE int keys_seen(const attention_arguments &a, const sequence &in, int query) {
+    return a.causal ? smaller(query + in.keys - in.queries + 1, in.keys) : in.keys;
+}
+
+DEVICE int first_seeing(const attention_arguments &a, const sequence &in, int key) {
+    return a.causal ? larger(key - (in.keys - in.queries), 0) : 0;
+}
+
+DEVICE bool sees(const attention_arguments &a, const sequence &in, int query, int key) {
+    return query < in.queries && key < keys_seen(a, in, query);
+}
+
+/* What the tables add to a score. */
+DEVICE float bias_of(const attention_arguments &a, const sequence &in, int head, int query,
+                     int key) {
+    float relative = 0;
+    float dense = 0;
+    if (a.relative.data != nullptr) {
+        const int distance = key - (query + in.keys - in.queries);
+        load_wide<1>(a.relative, head, a.reach + clamped(distance, -a.reach, a.reach), &relative);
+    }
+    if (a.bias.data != nullptr && key < a.longest) {
+        load_wide<1>(a.bias, in.first_query + query, head * a.bias_head_stride + key, &dense);
+    }
+    return relative + dense;
+}
+
+DEVICE softmax_row *softmax_row_of(const attention_gradient_arguments &g, const sequence &in,
+                                   int head, int query) {
+    return g.softmax_rows + (int64_t)head * g.forward.queries + in.first_query + query;
+}
+
+DEVICE void store_bias_gradient(const attention_gradient_arguments &g, const sequence &in, int head,
+                                int query, int key, float gradient) {
+    const attention_arguments &a = g.forward;
+    if (g.of_bias != nullptr && key < a.longest) {
+        store(g.of_bias + ((int64_t)head * a.queries + in.first_query + query) * a.longest + key,
+              gradient);
+    }
+}
+
 /* The cache */
 
 DEVICE bool is_real(const cached_arguments &a, int slot, int position) {

@@ -36,6 +36,9 @@ KERNEL(compare, compare_arguments, BLOCK, 1) {
     };
     deviation own = {};
     for (int64_t at = thread_place(); at < a.count; at += (int64_t)gridDim.x * blockDim.x) {
+        if (a.skipped_columns > 0 && at % a.width < a.skipped_columns) {
+            continue;
+        }
         const float expected = number(a.expected, at);
         const float error = fabsf(number(a.found, at) - expected);
         own.largest_error = fmaxf(own.largest_error, error < INFINITY ? error : INFINITY);

@@ -1,4 +1,4 @@
-/* Both attention ops. */
+/* Packed attention, its gradient, and cached attention. */
 #include "ops/emit.h"
 
 static int32_t extent_of(const rt_step *step, int32_t input, int32_t axis) {
@@ -13,78 +13,163 @@ static bool is_narrow(const rt_step *step) {
     return step->attributes.attention.precision == RT_PRECISION_BF16;
 }
 
+static uint64_t softmax_row_bytes(const rt_step *step) {
+    const int64_t *query = step->inputs[RT_ATTENTION_QUERY].shape.extent;
+    return is_attention_gradient(step)
+               ? (uint64_t)round_up(query[0] * query[1] * (int64_t)sizeof(softmax_row),
+                                    RT_ALIGNMENT)
+               : 0;
+}
+
+/* Query, key and value come first in every op. */
+static const int32_t operands[] = {RT_ATTENTION_QUERY, RT_ATTENTION_KEY, RT_ATTENTION_VALUE,
+                                   RT_BIASED_GRADIENT};
+enum { GRADIENT = 3, MOST_OPERANDS };
+
+static int32_t count_operands(const rt_step *step) {
+    return is_attention_gradient(step) ? MOST_OPERANDS : GRADIENT;
+}
+
 uint64_t attention_workspace(const rt_step *step) {
-    uint64_t bytes = 0;
-    for (int32_t i = RT_ATTENTION_QUERY; is_narrow(step) && i <= RT_ATTENTION_VALUE; i++) {
-        bytes += narrowed_bytes(&step->inputs[i]);
+    uint64_t bytes = softmax_row_bytes(step);
+    for (int32_t i = 0; is_narrow(step) && i < count_operands(step); i++) {
+        bytes += narrowed_bytes(&step->inputs[operands[i]]);
     }
     return bytes;
 }
 
-/* Query, key and value come first in both ops. */
 static void take_inputs(emitter *to, const rt_step *step, bool narrows, matrix *given) {
-    char *workspace = address_of(step->workspace.buffer, step->workspace.offset);
-    for (int32_t i = RT_ATTENTION_QUERY; i <= RT_ATTENTION_VALUE; i++) {
-        given[i] =
-            narrows ? emit_narrowed(to, &step->inputs[i], &workspace) : matrix_of(&step->inputs[i]);
+    char *workspace =
+        address_of(step->workspace.buffer, step->workspace.offset + softmax_row_bytes(step));
+    for (int32_t i = 0; i < count_operands(step); i++) {
+        const rt_tensor *in = &step->inputs[operands[i]];
+        given[i] = narrows ? emit_narrowed(to, in, &workspace) : matrix_of(in);
     }
 }
 
 /* Packed */
 
-static bool suits_flash(const attention_arguments *a) {
-    return a->size % 8 == 0 && a->size <= FLASH_SIZE && a->value_size == a->size && a->scale > 0 &&
-           a->bias.data == NULL && a->reach <= FLASH_REACH && is_aligned(a->query, 8) &&
-           is_aligned(a->key, 8) && is_aligned(a->value, 8);
+static attention_arguments packed_arguments(const rt_step *step, const matrix *given) {
+    const rt_tensor *in = step->inputs;
+    const int32_t bias = bias_input(step);
+    const int32_t relative = bias - 1;
+    return (attention_arguments){.query = given[RT_ATTENTION_QUERY],
+                                 .key = given[RT_ATTENTION_KEY],
+                                 .value = given[RT_ATTENTION_VALUE],
+                                 .relative = matrix_of(&in[relative]),
+                                 .out = matrix_of(&step->outputs[0]),
+                                 .bias = {data_of(&in[bias]), extent_of(step, bias, 2), false},
+                                 .bias_head_stride = in[bias].stride[0],
+                                 .query_offsets = integers_of(&in[RT_ATTENTION_QUERY_OFFSETS]),
+                                 .key_offsets = integers_of(&in[RT_ATTENTION_KEY_OFFSETS]),
+                                 .queries = extent_of(step, RT_ATTENTION_QUERY, 0),
+                                 .keys = extent_of(step, RT_ATTENTION_KEY, 0),
+                                 .sequences = extent_of(step, RT_ATTENTION_QUERY_OFFSETS, 0) - 1,
+                                 .heads = extent_of(step, RT_ATTENTION_QUERY, 1),
+                                 .groups = extent_of(step, RT_ATTENTION_KEY, 1),
+                                 .size = extent_of(step, RT_ATTENTION_QUERY, 2),
+                                 .value_size = extent_of(step, RT_ATTENTION_VALUE, 2),
+                                 .reach = extent_of(step, relative, 1) / 2,
+                                 .longest = extent_of(step, bias, 2),
+                                 .scale = step->attributes.attention.scale,
+                                 .causal = step->attributes.attention.causal};
 }
 
-static void emit_flash(emitter *to, attention_arguments arguments) {
-    const int64_t size = arguments.size <= 16 ? 16 : round_up(arguments.size, 32);
-    const bool biased = arguments.relative.data != NULL;
-    const int32_t rows = FLASH_ROWS(size);
-    const int64_t tiles = size * (4 * FLASH_KEYS + rows) * (int64_t)sizeof(uint16_t);
-    const int64_t table = biased ? (2 * (int64_t)arguments.reach + 1) * (int64_t)sizeof(float) : 0;
-    const grid shape = {arguments.queries / rows + (int64_t)arguments.sequences + 2,
-                        arguments.heads, (int64_t)FLASH_WARPS * WARP, tiles + table};
+static bool suits_tiles(const attention_arguments *a) {
+    return a->size > 0 && a->size % 8 == 0 && a->size <= FLASH_SIZE && a->value_size == a->size &&
+           is_aligned(a->query, 8) && is_aligned(a->key, 8) && is_aligned(a->value, 8);
+}
+
+/* The head size that the general kernels and the gradient's are built for */
+static int32_t padded_size(const attention_arguments *a) {
+    return a->size <= 32 ? 32 : a->size <= 64 ? 64 : FLASH_SIZE;
+}
+
+static const char *tile_type(const attention_arguments *a) {
+    return a->query.narrow ? "bf16" : "f32";
+}
+
+/* A block owns `rows` of the `total`, and in bf16 stages `own_bytes` beside the others' tiles. */
+static grid grid_of_tiles(const attention_arguments *a, int64_t size, int64_t total, int64_t rows,
+                          int64_t heads, int64_t own_bytes) {
+    const int64_t stages = 4 * size * FLASH_KEYS * (int64_t)sizeof(uint16_t);
+    return (grid){total / rows + a->sequences + 2, heads, (int64_t)FLASH_WARPS * WARP,
+                  a->query.narrow ? stages + own_bytes : 0};
+}
+
+static void emit_flash(emitter *to, attention_arguments a) {
+    const bool is_general =
+        !a.query.narrow || a.bias.data != NULL || a.reach > FLASH_REACH || !(a.scale > 0);
+    const bool biased = a.relative.data != NULL && !is_general;
+    const int64_t size = is_general ? padded_size(&a) : a.size <= 16 ? 16 : round_up(a.size, 32);
+    const int32_t rows = FLASH_ROWS(size, is_general);
+    const int64_t table = biased ? (2 * (int64_t)a.reach + 1) * (int64_t)sizeof(float) : 0;
     char kernel[32];
-    snprintf(kernel, sizeof kernel, "flash_%d%s", (int)size, biased ? "_biased" : "");
-    LAUNCH(to, kernel, shape, arguments);
+    if (is_general) {
+        snprintf(kernel, sizeof kernel, "flash_%s_%d", tile_type(&a), (int)size);
+    } else {
+        snprintf(kernel, sizeof kernel, "flash_%d%s", (int)size, biased ? "_biased" : "");
+    }
+    LAUNCH(to, kernel, grid_of_tiles(&a, size, a.queries, rows, a.heads, 2 * size * rows + table),
+           a);
 }
 
 bool emit_attention(emitter *to, const span *what, int32_t variant) {
     const rt_step *step = what->steps[0];
-    const rt_tensor *in = step->inputs;
-    matrix given[RT_ATTENTION_VALUE + 1];
+    matrix given[MOST_OPERANDS];
     take_inputs(to, step, is_narrow(step), given);
-    attention_arguments arguments = {
-        .query = given[RT_ATTENTION_QUERY],
-        .key = given[RT_ATTENTION_KEY],
-        .value = given[RT_ATTENTION_VALUE],
-        .relative = matrix_of(&in[RT_ATTENTION_RELATIVE]),
-        .out = matrix_of(&step->outputs[0]),
-        .bias = {data_of(&in[RT_ATTENTION_BIAS]), extent_of(step, RT_ATTENTION_BIAS, 2), false},
-        .bias_head_stride = in[RT_ATTENTION_BIAS].stride[0],
-        .query_offsets = integers_of(&in[RT_ATTENTION_QUERY_OFFSETS]),
-        .key_offsets = integers_of(&in[RT_ATTENTION_KEY_OFFSETS]),
-        .queries = extent_of(step, RT_ATTENTION_QUERY, 0),
-        .keys = extent_of(step, RT_ATTENTION_KEY, 0),
-        .sequences = extent_of(step, RT_ATTENTION_QUERY_OFFSETS, 0) - 1,
-        .heads = extent_of(step, RT_ATTENTION_QUERY, 1),
-        .groups = extent_of(step, RT_ATTENTION_KEY, 1),
-        .size = extent_of(step, RT_ATTENTION_QUERY, 2),
-        .value_size = extent_of(step, RT_ATTENTION_VALUE, 2),
-        .reach = extent_of(step, RT_ATTENTION_RELATIVE, 1) / 2,
-        .longest = extent_of(step, RT_ATTENTION_BIAS, 2),
-        .scale = step->attributes.attention.scale,
-        .causal = step->attributes.attention.causal};
+    attention_arguments arguments = packed_arguments(step, given);
     if (variant == PLAIN) {
         LAUNCH(to, "attend_packed", plain_grid(arguments.queries, arguments.heads, arguments.size),
                arguments);
-    } else if (is_narrow(step) && suits_flash(&arguments)) {
+    } else if (suits_tiles(&arguments)) {
         emit_flash(to, arguments);
     } else {
         return false;
     }
+    return true;
+}
+
+static void launch_gradient(emitter *to, attention_gradient_arguments arguments, bool owns_keys,
+                            int32_t variant) {
+    const attention_arguments *a = &arguments.forward;
+    const int64_t rows = owns_keys ? a->keys : a->queries;
+    const int64_t heads = owns_keys ? a->groups : a->heads;
+    const char *owned = owns_keys ? "keys" : "queries";
+    const int64_t size = padded_size(a);
+    char kernel[48];
+    if (variant == PLAIN) {
+        snprintf(kernel, sizeof kernel, "attend_gradient_%s", owned);
+        LAUNCH(to, kernel, ((grid){rows * heads, 1, WARP, 0}), arguments);
+    } else {
+        snprintf(kernel, sizeof kernel, "flash_gradient_%s_%s_%d", owned, tile_type(a), (int)size);
+        LAUNCH(to, kernel, grid_of_tiles(a, size, rows, FLASH_KEYS, heads, 4 * size * FLASH_KEYS),
+               arguments);
+    }
+}
+
+bool emit_attention_gradient(emitter *to, const span *what, int32_t variant) {
+    const rt_step *step = what->steps[0];
+    const rt_tensor *out = step->outputs;
+    matrix given[MOST_OPERANDS];
+    take_inputs(to, step, is_narrow(step), given);
+    const attention_gradient_arguments arguments = {
+        .forward = packed_arguments(step, given),
+        .gradient = given[GRADIENT],
+        .of_query = matrix_of(&out[0]),
+        .of_key = matrix_of(&out[1]),
+        .of_value = matrix_of(&out[2]),
+        .of_bias = data_of(&out[3]),
+        .softmax_rows = address_of(step->workspace.buffer, step->workspace.offset)};
+    if (variant != PLAIN && !(suits_tiles(&arguments.forward) && is_aligned(given[GRADIENT], 8))) {
+        return false;
+    }
+    if (arguments.of_bias != NULL) {
+        emit_fill(to, arguments.of_bias, 0,
+                  (uint64_t)rt_shape_count(&out[3].shape) * sizeof(float));
+    }
+    launch_gradient(to, arguments, false, variant);
+    launch_gradient(to, arguments, true, variant);
     return true;
 }
 
@@ -159,7 +244,7 @@ bool emit_cached_attention(emitter *to, const span *what, int32_t variant) {
     const rt_step *step = what->steps[0];
     const rt_tensor *in = step->inputs;
     const int32_t size = extent_of(step, RT_CACHED_QUERY, 2);
-    matrix given[RT_CACHED_VALUE + 1];
+    matrix given[MOST_OPERANDS];
     take_inputs(to, step, is_narrow(step) && variant == ON_TENSOR_CORES, given);
     cached_arguments arguments = {
         .query = given[RT_CACHED_QUERY],

@@ -21,15 +21,24 @@ typedef struct emitter {
                                                          (to)->context->driver.name(__VA_ARGS__),  \
                                                          #name, (to)->error))
 
+/* What was chosen for a step */
+typedef struct step_kernels {
+    const struct candidate *alone;
+    const struct candidate
+        *first;   /* for it and those joined to it, unless an earlier one takes it */
+    size_t count; /* of the steps that `first` runs */
+} step_kernels;
+
 /* Neighbouring steps that may run as one, or else a single step. */
 typedef struct span {
     const rt_step *const *steps;
     size_t count;
-    const struct candidate *const *alone; /* in a join: what would run each step */
+    const step_kernels *apart; /* in a join: how each step would run without it */
 } span;
 
-/* The variant of a plain kernel, and of a join's steps run one by one. */
-enum { PLAIN = -1, APART = -2 };
+/* The variants that suit every span: a plain kernel, a join's steps without that join, and a kernel
+ * that may beat the others at some shapes. */
+enum { PLAIN = -1, APART = -2, GENERAL = -3 };
 
 /* Runs a span in the way that `variant` says. If that does not suit it, it returns false, and its
  * launches mean nothing. */
@@ -96,7 +105,6 @@ span_emitter emit_only_kernel;
 /* primitives.c */
 
 void emit_primitive(emitter *to, const rt_step *step);
-void emit_matmul(emitter *to, matmul_arguments arguments);
 
 /* Two gathers of rows and their sum, of which only the last is written. */
 span_emitter emit_embedding;
@@ -115,7 +123,19 @@ static inline matrix vector_of(const float *values) { return (matrix){.data = (v
 void emit_finish(emitter *to, finish_arguments arguments);
 void emit_softmax(emitter *to, const rt_step *step);
 void emit_sample(emitter *to, const rt_step *step);
-span_emitter emit_glu, emit_rope;
+span_emitter emit_rope, emit_log_probability;
+
+/* ACTIVATE, or GLU */
+span_emitter emit_activation;
+
+/* GET_ROWS, or a GATHER of whole rows */
+span_emitter emit_get_rows;
+
+rope_arguments rope_arguments_of(const rt_step *step);
+
+/* Copies rows in the type of `out`, and adds `addend` if that is there. */
+void emit_copy(emitter *to, matrix x, matrix addend, matrix out, int64_t rows, int64_t width);
+void emit_join(emitter *to, const rt_step *step);
 
 /* The tensor as bf16 rows: itself, or a copy at *workspace, which then moves past it. */
 matrix emit_narrowed(emitter *to, const rt_tensor *tensor, char **workspace);
@@ -126,12 +146,17 @@ uint64_t narrowed_bytes(const rt_tensor *tensor);
 enum { BY_BLOCK, BY_WARP };
 
 /* The second is for a sum of two matrices, and then its norm. */
-span_emitter emit_norm, emit_sum_norm;
+span_emitter emit_norm, emit_sum_norm, emit_norm_gradient;
 
 /* Rounds x, or else the result of `norm` if that is given, for a product with an r8 weight. The
  * arguments say where to. False if it cannot take this norm. */
 bool emit_quantised(emitter *to, const rt_tensor *x, const rt_step *norm,
                     quantise_arguments arguments);
+
+/* training.c */
+
+/* Dropout's span may end with a sum of its result. */
+span_emitter emit_activate_gradient, emit_dropout, emit_accumulate, emit_adamw;
 
 /* linear.c */
 
@@ -139,16 +164,21 @@ bool emit_quantised(emitter *to, const rt_tensor *x, const rt_step *norm,
  */
 enum { BLAS_RANKS = 8, FUSED = BLAS_RANKS };
 
-span_emitter emit_linear;
-uint64_t linear_workspace(const rt_step *step);
+/* The span of each of these may end with RoPE on the product's leading columns, which are then not
+ * written. That takes a fused product. */
 
-/* A norm and a product with an r8 weight. The norm's result is never written. */
+span_emitter emit_linear;
+
+/* A norm and a product with an r8 weight. The norm's result is never written. With no RoPE, the
+ * product is the one that would run alone. */
 span_emitter emit_norm_product;
 
-/* A bf16 product, the RMS norm of its result, and a bf16 product of that, as fused_arguments
- * describes. The norm's output is left without its scale. */
+/* A bf16 product, the norm of its result, and a bf16 product of that, as fused_arguments describes.
+ * The norm's output is left unfinished. */
 #define FUSED_PAIR(first, second) ((first) | (second) << 4)
 span_emitter emit_normed_products;
+
+uint64_t linear_workspace(const rt_step *step);
 
 /* weights.c */
 
@@ -172,18 +202,30 @@ uint64_t packed_number_bytes(const rt_step *step);
 
 /* product.c */
 
-/* out [rows, columns] = scale × x [rows, depth] × weight [columns, depth]ᵀ + bias + residual. The
- * rows of both operands are dense. Bytes give i32, and take none of the extras. */
+/* out [rows, columns] = scale × x [rows, depth] × weight [columns, depth]ᵀ + bias + residual. Each
+ * operand is dense along one of its axes. Bytes give i32, and take none of the extras. */
 typedef struct product {
     matmul_operand x, weight;
     matrix residual, out;
     const void *bias; /* of the output's type */
     float scale;
     int64_t rows, columns, depth;
+    int64_t batches; /* or 0. Their outputs follow one another, and take none of the extras. */
+    int64_t x_batch_stride, weight_batch_stride;
 } product;
+
+/* For a matrix that is rows or their transpose. `lines` is those rows, or a copy of them. */
+matmul_operand operand_of(const rt_tensor *tensor, matrix lines);
 
 /* Through cuBLASLt's algorithm of that rank. False if it has none. */
 bool emit_product(emitter *to, const product *wanted, int32_t rank);
+
+/* matmul.c */
+
+enum { BY_THREAD = BLAS_RANKS };
+
+/* The primitive. Its variant is a rank of cuBLASLt's, BY_THREAD or GENERAL. */
+span_emitter emit_matmul;
 
 /* On the plain kernel, which takes none of the extras, and gives floats. */
 void emit_plain_product(emitter *to, const product *wanted);
@@ -192,7 +234,25 @@ void emit_plain_product(emitter *to, const product *wanted);
 
 enum { ON_TENSOR_CORES, IN_F32 };
 
-span_emitter emit_attention, emit_cached_attention;
+span_emitter emit_attention, emit_attention_gradient, emit_cached_attention;
+
+static inline bool is_attention_gradient(const rt_step *step) {
+    return step->op == RT_OP_ATTENTION_GRADIENT || step->op == RT_OP_BIASED_ATTENTION_GRADIENT;
+}
+
+/* ATTENTION, or a gradient of it */
+static inline bool is_packed_attention(const rt_step *step) {
+    return step->op == RT_OP_ATTENTION || is_attention_gradient(step);
+}
+
+static inline bool is_attention(const rt_step *step) {
+    return is_packed_attention(step) || step->op == RT_OP_CACHED_ATTENTION;
+}
+
+static inline int32_t bias_input(const rt_step *step) {
+    return is_attention_gradient(step) ? RT_BIASED_BIAS : RT_ATTENTION_BIAS;
+}
+
 uint64_t attention_workspace(const rt_step *step);
 uint64_t cache_bytes(const rt_shape *shape, rt_dtype dtype);
 

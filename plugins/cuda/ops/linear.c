@@ -4,6 +4,7 @@
  * cuBLASLt never activates, since its GELU is the tanh form and it does not say what its ReLU makes
  * of a NaN. A bare product of floats has the output's type, and is finished in place unless gated.
  */
+#include "common/layouts.h"
 #include "ops/emit.h"
 
 /* A step whose operands are ready. */
@@ -11,7 +12,8 @@ typedef struct staged {
     const rt_step *step;
     product bare;
     finish_arguments then;
-    char *workspace; /* what is left of it */
+    char *workspace;     /* what is left of it */
+    rope_arguments rope; /* with no heads, if none follows */
 } staged;
 
 static rt_dtype weight_type(const rt_step *step) { return step->inputs[RT_LINEAR_WEIGHT].dtype; }
@@ -42,8 +44,10 @@ uint64_t linear_workspace(const rt_step *step) {
            (step->attributes.linear.gated ? sums : 0);
 }
 
-/* With a norm, x is made from that step's input. False if that cannot be done. */
-static bool stage(emitter *to, const rt_step *step, const rt_step *norm, staged *made) {
+/* With a norm, x is made from that step's input. False if that cannot be done. `last` is the step
+ * itself, or RoPE after it. */
+static bool stage(emitter *to, const rt_step *norm, const rt_step *step, const rt_step *last,
+                  staged *made) {
     const rt_tensor *x = &step->inputs[RT_LINEAR_X];
     const int64_t rows = rows_of(step);
     held_weight weight = weight_of(step);
@@ -65,7 +69,10 @@ static bool stage(emitter *to, const rt_step *step, const rt_step *norm, staged 
                       .gated = step->attributes.linear.gated,
                       .is_interleaved = weight.is_interleaved,
                       .scale = step->attributes.linear.scale},
-                     NULL};
+                     .workspace = NULL};
+    if (last->op == RT_OP_ROPE) {
+        made->rope = rope_arguments_of(last);
+    }
     if (weight_type(step) == RT_R8) {
         float *steps = (float *)(workspace + aligned(rows * weight.depth));
         made->bare.x = (matmul_operand){workspace, weight.depth, 1, RT_R8};
@@ -76,9 +83,9 @@ static bool stage(emitter *to, const rt_step *step, const rt_step *norm, staged 
                                                    .steps = steps,
                                                    .depth = (int32_t)weight.depth});
     }
-    const matrix used =
-        weight_type(step) != RT_F32 ? emit_narrowed(to, x, &workspace) : matrix_of(x);
-    made->bare.x = (matmul_operand){used.data, used.stride, 1, weight.numbers.dtype};
+    const rt_tensor lines = as_rows(x);
+    made->bare.x = operand_of(x, weight_type(step) != RT_F32 ? emit_narrowed(to, &lines, &workspace)
+                                                             : matrix_of(&lines));
     made->workspace = workspace;
     return true;
 }
@@ -126,9 +133,15 @@ static const struct { int32_t rows, columns; } tiles[] = {FUSED_TILES(TILE_SIZE)
 
 static bool has_whole_pieces(const matmul_operand *of, int64_t depth) {
     const int64_t size = of->dtype == RT_R8 ? 1 : 2;
-    return ((uintptr_t)of->data | (uint64_t)(of->outer_stride * size) | (uint64_t)(depth * size)) %
-               16 ==
-           0;
+    const uint64_t bytes = (uintptr_t)of->data | (uint64_t)((of->outer_stride | depth) * size);
+    return of->inner_stride == 1 && bytes % 16 == 0;
+}
+
+/* A thread must have each channel's partner, and a tile whole heads. */
+static bool suits_rope(const rope_arguments *rope, int32_t tile) {
+    return rope->heads == 0 ||
+           (rope->size >= 16 && rope->size <= 128 && tiles[tile].columns % rope->size == 0 &&
+            is_aligned(rope->table, 2));
 }
 
 /* A small tile would read the weight too often for many rows, and a tall one be mostly empty for
@@ -144,6 +157,7 @@ static bool suits_fused(const emitter *to, const staged *ready, int32_t tile) {
                              : then->activation == RT_ACTIVATION_NONE) &&
            has_whole_pieces(&bare->x, bare->depth) &&
            has_whole_pieces(&bare->weight, bare->depth) && then->width % 16 == 0 &&
+           suits_rope(&ready->rope, tile) &&
            CAN_PACK(to, 4, then->width, then->out, then->residual, vector_of(then->bias));
 }
 
@@ -152,7 +166,7 @@ static fused_arguments fused_for(const staged *ready) {
     return (fused_arguments){bare->x.data,           bare->weight.data,
                              bare->x.outer_stride,   bare->weight.outer_stride,
                              (int32_t)bare->columns, (int32_t)bare->depth,
-                             .then = ready->then};
+                             .then = ready->then,    .rope = ready->rope};
 }
 
 static void launch_fused(emitter *to, const fused_arguments *arguments, int32_t tile) {
@@ -177,7 +191,8 @@ static bool emit_staged(emitter *to, const staged *ready, int32_t variant) {
                ((is_one_product(&ready->then) && emit_whole(to, *ready, variant)) ||
                 emit_in_two(to, *ready, variant));
     }
-    const bool suits = !is_one_product(&ready->then) && suits_fused(to, ready, variant - FUSED);
+    const bool suits = (ready->rope.heads > 0 || !is_one_product(&ready->then)) &&
+                       suits_fused(to, ready, variant - FUSED);
     if (suits) {
         const fused_arguments arguments = fused_for(ready);
         launch_fused(to, &arguments, variant - FUSED);
@@ -185,42 +200,65 @@ static bool emit_staged(emitter *to, const staged *ready, int32_t variant) {
     return suits;
 }
 
+static const rt_step *last_of(const span *what) { return what->steps[what->count - 1]; }
+
 bool emit_linear(emitter *to, const span *what, int32_t variant) {
     staged ready;
-    return stage(to, what->steps[0], NULL, &ready) && emit_staged(to, &ready, variant);
+    return stage(to, NULL, what->steps[0], last_of(what), &ready) &&
+           emit_staged(to, &ready, variant);
 }
 
 bool emit_norm_product(emitter *to, const span *what, int32_t variant) {
-    (void)variant;
     staged ready;
-    if (!stage(to, what->steps[1], what->steps[0], &ready)) {
+    if (!stage(to, what->steps[0], what->steps[1], last_of(what), &ready)) {
         return false;
     }
     emit_mark(to, 0);
-    return emit_staged(to, &ready, what->alone[1]->variant);
+    return emit_staged(to, &ready, ready.rope.heads > 0 ? variant : what->apart[1].alone->variant);
 }
 
+/* Each part of a centred norm costs every sum a further product. */
 bool emit_normed_products(emitter *to, const span *what, int32_t variant) {
+    enum { MOST_FOLDED_PARTS = 12 };
     const int32_t first_tile = variant & 15;
     const int32_t second_tile = variant >> 4;
     const rt_step *norm = what->steps[1];
     staged ready[2];
-    stage(to, what->steps[0], NULL, &ready[0]);
-    stage(to, what->steps[2], NULL, &ready[1]);
+    stage(to, NULL, what->steps[0], what->steps[0], &ready[0]);
+    stage(to, NULL, what->steps[2], last_of(what), &ready[1]);
     fused_arguments first = fused_for(&ready[0]);
     fused_arguments second = fused_for(&ready[1]);
+    first.centred = second.centred = norm->attributes.norm.centred;
     first.copy = matrix_of(&norm->outputs[0]);
     first.gain = data_of(&norm->inputs[1]);
-    second.given_squares = first.made_squares = address_of(to->context->workspace, 0);
-    second.square_parts = (int32_t)divide_up(first.then.width, tiles[first_tile].columns);
+    second.given_moments = first.made_moments = address_of(to->context->workspace, 0);
+    second.part_width = tiles[first_tile].columns;
+    second.parts = (int32_t)divide_up(second.depth, second.part_width);
     second.epsilon = norm->attributes.norm.epsilon;
+    const uint64_t moment_bytes =
+        aligned(first.then.rows * second.parts * (int64_t)sizeof(part_moments));
+    fold_arguments fold = {{(void *)second.weight, second.weight_stride, true},
+                           first.gain,
+                           data_of(&norm->inputs[2]),
+                           address_of(to->context->workspace, moment_bytes),
+                           second.columns,
+                           second.depth,
+                           second.part_width};
+    const bool folds = first.centred || fold.shift != NULL;
     if (!suits_fused(to, &ready[0], first_tile) || !suits_fused(to, &ready[1], second_tile) ||
-        !is_aligned(vector_of(first.gain), 2) ||
-        4 * first.then.rows * second.square_parts > WORKSPACE_BYTES) {
+        !CAN_PACK(to, 4, second.depth, vector_of(fold.gain), vector_of(fold.shift)) ||
+        (folds && second.parts > MOST_FOLDED_PARTS) ||
+        moment_bytes + sizeof(float[MOST_FOLDED_PARTS + 1]) * (uint64_t)second.columns >
+            WORKSPACE_BYTES) {
         return false;
     }
     launch_fused(to, &first, first_tile);
     emit_mark(to, 0);
+    if (folds) {
+        LAUNCH(to, "fold_norm", grid_of_warps(fold.weight_rows), fold);
+        emit_mark(to, 1);
+        second.folded = fold.out;
+    }
     launch_fused(to, &second, second_tile);
     return true;
 }

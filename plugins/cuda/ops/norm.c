@@ -1,4 +1,4 @@
-/* Norms, and the rounding of rows to 8 bits. */
+/* Norms, their gradient, and the rounding of rows to 8 bits. */
 #include "ops/emit.h"
 
 enum { MOST_THREADS = 1024 };
@@ -57,6 +57,26 @@ bool emit_sum_norm(emitter *to, const span *what, int32_t variant) {
     arguments.x = matrix_of(&what->steps[0]->inputs[0]);
     arguments.addend = matrix_of(&what->steps[0]->inputs[1]);
     return launch_norm(to, arguments, variant);
+}
+
+bool emit_norm_gradient(emitter *to, const span *what, int32_t variant) {
+    const rt_step *step = what->steps[0];
+    norm_gradient_arguments arguments = {arguments_for(step), matrix_of(&step->inputs[2]),
+                                         matrix_of(&step->outputs[1])};
+    row_arguments *norm = &arguments.norm;
+    norm->bias = NULL;
+    if (variant == PLAIN) {
+        LAUNCH(to, "norm_gradient_plain", grid_of_rows(norm->rows, divide_up(norm->width, 4)),
+               arguments);
+        return true;
+    }
+    if (norm->width > 2 * SHORT_ROW || !can_hold(to, norm, 4, NORM_PARTS) ||
+        !is_aligned(arguments.gradient, 4)) {
+        return false;
+    }
+    LAUNCH(to, norm->width <= SHORT_ROW ? "norm_gradient_short" : "norm_gradient_long",
+           grid_of_warps(norm->rows), arguments);
+    return true;
 }
 
 bool emit_quantised(emitter *to, const rt_tensor *x, const rt_step *norm,

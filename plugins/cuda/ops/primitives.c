@@ -46,7 +46,51 @@ static void emit_scan(emitter *to, const rt_step *step, const char *kernel) {
     LAUNCH(to, kernel, grid_of_threads(arguments.places.count * threads), arguments);
 }
 
+/* A warp a line suits many lines of adjacent elements. Short lines take a thread each. Lines that
+ * lie side by side, or are few and long, are first folded in parts, enough to fill the card. */
+static void emit_reduce(emitter *to, const rt_step *step) {
+    enum { SHORT_LINE = 8, LEAST_PART = 16, LONG_LINE = 2048, THREADS_IN_FLIGHT = 1024 };
+    const rt_shape *shape = &step->inputs[0].shape;
+    primitive_arguments first = arguments_for(step, shape, shape->rank - 1);
+    const walk *lines = &first.places;
+    const int64_t threads = (int64_t)to->context->device.multiprocessors * THREADS_IN_FLIGHT;
+    first.function = (int32_t)step->attributes.binary;
+    first.lines_first = lines->rank > 0 && lines->stride[0][lines->rank - 1] < first.along[0];
+    first.parts = smaller(divide_up(threads, lines->count), 1 + first.length / LEAST_PART);
+    if (!first.lines_first && first.length > SHORT_LINE &&
+        (first.length < LONG_LINE || first.parts < (int64_t)4 * WARP)) {
+        emit_scan(to, step, "reduce");
+        return;
+    }
+    if (first.parts > 1) {
+        first.out = address_of(to->context->workspace, 0);
+    }
+    LAUNCH(to, "reduce_parts", grid_of_threads(lines->count * first.parts), first);
+    if (first.parts > 1) {
+        rt_step rest = *step;
+        rest.inputs[0] = (rt_tensor){
+            .dtype = first.dtype,
+            .shape = RT_SHAPE(lines->count, first.parts),
+            .stride = {first.lines_first ? 1 : first.parts, first.lines_first ? lines->count : 1},
+            .layout = RT_LAYOUT_STRIDED,
+            .buffer = to->context->workspace};
+        emit_scan(to, &rest, "reduce");
+    }
+}
+
+static bool picks_rows(const rt_step *step) {
+    const rt_tensor *index = &step->inputs[1];
+    return step->attributes.index.axis == 0 && index->shape.rank == 2 && index->stride[1] == 0 &&
+           is_rows(&step->inputs[0]) && step->inputs[0].shape.extent[0] <= INT32_MAX &&
+           index->shape.extent[1] == step->inputs[0].shape.extent[1] &&
+           index->shape.extent[0] <= INT32_MAX;
+}
+
 static void emit_gather(emitter *to, const rt_step *step) {
+    if (picks_rows(step) && step->inputs[0].dtype != RT_I32) {
+        emit_get_rows(to, &(span){&step, 1, NULL}, 0);
+        return;
+    }
     const int32_t axis = step->attributes.index.axis;
     rt_step walked = *step;
     walked.inputs[0].stride[axis] = 0;
@@ -54,13 +98,6 @@ static void emit_gather(emitter *to, const rt_step *step) {
     arguments.along[0] = step->inputs[0].stride[axis];
     arguments.limit = step->inputs[0].shape.extent[axis];
     LAUNCH(to, "gather", grid_of_threads(arguments.places.count), arguments);
-}
-
-static bool picks_rows(const rt_step *step) {
-    const rt_tensor *index = &step->inputs[1];
-    return step->attributes.index.axis == 0 && is_rows(&step->inputs[0]) && index->stride[1] == 0 &&
-           step->inputs[0].shape.extent[0] <= INT32_MAX &&
-           rt_shape_count(&index->shape) <= INT32_MAX;
 }
 
 bool emit_embedding(emitter *to, const span *what, int32_t variant) {
@@ -124,32 +161,26 @@ static void emit_scatter(emitter *to, const rt_step *step) {
     }
 }
 
-void emit_matmul(emitter *to, matmul_arguments arguments) {
-    const int64_t tiles =
-        divide_up(arguments.rows, MATMUL_TILE) * divide_up(arguments.columns, MATMUL_TILE);
-    const grid shape = {arguments.batches.count * tiles, 1, BLOCK,
-                        (int64_t)sizeof(float[2][MATMUL_DEPTH][MATMUL_PITCH])};
-    LAUNCH(to, "matmul", shape, arguments);
-}
-
-static void emit_batched_matmul(emitter *to, const rt_step *step) {
-    const rt_tensor *a = &step->inputs[0];
-    const rt_tensor *b = &step->inputs[1];
-    const int32_t last = a->shape.rank - 1;
-    rt_shape batches = a->shape;
-    batches.rank -= 2;
-    emit_matmul(
-        to, (matmul_arguments){
-                .batches = walk_over(&batches, -1, (const int64_t *[]){a->stride, b->stride}, 2),
-                .a = {data_of(a), a->stride[last - 1], a->stride[last], RT_F32},
-                .b = {data_of(b), b->stride[last], b->stride[last - 1], RT_F32},
-                .out = {data_of(&step->outputs[0]), b->shape.extent[last], false},
-                .rows = a->shape.extent[last - 1],
-                .columns = b->shape.extent[last],
-                .depth = a->shape.extent[last]});
+/* A copy or a sum of dense floats moves 16 bytes at a time. False for any other step. */
+static bool emit_as_row(emitter *to, const rt_step *step) {
+    const bool is_sum = step->op == RT_OP_BINARY && step->attributes.binary == RT_BINARY_ADD;
+    const rt_tensor *const tensors[] = {&step->inputs[0], &step->outputs[0], &step->inputs[1]};
+    matrix rows[3] = {{.data = NULL}};
+    bool suits = is_sum || step->op == RT_OP_COPY;
+    for (int32_t i = 0; suits && i < (is_sum ? 3 : 2); i++) {
+        suits = tensors[i]->dtype != RT_I32 && rt_tensor_is_dense(tensors[i]);
+        rows[i] = (matrix){data_of(tensors[i]), 0, tensors[i]->dtype == RT_BF16};
+    }
+    if (suits) {
+        emit_copy(to, rows[0], rows[2], rows[1], 1, rt_shape_count(&tensors[1]->shape));
+    }
+    return suits;
 }
 
 void emit_primitive(emitter *to, const rt_step *step) {
+    if (emit_as_row(to, step)) {
+        return;
+    }
     switch (step->op) {
     case RT_OP_COPY:
         emit_elementwise(to, step, "copy", 0);
@@ -170,7 +201,7 @@ void emit_primitive(emitter *to, const rt_step *step) {
         emit_elementwise(to, step, "philox", 0);
         break;
     case RT_OP_REDUCE:
-        emit_scan(to, step, "reduce");
+        emit_reduce(to, step);
         break;
     case RT_OP_PREFIX_SUM:
         emit_scan(to, step, "prefix_sum");
@@ -181,10 +212,7 @@ void emit_primitive(emitter *to, const rt_step *step) {
     case RT_OP_GATHER:
         emit_gather(to, step);
         break;
-    case RT_OP_SCATTER:
-        emit_scatter(to, step);
-        break;
     default:
-        emit_batched_matmul(to, step);
+        emit_scatter(to, step);
     }
 }

@@ -1,7 +1,9 @@
-/* One matrix product through cuBLASLt, or else on the plain kernel.
+/* A matrix product, or a batch of them, through cuBLASLt.
  *
  * cuBLASLt is column-major, so it sees every matrix transposed: outᵀ = weight × xᵀ, with the weight
- * as a transposed A. That is the "TN" form, which its tensor-core kernels like best. */
+ * as a transposed A. That is the "TN" form, which its tensor-core kernels like best. An operand
+ * that is dense along its other axis takes the other form. */
+#include "common/layouts.h"
 #include "ops/emit.h"
 
 enum { A, B, C, D, MATRICES };
@@ -20,31 +22,49 @@ typedef struct descriptors {
         }                                                                                          \
     } while (0)
 
-/* One of the four matrices */
+/* A transposed matrix of one row is dense once it has been copied. */
+matmul_operand operand_of(const rt_tensor *tensor, matrix lines) {
+    const rt_dtype dtype = lines.narrow ? RT_BF16 : RT_F32;
+    const int64_t *extent = tensor->shape.extent;
+    return is_transposed(tensor) ? (matmul_operand){lines.data, lines.stride == 1 ? extent[1] : 1,
+                                                    lines.stride, dtype}
+                                 : (matmul_operand){lines.data, lines.stride, 1, dtype};
+}
+
+/* One of the four matrices, as `count` lines of `length` adjacent numbers */
 typedef struct operand {
     const void *data;
-    int64_t stride;
+    int64_t length, count, stride, batch_stride;
     cudaDataType type;
 } operand;
 
-static operand input_of(const matmul_operand *given) {
+static operand input_of(const matmul_operand *given, int64_t outer, int64_t depth,
+                        int64_t batch_stride) {
     const cudaDataType type = given->dtype == RT_R8     ? CUDA_R_8I
                               : given->dtype == RT_BF16 ? CUDA_R_16BF
                                                         : CUDA_R_32F;
-    return (operand){given->data, given->outer_stride, type};
+    return given->inner_stride == 1
+               ? (operand){given->data, depth, outer, given->outer_stride, batch_stride, type}
+               : (operand){given->data, outer, depth, given->inner_stride, batch_stride, type};
 }
 
 static operand output_of(const product *wanted, matrix given) {
     const cudaDataType type = wanted->x.dtype == RT_R8 ? CUDA_R_32I
                               : given.narrow           ? CUDA_R_16BF
                                                        : CUDA_R_32F;
-    return (operand){given.data, given.stride, type};
+    return (operand){given.data,
+                     wanted->columns,
+                     wanted->rows,
+                     given.stride,
+                     wanted->batches > 1 ? wanted->rows * given.stride : 0,
+                     type};
 }
 
-/* The largest power of two, up to 256, that divides every row's address. */
-static uint32_t alignment_of(operand rows) {
-    const uint64_t size = rows.type == CUDA_R_8I ? 1 : rows.type == CUDA_R_16BF ? 2 : 4;
-    const uint64_t bits = (uintptr_t)rows.data | (uint64_t)rows.stride * size | 256U;
+/* The largest power of two, up to 256, that divides every line's address. */
+static uint32_t alignment_of(operand lines) {
+    const uint64_t size = lines.type == CUDA_R_8I ? 1 : lines.type == CUDA_R_16BF ? 2 : 4;
+    const uint64_t bits =
+        (uintptr_t)lines.data | (uint64_t)(lines.stride | lines.batch_stride) * size | 256U;
     return (uint32_t)(bits & (0 - bits));
 }
 
@@ -57,9 +77,12 @@ static cublasStatus_t describe_operation(const blas_library *blas, const product
                                                            : CUBLAS_COMPUTE_32F_PEDANTIC;
     BLAS_TRY(blas->cublasLtMatmulDescCreate(&made->operation, compute,
                                             dtype == RT_R8 ? CUDA_R_32I : CUDA_R_32F));
-    const int32_t transposed = CUBLAS_OP_T;
+    const int32_t forms[] = {wanted->weight.inner_stride == 1 ? CUBLAS_OP_T : CUBLAS_OP_N,
+                             wanted->x.inner_stride == 1 ? CUBLAS_OP_N : CUBLAS_OP_T};
     BLAS_TRY(blas->cublasLtMatmulDescSetAttribute(made->operation, CUBLASLT_MATMUL_DESC_TRANSA,
-                                                  &transposed, sizeof transposed));
+                                                  &forms[A], sizeof forms[A]));
+    BLAS_TRY(blas->cublasLtMatmulDescSetAttribute(made->operation, CUBLASLT_MATMUL_DESC_TRANSB,
+                                                  &forms[B], sizeof forms[B]));
     if (wanted->bias == NULL) {
         return CUBLAS_STATUS_SUCCESS;
     }
@@ -68,6 +91,20 @@ static cublasStatus_t describe_operation(const blas_library *blas, const product
                                                   &epilogue, sizeof epilogue));
     return blas->cublasLtMatmulDescSetAttribute(made->operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
                                                 &wanted->bias, sizeof wanted->bias);
+}
+
+static cublasStatus_t describe_layout(const blas_library *blas, const operand *lines,
+                                      int32_t batches, cublasLtMatrixLayout_t *layout) {
+    BLAS_TRY(blas->cublasLtMatrixLayoutCreate(layout, lines->type, (uint64_t)lines->length,
+                                              (uint64_t)lines->count, lines->stride));
+    if (batches <= 1) {
+        return CUBLAS_STATUS_SUCCESS;
+    }
+    BLAS_TRY(blas->cublasLtMatrixLayoutSetAttribute(*layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
+                                                    &batches, sizeof batches));
+    return blas->cublasLtMatrixLayoutSetAttribute(*layout,
+                                                  CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
+                                                  &lines->batch_stride, sizeof lines->batch_stride);
 }
 
 static cublasStatus_t describe_matrices(const blas_library *blas, const product *wanted,
@@ -86,11 +123,7 @@ static cublasStatus_t describe_matrices(const blas_library *blas, const product 
         CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
         CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES};
     for (int32_t i = 0; i < MATRICES; i++) {
-        const int64_t width = i == A || i == B ? wanted->depth : wanted->columns;
-        const int64_t height = i == A ? wanted->columns : wanted->rows;
-        BLAS_TRY(blas->cublasLtMatrixLayoutCreate(&made->layouts[i], matrices[i].type,
-                                                  (uint64_t)width, (uint64_t)height,
-                                                  matrices[i].stride));
+        BLAS_TRY(describe_layout(blas, &matrices[i], (int32_t)wanted->batches, &made->layouts[i]));
         const uint32_t alignment = alignment_of(matrices[i]);
         BLAS_TRY(blas->cublasLtMatmulPreferenceSetAttribute(made->preference, alignments[i],
                                                             &alignment, sizeof alignment));
@@ -104,7 +137,8 @@ static cublasStatus_t multiply(const emitter *to, const product *wanted, int32_t
     const blas_library *blas = &context->blas;
     const bool has_residual = wanted->residual.data != NULL;
     const operand matrices[MATRICES] = {
-        input_of(&wanted->weight), input_of(&wanted->x),
+        input_of(&wanted->weight, wanted->columns, wanted->depth, wanted->weight_batch_stride),
+        input_of(&wanted->x, wanted->rows, wanted->depth, wanted->x_batch_stride),
         output_of(wanted, has_residual ? wanted->residual : wanted->out),
         output_of(wanted, wanted->out)};
     BLAS_TRY(describe_operation(blas, wanted, made));
@@ -153,14 +187,4 @@ bool emit_product(emitter *to, const product *wanted, int32_t rank) {
                              blas->cublasLtGetStatusString(status));
     }
     return status == CUBLAS_STATUS_SUCCESS;
-}
-
-void emit_plain_product(emitter *to, const product *wanted) {
-    emit_matmul(to, (matmul_arguments){.batches = {.count = 1},
-                                       .a = wanted->x,
-                                       .b = wanted->weight,
-                                       .out = wanted->out,
-                                       .rows = wanted->rows,
-                                       .columns = wanted->columns,
-                                       .depth = wanted->depth});
 }

@@ -18,7 +18,7 @@ void emit_finish(emitter *to, finish_arguments arguments) {
            grid_of_threads(arguments.rows * arguments.width / (packs ? 8 : 1)), arguments);
 }
 
-bool emit_glu(emitter *to, const span *what, int32_t variant) {
+bool emit_activation(emitter *to, const span *what, int32_t variant) {
     (void)variant;
     const rt_step *step = what->steps[0];
     const rt_tensor *out = &step->outputs[0];
@@ -27,9 +27,23 @@ bool emit_glu(emitter *to, const span *what, int32_t variant) {
                                        .rows = out->shape.extent[0],
                                        .width = out->shape.extent[1],
                                        .activation = step->attributes.glu,
-                                       .gated = true,
+                                       .gated = step->op == RT_OP_GLU,
                                        .scale = 1});
     return true;
+}
+
+void emit_copy(emitter *to, matrix x, matrix addend, matrix out, int64_t rows, int64_t width) {
+    emit_finish(to, (finish_arguments){x, addend, out, .rows = rows, .width = width, .scale = 1});
+}
+
+void emit_join(emitter *to, const rt_step *step) {
+    rt_tensor rest = step->outputs[0];
+    for (const rt_tensor *part = step->inputs; part->layout != RT_LAYOUT_ABSENT; part++) {
+        const int64_t *extent = part->shape.extent;
+        emit_copy(to, matrix_of(part), (matrix){.data = NULL}, matrix_of(&rest), extent[0],
+                  extent[1]);
+        rest.offset += (uint64_t)extent[1] * rt_dtype_size(rest.dtype);
+    }
 }
 
 uint64_t narrowed_bytes(const rt_tensor *tensor) {
@@ -45,11 +59,36 @@ matrix emit_narrowed(emitter *to, const rt_tensor *tensor, char **workspace) {
     const int64_t rows = tensor->shape.extent[0];
     const matrix copy = {*workspace, rt_shape_count(&tensor->shape) / rows, true};
     *workspace += narrowed_bytes(tensor);
-    emit_finish(
-        to,
-        (finish_arguments){
-            .x = matrix_of(tensor), .out = copy, .rows = rows, .width = copy.stride, .scale = 1});
+    emit_copy(to, matrix_of(tensor), (matrix){.data = NULL}, copy, rows, copy.stride);
     return copy;
+}
+
+static pick_arguments picking(const rt_step *step, int32_t picked_axis) {
+    const rt_tensor *x = &step->inputs[0];
+    return (pick_arguments){matrix_of(x),
+                            matrix_of(&step->outputs[0]),
+                            integers_of(&step->inputs[1]),
+                            step->outputs[0].shape.extent[0],
+                            x->shape.extent[1],
+                            (int32_t)x->shape.extent[picked_axis]};
+}
+
+bool emit_get_rows(emitter *to, const span *what, int32_t variant) {
+    (void)variant;
+    pick_arguments arguments = picking(what->steps[0], 0);
+    const bool packs = CAN_PACK(to, 8, arguments.width, arguments.x, arguments.out);
+    LAUNCH(to, packs ? "get_rows_tuned" : "get_rows_plain",
+           grid_of_threads(arguments.rows * arguments.width / (packs ? 8 : 1)), arguments);
+    return true;
+}
+
+bool emit_log_probability(emitter *to, const span *what, int32_t variant) {
+    (void)variant;
+    pick_arguments arguments = picking(what->steps[0], 1);
+    const bool packs = CAN_PACK(to, 8, arguments.width, arguments.x);
+    LAUNCH(to, packs ? "log_probability_tuned" : "log_probability_plain",
+           grid_of_rows(arguments.rows, 1 + arguments.width / 8), arguments);
+    return true;
 }
 
 void emit_softmax(emitter *to, const rt_step *step) {
@@ -61,18 +100,22 @@ void emit_softmax(emitter *to, const rt_step *step) {
            arguments);
 }
 
+rope_arguments rope_arguments_of(const rt_step *step) {
+    const int64_t *extent = step->outputs[0].shape.extent;
+    return (rope_arguments){.x = matrix_of(&step->inputs[0]),
+                            .positions = integers_of(&step->inputs[1]),
+                            .table = matrix_of(&step->inputs[2]),
+                            .out = matrix_of(&step->outputs[0]),
+                            .rows = extent[0],
+                            .heads = (int32_t)extent[1],
+                            .size = (int32_t)extent[2],
+                            .table_rows = (int32_t)step->inputs[2].shape.extent[0]};
+}
+
 bool emit_rope(emitter *to, const span *what, int32_t variant) {
     (void)variant;
-    const rt_step *step = what->steps[0];
-    const rt_shape *shape = &step->outputs[0].shape;
-    rope_arguments arguments = {.x = matrix_of(&step->inputs[0]),
-                                .positions = integers_of(&step->inputs[1]),
-                                .table = matrix_of(&step->inputs[2]),
-                                .out = matrix_of(&step->outputs[0]),
-                                .rows = shape->extent[0],
-                                .heads = (int32_t)shape->extent[1],
-                                .size = (int32_t)shape->extent[2],
-                                .table_rows = (int32_t)step->inputs[2].shape.extent[0]};
+    const rt_shape *shape = &what->steps[0]->outputs[0].shape;
+    rope_arguments arguments = rope_arguments_of(what->steps[0]);
     int32_t count = 8;
     while (count > 1 &&
            !CAN_PACK(to, count, arguments.size / 2, arguments.x, arguments.table, arguments.out)) {

@@ -5,9 +5,19 @@
 /* Plain attention keeps a query in shared memory. */
 enum { LARGEST_HEAD = 8192 };
 
+/* A product takes either operand transposed too, unless it must round x's rows to bytes. */
+static bool has_suited_strides(const rt_step *step) {
+    rt_step turned = *step;
+    if (step->op == RT_OP_LINEAR && step->inputs[RT_LINEAR_WEIGHT].dtype != RT_R8) {
+        turned.inputs[RT_LINEAR_X] = as_rows(&step->inputs[RT_LINEAR_X]);
+        turned.inputs[RT_LINEAR_WEIGHT] = as_rows(&step->inputs[RT_LINEAR_WEIGHT]);
+    }
+    return has_row_inputs(&turned);
+}
+
 bool cuda_accepts(rt_context *context, const rt_step *step) {
     (void)context;
-    if (!has_row_inputs(step)) {
+    if (!has_suited_strides(step)) {
         return false;
     }
     switch (step->op) {
@@ -15,23 +25,28 @@ bool cuda_accepts(rt_context *context, const rt_step *step) {
         return step->inputs[RT_ATTENTION_QUERY].shape.extent[2] <= LARGEST_HEAD;
     case RT_OP_CACHED_ATTENTION:
         return step->inputs[RT_CACHED_CACHE].layout == RT_LAYOUT_BACKEND;
+    case RT_OP_LOG_PROBABILITY:
+    case RT_OP_GET_ROWS:
+    case RT_OP_JOIN:
+        return true;
     default:
-        return step->op >= RT_OP_LINEAR && step->op <= RT_OP_SAMPLE;
+        return step->op >= RT_OP_LINEAR && step->op <= RT_OP_BIASED_ATTENTION_GRADIENT;
     }
 }
 
 /* cuBLASLt makes no bf16 from f32 matrices. */
 bool cuda_narrows(rt_context *context, const rt_step *step) {
     (void)context;
-    return step->op != RT_OP_LINEAR || step->inputs[RT_LINEAR_WEIGHT].dtype != RT_F32;
+    return step->op == RT_OP_LINEAR ? step->inputs[RT_LINEAR_WEIGHT].dtype != RT_F32
+                                    : step->op <= RT_OP_ACTIVATE_GRADIENT ||
+                                          step->op == RT_OP_GET_ROWS || step->op == RT_OP_JOIN;
 }
 
 uint64_t cuda_workspace_bytes(rt_context *context, const rt_step *step) {
     (void)context;
     return step->op == RT_OP_LINEAR ? linear_workspace(step)
-           : step->op == RT_OP_ATTENTION || step->op == RT_OP_CACHED_ATTENTION
-               ? attention_workspace(step)
-               : 0;
+           : is_attention(step)     ? attention_workspace(step)
+                                    : 0;
 }
 
 uint64_t cuda_cache_bytes(rt_context *context, const rt_shape *shape, rt_dtype dtype) {
@@ -44,6 +59,7 @@ bool emit_only_kernel(emitter *to, const span *what, int32_t variant) {
     const rt_step *step = what->steps[0];
     (step->op == RT_OP_SOFTMAX  ? emit_softmax
      : step->op == RT_OP_SAMPLE ? emit_sample
+     : step->op == RT_OP_JOIN   ? emit_join
                                 : emit_primitive)(to, step);
     return true;
 }

@@ -8,6 +8,7 @@
  *   never interleaved. A piece is 16 numbers of a row, plus 128, and its step is a power of two, so
  *   that widening is exact. The rows' pieces come first, and then a byte for each with its step's
  *   exponent. */
+#include "common/layouts.h"
 #include "common/magnitudes.h"
 #include "ops/emit.h"
 
@@ -137,8 +138,8 @@ held_weight weight_of(const rt_step *step) {
     const rt_tensor *weight = &step->inputs[RT_LINEAR_WEIGHT];
     const int64_t *extent = weight->shape.extent;
     if (weight->layout != RT_LAYOUT_BACKEND) {
-        return (held_weight){{data_of(weight), matrix_of(weight).stride, 1, weight->dtype},
-                             .columns = extent[0],
+        const rt_tensor lines = as_rows(weight);
+        return (held_weight){operand_of(weight, matrix_of(&lines)), .columns = extent[0],
                              .depth = extent[1]};
     }
     held_weight held = layout_of(&(rt_matrix){.outputs = extent[0],

@@ -162,24 +162,26 @@ static rt_status choose(rt_context *context, const operation *op, const span *wh
     return dry.status;
 }
 
+/* From the last step back, so that a join is tried against the best that its steps do without it.
+ */
 rt_status choose_kernels(rt_context *context, const rt_step *const *steps, size_t count,
-                         const candidate **alone, chosen_span *spans, rt_error *error) {
+                         step_kernels *chosen, rt_error *error) {
     static const candidate only_kernel = {"plain", emit_only_kernel, .variant = PLAIN};
     warn_of_bans(context);
-    for (size_t at = 0; at < count; at++) {
+    for (size_t at = count; at-- > 0;) {
         const operation *op = operation_of(steps[at]);
-        alone[at] = &only_kernel;
-        RT_TRY(op != NULL ? choose(context, op, &(span){steps + at, 1, NULL}, &alone[at], error)
+        const candidate *kernel = &only_kernel;
+        RT_TRY(op != NULL ? choose(context, op, &(span){steps + at, 1, NULL}, &kernel, error)
                           : RT_OK);
-    }
-    for (size_t at = 0; at < count; at += spans[at].count) {
-        const operation *join = join_at(steps + at, count - at);
-        const candidate *joined = NULL;
-        RT_TRY(join != NULL ? choose(context, join, &(span){steps + at, join->count, alone + at},
-                                     &joined, error)
-                            : RT_OK);
-        const bool is_joined = joined != NULL && joined->variant != APART;
-        spans[at] = is_joined ? (chosen_span){joined, join->count} : (chosen_span){alone[at], 1};
+        chosen[at] = (step_kernels){kernel, kernel, 1};
+        for (op = NULL; (op = next_join(op, steps + at, count - at)) != NULL;) {
+            RT_TRY(
+                choose(context, op, &(span){steps + at, op->count, chosen + at}, &kernel, error));
+            if (kernel->variant != APART) {
+                chosen[at].first = kernel;
+                chosen[at].count = op->count;
+            }
+        }
     }
     return RT_OK;
 }

@@ -3,9 +3,6 @@
 
 #include "common/layouts.h"
 
-#include <inttypes.h>
-#include <stdarg.h>
-
 /* Joins */
 
 static bool overlap(const rt_tensor *a, const rt_tensor *b) {
@@ -32,13 +29,27 @@ static bool is_input_of(const rt_tensor *value, const rt_step *reader) {
            !any_overlaps(reader->inputs + 1, RT_MAX_INPUTS - 1, value);
 }
 
-/* Whether nothing needs a step's result after step `last`. Memory that is written again held no
- * output of the program's, and nor does what the core has narrowed. */
-static bool dies_at(const rt_step *const *steps, size_t left, size_t writer, size_t last) {
+/* Whether `read` takes none of the first columns of `rows`, which is dense. */
+static bool lies_after(const rt_tensor *read, const rt_tensor *rows, int64_t columns) {
+    const int64_t width = rows->shape.extent[1];
+    const int64_t count = read->shape.extent[0];
+    const int64_t first =
+        (int64_t)((read->offset - rows->offset) / rt_dtype_size(rows->dtype)) % width;
+    return is_rows(read) && (count == 1 || read->stride[0] == width) && first >= columns &&
+           first + rt_shape_count(&read->shape) / count <= width;
+}
+
+/* Whether nothing needs the first columns of a step's result after step `last`. Memory that is
+ * written again held no output of the program's, and nor does what the core has narrowed. */
+static bool columns_die_at(const rt_step *const *steps, size_t left, size_t writer, size_t last,
+                           int64_t columns) {
     const rt_tensor *value = &steps[writer]->outputs[0];
     for (size_t at = last + 1; at < left; at++) {
-        if (any_overlaps(steps[at]->inputs, RT_MAX_INPUTS, value)) {
-            return false;
+        for (const rt_tensor *in = steps[at]->inputs; in < steps[at]->inputs + RT_MAX_INPUTS;
+             in++) {
+            if (overlap(in, value) && !lies_after(in, value, columns)) {
+                return false;
+            }
         }
         if (any_overlaps(steps[at]->outputs, RT_MAX_OUTPUTS, value) ||
             overlap(&steps[at]->workspace, value)) {
@@ -46,6 +57,10 @@ static bool dies_at(const rt_step *const *steps, size_t left, size_t writer, siz
         }
     }
     return value->dtype == RT_BF16;
+}
+
+static bool dies_at(const rt_step *const *steps, size_t left, size_t writer, size_t last) {
+    return columns_die_at(steps, left, writer, last, INT64_MAX);
 }
 
 static bool is_sum(const rt_step *step) {
@@ -81,20 +96,47 @@ static bool fits_normed_products(const rt_step *const *steps, size_t left) {
     const rt_step *norm = steps[1];
     return steps[0]->inputs[RT_LINEAR_WEIGHT].dtype == RT_BF16 &&
            !steps[0]->attributes.linear.gated && steps[0]->outputs[0].dtype == RT_F32 &&
-           is_input_of(&steps[0]->outputs[0], norm) && !norm->attributes.norm.centred &&
-           norm->inputs[2].layout == RT_LAYOUT_ABSENT && norm->outputs[0].dtype == RT_BF16 &&
+           is_input_of(&steps[0]->outputs[0], norm) && norm->outputs[0].dtype == RT_BF16 &&
            steps[2]->inputs[RT_LINEAR_WEIGHT].dtype == RT_BF16 &&
            is_input_of(&norm->outputs[0], steps[2]) && dies_at(steps, left, 1, 2);
 }
 
+static bool fits_dropout_sum(const rt_step *const *steps, size_t left) {
+    const rt_tensor *dropped = &steps[0]->outputs[0];
+    const int32_t place = is_same(&steps[1]->inputs[0], dropped) ? 0 : 1;
+    return is_sum(steps[1]) && is_same(&steps[1]->inputs[place], dropped) &&
+           !overlap(&steps[1]->inputs[1 - place], dropped) && dies_at(steps, left, 0, 1);
+}
+
+/* RoPE turns the product's leading columns, which nothing else reads. */
+static bool fits_product_rope(const rt_step *const *steps, size_t left) {
+    const rt_tensor *sums = &steps[0]->outputs[0];
+    const rt_tensor *x = &steps[1]->inputs[0];
+    return !steps[0]->attributes.linear.gated && sums->dtype == RT_BF16 &&
+           steps[1]->outputs[0].dtype == RT_BF16 && data_of(x) == data_of(sums) &&
+           x->shape.extent[0] == sums->shape.extent[0] && lies_after(x, sums, 0) &&
+           columns_die_at(steps, left, 0, 1, x->shape.extent[1] * x->shape.extent[2]);
+}
+
+static bool fits_norm_product_rope(const rt_step *const *steps, size_t left) {
+    return fits_norm_product(steps, left) && fits_product_rope(steps + 1, left - 1);
+}
+
+static bool fits_normed_products_rope(const rt_step *const *steps, size_t left) {
+    return fits_normed_products(steps, left) && fits_product_rope(steps + 2, left - 2);
+}
+
+/* It takes the shorter joins that lie within the span. */
 static bool emit_apart(emitter *to, const span *what, int32_t variant) {
     (void)variant;
     bool suits = true;
-    for (size_t i = 0; i < what->count; i++) {
-        if (i > 0) {
-            emit_mark(to, i - 1);
-        }
-        suits = emit_candidate(to, what->alone[i], &(span){what->steps + i, 1, NULL}) && suits;
+    for (size_t at = 0, count; at < what->count; at += count) {
+        const step_kernels *own = &what->apart[at];
+        const bool is_within = at + own->count <= what->count;
+        count = is_within ? own->count : 1;
+        suits = emit_candidate(to, is_within ? own->first : own->alone,
+                               &(span){what->steps + at, count, own}) &&
+                suits;
     }
     return suits;
 }
@@ -104,6 +146,8 @@ static bool emit_apart(emitter *to, const span *what, int32_t variant) {
 /* clang-format off */
 #define KERNEL(name, emit, variant) {name, emit, variant, {NULL}}
 #define FUSED_CANDIDATE(name, ...) KERNEL("cutlass." #name, emit_linear, FUSED + TILE_##name),
+#define QUANTISING_CANDIDATE(name, ...) \
+    {"norm.quantise+" #name, emit_norm_product, FUSED + TILE_##name, {"cutlass." #name}},
 #define TILE_NUMBER(name, ...) TILE_##name,
 enum { FUSED_TILES(TILE_NUMBER) };
 
@@ -113,7 +157,12 @@ enum { FUSED_TILES(TILE_NUMBER) };
      {"cutlass." #first, "cutlass." #second}}
 #define ALONE(name, op, emit, ...) \
     {name, 1, {op}, 0, NULL, (const candidate[]){__VA_ARGS__, KERNEL("plain", emit, PLAIN)}}
-#define JOINED(...) (const candidate[]){__VA_ARGS__, KERNEL("apart", emit_apart, APART)}
+#define TUNED(name, op, emit) ALONE(name, op, emit, KERNEL(name, emit, 0))
+#define PAIR_CANDIDATES \
+    PAIR_CANDIDATE(64x256, 64x256), PAIR_CANDIDATE(128x256, 64x256), \
+    PAIR_CANDIDATE(128x256, 128x256), PAIR_CANDIDATE(64x64, 64x64)
+#define APART_CANDIDATE KERNEL("apart", emit_apart, APART)
+#define JOINED(...) (const candidate[]){__VA_ARGS__, APART_CANDIDATE}
 
 static const operation operations[] = {
     ALONE("linear", RT_OP_LINEAR, emit_linear,
@@ -122,22 +171,46 @@ static const operation operations[] = {
           BLAS_CANDIDATE(4), BLAS_CANDIDATE(5), BLAS_CANDIDATE(6), BLAS_CANDIDATE(7)),
     ALONE("norm", RT_OP_NORM, emit_norm,
           KERNEL("norm.warp", emit_norm, BY_WARP), KERNEL("norm.block", emit_norm, BY_BLOCK)),
-    ALONE("rope", RT_OP_ROPE, emit_rope, KERNEL("rope", emit_rope, 0)),
-    ALONE("glu", RT_OP_GLU, emit_glu, KERNEL("glu", emit_glu, 0)),
+    {"matmul", 1, {RT_OP_MATMUL}, 0, NULL,
+     (const candidate[]){KERNEL("matmul.small", emit_matmul, BY_THREAD), KERNEL("cublaslt.0", emit_matmul, 0),
+                         KERNEL("plain", emit_matmul, GENERAL)}},
+    TUNED("rope", RT_OP_ROPE, emit_rope),
+    TUNED("glu", RT_OP_GLU, emit_activation),
+    TUNED("get_rows", RT_OP_GET_ROWS, emit_get_rows),
+    TUNED("log_probability", RT_OP_LOG_PROBABILITY, emit_log_probability),
     ALONE("attention", RT_OP_ATTENTION, emit_attention, KERNEL("flash", emit_attention, ON_TENSOR_CORES)),
     ALONE("cached_attention", RT_OP_CACHED_ATTENTION, emit_cached_attention,
           KERNEL("decode.mma", emit_cached_attention, ON_TENSOR_CORES),
           KERNEL("decode.scalar", emit_cached_attention, IN_F32)),
 
+    TUNED("activate", RT_OP_ACTIVATE, emit_activation),
+    TUNED("dropout", RT_OP_DROPOUT, emit_dropout),
+    TUNED("activate_gradient", RT_OP_ACTIVATE_GRADIENT, emit_activate_gradient),
+    TUNED("norm_gradient", RT_OP_NORM_GRADIENT, emit_norm_gradient),
+    TUNED("accumulate", RT_OP_ACCUMULATE, emit_accumulate),
+    TUNED("adamw", RT_OP_ADAMW, emit_adamw),
+    ALONE("attention_gradient", RT_OP_ATTENTION_GRADIENT, emit_attention_gradient,
+          KERNEL("flash.gradient", emit_attention_gradient, 0)),
+    ALONE("attention_gradient", RT_OP_BIASED_ATTENTION_GRADIENT, emit_attention_gradient,
+          KERNEL("flash.gradient", emit_attention_gradient, 0)),
+
+    /* Of the joins that start alike, the shorter come first. */
     {"embedding", 3, {RT_OP_GATHER, RT_OP_GATHER, RT_OP_BINARY}, 0x3, fits_embedding,
      JOINED(KERNEL("embed", emit_embedding, 0))},
     {"sum+norm", 2, {RT_OP_BINARY, RT_OP_NORM}, 0, fits_sum_norm,
      JOINED(KERNEL("norm.warp", emit_sum_norm, BY_WARP), KERNEL("norm.block", emit_sum_norm, BY_BLOCK))},
     {"norm+linear", 2, {RT_OP_NORM, RT_OP_LINEAR}, 0x1, fits_norm_product,
      JOINED(KERNEL("norm.quantise", emit_norm_product, 0))},
+    {"norm+linear+rope", 3, {RT_OP_NORM, RT_OP_LINEAR, RT_OP_ROPE}, 0x1, fits_norm_product_rope,
+     (const candidate[]){FUSED_TILES(QUANTISING_CANDIDATE) APART_CANDIDATE}},
+    {"dropout+sum", 2, {RT_OP_DROPOUT, RT_OP_BINARY}, 0x1, fits_dropout_sum,
+     JOINED(KERNEL("dropout", emit_dropout, 0))},
+    {"linear+rope", 2, {RT_OP_LINEAR, RT_OP_ROPE}, 0, fits_product_rope,
+     (const candidate[]){FUSED_TILES(FUSED_CANDIDATE) APART_CANDIDATE}},
     {"linear+norm+linear", 3, {RT_OP_LINEAR, RT_OP_NORM, RT_OP_LINEAR}, 0x2, fits_normed_products,
-     JOINED(PAIR_CANDIDATE(64x256, 64x256), PAIR_CANDIDATE(128x256, 64x256),
-            PAIR_CANDIDATE(128x256, 128x256), PAIR_CANDIDATE(64x64, 64x64))},
+     JOINED(PAIR_CANDIDATES)},
+    {"linear+norm+linear+rope", 4, {RT_OP_LINEAR, RT_OP_NORM, RT_OP_LINEAR, RT_OP_ROPE}, 0x2,
+     fits_normed_products_rope, JOINED(PAIR_CANDIDATES)},
 };
 /* clang-format on */
 
@@ -153,8 +226,9 @@ const operation *operation_of(const rt_step *step) {
     return NULL;
 }
 
-const operation *join_at(const rt_step *const *steps, size_t left) {
-    for (const operation *op = operations; op < operations_end; op++) {
+const operation *next_join(const operation *shorter, const rt_step *const *steps, size_t left) {
+    for (const operation *op = shorter != NULL ? shorter + 1 : operations; op < operations_end;
+         op++) {
         bool fits = op->count > 1 && op->count <= left;
         for (size_t i = 0; fits && i < op->count; i++) {
             fits = steps[i]->op == op->ops[i];
@@ -197,79 +271,4 @@ rt_status cuda_check_names(const char *list, const char *origin, rt_error *error
         }
     }
     return RT_OK;
-}
-
-/* Keys */
-
-bool has_batch_axis(const rt_step *step, int32_t input) {
-    switch (step->op) {
-    case RT_OP_LINEAR:
-        return input == RT_LINEAR_X || input == RT_LINEAR_RESIDUAL;
-    case RT_OP_NORM:
-        return input == 0;
-    case RT_OP_GATHER:
-        return input == 1;
-    case RT_OP_ATTENTION:
-        return input <= RT_ATTENTION_KEY_OFFSETS;
-    case RT_OP_CACHED_ATTENTION:
-        return input != RT_CACHED_TABLE;
-    default:
-        return input <= 1;
-    }
-}
-
-RT_PRINTF(2, 3) static void append(char *key, const char *format, ...) {
-    const size_t length = strlen(key);
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(key + length, CHOICE_KEY_SIZE - length, format, arguments);
-    va_end(arguments);
-}
-
-/* Such as bf16[4096,768]. A star marks rows that are not aligned. */
-static void append_tensor(char *key, const rt_tensor *tensor, bool is_batched) {
-    static const char *const types[] = {"f32", "bf16", "i32", "q8", "q4", "r8"};
-    append(key, " %s", types[tensor->dtype]);
-    for (int32_t axis = 0; axis < tensor->shape.rank; axis++) {
-        const int64_t extent = tensor->shape.extent[axis];
-        append(key, "%c%" PRId64, axis == 0 ? '[' : ',',
-               axis == 0 && is_batched ? gpu_bucket(NULL, extent) : extent);
-    }
-    const bool is_floats =
-        tensor->layout == RT_LAYOUT_STRIDED && tensor->dtype != RT_I32 && tensor->shape.rank > 1;
-    append(key, "]%s", is_floats && !is_aligned(matrix_of(tensor), 8) ? "*" : "");
-}
-
-static void append_attributes(char *key, const rt_step *step) {
-    static const char *const activations[] = {"", " relu", " silu", " gelu"};
-    const rt_attributes *of = &step->attributes;
-    if (step->op == RT_OP_LINEAR) {
-        append(key, "%s%s%s", activations[of->linear.activation], of->linear.gated ? " gated" : "",
-               of->linear.scale != 1 ? " scaled" : "");
-    } else if (step->op == RT_OP_GLU) {
-        append(key, "%s", activations[of->glu]);
-    } else if (step->op == RT_OP_NORM) {
-        append(key, "%s", of->norm.centred ? " centred" : "");
-    } else if (step->op == RT_OP_ATTENTION || step->op == RT_OP_CACHED_ATTENTION) {
-        append(key, " in %s%s", of->attention.precision == RT_PRECISION_F32 ? "f32" : "bf16",
-               of->attention.causal ? " causal" : "");
-    }
-    if (step->op == RT_OP_CACHED_ATTENTION) {
-        append(key, " run %d", of->attention.longest_run);
-    }
-}
-
-void write_key(const operation *op, const span *what, char key[CHOICE_KEY_SIZE]) {
-    snprintf(key, CHOICE_KEY_SIZE, "%s", op->name);
-    for (size_t at = 0; at < op->count; at++) {
-        const rt_step *step = what->steps[at];
-        append(key, "%s", at > 0 ? ";" : "");
-        for (int32_t i = 0; i < RT_MAX_INPUTS; i++) {
-            if (step->inputs[i].layout != RT_LAYOUT_ABSENT) {
-                append_tensor(key, &step->inputs[i], has_batch_axis(step, i));
-            }
-        }
-        append_attributes(key, step);
-        append(key, " to %s", step->outputs[0].dtype == RT_BF16 ? "bf16" : "f32");
-    }
 }

@@ -7,7 +7,7 @@
 
 #include "ops/emit.h"
 
-enum { MOST_JOINED = 3, MOST_CANDIDATES = 16 };
+enum { MOST_JOINED = 4, MOST_CANDIDATES = 16 };
 
 /* One step, or a join of several. */
 typedef struct operation {
@@ -18,7 +18,7 @@ typedef struct operation {
     /* Of a join: whether these steps feed one another as it needs. The program has `left` from the
      * first on. */
     bool (*fits)(const rt_step *const *steps, size_t left);
-    /* The likeliest to win comes first. The last always suits, and is PLAIN or APART. */
+    /* The likeliest to win comes first. The last always suits, and its variant is negative. */
     const candidate *candidates;
 } operation;
 
@@ -27,28 +27,26 @@ typedef struct operation {
 /* NULL for a step that has one kernel. */
 const operation *operation_of(const rt_step *step);
 
-/* The join that starts at the first step, or NULL. */
-const operation *join_at(const rt_step *const *steps, size_t left);
+/* The joins that start at the first step, the shortest first: the one after `shorter`, which may be
+ * NULL, or NULL at the end. */
+const operation *next_join(const operation *shorter, const rt_step *const *steps, size_t left);
 
 /* Whether some entry of the list is the start of `name`. */
 bool is_listed(const char *list, const char *name);
 
-/* Whether that input's first axis grows with the batch. */
-bool has_batch_axis(const rt_step *step, int32_t input);
+/* keys.c */
+
+/* A bit for each axis of that input, or output, that grows with the batch. */
+uint32_t input_batch_axes(const rt_step *step, int32_t input);
+uint32_t output_batch_axes(const rt_step *step, int32_t output);
 
 /* Describes all about the span that a choice depends on. Batches are rounded as gpu_bucket does. */
 void write_key(const operation *op, const span *what, char key[CHOICE_KEY_SIZE]);
 
 /* choose.c */
 
-typedef struct chosen_span {
-    const candidate *kernel;
-    size_t count;
-} chosen_span;
-
-/* Fills in what would run each step alone, and the spans at their first steps. It may wait for the
- * device. */
+/* It may wait for the device. */
 rt_status choose_kernels(rt_context *context, const rt_step *const *steps, size_t count,
-                         const candidate **alone, chosen_span *spans, rt_error *error);
+                         step_kernels *chosen, rt_error *error);
 
 #endif

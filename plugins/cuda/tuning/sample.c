@@ -16,8 +16,15 @@ static uint64_t reach_of(const rt_tensor *tensor) {
                                               : 0;
 }
 
-static void shrink(rt_tensor *tensor, int64_t divisor) {
-    tensor->shape.extent[0] = divide_up(tensor->shape.extent[0], divisor);
+static void shrink(rt_tensor *tensor, uint32_t axes, int64_t divisor) {
+    if (tensor->layout == RT_LAYOUT_ABSENT || axes == 0) {
+        return;
+    }
+    for (int32_t axis = 0; axis < tensor->shape.rank; axis++) {
+        if ((axes >> axis & 1U) != 0) {
+            tensor->shape.extent[axis] = divide_up(tensor->shape.extent[axis], divisor);
+        }
+    }
     tensor->bytes = tensor->layout == RT_LAYOUT_BACKEND ? cache_bytes(&tensor->shape, tensor->dtype)
                                                         : reach_of(tensor);
 }
@@ -64,30 +71,65 @@ static void place_guard(sample *made) {
                    .is_written = true});
 }
 
-static void place_written(sample *made, rt_step *step, bool is_compared, float bound) {
-    rt_tensor *out = &step->outputs[0];
-    place(made, out, 0,
-          (region){.with = POISON,
-                   .dtype = out->dtype,
-                   .is_written = true,
-                   .bound = bound,
-                   .compared = is_compared ? rt_shape_count(&out->shape) : 0});
-    place_guard(made);
-    if (step->op == RT_OP_CACHED_ATTENTION) {
-        rt_tensor *cache = &step->inputs[RT_CACHED_CACHE];
-        region held = noise_of(cache->dtype, 1);
-        held.is_written = true;
-        held.bound = bound;
-        held.compared = rt_shape_count(&cache->shape);
-        const bool is_bytes = cache->dtype == RT_Q8;
-        region *own =
-            place(made, cache, is_bytes ? (uint64_t)bytes_before_steps(&cache->shape) : 0, held);
-        if (is_bytes) {
-            make_steps(own + 1, 1.0F / 127);
-            own[1].compared /= cache->shape.extent[4];
+/* The input that an output is written over, or −1. */
+static int32_t state_of(const rt_step *step, int32_t output) {
+    return step->op == RT_OP_ADAMW              ? output
+           : output != 1                        ? -1
+           : step->op == RT_OP_CACHED_ATTENTION ? RT_CACHED_CACHE
+           : step->op == RT_OP_ACCUMULATE       ? 0
+                                                : -1;
+}
+
+static bool is_state(const rt_step *step, int32_t input) {
+    bool is = false;
+    for (int32_t i = 0; i < RT_MAX_OUTPUTS; i++) {
+        is |= step->outputs[i].layout != RT_LAYOUT_ABSENT && state_of(step, i) == input;
+    }
+    return is;
+}
+
+/* AdamW takes the root of one state, and divides by a setting. */
+static region noise_for(const rt_step *step, rt_dtype dtype, float size) {
+    region made = noise_of(dtype, size);
+    made.least = step->op == RT_OP_ADAMW ? size / 8 : made.least;
+    return made;
+}
+
+static void place_state(sample *made, const rt_step *step, rt_tensor *state, float bound) {
+    region held = noise_for(step, state->dtype, 1);
+    held.is_written = true;
+    held.bound = bound;
+    held.compared = rt_shape_count(&state->shape);
+    const bool is_bytes = state->dtype == RT_Q8;
+    region *own =
+        place(made, state, is_bytes ? (uint64_t)bytes_before_steps(&state->shape) : 0, held);
+    if (is_bytes) {
+        make_steps(own + 1, 1.0F / 127);
+        own[1].compared /= state->shape.extent[4];
+    }
+}
+
+/* `next` is the span's next step, or NULL. RoPE takes the place of the columns that it turns. */
+static void place_written(sample *made, rt_step *step, const rt_step *next, bool is_compared,
+                          float bound) {
+    const int64_t *turned =
+        next != NULL && next->op == RT_OP_ROPE ? next->inputs[0].shape.extent : NULL;
+    for (int32_t i = 0; i < RT_MAX_OUTPUTS && step->outputs[i].layout != RT_LAYOUT_ABSENT; i++) {
+        rt_tensor *out = &step->outputs[i];
+        if (state_of(step, i) >= 0) {
+            place_state(made, step, &step->inputs[state_of(step, i)], bound);
+            *out = step->inputs[state_of(step, i)];
+        } else {
+            place(made, out, 0,
+                  (region){.with = POISON,
+                           .dtype = out->dtype,
+                           .is_written = true,
+                           .bound = bound,
+                           .compared = is_compared ? rt_shape_count(&out->shape) : 0,
+                           .width = out->shape.extent[1],
+                           .skipped_columns = turned != NULL ? turned[1] * turned[2] : 0});
         }
         place_guard(made);
-        step->outputs[1] = *cache;
     }
 }
 
@@ -104,10 +146,6 @@ static void place_weight(sample *made, rt_step *step) {
         own[1].with = CONSTANT;
         own[1].least = (float)(127 + ilogbf(size / 127));
     }
-}
-
-static bool is_attention(const rt_step *step) {
-    return step->op == RT_OP_ATTENTION || step->op == RT_OP_CACHED_ATTENTION;
 }
 
 /* A power of two that spreads the scores by about 1, so that the softmax is far from even. */
@@ -132,8 +170,7 @@ static void place_inputs(sample *made, const span *real, size_t at) {
     rt_step *step = &made->steps[at];
     for (int32_t i = 0; i < RT_MAX_INPUTS; i++) {
         rt_tensor *in = &step->inputs[i];
-        if (in->layout == RT_LAYOUT_ABSENT ||
-            (step->op == RT_OP_CACHED_ATTENTION && i == RT_CACHED_CACHE)) {
+        if (in->layout == RT_LAYOUT_ABSENT || is_state(step, i)) {
             continue;
         }
         const rt_step *writer = writer_of(made, real, at, i);
@@ -147,8 +184,8 @@ static void place_inputs(sample *made, const span *real, size_t at) {
             place_weight(made, step);
         } else {
             place(made, in, 0,
-                  noise_of(in->dtype,
-                           is_attention(step) && i == RT_ATTENTION_QUERY ? query_size(step) : 1));
+                  noise_for(step, in->dtype,
+                            is_attention(step) && i == RT_ATTENTION_QUERY ? query_size(step) : 1));
         }
     }
     step->workspace = (rt_tensor){.bytes = cuda_workspace_bytes(NULL, step)};
@@ -177,15 +214,16 @@ static void lay_out(const operation *op, const span *real, int64_t divisor, samp
         *step = *real->steps[at];
         for (int32_t i = 0; i < RT_MAX_INPUTS; i++) {
             /* Offsets are one more than the sequences, and take little room. */
-            const bool is_offsets = step->op == RT_OP_ATTENTION && i > RT_ATTENTION_VALUE;
-            if (step->inputs[i].layout != RT_LAYOUT_ABSENT && has_batch_axis(step, i) &&
-                !is_offsets) {
-                shrink(&step->inputs[i], divisor);
-            }
+            const bool is_offsets = is_packed_attention(step) && step->inputs[i].dtype == RT_I32;
+            shrink(&step->inputs[i], is_offsets ? 0 : input_batch_axes(real->steps[at], i),
+                   divisor);
         }
-        shrink(&step->outputs[0], divisor);
+        for (int32_t i = 0; i < RT_MAX_OUTPUTS; i++) {
+            shrink(&step->outputs[i], output_batch_axes(real->steps[at], i), divisor);
+        }
         roundings += rounds(step) || roundings > 0;
-        place_written(made, step, (op->skipped >> at & 1U) == 0, bound_for(step, roundings));
+        place_written(made, step, at + 1 < real->count ? real->steps[at + 1] : NULL,
+                      (op->skipped >> at & 1U) == 0, bound_for(step, roundings));
     }
     made->written_bytes = made->bytes;
     for (size_t at = 0; at < real->count; at++) {
@@ -202,8 +240,7 @@ rt_status sample_make(rt_context *context, const operation *op, const span *real
     uint64_t room = free_bytes > kept ? (free_bytes - kept) / 2 : 0;
     for (int64_t divisor = 1;; divisor *= 2) {
         lay_out(op, real, divisor, made);
-        const bool is_least = made->steps[0].outputs[0].shape.extent[0] == 1 &&
-                              divisor >= real->steps[0]->inputs[RT_CACHED_CACHE].shape.extent[0];
+        const bool is_least = divisor > INT32_MAX;
         const int64_t fitting =
             room > made->written_bytes ? (int64_t)((room - made->written_bytes) / made->bytes) : 0;
         if (fitting == 0 && !is_least) {
@@ -272,13 +309,18 @@ static void make_offsets(const rt_step *step, int32_t input, int32_t *values) {
 static void make_indices(const rt_step *step, int32_t input, int32_t *values) {
     if (step->op == RT_OP_CACHED_ATTENTION) {
         make_runs(step, input == RT_CACHED_SLOTS, values);
-    } else if (step->op == RT_OP_ATTENTION) {
+    } else if (is_packed_attention(step)) {
         make_offsets(step, input, values);
+    } else if (step->op == RT_OP_ACCUMULATE) {
+        values[0] = 1;
     } else {
-        /* Rows of a gather's or of RoPE's table, and a few past its end */
-        const int64_t limit = step->inputs[step->op == RT_OP_ROPE ? 2 : 0].shape.extent[0];
+        /* Places in a table or a row, and a few on either side of it */
+        const int64_t limit = step->inputs[step->op == RT_OP_ROPE ? 2 : 0]
+                                  .shape.extent[step->op == RT_OP_LOG_PROBABILITY ? 1 : 0];
         for (int64_t i = 0; i < step->inputs[input].shape.extent[0]; i++) {
-            values[i] = (int32_t)(i % 16 == 5 || limit == 0 ? limit : scramble(i) % limit);
+            values[i] = (int32_t)(i % 16 == 9                 ? -1
+                                  : i % 16 == 5 || limit == 0 ? limit
+                                                              : scramble(i) % limit);
         }
     }
 }
@@ -333,5 +375,5 @@ bool sample_emit(emitter *to, const sample *of, int64_t copy, const candidate *k
         bind(of, copy, &steps[at].workspace, 1);
         list[at] = &steps[at];
     }
-    return emit_candidate(to, kernel, &(span){list, of->count, real->alone});
+    return emit_candidate(to, kernel, &(span){list, of->count, real->apart});
 }

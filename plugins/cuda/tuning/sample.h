@@ -19,7 +19,8 @@ typedef struct region {
     /* The numbers that a candidate must get right, if any: where they start, and how many. */
     uint64_t skipped_bytes;
     int64_t compared;
-    float bound; /* on their error, as a share of the largest */
+    int64_t width, skipped_columns; /* the first of each row, which may be left unwritten */
+    float bound;                    /* on their error, as a share of the largest */
     bool is_written;
 } region;
 

@@ -41,8 +41,12 @@ static deviation measure_deviation(trial *test, const region *part) {
     emitter *to = &test->to;
     const uint64_t offset = part->offset + part->skipped_bytes;
     compare_arguments arguments = {sample_address(&test->made, 0, offset),
-                                   sample_address(&test->made, EXPECTED, offset), part->compared,
-                                   part->dtype, address_of(to->context->workspace, 0)};
+                                   sample_address(&test->made, EXPECTED, offset),
+                                   part->compared,
+                                   part->width,
+                                   part->skipped_columns,
+                                   part->dtype,
+                                   address_of(to->context->workspace, 0)};
     const int64_t threads = divide_up(part->compared, NUMBERS_A_THREAD);
     const grid shape = {smaller(divide_up(threads, BLOCK), MOST_BLOCKS), 1,
                         smaller(round_up(threads, WARP), BLOCK), FOLD_BYTES};

@@ -22,6 +22,8 @@ struct layout {
     cudaDataType type;
     uint64_t rows, columns;
     int64_t leading;
+    int32_t batches = 1;
+    int64_t batch_stride = 0;
     uint64_t size() const { return type == CUDA_R_8I ? 1 : type == CUDA_R_16BF ? 2 : 4; }
 };
 
@@ -84,7 +86,9 @@ problem problem_of(cublasLtMatmulDesc_t how, std::array<cublasLtMatrixLayout_t, 
     if ((turned[A] ? in[A].columns : in[A].rows) != in[D].rows ||
         (turned[B] ? in[B].rows : in[B].columns) != in[D].columns ||
         (turned[B] ? in[B].columns : in[B].rows) != made.depth() || in[C].rows != in[D].rows ||
-        in[C].columns != in[D].columns) {
+        in[C].columns != in[D].columns ||
+        std::any_of(in.begin(), in.end(),
+                    [&](const layout &each) { return each.batches != in[D].batches; })) {
         fault("cuBLASLt's matrices do not fit together");
     }
     const bool is_f32 =
@@ -153,11 +157,14 @@ void check_call(const problem &given, const preference &chosen,
                 const std::array<uint64_t, MATRICES> &at) {
     const auto end_of = [&](size_t i) {
         const layout &in = given.layouts[i];
-        return at[i] + ((in.columns - 1) * (uint64_t)in.leading + in.rows) * in.size();
+        return at[i] + ((uint64_t)((in.batches - 1) * in.batch_stride) +
+                        (in.columns - 1) * (uint64_t)in.leading + in.rows) *
+                           in.size();
     };
     for (size_t i = 0; i < MATRICES; i++) {
         check_range(at[i], end_of(i) - at[i]);
-        if (at[i] % chosen.alignments[i] != 0) {
+        const layout &in = given.layouts[i];
+        if ((at[i] | (uint64_t)in.batch_stride * in.size()) % chosen.alignments[i] != 0) {
             fault("matrix %c is less aligned than cuBLASLt's heuristic was told", "ABCD"[i]);
         }
         if (i != D && at[i] < end_of(D) && at[D] < end_of(i) && (i != C || at[C] != at[D])) {
@@ -228,10 +235,18 @@ cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t handle) {
     return destroy<layout>(handle);
 }
 
-cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t,
+cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t handle,
                                                 cublasLtMatrixLayoutAttribute_t attribute,
-                                                const void *, size_t) {
-    fault("the harness has no attribute %d of a layout", attribute);
+                                                const void *value, size_t bytes) {
+    MAY_FAIL();
+    switch (attribute) {
+    case CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT:
+        return set(((layout *)handle)->batches, value, bytes);
+    case CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET:
+        return set(((layout *)handle)->batch_stride, value, bytes);
+    default:
+        fault("the harness has no attribute %d of a layout", attribute);
+    }
 }
 
 cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t *handle) {
@@ -314,7 +329,13 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t how, const 
     const std::string name = "cublasLtMatmul." + std::to_string(chosen.rank);
     enqueue(stream, name.c_str(), [=, scale = number(alpha), keep = number(beta)] {
         trace(R"({"product": ")" + name + "\"}");
-        multiply(given, at, chosen.rank, scale, keep);
+        std::array<uint64_t, MATRICES> own = at;
+        for (int32_t batch = 0; batch < given.layouts[D].batches; batch++) {
+            multiply(given, own, chosen.rank, scale, keep);
+            for (size_t i = 0; i < MATRICES; i++) {
+                own[i] += (uint64_t)given.layouts[i].batch_stride * given.layouts[i].size();
+            }
+        }
     });
     return CUBLAS_STATUS_SUCCESS;
 }
