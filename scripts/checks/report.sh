@@ -33,9 +33,10 @@ entries() {
     done | as_array
 }
 
+# grep -q would close its pipe at the first failure, which pipefail would take for no match.
 has_passed() {
-    ! entries checks | grep -v '"name": "[a-z]*\.peer\.' | grep -q '"result": "\(failed\|unfinished\)"' &&
-        ! entries part | grep -q '"finished": false'
+    [[ ! $(entries checks | grep -v '"name": "[a-z]*\.peer\.' | grep '"result": "\(failed\|unfinished\)"') &&
+        $(entries part) != *'"finished": false'* ]]
 }
 
 write_report() {

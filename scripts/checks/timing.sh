@@ -36,7 +36,7 @@ rate_in() { awk '$1 == "\"records_per_second\":" { printf "%.6g\n", $2; exit }' 
 
 # run_bench JOB... takes one sample, for want of time.
 run_bench() {
-    quietly timed "${rt[@]}" bench "$@" --runs 1 --warmup-runs "${warmups-$(sized 1 0)}" --json --quiet >"$work/figures"
+    quietly timed "${rt[@]}" bench "$@" --runs 1 --warmup-runs "${warmups-$(sized 1 0)}" --json >"$work/figures"
     local status=$?
     grep -q 'of memory, but\|would take' "$work/messages" && return "$SKIPPED"
     ((status == 0)) || return $status

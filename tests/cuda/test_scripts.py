@@ -158,6 +158,12 @@ def test_a_ratio_is_unmeasured_without_its_peer_on_the_same_card(bundle):
 
 
 @exhaustive
+def test_a_precision_that_an_older_card_lacks_is_skipped(bundle):
+    _, _, results = check(bundle, "--only", "embedding", architecture=75)
+    assert (results["open"], results["embed.t5"]) == ("passed", "skipped")
+
+
+@exhaustive
 def test_a_later_part_completes_a_target_and_a_peer_runs_once_a_command(bundle):
     with_made_up_rates(bundle, RATES | {"score_peer.py": "fails"}, "--only", "targets")
     Path("commands").unlink()
@@ -232,6 +238,19 @@ def test_a_kernel_that_is_refused_or_stops_the_card_fails_the_check_and_the_rest
     status, report, results = check(bundle, "--only", "headline", crash="cutlass.64x256")
     assert (status, report["passed"], results["headline.int8.depth_0"]) == (1, False, "failed")
     assert "cutlass.64x256 is left out" in report["checks"][-1]["note"]
+
+
+def test_an_early_failure_counts_however_long_the_report():
+    Path("unfinished/logs").mkdir(parents=True)
+    script = 'set -o pipefail; out=. all_parts=(a); source "$0"; has_passed'
+    words = ["bash", "-c", script, ROOT / "scripts/checks/report.sh"]
+    for first, status in ("passed", 0), ("failed", 1):
+        lines = [
+            json.dumps({"name": "cuda.ops", "result": each})
+            for each in [first] + ["passed"] * 20_000
+        ]
+        Path("unfinished/logs/a.checks").write_text("\n".join(lines))
+        assert subprocess.run(words, check=False).returncode == status
 
 
 def test_with_no_gpu_it_gives_the_reason(bundle):
