@@ -36,7 +36,7 @@ bool llama_recognise(const rt_checkpoint *checkpoint) {
 }
 
 /* A key that is left out has transformers' default, where that is of any use. */
-static rt_status read_config(const rt_checkpoint *checkpoint, llama *network, rt_error *error) {
+static rt_status read_config(rt_checkpoint *checkpoint, llama *network, rt_error *error) {
     *network = (llama){.positions = 2048, .epsilon = 1e-6};
     const struct {
         const char *key;
@@ -62,7 +62,13 @@ static rt_status read_config(const rt_checkpoint *checkpoint, llama *network, rt
     }
     model_config_number(&config, "rms_norm_eps", 0, 1, &network->epsilon);
     model_config_flag(&config, "tie_word_embeddings", &network->is_tied);
+    double first_base = 10000;
+    model_config_number(&config, "rope_theta", 1, 1e12, &first_base);
+    model_config_number(&config, "rope_parameters.rope_theta", 1, 1e12, &first_base);
     model_config_rope(&config, &network->rope_base);
+    if (network->rope_base != first_base) {
+        rt_checkpoint_note_correction(checkpoint, "ignored its RoPE base");
+    }
     model_config_require(&config, "hidden_act", "'silu' 'swish'");
     model_config_require(&config, "is_causal", "true");
     model_config_require(&config, "attention_bias mlp_bias rope_interleaved", CONFIG_FALSE);
@@ -230,6 +236,9 @@ static rt_status declare_weights(rt_checkpoint *checkpoint, llama_needs needs, l
                                         RT_WEIGHT_LINEAR, rt_precision_wider(network->precision));
     }
     RT_TRY(rt_store_check(store, error));
+    RT_TRY(network->is_tied && !needs.only_states
+               ? model_note_own_head(checkpoint, embedding, head, error)
+               : RT_OK);
     return refuse_unused(checkpoint, network, depth, error);
 }
 

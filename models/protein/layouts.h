@@ -58,6 +58,7 @@ typedef struct load_settings {
     int64_t buckets, reach; /* of T5's relative positions */
     int64_t mask_id;        /* or −1 */
     bool is_tied;           /* the embedding may stand for a missing output matrix */
+    const char *correction; /* for rt_checkpoint_note_correction; or NULL */
 } load_settings;
 
 /* Also sets the network's sizes, epsilon and token_dropout. */

@@ -318,6 +318,9 @@ static rt_status fill_network(const rt_load *request, rt_network *network,
     layout_find(request->checkpoint, &from.in);
     const tensor_names *names = from.in.names;
     RT_TRY(read_sizes(&from.in, network, &from.settings, error));
+    if (from.settings.correction != NULL) {
+        rt_checkpoint_note_correction(request->checkpoint, from.settings.correction);
+    }
     RT_TRY(vocabulary_read(request->checkpoint, from.settings.mask_id, network, error));
     network->blocks = calloc((size_t)network->size.layers, sizeof *network->blocks);
     if (network->blocks == NULL) {
@@ -335,6 +338,11 @@ static rt_status fill_network(const rt_load *request, rt_network *network,
         RT_TRY(declare_language_head(&from, error));
     }
     RT_TRY(embeds ? RT_OK : require_language_head(network, error));
+    if (!embeds && names->head_matrix != NULL) {
+        RT_TRY(model_note_own_head(
+            request->checkpoint, layout_name(&from.in, IN_BODY, names->embedding, WEIGHT).text,
+            layout_name(&from.in, IN_HEAD, names->head_matrix, WEIGHT).text, error));
+    }
     if (names->contact != NULL &&
         (is_random || layout_shape(&from.in, IN_BODY, names->contact, WEIGHT) != NULL)) {
         declare_contact_head(&from);

@@ -86,6 +86,10 @@ static void read_esm2(model_config *config, const layout *in, rt_network *networ
                             "config.json has no position_embedding_type, which to "
                             "transformers means 'absolute'; rt runs only ESM-2, with 'rotary'");
     }
+    if (has_defaults && !(model_config_has(config, "layer_norm_eps") &&
+                          model_config_has(config, "token_dropout"))) {
+        settings->correction = "gave its missing config keys other defaults than transformers";
+    }
     double epsilon = has_defaults ? 1e-12 : 1e-5;
     network->token_dropout = !has_defaults;
     model_config_number(config, "layer_norm_eps", 0, 1, &epsilon);
@@ -104,7 +108,10 @@ static void read_esm2(model_config *config, const layout *in, rt_network *networ
 static void read_esmc(model_config *config, const dimensions *size, load_settings *settings) {
     char heads[32];
     snprintf(heads, sizeof heads, "%" PRId64 " null", size->heads);
+    double outer_base = 10000;
+    model_config_number(config, "rope_theta", 1, 1e12, &outer_base);
     model_config_rope(config, &settings->rope_base);
+    settings->correction = settings->rope_base != outer_base ? "ignored its RoPE base" : NULL;
     model_config_require(config, "model_type", "'esmc'");
     model_config_require(config, "num_key_value_heads", heads);
     model_config_require(config, "hidden_act", "'silu' 'swish'");

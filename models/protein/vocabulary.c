@@ -131,6 +131,9 @@ rt_status vocabulary_read(rt_checkpoint *checkpoint, int64_t mask_id, rt_network
     for (int32_t token = 0; token < size->vocabulary; token++) {
         order->is_reordered = order->is_reordered || order->ids[token] != token;
     }
+    if (order->is_reordered) {
+        rt_checkpoint_note_correction(checkpoint, "ignored its vocabulary");
+    }
     return rt_checkpoint_depend(checkpoint, order->ids,
                                 (size_t)size->vocabulary * sizeof *order->ids, error);
 }

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import jobs
-from harness import refuse, succeed
-from proteins import ESM2, ESM_TOKENS, ORIGINAL
+from harness import refuse, run, succeed
+from proteins import ESM2, ESM_TOKENS, ESMC, ORIGINAL, changed_model
 from torch_files import save
 from training import train
 
@@ -32,9 +32,9 @@ def vocabulary():
     return jobs.proteins(), "vocab.txt", lambda path: path.write_text("\n".join(tokens))
 
 
-def shard(job, index, count=2):
+def shard(job, index, count=2, ending="tsv"):
     job = [*job[: job.index("--model") + 1], "model", *job[job.index("--model") + 2 :]]
-    succeed(*job, "--shard", f"{index}/{count}", "-o", f"{index}.tsv")
+    succeed(*job, "--shard", f"{index}/{count}", "-o", f"{index}.{ending}")
 
 
 @pytest.mark.parametrize("case", [carbon, contact_head, vocabulary])
@@ -49,6 +49,7 @@ def test_shards_of_models_that_differ_in_a_small_file_do_not_merge(case):
 def make_older(path):
     provenance = jobs.receipt(path)
     del provenance["job"]["model_extras_sha256"]
+    provenance["job"].pop("model_correction", None)
     Path(f"{path}.rt.json").write_text(json.dumps(provenance))
 
 
@@ -63,6 +64,63 @@ def test_a_shard_that_does_not_record_them_merges_but_excuses_no_other(older):
     change(Path("model", name))
     shard(job, 2, 3)
     refuse(2, "its model has another vocabulary, contact", *merge, "b.tsv")
+
+
+def with_head(factor):
+    name = "esm.embeddings.word_embeddings.weight"
+    changed_model(lambda tensors: tensors | {"lm_head.decoder.weight": factor * tensors[name]})
+    return jobs.every_mutant()
+
+
+def reordered():
+    job, name, change = vocabulary()
+    change(Path("model", name))
+    return job
+
+
+def without_key():
+    changed_model(token_dropout=None)
+    return jobs.proteins()
+
+
+def with_config(folder, job, **settings):
+    path = Path(shutil.copytree(folder, "model"), "config.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | settings))
+    return job()
+
+
+@pytest.mark.parametrize(
+    ("make", "fault"),
+    [
+        (lambda: with_head(1), None),
+        (lambda: with_head(2), "ignored its own output matrix"),
+        (reordered, "ignored its vocabulary"),
+        (without_key, "gave its missing config keys other defaults"),
+        (lambda: with_config(ESMC, jobs.proteins), None),
+        (
+            lambda: with_config(ESMC, jobs.proteins, rope_parameters={"rope_theta": 9}),
+            "ignored its RoPE",
+        ),
+        (
+            lambda: with_config(jobs.CARBON, jobs.dna, rope_scaling={"rope_theta": 9}),
+            "ignored its RoPE",
+        ),
+        (
+            lambda: with_config(
+                jobs.CARBON / "../untied", jobs.continuations, tie_word_embeddings=True
+            ),
+            "ignored its own output matrix",
+        ),
+    ],
+)
+def test_what_the_first_release_made_with_a_model_that_it_misread_is_not_mixed_in(make, fault):
+    job = make()
+    for index in range(2):
+        shard(job, index, ending="txt")
+    make_older("0.txt")
+    done = run("merge", "0.txt", "1.txt", "-o", "a.txt")
+    assert done.returncode == (2 if fault else 0)
+    assert fault is None or f"rt 0.1.0 ran this model wrongly, as it {fault}" in done.stderr
 
 
 def test_trained_weights_carry_their_config():

@@ -59,6 +59,10 @@ RT_API const char *rt_checkpoint_config(const rt_checkpoint *checkpoint);
 RT_API rt_status rt_checkpoint_read(rt_checkpoint *checkpoint, const char *name, rt_shape shape,
                                     float *values, rt_error *error);
 
+/* Whether two tensors, which must have one shape, hold the same numbers. Both count as used. */
+RT_API rt_status rt_checkpoint_compare(rt_checkpoint *checkpoint, const char *first,
+                                       const char *second, bool *are_same, rt_error *error);
+
 /* The SHA-256 of the weight files, one after the other, in hexadecimal. It reads them all. */
 #define RT_DIGEST_TEXT 65
 RT_API rt_status rt_checkpoint_digest(const rt_checkpoint *checkpoint, char digest[RT_DIGEST_TEXT],
@@ -68,5 +72,9 @@ RT_API rt_status rt_checkpoint_digest(const rt_checkpoint *checkpoint, char dige
  * other than the weights and the config. They go into a job's `extras_digest`. */
 RT_API rt_status rt_checkpoint_depend(rt_checkpoint *checkpoint, const void *data, size_t size,
                                       rt_error *error);
+
+/* Records that an earlier version of the family computed this model wrongly, so that its jobs are
+ * not mixed with new ones. `fault` is static, and reads like "ignored its vocabulary". */
+RT_API void rt_checkpoint_note_correction(rt_checkpoint *checkpoint, const char *fault);
 
 #endif

@@ -82,6 +82,7 @@ typedef struct rt_provenance {
     const char *precision, *cache_precision;
     const char *wanted_precision, *wanted_cache_precision; /* before any fallback */
     const char *extras_digest; /* of what rt_checkpoint_depend was given; empty if nothing was */
+    const char *correction;    /* the first fault that rt_checkpoint_note_correction was given */
 } rt_provenance;
 
 /* Set `size` first. A model's first call reads all of its weight files. */

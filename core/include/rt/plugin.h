@@ -82,7 +82,9 @@
     X(, void, process_lock, (void), ()) \
     X(, void, process_unlock, (void), ()) \
     X(return, const char *, checkpoint_config, (const rt_checkpoint *a), (a)) \
-    X(return, rt_status, checkpoint_depend, (rt_checkpoint *a, const void *b, size_t c, rt_error *d), (a, b, c, d))
+    X(return, rt_status, checkpoint_depend, (rt_checkpoint *a, const void *b, size_t c, rt_error *d), (a, b, c, d)) \
+    X(return, rt_status, checkpoint_compare, (rt_checkpoint *a, const char *b, const char *c, bool *d, rt_error *e), (a, b, c, d, e)) \
+    X(, void, checkpoint_note_correction, (rt_checkpoint *a, const char *b), (a, b))
 /* clang-format on */
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are pieces of declarations */

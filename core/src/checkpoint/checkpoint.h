@@ -60,6 +60,7 @@ struct rt_checkpoint {
     json_t *config; /* NULL if there is none */
     char *config_text;
     char extras_digest[RT_DIGEST_TEXT]; /* empty until rt_checkpoint_depend */
+    const char *correction;             /* or NULL */
     json_t *scalars;                    /* from PyTorch files, by dotted name */
     LIST(blob_link) links;              /* one for each file */
     LIST(mapped_file) files;

@@ -147,3 +147,30 @@ rt_status rt_checkpoint_read(rt_checkpoint *checkpoint, const char *name, rt_sha
     source_release(&source);
     return RT_OK;
 }
+
+rt_status rt_checkpoint_compare(rt_checkpoint *checkpoint, const char *first, const char *second,
+                                bool *are_same, rt_error *error) {
+    enum { PIECE = 1024 };
+    const rt_shape *found = rt_checkpoint_shape(checkpoint, first);
+    const rt_shape shape = found != NULL ? *found : RT_SHAPE(0);
+    source_tensor sources[2];
+    RT_TRY(checkpoint_take(checkpoint, first, &shape, &sources[0], error));
+    RT_TRY(checkpoint_take(checkpoint, second, &shape, &sources[1], error));
+    const int64_t total = rt_shape_count(&shape);
+    *are_same = true;
+    for (int64_t at = 0; *are_same && at < total; at += PIECE) {
+        const int64_t count = total - at < PIECE ? total - at : PIECE;
+        float values[2][PIECE];
+        source_read(&sources[0], at, count, values[0]);
+        source_read(&sources[1], at, count, values[1]);
+        *are_same = memcmp((const void *)values[0], (const void *)values[1],
+                           (size_t)count * sizeof(float)) == 0;
+    }
+    source_release(&sources[0]);
+    source_release(&sources[1]);
+    return RT_OK;
+}
+
+void rt_checkpoint_note_correction(rt_checkpoint *checkpoint, const char *fault) {
+    checkpoint->correction = checkpoint->correction != NULL ? checkpoint->correction : fault;
+}

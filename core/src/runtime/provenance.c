@@ -34,6 +34,7 @@ static rt_status hash_once(rt_model *model, rt_error *error) {
         RT_TRY(digest_config(model->unhashed, model->config_digest, error));
         RT_TRY(rt_checkpoint_digest(model->unhashed, model->weights_digest, error));
         memcpy(model->extras_digest, model->unhashed->extras_digest, RT_DIGEST_TEXT);
+        model->correction = model->unhashed->correction;
         rt_checkpoint_close(model->unhashed);
         model->unhashed = NULL;
     }
@@ -42,7 +43,8 @@ static rt_status hash_once(rt_model *model, rt_error *error) {
 
 rt_status rt_job_provenance(const rt_job *job, rt_provenance *provenance, rt_error *error) {
     rt_model *model = job->model;
-    rt_provenance found = {sizeof found, rt_version(), "", "", "", "", "", "", "", "", "", "", ""};
+    rt_provenance found = {sizeof found, rt_version(), "", "", "", "", "",
+                           "",           "",           "", "", "", "", ""};
     if (model != NULL) {
         pthread_mutex_lock(&model->lock);
         rt_status status;
@@ -54,6 +56,7 @@ rt_status rt_job_provenance(const rt_job *job, rt_provenance *provenance, rt_err
         found.weights_digest = model->weights_digest;
         found.config_digest = model->config_digest;
         found.extras_digest = model->extras_digest;
+        found.correction = model->correction != NULL ? model->correction : "";
         found.backend = model->device->name;
         found.device = model->device->info.name;
         found.precision = rt_precision_name(model->precision);

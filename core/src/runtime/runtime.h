@@ -44,6 +44,7 @@ struct rt_model {
     rt_checkpoint *unhashed;
     char weights_digest[RT_DIGEST_TEXT], config_digest[RT_DIGEST_TEXT];
     char extras_digest[RT_DIGEST_TEXT];
+    const char *correction; /* or NULL */
 };
 
 static inline rt_setting runtime_setting(const rt_runtime *runtime, const rt_option *option) {

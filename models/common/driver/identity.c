@@ -167,6 +167,9 @@ static rt_status add_settings(const driver_task *task, const rt_job *job, json_t
 /* Version 0.1.0 did not record it, so a job that lacks it matches any. */
 static const char extras_key[] = "model_extras_sha256";
 
+/* Only a model that version 0.1.0 computed wrongly has it. */
+static const char correction_key[] = "model_correction";
+
 rt_status identity_make(const driver_task *task, const rt_job *job, account *made, json_t **run,
                         rt_error *error) {
     rt_provenance from = {.size = sizeof from};
@@ -184,7 +187,9 @@ rt_status identity_make(const driver_task *task, const rt_job *job, account *mad
                      "cache_precision", from.cache_precision, "records", 0, "seconds", 0.0);
     if (made->job == NULL || made->paths == NULL || *run == NULL ||
         (from.extras_digest[0] != '\0' &&
-         json_object_set_new(made->job, extras_key, json_string(from.extras_digest)) != 0)) {
+         json_object_set_new(made->job, extras_key, json_string(from.extras_digest)) != 0) ||
+        (from.correction[0] != '\0' &&
+         json_object_set_new(made->job, correction_key, json_string(from.correction)) != 0)) {
         return RT_FAIL_MEMORY(error);
     }
     RT_TRY(add_settings(task, job, json_object_get(made->job, "settings"), error));
@@ -233,6 +238,15 @@ const char *identity_difference(json_t *own, json_t *other, char text[DIFFERENCE
     const char *key = differing_key(own, other);
     if (key == NULL) {
         return NULL;
+    }
+    const json_t *faults[] = {json_object_get(own, key), json_object_get(other, key)};
+    const json_t *older = faults[0] == NULL ? own : other;
+    if (strcmp(key, correction_key) == 0 && json_object_get(older, extras_key) == NULL) {
+        snprintf(text, DIFFERENCE_TEXT,
+                 "rt 0.1.0 ran this model wrongly, as it %.200s; compute its part again, without "
+                 "--resume",
+                 value_text(faults[faults[0] == NULL], (char[VALUE_TEXT]){""}));
+        return text;
     }
     if (strcmp(key, extras_key) == 0) {
         return "its model has another vocabulary, contact head or file of settings";

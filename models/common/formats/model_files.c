@@ -3,7 +3,6 @@
 #include "formats/json_file.h"
 #include "formats/word_list.h"
 
-#include <stdlib.h>
 #include <sys/stat.h>
 
 rt_status model_refuse_unused(const rt_checkpoint *checkpoint, const char *harmless,
@@ -26,28 +25,29 @@ rt_status model_refuse_unused(const rt_checkpoint *checkpoint, const char *harml
 
 rt_status model_check_copy(rt_checkpoint *checkpoint, const char *original, const char *copy,
                            rt_error *error) {
-    const rt_shape *shape = rt_checkpoint_shape(checkpoint, original);
-    if (shape == NULL || rt_checkpoint_shape(checkpoint, copy) == NULL) {
-        return RT_OK;
+    bool are_same = true;
+    if (rt_checkpoint_shape(checkpoint, original) != NULL &&
+        rt_checkpoint_shape(checkpoint, copy) != NULL) {
+        RT_TRY(rt_checkpoint_compare(checkpoint, original, copy, &are_same, error));
     }
-    const size_t count = (size_t)rt_shape_count(shape);
-    float *values = calloc(2 * count + 1, sizeof *values);
-    if (values == NULL) {
-        return RT_FAIL_MEMORY(error);
-    }
-    rt_status status = rt_checkpoint_read(checkpoint, original, *shape, values, error);
-    if (status == RT_OK) {
-        status = rt_checkpoint_read(checkpoint, copy, *shape, values + count, error);
-    }
-    if (status == RT_OK &&
-        memcmp((const void *)values, (const void *)(values + count), count * sizeof *values) != 0) {
-        status = RT_FAIL(error, RT_ERROR_INPUT,
+    return are_same
+               ? RT_OK
+               : RT_FAIL(error, RT_ERROR_INPUT,
                          "%s: tensor '%.200s' differs from '%.200s', though in this model they are "
                          "one",
                          rt_checkpoint_path(checkpoint), copy, original);
+}
+
+rt_status model_note_own_head(rt_checkpoint *checkpoint, const char *embedding, const char *head,
+                              rt_error *error) {
+    bool are_same = true;
+    if (rt_checkpoint_shape(checkpoint, head) != NULL) {
+        RT_TRY(rt_checkpoint_compare(checkpoint, embedding, head, &are_same, error));
     }
-    free(values);
-    return status;
+    if (!are_same) {
+        rt_checkpoint_note_correction(checkpoint, "ignored its own output matrix");
+    }
+    return RT_OK;
 }
 
 rt_status model_find_file(const rt_checkpoint *checkpoint, const char *name, char path[PATH_MAX],

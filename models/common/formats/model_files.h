@@ -17,6 +17,10 @@ rt_status model_refuse_unused(const rt_checkpoint *checkpoint, const char *harml
 rt_status model_check_copy(rt_checkpoint *checkpoint, const char *original, const char *copy,
                            rt_error *error);
 
+/* For a model in which rt 0.1.0 took the embedding for the head, whatever the file held */
+rt_status model_note_own_head(rt_checkpoint *checkpoint, const char *embedding, const char *head,
+                              rt_error *error);
+
 /* The path of a file in the model's folder, or beside its weights. It is empty if there is none. */
 rt_status model_find_file(const rt_checkpoint *checkpoint, const char *name, char path[PATH_MAX],
                           rt_error *error);

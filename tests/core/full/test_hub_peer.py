@@ -62,7 +62,8 @@ def test_rt_waits_for_a_download_that_huggingface_hub_has_begun(hub):
 
 def test_a_real_model_is_pulled_whole():
     name = "facebook/esm2_t6_8M_UR50D"
-    environment = ONLINE | {"HF_HUB_CACHE": str(Path("cache").resolve()), "HF_HUB_OFFLINE": "0"}
+    cache = str(Path("cache").resolve())
+    environment = ONLINE | {"HF_HOME": cache, "HF_HUB_CACHE": cache, "HF_HUB_OFFLINE": "0"}
     snapshot = Path(succeed("pull", name, env=environment).stdout.strip())
     assert sorted(os.listdir(snapshot)) == ["config.json", "model.safetensors", "vocab.txt"]
     weights = snapshot / "model.safetensors"

@@ -47,9 +47,9 @@ def test_esm2_8m_agrees_with_transformers(esm2, copies):
     right = model.esm(tokens).last_hidden_state[0, 1:-1].numpy()
     contacts = model.predict_contacts(tokens, torch.ones_like(tokens))[0].numpy()
     for precision, bound in BOUNDS.items():
-        job = ["--include", "per_tok,contacts", "--precision", precision, "-o", "out/"]
+        job = ["--include", "per_tok,contacts", "--precision", precision, "-o", f"{precision}/"]
         embed({"p": UBIQUITIN * copies}, *job, model=esm2)
-        saved = torch.load("out/p.pt")
+        saved = torch.load(f"{precision}/p.pt")
         errors = [
             relative_error(saved["representations"][6].numpy(), right),
             relative_error(saved["contacts"].numpy(), contacts),
