@@ -243,8 +243,7 @@ const char *identity_difference(json_t *own, json_t *other, char text[DIFFERENCE
     const json_t *older = faults[0] == NULL ? own : other;
     if (strcmp(key, correction_key) == 0 && json_object_get(older, extras_key) == NULL) {
         snprintf(text, DIFFERENCE_TEXT,
-                 "rt 0.1.0 ran this model wrongly, as it %.200s; compute its part again, without "
-                 "--resume",
+                 "rt 0.1.0 ran this model wrongly, as it %.200s, so that work must be done again",
                  value_text(faults[faults[0] == NULL], (char[VALUE_TEXT]){""}));
         return text;
     }
