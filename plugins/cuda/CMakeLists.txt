@@ -42,7 +42,7 @@ target_include_directories(rt-cuda-settings SYSTEM INTERFACE ${RT_CUDA_INCLUDE})
 target_compile_definitions(rt-cuda-settings INTERFACE OLDEST_ARCHITECTURE=${RT_CUDA_OLDEST})
 target_link_libraries(rt-cuda-settings INTERFACE rt-backend-common ${CMAKE_DL_LIBS})
 
-file(GLOB sources CONFIGURE_DEPENDS *.c ops/*.c tuning/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c cudnn/*.c ops/*.c tuning/*.c)
 list(FILTER sources EXCLUDE REGEX "/image\\.c$")
 rt_add_plugin(cuda SOURCES ${sources})
 target_link_libraries(rt-cuda PRIVATE rt-cuda-settings rt-cuda-kernels ZLIB::ZLIB)

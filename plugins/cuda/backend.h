@@ -40,10 +40,20 @@ typedef struct tuning {
     char reported[1024]; /* what the user has been warned of */
 } tuning;
 
+/* See cudnn/attention.h. */
+typedef struct cudnn_state {
+    bool was_sought;
+    size_t version; /* or 0, if it is missing */
+    cudnn_library library;
+    cudnn_handle *handle;
+    struct kept_plan *plans;
+} cudnn_state;
+
 struct rt_context {
     driver_library driver;
     blas_library blas;
     const fused_library *fused; /* or NULL */
+    cudnn_state cudnn;
     card device;
     tuning tuner;
     const rt_observer *observer;
@@ -53,8 +63,8 @@ struct rt_context {
     CUmodule kernels;
     CUstream stream;
     cublasLtHandle_t products;
-    /* For one step or join at a time: cuBLASLt's, decode attention's splits, a scatter's winners or
-     * a fused norm's squares. */
+    /* For one step or join at a time: cuBLASLt's, cuDNN's, decode attention's splits, a scatter's
+     * winners or a fused norm's squares. */
     rt_buffer *workspace;
 
     /* Writes fill one staging buffer while the copies out of the other finish. */

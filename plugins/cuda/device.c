@@ -1,5 +1,6 @@
 /* Finding, opening and closing a GPU. */
 #include "backend.h"
+#include "cudnn/attention.h"
 
 #include <stdlib.h>
 
@@ -222,6 +223,7 @@ static void unequip(rt_context *context) {
     cuda_host_release(context, context->staging[0]);
     cuda_host_release(context, context->staging[1]);
     cuda_release(context, context->workspace);
+    cudnn_close(context);
     if (context->products != NULL) {
         context->blas.cublasLtDestroy(context->products);
     }

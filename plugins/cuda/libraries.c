@@ -130,6 +130,14 @@ rt_status blas_open(blas_library *blas, rt_setting path, rt_error *error) {
                : RT_FAIL(error, RT_ERROR_UNAVAILABLE, "the cuBLASLt library has no %s", missing);
 }
 
+/* libcudnn.so.9 only forwards to this, and aborts the process if it cannot. */
+bool cudnn_open(cudnn_library *cudnn) {
+#define CUDNN_SYMBOL(name) {TEXT_OF(name), offsetof(cudnn_library, name)},
+    static const symbol symbols[] = {CUDNN_FUNCTIONS(CUDNN_SYMBOL){NULL, 0}};
+    void *library = dlopen("libcudnn_graph.so.9", RTLD_NOW | RTLD_LOCAL);
+    return library != NULL && resolve(library, symbols, cudnn) == NULL;
+}
+
 /* The plugin's run path leads to it. */
 const fused_library *fused_open(void) {
     void *library = dlopen("librt-cutlass.so", RTLD_NOW | RTLD_LOCAL);

@@ -1,7 +1,8 @@
-/* NVIDIA's driver and cuBLASLt, opened at run time so that the plugin loads on any node. */
+/* NVIDIA's driver, cuBLASLt and cuDNN, opened at run time so that the plugin loads on any node. */
 #ifndef RT_CUDA_LIBRARIES_H
 #define RT_CUDA_LIBRARIES_H
 
+#include "cudnn/api.h"
 #include "fused/fused.h"
 #include "rt/config.h"
 
@@ -53,6 +54,9 @@ rt_status driver_check(const driver_library *driver, CUresult result, const char
 
 /* Looks in the usual places, unless `path` is given. */
 rt_status blas_open(blas_library *blas, rt_setting path, rt_error *error);
+
+/* False if the loader finds none that has these functions. */
+bool cudnn_open(cudnn_library *cudnn);
 
 /* NULL if it was not built. */
 const fused_library *fused_open(void);

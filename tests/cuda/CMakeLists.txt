@@ -5,7 +5,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 
 file(GLOB sources CONFIGURE_DEPENDS harness/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/(blas|cutlass)\\.cpp$")
+list(FILTER sources EXCLUDE REGEX "/(blas|cudnn|cutlass)\\.cpp$")
 add_library(rt-harness-driver SHARED ${sources})
 target_include_directories(rt-harness-driver PRIVATE . ${PROJECT_SOURCE_DIR}/plugins/cuda/kernels)
 target_link_libraries(rt-harness-driver PUBLIC rt-cuda-settings)
@@ -22,6 +22,18 @@ target_include_directories(rt-harness-cutlass PRIVATE . ${PROJECT_SOURCE_DIR}/pl
 target_link_libraries(rt-harness-cutlass PRIVATE rt-harness-driver)
 set_target_properties(rt-harness-cutlass PROPERTIES OUTPUT_NAME rt-cutlass LIBRARY_OUTPUT_DIRECTORY harness)
 
+# Built against NVIDIA's own header, it also checks the plugin's declarations.
+find_path(RT_CUDNN_INCLUDE cudnn_graph.h HINTS ${RT_CUDA_INCLUDE} DOC "The headers of cuDNN 9.15 or later")
+if(RT_CUDNN_INCLUDE)
+  file(STRINGS ${RT_CUDNN_INCLUDE}/cudnn_graph.h takes_lengths REGEX SDPA_FWD_SEQ_LEN_QDESC)
+endif()
+if(takes_lengths)
+  add_library(rt-harness-cudnn SHARED harness/cudnn.cpp)
+  target_include_directories(rt-harness-cudnn SYSTEM PRIVATE ${RT_CUDNN_INCLUDE})
+  target_link_libraries(rt-harness-cudnn PRIVATE rt-harness-driver)
+  set_target_properties(rt-harness-cudnn PROPERTIES OUTPUT_NAME cudnn_graph SOVERSION 9 LIBRARY_OUTPUT_DIRECTORY harness)
+endif()
+
 file(STRINGS ${RT_CUDA_INCLUDE}/cublas_api.h version REGEX "define CUBLAS_VER_MAJOR")
 string(REGEX MATCH "[0-9]+" version "${version}")
 set_target_properties(rt-harness-driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY harness)
@@ -33,6 +45,9 @@ target_link_libraries(probe PRIVATE rt-cuda-settings rt-probe-kernels ZLIB::ZLIB
 
 add_executable(workloads workloads.c)
 target_link_libraries(workloads PRIVATE rt-common rt-rig)
+
+add_executable(packed-attention packed_attention.c)
+target_link_libraries(packed-attention PRIVATE rt-common rt-rig)
 
 rt_add_c_test(cuda.goldens cfdna/goldens runtime.backend=cuda)
 rt_add_c_test(cuda.protein_goldens protein/goldens runtime.backend=cuda)

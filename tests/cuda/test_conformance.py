@@ -21,7 +21,7 @@ def test_every_op_passes_and_between_them_the_cases_run_every_kernel():
     assert {"cutlass.64x64", "cutlass.64x256", "cutlass.128x256"} <= ran
     if not SANITIZED:
         log = (BUILD / "plugins/cuda/rt-cuda-kernels.log").read_text()
-        assert set(re.findall(r"entry function '(\w+)'", log)) - ran == {"read_all"}
+        assert set(re.findall(r"entry function '(\w+)'", log)) - ran == {"read_all", "make_ragged"}
 
 
 @pytest.mark.parametrize(

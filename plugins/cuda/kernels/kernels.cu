@@ -1,4 +1,5 @@
 /* All kernels, as one module. */
+#include "../cudnn/ragged.cuh"
 #include "attend.cuh"
 #include "attend_gradient.cuh"
 #include "bytes.cuh"

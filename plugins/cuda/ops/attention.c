@@ -1,4 +1,5 @@
 /* Packed attention, its gradient, and cached attention. */
+#include "cudnn/attention.h"
 #include "ops/emit.h"
 
 static int32_t extent_of(const rt_step *step, int32_t input, int32_t axis) {
@@ -119,6 +120,9 @@ bool emit_attention(emitter *to, const span *what, int32_t variant) {
     matrix given[MOST_OPERANDS];
     take_inputs(to, step, is_narrow(step), given);
     attention_arguments arguments = packed_arguments(step, given);
+    if (variant == BY_CUDNN) {
+        return emit_cudnn_attention(to, step, &arguments);
+    }
     if (variant == PLAIN) {
         LAUNCH(to, "attend_packed", plain_grid(arguments.queries, arguments.heads, arguments.size),
                arguments);

@@ -232,7 +232,7 @@ void emit_plain_product(emitter *to, const product *wanted);
 
 /* attention.c */
 
-enum { ON_TENSOR_CORES, IN_F32 };
+enum { ON_TENSOR_CORES, IN_F32, BY_CUDNN };
 
 span_emitter emit_attention, emit_attention_gradient, emit_cached_attention;
 

@@ -1,4 +1,5 @@
 /* Choosing a kernel for each span: by what is remembered, or else by a trial. */
+#include "cudnn/attention.h"
 #include "tuning/trial.h"
 
 #define BAN "ban "
@@ -131,6 +132,7 @@ static rt_status choose(rt_context *context, const operation *op, const span *wh
     emitter dry = {context, error, .is_dry = true};
     char key[CHOICE_KEY_SIZE];
     write_key(op, what, key);
+    cudnn_extend_key(context, what->steps[0], key);
     *chosen = tuner->tests ? remembered(&dry, op, what, key) : NULL;
     if (*chosen != NULL) {
         return dry.status;

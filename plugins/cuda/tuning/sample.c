@@ -292,13 +292,15 @@ static void make_runs(const rt_step *step, bool gives_slots, int32_t *values) {
     }
 }
 
-/* Sequences of uneven lengths, with none so long that the plain kernel would take seconds. */
+/* Sequences of uneven lengths, with none so long that the plain kernel would take seconds. As in a
+ * real batch, the last sequences are empty, and the last rows are in none. */
 static void make_offsets(const rt_step *step, int32_t input, int32_t *values) {
     enum { SHORTEST = 100 };
     const int64_t sequences = step->inputs[input].shape.extent[0] - 1;
-    const int64_t rows = step->inputs[input - RT_ATTENTION_QUERY_OFFSETS].shape.extent[0];
+    const int64_t all = step->inputs[input - RT_ATTENTION_QUERY_OFFSETS].shape.extent[0];
+    const int64_t rows = all - all / 16;
     const int64_t keys = step->inputs[RT_ATTENTION_KEY].shape.extent[0];
-    const int64_t used = smaller(sequences, divide_up(keys, SHORTEST));
+    const int64_t used = smaller(divide_up(sequences, 2), divide_up(keys, SHORTEST));
     const int64_t length = used > 0 ? smaller(divide_up(rows, used), LONGEST_SEQUENCE) : 0;
     for (int64_t i = 0; i <= sequences; i++) {
         values[i] = (int32_t)smaller(

@@ -22,7 +22,7 @@
 namespace harness {
 
 /* Faults if any stream is being captured. */
-void require_no_capture(const char *function);
+__attribute__((visibility("default"))) void require_no_capture(const char *function);
 
 /* Opens a function that frees an object. It is not traced, and cannot be made to fail. */
 inline void begin_freeing(const char *function) {
