@@ -139,6 +139,11 @@ uint64_t cuda_packed_bytes(rt_context *context, const rt_matrix *weight);
 rt_status cuda_pack(rt_context *context, const rt_matrix *weight, rt_buffer *buffer,
                     uint64_t offset, rt_error *error);
 
+/* ops/panels.c */
+
+/* What the context's workspace needs after its first WORKSPACE_BYTES. */
+uint64_t panel_bytes(const card *device);
+
 /* tuning/operations.c */
 
 /* Fails unless each of the list's entries is the start of some kernel's name. */

@@ -91,11 +91,9 @@ rt_status cuda_describe(const rt_device_request *request, rt_device_info *info, 
     info->widens_inputs = true;
     info->narrows_gradients = true;
     info->widens_gradients = true;
-    if (has_bf16_arithmetic(&found)) {
-        info->precisions = 1U << RT_PRECISION_BF16 | 1U << RT_PRECISION_INT8;
-        info->cache_precisions = 1U << RT_PRECISION_INT8;
-        info->rotated_precisions = 1U << RT_PRECISION_INT8;
-    }
+    info->precisions = 1U << RT_PRECISION_BF16 | 1U << RT_PRECISION_INT8;
+    info->cache_precisions = 1U << RT_PRECISION_INT8;
+    info->rotated_precisions = 1U << RT_PRECISION_INT8;
     return RT_OK;
 }
 
@@ -183,7 +181,8 @@ static rt_status start_tuning(rt_context *context, const rt_device_request *requ
 static rt_status equip(rt_context *context, const rt_device_request *request, rt_error *error) {
     RT_TRY(load_kernels(context, error));
     RT_TRY(CALL(context, error, cuStreamCreate, &context->stream, CU_STREAM_NON_BLOCKING));
-    RT_TRY(cuda_allocate(context, WORKSPACE_BYTES, &context->workspace, error));
+    RT_TRY(cuda_allocate(context, WORKSPACE_BYTES + panel_bytes(&context->device),
+                         &context->workspace, error));
     for (size_t i = 0; i < 2; i++) {
         void *memory;
         RT_TRY(cuda_host_allocate(context, STAGING_BYTES, &context->staging[i], &memory, error));

@@ -31,10 +31,18 @@ static int32_t count_operands(const rt_step *step) {
     return is_attention_gradient(step) ? MOST_OPERANDS : GRADIENT;
 }
 
-uint64_t attention_workspace(const rt_step *step) {
+/* A card with no bf16 arithmetic runs the f32 kernels, on a copy of each rounded operand. */
+static uint64_t widened_copy_bytes(const card *device, const rt_step *step, const rt_tensor *in) {
+    return has_bf16_arithmetic(device) || step->op == RT_OP_CACHED_ATTENTION
+               ? 0
+               : (uint64_t)round_up(4 * rt_shape_count(&in->shape), RT_ALIGNMENT);
+}
+
+uint64_t attention_workspace(const card *device, const rt_step *step) {
     uint64_t bytes = softmax_row_bytes(step);
     for (int32_t i = 0; is_narrow(step) && i < count_operands(step); i++) {
-        bytes += narrowed_bytes(&step->inputs[operands[i]]);
+        const rt_tensor *in = &step->inputs[operands[i]];
+        bytes += narrowed_bytes(in) + widened_copy_bytes(device, step, in);
     }
     return bytes;
 }
@@ -45,6 +53,13 @@ static void take_inputs(emitter *to, const rt_step *step, bool narrows, matrix *
     for (int32_t i = 0; i < count_operands(step); i++) {
         const rt_tensor *in = &step->inputs[operands[i]];
         given[i] = narrows ? emit_narrowed(to, in, &workspace) : matrix_of(in);
+        const uint64_t bytes = narrows ? widened_copy_bytes(&to->context->device, step, in) : 0;
+        if (bytes > 0) {
+            const matrix copy = {workspace, in->shape.extent[1] * in->shape.extent[2], false};
+            emit_copy(to, given[i], (matrix){.data = NULL}, copy, in->shape.extent[0], copy.stride);
+            given[i] = copy;
+            workspace += bytes;
+        }
     }
 }
 

@@ -220,6 +220,10 @@ matmul_operand operand_of(const rt_tensor *tensor, matrix lines);
 /* Through cuBLASLt's algorithm of that rank. False if it has none. */
 bool emit_product(emitter *to, const product *wanted, int32_t rank);
 
+/* panels.c: what emit_product does with bf16 on a card before Ampere */
+
+bool emit_in_panels(emitter *to, const product *wanted, int32_t rank);
+
 /* matmul.c */
 
 enum { BY_THREAD = BLAS_RANKS };
@@ -253,7 +257,7 @@ static inline int32_t bias_input(const rt_step *step) {
     return is_attention_gradient(step) ? RT_BIASED_BIAS : RT_ATTENTION_BIAS;
 }
 
-uint64_t attention_workspace(const rt_step *step);
+uint64_t attention_workspace(const card *device, const rt_step *step);
 uint64_t cache_bytes(const rt_shape *shape, rt_dtype dtype);
 
 /* An int8 cache's steps follow its numbers. */

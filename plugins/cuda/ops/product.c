@@ -170,6 +170,9 @@ bool emit_product(emitter *to, const product *wanted, int32_t rank) {
     if (to->status != RT_OK) {
         return false;
     }
+    if (wanted->x.dtype == RT_BF16 && !has_bf16_arithmetic(&to->context->device)) {
+        return emit_in_panels(to, wanted, rank);
+    }
     const blas_library *blas = &to->context->blas;
     descriptors made = {.operation = NULL};
     const cublasStatus_t status = multiply(to, wanted, rank, &made);

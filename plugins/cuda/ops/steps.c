@@ -43,9 +43,8 @@ bool cuda_narrows(rt_context *context, const rt_step *step) {
 }
 
 uint64_t cuda_workspace_bytes(rt_context *context, const rt_step *step) {
-    (void)context;
     return step->op == RT_OP_LINEAR ? linear_workspace(step)
-           : is_attention(step)     ? attention_workspace(step)
+           : is_attention(step)     ? attention_workspace(&context->device, step)
                                     : 0;
 }
 

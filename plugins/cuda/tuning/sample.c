@@ -166,7 +166,7 @@ static const rt_step *writer_of(const sample *made, const span *real, size_t rea
     return NULL;
 }
 
-static void place_inputs(sample *made, const span *real, size_t at) {
+static void place_inputs(rt_context *context, sample *made, const span *real, size_t at) {
     rt_step *step = &made->steps[at];
     for (int32_t i = 0; i < RT_MAX_INPUTS; i++) {
         rt_tensor *in = &step->inputs[i];
@@ -188,7 +188,7 @@ static void place_inputs(sample *made, const span *real, size_t at) {
                             is_attention(step) && i == RT_ATTENTION_QUERY ? query_size(step) : 1));
         }
     }
-    step->workspace = (rt_tensor){.bytes = cuda_workspace_bytes(NULL, step)};
+    step->workspace = (rt_tensor){.bytes = cuda_workspace_bytes(context, step)};
     place(made, &step->workspace, 0, (region){.with = UNFILLED});
 }
 
@@ -206,7 +206,8 @@ static float bound_for(const rt_step *step, int32_t roundings) {
     return roundings > 1 ? 5e-2F : roundings == 1 ? 2e-2F : truncates ? 2e-3F : 1e-4F;
 }
 
-static void lay_out(const operation *op, const span *real, int64_t divisor, sample *made) {
+static void lay_out(rt_context *context, const operation *op, const span *real, int64_t divisor,
+                    sample *made) {
     int32_t roundings = 0;
     *made = (sample){.count = real->count};
     for (size_t at = 0; at < real->count; at++) {
@@ -227,7 +228,7 @@ static void lay_out(const operation *op, const span *real, int64_t divisor, samp
     }
     made->written_bytes = made->bytes;
     for (size_t at = 0; at < real->count; at++) {
-        place_inputs(made, real, at);
+        place_inputs(context, made, real, at);
     }
 }
 
@@ -239,7 +240,7 @@ rt_status sample_make(rt_context *context, const operation *op, const span *real
     const uint64_t kept = context->tuner.kept_free;
     uint64_t room = free_bytes > kept ? (free_bytes - kept) / 2 : 0;
     for (int64_t divisor = 1;; divisor *= 2) {
-        lay_out(op, real, divisor, made);
+        lay_out(context, op, real, divisor, made);
         const bool is_least = divisor > INT32_MAX;
         const int64_t fitting =
             room > made->written_bytes ? (int64_t)((room - made->written_bytes) / made->bytes) : 0;
