@@ -128,6 +128,15 @@ static bool take_latest(choices *all, choice *made) {
     return is_new;
 }
 
+/* The heading in a new file, and the end of a line that was cut short. */
+static const char *text_before_line(const choices *all, int file) {
+    const off_t size = lseek(file, 0, SEEK_END);
+    char last = '\n';
+    return size == 0                                              ? all->heading
+           : pread(file, &last, 1, size - 1) == 1 && last != '\n' ? "\n"
+                                                                  : "";
+}
+
 void choices_set(choices *all, const char *key, const char *name, const char *notes) {
     choice made = {.is_used = true};
     snprintf(made.key, sizeof made.key, "%s", key);
@@ -135,13 +144,12 @@ void choices_set(choices *all, const char *key, const char *name, const char *no
     int file = -1;
     if (notes != NULL && all->path != NULL) {
         cache_folder_make(all->path);
-        file = open(all->path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+        file = open(all->path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
     }
     if (file >= 0) {
         flock(file, LOCK_EX);
         if (!take_latest(all, &made)) {
-            dprintf(file, "%s%s\t%s\t%s\n", lseek(file, 0, SEEK_END) == 0 ? all->heading : "", key,
-                    name, notes);
+            dprintf(file, "%s%s\t%s\t%s\n", text_before_line(all, file), key, name, notes);
         }
         close(file);
     }

@@ -9,15 +9,25 @@ static inline int64_t round_up(int64_t count, int64_t unit) {
 }
 static inline int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 
-/* Each size costs a recording, and a padding row costs only its share of the products: powers of
- * two up to 64, and then two sizes an octave. */
-static inline int64_t gpu_bucket(rt_context *context, int64_t rows) {
-    (void)context;
+static inline int64_t power_at_least(int64_t count) {
     int64_t power = 1;
-    while (power < rows) {
+    while (power < count) {
         power *= 2;
     }
-    return power > 64 && rows <= power / 4 * 3 ? power / 4 * 3 : power;
+    return power;
+}
+
+/* Powers of two up to 64, and then two sizes an octave. */
+static inline int64_t size_class(int64_t rows) {
+    const int64_t power = power_at_least(rows);
+    return power > 64 ? round_up(rows, power / 4) : power;
+}
+
+/* Each size costs a recording, and a padding row costs only its share of the products. With many
+ * rows that share outweighs the recording, so there are eight sizes an octave. */
+static inline int64_t gpu_bucket(rt_context *context, int64_t rows) {
+    (void)context;
+    return rows > 8192 ? round_up(rows, power_at_least(rows) / 16) : size_class(rows);
 }
 
 /* Cached attention takes its rows in tiles, and those of one slot in a tile share a pass over the

@@ -100,7 +100,8 @@ static int64_t bucket(rt_context *context, int64_t rows) {
     while (power < rows) {
         power *= 2;
     }
-    return power > 64 && rows <= power / 4 * 3 ? power / 4 * 3 : power;
+    const int64_t step = rows > 8192 ? power / 16 : rows > 64 ? power / 4 : power;
+    return rows > 0 ? (rows + step - 1) / step * step : 1;
 }
 
 const rt_backend card_backend = {.size = sizeof(rt_backend),

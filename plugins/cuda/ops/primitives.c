@@ -166,13 +166,15 @@ static bool emit_as_row(emitter *to, const rt_step *step) {
     const bool is_sum = step->op == RT_OP_BINARY && step->attributes.binary == RT_BINARY_ADD;
     const rt_tensor *const tensors[] = {&step->inputs[0], &step->outputs[0], &step->inputs[1]};
     matrix rows[3] = {{.data = NULL}};
-    bool suits = is_sum || step->op == RT_OP_COPY;
+    const int64_t count = rt_shape_count(&step->outputs[0].shape);
+    bool suits = (is_sum || step->op == RT_OP_COPY) && count % 8 == 0;
     for (int32_t i = 0; suits && i < (is_sum ? 3 : 2); i++) {
         suits = tensors[i]->dtype != RT_I32 && rt_tensor_is_dense(tensors[i]);
         rows[i] = (matrix){data_of(tensors[i]), 0, tensors[i]->dtype == RT_BF16};
     }
+    suits = suits && is_aligned(rows[0], 8) && is_aligned(rows[2], 8);
     if (suits) {
-        emit_copy(to, rows[0], rows[2], rows[1], 1, rt_shape_count(&tensors[1]->shape));
+        emit_copy(to, rows[0], rows[2], rows[1], 1, count);
     }
     return suits;
 }

@@ -71,7 +71,7 @@ static void append_tensor(char *key, const rt_tensor *tensor, uint32_t batch_axe
     for (int32_t axis = 0; axis < tensor->shape.rank; axis++) {
         const int64_t extent = tensor->shape.extent[axis];
         append(key, "%c%" PRId64, axis == 0 ? '[' : ',',
-               (batch_axes >> axis & 1U) != 0 ? gpu_bucket(NULL, extent) : extent);
+               (batch_axes >> axis & 1U) != 0 ? size_class(extent) : extent);
     }
     const bool is_floats =
         tensor->layout == RT_LAYOUT_STRIDED && tensor->dtype != RT_I32 && tensor->shape.rank > 1;

@@ -40,7 +40,7 @@ bool is_listed(const char *list, const char *name);
 uint32_t input_batch_axes(const rt_step *step, int32_t input);
 uint32_t output_batch_axes(const rt_step *step, int32_t output);
 
-/* Describes all about the span that a choice depends on. Batches are rounded as gpu_bucket does. */
+/* Describes all about the span that a choice depends on. Batches go by their size_class. */
 void write_key(const operation *op, const span *what, char key[CHOICE_KEY_SIZE]);
 
 /* choose.c */
