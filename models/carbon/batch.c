@@ -49,9 +49,9 @@ static rt_shape pad(batch *packed) {
     while (sequences < batch_count(packed, IN_QUERY_OFFSETS)) {
         sequences *= 2;
     }
-    const rt_shape sizes =
-        RT_SHAPE(rt_device_bucket(device, tokens), rt_device_bucket(device, keys), sequences,
-                 rt_device_bucket(device, batch_count(packed, IN_PICKS)));
+    const rt_shape sizes = RT_SHAPE(rt_device_bucket(device, tokens),
+                                    keys > tokens ? rt_device_bucket(device, keys) : 0, sequences,
+                                    rt_device_bucket(device, batch_count(packed, IN_PICKS)));
     for (int64_t i = batch_count(packed, IN_QUERY_OFFSETS); i <= sequences; i++) {
         put_offsets(packed, tokens, keys);
     }
@@ -62,7 +62,8 @@ static rt_shape pad(batch *packed) {
                                         {IN_TARGETS, SIZE_PICKS}};
     for (size_t i = 0; i < sizeof padded / sizeof padded[0]; i++) {
         const int64_t spare = sizes.extent[padded[i][1]] - batch_count(packed, padded[i][0]);
-        buffer_repeat(&packed->in[padded[i][0]], 0, (size_t)spare * sizeof(int32_t));
+        buffer_repeat(&packed->in[padded[i][0]], 0,
+                      spare > 0 ? (size_t)spare * sizeof(int32_t) : 0);
     }
     return sizes;
 }
@@ -74,8 +75,7 @@ static int64_t values_per_pick(const batch *packed) {
 }
 
 const float *batch_values(const batch *packed, int32_t tap, int32_t pick) {
-    const size_t tap_bytes = packed->values.size / ((size_t)packed->tap_count + 1);
-    return (const float *)(void *)(packed->values.data + (size_t)tap * tap_bytes) +
+    return (const float *)(const void *)(packed->values + (size_t)tap * packed->tap_bytes) +
            pick * values_per_pick(packed);
 }
 
@@ -96,36 +96,64 @@ static void count_work(const batch *packed) {
         (packed->depth * (key_value + rest) + head) * rt_precision_bytes(network->precision);
 }
 
-static rt_status compute(batch *packed, rt_error *error) {
-    const int64_t count = batch_count(packed, IN_PICKS) * values_per_pick(packed);
-    if (count == 0) {
-        return RT_OK;
-    }
+static bool overlaps(const batch *packed) {
+    return rt_device_queue_depth(packed->network->device) > 0;
+}
+
+static queued_batch *queued_at(batch *packed, uint64_t number) {
+    return &packed->queued[overlaps(packed) ? number % 2 : 0];
+}
+
+static rt_status post(batch *packed, queued_batch *next, rt_error *error) {
+    rt_device *device = packed->network->device;
     if (packed->work != NULL) {
         count_work(packed);
     }
     const rt_shape sizes = pad(packed);
-    const size_t outputs = (size_t)packed->tap_count + 1;
-    const size_t bytes =
-        (size_t)(sizes.extent[SIZE_PICKS] * values_per_pick(packed)) * sizeof(float);
-    packed->values.size = 0;
-    buffer_repeat(&packed->values, 0, outputs * bytes);
     rt_source sources[IN_COUNT];
     for (int32_t i = 0; i < IN_COUNT; i++) {
-        if (packed->in[i].failed || packed->values.failed) {
-            return RT_FAIL_MEMORY(error);
-        }
+        RT_TRY(packed->in[i].failed ? RT_FAIL_MEMORY(error) : RT_OK);
         sources[i] = (rt_source){packed->in[i].data, packed->in[i].size};
     }
-    rt_target targets[MOST_LAYERS + 1];
-    for (size_t i = 0; i < outputs; i++) {
-        targets[i] = (rt_target){packed->values.data + i * bytes, bytes};
+    next->tap_bytes = (size_t)(sizes.extent[SIZE_PICKS] * values_per_pick(packed)) * sizeof(float);
+    const size_t bytes = ((size_t)packed->tap_count + 1) * next->tap_bytes;
+    if (bytes > next->inbox_bytes) {
+        rt_inbox_destroy(next->inbox);
+        next->inbox = NULL;
+        next->inbox_bytes = 0;
+        RT_TRY(rt_inbox_create(device, bytes, &next->inbox, error));
+        next->inbox_bytes = bytes;
     }
     if (packed->program == NULL) {
-        RT_TRY(rt_program_create(packed->network->device, build_batch, packed, &packed->program,
-                                 error));
+        RT_TRY(rt_program_create(device, build_batch, packed, &packed->program, error));
     }
-    RT_TRY(rt_program_run(packed->program, sizes, sources, IN_COUNT, targets, outputs, error));
+    return rt_program_post(packed->program, sizes, sources, IN_COUNT, next->inbox, 0, error);
+}
+
+rt_status batch_start(batch *packed, rt_error *error) {
+    queued_batch *next = queued_at(packed, packed->started);
+    next->picks = batch_count(packed, IN_PICKS);
+    const rt_status status = packed->in[IN_PICKS].failed ? RT_FAIL_MEMORY(error)
+                             : next->picks > 0           ? post(packed, next, error)
+                                                         : RT_OK;
+    for (int32_t i = 0; i < IN_COUNT; i++) {
+        packed->in[i].size = 0;
+    }
+    packed->pairs = 0;
+    packed->started += status == RT_OK;
+    return status;
+}
+
+rt_status batch_finish(batch *packed, rt_error *error) {
+    const queued_batch *oldest = queued_at(packed, packed->finished++);
+    if (oldest->picks == 0) {
+        return RT_OK;
+    }
+    const void *arrived;
+    RT_TRY(rt_inbox_wait(oldest->inbox, &arrived, error));
+    packed->values = arrived;
+    packed->tap_bytes = oldest->tap_bytes;
+    const int64_t count = oldest->picks * values_per_pick(packed);
     for (int32_t tap = 0; tap <= packed->tap_count; tap++) {
         const float *values = batch_values(packed, tap, 0);
         bool is_finite = true;
@@ -141,13 +169,12 @@ static rt_status compute(batch *packed, rt_error *error) {
 }
 
 rt_status batch_run(batch *packed, rt_error *error) {
-    const rt_status status =
-        packed->in[IN_PICKS].failed ? RT_FAIL_MEMORY(error) : compute(packed, error);
-    for (int32_t i = 0; i < IN_COUNT; i++) {
-        packed->in[i].size = 0;
-    }
-    packed->pairs = 0;
-    return status;
+    RT_TRY(batch_start(packed, error));
+    return batch_finish(packed, error);
+}
+
+bool batch_is_due(const batch *packed, bool has_just_started) {
+    return packed->started - packed->finished > (has_just_started && overlaps(packed) ? 1U : 0U);
 }
 
 /* Tokens and keys may each take a quarter of the room. */
@@ -164,5 +191,6 @@ void batch_free(batch *packed) {
     for (int32_t i = 0; i < IN_COUNT; i++) {
         buffer_free(&packed->in[i]);
     }
-    buffer_free(&packed->values);
+    rt_inbox_destroy(packed->queued[0].inbox);
+    rt_inbox_destroy(packed->queued[1].inbox);
 }

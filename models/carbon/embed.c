@@ -25,10 +25,11 @@ enum { WINDOW = 4096 };
 
 typedef struct entry {
     dna given;
+    uint64_t batch; /* its number */
     int32_t first_pick;
 } entry;
 
-/* A batch is written out before the next one is filled, so its values stay where they are. */
+/* A finished batch is written out before another is started, so its values stay where they are. */
 typedef struct embedder {
     dna_file input;
     embeddings output;
@@ -93,12 +94,21 @@ static bool admit(void *context, record *next) {
     for (int32_t row = 0; row < count; row++) {
         batch_pick(&state->packed, first + row, 0);
     }
-    next->done = true;
+    own->batch = state->packed.started;
     return true;
 }
 
 static rt_status advance(void *context, rt_error *error) {
-    return batch_run(&((embedder *)context)->packed, error);
+    batch *packed = &((embedder *)context)->packed;
+    const bool starts = batch_count(packed, IN_PICKS) > 0;
+    RT_TRY(starts ? batch_start(packed, error) : RT_OK);
+    return batch_is_due(packed, starts) ? batch_finish(packed, error) : RT_OK;
+}
+
+static rt_status check(void *context, record *pending, rt_error *error) {
+    (void)error;
+    pending->done = ((const entry *)pending->data)->batch < ((embedder *)context)->packed.finished;
+    return RT_OK;
 }
 
 static void add_kind(embedder *state, const entry *own, embedding_kind kind, int32_t tap) {
@@ -206,6 +216,7 @@ static rt_status embed(const llama *network, const rt_job *job, embedder *state,
                               .read = read_record,
                               .admit = admit,
                               .advance = advance,
+                              .check = check,
                               .format = format,
                               .release = release,
                               .conclude = conclude,

@@ -20,15 +20,29 @@ rt_value llama_embed(rt_graph *graph, const llama *network, rt_value tokens) {
                    RT_F32);
 }
 
+static rt_value project(rt_graph *graph, const llama *network, rt_value x,
+                        const rt_stored *weight) {
+    return as_heads(graph, network, rt_linear(graph, x, weight, (rt_epilogue){0}));
+}
+
 projections block_start(rt_graph *graph, const llama *network, int64_t layer, rt_value x) {
     const block *weights = &network->blocks[layer];
-    const int64_t width = network->groups * network->head_size;
+    const int64_t heads = network->heads;
+    const int64_t groups = network->groups;
     const rt_value normed = rt_rms_norm(graph, x, weights->attention_norm, (float)network->epsilon);
-    const rt_value query = rt_linear(graph, normed, weights->query, (rt_epilogue){0});
-    const rt_value joined = rt_linear(graph, normed, weights->key_value, (rt_epilogue){0});
-    projections made = {.query = as_heads(graph, network, query)};
-    made.key = as_heads(graph, network, rt_slice(graph, joined, 1, 0, width));
-    made.value = as_heads(graph, network, rt_slice(graph, joined, 1, width, width));
+    projections made = {.query_key = RT_NONE};
+    rt_value key_value;
+    if (weights->query_key_value != NULL) {
+        const rt_value joined = project(graph, network, normed, weights->query_key_value);
+        made.query_key = rt_slice(graph, joined, 1, 0, heads + groups);
+        made.query = rt_slice(graph, joined, 1, 0, heads);
+        key_value = rt_slice(graph, joined, 1, heads, 2 * groups);
+    } else {
+        made.query = project(graph, network, normed, weights->query);
+        key_value = project(graph, network, normed, weights->key_value);
+    }
+    made.key = rt_slice(graph, key_value, 1, 0, groups);
+    made.value = rt_slice(graph, key_value, 1, groups, groups);
     return made;
 }
 
@@ -38,8 +52,8 @@ rt_value block_finish(rt_graph *graph, const llama *network, int64_t layer, rt_v
     const rt_epilogue swiglu = {.activation = RT_ACTIVATION_SILU, .gated = true};
     mixed = as_rows(graph, mixed);
     if (picks != RT_NONE) {
-        x = rt_get_rows(graph, x, picks);
-        mixed = rt_get_rows(graph, mixed, picks);
+        x = rt_gather_rows(graph, x, picks);
+        mixed = rt_gather_rows(graph, mixed, picks);
     }
     x = rt_linear(graph, mixed, weights->output, (rt_epilogue){.residual = x});
     const rt_value normed = rt_rms_norm(graph, x, weights->feed_norm, (float)network->epsilon);
@@ -47,40 +61,49 @@ rt_value block_finish(rt_graph *graph, const llama *network, int64_t layer, rt_v
     return rt_linear(graph, gated, weights->down, (rt_epilogue){.residual = x});
 }
 
-/* Each sequence's keys are gathered into one run, which for a branch repeats its trunk's. */
+/* Each sequence's keys must be one run. For a branch, that repeats its trunk's. */
+static rt_value in_runs(rt_graph *graph, const llama *network, rt_value x, rt_value rows) {
+    return rt_extent(graph, rows, 0) == 0
+               ? x
+               : as_heads(graph, network, rt_gather_rows(graph, as_rows(graph, x), rows));
+}
+
 static rt_value attend(rt_graph *graph, const llama *network, const rt_value *given,
                        projections own) {
     const rt_value table = rt_graph_stored(graph, network->rope);
-    const rt_value key = as_rows(graph, rt_rope(graph, own.key, given[IN_POSITIONS], table));
     rt_attention_inputs in = {.query_offsets = given[IN_QUERY_OFFSETS],
                               .key_offsets = given[IN_KEY_OFFSETS]};
-    in.query = rt_rope(graph, own.query, given[IN_POSITIONS], table);
-    in.key = as_heads(graph, network, rt_get_rows(graph, key, given[IN_KEY_ROWS]));
-    in.value =
-        as_heads(graph, network, rt_get_rows(graph, as_rows(graph, own.value), given[IN_KEY_ROWS]));
+    if (own.query_key != RT_NONE) {
+        const rt_value turned = rt_rope(graph, own.query_key, given[IN_POSITIONS], table);
+        in.query = rt_slice(graph, turned, 1, 0, network->heads);
+        in.key = rt_slice(graph, turned, 1, network->heads, network->groups);
+    } else {
+        in.key = rt_rope(graph, own.key, given[IN_POSITIONS], table);
+        in.query = rt_rope(graph, own.query, given[IN_POSITIONS], table);
+    }
+    in.key = in_runs(graph, network, in.key, given[IN_KEY_ROWS]);
+    in.value = in_runs(graph, network, own.value, given[IN_KEY_ROWS]);
     return rt_attention(graph, in, attention_scale(network), true, network->precision);
 }
 
 /* log p(target) for each row of x. The logits are made for a tile of rows at a time, since all of
- * them would take gigabytes. */
-static rt_value log_chances(rt_graph *graph, const llama *network, rt_value x, rt_value targets) {
-    enum { MOST_LOGITS = 1 << 24 };
+ * them would take gigabytes. Each tile reads the whole head, so a large device gets more rows. */
+static rt_value log_probabilities(rt_graph *graph, const llama *network, rt_value x,
+                                  rt_value targets) {
+    enum { USUAL_LOGITS = 1 << 24, ROWS_OF_A_LARGE_DEVICE = 2048 };
+    const bool is_large = rt_device_best_rows(network->device) >= ROWS_OF_A_LARGE_DEVICE;
     const int64_t rows = rt_extent(graph, x, 0);
-    const int64_t tile = MOST_LOGITS / network->vocabulary;
+    const int64_t tile = (is_large ? 4 : 1) * (int64_t)USUAL_LOGITS / network->vocabulary;
     const rt_value numbers = rt_range(graph, rows);
     rt_value all =
-        RT_ADD_OP(graph, RT_OP_IOTA, (.iota = {RT_F32, RT_SHAPE(rows, 1), 0, 0, 0}), RT_NONE);
+        RT_ADD_OP(graph, RT_OP_IOTA, (.iota = {RT_F32, RT_SHAPE(rows), 0, 0, 0}), RT_NONE);
     for (int64_t first = 0; first < rows; first += tile) {
         const int64_t count = tile < rows - first ? tile : rows - first;
-        rt_value logits =
+        const rt_value logits =
             rt_linear(graph, rt_slice(graph, x, 0, first, count), network->head, (rt_epilogue){0});
-        logits = rt_subtract(graph, logits, rt_reduce(graph, RT_BINARY_MAX, logits));
-        const rt_value total =
-            rt_reduce(graph, RT_BINARY_ADD, rt_unary(graph, RT_UNARY_EXP, logits));
-        const rt_value own = rt_gather(graph, logits, 1,
-                                       rt_column(graph, rt_slice(graph, targets, 0, first, count)));
-        all = rt_set_rows(graph, all, rt_slice(graph, numbers, 0, first, count),
-                          rt_subtract(graph, own, rt_unary(graph, RT_UNARY_LOG, total)));
+        const rt_value own =
+            rt_log_probability(graph, logits, rt_slice(graph, targets, 0, first, count));
+        all = rt_scatter(graph, all, 0, rt_slice(graph, numbers, 0, first, count), own, false);
     }
     return all;
 }
@@ -94,7 +117,7 @@ static void add_output(rt_graph *graph, const batch *packed, const rt_value *giv
     rt_graph_output(graph, packed->what == YIELD_STATES ? picked
                            : packed->what == YIELD_LOGITS
                                ? rt_linear(graph, picked, network->head, (rt_epilogue){0})
-                               : log_chances(graph, network, picked, given[IN_TARGETS]));
+                               : log_probabilities(graph, network, picked, given[IN_TARGETS]));
 }
 
 void build_batch(rt_graph *graph, const rt_shape *sizes, const void *context) {

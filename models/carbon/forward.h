@@ -10,6 +10,7 @@
 /* [tokens, heads or groups, head size], not yet turned */
 typedef struct projections {
     rt_value query, key, value;
+    rt_value query_key; /* both side by side, or RT_NONE if two products make them */
 } projections;
 
 rt_value llama_embed(rt_graph *graph, const llama *network, rt_value tokens);

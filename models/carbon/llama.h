@@ -13,7 +13,9 @@ enum { DNA_OPEN, DNA_CLOSE, DNA_UNKNOWN, DNA_FIRST_WORD, WORD_SIZE = 6, WORD_COU
 enum { MOST_LAYERS = 1024 };
 
 typedef struct block {
-    const rt_stored *attention_norm, *query, *key_value, *output, *feed_norm, *gate_up, *down;
+    const rt_stored *attention_norm, *output, *feed_norm, *gate_up, *down;
+    /* One weight for all three; or NULL, and two that are held in different precisions */
+    const rt_stored *query_key_value, *query, *key_value;
 } block;
 
 typedef struct llama {

@@ -156,17 +156,41 @@ typedef struct loader {
     int64_t layer;
 } loader;
 
+static const char *name_in_layer(const loader *from, const char *part, char name[NAME_SIZE]) {
+    snprintf(name, NAME_SIZE, "model.layers.%" PRId64 ".%s.weight", from->layer, part);
+    return name;
+}
+
 /* `second` is NULL, or a tensor to join to the first. */
 static const rt_stored *declare(const loader *from, const char *first, const char *second,
                                 rt_shape shape, rt_weight_use use, rt_precision precision) {
-    char names[2][NAME_SIZE];
-    for (int32_t i = 0; i < 2; i++) {
-        snprintf(names[i], NAME_SIZE, "model.layers.%" PRId64 ".%s.weight", from->layer,
-                 i == 0 || second == NULL ? first : second);
+    char texts[2][NAME_SIZE];
+    const char *names[] = {name_in_layer(from, first, texts[0]),
+                           second != NULL ? name_in_layer(from, second, texts[1]) : NULL};
+    return rt_store_weight(from->network->weights, from->checkpoint, names, second != NULL ? 2 : 1,
+                           shape, use, precision);
+}
+
+static void declare_projections(const loader *from, block *made) {
+    static const char *const parts[] = {"self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"};
+    const llama *network = from->network;
+    const int64_t shared = network->groups * network->head_size;
+    const int64_t rows[] = {network->heads * network->head_size, shared, shared};
+    if (rt_precision_is_quantised(network->precision)) {
+        made->query = declare(from, parts[0], NULL, RT_SHAPE(rows[0], network->width),
+                              RT_WEIGHT_LINEAR, network->precision);
+        /* For their size, the values suffer by far the most from quantising. */
+        made->key_value = declare(from, parts[1], parts[2], RT_SHAPE(shared, network->width),
+                                  RT_WEIGHT_LINEAR, rt_precision_wider(network->precision));
+        return;
     }
-    return rt_store_weight(from->network->weights, from->checkpoint,
-                           (const char *[]){names[0], names[1]}, second != NULL ? 2 : 1, shape, use,
-                           precision);
+    char texts[3][NAME_SIZE];
+    const char *names[3];
+    for (int32_t i = 0; i < 3; i++) {
+        names[i] = name_in_layer(from, parts[i], texts[i]);
+    }
+    made->query_key_value = rt_store_stacked(network->weights, from->checkpoint, names, rows, 3,
+                                             network->width, network->precision);
 }
 
 static void declare_block(const loader *from, block *made) {
@@ -176,12 +200,7 @@ static void declare_block(const loader *from, block *made) {
     const rt_precision precision = network->precision;
     made->attention_norm =
         declare(from, "input_layernorm", NULL, RT_SHAPE(width), RT_WEIGHT_ANY, RT_PRECISION_F32);
-    made->query = declare(from, "self_attn.q_proj", NULL, RT_SHAPE(joined, width), RT_WEIGHT_LINEAR,
-                          precision);
-    /* For their size, the values suffer by far the most from quantising. */
-    made->key_value = declare(from, "self_attn.k_proj", "self_attn.v_proj",
-                              RT_SHAPE(network->groups * network->head_size, width),
-                              RT_WEIGHT_LINEAR, rt_precision_wider(precision));
+    declare_projections(from, made);
     made->output = declare(from, "self_attn.o_proj", NULL, RT_SHAPE(width, joined),
                            RT_WEIGHT_LINEAR, precision);
     made->feed_norm = declare(from, "post_attention_layernorm", NULL, RT_SHAPE(width),

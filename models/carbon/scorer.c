@@ -23,7 +23,9 @@ typedef struct trunk {
     int64_t branch_tokens, branch_keys;
 } trunk;
 
-static bool is_likelihood(const scorer *scores) { return scores->packed.what == YIELD_CHANCES; }
+static bool is_likelihood(const scorer *scores) {
+    return scores->packed.what == YIELD_PROBABILITIES;
+}
 static int64_t width_of(const scorer *scores) {
     return is_likelihood(scores) ? 1 : scores->packed.network->width;
 }
@@ -31,13 +33,13 @@ static int32_t *edited_tokens(const scorer *scores) {
     return scores->tokens + window_token_count(scores->size);
 }
 static size_t count_readings(const scorer *scores) {
-    return scores->readings.size / sizeof(reading);
+    return scores->current->readings.size / sizeof(reading);
 }
 static reading *reading_at(const scorer *scores, size_t index) {
-    return (reading *)(void *)scores->readings.data + index;
+    return (reading *)(void *)scores->current->readings.data + index;
 }
 static double *sum_at(const scorer *scores, size_t index) {
-    return (double *)(void *)scores->sums.data + index * (size_t)width_of(scores);
+    return (double *)(void *)scores->current->sums.data + index * (size_t)width_of(scores);
 }
 static size_t sum_bytes(const scorer *scores) { return (size_t)width_of(scores) * sizeof(double); }
 static int32_t larger(int32_t a, int32_t b) { return a > b ? a : b; }
@@ -149,16 +151,17 @@ static rt_status take_reading(scorer *scores, trunk *needs, const int32_t *token
             return RT_OK;
         }
     }
-    buffer_repeat(&scores->sums, 0, sum_bytes(scores));
-    if (scores->sums.failed) {
+    buffer_repeat(&scores->current->sums, 0, sum_bytes(scores));
+    if (scores->current->sums.failed) {
         return RT_FAIL_MEMORY(error);
     }
     made.is_known = cache_find(scores->kept, &made.key, sum_at(scores, *index), sum_bytes(scores));
     if (!made.is_known) {
         require(scores, needs, tokens, &made);
     }
-    buffer_add(&scores->readings, &made, sizeof made);
-    return scores->readings.failed || scores->branch_tokens.failed ? RT_FAIL_MEMORY(error) : RT_OK;
+    buffer_add(&scores->current->readings, &made, sizeof made);
+    return scores->current->readings.failed || scores->branch_tokens.failed ? RT_FAIL_MEMORY(error)
+                                                                            : RT_OK;
 }
 
 /* A window serves one site, and that site's other SNVs cost a few tokens each while the reference's
@@ -185,7 +188,7 @@ static rt_status take_allele(scorer *scores, trunk *needs, reading edited, outco
     made.locus = (int32_t)(change->start - window_start(change, scores->size));
     RT_TRY(take_reading(scores, needs, scores->tokens, plain, &made.readings[0], error));
     RT_TRY(take_reading(scores, needs, edited_tokens(scores), edited, &made.readings[1], error));
-    buffer_add(&scores->outcomes, &made, sizeof made);
+    buffer_add(&scores->current->outcomes, &made, sizeof made);
     const bool has_keys = needs->length >= made.locus / WORD_SIZE;
     return scores->kept != NULL && has_keys && !is_likelihood(scores) && scores->how.radius >= 0 &&
                    !is_clamped(scores, change)
@@ -227,8 +230,8 @@ static bool has_room(const scorer *scores, const trunk *needs, const reading *ne
         batch_count(&scores->packed, IN_KEY_ROWS) + length + needs->branch_keys + next->summed.end;
     const int64_t room =
         scores->limits.tokens + (count_readings(scores) > needs->first_reading ? length : 0);
-    return scores->outcomes.size == 0 ||
-           (scores->outcomes.size < MOST_OUTCOMES * sizeof(outcome) && tokens <= room &&
+    return scores->current->outcomes.size == 0 ||
+           (scores->current->outcomes.size < MOST_OUTCOMES * sizeof(outcome) && tokens <= room &&
             keys <= KEYS_PER_TOKEN * room + scores->limits.keys);
 }
 
@@ -269,7 +272,7 @@ static rt_status add_window(scorer *scores, bool *is_full, rt_error *error) {
     if (needs.length > 0) {
         add_passes(scores, &needs);
     }
-    return scores->outcomes.failed ? RT_FAIL_MEMORY(error) : RT_OK;
+    return scores->current->outcomes.failed ? RT_FAIL_MEMORY(error) : RT_OK;
 }
 
 static void finish_readings(scorer *scores) {
@@ -288,7 +291,7 @@ static void finish_readings(scorer *scores) {
     cache_settle(scores->kept);
 }
 
-rt_status scorer_advance(scorer *scores, const outcome **outcomes, size_t *count, rt_error *error) {
+static rt_status start_batch(scorer *scores, rt_error *error) {
     if (scores->letters == NULL) {
         scores->letters = malloc(2 * (size_t)scores->size);
         scores->tokens =
@@ -297,15 +300,31 @@ rt_status scorer_advance(scorer *scores, const outcome **outcomes, size_t *count
     if (scores->letters == NULL || scores->tokens == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    scores->outcomes.size = scores->readings.size = scores->sums.size = 0;
+    batch_notes *notes = scores->current = &scores->notes[scores->packed.started % 2];
+    notes->outcomes.size = notes->readings.size = notes->sums.size = 0;
     for (bool is_full = false; scores->waiting != NULL && !is_full;) {
         RT_TRY(add_window(scores, &is_full, error));
     }
-    RT_TRY(batch_run(&scores->packed, error));
+    return batch_start(&scores->packed, error);
+}
+
+bool scorer_is_busy(const scorer *scores) {
+    return scores->waiting != NULL || scores->packed.finished < scores->packed.started;
+}
+
+rt_status scorer_advance(scorer *scores, const outcome **outcomes, size_t *count, rt_error *error) {
+    *count = 0;
+    const bool starts = scores->waiting != NULL;
+    RT_TRY(starts ? start_batch(scores, error) : RT_OK);
+    if (!batch_is_due(&scores->packed, starts)) {
+        return RT_OK;
+    }
+    scores->current = &scores->notes[scores->packed.finished % 2];
+    RT_TRY(batch_finish(&scores->packed, error));
     finish_readings(scores);
-    outcome *all = (outcome *)(void *)scores->outcomes.data;
+    outcome *all = (outcome *)(void *)scores->current->outcomes.data;
     *outcomes = all;
-    *count = scores->outcomes.size / sizeof *all;
+    *count = scores->current->outcomes.size / sizeof *all;
     for (size_t i = 0; i < *count; i++) {
         all[i].before = sum_at(scores, all[i].readings[0]);
         all[i].after = sum_at(scores, all[i].readings[1]);
@@ -316,9 +335,11 @@ rt_status scorer_advance(scorer *scores, const outcome **outcomes, size_t *count
 void scorer_free(scorer *scores) {
     cache_close(scores->kept);
     batch_free(&scores->packed);
-    buffer_free(&scores->outcomes);
-    buffer_free(&scores->readings);
-    buffer_free(&scores->sums);
+    for (size_t i = 0; i < 2; i++) {
+        buffer_free(&scores->notes[i].outcomes);
+        buffer_free(&scores->notes[i].readings);
+        buffer_free(&scores->notes[i].sums);
+    }
     buffer_free(&scores->branch_tokens);
     free(scores->letters);
     free(scores->tokens);

@@ -19,6 +19,11 @@ typedef struct outcome {
     size_t readings[2];
 } outcome;
 
+/* What the host keeps of a batch until it is finished */
+typedef struct batch_notes {
+    buffer outcomes, readings, sums;
+} batch_notes;
+
 /* Set the first five, and leave the rest zero. `packed.what` chooses states or likelihoods. */
 typedef struct scorer {
     batch packed;
@@ -33,7 +38,9 @@ typedef struct scorer {
     uint64_t waiting_count;
     char *letters;   /* the reference's window, and then an edited one */
     int32_t *tokens; /* the same */
-    buffer outcomes, readings, sums, branch_tokens;
+    buffer branch_tokens;
+    batch_notes notes[2]; /* by the batch's number */
+    batch_notes *current; /* of the batch that is being filled or finished */
 } scorer;
 
 /* As cache_open. The network must have its digest. */
@@ -53,7 +60,10 @@ uint64_t scorer_cost(const scorer *scores, const edit *change, cost_trail *trail
 /* The allele must stay where it is until it has its outcome. */
 void scorer_submit(scorer *scores, allele *next);
 
-/* Gives the oldest alleles' outcomes, which last until the next call. */
+/* Whether any allele has no outcome yet */
+bool scorer_is_busy(const scorer *scores);
+
+/* Gives the oldest alleles' outcomes, which last until the next call. There may be none yet. */
 rt_status scorer_advance(scorer *scores, const outcome **outcomes, size_t *count, rt_error *error);
 void scorer_free(scorer *scores);
 

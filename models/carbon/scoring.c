@@ -73,7 +73,7 @@ static double displacement(const outcome *each, int64_t width) {
 }
 
 rt_status scoring_advance(const scoring *asked, scorer *scores, rt_error *error) {
-    const outcome *outcomes;
+    const outcome *outcomes = NULL;
     size_t count;
     RT_TRY(scorer_advance(scores, &outcomes, &count, error));
     for (size_t i = 0; i < count; i++) {
@@ -140,7 +140,7 @@ rt_status scoring_prepare(const scoring *asked, const rt_job *job, int32_t size,
     }
     *scores =
         (scorer){.packed = {.network = network,
-                            .what = asked->is_likelihood ? YIELD_CHANCES : YIELD_STATES,
+                            .what = asked->is_likelihood ? YIELD_PROBABILITIES : YIELD_STATES,
                             .depth = asked->depth,
                             .work = job->work},
                  .size = size,

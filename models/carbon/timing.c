@@ -46,7 +46,7 @@ static rt_status time_sites(trial *state, int32_t count, int32_t change, double 
     for (int32_t site = 0; site < count; site++) {
         RT_TRY(submit(state, site, change, error));
     }
-    while (state->scores.waiting != NULL) {
+    while (scorer_is_busy(&state->scores)) {
         RT_TRY(scoring_advance(state->asked, &state->scores, error));
     }
     *seconds = rt_clock_seconds() - start;

@@ -21,6 +21,9 @@ RT_API int32_t rt_device_queue_depth(const rt_device *device);
 /* Bytes that may still be allocated, within `[runtime] memory_limit`. */
 RT_API uint64_t rt_device_room(rt_device *device);
 
+/* The most bytes in one piece, such as a program's scratch memory; UINT64_MAX for no limit. */
+RT_API uint64_t rt_device_largest_buffer(const rt_device *device);
+
 /* Writes a size for a message, such as "1.21 GB", and returns `text`. */
 #define RT_SIZE_TEXT 32
 static inline const char *rt_size_text(uint64_t bytes, char text[RT_SIZE_TEXT]) {

@@ -84,7 +84,9 @@
     X(return, const char *, checkpoint_config, (const rt_checkpoint *a), (a)) \
     X(return, rt_status, checkpoint_depend, (rt_checkpoint *a, const void *b, size_t c, rt_error *d), (a, b, c, d)) \
     X(return, rt_status, checkpoint_compare, (rt_checkpoint *a, const char *b, const char *c, bool *d, rt_error *e), (a, b, c, d, e)) \
-    X(, void, checkpoint_note_correction, (rt_checkpoint *a, const char *b), (a, b))
+    X(, void, checkpoint_note_correction, (rt_checkpoint *a, const char *b), (a, b)) \
+    X(return, const rt_stored *, store_stacked, (rt_store *a, rt_checkpoint *b, const char *const *c, const int64_t *d, int32_t e, int64_t f, rt_precision g), (a, b, c, d, e, f, g)) \
+    X(return, uint64_t, device_largest_buffer, (const rt_device *a), (a))
 /* clang-format on */
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are pieces of declarations */

@@ -38,6 +38,12 @@ RT_API const rt_stored *rt_store_weight(rt_store *store, rt_checkpoint *checkpoi
                                         const char *const *names, int32_t count, rt_shape shape,
                                         rt_weight_use use, rt_precision precision);
 
+/* The same for a linear op's weight whose tensors differ in height: tensor i is [rows[i], inputs].
+ */
+RT_API const rt_stored *rt_store_stacked(rt_store *store, rt_checkpoint *checkpoint,
+                                         const char *const *names, const int64_t *rows,
+                                         int32_t count, int64_t inputs, rt_precision precision);
+
 /* A weight made from the caller's numbers, which are copied. */
 RT_API const rt_stored *rt_store_constant(rt_store *store, const float *values, rt_shape shape,
                                           rt_weight_use use, rt_precision precision);

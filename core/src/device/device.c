@@ -63,6 +63,10 @@ uint64_t rt_device_room(rt_device *device) {
     return allocated < device->budget ? device->budget - allocated : 0;
 }
 
+uint64_t rt_device_largest_buffer(const rt_device *device) {
+    return device->info.largest_buffer > 0 ? device->info.largest_buffer : UINT64_MAX;
+}
+
 rt_status device_check_room(rt_device *device, uint64_t bytes, const char *purpose,
                             rt_error *error) {
     const uint64_t room = rt_device_room(device);
@@ -78,8 +82,8 @@ rt_status device_check_room(rt_device *device, uint64_t bytes, const char *purpo
 rt_status device_check_piece(const rt_device *device, uint64_t bytes, const char *purpose,
                              rt_error *error) {
     char texts[2][RT_SIZE_TEXT];
-    const uint64_t largest = device->info.largest_buffer;
-    if (largest > 0 && bytes > largest) {
+    const uint64_t largest = rt_device_largest_buffer(device);
+    if (bytes > largest) {
         return RT_FAIL(error, RT_ERROR_MEMORY, "%s would take %s in one piece, but %s allows %s",
                        purpose, rt_size_text(bytes, texts[0]), device->name,
                        rt_size_text(largest, texts[1]));

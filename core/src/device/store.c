@@ -118,16 +118,18 @@ static const rt_stored *settle(rt_store *store, rt_stored *stored, rt_dtype own_
 void stored_read(const rt_stored *stored, int64_t first, int64_t count, float *values) {
     /* A large table lets go of its pages as it is read, or it would be the peak of a small load. */
     enum { RELEASE_EVERY = 1 << 24 };
-    const int64_t part_size = rt_shape_count(&stored->parts[0].shape);
-    while (count > 0) {
-        const int64_t within = first % part_size;
-        const int64_t taken = count < part_size - within ? count : part_size - within;
-        const source_tensor *part = &stored->parts[first / part_size];
-        source_read(part, within, taken, values);
-        if (!part->strided && within / RELEASE_EVERY != (within + taken) / RELEASE_EVERY) {
+    for (const source_tensor *part = stored->parts; count > 0; part++) {
+        const int64_t left = rt_shape_count(&part->shape) - first;
+        if (left <= 0) {
+            first = -left;
+            continue;
+        }
+        const int64_t taken = count < left ? count : left;
+        source_read(part, first, taken, values);
+        if (!part->strided && first / RELEASE_EVERY != (first + taken) / RELEASE_EVERY) {
             source_release(part);
         }
-        first += taken;
+        first = 0;
         values += taken;
         count -= taken;
     }
@@ -147,15 +149,16 @@ static rt_matrix matrix_of(const rt_stored *stored) {
                        .source = stored};
 }
 
+static bool require_parts(rt_store *store, int32_t parts, rt_shape each) {
+    return require(store, parts >= 1 && parts <= 1024 && (parts == 1 || each.rank > 0),
+                   RT_ERROR_INTERNAL, "a weight has a bad number of parts") &&
+           require(store, shape_is_valid(&each), RT_ERROR_INPUT, "a tensor is too large");
+}
+
+/* `shape` is the whole weight's. */
 static rt_stored *declare_weight(rt_store *store, rt_shape shape, int32_t parts, rt_weight_use use,
                                  rt_precision precision) {
     const bool is_matrix = shape.rank == 2 && (use == RT_WEIGHT_LINEAR || use == RT_WEIGHT_GATED);
-    if (!require(store, parts >= 1 && parts <= 1024 && (parts == 1 || shape.rank > 0),
-                 RT_ERROR_INTERNAL, "a weight has a bad number of parts") ||
-        !require(store, shape_is_valid(&shape), RT_ERROR_INPUT, "a tensor is too large")) {
-        return NULL;
-    }
-    shape.extent[0] *= parts;
     if (!require(store,
                  use == RT_WEIGHT_ANY ||
                      (is_matrix && (use != RT_WEIGHT_GATED || shape.extent[0] % 2 == 0)),
@@ -181,7 +184,12 @@ static rt_stored *declare_weight(rt_store *store, rt_shape shape, int32_t parts,
 const rt_stored *rt_store_weight(rt_store *store, rt_checkpoint *checkpoint,
                                  const char *const *names, int32_t count, rt_shape shape,
                                  rt_weight_use use, rt_precision precision) {
-    rt_stored *stored = declare_weight(store, shape, count, use, precision);
+    if (!require_parts(store, count, shape)) {
+        return NULL;
+    }
+    rt_shape whole = shape;
+    whole.extent[0] *= count;
+    rt_stored *stored = declare_weight(store, whole, count, use, precision);
     for (int32_t i = 0; stored != NULL && i < count; i++) {
         if (checkpoint_take(checkpoint, names[i], &shape, &stored->parts[i], &store->error) !=
             RT_OK) {
@@ -191,9 +199,28 @@ const rt_stored *rt_store_weight(rt_store *store, rt_checkpoint *checkpoint,
     return stored;
 }
 
+const rt_stored *rt_store_stacked(rt_store *store, rt_checkpoint *checkpoint,
+                                  const char *const *names, const int64_t *rows, int32_t count,
+                                  int64_t inputs, rt_precision precision) {
+    rt_shape whole = RT_SHAPE(0, inputs);
+    for (int32_t i = 0; i < count && require_parts(store, count, RT_SHAPE(rows[i], inputs)); i++) {
+        whole.extent[0] += rows[i];
+    }
+    rt_stored *stored = declare_weight(store, whole, count, RT_WEIGHT_LINEAR, precision);
+    for (int32_t i = 0; stored != NULL && i < count; i++) {
+        const rt_shape shape = RT_SHAPE(rows[i], inputs);
+        stored =
+            checkpoint_take(checkpoint, names[i], &shape, &stored->parts[i], &store->error) == RT_OK
+                ? stored
+                : NULL;
+    }
+    return stored;
+}
+
 const rt_stored *rt_store_constant(rt_store *store, const float *values, rt_shape shape,
                                    rt_weight_use use, rt_precision precision) {
-    rt_stored *stored = declare_weight(store, shape, 1, use, precision);
+    rt_stored *stored =
+        require_parts(store, 1, shape) ? declare_weight(store, shape, 1, use, precision) : NULL;
     if (stored == NULL) {
         return NULL;
     }
@@ -260,7 +287,7 @@ static rt_status pack(rt_device *device, rt_stored *stored, rt_error *error) {
 }
 
 static rt_status allocate_slabs(rt_store *store, rt_error *error) {
-    const uint64_t largest = store->device->info.largest_buffer;
+    const uint64_t largest = rt_device_largest_buffer(store->device);
     for (rt_stored *first = store->first; first != NULL;) {
         slab *next = LIST_PUSH(&store->slabs);
         if (next == NULL) {
@@ -271,7 +298,7 @@ static rt_status allocate_slabs(rt_store *store, rt_error *error) {
             end->offset = next->bytes;
             next->bytes += footprint(end);
             end = end->next;
-        } while (end != NULL && (largest == 0 || next->bytes + footprint(end) <= largest));
+        } while (end != NULL && next->bytes + footprint(end) <= largest);
         if (first->tensor.layout != RT_LAYOUT_BACKEND) {
             RT_TRY(device_check_piece(store->device, next->bytes, store->purpose, error));
         }

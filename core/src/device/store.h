@@ -21,7 +21,7 @@ struct rt_stored {
     rt_buffer *buffer;
     uint64_t offset;
 
-    /* A weight's contents, until the commit: parts of one shape, and a constant's own copy */
+    /* A weight's contents, until the commit: its parts in order, and a constant's own copy */
     source_tensor *parts;
     int32_t part_count;
     float *copy;
