@@ -58,7 +58,7 @@ function(rt_add_c_test name source)
     "${environment};RT_PLUGIN_PATH=${PROJECT_BINARY_DIR}/lib/rt/plugins")
 endfunction()
 
-foreach(name api driver gradients graph narrowing profile source threads)
+foreach(name api driver gradients graph lowering profile source threads)
   rt_add_c_test(core.${name} core/${name})
 endforeach()
 

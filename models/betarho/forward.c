@@ -85,7 +85,7 @@ static rt_value embed_residues(builder *in) {
         rt_reshape(graph, rt_select(graph, is_real, rt_float(graph, 0), rt_float(graph, -1e30F)),
                    RT_SHAPE(in->chains, 1, 1, in->length));
 
-    const rt_value rows = rt_get_rows(graph, rt_graph_stored(graph, network->base_table), bases);
+    const rt_value rows = layer_rows(graph, &network->weights, rt_graph_stored(graph, network->base_table), bases);
     rt_value h =
         affine_part(graph, rows, affine_columns(graph, layer, 0, TABLE_WIDTH), layer.bias, RT_NONE);
     h = affine_part(graph, features, affine_columns(graph, layer, ENTROPY_INPUT, 2), NULL, h);
@@ -173,7 +173,7 @@ static band band_at(const builder *in, int64_t first, int64_t rows) {
 
 static rt_value embed_pairs(const builder *in, const band *at) {
     rt_graph *graph = in->graph;
-    const rt_value z = rt_get_rows(graph, in->relative, at->distances);
+    const rt_value z = layer_rows(graph, &in->network->weights, in->relative, at->distances);
     if (!in->has_features) {
         return z;
     }

@@ -97,8 +97,8 @@ rt_value build_rows(rt_graph *graph, const rt_network *network, rt_value tokens,
     const rt_epilogue swiglu = {.activation = RT_ACTIVATION_SILU, .gated = true};
 
     /* x: [rows, width] */
-    rt_value x = rt_get_rows(graph, conditioning, places->owners);
-    x = rt_add(graph, rt_get_rows(graph, rt_graph_stored(graph, network->embedding), tokens), x);
+    rt_value x = layer_rows(graph, all, conditioning, places->owners);
+    x = rt_add(graph, layer_rows(graph, all, rt_graph_stored(graph, network->embedding), tokens), x);
     for (int64_t layer = 0; layer < network->layers; layer++) {
         const block *own = &network->blocks[layer];
         const rt_value input = x;

@@ -40,13 +40,13 @@ static void build(rt_graph *graph, const rt_shape *sizes, training_pass *pass, c
     rt_value targets;
     const rt_value logits = packed_build(graph, &state->network, sizes, pass, &targets);
     const rt_value sum =
-        layer_total(graph, layer_pick(graph, layer_log_softmax(graph, logits), targets));
+        layer_total(graph, rt_log_probability(graph, logits, targets));
     figures[0] = rt_unary(graph, RT_UNARY_NEGATE, rt_multiply(graph, sum, share));
 }
 
 static rt_shape largest(const void *context, int64_t examples) {
     const rt_network *network = &((const training *)context)->network;
-    return RT_SHAPE(rt_device_bucket(network->device, examples * network->positions),
+    return RT_SHAPE(packed_bucket(network->device, examples * network->positions),
                     rt_device_bucket(network->device, examples));
 }
 
@@ -158,6 +158,7 @@ static rt_status run(const rt_network *loaded, const rt_job *job, rt_error *erro
                     .trained = &state.network.weights,
                     .start = loaded->path,
                     .figures = (const char *const[]){"loss", NULL},
+                    .example_rows = 170,
                     .build = build,
                     .largest = largest,
                     .prepare = prepare,

@@ -93,7 +93,7 @@ void build_encoder(rt_graph *graph, const rt_shape *sizes, const void *context) 
         const rt_value rows = rt_slice(graph, choices, 1, i - 1, 1);
         parts[i] = rt_get_rows(graph, parts[i], rt_reshape(graph, rows, RT_SHAPE(actions)));
     }
-    const rt_value joined = layer_join(graph, parts, 4, 1);
+    const rt_value joined = rt_join(graph, parts, 4, 1);
     rt_graph_output(graph, perceive(graph, &network->action_head, joined, RT_NONE));
 }
 
@@ -116,7 +116,7 @@ static rt_value interleave(rt_graph *graph, rt_value z, rt_value y) {
     const int64_t width = rt_extent(graph, z, 1);
     const rt_value parts[] = {rt_reshape(graph, z, RT_SHAPE(count, 1, width)),
                               rt_reshape(graph, y, RT_SHAPE(count, steps, width))};
-    return layer_matrix(graph, layer_join(graph, parts, 2, 1));
+    return layer_matrix(graph, rt_join(graph, parts, 2, 1));
 }
 
 /* x [candidates × steps, width] + type `type` + steps from `type` on */

@@ -23,22 +23,6 @@ static rt_value chain(rt_graph *graph, const rt_network *network, rt_value x, la
     return x;
 }
 
-/* Matrices side by side. A gather gives zeros outside each one's own columns. */
-static rt_value joined(rt_graph *graph, const rt_value *parts, int32_t count) {
-    rt_shape shape = RT_SHAPE(rt_extent(graph, parts[0], 0), 0);
-    for (int32_t i = 0; i < count; i++) {
-        shape.extent[1] += rt_extent(graph, parts[i], 1);
-    }
-    rt_value columns = rt_range(graph, shape.extent[1]);
-    rt_value sum = RT_NONE;
-    for (int32_t i = 0; i < count; i++) {
-        const rt_value placed = rt_gather(graph, parts[i], 1, rt_broadcast(graph, columns, shape));
-        sum = i == 0 ? placed : rt_add(graph, sum, placed);
-        columns = rt_subtract(graph, columns, rt_integer(graph, rt_extent(graph, parts[i], 1)));
-    }
-    return sum;
-}
-
 /* [rows, parts × width] as [rows, parts × HEADS, size] */
 static rt_value by_heads(rt_graph *graph, rt_value x, int64_t parts) {
     return rt_reshape(
@@ -72,7 +56,7 @@ encoded build_encoder(rt_graph *graph, const rt_network *network, int64_t materi
                                     rt_graph_input(graph, RT_I32, RT_SHAPE(materials + 1))};
 
     const rt_value slots = rt_multiply(
-        graph, rt_get_rows(graph, rt_graph_stored(graph, network->element_table), numbers),
+        graph, layer_rows(graph, &network->weights, rt_graph_stored(graph, network->element_table), numbers),
         fractions);
     pool.query = rt_broadcast(graph, rt_graph_stored(graph, network->pool_query),
                               RT_SHAPE(materials, HEADS, network->sizes[SIZE_ELEMENT] / HEADS));
@@ -86,7 +70,7 @@ encoded build_encoder(rt_graph *graph, const rt_network *network, int64_t materi
                         MAGPIE_0, MAGPIE_1, pass);
     branches[2] =
         chain(graph, network, rt_slice(graph, made.features, 1, FEATURE_TC, 1), TC_0, TC_1, pass);
-    const rt_value top = chain(graph, network, joined(graph, branches, 3), FUSION, ENCODER_1, pass);
+    const rt_value top = chain(graph, network, rt_join(graph, branches, 3, 1), FUSION, ENCODER_1, pass);
     made.mean = chain(graph, network, top, MEAN, MEAN, pass);
     made.log_variance = chain(graph, network, top, LOG_VARIANCE, LOG_VARIANCE, pass);
     return made;
@@ -105,7 +89,7 @@ heads build_heads(rt_graph *graph, const rt_network *network, rt_value latent, i
     rows[1] = chain(graph, network, made.skip, SKIP_MEMORY_0, SKIP_MEMORY_1, pass);
     rows[2] = chain(graph, network, made.stoich, STOICH_MEMORY_0, STOICH_MEMORY_1, pass);
     made.memory =
-        rt_reshape(graph, joined(graph, rows, memory_rows == MEMORY_ROWS ? 3 : 2),
+        rt_reshape(graph, rt_join(graph, rows, memory_rows == MEMORY_ROWS ? 3 : 2, 1),
                    RT_SHAPE(rt_extent(graph, latent, 0) * memory_rows, network->sizes[SIZE_MODEL]));
     return made;
 }
@@ -187,7 +171,7 @@ rt_value build_decoder(rt_graph *graph, const rt_network *network, const decoder
                                        RT_SHAPE(POSITIONS, network->sizes[SIZE_MODEL]));
 
     /* x: [rows, width] */
-    rt_value x = rt_get_rows(graph, rt_graph_stored(graph, network->token_table), rows->tokens);
+    rt_value x = layer_rows(graph, all, rt_graph_stored(graph, network->token_table), rows->tokens);
     x = layer_dropout(graph, pass, rt_add(graph, x, rt_get_rows(graph, places, rows->positions)));
     for (int64_t index = 0; index < network->depth; index++) {
         const block *own = &network->blocks[index];

@@ -60,14 +60,18 @@ static rt_value mixed_tokens(rt_graph *graph, const rt_network *network, const d
 }
 
 /* How many materials have every token of their own right. `owners` is −1 in all other rows. */
-static rt_value count_exact(rt_graph *graph, rt_value logits, rt_value targets, rt_value owners,
-                            int64_t materials) {
-    const rt_value is_right =
-        rt_cast(graph, rt_equal(graph, build_likeliest(graph, logits), targets), RT_F32);
-    const rt_value misses =
-        rt_scatter(graph, rt_broadcast(graph, rt_float(graph, 0), RT_SHAPE(materials)), 0, owners,
-                   rt_subtract(graph, rt_float(graph, 1), is_right), true);
-    return layer_total(graph, rt_cast(graph, rt_equal(graph, misses, rt_float(graph, 0)), RT_F32));
+static rt_value count_exact(rt_graph *graph, rt_value logits, const decoder_rows *rows,
+                            rt_value owners) {
+    const int64_t materials = rt_extent(graph, rows->material_offsets, 0) - 1;
+    const rt_value is_right = rt_equal(graph, build_likeliest(graph, logits), rows->targets);
+    const rt_value is_owned = rt_less(graph, rt_integer(graph, -1), owners);
+    const rt_value so_far = rt_prefix_sum(graph, rt_less(graph, is_right, is_owned));
+    const rt_value before = rt_gather(
+        graph, so_far, 0, rt_subtract(graph, rows->material_offsets, rt_integer(graph, 1)));
+    const rt_value misses = rt_subtract(graph, rt_slice(graph, before, 0, 1, materials),
+                                        rt_slice(graph, before, 0, 0, materials));
+    return layer_total(graph,
+                       rt_cast(graph, rt_equal(graph, misses, rt_integer(graph, 0)), RT_F32));
 }
 
 void loss_build(rt_graph *graph, const rt_shape *sizes, training_pass *pass, const void *context,
@@ -118,7 +122,7 @@ void loss_build(rt_graph *graph, const rt_shape *sizes, training_pass *pass, con
     figures[DIVERGENCE] = scaled(graph, total_of_means(graph, divergence), 0.5F);
     figures[STOICH_LOSS] = layer_total(
         graph, rt_multiply(graph, amounts, rt_slice(graph, stoich, 1, STOICH_COUNT, STOICH_COUNT)));
-    figures[EXACT] = count_exact(graph, logits, rows.targets, owners, count);
+    figures[EXACT] = count_exact(graph, logits, &rows, owners);
     for (int32_t i = TC_LOSS; i <= EXACT; i++) {
         figures[i] = rt_multiply(graph, figures[i], column_of(graph, scalars, SHARE));
     }

@@ -264,6 +264,7 @@ static rt_status run(const rt_network *loaded, const rt_job *job, rt_error *erro
                     .trained = &state.network.weights,
                     .start = loaded->path,
                     .figures = loss_figures,
+                    .example_rows = 30,
                     .build = loss_build,
                     .largest = loss_largest,
                     .reserve = loss_reserve,

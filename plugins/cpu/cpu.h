@@ -112,7 +112,7 @@ rt_status cpu_measure(rt_context *context, rt_precision precision, rt_ceilings *
 /* Kernels that are the same at every level */
 
 cpu_kernel cpu_copy, cpu_iota, cpu_unary, cpu_binary, cpu_select, cpu_random, cpu_reduce,
-    cpu_prefix_sum, cpu_argsort, cpu_matmul, cpu_gather, cpu_scatter, cpu_sample;
+    cpu_prefix_sum, cpu_argsort, cpu_matmul, cpu_gather, cpu_scatter, cpu_sample, cpu_join;
 
 /* Opens OpenBLAS, which cpu_matmul needs. */
 rt_status blas_open(int32_t threads, rt_error *error);

@@ -41,6 +41,7 @@ static cpu_kernel *kernel_for(const cpu_level *level, rt_op op) {
         [RT_OP_ACCUMULATE] = level->accumulate,
         [RT_OP_ADAMW] = level->adamw,
         [RT_OP_PAIR_UPDATE] = level->pair_update,
+        [RT_OP_JOIN] = cpu_join,
     };
     return (size_t)op < sizeof kernels / sizeof kernels[0] ? kernels[op] : NULL;
 }

@@ -163,6 +163,28 @@ static rt_value views(rt_graph *graph, rt_value x, int32_t choice) {
 }
 DIFFERENCES_TEST(views, 4)
 
+/* Slices that cover a value: once and out of order; twice; with another use, and a slice of another
+ * axis; with an overlap; and six of them. */
+static rt_value slices(rt_graph *graph, rt_value x, int32_t choice) {
+    static const int64_t ranges[][6][2] = {{{3, 3}, {0, 1}, {1, 2}},
+                                           {{0, 2}, {2, 4}, {0, 2}, {2, 4}},
+                                           {{0, 4}, {4, 2}},
+                                           {{0, 4}, {3, 3}, {0, 3}, {1, 1}},
+                                           {{0, 1}, {1, 1}, {2, 1}, {3, 1}, {4, 1}, {5, 1}}};
+    const rt_value whole = rt_unary(graph, RT_UNARY_SIN, part(graph, x, 0, RT_SHAPE(2, 6, 3)));
+    rt_value parts[6];
+    int32_t count = 0;
+    for (; count < 6 && ranges[choice][count][1] > 0; count++) {
+        parts[count] =
+            rt_slice(graph, whole, 1, ranges[choice][count][0], ranges[choice][count][1]);
+    }
+    const rt_value y = rt_join(graph, parts, count, 1);
+    return choice == 2
+               ? rt_multiply(graph, rt_add(graph, y, rt_slice(graph, whole, 0, 1, 1)), whole)
+               : y;
+}
+DIFFERENCES_TEST(slices, 5)
+
 /* The rows are −1, 0, 0, 1, 1, 2, 2 and 3, so some repeat and two are out of range. */
 static rt_value indexing(rt_graph *graph, rt_value x, int32_t choice) {
     const rt_value table = part(graph, x, 0, RT_SHAPE(choice < 3 ? 3 : 6, 2));
@@ -226,12 +248,20 @@ DIFFERENCES_TEST(attention, 6)
 static rt_value fusions(rt_graph *graph, rt_value x, int32_t choice) {
     const rt_value a = part(graph, x, 0, RT_SHAPE(6, 4));
     const rt_value chosen = series(graph, 6, -1, 1);
+    if (choice >= 3) {
+        /* Tables of two blocks of rows, and of more than a product takes */
+        const int64_t copies = choice == 3 ? 1 : 30;
+        const rt_value table =
+            rt_reshape(graph, rt_broadcast(graph, x, RT_SHAPE(copies, COUNT_OF_X)),
+                       RT_SHAPE(copies * COUNT_OF_X, 1));
+        return rt_gather_rows(graph, table, series(graph, 40, -3, 3 * copies + 1));
+    }
     return choice == 0   ? rt_log_probability(graph, a, chosen)
            : choice == 1 ? rt_gather_rows(graph, rt_slice(graph, a, 0, 0, 4), chosen)
                          : RT_ADD_OP(graph, RT_OP_JOIN, (.words = {0}), a,
                                      part(graph, x, 30, RT_SHAPE(6, 1)), a);
 }
-DIFFERENCES_TEST(fusions, 3)
+DIFFERENCES_TEST(fusions, 5)
 
 enum { BLOCKS = 12 };
 
@@ -395,6 +425,7 @@ int main(int count, char **arguments) {
         cmocka_unit_test(the_gradient_of_binary_matches_differences),
         cmocka_unit_test(the_gradient_of_rows_matches_differences),
         cmocka_unit_test(the_gradient_of_views_matches_differences),
+        cmocka_unit_test(the_gradient_of_slices_matches_differences),
         cmocka_unit_test(the_gradient_of_indexing_matches_differences),
         cmocka_unit_test(the_gradient_of_matmul_matches_differences),
         cmocka_unit_test(the_gradient_of_linear_matches_differences),

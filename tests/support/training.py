@@ -73,6 +73,12 @@ def metrics(folder):
     return {key: [float(row[key]) for row in rows] for key in rows[0]}
 
 
+def bytes_of(size):
+    """From a size as rt's messages give it"""
+    number, unit = size.split()
+    return float(number) * {"kB": 1e3, "MB": 1e6, "GB": 1e9}[unit]
+
+
 def saved(folder, name="model.safetensors"):
     return Path(folder, name).read_bytes()
 

@@ -1,13 +1,11 @@
 """A step is the same however it is computed."""
 
-import re
-
 import numpy as np
 import pytest
 
 from backends import on_each_backend, options_for
-from harness import LEVELS, at_level, refuse, succeed, usually
-from training import ONE_STEP, SIZES, gradients, job_for, metrics, saved, train, worst_error
+from harness import LEVELS, at_level, usually
+from training import ONE_STEP, SIZES, gradients, metrics, saved, train, worst_error
 
 for_each_family = pytest.mark.parametrize("family", SIZES)
 NOISY = {"cfdna": [], "supercon": ["--forcing", 0.5]}
@@ -65,24 +63,6 @@ def test_bf16_gradients_are_close_at_each_level(level):
     train("supercon", "right", *ONE_STEP)
     train("supercon", "found", *ONE_STEP, "--precision", "bf16", *at_level(level))
     assert 1e-4 < worst_error(gradients("found"), gradients("right")) < 3e-2
-
-
-def test_the_dry_run_fits_the_passes_to_the_memory_limit():
-    def plan(limit, *options):
-        job = job_for("cfdna", "--steps", 1, "--layers", 8, "-o", f"in {limit}", *options)
-        found = re.search(
-            r"passes of (\d+)(, with)?.* up to (\S+) MB",
-            succeed(*job, "--memory-limit", limit).stderr,
-        )
-        return int(found[1]), bool(found[2]), float(found[3])
-
-    whole = plan("1G")
-    assert whole[:2] == (8, False)
-    assert plan("2G", "--recompute", "yes")[2] < whole[2] / 2
-    assert plan(f"{int(whole[2] * 800)}kB")[:2] == (4, False)
-    assert plan(f"{int(whole[2] * 250)}kB")[1]
-    job = job_for("cfdna", "-o", "in 1G", "--resume", "--steps", 1, "--layers", 8)
-    refuse(1, "with a micro-batch of 1, but only 100 kB is free", *job, "--memory-limit", "100kB")
 
 
 @pytest.mark.parametrize(

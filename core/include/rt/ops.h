@@ -206,9 +206,43 @@ static inline rt_value rt_log_probability(rt_graph *graph, rt_value logits, rt_v
     return RT_ADD_OP(graph, RT_OP_LOG_PROBABILITY, (.words = {0}), logits, picks);
 }
 
-/* rt_get_rows for an f32 matrix, as an op that a backend may run on bf16. */
+/* rt_get_rows for an f32 matrix, as an op that a backend may run on bf16, and whose gradient suits
+ * a GPU. */
 static inline rt_value rt_gather_rows(rt_graph *graph, rt_value matrix, rt_value picks) {
     return RT_ADD_OP(graph, RT_OP_GET_ROWS, (.words = {0}), matrix, picks);
+}
+
+/* One or more f32 parts that differ only along `axis`, one after the other. */
+/* NOLINTNEXTLINE(misc-no-recursion): many parts are joined as a tree */
+static inline rt_value rt_join(rt_graph *graph, const rt_value *parts, int32_t count, int32_t axis) {
+    if (count <= 1) {
+        return count == 1 ? parts[0] : RT_NONE;
+    }
+    int32_t run = 1;
+    while (run * RT_JOIN_PARTS < count) {
+        run *= RT_JOIN_PARTS;
+    }
+    rt_shape whole = rt_graph_shape(graph, parts[0]);
+    int64_t before = 1;
+    int64_t after = 1;
+    for (int32_t i = 0; i < whole.rank; i++) {
+        before *= i < axis ? whole.extent[i] : 1;
+        after *= i > axis ? whole.extent[i] : 1;
+    }
+    rt_value matrices[RT_JOIN_PARTS] = {RT_NONE};
+    int64_t extent = 0;
+    for (int32_t first = 0; first < count; first += run) {
+        const rt_value part =
+            rt_join(graph, parts + first, run < count - first ? run : count - first, axis);
+        extent += rt_extent(graph, part, axis);
+        matrices[first / run] =
+            rt_reshape(graph, part, RT_SHAPE(before, rt_extent(graph, part, axis) * after));
+    }
+    whole.extent[axis >= 0 && axis < whole.rank ? axis : 0] = extent;
+    return rt_reshape(graph,
+                      RT_ADD_OP(graph, RT_OP_JOIN, (.words = {0}), matrices[0], matrices[1],
+                                matrices[2], matrices[3]),
+                      whole);
 }
 
 typedef struct rt_attention_inputs {

@@ -1,7 +1,10 @@
 /* Reverse-mode gradients: a walk back over the nodes, which adds more nodes to the same graph.
  *
  * An op with no rule of its own is added again as its decomposition, and a span that is marked for
- * recomputation as a copy. The walk then goes back over those new nodes in place of the old. */
+ * recomputation as a copy. The walk then goes back over those new nodes in place of the old.
+ *
+ * The gradients of a value's slices wait until the walk reaches the value. Slices that cover it, as
+ * query, key and value do, are then joined, where each would else be padded and added. */
 #include "ops/ops.h"
 
 #include <stdlib.h>
@@ -10,10 +13,19 @@ typedef struct value_note {
     bool varies;       /* it depends on a value whose gradient is wanted */
     rt_value gradient; /* the sum so far */
     rt_value copy;     /* once it has been recomputed; that holds the gradient from then on */
+    size_t last_slice; /* of those that wait; 0 for none */
 } value_note;
+
+typedef struct slice_note {
+    int32_t axis;
+    int64_t start, end;
+    rt_value gradient; /* RT_NONE once it has been added */
+    size_t earlier;    /* the same value's slice before it */
+} slice_note;
 
 typedef struct walk {
     rt_graph *graph;
+    LIST(slice_note) slices; /* slice n is item n − 1 */
     LIST(value_note) notes; /* by value, from RT_NONE on */
 } walk;
 
@@ -83,10 +95,73 @@ static void contribute(const walk *at, rt_value value, rt_value gradient) {
     }
 }
 
+static void note_slice(walk *at, const graph_node *node, rt_value gradient) {
+    value_note *whole = note_of(at, node->inputs[0]);
+    const int64_t start = node->attributes.view.start;
+    slice_note *made = LIST_PUSH(&at->slices);
+    if (graph_check_allocated(at->graph, made)) {
+        *made = (slice_note){node->attributes.view.axis, start, start + node->attributes.view.count,
+                             gradient, whole->last_slice};
+        whole->last_slice = at->slices.count;
+    }
+}
+
+/* A waiting slice, not empty, that starts there; or NULL */
+static slice_note *slice_at(const walk *at, rt_value value, int32_t axis, int64_t start) {
+    for (size_t n = note_of(at, value)->last_slice; n > 0; n = at->slices.items[n - 1].earlier) {
+        slice_note *each = &at->slices.items[n - 1];
+        if (each->gradient != RT_NONE && each->axis == axis && each->start == start &&
+            each->end > start) {
+            return each;
+        }
+    }
+    return NULL;
+}
+
+/* Takes waiting slices that cover the value along the axis, if there are such. */
+static bool join_slices(const walk *at, rt_value value, int32_t axis) {
+    enum { MOST_PARTS = 64 };
+    slice_note *found[MOST_PARTS];
+    rt_value parts[MOST_PARTS];
+    int32_t count = 0;
+    for (int64_t start = 0; start < rt_extent(at->graph, value, axis); start = found[count++]->end) {
+        if (count == MOST_PARTS || (found[count] = slice_at(at, value, axis, start)) == NULL) {
+            return false;
+        }
+    }
+    for (int32_t i = 0; i < count; i++) {
+        parts[i] = found[i]->gradient;
+        found[i]->gradient = RT_NONE;
+    }
+    contribute(at, value, rt_join(at->graph, parts, count, axis));
+    return count > 0;
+}
+
+/* Once nothing more can be contributed */
+static rt_value whole_gradient(const walk *at, rt_value value) {
+    value_note *note = note_of(at, value);
+    const rt_shape shape = rt_graph_shape(at->graph, value);
+    for (int32_t axis = 0; note->last_slice > 0 && axis < shape.rank; axis++) {
+        while (join_slices(at, value, axis)) {
+        }
+    }
+    while (note->last_slice > 0) {
+        const slice_note *each = &at->slices.items[note->last_slice - 1];
+        if (each->gradient != RT_NONE) {
+            contribute(at, value,
+                       padded_to(at->graph, each->gradient, each->axis, each->start, shape));
+        }
+        note->last_slice = each->earlier;
+    }
+    return note->gradient;
+}
+
 static void hand_over(const walk *at, rt_value original, rt_value copy) {
-    note_of(at, copy)->varies |= note_of(at, original)->varies;
-    contribute(at, copy, note_of(at, original)->gradient);
-    *note_of(at, original) = (value_note){note_of(at, original)->varies, RT_NONE, copy};
+    value_note *old = note_of(at, original);
+    note_of(at, copy)->varies |= old->varies;
+    note_of(at, copy)->last_slice = old->last_slice;
+    contribute(at, copy, old->gradient);
+    *old = (value_note){.varies = old->varies, .copy = copy};
 }
 
 /* Copies the span that ends with node `last`, and returns its first node. */
@@ -133,7 +208,7 @@ static void walk_back(walk *at, size_t first) {
         uint32_t wanted = 0;
         bool is_reached = false;
         for (int32_t i = 0; i < RT_MAX_OUTPUTS; i++) {
-            gradients[i] = note_of(at, node.outputs[i])->gradient;
+            gradients[i] = whole_gradient(at, node.outputs[i]);
             is_reached = is_reached || gradients[i] != RT_NONE;
         }
         for (int32_t i = 0; i < RT_MAX_INPUTS; i++) {
@@ -143,8 +218,10 @@ static void walk_back(walk *at, size_t first) {
             continue;
         }
         const op_definition *definition = op_find(node.op);
-        if (definition->differentiate != NULL &&
-            (definition->rule_lacks == NULL || !definition->rule_lacks(&node, wanted))) {
+        if (node.op == RT_OP_SLICE) {
+            note_slice(at, &node, gradients[0]);
+        } else if (definition->differentiate != NULL &&
+            (definition->rule_lacks == NULL || !definition->rule_lacks(graph, &node, wanted))) {
             rt_value of_inputs[RT_MAX_INPUTS] = {RT_NONE};
             definition->differentiate(graph, &node, gradients[0], of_inputs);
             for (int32_t i = 0; i < RT_MAX_INPUTS; i++) {
@@ -201,10 +278,11 @@ void rt_graph_gradients(rt_graph *graph, rt_value loss, const rt_value *variable
     }
     for (int32_t i = 0; i < count; i++) {
         const rt_value found =
-            graph_failed(graph) ? RT_NONE : note_of(&at, latest(&at, variables[i]))->gradient;
+            graph_failed(graph) ? RT_NONE : whole_gradient(&at, latest(&at, variables[i]));
         gradients[i] = found != RT_NONE ? found : filled_like(graph, variables[i], 0);
     }
     free(at.notes.items);
+    free(at.slices.items);
 }
 
 void rt_graph_recompute(rt_graph *graph, rt_value after, rt_value last) {

@@ -71,35 +71,106 @@ bool graph_substitute(op_call *call) {
     return false;
 }
 
+/* Builders make the same small constant, table or rounded weight again and again, and each would be
+ * a step. Lowering keeps the first. It leaves alone what depends on an input, since a recomputed
+ * block is repeated on purpose. */
+
+typedef struct value_note {
+    rt_value lowered;
+    rt_value first; /* the first value that equals it; RT_NONE if it is never shared */
+    /* A list of the shared nodes whose first input is this value. Each link is an index + 1. */
+    size_t last_reader, earlier_reader;
+} value_note;
+
+static bool may_be_shared(const rt_graph *graph, const value_note *notes, const graph_node *node) {
+    enum { MOST_BYTES = 1 << 20 };
+    for (int32_t i = 0; i < RT_MAX_INPUTS; i++) {
+        if (node->inputs[i] != RT_NONE && notes[node->inputs[i]].first == RT_NONE) {
+            return false;
+        }
+    }
+    return node->kind == NODE_VIEW ||
+           (node->kind == NODE_OP && node->op <= RT_OP_SELECT &&
+            graph_value_of(graph, node->outputs[0])->tensor.bytes <= MOST_BYTES);
+}
+
+static bool are_equal(const rt_graph *graph, const value_note *notes, const graph_node *a,
+                      const graph_node *b) {
+    const rt_tensor *x = &graph_value_of(graph, a->outputs[0])->tensor;
+    const rt_tensor *y = &graph_value_of(graph, b->outputs[0])->tensor;
+    bool are_alike = a->op == b->op && x->dtype == y->dtype && x->offset == y->offset &&
+                     rt_shape_equal(&x->shape, &y->shape);
+    for (int32_t axis = 0; are_alike && axis < x->shape.rank; axis++) {
+        are_alike = x->stride[axis] == y->stride[axis];
+    }
+    for (int32_t i = 0; are_alike && i < RT_MAX_INPUTS; i++) {
+        are_alike = notes[a->inputs[i]].first == notes[b->inputs[i]].first;
+    }
+    const rt_attributes *p = &a->attributes;
+    const rt_attributes *q = &b->attributes;
+    return are_alike && (a->op != RT_OP_UNARY || p->unary == q->unary) &&
+           (a->op != RT_OP_BINARY || p->binary == q->binary) &&
+           (a->op != RT_OP_IOTA || (p->iota.axis == q->iota.axis && p->iota.start == q->iota.start &&
+                                    p->iota.step == q->iota.step));
+}
+
+/* If an earlier node equals this one, it stands in. Otherwise this one is noted for later ones. */
+static bool share(const rt_graph *graph, value_note *notes, size_t at) {
+    const graph_node *node = &graph->nodes.items[at];
+    value_note *own = &notes[node->outputs[0]];
+    if (!may_be_shared(graph, notes, node)) {
+        own->first = node->kind == NODE_STORED ? node->outputs[0] : RT_NONE;
+        return false;
+    }
+    value_note *input = &notes[notes[node->inputs[0]].first];
+    for (size_t link = input->last_reader; link > 0;) {
+        const graph_node *other = &graph->nodes.items[link - 1];
+        const value_note *found = &notes[other->outputs[0]];
+        if (are_equal(graph, notes, node, other)) {
+            *own = (value_note){.lowered = found->lowered, .first = found->first};
+            return true;
+        }
+        link = found->earlier_reader;
+    }
+    *own = (value_note){.first = node->outputs[0], .earlier_reader = input->last_reader};
+    input->last_reader = at + 1;
+    return false;
+}
+
+static void lower_node(const rt_graph *graph, value_note *notes, const graph_node *node,
+                       rt_graph *lowered) {
+    const graph_value *first = graph_value_of(graph, node->outputs[0]);
+    graph_node copy = *node;
+    copy.recomputed_after = RT_NONE;
+    if (node->kind == NODE_INPUT) {
+        copy.outputs[0] = rt_graph_input(lowered, first->tensor.dtype, first->tensor.shape);
+    } else if (node->kind == NODE_STORED) {
+        copy.outputs[0] = rt_graph_stored(lowered, graph->storages.items[first->storage].stored);
+    } else {
+        for (int32_t i = 0; i < RT_MAX_INPUTS; i++) {
+            copy.inputs[i] = notes[node->inputs[i]].lowered;
+        }
+        graph_add(lowered, &copy);
+    }
+    for (int32_t i = 0; i < RT_MAX_OUTPUTS && node->outputs[i] != RT_NONE; i++) {
+        notes[node->outputs[i]].lowered = copy.outputs[i];
+    }
+}
+
 void graph_lower(const rt_graph *graph, rt_device *device, rt_graph *lowered) {
-    rt_value *renamed = calloc(graph->values.count + 1, sizeof *renamed);
-    if (renamed == NULL) {
+    value_note *notes = calloc(graph->values.count + 1, sizeof *notes);
+    if (notes == NULL) {
         rt_error_set(&lowered->error, RT_ERROR_MEMORY, "out of memory");
         return;
     }
     lowered->target = device;
     for (size_t at = 0; at < graph->nodes.count; at++) {
-        const graph_node *node = &graph->nodes.items[at];
-        const graph_value *first = graph_value_of(graph, node->outputs[0]);
-        graph_node copy = *node;
-        copy.recomputed_after = RT_NONE;
-        if (node->kind == NODE_INPUT) {
-            copy.outputs[0] = rt_graph_input(lowered, first->tensor.dtype, first->tensor.shape);
-        } else if (node->kind == NODE_STORED) {
-            copy.outputs[0] =
-                rt_graph_stored(lowered, graph->storages.items[first->storage].stored);
-        } else {
-            for (int32_t i = 0; i < RT_MAX_INPUTS; i++) {
-                copy.inputs[i] = renamed[node->inputs[i]];
-            }
-            graph_add(lowered, &copy);
-        }
-        for (int32_t i = 0; i < RT_MAX_OUTPUTS && node->outputs[i] != RT_NONE; i++) {
-            renamed[node->outputs[i]] = copy.outputs[i];
+        if (!share(graph, notes, at)) {
+            lower_node(graph, notes, &graph->nodes.items[at], lowered);
         }
     }
     for (size_t i = 0; i < graph->outputs.count; i++) {
-        rt_graph_output(lowered, renamed[graph->outputs.items[i]]);
+        rt_graph_output(lowered, notes[graph->outputs.items[i]].lowered);
     }
-    free(renamed);
+    free(notes);
 }

@@ -130,7 +130,8 @@ static OP_GRADIENT(differentiate) {
     }
 }
 
-static bool rule_lacks(const graph_node *node, uint32_t wanted) {
+static bool rule_lacks(const rt_graph *graph, const graph_node *node, uint32_t wanted) {
+    (void)graph;
     (void)node;
     return (wanted >> RT_ATTENTION_RELATIVE & 1U) != 0;
 }

@@ -23,7 +23,7 @@ typedef struct op_definition {
     /* The decomposition gives the gradient if there is no rule, or if the rule lacks one that is
      * wanted. `wanted` has a bit for each input. */
     op_gradient *differentiate;
-    bool (*rule_lacks)(const graph_node *node, uint32_t wanted);
+    bool (*rule_lacks)(const rt_graph *graph, const graph_node *node, uint32_t wanted);
 
     op_category category;
     void (*count)(op_tally *tally); /* NULL if the tally is right as it comes */

@@ -38,7 +38,8 @@ static OP_GRADIENT(differentiate) {
     of_inputs[X] = rt_rope(graph, gradient, node->inputs[POSITIONS], back);
 }
 
-static bool rule_lacks(const graph_node *node, uint32_t wanted) {
+static bool rule_lacks(const rt_graph *graph, const graph_node *node, uint32_t wanted) {
+    (void)graph;
     (void)node;
     return wanted != 1U << X;
 }

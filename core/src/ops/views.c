@@ -122,11 +122,6 @@ static OP_GRADIENT(differentiate_transpose) {
         rt_transpose(graph, gradient, node->attributes.view.axis, node->attributes.view.other_axis);
 }
 
-static OP_GRADIENT(differentiate_slice) {
-    of_inputs[0] = padded_to(graph, gradient, node->attributes.view.axis,
-                             node->attributes.view.start, rt_graph_shape(graph, node->inputs[0]));
-}
-
 #define VIEW(op)                                                                                   \
     const op_definition op_##op = {                                                                \
         .name = #op, .inputs = {"x"}, .check = check_##op, .differentiate = differentiate_##op}
@@ -134,6 +129,7 @@ static OP_GRADIENT(differentiate_slice) {
 VIEW(reshape);
 VIEW(broadcast);
 VIEW(transpose);
-VIEW(slice);
 
+/* rt_graph_gradients takes a value's slices together. */
+const op_definition op_slice = {.name = "slice", .inputs = {"x"}, .check = check_slice};
 const op_definition op_detach = {.name = "detach", .inputs = {"x"}, .check = check_detach};

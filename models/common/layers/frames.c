@@ -39,7 +39,7 @@ rt_value frames_axes(rt_graph *graph, rt_value a, rt_value b) {
     const rt_value across = crossing(graph, axes[0]);
     axes[2] =
         rt_reshape(graph, rt_matmul(graph, across, as_point(graph, axes[1])), RT_SHAPE(count, 3));
-    return rt_reshape(graph, layer_join(graph, axes, 3, 1), RT_SHAPE(count, 3, 3));
+    return rt_reshape(graph, rt_join(graph, axes, 3, 1), RT_SHAPE(count, 3, 3));
 }
 
 rt_value frames_apply(rt_graph *graph, frames by, rt_value points) {

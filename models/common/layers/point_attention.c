@@ -38,7 +38,7 @@ void point_attention_add_band(rt_graph *graph, const weight_set *all, const poin
 }
 
 rt_value point_attention_bias(rt_graph *graph, const pair_bands *pairs, rt_value mask) {
-    rt_value bias = layer_join(graph, pairs->biases, pairs->count, 1);
+    rt_value bias = rt_join(graph, pairs->biases, pairs->count, 1);
     const int64_t length = rt_extent(graph, bias, 1);
     bias = rt_reshape(
         graph, bias,
@@ -99,8 +99,8 @@ static rt_value scores_of(const pass *in, const point_attention *layer, rt_value
                               RT_SHAPE(in->chains, in->heads, in->length, 1));
     rt_value keys[] = {scalar_keys, point_keys,
                        layer_sum(graph, rt_multiply(graph, point_keys, point_keys), 3)};
-    const rt_value joined = layer_join(graph, queries, 3, 3);
-    return rt_matmul(graph, joined, rt_transpose(graph, layer_join(graph, keys, 3, 3), 2, 3));
+    const rt_value joined = rt_join(graph, queries, 3, 3);
+    return rt_matmul(graph, joined, rt_transpose(graph, rt_join(graph, keys, 3, 3), 2, 3));
 }
 
 /* [residues, heads × size], from x [chains, heads, length, size] */
@@ -132,7 +132,7 @@ static rt_value mix_pairs(const pass *in, rt_value shares, const pair_bands *pai
             graph, mixed, RT_SHAPE(in->chains, rows, in->heads * rt_extent(graph, mixed, 3)));
         first += rows;
     }
-    return layer_matrix(graph, layer_join(graph, parts, pairs->count, 1));
+    return layer_matrix(graph, rt_join(graph, parts, pairs->count, 1));
 }
 
 rt_value point_attention_apply(rt_graph *graph, const weight_set *all, const point_attention *layer,
@@ -157,8 +157,8 @@ rt_value point_attention_apply(rt_graph *graph, const weight_set *all, const poi
         &in, rt_matmul(graph, shares, rt_slice(graph, plain, 3, POINT_HEAD_SIZE, POINT_HEAD_SIZE)));
     parts[1] = rt_reshape(graph, local, RT_SHAPE(residues, 3 * count));
     parts[2] = rt_reshape(graph, layer_length(graph, local, 1, 1e-8F), RT_SHAPE(residues, count));
-    parts[0] = layer_join(graph, parts, 3, 1);
+    parts[0] = rt_join(graph, parts, 3, 1);
     parts[1] = mix_pairs(&in, shares, pairs);
-    return affine_apply(graph, all, layer->output, layer_join(graph, parts, 2, 1),
+    return affine_apply(graph, all, layer->output, rt_join(graph, parts, 2, 1),
                         RT_ACTIVATION_NONE, s);
 }

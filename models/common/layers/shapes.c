@@ -13,27 +13,6 @@ rt_value layer_ramp(rt_graph *graph, rt_dtype dtype, int32_t rank, int32_t axis,
     return RT_ADD_OP(graph, RT_OP_IOTA, (.iota = {dtype, line, axis, start, step}), RT_NONE);
 }
 
-/* Each part is added to zeros, in place. Adding has a cheaper gradient than overwriting. */
-rt_value layer_join(rt_graph *graph, const rt_value *parts, int32_t count, int32_t axis) {
-    if (count == 1) {
-        return parts[0];
-    }
-    rt_shape shape = rt_graph_shape(graph, parts[0]);
-    for (int32_t i = 1; i < count; i++) {
-        shape.extent[axis] += rt_extent(graph, parts[i], axis);
-    }
-    rt_value whole = rt_broadcast(graph, rt_float(graph, 0), shape);
-    int64_t start = 0;
-    for (int32_t i = 0; i < count; i++) {
-        const rt_shape own = rt_graph_shape(graph, parts[i]);
-        const rt_value index =
-            layer_ramp(graph, RT_I32, own.rank, axis, own.extent[axis], (double)start, 1);
-        whole = rt_scatter(graph, whole, axis, rt_broadcast(graph, index, own), parts[i], true);
-        start += own.extent[axis];
-    }
-    return whole;
-}
-
 rt_value layer_sum(rt_graph *graph, rt_value x, int32_t axis) {
     x = rt_reduce(graph, RT_BINARY_ADD, rt_transpose(graph, x, axis, -1));
     return rt_transpose(graph, x, axis, -1);

@@ -11,9 +11,6 @@ rt_value layer_matrix(rt_graph *graph, rt_value x);
 rt_value layer_ramp(rt_graph *graph, rt_dtype dtype, int32_t rank, int32_t axis, int64_t count,
                     double start, double step);
 
-/* Parts that differ only along `axis`, one after the other */
-rt_value layer_join(rt_graph *graph, const rt_value *parts, int32_t count, int32_t axis);
-
 /* Leaves the axis with extent 1. */
 rt_value layer_sum(rt_graph *graph, rt_value x, int32_t axis);
 

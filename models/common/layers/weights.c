@@ -83,6 +83,11 @@ rt_value layer_linear(rt_graph *graph, const weight_set *all, rt_value x, const 
     return then.residual != RT_NONE ? rt_add(graph, y, then.residual) : y;
 }
 
+/* To run, a table may be bf16, and a backend may fuse the gather with what follows. */
+rt_value layer_rows(rt_graph *graph, const weight_set *all, rt_value table, rt_value picks) {
+    return (all->is_trained ? rt_gather_rows : rt_get_rows)(graph, table, picks);
+}
+
 rt_value layer_dropout(rt_graph *graph, training_pass *pass, rt_value x) {
     if (pass->dropout == 0) {
         return x;

@@ -87,6 +87,9 @@ rt_value layer_linear(rt_graph *graph, const weight_set *all, rt_value x, const 
 rt_value layer_dropped(rt_graph *graph, const weight_set *all, training_pass *pass, rt_value x,
                        const rt_stored *weight, rt_epilogue then);
 
+/* Rows of a table, as an embedding takes them */
+rt_value layer_rows(rt_graph *graph, const weight_set *all, rt_value table, rt_value picks);
+
 rt_value layer_dropout(rt_graph *graph, training_pass *pass, rt_value x);
 
 /* Marks a block for recomputation, if the pass has that. */

@@ -1,35 +1,43 @@
 #include "training/engine.h"
 
+#include "layers/shapes.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
-enum { OWN_INPUTS = 3 };
-
-static rt_value as_matrix(rt_graph *graph, rt_value x) {
-    const rt_shape shape = rt_graph_shape(graph, x);
-    const int64_t width = rt_extent(graph, x, -1);
-    return rt_reshape(graph, x, RT_SHAPE(rt_shape_count(&shape) / width, width));
-}
+enum { OWN_INPUTS = 3, MOST_RESULTS = MOST_FIGURES + MOST_GROUPS, QUEUED_PASSES = 64 };
 
 static rt_value stored_matrix(rt_graph *graph, const rt_stored *stored) {
-    return as_matrix(graph, rt_graph_stored(graph, stored));
+    return layer_matrix(graph, rt_graph_stored(graph, stored));
 }
 
-static void add_outputs(rt_graph *graph, const rt_value *values, int32_t count) {
+/* The values are [1]. As one output, they take one copy from the device. */
+static void add_output(rt_graph *graph, const rt_value *values, int32_t count) {
+    rt_graph_output(graph, rt_join(graph, values, count, 0));
+}
+
+/* The sum of many vectors, in a few steps. `vectors` has room for one more, of padding. */
+static rt_value total_of(rt_graph *graph, rt_value *vectors, int32_t count) {
+    enum { WIDTH = 256 };
+    int64_t length = 0;
     for (int32_t i = 0; i < count; i++) {
-        rt_graph_output(graph, values[i]);
+        length += rt_extent(graph, vectors[i], 0);
     }
+    vectors[count] = layer_ramp(graph, RT_F32, 1, 0, WIDTH - length % WIDTH, 0, 0);
+    const rt_value rows = rt_reshape(graph, rt_join(graph, vectors, count + 1, 0),
+                                     RT_SHAPE(length / WIDTH + 1, WIDTH));
+    return layer_total(graph, rt_reduce(graph, RT_BINARY_ADD, rows));
 }
 
 static void build_measure(rt_graph *graph, const rt_shape *sizes, const void *context) {
     const engine *all = context;
     rt_value figures[MOST_FIGURES];
     all->model->build(graph, sizes, &(training_pass){0}, all->model->context, figures);
-    add_outputs(graph, figures, all->figure_count);
+    add_output(graph, figures, all->figure_count);
 }
 
-/* The outputs are the figures, and each group's sum of squares of the gradient so far. */
+/* The output has the figures, and each group's sum of squares of the gradient so far. */
 static void build_learn(rt_graph *graph, const rt_shape *sizes, const void *context) {
     const engine *all = context;
     const weight_set *trained = all->model->trained;
@@ -37,28 +45,30 @@ static void build_learn(rt_graph *graph, const rt_shape *sizes, const void *cont
     pass.key = rt_graph_input(graph, RT_I32, RT_SHAPE(2));
     pass.step = rt_graph_input(graph, RT_I32, RT_SHAPE(1));
     const rt_value adds = rt_graph_input(graph, RT_I32, RT_SHAPE(1));
-    rt_value figures[MOST_FIGURES];
-    all->model->build(graph, sizes, &pass, all->model->context, figures);
-    add_outputs(graph, figures, all->figure_count);
+    rt_value results[MOST_RESULTS];
+    all->model->build(graph, sizes, &pass, all->model->context, results);
 
     const size_t count = parameter_count(trained);
-    rt_value *variables = all->values;
-    rt_value *gradients = all->values + count;
+    rt_value *gradients = all->values;
+    rt_value *variables = all->values + count;
     for (size_t i = 0; i < count; i++) {
         variables[i] = rt_graph_stored(graph, parameter_at(trained, i)->value);
     }
-    rt_graph_gradients(graph, figures[0], variables, (int32_t)count, gradients);
-    rt_value squares[MOST_GROUPS] = {rt_float(graph, 0), rt_float(graph, 0)};
-    for (size_t i = 0; i < count; i++) {
-        const parameter *each = parameter_at(trained, i);
-        if (!each->is_frozen) {
-            const rt_value rows = RT_ADD_OP(graph, RT_OP_ACCUMULATE, (.words = {0}),
-                                            stored_matrix(graph, each->gradient),
-                                            as_matrix(graph, gradients[i]), adds);
-            squares[each->group] = rt_add(graph, squares[each->group], layer_total(graph, rows));
+    rt_graph_gradients(graph, results[0], variables, (int32_t)count, gradients);
+    for (int32_t group = 0; group < MOST_GROUPS; group++) {
+        rt_value *squares = variables;
+        int32_t members = 0;
+        for (size_t i = 0; i < count; i++) {
+            const parameter *each = parameter_at(trained, i);
+            if (!each->is_frozen && each->group == group) {
+                squares[members++] = RT_ADD_OP(graph, RT_OP_ACCUMULATE, (.words = {0}),
+                                               stored_matrix(graph, each->gradient),
+                                               layer_matrix(graph, gradients[i]), adds);
+            }
         }
+        results[all->figure_count + group] = total_of(graph, squares, members);
     }
-    add_outputs(graph, squares, MOST_GROUPS);
+    add_output(graph, results, all->figure_count + MOST_GROUPS);
 }
 
 /* Its input has the settings for each group: of those that do not decay, and of those that do. */
@@ -87,10 +97,32 @@ static void release_reserved(engine *all) {
     all->reserved = NULL;
 }
 
-/* All that training would take with the present micro-batch and recomputation */
-static rt_status measure(engine *all, uint64_t *bytes, rt_error *error) {
-    const course *model = all->model;
+static void release_programs(engine *all) {
+    rt_program_destroy(all->learn);
+    rt_program_destroy(all->measure);
+    rt_program_destroy(all->update);
+    all->learn = all->measure = all->update = NULL;
     release_reserved(all);
+}
+
+/* Choosing the passes */
+
+typedef struct layout {
+    int64_t micro_batch;
+    bool recomputes;
+    double cost;
+} layout;
+
+/* Makes the programs for a layout, and sets all->bytes to what training would take with it, of
+ * which *piece is the most in one buffer. Nothing is allocated on the device yet. */
+static rt_status measure(engine *all, layout tried, uint64_t *piece, rt_error *error) {
+    const course *model = all->model;
+    release_programs(all);
+    all->micro_batch = tried.micro_batch;
+    all->recomputes = tried.recomputes;
+    RT_TRY(rt_program_create(model->device, build_learn, all, &all->learn, error));
+    RT_TRY(rt_program_create(model->device, build_measure, all, &all->measure, error));
+    RT_TRY(rt_program_create(model->device, build_update, all, &all->update, error));
     RT_TRY(rt_store_create(model->device, "the trainer's own state", &all->reserved, error));
     uint64_t scratch[4] = {0};
     if (model->reserve != NULL) {
@@ -100,44 +132,112 @@ static rt_status measure(engine *all, uint64_t *bytes, rt_error *error) {
     RT_TRY(rt_program_measure(all->learn, sizes, &scratch[0], error));
     RT_TRY(rt_program_measure(all->measure, sizes, &scratch[1], error));
     RT_TRY(rt_program_measure(all->update, update_sizes, &scratch[2], error));
-    *bytes = rt_store_bytes(model->trained->store) + rt_store_bytes(all->reserved) + scratch[0] +
-             scratch[1] + scratch[2] + scratch[3];
     /* A smaller pass can take a little more, since its values are placed otherwise. */
-    *bytes += scratch[0] / 8;
+    *piece = scratch[0] + scratch[0] / 8;
+    all->bytes = rt_store_bytes(model->trained->store) + rt_store_bytes(all->reserved) + *piece +
+                 scratch[1] + scratch[2] + scratch[3];
     return RT_OK;
 }
 
-/* A smaller pass costs little until it has few rows, and recomputation costs a third more. So that
- * comes in only where a pass would have under four examples. */
-static rt_status choose(engine *all, int64_t usual, rt_error *error) {
-    enum { FEW = 4 };
+/* The largest pass comes first, or else the scratch memory would be made anew for each batch that is
+ * the largest so far. */
+static rt_status allocate(engine *all, rt_error *error) {
+    const rt_shape sizes = all->model->largest(all->model->context, all->micro_batch);
+    RT_TRY(rt_store_commit(all->reserved, error));
+    RT_TRY(rt_program_prepare(all->update, update_sizes, error));
+    RT_TRY(rt_program_prepare(all->learn, sizes, error));
+    return rt_program_prepare(all->measure, sizes, error);
+}
+
+/* A step's time, in rows. Every pass rounds each weight and adds up each gradient, which takes as
+ * long as some rows do, and recomputation adds a third to the rows. The processor's figure is one
+ * for all thread counts, so that they give the same bytes. */
+static double cost_of(const course *model, int64_t batch, layout tried) {
+    enum { PASS_ON_A_PROCESSOR = 128 };
+    const bool has_queue = rt_device_queue_depth(model->device) > 0;
+    const double pass =
+        has_queue ? (double)rt_device_best_rows(model->device) / 4 : PASS_ON_A_PROCESSOR;
+    return ceil((double)batch / (double)tried.micro_batch) * pass +
+           (double)batch * (double)model->example_rows * (tried.recomputes ? 4.0 / 3 : 1);
+}
+
+static int by_cost(const void *a, const void *b) {
+    const layout *x = a;
+    const layout *y = b;
+    return x->cost != y->cost ? (x->cost > y->cost) - (x->cost < y->cost)
+                              : x->recomputes - y->recomputes;
+}
+
+enum { MOST_LAYOUTS = 2 * 64 };
+
+/* Those that the options allow, from the best down. Another micro-batch would change the rounding of
+ * a resumed run, so it keeps its own at any price. */
+static size_t list_layouts(const engine *all, int64_t usual, layout layouts[MOST_LAYOUTS]) {
     const recipe *given = all->given;
-    const uint64_t room = rt_device_room(all->model->device);
     const uint64_t examples = all->model->examples[SET_TRAINING];
     const int64_t batch = (uint64_t)given->batch < examples ? given->batch : (int64_t)examples;
     const int64_t wanted = given->micro_batch > 0 ? given->micro_batch : usual > 0 ? usual : batch;
-    const int64_t most = wanted < batch ? wanted : batch;
-    uint64_t bytes = 0;
-    for (int32_t recomputes = given->recompute == CHOICE_YES;
-         recomputes <= (given->recompute != CHOICE_NO); recomputes++) {
-        const bool may_recompute_next = recomputes == 0 && given->recompute == CHOICE_AUTO;
-        const int64_t least = given->micro_batch > 0 ? most : may_recompute_next ? FEW : 1;
-        all->recomputes = recomputes == 1;
-        for (all->micro_batch = most;; all->micro_batch = (all->micro_batch + 1) / 2) {
-            RT_TRY(measure(all, &bytes, error));
-            if (bytes <= room) {
-                all->bytes = bytes;
-                return RT_OK;
-            }
-            if (all->micro_batch == 1 || (all->micro_batch + 1) / 2 < least) {
-                break;
-            }
+    size_t count = 0;
+    for (int64_t size = wanted < batch ? wanted : batch;; size = (size + 1) / 2) {
+        for (int32_t recomputes = given->recompute == CHOICE_YES;
+             recomputes <= (given->recompute != CHOICE_NO); recomputes++) {
+            layout *next = &layouts[count++];
+            *next = (layout){size, recomputes == 1, 0};
+            next->cost = size == usual ? 0 : cost_of(all->model, batch, *next);
+        }
+        if (size <= 1 || given->micro_batch > 0) {
+            break;
         }
     }
+    qsort(layouts, count, sizeof *layouts, by_cost);
+    return count;
+}
+
+/* By a dry run. If the layout does not fit, `error` says why. */
+static rt_status check_fit(engine *all, layout tried, uint64_t room, bool *fits, rt_error *error) {
+    uint64_t piece;
+    RT_TRY(measure(all, tried, &piece, error));
+    const uint64_t largest = rt_device_largest_buffer(all->model->device);
+    const bool has_room = all->bytes <= room;
+    *fits = has_room && piece <= largest;
+    if (*fits) {
+        return RT_OK;
+    }
     char texts[2][RT_SIZE_TEXT];
-    return RT_FAIL(error, RT_ERROR_MEMORY,
-                   "training would take %s with a micro-batch of %" PRId64 ", but only %s is free",
-                   rt_size_text(bytes, texts[0]), all->micro_batch, rt_size_text(room, texts[1]));
+    rt_error_set(error, RT_ERROR_MEMORY,
+                 "training would take %s%s with a micro-batch of %" PRId64 ", but only %s is %s",
+                 rt_size_text(has_room ? piece : all->bytes, texts[0]),
+                 has_room ? " in one piece" : "", all->micro_batch,
+                 rt_size_text(has_room ? largest : room, texts[1]), has_room ? "allowed" : "free");
+    return RT_OK;
+}
+
+/* A device may refuse memory that it called free. A shortage that passes must not change the
+ * rounding, so a layout gets two tries. The last failure is the one that is reported. */
+static rt_status choose(engine *all, int64_t usual, rt_error *error) {
+    layout layouts[MOST_LAYOUTS];
+    const size_t count = list_layouts(all, usual, layouts);
+    uint64_t room = rt_device_room(all->model->device);
+    bool has_weights = false;
+    for (size_t attempt = 0; attempt < 2 * count; attempt++) {
+        bool fits;
+        RT_TRY(check_fit(all, layouts[attempt / 2], room, &fits, error));
+        if (!fits) {
+            attempt |= 1;
+            continue;
+        }
+        RT_TRY(has_weights ? RT_OK : rt_store_commit(all->model->trained->store, error));
+        has_weights = true;
+        const rt_status status = allocate(all, error);
+        if (status != RT_ERROR_MEMORY) {
+            return status;
+        }
+        if (attempt % 2 == 1) {
+            all->was_refused = true;
+            room = all->bytes - 1;
+        }
+    }
+    return RT_ERROR_MEMORY;
 }
 
 rt_status engine_open(engine *made, const course *model, const recipe *given, int64_t usual,
@@ -147,31 +247,25 @@ rt_status engine_open(engine *made, const course *model, const recipe *given, in
         made->figure_count++;
     }
     RT_TRY(weights_check(model->trained, error));
-    made->values = calloc(2 * parameter_count(model->trained), sizeof *made->values);
+    made->values = calloc(2 * parameter_count(model->trained) + 1, sizeof *made->values);
     if (made->values == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    RT_TRY(rt_program_create(model->device, build_learn, made, &made->learn, error));
-    RT_TRY(rt_program_create(model->device, build_measure, made, &made->measure, error));
-    RT_TRY(rt_program_create(model->device, build_update, made, &made->update, error));
-    RT_TRY(choose(made, usual, error));
-    RT_TRY(rt_store_commit(made->reserved, error));
-    RT_TRY(rt_store_commit(model->trained->store, error));
-    /* Else the scratch memory would be made anew for each batch that is the largest so far. */
-    return rt_program_prepare(made->learn, model->largest(model->context, made->micro_batch),
-                              error);
+    RT_TRY(rt_inbox_create(model->device, sizeof(float[QUEUED_PASSES][MOST_RESULTS]), &made->inbox,
+                           error));
+    return choose(made, usual, error);
 }
 
 void engine_close(engine *all) {
-    rt_program_destroy(all->learn);
-    rt_program_destroy(all->measure);
-    rt_program_destroy(all->update);
-    release_reserved(all);
+    release_programs(all);
+    rt_inbox_destroy(all->inbox);
     free(all->values);
 }
 
-static rt_status run_pass(engine *all, const training_batch *batch, batch_result *result,
-                          rt_error *error) {
+/* Steps */
+
+/* Its results will be row `place` of the inbox. */
+static rt_status start_pass(engine *all, const training_batch *batch, size_t place, rt_error *error) {
     pass_inputs own = {.count = 0};
     RT_TRY(all->model->prepare(all->model->context, batch, &own, error));
     const int32_t step = (int32_t)batch->step;
@@ -180,33 +274,42 @@ static rt_status run_pass(engine *all, const training_batch *batch, batch_result
         {&batch->seed, sizeof batch->seed}, {&step, sizeof step}, {&adds, sizeof adds}};
     const size_t first = batch->learns ? OWN_INPUTS : 0;
     memcpy(inputs + first, own.items, sizeof own.items);
-    float numbers[MOST_FIGURES + MOST_GROUPS] = {0};
-    rt_target outputs[MOST_FIGURES + MOST_GROUPS];
-    for (int32_t i = 0; i < MOST_FIGURES + MOST_GROUPS; i++) {
-        outputs[i] = (rt_target){&numbers[i], sizeof *numbers};
-    }
-    RT_TRY(rt_program_run(batch->learns ? all->learn : all->measure, own.sizes, inputs,
-                          first + own.count, outputs,
-                          (size_t)all->figure_count + (batch->learns ? MOST_GROUPS : 0), error));
-    for (int32_t i = 0; i < all->figure_count; i++) {
-        result->figures[i] += numbers[i];
-    }
-    for (int32_t i = 0; i < MOST_GROUPS; i++) {
-        result->norms[i] = sqrt((double)numbers[all->figure_count + i]);
-    }
     all->flops += batch->learns ? 3 * own.flops : 0;
+    return rt_program_post(batch->learns ? all->learn : all->measure, own.sizes, inputs,
+                           first + own.count, all->inbox, place * sizeof(float[MOST_RESULTS]), error);
+}
+
+static rt_status finish_passes(const engine *all, size_t count, bool learns, batch_result *result,
+                               rt_error *error) {
+    const void *arrived;
+    RT_TRY(rt_inbox_wait(all->inbox, &arrived, error));
+    for (size_t pass = 0; pass < count; pass++) {
+        const float *numbers = (const float *)arrived + pass * MOST_RESULTS;
+        for (int32_t i = 0; i < all->figure_count; i++) {
+            result->figures[i] += numbers[i];
+        }
+        for (int32_t i = 0; learns && i < MOST_GROUPS; i++) {
+            result->norms[i] = sqrt((double)numbers[all->figure_count + i]);
+        }
+    }
     return RT_OK;
 }
 
+/* The host prepares each pass while the device runs the one before. */
 rt_status engine_run(engine *all, training_batch batch, batch_result *result, rt_error *error) {
     *result = (batch_result){.norms = {0}};
+    size_t queued = 0;
     for (batch.first = 0; batch.first < batch.count; batch.first += batch.taken) {
         const int64_t left = batch.count - batch.first;
         batch.taken = left < all->micro_batch ? left : all->micro_batch;
         if (all->model->take != NULL) {
             batch.taken = all->model->take(all->model->context, &batch, all->micro_batch);
         }
-        RT_TRY(run_pass(all, &batch, result, error));
+        RT_TRY(start_pass(all, &batch, queued++, error));
+        if (queued == QUEUED_PASSES || batch.first + batch.taken == batch.count) {
+            RT_TRY(finish_passes(all, queued, batch.learns, result, error));
+            queued = 0;
+        }
     }
     return RT_OK;
 }

@@ -10,9 +10,11 @@ typedef struct engine {
     int32_t figure_count;
     int64_t micro_batch;
     bool recomputes;
+    bool was_refused; /* the device would not allocate a faster layout */
     rt_store *reserved;
     rt_program *learn, *measure, *update;
-    rt_value *values; /* room for two of each parameter */
+    rt_inbox *inbox; /* for the results of passes */
+    rt_value *values; /* room for two of each parameter, and one more */
     uint64_t bytes;   /* by the dry run */
     double flops;     /* of the passes that learnt */
 } engine;
@@ -22,8 +24,8 @@ typedef struct batch_result {
     double norms[MOST_GROUPS]; /* of the gradient */
 } batch_result;
 
-/* Picks the micro-batch and recomputation by dry runs, trying `usual` examples first if that is not
- * 0, and commits the weights. `made` must stay where it is. Close it whatever happens. */
+/* Picks the fastest micro-batch and recomputation that fit, and commits the weights. `usual` is 0,
+ * or a resumed run's micro-batch, which is kept if it can be. `made` must stay where it is. Close it whatever happens. */
 rt_status engine_open(engine *made, const course *model, const recipe *given, int64_t usual,
                       rt_error *error);
 void engine_close(engine *all);

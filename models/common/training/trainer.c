@@ -173,6 +173,15 @@ static rt_status train(trainer *run, rt_error *error) {
     }
     RT_TRY(find_state(run, error));
     RT_TRY(engine_open(&run->steps, model, given, run->state.micro_batch, error));
+    if (run->steps.was_refused) {
+        rt_say(run->job->observer, RT_NOTE,
+               "the device refused memory that it had called free, so training takes less");
+    }
+    if (run->state.micro_batch > 0 && run->state.micro_batch != run->steps.micro_batch) {
+        rt_say(run->job->observer, RT_WARNING,
+               "the run had passes of %" PRId64 ", so it will not round as an unbroken one would",
+               (int64_t)run->state.micro_batch);
+    }
     run->state.micro_batch = run->steps.micro_batch;
     RT_TRY(run->job->dry_run == NULL ? fill_weights(run, error) : RT_OK);
     char size[RT_SIZE_TEXT];

@@ -13,8 +13,9 @@ static rt_value build(trial *test, const void *context) {
 void check_join(void) {
     /* rows, margin, and the widths, with −1 for a part that is left out */
     static const int64_t sizes[][2 + RT_JOIN_PARTS] = {
-        {0, 0, 4, 4, -1, -1}, {5, 0, 1, 1, -1, -1},  {70, 0, 64, 16, 16, -1}, {3, 8, 8, 24, 8, 40},
-        {4, 3, 7, 33, 2, 5},  {6, 4, 12, 0, 20, -1}, {2, 0, 1030, 768, -1, -1}};
+        {0, 0, 4, 4, -1, -1},      {5, 0, 1, 1, -1, -1},   {70, 0, 64, 16, 16, -1},
+        {3, 8, 8, 24, 8, 40},      {4, 3, 7, 33, 2, 5},    {6, 4, 12, 0, 20, -1},
+        {2, 0, 1030, 768, -1, -1}, {1, 0, 9000, 3, 1, 256}};
     for (size_t choice = 0; choice < COUNT_OF(sizes); choice++) {
         const int64_t rows = sizes[choice][0];
         const int64_t *widths = sizes[choice] + 2;

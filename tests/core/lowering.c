@@ -1,4 +1,5 @@
-/* Which values become bf16, on a made-up backend that takes every composite and narrows each. */
+/* The steps that a graph becomes, on a made-up backend that takes every composite and narrows each.
+ */
 #include "device/device.h"
 #include "graph/plan.h"
 #include "support/rig.h"
@@ -134,6 +135,33 @@ static void states_and_unread_results_stay_f32(void **state) {
                  "accumulate adamw");
 }
 
+static void a_constant_is_made_once_but_work_on_an_input_is_repeated(void **state) {
+    (void)state;
+    rt_graph graph = {0};
+    const rt_value x = matrix(&graph);
+    static const rt_unary_function functions[] = {RT_UNARY_EXP, RT_UNARY_EXP, RT_UNARY_SIN};
+    for (int32_t i = 0; i < 4; i++) {
+        const rt_value number = rt_float(&graph, i < 3 ? 2 : 3);
+        rt_graph_output(&graph, rt_add(&graph, x, rt_unary(&graph, functions[i % 3], number)));
+    }
+    expect_steps(&graph, (rt_backend){0}, (rt_device_info){0},
+                 "iota unary binary binary unary binary iota unary binary");
+}
+
+static void the_gradients_of_slices_are_joined_and_no_embedding_s_is_scattered(void **state) {
+    (void)state;
+    rt_graph graph = {0};
+    const rt_value table = matrix(&graph);
+    const rt_value x = rt_gather_rows(&graph, table, rt_graph_input(&graph, RT_I32, RT_SHAPE(3)));
+    const rt_value loss =
+        rt_multiply(&graph, rt_slice(&graph, x, 1, 0, 4), rt_slice(&graph, x, 1, 4, 4));
+    rt_value gradient;
+    rt_graph_gradients(&graph, loss, &table, 1, &gradient);
+    rt_graph_output(&graph, gradient);
+    expect_steps(&graph, (rt_backend){.accepts = says_yes}, (rt_device_info){0},
+                 "get_rows iota binary binary join iota binary copy linear");
+}
+
 int main(int count, char **arguments) {
     (void)count;
     const struct CMUnitTest tests[] = {
@@ -142,6 +170,8 @@ int main(int count, char **arguments) {
         cmocka_unit_test(only_a_backend_that_asks_gets_bf16_sums_before_an_activation),
         cmocka_unit_test(neither_a_cast_nor_an_unused_reader_keeps_a_value_wide),
         cmocka_unit_test(states_and_unread_results_stay_f32),
+        cmocka_unit_test(a_constant_is_made_once_but_work_on_an_input_is_repeated),
+        cmocka_unit_test(the_gradients_of_slices_are_joined_and_no_embedding_s_is_scattered),
     };
     return rig_main(arguments, tests, COUNT(tests));
 }
