@@ -1,5 +1,6 @@
 #include "results.h"
 
+#include "driver/endings.h"
 #include "driver/named_files.h"
 #include "formats/names.h"
 #include "network.h"
@@ -19,10 +20,10 @@ result_format results_format(const rt_job *job, const char *output) {
         return (result_format)asked.word;
     }
     const bool is_stream = output == NULL || strcmp(output, "-") == 0 || spool_is_direct(output);
-    return spool_has_suffix(output, ".tsv")                ? FORMAT_TSV
-           : spool_has_suffix(output, ".pdb")              ? FORMAT_PDB
-           : is_stream || spool_has_suffix(output, ".csv") ? FORMAT_CSV
-                                                           : FORMAT_FOLDER;
+    return endings_promise(output, "tsv")                ? FORMAT_TSV
+           : endings_promise(output, "pdb")              ? FORMAT_PDB
+           : is_stream || endings_promise(output, "csv") ? FORMAT_CSV
+                                                         : FORMAT_FOLDER;
 }
 
 driver_file results_file(result_format format) {

@@ -1,5 +1,6 @@
 #include "destinations.h"
 
+#include "driver/endings.h"
 #include "driver/paths.h"
 #include "report/page.h"
 
@@ -31,9 +32,9 @@ static read_format choose_format(const rt_job *job, const char *path) {
     if (word.given) {
         return (read_format)word.word;
     }
-    const bool is_fasta = spool_has_suffix(path, ".fa") || spool_has_suffix(path, ".fasta") ||
-                          spool_has_suffix(path, ".fna");
-    return is_fasta ? FORMAT_FASTA : spool_has_suffix(path, ".tsv") ? FORMAT_TSV : FORMAT_FASTQ;
+    return endings_promise(path, "fasta") ? FORMAT_FASTA
+           : endings_promise(path, "tsv") ? FORMAT_TSV
+                                          : FORMAT_FASTQ;
 }
 
 /* Standard output, a pipe or a device, beside which no second file can be named. */

@@ -52,6 +52,11 @@ static const known_format *promised_by(const char *path) {
     return NULL;
 }
 
+bool endings_promise(const char *path, const char *format) {
+    const known_format *promised = promised_by(path);
+    return promised != NULL && strcmp(promised->name, format) == 0;
+}
+
 bool endings_agree(const char *first, const char *second) {
     return promised_by(first) == promised_by(second);
 }

@@ -4,6 +4,9 @@
 
 #include "driver/receipt.h"
 
+/* Whether `path`, which may be NULL, ends as files of that format do, such as "tsv". */
+bool endings_promise(const char *path, const char *format);
+
 /* Whether two names end in ways that promise the same format of rt's. */
 bool endings_agree(const char *first, const char *second);
 

@@ -1,5 +1,6 @@
 #include "driver/rules.h"
 
+#include "driver/endings.h"
 #include "driver/lanes.h"
 #include "driver/resume_state.h"
 
@@ -69,8 +70,8 @@ rt_status rules_choose(const rt_job *job, const char *task, driver_file first, r
 }
 
 char rules_separator(rule_set *rules, const char *path, char usual) {
-    const bool asks_for_tabs = spool_has_suffix(path, ".tsv") || spool_has_suffix(path, ".tab");
-    const bool asks_for_other = usual == '\t' ? spool_has_suffix(path, ".csv") : asks_for_tabs;
+    const bool asks_for_tabs = endings_promise(path, "tsv");
+    const bool asks_for_other = usual == '\t' ? endings_promise(path, "csv") : asks_for_tabs;
     if (!asks_for_other ||
         rules_keep_first(rules, "did not choose this separator by the output's name")) {
         return usual;

@@ -1,4 +1,5 @@
 #include "driver/driver.h"
+#include "driver/endings.h"
 #include "embeddings/assembly.h"
 #include "formats/names.h"
 
@@ -47,8 +48,7 @@ size_t embedding_offset(const embeddings *all, embedding_kind kind, int64_t leng
 
 /* FORMAT_AUTO if the name does not say. */
 static embedding_format format_of(const char *path, const struct stat *existing) {
-    if (path == NULL || spool_has_suffix(path, ".tsv") || spool_has_suffix(path, ".tab") ||
-        spool_has_suffix(path, ".txt")) {
+    if (path == NULL || endings_promise(path, "tsv") || spool_has_suffix(path, ".txt")) {
         return FORMAT_TSV;
     }
     const char *slash = strrchr(path, '/');

@@ -1,6 +1,7 @@
 #include "variants/annotate.h"
 
 #include "driver/driver.h"
+#include "driver/endings.h"
 #include "formats/names.h"
 #include "json_text.h"
 
@@ -111,13 +112,11 @@ annotation_format annotate_format_of(const rt_job *job, const char *task) {
     if (asked != AS_AUTO) {
         return asked;
     }
-    if (spool_has_suffix(output, ".jsonl") || spool_has_suffix(output, ".ndjson") ||
-        spool_has_suffix(output, ".json")) {
+    if (endings_promise(output, "jsonl")) {
         return AS_JSON_LINES;
     }
-    return !spool_has_suffix(output, ".tsv") &&
-                   (rt_config_get(job->config, task, &calls_vcf).given ||
-                    spool_has_suffix(output, ".vcf"))
+    return !endings_promise(output, "tsv") && (rt_config_get(job->config, task, &calls_vcf).given ||
+                                               endings_promise(output, "vcf"))
                ? AS_VCF
                : AS_TSV;
 }
