@@ -18,7 +18,6 @@ from proteins import ESM2, write
 
 FOREIGN = "it would be replaced, but this job did not write it"
 CHANGED = "it would be replaced, but it has changed since rt wrote it"
-OUTDATED = "it would be replaced, but rt wrote it when the input had other contents"
 PAIRS = [*jobs.reads(3), "--paired", 8]
 
 
@@ -77,19 +76,29 @@ def test_a_folder_s_other_files_are_refused_before_any_work(make, name):
     refuse_harmlessly(f"out/{name}: {FOREIGN}", *make("in.fa", a="ACG", b="GGA"))
 
 
-def test_a_loop_over_one_temporary_file_loses_nothing():
-    succeed(*fold("in.fa", a="ACG"))
-    refuse_harmlessly(f"out/submission.csv: {OUTDATED}", *fold("in.fa", b="GGA"))
-    refuse_harmlessly(f"out/a.pdb: {OUTDATED}", *fold("in.fa", a="ACGAA"))
-    refuse_harmlessly(f"out/a.pdb: {OUTDATED}", *fold("in.fa", a="GGA", b="ACG"))
+def test_a_loop_over_one_temporary_file_loses_no_record():
+    lost = "submission.csv: it would lose the rows of 'a.1'"
+    succeed(*fold("in.fa", **{"a.1": "ACG", "c": "AAC"}))
+    succeed("merge", "out", "-o", "all")
+    job = fold("in.fa", b="GGA", c="AAC")
+    refuse_harmlessly(f"out/{lost}", *job)
+    succeed(*job, "-o", "piece")
+    refuse_harmlessly(f"all/{lost}", "merge", "piece", "-o", "all")
+    Path("out/submission.csv").rename("kept.csv")
+    succeed(*job)
     shutil.rmtree("out")
-    for letters, status in (("MK", 0), ("MKW", 2)):
-        job = embed("in.fa")
-        Path("in.fa").write_text(f">a\n{letters}")
-        assert run(*job).returncode == status
-    succeed(*embed("in.fa", b="MW"))
-    succeed(*embed("in.fa", a="MK"), "-o", "alone/")
-    assert jobs.content("out").items() > jobs.content("alone").items()
+    for name in "ab":
+        succeed(*embed("in.fa", **{name: "MK"}))
+    assert jobs.content("out").keys() == {"a.pt", "b.pt"}
+
+
+@pytest.mark.parametrize("make", [fold, embed])
+def test_the_same_command_replaces_its_own_files_after_the_input_is_corrected(make):
+    succeed(*make("in.fa", a="ACG", b="GGA"))
+    job = make("in.fa", c="CA", b="GGAC", a="ACG")
+    succeed(*job)
+    succeed(*job, "-o", "fresh/")
+    assert jobs.content("out") == jobs.content("fresh")
 
 
 def test_the_same_command_replaces_its_own_files_until_they_are_changed():
@@ -121,7 +130,7 @@ def test_a_job_that_reads_a_pipe_replaces_only_what_is_the_same():
 
 def test_a_provenance_file_that_lists_no_files_covers_those_that_are_no_newer():
     succeed(*fold("in.fa", a="ACG"))
-    for letters, time, status in (("ACG", 1, 0), ("ACGA", 1, 2), ("ACG", 2**32, 2)):
+    for letters, time, status in (("ACG", 1, 0), ("ACGA", 1, 0), ("ACG", 2**32, 2)):
         old = {key: value for key, value in receipt("out").items() if key != "writers"}
         Path("out.rt.json").write_text(json.dumps(old))
         Path("out/a.pdb").write_text("rounded otherwise")
@@ -211,6 +220,24 @@ def test_an_open_descriptor_is_added_to(name):
 )
 def test_a_name_that_promises_another_format_is_refused(job, options):
     refuse(2, f"{options[-1]}: the name promises another format", *job(), *options)
+
+
+@pytest.mark.parametrize(
+    ("make", "usual", "other"),
+    [
+        (jobs.reads, "tsv", "tab"),
+        (jobs.reads, "fa", "fas"),
+        (jobs.calls, "tsv", "tab"),
+        (jobs.rnas, "tsv", "tab"),
+        (jobs.rnas, "pdb", "ent"),
+        (jobs.structures, "tsv", "tab"),
+        (jobs.mutant_table, "tsv", "tab"),
+    ],
+)
+def test_each_ending_of_a_format_chooses_it(make, usual, other):
+    for ending in (usual, other):
+        succeed(*make(), "-o", f"x.{ending}")
+    assert jobs.content(f"x.{other}") == jobs.content(f"x.{usual}")
 
 
 def test_what_goes_with_an_output_is_no_more_open_than_it():

@@ -6,10 +6,9 @@
 #include "formats/names.h"
 #include "rt/guard.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
-enum { NOT_WRITTEN = -1, ANY_CONTENTS = -2, FROM_OTHER_INPUT = -3 };
+enum { NOT_WRITTEN = -1, ANY_CONTENTS = -2 };
 
 static rt_status has_same_contents(const char *first, const char *second, bool *has,
                                    rt_error *error) {
@@ -44,9 +43,7 @@ static rt_status check_file(const char *path, int64_t written, const char *repla
         return RT_FAIL(
             error, RT_ERROR_INPUT,
             "%s: it would be replaced, but %s; move it away, or give -o another name", path,
-            written >= 0                  ? "it has changed since rt wrote it"
-            : written == FROM_OTHER_INPUT ? "rt wrote it when the input had other contents"
-                                          : "this job did not write it");
+            written >= 0 ? "it has changed since rt wrote it" : "this job did not write it");
     }
     return access(path, W_OK) == 0 ? RT_OK : fail_path(path, "replace", error);
 }
@@ -135,32 +132,9 @@ static json_t *hash_job(const account *of, bool by_place) {
     return !is_fine ? NULL : is_known ? json_string(digest_text(&sum, hexadecimal)) : json_null();
 }
 
-static json_t *hashes_of(const account *of) { return json_object_get(of->job, "input_sha256"); }
-
-static const char *input_path(const account *of, const char *name) {
-    return json_string_value(json_object_get(of->paths, name));
-}
-
-/* The hash and the size of each input */
-static json_t *list_inputs(const account *of) {
-    json_t *inputs = json_object();
-    const char *name;
-    json_t *hash;
-    json_object_foreach (hashes_of(of), name, hash) {
-        struct stat facts;
-        const char *path = input_path(of, name);
-        const json_int_t bytes = path != NULL && stat(path, &facts) == 0 ? facts.st_size : 0;
-        if (json_object_set_new(inputs, name, json_pack("[O, I]", hash, bytes)) != 0) {
-            json_decref(inputs);
-            return NULL;
-        }
-    }
-    return inputs;
-}
-
 static json_t *writer_of(const account *of) {
-    return json_pack("{s:o, s:o, s:o, s:{}}", "by_contents", hash_job(of, false), "by_place",
-                     hash_job(of, true), "inputs", list_inputs(of), "files");
+    return json_pack("{s:o, s:o, s:{}}", "by_contents", hash_job(of, false), "by_place",
+                     hash_job(of, true), "files");
 }
 
 static json_t *files_of(const json_t *writer) { return json_object_get(writer, "files"); }
@@ -170,95 +144,54 @@ static bool have_same(const json_t *a, const json_t *b, const char *key) {
            json_equal(json_object_get(a, key), json_object_get(b, key));
 }
 
-static bool breaks_line_at(const char *path, uint64_t offset) {
-    char around[2] = "";
-    const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    const bool is_read = descriptor >= 0 && pread(descriptor, around, 2, (off_t)offset - 1) == 2;
-    if (descriptor >= 0) {
-        close(descriptor);
+static bool is_same_job(const json_t *a, const json_t *b) {
+    return have_same(a, b, "by_contents") || have_same(a, b, "by_place");
+}
+
+static bool take_files(folder_claim *claim, const json_t *earlier) {
+    json_t *files = files_of(earlier);
+    const bool has_other_rows = json_object_get(files, claim->table) != NULL &&
+                                !have_same(claim->writer, earlier, "by_contents");
+    return json_object_update(claim->own, files) == 0 &&
+           (!has_other_rows || json_object_update(claim->unclaimed, files) == 0);
+}
+
+static rt_status take_earlier(folder_claim *claim, const account *earlier, rt_error *error) {
+    claim->writers = json_incref(earlier->writers);
+    bool is_fine = true;
+    for (size_t i = 0; is_fine && i < json_array_size(claim->writers); i++) {
+        const json_t *each = json_array_get(claim->writers, i);
+        is_fine = !is_same_job(claim->writer, each) || !json_is_object(files_of(each)) ||
+                  take_files(claim, each);
     }
-    return is_read && (around[0] == '\n' || around[1] == '\n');
-}
-
-static rt_status starts_with(const char *path, const json_t *entry, bool *does, rt_error *error) {
-    const char *hash = json_string_value(json_array_get(entry, 0));
-    digest sum;
-    char text[RT_DIGEST_TEXT];
-    RT_TRY(
-        digest_of_start(path, (uint64_t)json_integer_value(json_array_get(entry, 1)), &sum, error));
-    *does = hash != NULL && strcmp(hash, digest_text(&sum, text)) == 0;
-    return RT_OK;
-}
-
-/* Whether each of this job's inputs is the earlier writer's, or that with lines added. In a merge,
- * the file that is there may no longer be this job's. */
-static rt_status keeps_inputs(const folder_claim *claim, const account *of, const json_t *earlier,
-                              bool may_grow, bool *keeps, rt_error *error) {
-    const char *name;
-    json_t *now;
-    *keeps = true;
-    json_object_foreach (json_object_get(claim->writer, "inputs"), name, now) {
-        const json_t *then = json_object_get(json_object_get(earlier, "inputs"), name);
-        if (!*keeps || json_equal(json_array_get(now, 0), json_array_get(then, 0))) {
-            continue;
+    if (claim->writers == NULL) {
+        json_t *last = writer_of(earlier);
+        char *name = receipt_name(claim->path);
+        struct stat facts;
+        is_fine = last != NULL && name != NULL;
+        if (is_fine && is_same_job(claim->writer, last) && stat(name, &facts) == 0) {
+            claim->unlisted_until = facts.st_mtim;
         }
-        const char *path = input_path(of, name);
-        *keeps = may_grow && path != NULL && path_is_regular(path) &&
-                 breaks_line_at(path, (uint64_t)json_integer_value(json_array_get(then, 1)));
-        RT_TRY(*keeps ? starts_with(path, then, keeps, error) : RT_OK);
-        RT_TRY(*keeps ? starts_with(path, now, keeps, error) : RT_OK);
+        free(name);
+        json_decref(last);
     }
-    return RT_OK;
-}
-
-/* A provenance file of rt 0.1.0 has no sizes, so its inputs must be the same. */
-static rt_status take_unlisted(folder_claim *claim, const account *of, const account *earlier,
-                               rt_error *error) {
-    json_t *last = writer_of(earlier);
-    char *name = receipt_name(claim->path);
-    struct stat facts;
-    const bool is_fine = last != NULL && name != NULL;
-    if (is_fine && json_equal(hashes_of(of), hashes_of(earlier)) &&
-        (have_same(claim->writer, last, "by_contents") ||
-         have_same(claim->writer, last, "by_place")) &&
-        stat(name, &facts) == 0) {
-        claim->unlisted_until = facts.st_mtim;
-    }
-    free(name);
-    json_decref(last);
     return is_fine ? RT_OK : RT_FAIL_MEMORY(error);
 }
 
-/* Only the last job with these paths is tried for growth, so that a loop hashes little. */
-static rt_status take_earlier(folder_claim *claim, const account *of, const account *earlier,
-                              rt_error *error) {
-    claim->writers = json_incref(earlier->writers);
-    bool is_latest = true;
-    for (size_t i = json_array_size(claim->writers); i > 0; i--) {
-        json_t *each = json_array_get(claim->writers, i - 1);
-        const bool has_same_paths = have_same(claim->writer, each, "by_place");
-        bool is_own = have_same(claim->writer, each, "by_contents");
-        RT_TRY(has_same_paths && !is_own ? keeps_inputs(claim, of, each, is_latest, &is_own, error)
-                                         : RT_OK);
-        is_latest = is_latest && !has_same_paths;
-        if ((is_own || has_same_paths) && json_is_object(files_of(each)) &&
-            json_object_update(is_own ? claim->own : claim->outdated, files_of(each)) != 0) {
-            return RT_FAIL_MEMORY(error);
-        }
-    }
-    return claim->writers == NULL ? take_unlisted(claim, of, earlier, error) : RT_OK;
-}
-
-rt_status claim_open(folder_claim *claim, const char *path, const account *of, rt_error *error) {
-    *claim = (folder_claim){
-        .path = path, .writer = writer_of(of), .own = json_object(), .outdated = json_object()};
-    if (claim->writer == NULL || claim->own == NULL || claim->outdated == NULL) {
+rt_status claim_open(folder_claim *claim, const char *path, const char *table, const account *of,
+                     rt_error *error) {
+    *claim = (folder_claim){.path = path,
+                            .table = table,
+                            .writer = writer_of(of),
+                            .own = json_object(),
+                            .unclaimed = json_object()};
+    if (claim->writer == NULL || claim->own == NULL || claim->unclaimed == NULL) {
         return RT_FAIL_MEMORY(error);
     }
     receipt found = {.of.job = NULL};
     bool exists = false;
     rt_status status = path_is_folder(path) ? read_provenance(path, &found, &exists, error) : RT_OK;
-    status = exists ? take_earlier(claim, of, &found.of, error) : status;
+    status = exists ? take_earlier(claim, &found.of, error) : status;
     account_free(&found.of);
     return status;
 }
@@ -267,7 +200,7 @@ void claim_close(folder_claim *claim) {
     json_decref(claim->writer);
     json_decref(claim->writers);
     json_decref(claim->own);
-    json_decref(claim->outdated);
+    json_decref(claim->unclaimed);
 }
 
 /* JSON takes only UTF-8. In new memory, or NULL. */
@@ -294,11 +227,14 @@ static bool is_no_later(const char *path, struct timespec limit) {
                                                  : facts.st_mtim.tv_nsec <= limit.tv_nsec);
 }
 
-rt_status claim_check(const folder_claim *claim, const char *name, const char *replacement,
-                      rt_error *error) {
+static char *path_in(const folder_claim *claim, const char *name) {
     const size_t length = strlen(claim->path);
-    char *path =
-        path_format("%s%s%s", claim->path, claim->path[length - 1] == '/' ? "" : "/", name);
+    return path_format("%s%s%s", claim->path, claim->path[length - 1] == '/' ? "" : "/", name);
+}
+
+rt_status claim_check(folder_claim *claim, const char *name, const char *replacement,
+                      rt_error *error) {
+    char *path = path_in(claim, name);
     char *key = key_of(name);
     rt_status status = path != NULL && key != NULL ? RT_OK : RT_FAIL_MEMORY(error);
     if (status == RT_OK) {
@@ -306,13 +242,30 @@ rt_status claim_check(const folder_claim *claim, const char *name, const char *r
         const bool is_unlisted_own =
             claim->unlisted_until.tv_sec > 0 &&
             (replacement == NULL || is_no_later(path, claim->unlisted_until));
-        const int64_t written = is_unlisted_own ? ANY_CONTENTS
-                                : json_object_get(claim->outdated, key) != NULL
-                                    ? FROM_OTHER_INPUT
-                                    : checksum_in(claim->own, key);
-        status = check_file(path, written, replacement, error);
+        status = check_file(path, is_unlisted_own ? ANY_CONTENTS : checksum_in(claim->own, key),
+                            replacement, error);
+        json_object_del(claim->unclaimed, key);
     }
     free(key);
+    free(path);
+    return status;
+}
+
+rt_status claim_check_rows(const folder_claim *claim, rt_error *error) {
+    const char *left = json_object_iter_key(json_object_iter(claim->unclaimed));
+    if (left == NULL) {
+        return RT_OK;
+    }
+    char *path = path_in(claim, claim->table);
+    RT_TRY(path != NULL ? RT_OK : RT_FAIL_MEMORY(error));
+    const char *ending = strrchr(left, '.');
+    const rt_status status =
+        access(path, F_OK) != 0
+            ? RT_OK
+            : RT_FAIL(error, RT_ERROR_INPUT,
+                      "%s: it would lose the rows of '%.*s', which this run does not write; move "
+                      "it away, or give -o another name",
+                      path, (int)(ending != NULL ? (size_t)(ending - left) : strlen(left)), left);
     free(path);
     return status;
 }

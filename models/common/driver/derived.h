@@ -19,25 +19,30 @@ rt_status derived_check_mate(const char *path, const char *part, const char *rep
 rt_status derived_check_ids(const char *array, const char *replacement, rt_error *error);
 
 /* What a job may replace in a folder that others may share: the files that were written by a job
- * with its settings, its model and its inputs. A model may have changed in its place, and an input
- * may have gained lines at its end, since the job then writes every earlier record again.
+ * with its settings, and with a model and inputs of the same contents or else in the same places.
  */
 typedef struct folder_claim {
     const char *path;
-    json_t *writer;   /* this job's entry for account.writers, with no files yet */
-    json_t *writers;  /* the earlier ones */
-    json_t *own;      /* the checksums of the files that this job may replace, by name */
-    json_t *outdated; /* likewise, those from other contents of its inputs */
+    const char *table; /* the name of the file with rows for every record; or empty */
+    json_t *writer;    /* this job's entry for account.writers, with no files yet */
+    json_t *writers;   /* the earlier ones */
+    json_t *own;       /* the checksums of the files that this job may replace, by name */
+    /* If other input gave the table, the files that were written with it and are not checked yet */
+    json_t *unclaimed;
     /* A provenance file of rt 0.1.0 lists no files. If it is this job's, this is its time. */
     struct timespec unlisted_until;
 } folder_claim;
 
 /* Close it whatever happens. */
-rt_status claim_open(folder_claim *claim, const char *path, const account *of, rt_error *error);
+rt_status claim_open(folder_claim *claim, const char *path, const char *table, const account *of,
+                     rt_error *error);
 void claim_close(folder_claim *claim);
 
-rt_status claim_check(const folder_claim *claim, const char *name, const char *replacement,
+rt_status claim_check(folder_claim *claim, const char *name, const char *replacement,
                       rt_error *error);
+
+/* Once every file is checked: fails if the table has rows of a record that this job lacks. */
+rt_status claim_check_rows(const folder_claim *claim, rt_error *error);
 
 /* Lists the new file as this job's, and as no other's. */
 rt_status claim_take(folder_claim *claim, const char *name, const char *replacement,

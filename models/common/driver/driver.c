@@ -187,12 +187,13 @@ static rt_status look_ahead(driver *state, rt_error *error) {
     if (folder == NULL) {
         return is_shard(state) ? survey_input(state, error) : RT_OK;
     }
-    const char *table = state->task->files[0].table;
+    const char *table = state->files.now.files[0].table;
     folder_claim claim;
     state->claim = &claim;
-    rt_status status = claim_open(&claim, folder, state->counts, error);
+    rt_status status = claim_open(&claim, folder, table, state->counts, error);
     status = status == RT_OK ? survey_input(state, error) : status;
-    status = status == RT_OK && table != NULL ? claim_check(&claim, table, NULL, error) : status;
+    status = status == RT_OK && table[0] != '\0' ? claim_check(&claim, table, NULL, error) : status;
+    status = status == RT_OK ? claim_check_rows(&claim, error) : status;
     state->claim = NULL;
     claim_close(&claim);
     return status;

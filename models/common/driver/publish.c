@@ -56,8 +56,9 @@ static rt_status put_in_place(const char *stage, const char *path, account of, f
     rt_status status = lock_folder(exists ? path : stage, &lock, error);
     /* Once, since a sync for each of many small files takes minutes. */
     status = status == RT_OK && syncfs(lock) != 0 ? fail_writing(path, error) : status;
-    status = status == RT_OK ? claim_open(&claim, path, &of, error) : status;
+    status = status == RT_OK ? claim_open(&claim, path, file.table, &of, error) : status;
     status = status == RT_OK ? named_files_visit(stage, take_file, &claim, error) : status;
+    status = status == RT_OK ? claim_check_rows(&claim, error) : status;
     of.writers = status == RT_OK ? claim_writers(&claim) : NULL;
     status = status == RT_OK && of.writers == NULL ? RT_FAIL_MEMORY(error) : status;
     *is_done = true;

@@ -19,7 +19,7 @@ typedef struct driver {
     uint64_t stop; /* the first record not to read; or UINT64_MAX for the input's end */
     bool end;
     bool is_surveyed;                    /* all of the input has been read once, and judged */
-    const folder_claim *claim;           /* while the records' files are checked; or NULL */
+    folder_claim *claim;                 /* while the records' files are checked; or NULL */
     uint64_t written_cost, largest_cost; /* of the records that have been formatted */
     uint64_t unusable;                   /* records that had failed as they were read */
     bool is_torn; /* a write or a save failed, so only the point saved before can be trusted */

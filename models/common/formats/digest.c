@@ -30,7 +30,7 @@ rt_status digest_of(const digest_part *parts, size_t count, digest *made, rt_err
     return finish(context, made, error);
 }
 
-rt_status digest_of_start(const char *path, uint64_t bytes, digest *made, rt_error *error) {
+rt_status digest_of_file(const char *path, digest *made, rt_error *error) {
     const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0) {
         return rt_fail_opening(error, path);
@@ -43,9 +43,7 @@ rt_status digest_of_start(const char *path, uint64_t bytes, digest *made, rt_err
     EVP_MD_CTX *context = start();
     char piece[1 << 15];
     ssize_t size = 0;
-    while (context != NULL &&
-           (size = read(descriptor, piece, bytes < sizeof piece ? bytes : sizeof piece)) > 0) {
-        bytes -= (uint64_t)size;
+    while (context != NULL && (size = read(descriptor, piece, sizeof piece)) > 0) {
         EVP_DigestUpdate(context, piece, (size_t)size);
     }
     const int reason = errno;
@@ -53,10 +51,6 @@ rt_status digest_of_start(const char *path, uint64_t bytes, digest *made, rt_err
     RT_TRY(finish(context, made, error));
     return size == 0 ? RT_OK
                      : RT_FAIL(error, RT_ERROR_IO, "%s: cannot read: %s", path, strerror(reason));
-}
-
-rt_status digest_of_file(const char *path, digest *made, rt_error *error) {
-    return digest_of_start(path, UINT64_MAX, made, error);
 }
 
 const char *digest_text(const digest *given, char text[RT_DIGEST_TEXT]) {

@@ -18,9 +18,6 @@ rt_status digest_of(const digest_part *parts, size_t count, digest *made, rt_err
 /* Of a regular file. */
 rt_status digest_of_file(const char *path, digest *made, rt_error *error);
 
-/* Of at most its first `bytes` */
-rt_status digest_of_start(const char *path, uint64_t bytes, digest *made, rt_error *error);
-
 /* In hexadecimal. It returns `text`. */
 const char *digest_text(const digest *given, char text[RT_DIGEST_TEXT]);
 
