@@ -23,6 +23,7 @@ typedef struct llama {
     int64_t dna_start; /* −1 if the model has no tokens for DNA */
     double epsilon, rope_base;
     bool is_tied;                /* the embedding may stand for a missing head */
+    bool was_misread;            /* rt 0.1.0 took another RoPE base */
     char digest[RT_DIGEST_TEXT]; /* of the weight files; empty unless it was asked for */
 
     rt_device *device;

@@ -66,7 +66,8 @@ static rt_status read_config(rt_checkpoint *checkpoint, llama *network, rt_error
     model_config_number(&config, "rope_theta", 1, 1e12, &first_base);
     model_config_number(&config, "rope_parameters.rope_theta", 1, 1e12, &first_base);
     model_config_rope(&config, &network->rope_base);
-    if (network->rope_base != first_base) {
+    network->was_misread = network->rope_base != first_base;
+    if (network->was_misread) {
         rt_checkpoint_note_correction(checkpoint, "ignored its RoPE base");
     }
     model_config_require(&config, "hidden_act", "'silu' 'swish'");

@@ -233,6 +233,8 @@ static rt_status score(const rt_job *job, job_state *state, rt_error *error) {
     state->scores.genome = state->input.genome;
     RT_TRY(start_output(job, state, error));
     RT_TRY(open_cache(job, &state->scores, error));
+    misreading misread;
+    RT_TRY(calls_find_misreading(&state->input, job, "score", &misread, error));
     /* Hashing a genome would take longer than scoring one variant. */
     const bool hashes_genome =
         state->input.file != NULL || setting_of(job, &driver_resume).integer != 0;
@@ -258,6 +260,7 @@ static rt_status score(const rt_job *job, job_state *state, rt_error *error) {
                    asked->inputs[1]},
         .incidental = (const rt_option *const[]){&scoring_cache, &scoring_cache_size,
                                                  &scoring_batch_size, &scoring_progress, NULL},
+        .misread = misread,
         .skipped = &state->skipped};
     return drive(&task, job, state->input.aligns, error);
 }

@@ -47,6 +47,9 @@ rt_status require_carbon(const rt_network *network, rt_error *error) {
 static rt_status depend_on_carbon(rt_checkpoint *manifest, const llama *carbon, rt_error *error) {
     const double settings[] = {(double)carbon->dna_start, (double)carbon->heads, carbon->epsilon,
                                carbon->rope_base};
+    if (carbon->was_misread) {
+        rt_checkpoint_note_correction(manifest, "ignored its Carbon's RoPE base");
+    }
     return rt_checkpoint_depend(manifest, settings, sizeof settings, error);
 }
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import genolewm
 import jobs
 from harness import refuse, run, succeed
 from proteins import ESM2, ESM_TOKENS, ESMC, ORIGINAL, changed_model
@@ -89,6 +90,13 @@ def with_config(folder, job, **settings):
     return job()
 
 
+def under_genolewm():
+    job = with_config(jobs.CARBON, jobs.surprises, rope_scaling={"rope_theta": 9})
+    Path("model").rename("carbon")
+    shutil.copytree(genolewm.FOLDER, "model")
+    return [*job, "--carbon", "carbon"]
+
+
 @pytest.mark.parametrize(
     ("make", "fault"),
     [
@@ -105,6 +113,7 @@ def with_config(folder, job, **settings):
             lambda: with_config(jobs.CARBON, jobs.dna, rope_scaling={"rope_theta": 9}),
             "ignored its RoPE",
         ),
+        (under_genolewm, "ignored its Carbon's RoPE base"),
         (
             lambda: with_config(
                 jobs.CARBON / "../untied", jobs.continuations, tie_word_embeddings=True

@@ -37,6 +37,13 @@ typedef struct driver_input {
     const char *digest; /* if it is known already */
 } driver_input;
 
+/* The records, from `first` to before `end`, to which rt 0.1.0 gave wrong results for a fault of
+ * the input's. `fault` is static and reads like "misread the reference"; or it is NULL. */
+typedef struct misreading {
+    const char *fault;
+    uint64_t first, end;
+} misreading;
+
 typedef struct driver_task {
     const char *name;   /* the section with the `output` option */
     const char *unit;   /* a plural, such as "reads" */
@@ -87,6 +94,7 @@ typedef struct driver_task {
     const rt_option *const *incidental;
     /* From rules_choose, once every place where they part in the input has been seen; or NULL */
     const rule_set *rules;
+    misreading misread;      /* --resume and merge refuse what that release made of these */
     const uint64_t *seed;    /* from seed_for_job; or NULL */
     const uint64_t *skipped; /* what `read` left out, as it stands at `conclude`; or NULL */
 

@@ -23,6 +23,7 @@ static const char *file_difference(const file_facts *own, const file_facts *othe
 static const char *job_difference(json_t *job, shard part, const account *other,
                                   char text[DIFFERENCE_TEXT]) {
     const char *difference = identity_difference(job, other->job, text);
+    difference = difference != NULL ? difference : identity_misreading(job, other, text);
     if (difference != NULL ||
         (part.index == other->part.index && part.count == other->part.count)) {
         return difference;
@@ -74,7 +75,8 @@ rt_status earlier_take_state(outputs *all, bool *exists, rt_error *error) {
     resume_state found;
     rt_status status = resume_state_read(all->state_path, &all->saved, &found, exists, error);
     if (status == RT_OK && *exists && (status = check_same_job(all, &found, error)) == RT_OK &&
-        (status = check_spools(all, &found, error)) == RT_OK) {
+        (status = check_spools(all, &found, error)) == RT_OK &&
+        (status = identity_vouch(all->now.of.job, &found.of, error)) == RT_OK) {
         /* The paths and the version are the latest run's. */
         json_t *paths = found.of.paths;
         found.of.paths = all->now.of.paths;

@@ -170,6 +170,17 @@ static const char extras_key[] = "model_extras_sha256";
 /* Only a model that version 0.1.0 computed wrongly has it. */
 static const char correction_key[] = "model_correction";
 
+/* It defines no result, and says only which of that version's results cannot be kept. */
+static const char misreading_key[] = "input_correction";
+
+static bool add_misreading(json_t *job, misreading given) {
+    return given.fault == NULL ||
+           json_object_set_new(job, misreading_key,
+                               json_pack("{s:s, s:I, s:I}", "fault", given.fault, "first",
+                                         (json_int_t)given.first, "end", (json_int_t)given.end)) ==
+               0;
+}
+
 rt_status identity_make(const driver_task *task, const rt_job *job, account *made, json_t **run,
                         rt_error *error) {
     rt_provenance from = {.size = sizeof from};
@@ -186,6 +197,7 @@ rt_status identity_make(const driver_task *task, const rt_job *job, account *mad
                      from.backend, "device", json_of_text(from.device), "precision", from.precision,
                      "cache_precision", from.cache_precision, "records", 0, "seconds", 0.0);
     if (made->job == NULL || made->paths == NULL || *run == NULL ||
+        !add_misreading(made->job, task->misread) ||
         (from.extras_digest[0] != '\0' &&
          json_object_set_new(made->job, extras_key, json_string(from.extras_digest)) != 0) ||
         (from.correction[0] != '\0' &&
@@ -206,13 +218,14 @@ static const char *differing_key(json_t *own, json_t *other) {
     json_t *value;
     json_object_foreach (own, key, value) {
         const json_t *counterpart = json_object_get(other, key);
-        if (!json_equal(value, counterpart) &&
+        if (!json_equal(value, counterpart) && strcmp(key, misreading_key) != 0 &&
             (counterpart != NULL || strcmp(key, extras_key) != 0)) {
             return key;
         }
     }
     json_object_foreach (other, key, value) {
-        if (json_object_get(own, key) == NULL && strcmp(key, extras_key) != 0) {
+        if (json_object_get(own, key) == NULL && strcmp(key, extras_key) != 0 &&
+            strcmp(key, misreading_key) != 0) {
             return key;
         }
     }
@@ -232,6 +245,31 @@ static const char *value_text(const json_t *value, char text[VALUE_TEXT]) {
                                    JSON_ENCODE_ANY | JSON_COMPACT | JSON_REAL_PRECISION(15));
     text[size < VALUE_TEXT ? size : 0] = '\0';
     return size < VALUE_TEXT ? text : "a long list";
+}
+
+bool identity_knows_misreading(const json_t *job) {
+    return json_object_get(job, misreading_key) != NULL;
+}
+
+const char *identity_misreading(const json_t *own, const account *other,
+                                char text[DIFFERENCE_TEXT]) {
+    const json_t *noted = json_object_get(own, misreading_key);
+    const uint64_t first = (uint64_t)json_integer_value(json_object_get(noted, "first"));
+    const uint64_t end = (uint64_t)json_integer_value(json_object_get(noted, "end"));
+    if (json_object_get(other->job, extras_key) != NULL || identity_knows_misreading(other->job) ||
+        other->done == 0 || other->part.first >= end || other->part.first + other->done <= first) {
+        return NULL;
+    }
+    snprintf(text, DIFFERENCE_TEXT, "rt 0.1.0 %.200s, so that work must be done again",
+             value_text(json_object_get(noted, "fault"), (char[VALUE_TEXT]){""}));
+    return text;
+}
+
+rt_status identity_vouch(const json_t *own, account *other, rt_error *error) {
+    json_t *noted = json_object_get(own, misreading_key);
+    return noted == NULL || json_object_set(other->job, misreading_key, noted) == 0
+               ? RT_OK
+               : RT_FAIL_MEMORY(error);
 }
 
 const char *identity_difference(json_t *own, json_t *other, char text[DIFFERENCE_TEXT]) {

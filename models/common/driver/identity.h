@@ -26,4 +26,13 @@ const char *identity_fleeting_input(const driver_task *task);
 #define DIFFERENCE_TEXT 512
 const char *identity_difference(json_t *own, json_t *other, char text[DIFFERENCE_TEXT]);
 
+bool identity_knows_misreading(const json_t *job);
+
+/* NULL unless rt 0.1.0 wrote `other`, and it holds records that the job `own` knows it misread. */
+const char *identity_misreading(const json_t *own, const account *other,
+                                char text[DIFFERENCE_TEXT]);
+
+/* Notes that `other` has passed that test, since it may now gain such records. */
+rt_status identity_vouch(const json_t *own, account *other, rt_error *error);
+
 #endif

@@ -101,6 +101,23 @@ static rt_status check_job(const pieces *all, size_t index, rt_error *error) {
                          first->of.part.count);
 }
 
+/* Any piece of today's knows which records the older ones have wrong. */
+static rt_status check_older(const pieces *all, rt_error *error) {
+    const json_t *knowing = all->receipts->of.job;
+    for (size_t i = 1; i < all->count; i++) {
+        knowing = identity_knows_misreading(knowing) ? knowing : all->receipts[i].of.job;
+    }
+    for (size_t i = 0; i < all->count; i++) {
+        char text[DIFFERENCE_TEXT];
+        const char *fault = identity_misreading(knowing, &all->receipts[i].of, text);
+        if (fault != NULL) {
+            return RT_FAIL(error, RT_ERROR_INPUT, "%s: %s", all->paths[i], fault);
+        }
+        RT_TRY(identity_vouch(knowing, &all->receipts[i].of, error));
+    }
+    return RT_OK;
+}
+
 typedef struct piece {
     const char *path;
     receipt found;
@@ -179,6 +196,7 @@ static rt_status check_content(const pieces *all, size_t index, rt_error *error)
 }
 
 rt_status pieces_check(pieces *all, uint64_t lanes, rt_error *error) {
+    RT_TRY(check_older(all, error));
     for (size_t i = 1; i < all->count; i++) {
         RT_TRY(check_job(all, i, error));
     }

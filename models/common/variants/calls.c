@@ -1,6 +1,6 @@
 #include "variants/calls.h"
 
-#include "driver/driver.h"
+#include "driver/paths.h"
 #include "driver/rules.h"
 #include "driver/skips.h"
 #include "formats/names.h"
@@ -298,6 +298,7 @@ rt_status calls_read(calls *all, call *next, rt_error *error) {
                ? assembly_judge(&all->judged, &held.where, next->line.fields[VCF_CHROM], &of_contig,
                                 error)
                : RT_OK);
+    next->matches_by_chance = of_contig == SKIP_MISMATCH && held.reason == SKIP_NONE;
     return make_edits(all, next, &held.where.in, of_contig != SKIP_NONE ? of_contig : held.reason,
                       error);
 }
@@ -309,6 +310,42 @@ void call_free(call *gone) {
     free(gone->alleles);
     free(gone->alts);
     free(gone->line.fields[0]);
+}
+
+static rt_status find_chance_matches(calls *all, misreading *found, rt_error *error) {
+    RT_TRY(calls_rewind(all, error));
+    for (uint64_t index = 0; !all->is_at_end || all->first_held != NULL; index++) {
+        call next;
+        const rt_status status = calls_read(all, &next, error);
+        if (next.matches_by_chance) {
+            *found = (misreading){"scored variants on a contig of another assembly",
+                                  found->fault != NULL ? found->first : index, index + 1};
+        }
+        call_free(&next);
+        RT_TRY(status);
+    }
+    return RT_OK;
+}
+
+rt_status calls_find_misreading(const calls *all, const rt_job *job, const char *task,
+                                misreading *found, rt_error *error) {
+    *found = (misreading){.fault = NULL};
+    if (reference_was_misread(all->genome)) {
+        *found =
+            (misreading){"read the reference through an index that does not fit it", 0, INT64_MAX};
+        return RT_OK;
+    }
+    const bool may_be_joined = rt_config_get(job->config, task, &driver_resume).integer != 0 ||
+                               rt_config_get(job->config, task, &driver_shard).given;
+    if (!may_be_joined || all->path == NULL || !path_is_regular(all->path) || job->benchmark ||
+        job->dry_run != NULL) {
+        return RT_OK;
+    }
+    calls apart = {.path = all->path, .source = all->source, .genome = all->genome};
+    const rt_status status = find_chance_matches(&apart, found, error);
+    apart.genome = NULL;
+    calls_close(&apart);
+    return status;
 }
 
 rt_status calls_conclude(const calls *all, rt_error *error) {

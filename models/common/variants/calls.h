@@ -2,8 +2,7 @@
 #ifndef RT_COMMON_CALLS_H
 #define RT_COMMON_CALLS_H
 
-#include "formats/buffer.h"
-#include "rt/family.h"
+#include "driver/driver.h"
 #include "variants/assembly.h"
 #include "variants/vcf.h"
 
@@ -34,6 +33,7 @@ typedef struct call {
     allele *alleles;
     int32_t count;
     char *alts;
+    bool matches_by_chance; /* its REF is right, but its contig is of another assembly */
 } call;
 
 /* Start it as zeros, but for the first two if you need them. */
@@ -69,6 +69,11 @@ void calls_close(calls *all);
 /* It fails if the records are of another assembly. Free the call whatever happens. */
 rt_status calls_read(calls *all, call *next, rt_error *error);
 void call_free(call *gone);
+
+/* Finds the records that rt 0.1.0 scored wrongly, if the job may be joined to that release's work.
+ * It reads the VCF apart, and silently. */
+rt_status calls_find_misreading(const calls *all, const rt_job *job, const char *task,
+                                misreading *found, rt_error *error);
 
 /* Goes back to the first record, and from then on says nothing. */
 rt_status calls_rewind(calls *all, rt_error *error);

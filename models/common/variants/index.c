@@ -27,6 +27,23 @@ static paths paths_of(const char *start, const char *rest) {
     return made;
 }
 
+/* rt 0.1.0 looked for blanks in the first line of bases, and nowhere else. */
+static bool starts_with_blanks(const char *name) {
+    rt_error ignored;
+    rt_text *text;
+    if (rt_text_open(name, FASTA_LONGEST_LINE, &text, &ignored) != RT_OK) {
+        return false;
+    }
+    char *line = "";
+    while (line != NULL && (line[0] == '>' || line[0] == '\0')) {
+        line = rt_text_read(text, &line, &ignored) == RT_OK ? line : NULL;
+    }
+    const char *blank = line != NULL ? strpbrk(line, " \t") : NULL;
+    const bool has = blank != NULL && blank[strspn(blank, " \t")] != '\0';
+    rt_text_close(text);
+    return has;
+}
+
 /* Opening it as text refuses another format, and BGZF that is cut short. */
 static rt_status inspect(const char *name, const char *path, struct stat *facts, rt_error *error) {
     if (stat(path, facts) != 0) {
@@ -82,26 +99,26 @@ static rt_status write_tidy_copy(const char *name, const char *path, rt_error *e
     return status;
 }
 
-/* NULL unless the index at `own` fits. When memory runs out, htslib may leave out a contig and
- * still succeed. */
-static faidx_t *load(const char *path, const paths *own, bool is_tidy) {
-    if (!is_tidy && !fai_fits(path, own->of[FAI], own->of[GZI])) {
-        return NULL;
-    }
+/* NULL unless the index at `own` fits. *is_misfit, which is NULL for a tidy copy, is set if htslib
+ * would have taken it. When memory runs out, htslib may leave out a contig and still succeed. */
+static faidx_t *load(const char *path, const paths *own, bool *is_misfit) {
     errno = 0;
     faidx_t *index = fai_load3(path, own->of[FAI], own->of[GZI], 0);
-    if (index != NULL && errno == ENOMEM) {
-        fai_destroy(index);
-        return NULL;
+    if (index != NULL && errno != ENOMEM) {
+        if (is_misfit == NULL || fai_fits(path, own->of[FAI], own->of[GZI])) {
+            return index;
+        }
+        *is_misfit = true;
     }
-    return index;
+    fai_destroy(index);
+    return NULL;
 }
 
 /* NULL if it cannot be indexed. The index is made at `own`. */
-static faidx_t *build(const char *path, const paths *own, bool is_tidy) {
+static faidx_t *build(const char *path, const paths *own, bool *is_misfit) {
     errno = 0;
     return fai_build3(path, own->of[FAI], own->of[GZI]) == 0 && errno != ENOMEM
-               ? load(path, own, is_tidy)
+               ? load(path, own, is_misfit)
                : NULL;
 }
 
@@ -112,7 +129,7 @@ static bool make_folder(const char *start, char folder[PATH_MAX]) {
 /* The files are made in a folder of their own, so that no other job reads half of one. They then
  * move beside the FASTA file if `is_kept`, and else last only while they are open. */
 static rt_status build_apart(const char *name, const paths *given, bool is_copied, bool is_kept,
-                             faidx_t **index, rt_error *error) {
+                             faidx_t **index, bool *is_misfit, rt_error *error) {
     const char *variable = getenv("TMPDIR");
     const paths temporary =
         paths_of(variable != NULL && variable[0] == '/' ? variable : "/tmp", "/fasta");
@@ -125,7 +142,9 @@ static rt_status build_apart(const char *name, const paths *given, bool is_copie
     const paths own = paths_of(folder, "/copy");
     const rt_status status =
         is_copied ? write_tidy_copy(given->of[FASTA], own.of[FASTA], error) : RT_OK;
-    *index = status == RT_OK ? build((is_copied ? &own : given)->of[FASTA], &own, is_copied) : NULL;
+    *index = status == RT_OK
+                 ? build((is_copied ? &own : given)->of[FASTA], &own, is_copied ? NULL : is_misfit)
+                 : NULL;
     for (int32_t i = FILE_COUNT - 1; i >= 0; i--) {
         if (i == FASTA || !is_kept || *index == NULL || rename(own.of[i], given->of[i]) != 0) {
             unlink(own.of[i]);
@@ -136,12 +155,13 @@ static rt_status build_apart(const char *name, const paths *given, bool is_copie
 }
 
 rt_status index_open(const char *name, const rt_observer *observer, faidx_t **index,
-                     rt_error *error) {
+                     bool *was_misread, rt_error *error) {
     /* htslib would take a name such as "ftp:x" for an address. */
     const paths given = paths_of(name[0] == '/' ? "" : "./", name);
     struct stat facts;
     RT_TRY(inspect(name, given.of[FASTA], &facts, error));
-    *index = is_current(given.of[FAI], &facts) ? load(given.of[FASTA], &given, false) : NULL;
+    bool is_misfit = false;
+    *index = is_current(given.of[FAI], &facts) ? load(given.of[FASTA], &given, &is_misfit) : NULL;
     if (*index == NULL) {
         /* An index that is older or does not fit is the user's, and stays. */
         const bool is_missing = access(given.of[FAI], F_OK) != 0;
@@ -149,15 +169,16 @@ rt_status index_open(const char *name, const rt_observer *observer, faidx_t **in
                is_missing ? "%s: building its index"
                           : "%s: its index is out of date; building one for this run",
                name);
-        RT_TRY(build_apart(name, &given, false, is_missing, index, error));
+        RT_TRY(build_apart(name, &given, false, is_missing, index, &is_misfit, error));
     }
     if (*index == NULL) {
         rt_say(observer, RT_NOTE,
                "%s: only even lines with no blanks, plain or from bgzip, and names that differ can "
                "be indexed; making a tidy copy in TMPDIR for this run",
                name);
-        RT_TRY(build_apart(name, &given, true, false, index, error));
+        RT_TRY(build_apart(name, &given, true, false, index, &is_misfit, error));
     }
+    *was_misread = is_misfit && !starts_with_blanks(name);
     RT_TRY(rt_guard_input(given.of[FAI], error));
     RT_TRY(rt_guard_input(given.of[GZI], error));
     return *index != NULL

@@ -6,7 +6,8 @@
 
 #include <htslib/faidx.h>
 
+/* *was_misread tells whether rt 0.1.0 would have used an index that does not fit the file. */
 rt_status index_open(const char *name, const rt_observer *observer, faidx_t **index,
-                     rt_error *error);
+                     bool *was_misread, rt_error *error);
 
 #endif

@@ -13,6 +13,7 @@ struct reference {
     const char *name, *aliases;
     faidx_t *index;
     const char **sorted; /* the contigs' names, which the index owns */
+    bool was_misread;
 
     const char *letters; /* in place of all those */
     int64_t first;
@@ -62,7 +63,7 @@ rt_status reference_open(const char *path, const char *aliases, const rt_observe
     }
     genome->name = path;
     genome->aliases = aliases != NULL ? aliases : "";
-    RT_TRY(index_open(path, observer, &genome->index, error));
+    RT_TRY(index_open(path, observer, &genome->index, &genome->was_misread, error));
     const int count = faidx_nseq(genome->index);
     genome->sorted = calloc((size_t)count + 1, sizeof *genome->sorted);
     if (genome->sorted == NULL) {
@@ -101,6 +102,8 @@ void reference_close(reference *genome) {
         free(genome);
     }
 }
+
+bool reference_was_misread(const reference *genome) { return genome->was_misread; }
 
 size_t reference_contig_count(const reference *genome) {
     return genome->letters != NULL ? 1 : (size_t)faidx_nseq(genome->index);

@@ -32,6 +32,9 @@ rt_status reference_from_letters(const char *letters, int64_t first, reference *
                                  rt_error *error);
 void reference_close(reference *genome);
 
+/* Whether rt 0.1.0 took bases from the wrong places of this file. */
+bool reference_was_misread(const reference *genome);
+
 size_t reference_contig_count(const reference *genome);
 
 /* By the given aliases, the name itself, the name with or without "chr", and the mitochondrion's
