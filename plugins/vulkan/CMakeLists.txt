@@ -7,14 +7,14 @@ execute_process(COMMAND ${RT_GLSLC} --target-env=vulkan1.3 -o /dev/null
                 RESULT_VARIABLE refused OUTPUT_QUIET ERROR_QUIET)
 if(refused)
   message(STATUS "${RT_GLSLC} is too old for cooperative matrices; building Vulkan without them")
-  list(FILTER shaders EXCLUDE REGEX "/linear_matrix\\.comp$")
+  list(FILTER shaders EXCLUDE REGEX "_matrix\\.comp$")
 endif()
 
 foreach(shader ${shaders})
   cmake_path(GET shader STEM name)
   set(words ${CMAKE_CURRENT_BINARY_DIR}/${name}.inc)
   set(version 1.1)
-  if(name STREQUAL linear_matrix)
+  if(name MATCHES "_matrix$")
     set(version 1.3)
   endif()
   add_custom_command(

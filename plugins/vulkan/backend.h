@@ -2,6 +2,7 @@
 #ifndef RT_VULKAN_BACKEND_H
 #define RT_VULKAN_BACKEND_H
 
+#include "common/choices.h"
 #include "common/counts.h"
 #include "hazards.h"
 #include "rt/backend.h"
@@ -9,17 +10,26 @@
 
 /* What has a tuned form, and a plainer one to fall back on. */
 typedef enum tuned_part {
+    TUNED_NONE,
     TUNED_ROWS,
     TUNED_PRODUCTS,
-    TUNED_MATRIX_UNITS,
     TUNED_DECODE,
     TUNED_ATTENTION,
+    TUNED_GRADIENT,
+    TUNED_SUBGROUP_DECODE,
+    TUNED_MATRIX_PRODUCTS,
+    TUNED_MATRIX_ATTENTION,
     TUNED_COUNT
 } tuned_part;
 
+/* option_kernels' words */
+enum { KERNELS_TUNED, KERNELS_BASELINE, KERNELS_PLAIN, KERNELS_MATRICES };
+
 enum {
-    BINDINGS = OUTPUT + 1, /* storage buffers; the arguments come before them */
-    CONSTANTS = 6,
+    /* Storage buffers; the arguments come before them. Every device must have the first number. */
+    LEAST_BINDINGS = OUTPUT + 1,
+    BINDINGS = STATISTICS + 1,
+    CONSTANTS = 10,
     IN_FLIGHT = 96,
     STAGING_BYTES = 4 << 20,
 };
@@ -41,9 +51,10 @@ struct rt_host_buffer {
     uint64_t used_until; /* the serial of the last submission that copies to or from it */
 };
 
-/* The cooperative matrices that linear uses. All are 0 if there are none. */
+/* The cooperative matrices in use. All are 0 if there are none. */
 typedef struct matrix_units {
-    uint32_t m, n, k, subgroup;
+    uint32_t m, n, k;
+    bool has_half_sums; /* fp16 ones too, through which attention stores its weights */
 } matrix_units;
 
 typedef struct card {
@@ -55,6 +66,9 @@ typedef struct card {
     uint64_t free_bytes;
     uint64_t largest; /* allocation; a multiple of the window */
     uint64_t window;  /* the most that one binding reaches; a power of two */
+    uint32_t bindings;
+    int64_t units; /* multiprocessors, or a guess; 0 for a software device, which is never idle */
+    uint32_t subgroup; /* the size that shaders can hold subgroups to; or 0, and none uses them */
     matrix_units matrices;
 } card;
 
@@ -87,11 +101,15 @@ struct rt_context {
     card card;
     VkDevice device;
     const rt_observer *observer;
-    bool tuned[TUNED_COUNT];
+    bool tuned[TUNED_COUNT]; /* the device has it, and it has failed no self-test */
+    bool self_tests;
+    uint32_t *tested; /* a checksum of each list of shaders that has passed */
+    size_t tested_count;
+    choices timings; /* zeros unless a timing decides whether the matrix units are used */
+    bool matrices_lose;
     double loads_per_second; /* from its caches */
     double submission_seconds;
-    int64_t fewest_tiles; /* that are worth the tiled linear shader */
-    int64_t loop_limit;   /* the most turns that a thread's loops may take in all */
+    int64_t loop_limit; /* the most turns that a thread's loops may take in all */
 
     VkQueue queue;
     VkCommandPool pool;
@@ -125,15 +143,18 @@ extern const rt_option option_largest_buffer;
 rt_status survey(const library *vk, const rt_device_request *request, card *found, rt_error *error);
 rt_status vulkan_describe(const rt_device_request *request, rt_device_info *info, rt_error *error);
 
-/* matrix_units.c */
+/* features.c */
 
-matrix_units find_matrix_units(const library *vk, const card *device);
 bool has_extension(const library *vk, const card *device, const char *name);
+int64_t count_units(const library *vk, const card *device);
+
+/* Sets the card's subgroup and matrices. */
+void find_features(const library *vk, card *device);
 rt_status create_device(rt_context *context, rt_error *error);
 
 /* device.c */
 
-extern const rt_option option_kernels, option_submission, option_timeout;
+extern const rt_option option_kernels, option_self_test, option_submission, option_timeout;
 
 rt_status vulkan_open(const rt_device_request *request, rt_context **context, rt_error *error);
 void vulkan_close(rt_context *context);
@@ -243,17 +264,19 @@ rt_status probe_device(rt_context *context, rt_error *error);
 rt_status vulkan_measure(rt_context *context, rt_precision precision, rt_ceilings *ceilings,
                          rt_error *error);
 
+/* Sets matrices_lose by the timing in the cache folder, which it first makes if there is none. */
+rt_status time_matrix_units(rt_context *context, const rt_config *config, rt_error *error);
+void vulkan_choices(rt_context *context, char *text, size_t size);
+bool vulkan_adopt_choices(rt_context *context, const char *text);
+
 /* ops/ */
 
 bool vulkan_accepts(rt_context *context, const rt_step *step);
+bool vulkan_narrows(rt_context *context, const rt_step *step);
 uint64_t vulkan_workspace_bytes(rt_context *context, const rt_step *step);
 uint64_t vulkan_cache_bytes(rt_context *context, const rt_shape *shape, rt_dtype dtype);
 uint64_t vulkan_packed_bytes(rt_context *context, const rt_matrix *matrix);
 rt_status vulkan_pack(rt_context *context, const rt_matrix *matrix, rt_buffer *buffer,
                       uint64_t offset, rt_error *error);
-
-/* plugin.c */
-
-extern const rt_backend vulkan_backend;
 
 #endif

@@ -1,12 +1,16 @@
 /* Opening and closing a device. */
 #include "backend.h"
-#include "self_test.h"
 
 #include <stdlib.h>
 
-const rt_option option_kernels = RT_OPTION(
-    "kernels", .type = RT_OPTION_WORD, .fallback = "tuned", .words = "tuned|baseline|plain",
-    .help = "baseline leaves out cooperative matrices; plain is slow, a thread an output");
+const rt_option option_kernels =
+    RT_OPTION("kernels", .type = RT_OPTION_WORD, .fallback = "tuned",
+              .words = "tuned|baseline|plain|matrices",
+              .help = "baseline leaves out subgroups and matrix units; matrices keeps those even "
+                      "if they time slower; plain is slow");
+const rt_option option_self_test =
+    RT_OPTION("self_test", .type = RT_OPTION_FLAG, .placeholder = "yes|no", .fallback = "yes",
+              .help = "check each tuned kernel before its first use");
 const rt_option option_submission =
     RT_OPTION("submission_ms", .type = RT_OPTION_NUMBER, .placeholder = "MS", .fallback = "100",
               .least = 0.001, .most = 1e6, .help = "about the most work to hand the GPU at a time");
@@ -14,28 +18,20 @@ const rt_option option_timeout =
     RT_OPTION("timeout", .type = RT_OPTION_NUMBER, .placeholder = "SECONDS", .fallback = "60",
               .least = 0.001, .most = 1e6, .help = "how long to wait for one submission");
 
-enum { PLAIN = 2 }; /* among option_kernels' words */
-
-static rt_status run_self_test(rt_context *context, const rt_config *config, rt_error *error) {
-    bool *tuned = context->tuned;
-    const tuned_kernels parts[] = {
-        {"norm and softmax shaders", TRIALS_OF_ROWS, &tuned[TUNED_ROWS]},
-        {"tiled linear shaders", TRIALS_OF_PRODUCTS, &tuned[TUNED_PRODUCTS]},
-        {"decode attention shaders", TRIALS_OF_DECODE, &tuned[TUNED_DECODE]},
-        {"tiled attention shaders", TRIALS_OF_ATTENTION, &tuned[TUNED_ATTENTION]},
-        {"cooperative matrix shaders", TRIALS_OF_PRODUCTS, &tuned[TUNED_MATRIX_UNITS]},
-    };
-    const tested_device device = {&vulkan_backend,   context,
-                                  "vulkan",          context->card.properties.deviceName,
-                                  context->observer, config};
-    RT_TRY(self_test(&device, parts, context->card.matrices.m > 0 ? 5 : 4, error));
-    /* Vulkan does not say how many compute units there are. With fewer tiles than these, most would
-     * be idle, and the shader for few rows fills them. */
-    const VkPhysicalDeviceType type = context->card.properties.deviceType;
-    context->fewest_tiles = type == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? 64
-                            : type == VK_PHYSICAL_DEVICE_TYPE_CPU        ? 0
-                                                                         : 12;
-    return RT_OK;
+static rt_status choose_kernels(rt_context *context, const rt_device_request *request,
+                                rt_error *error) {
+    const int32_t kernels = rt_config_get(request->config, "vulkan", &option_kernels).word;
+    const card *device = &context->card;
+    context->self_tests = rt_config_get(request->config, "vulkan", &option_self_test).integer != 0;
+    for (tuned_part part = TUNED_ROWS; part <= TUNED_GRADIENT; part++) {
+        context->tuned[part] = kernels != KERNELS_PLAIN;
+    }
+    context->tuned[TUNED_SUBGROUP_DECODE] = device->subgroup > 0;
+    context->tuned[TUNED_MATRIX_PRODUCTS] = device->matrices.m > 0;
+    context->tuned[TUNED_MATRIX_ATTENTION] = device->matrices.has_half_sums;
+    return device->matrices.m > 0 && kernels == KERNELS_TUNED && !request->is_checked
+               ? time_matrix_units(context, request->config, error)
+               : RT_OK;
 }
 
 static rt_status start(rt_context *context, const rt_device_request *request, rt_error *error) {
@@ -54,9 +50,7 @@ static rt_status start(rt_context *context, const rt_device_request *request, rt
     RT_TRY(pipeline_cache_open(context, config, error));
     RT_TRY(pipelines_open(context, error));
     RT_TRY(probe_device(context, error));
-    return rt_config_get(config, "vulkan", &option_kernels).word == PLAIN
-               ? RT_OK
-               : run_self_test(context, config, error);
+    return choose_kernels(context, request, error);
 }
 
 rt_status vulkan_open(const rt_device_request *request, rt_context **context, rt_error *error) {
@@ -88,5 +82,7 @@ void vulkan_close(rt_context *context) {
     } else {
         library_close(&context->vk);
     }
+    choices_close(&context->timings);
+    free(context->tested);
     free(context);
 }

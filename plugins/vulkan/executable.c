@@ -63,7 +63,7 @@ static rt_status bind(const recorder *state, const dispatch *work, uint64_t argu
     RT_TRY(CALL(context, error, AllocateDescriptorSets, context->device, &one, set));
     VkDescriptorBufferInfo ranges[1 + BINDINGS];
     VkWriteDescriptorSet writes[1 + BINDINGS];
-    for (uint32_t i = 0; i <= BINDINGS; i++) {
+    for (uint32_t i = 0; i <= context->card.bindings; i++) {
         const span *used = i > 0 && work->spans[i - 1].bytes > 0 ? &work->spans[i - 1] : NULL;
         regions[i] = used != NULL
                          ? region_of(context, used->buffer, used->offset, used->bytes)
@@ -79,7 +79,7 @@ static rt_status bind(const recorder *state, const dispatch *work, uint64_t argu
                                                             : VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
                                    .pBufferInfo = &ranges[i]};
     }
-    context->vk.UpdateDescriptorSets(context->device, 1 + BINDINGS, writes, 0, NULL);
+    context->vk.UpdateDescriptorSets(context->device, 1 + context->card.bindings, writes, 0, NULL);
     return RT_OK;
 }
 
@@ -106,7 +106,8 @@ static rt_status record(recorder *state, const dispatch *work, uint64_t argument
         }
         state->room -= cost;
         VkCommandBuffer part = state->made->parts[state->made->count - 1];
-        barrier_if_needed(vk, part, &state->pending, regions, 1 + BINDINGS);
+        barrier_if_needed(vk, part, &state->pending, regions, 1 + context->card.bindings,
+                          (work->also_written | 1U << OUTPUT) << 1);
         vk->CmdBindPipeline(part, VK_PIPELINE_BIND_POINT_COMPUTE, handle);
         vk->CmdBindDescriptorSets(part, VK_PIPELINE_BIND_POINT_COMPUTE, context->layout, 0, 1, &set,
                                   0, NULL);
@@ -127,8 +128,9 @@ static rt_status assemble(const emitter *from, rt_executable *made, rt_error *er
     RT_TRY(
         vulkan_write(context, &made->constants, 0, from->constants, from->constant_bytes, error));
     const uint32_t count = (uint32_t)from->count;
-    const VkDescriptorPoolSize sizes[] = {{VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER, count},
-                                          {VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, BINDINGS * count}};
+    const VkDescriptorPoolSize sizes[] = {
+        {VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER, count},
+        {VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, context->card.bindings * count}};
     const VkDescriptorPoolCreateInfo pool = {
         VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO, NULL, 0, count, 2, sizes};
     RT_TRY(CALL(context, error, CreateDescriptorPool, context->device, &pool, NULL,

@@ -17,11 +17,13 @@ static bool overlap(const region *a, const region *b) {
 }
 
 void barrier_if_needed(const library *vk, VkCommandBuffer commands, hazards *pending,
-                       const region *regions, size_t count) {
+                       const region *regions, size_t count, uint32_t written) {
     bool is_needed = pending->count + count > MOST_HAZARDS;
     for (size_t old = 0; old < pending->count && !is_needed; old++) {
-        for (size_t i = pending->written[old] ? 0 : count - 1; i < count; i++) {
-            is_needed = is_needed || overlap(&pending->regions[old], &regions[i]);
+        for (size_t i = 0; i < count; i++) {
+            const bool either_writes = pending->written[old] || (written >> i & 1U) != 0;
+            is_needed =
+                is_needed || (either_writes && overlap(&pending->regions[old], &regions[i]));
         }
     }
     if (is_needed) {
@@ -29,7 +31,7 @@ void barrier_if_needed(const library *vk, VkCommandBuffer commands, hazards *pen
     }
     for (size_t i = 0; i < count; i++) {
         pending->regions[pending->count] = regions[i];
-        pending->written[pending->count++] = i + 1 == count;
+        pending->written[pending->count++] = (written >> i & 1U) != 0;
     }
 }
 

@@ -23,9 +23,10 @@ typedef struct hazards {
 /* Orders all earlier copies and dispatches, in any submission, before all later ones. */
 void barrier(const library *vk, VkCommandBuffer commands, hazards *pending);
 
-/* Call it before a command that reads these regions but the last, and writes the last. */
+/* Call it before a command that uses these regions, and writes those whose bits are in `written`.
+ */
 void barrier_if_needed(const library *vk, VkCommandBuffer commands, hazards *pending,
-                       const region *regions, size_t count);
+                       const region *regions, size_t count, uint32_t written);
 
 /* Lets the host see what earlier copies wrote. */
 void barrier_for_host(const library *vk, VkCommandBuffer commands);

@@ -80,8 +80,10 @@ rt_status vulkan_allocate(rt_context *context, uint64_t bytes, rt_buffer **buffe
 }
 
 void vulkan_release(rt_context *context, rt_buffer *buffer) {
-    buffer_free(context, buffer);
-    free(buffer);
+    if (buffer != NULL) {
+        buffer_free(context, buffer);
+        free(buffer);
+    }
 }
 
 rt_status vulkan_host_allocate(rt_context *context, size_t bytes, rt_host_buffer **buffer,

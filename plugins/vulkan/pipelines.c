@@ -20,7 +20,7 @@ rt_status pipelines_open(rt_context *context, rt_error *error) {
     }
     const VkDescriptorSetLayoutCreateInfo set = {
         .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
-        .bindingCount = 1 + BINDINGS,
+        .bindingCount = 1 + context->card.bindings,
         .pBindings = slots};
     RT_TRY(CALL(context, error, CreateDescriptorSetLayout, context->device, &set, NULL,
                 &context->bindings));
@@ -60,11 +60,12 @@ static rt_status build(rt_context *context, const kernel *wanted, VkPipeline *ha
     }
     const VkSpecializationInfo constants = {CONSTANTS, places, sizeof wanted->constants,
                                             wanted->constants};
-    /* The one shader with subgroups in it is told their size, and the driver is held to that. */
-    const bool has_subgroups = strcmp(wanted->name, "linear_matrix") == 0;
+    /* A shader that uses subgroups is told their size, and the driver is held to that. */
+    const bool has_subgroups =
+        strstr(wanted->name, "_matrix") != NULL || strstr(wanted->name, "_subgroup") != NULL;
     const VkPipelineShaderStageRequiredSubgroupSizeCreateInfo size = {
         VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO, NULL,
-        context->card.matrices.subgroup};
+        context->card.subgroup};
     const VkComputePipelineCreateInfo whole = {
         .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
         .stage = {VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO, has_subgroups ? &size : NULL,

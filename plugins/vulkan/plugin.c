@@ -1,9 +1,8 @@
 #include "rt/plugin.h"
 
 #include "backend.h"
-#include "self_test.h"
 
-const rt_backend vulkan_backend = {
+static const rt_backend vulkan_backend = {
     .size = sizeof(rt_backend),
     .options = (const rt_option *const[]){&option_kernels, &option_self_test,
                                           &option_pipeline_cache, &option_largest_buffer,
@@ -24,6 +23,7 @@ const rt_backend vulkan_backend = {
     .pack = vulkan_pack,
     .cache_bytes = vulkan_cache_bytes,
     .bucket = gpu_bucket,
+    .narrows = vulkan_narrows,
     .measure = vulkan_measure,
     .host_allocate = vulkan_host_allocate,
     .host_release = vulkan_host_release,
@@ -31,6 +31,8 @@ const rt_backend vulkan_backend = {
     .await = vulkan_await,
     .compile_timed = vulkan_compile_timed,
     .step_seconds = vulkan_step_seconds,
+    .choices = vulkan_choices,
+    .adopt_choices = vulkan_adopt_choices,
 };
 
 RT_PLUGIN(RT_PLUGIN_BACKEND, "vulkan", "GPUs with Vulkan 1.1 or later", &vulkan_backend)

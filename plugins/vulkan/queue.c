@@ -90,7 +90,8 @@ rt_status queue_copy(rt_context *context, region from, region to, rt_error *erro
         barrier(&context->vk, next->copies, &context->copy_hazards);
         context->is_copying = true;
     }
-    barrier_if_needed(&context->vk, next->copies, &context->copy_hazards, (region[]){from, to}, 2);
+    barrier_if_needed(&context->vk, next->copies, &context->copy_hazards, (region[]){from, to}, 2,
+                      1U << 1);
     context->vk.CmdCopyBuffer(next->copies, from.buffer, to.buffer, 1,
                               &(VkBufferCopy){from.offset, to.offset, from.bytes});
     return RT_OK;

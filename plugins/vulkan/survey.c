@@ -42,7 +42,7 @@ static const char *inspect(const library *vk, card *device) {
     if (device->properties.apiVersion < VK_API_VERSION_1_1) {
         return "Vulkan 1.1";
     }
-    if (limits->maxPerStageDescriptorStorageBuffers < BINDINGS) {
+    if (limits->maxPerStageDescriptorStorageBuffers < LEAST_BINDINGS) {
         return "8 storage buffers in a shader";
     }
     return find_queue(vk, device) ? NULL : "a compute queue";
@@ -185,8 +185,12 @@ rt_status survey(const library *vk, const rt_device_request *request, card *foun
     RT_TRY(find_handle(&node, request->index, &found->handle, error));
     inspect(vk, found);
     measure_memory(vk, request->config, found);
-    if (rt_config_get(request->config, "vulkan", &option_kernels).word == 0) {
-        found->matrices = find_matrix_units(vk, found);
+    found->bindings =
+        (uint32_t)smaller(found->properties.limits.maxPerStageDescriptorStorageBuffers, BINDINGS);
+    found->units = count_units(vk, found);
+    const int32_t kernels = rt_config_get(request->config, "vulkan", &option_kernels).word;
+    if (kernels == KERNELS_TUNED || kernels == KERNELS_MATRICES) {
+        find_features(vk, found);
     }
     return RT_OK;
 }
@@ -218,7 +222,11 @@ rt_status vulkan_describe(const rt_device_request *request, rt_device_info *info
     info->cache_precisions = 1U << RT_PRECISION_INT8;
     info->free_bytes = found.free_bytes;
     info->largest_buffer = found.largest;
-    info->best_rows = is_discrete ? 1024 : is_software ? TILE : 256;
+    /* With these, a product 768 wide has more large tiles than the card has multiprocessors. */
+    info->best_rows = is_discrete ? round_up(28 * found.units, 1024) : is_software ? TILE : 256;
+    info->widens_inputs = true;
+    info->narrows_gradients = true;
+    info->widens_gradients = true;
     /* A software device's steps are long, and a signal is seen only between two waits. */
     info->queue_depth = is_software ? 1 : 8;
     return RT_OK;

@@ -1,29 +1,25 @@
-/* The self-test's steps, on made-up tensors. */
+/* The self-test's steps: a real step in miniature, on made-up tensors. It keeps the types, the head
+ * sizes and which operands are turned, and has ragged edges. */
 #ifndef RT_VULKAN_TRIALS_H
 #define RT_VULKAN_TRIALS_H
 
-#include "self_test.h"
+#include "ops/emit.h"
 
-enum { MOST_SAMPLE_BYTES = 1 << 16 }; /* of one tensor */
-
-/* Errors are sticky. Each tensor has a buffer of its own, since a device's may be small. */
-typedef struct samples {
-    const tested_device *device;
-    rt_error *error;
-    rt_status status;
-    rt_buffer *buffers[RT_MAX_INPUTS];
-    int32_t used;
-    uint32_t noise;
-    float *host; /* MOST_SAMPLE_BYTES */
-} samples;
-
+/* Each tensor has a buffer of its own, since a device's may be small. */
 typedef struct trial {
+    rt_context *context;
     rt_step step;
-    float tolerance; /* of the largest difference, as a share of the largest result */
+    rt_buffer *buffers[OPERANDS + 1];
+    const int32_t *integers[RT_MAX_INPUTS]; /* where noise will not do */
+    int32_t lists[2][16];
+    uint32_t noise;
 } trial;
 
-/* Makes trial `index` of a kind, the same each time, or returns false after the last. Its output
- * holds noise. */
-bool make_trial(samples *from, trials kind, int32_t index, trial *made);
+/* Free it whether or not this succeeds. */
+rt_status trial_make(rt_context *context, const rt_step *real, trial *made, rt_error *error);
+void trial_free(trial *made);
+
+/* Fills every tensor, the same each time. The outputs get noise too. */
+rt_status trial_fill(trial *made, rt_error *error);
 
 #endif

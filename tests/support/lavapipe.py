@@ -7,9 +7,11 @@ import json
 import os
 import platform
 import re
+from collections import Counter
 from pathlib import Path
 
 from harness import BUILD, ROOT, SANITIZED, succeed
+from models import tiny_tensors, write_model
 
 DRIVER = f"share/vulkan/icd.d/lvp_icd.{platform.machine()}.json"
 LAYER = {"VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation"}
@@ -45,9 +47,10 @@ def lavapipe(subgroup=8, prefix="/usr"):
     }
 
 
-def shimmed(**settings):
-    """shimmed(range=1024) sets RT_SHIM_RANGE. The device then claims only Vulkan 1.1."""
-    environment = lavapipe() | {"LD_LIBRARY_PATH": str(BUILD / "tests/vulkan/shim")}
+def shimmed(prefix="/usr", **settings):
+    """shimmed(range=1024) sets RT_SHIM_RANGE. Without features=1 the device claims Vulkan 1.1."""
+    folders = [BUILD / "tests/vulkan/shim", *([] if prefix == "/usr" else [f"{prefix}/lib"])]
+    environment = lavapipe(prefix=prefix) | {"LD_LIBRARY_PATH": ":".join(map(str, folders))}
     return environment | {f"RT_SHIM_{name.upper()}": str(each) for name, each in settings.items()}
 
 
@@ -57,8 +60,36 @@ def read_trace():
     return [(name, int(number)) for name, number in map(str.split, lines)]
 
 
-def shader_bytes(name):
-    return 4 * len(re.findall("0x", (BUILD / f"plugins/vulkan/{name}.inc").read_text()))
+def shader_bytes(name, build=BUILD):
+    return 4 * len(re.findall("0x", (build / f"plugins/vulkan/{name}.inc").read_text()))
+
+
+def was_compiled(name, build=BUILD):
+    return ("shader", shader_bytes(name, build)) in read_trace()
+
+
+def after_the_probe(build=BUILD):
+    """The calls by name. The probe of the device's speed takes a varying number of tries."""
+    events = read_trace()
+    probe = ("shader", shader_bytes("probe", build))
+    first = next(i for i, each in enumerate(events) if each[0] == "shader" and each != probe)
+    return Counter(name for name, _ in events[first:])
+
+
+def dispatches_a_layer(*options, build=BUILD, **settings):
+    """Of a decoder on a made-up GPU: what a second layer adds to the one program that decodes."""
+    job = ["generate", "-n", 32, "--batch", 32, "--length", 1, "--speculate", 0, *options]
+    job += ["--precision", "bf16", "--set", "vulkan.submission_ms=1e6"]
+    environment = shimmed(trace="trace", devices="d", **settings)
+    counts = []
+    for layers in 1, 2:
+        tensors = {
+            name: each for name, each in tiny_tensors().items() if f"blocks.{layers}." not in name
+        }
+        model = write_model(tensors, num_layers=layers)
+        succeed(*job, "--model", model, backend="vulkan", self_test=False, env=environment)
+        counts.append(after_the_probe(build)["dispatch"])
+    return counts[1] - counts[0]
 
 
 def devices(environment, *arguments):

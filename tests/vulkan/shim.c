@@ -79,7 +79,9 @@ static void GetPhysicalDeviceProperties(VkPhysicalDevice device,
         facts->deviceType = kind == 'i' ? VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU
                                         : VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
     }
-    facts->apiVersion = kind == 'o' ? VK_API_VERSION_1_0 : VK_API_VERSION_1_1;
+    if (number("RT_SHIM_FEATURES") == 0) {
+        facts->apiVersion = kind == 'o' ? VK_API_VERSION_1_0 : VK_API_VERSION_1_1;
+    }
     if (getenv("RT_SHIM_TIMESTAMP_BITS") != NULL) {
         facts->limits.timestampPeriod = 250;
     }
@@ -93,6 +95,9 @@ static VkResult EnumerateDeviceExtensionProperties(VkPhysicalDevice device, cons
     const VkResult result = real.EnumerateDeviceExtensionProperties(only, layer, count, all);
     if (has_bus(device)) {
         all[(*count)++] = (VkExtensionProperties){VK_EXT_PCI_BUS_INFO_EXTENSION_NAME, 2};
+    }
+    if (number("RT_SHIM_UNITS") > 0) {
+        all[(*count)++] = (VkExtensionProperties){VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME, 1};
     }
     return result;
 }
@@ -110,13 +115,19 @@ static void identify(VkPhysicalDevice device, VkPhysicalDeviceIDProperties *ids)
 
 static void GetPhysicalDeviceProperties2(VkPhysicalDevice device,
                                          VkPhysicalDeviceProperties2 *facts) {
-    if (((VkBaseOutStructure *)facts->pNext)->sType ==
-        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_ID_PROPERTIES) {
+    const VkStructureType asked = ((VkBaseOutStructure *)facts->pNext)->sType;
+    if (asked == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_ID_PROPERTIES) {
         identify(device, facts->pNext);
         return;
     }
+    if (asked == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV) {
+        ((VkPhysicalDeviceShaderSMBuiltinsPropertiesNV *)facts->pNext)->shaderSMCount =
+            (uint32_t)number("RT_SHIM_UNITS");
+        return;
+    }
     real.GetPhysicalDeviceProperties2(only, facts);
-    if (number("RT_SHIM_ALLOCATION") > 0) {
+    if (asked == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES &&
+        number("RT_SHIM_ALLOCATION") > 0) {
         ((VkPhysicalDeviceMaintenance3Properties *)facts->pNext)->maxMemoryAllocationSize =
             number("RT_SHIM_ALLOCATION");
     }
@@ -253,7 +264,7 @@ static VkResult pass_on(const char *name, PFN_vkVoidFunction function, void *con
 
 /* clang-format off */
 #define ON_THE_ONLY_DEVICE(X) \
-    X(GetPhysicalDeviceMemoryProperties2) X(CreateDevice)
+    X(GetPhysicalDeviceMemoryProperties2) X(GetPhysicalDeviceFeatures2) X(CreateDevice)
 #define MAY_FAIL(X) \
     X(QueueSubmit) X(CreateFence) X(ResetFences) X(CreateBuffer) X(BindBufferMemory) X(MapMemory) \
     X(CreateCommandPool) X(AllocateCommandBuffers) X(BeginCommandBuffer) X(EndCommandBuffer) \
@@ -280,6 +291,10 @@ ON_THE_ONLY_DEVICE(WRAP_ON_THE_ONLY_DEVICE)
 MAY_FAIL(WRAP_REAL)
 CHANGED_AND_MAY_FAIL(WRAP_CHANGED)
 
+/* The headers may be older than this function. */
+static PFN_vkVoidFunction list_matrices;
+WRAP(ListMatrices, list_matrices, only)
+
 __attribute__((visibility("default"))) PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance,
                                                                                 const char *name);
 
@@ -287,6 +302,10 @@ PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance, const char *name) 
     void *symbol = dlsym(dlopen(REAL_LOADER, RTLD_NOW | RTLD_LOCAL), "vkGetInstanceProcAddr");
     memcpy(&real.GetInstanceProcAddr, &symbol, sizeof symbol);
     const PFN_vkVoidFunction found = real.GetInstanceProcAddr(instance, name);
+    if (strcmp(name, "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR") == 0) {
+        list_matrices = found;
+        return (PFN_vkVoidFunction)wrapped_ListMatrices;
+    }
 #define REPLACE(own, with)                                                                         \
     if (strcmp(name, "vk" #own) == 0) {                                                            \
         real.own = (PFN_vk##own)found;                                                             \

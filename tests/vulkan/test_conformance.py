@@ -14,6 +14,7 @@ def test_every_op_has_a_shader_that_passes_with_no_validation_message():
 @exhaustive
 def test_the_plain_shaders_pass_too():
     ops = "reduce,prefix_sum,scatter,linear,norm,softmax,cached_attention,sample,model"
+    ops += ",attention,attention_gradient,log_probability,training"
     assert conform("vulkan", "--ops", ops, "--set", "vulkan.kernels=plain", env=lavapipe()) == []
 
 

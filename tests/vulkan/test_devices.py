@@ -70,15 +70,18 @@ def test_a_machine_that_will_not_do_gets_plain_words(settings, device, words):
     [
         pytest.param("linear_tiled", "tiled linear", marks=exhaustive),
         pytest.param("linear_few", "tiled linear", marks=exhaustive),
+        pytest.param("norm", "row", marks=exhaustive),
         ("decode", "decode attention"),
-        ("attention_tiled", "tiled attention"),
+        ("decode_subgroup", "subgroup decode attention"),
     ],
 )
 def test_a_shader_that_fails_its_self_test_is_named_and_replaced(shader, part):
-    done = succeed(*JOB, backend="vulkan", env=shimmed(idle=shader_bytes(shader)))
+    job = [*JOB, "--model", write_model(num_heads=4)]
+    environment = shimmed(idle=shader_bytes(shader), features=int(shader == "decode_subgroup"))
+    done = succeed(*job, backend="vulkan", env=environment)
     assert done.stderr.count("\n") == 1
     assert f"the {part} shaders failed their self-test" in done.stderr
-    assert done.stdout == succeed(*JOB).stdout
+    assert done.stdout == succeed(*job).stdout
 
 
 def test_with_no_self_test_the_tuned_shaders_run_unchecked():

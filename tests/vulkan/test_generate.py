@@ -1,7 +1,6 @@
 """The model on lavapipe: its results, and what it asks of the device."""
 
 import json
-from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -17,7 +16,14 @@ from harness import (
     untested,
     usually,
 )
-from lavapipe import lavapipe, read_trace, shader_bytes, shimmed
+from lavapipe import (
+    after_the_probe,
+    dispatches_a_layer,
+    lavapipe,
+    read_trace,
+    shimmed,
+    was_compiled,
+)
 from models import write_model
 from reports import ONCE
 
@@ -76,14 +82,6 @@ def test_a_cache_over_the_allocation_limit_is_split():
     same_as_the_processor(*job, env=shimmed(range=1 << 20, allocation=4 << 20))
 
 
-def after_the_probe():
-    """The calls by name. The probe of the device's speed takes a varying number of tries."""
-    events = read_trace()
-    probe = ("shader", shader_bytes("probe"))
-    first = next(i for i, each in enumerate(events) if each[0] == "shader" and each != probe)
-    return Counter(name for name, _ in events[first:])
-
-
 def counts_for(*options, **settings):
     succeed(*JOB, *options, backend=None, env=shimmed(trace="trace", **settings))
     return after_the_probe()
@@ -99,6 +97,20 @@ def test_steps_are_recorded_once_and_independent_dispatches_share_no_barrier(dep
     assert "dispatch dispatch" in " ".join(events)
     assert long["dispatch"] == short["dispatch"]
     assert long["vkAllocateMemory"] == short["vkAllocateMemory"]
+
+
+@pytest.mark.parametrize(("features", "count"), [(0, 8), (1, 7)])
+def test_a_decoder_layer_is_two_norms_four_products_and_attention(features, count):
+    """Without subgroups, the append is a dispatch of its own."""
+    assert dispatches_a_layer(features=features) == count
+
+
+def test_a_small_batch_splits_long_keys_and_gives_the_processor_s_reads():
+    job = [*JOB, "--model", write_model(max_seq_len=1024, num_heads=4), "--length", 800, "-n", 3]
+    job += ["--allow-short", "--temperature", 9, "--top-p", 1, "--batch", 2, "--speculate", 2]
+    job += ["--set", "vulkan.self_test=yes"]
+    same_as_the_processor(*job, env=shimmed(trace="trace", devices="d", features=1))
+    assert was_compiled("decode_merge")
 
 
 def test_long_dispatches_are_cut_into_many_submissions_with_the_same_result():

@@ -1,10 +1,11 @@
-/* Both attention ops. The host does not know the lengths, so its estimates take the longest. */
+/* Packed attention and its gradient. The host does not know the lengths, so its estimates take the
+ * longest. */
 #include "ops/emit.h"
 
-enum { PIECE_BYTES = 16, MOST_SLICES = 4 };
-enum { MOST_QUERY_CHANNELS = 2048 }; /* with them, `decode` fits the least shared memory */
+enum { MOST_SLICES = 4 };
 
-void emit_attention(emitter *to, const rt_step *step) {
+/* With the forward op's inputs bound */
+static dispatch begin_dispatch(const rt_step *step) {
     const rt_tensor *in = step->inputs;
     const rt_tensor *relative = &in[RT_ATTENTION_RELATIVE];
     const rt_tensor *bias = &in[RT_ATTENTION_BIAS];
@@ -28,108 +29,148 @@ void emit_attention(emitter *to, const rt_step *step) {
         .causal = step->attributes.attention.causal,
         .rounds = step->attributes.attention.precision == RT_PRECISION_BF16,
         .scale = step->attributes.attention.scale};
-    dispatch work = {.kernel.name = "attention_plain"};
-    work.arguments.attention = a;
-    for (uint32_t i = 0; i < OUTPUT; i++) {
-        bind_tensor(&work, i, &in[i]);
+    dispatch work = {.arguments.attention = a};
+    bind_inputs(&work, step);
+    return work;
+}
+
+/* Each sequence may leave a share of `height` rows part empty. */
+static int64_t shares_of(const dispatch *work, const rt_tensor *like, int64_t height) {
+    return (extent_of(like, 0) / height + work->arguments.attention.sequences + 2) *
+           extent_of(like, 1);
+}
+
+/* A pass over `others` rows for each row and head of `like`, with products `depth` deep in all. It
+ * makes `size` channels, or 0 if it makes no sums. */
+typedef struct attention_pass {
+    const rt_tensor *like;
+    int64_t others, depth, size;
+} attention_pass;
+
+static void describe_tiles(dispatch *work, attention_pass pass) {
+    const int64_t slices = pass.size > 0 ? smaller(divide_up(pass.size, KEY_TILE), MOST_SLICES) : 1;
+    const int64_t products =
+        divide_up(pass.others + 1, KEY_TILE) * (pass.depth / KEY_TILE + 2 + slices);
+    work->kernel.constants[0] = (uint32_t)slices;
+    work->groups = shares_of(work, pass.like, QUERY_TILE) *
+                   (pass.size > 0 ? divide_up(pass.size, slices * KEY_TILE) : 1);
+    work->turns = 14 * products;
+    work->loads = (double)products * 2 * THREADS * 3 * KEY_TILE;
+}
+
+static void describe_plain(dispatch *work, attention_pass pass, int64_t width) {
+    spread(work, (int64_t)extent_of(pass.like, 0) * extent_of(pass.like, 1) * divide_up(width, 4),
+           1, pass.others * (pass.depth + 2));
+}
+
+/* False if the matrix units do not suit, as where each sequence has a query or two. */
+static bool describe_matrices(const emitter *to, const rt_step *step, dispatch *work) {
+    enum { WIDEST = 128, FEWEST_QUERIES = 4 };
+    const card *device = &to->context->card;
+    const matrix_units *units = &device->matrices;
+    const struct attention_arguments *a = &work->arguments.attention;
+    const rt_tensor *in = deciding_step(to, step)->inputs;
+    if (!may_use(to, TUNED_MATRIX_ATTENTION) || a->rounds == 0 || a->size == 0 ||
+        extent_of(&in[RT_ATTENTION_QUERY], 0) <
+            FEWEST_QUERIES * (extent_of(&in[RT_ATTENTION_QUERY_OFFSETS], 0) - 1)) {
+        return false;
     }
+    const uint32_t depth = (uint32_t)round_up(a->size > a->value_size ? a->size : a->value_size,
+                                              units->n > units->k ? units->n : units->k);
+    const uint32_t down = depth <= WIDEST / 2 ? 2 : 1;
+    const uint32_t height = 4 * down * units->m;
+    const uint32_t pieces = 4 * KEY_TILE * (depth / 8 + 1) + height * (units->n > 16 ? 9 : 5) + 1;
+    if (depth > WIDEST ||
+        pieces * PIECE_BYTES > device->properties.limits.maxComputeSharedMemorySize) {
+        return false;
+    }
+    bool is_aligned = true;
+    for (int32_t i = RT_ATTENTION_QUERY; i <= RT_ATTENTION_VALUE; i++) {
+        is_aligned = is_aligned && in[i].dtype == RT_BF16 && has_aligned_runs(&in[i], 2, 8);
+    }
+    work->part = TUNED_MATRIX_ATTENTION;
+    work->kernel =
+        (kernel){"attention_matrix",
+                 {depth, down, is_aligned, 4 * device->subgroup, units->m, units->n, units->k}};
+    work->groups = shares_of(work, &step->outputs[0], height);
+    work->turns = 4 * divide_up(a->keys + 1, KEY_TILE);
+    work->loads = (double)work->turns * height * depth;
+    return true;
+}
+
+void emit_attention(emitter *to, const rt_step *step) {
+    dispatch work = begin_dispatch(step);
+    const struct attention_arguments *a = &work.arguments.attention;
+    const attention_pass pass = {&step->outputs[0], a->keys, a->size, a->value_size};
     bind_tensor(&work, OUTPUT, &step->outputs[0]);
-    if (to->context->tuned[TUNED_ATTENTION]) {
-        const int64_t slices = smaller(divide_up(a.value_size, KEY_TILE), MOST_SLICES);
-        const int64_t products =
-            divide_up(a.keys + 1, KEY_TILE) * (divide_up(a.size, KEY_TILE) + slices);
-        work.kernel = (kernel){"attention_tiled", {(uint32_t)slices}};
-        work.groups = (a.queries / (int64_t)QUERY_TILE + a.sequences + 2) * a.heads *
-                      divide_up(a.value_size, slices * KEY_TILE);
-        work.turns = 14 * products;
-        work.loads = (double)products * 2 * THREADS * 3 * KEY_TILE;
+    if (describe_matrices(to, step, &work)) {
+        emit(to, &work);
+        return;
+    }
+    if (may_use(to, TUNED_ATTENTION)) {
+        work.part = TUNED_ATTENTION;
+        work.kernel.name = "attention_tiled";
+        describe_tiles(&work, pass);
     } else {
-        spread(&work, rt_shape_count(&step->outputs[0].shape), 1, (int64_t)a.keys * (a.size + 1));
+        work.kernel.name = "attention_plain";
+        describe_plain(&work, pass, pass.size);
     }
     emit(to, &work);
 }
 
-/* Cached */
+/* The gradient, as shaders/backward.glsl describes */
 
-static int64_t width_of(rt_dtype dtype) { return PIECE_BYTES / bytes_of_number(dtype); }
-static int64_t pieces_of(const rt_shape *cache, rt_dtype dtype) {
-    return divide_up(cache->extent[4], width_of(dtype));
+static rt_tensor statistics_of(const rt_step *step) {
+    const int64_t *query = step->inputs[RT_ATTENTION_QUERY].shape.extent;
+    return workspace_as(step, RT_SHAPE(query[1], query[0], 4));
 }
 
-static int64_t group_pieces_of(const rt_shape *cache, rt_dtype dtype) {
-    const int64_t heads = 2 * cache->extent[1];
-    return heads * pieces_of(cache, dtype) +
-           (dtype == RT_Q8 ? divide_up(heads, PIECE_BYTES / sizeof(float)) : 0);
-}
+uint64_t gradient_workspace_bytes(const rt_step *step) { return statistics_of(step).bytes; }
 
-static shelving slots_of(const rt_context *context, const rt_shape *cache, rt_dtype dtype) {
-    return shelve(context, cache->extent[3] * group_pieces_of(cache, dtype) * PIECE_BYTES,
-                  cache->extent[0]);
-}
-
-/* Eight queries of 16 channels a thread would not fit in registers. */
-static int64_t most_queries(int64_t pieces, rt_dtype dtype) {
-    const int64_t fitting = MOST_QUERY_CHANNELS / (pieces * width_of(dtype));
-    return fitting >= 8 && dtype != RT_Q8 ? 8 : fitting >= 4 ? 4 : 1;
-}
-
-uint64_t vulkan_cache_bytes(rt_context *context, const rt_shape *shape, rt_dtype dtype) {
-    return shelved_bytes(slots_of(context, shape, dtype));
-}
-
-void emit_cached_attention(emitter *to, const rt_step *step) {
-    const rt_tensor *in = step->inputs;
-    const rt_tensor *cache = &in[RT_CACHED_CACHE];
-    const shelving layout = slots_of(to->context, &cache->shape, cache->dtype);
-
-    struct cached_arguments a = {.rows = extent_of(&in[RT_CACHED_QUERY], 0),
-                                 .heads = extent_of(&in[RT_CACHED_QUERY], 1),
-                                 .groups = extent_of(cache, 3),
-                                 .size = extent_of(cache, 4),
-                                 .pieces = (uint32_t)pieces_of(&cache->shape, cache->dtype),
-                                 .capacity = extent_of(cache, 1),
-                                 .group_pieces =
-                                     (uint32_t)group_pieces_of(&cache->shape, cache->dtype),
-                                 .slot_count = extent_of(cache, 0),
-                                 .query_stride = stride_of(&in[RT_CACHED_QUERY], 0),
-                                 .key_stride = stride_of(&in[RT_CACHED_KEY], 0),
-                                 .value_stride = stride_of(&in[RT_CACHED_VALUE], 0),
-                                 .slot_stride = stride_of(&in[RT_CACHED_SLOTS], 0),
-                                 .position_stride = stride_of(&in[RT_CACHED_POSITIONS], 0),
-                                 .has_table = is_present(&in[RT_CACHED_TABLE]),
-                                 .table_stride = stride_of(&in[RT_CACHED_TABLE], 0),
-                                 .scale = step->attributes.attention.scale};
-    dispatch append = {.kernel = {"append", {cache->dtype}}};
-    for (uint32_t i = RT_CACHED_SLOTS; i <= RT_CACHED_TABLE; i++) {
-        bind_tensor(&append, i, &in[i]);
+static void emit_backward(emitter *to, dispatch work, uint32_t makes, const rt_step *step) {
+    const struct attention_arguments *a = &work.arguments.attention;
+    const rt_tensor statistics = statistics_of(step);
+    const rt_tensor *result = makes == OF_SOFTMAX ? &statistics : &step->outputs[makes - OF_QUERY];
+    attention_pass pass = {&step->inputs[RT_ATTENTION_QUERY], a->keys,
+                           a->size + a->value_size, 0};
+    if (makes == OF_KEY || makes == OF_VALUE) {
+        pass.like = result;
+        pass.others = (int64_t)a->queries * (a->heads / a->groups);
     }
-    dispatch attend = append;
-    bind_tensor(&append, 0, &in[RT_CACHED_KEY]);
-    bind_tensor(&append, RT_CACHED_VALUE, &in[RT_CACHED_VALUE]);
-    spread(&append, (int64_t)a.rows * a.groups * a.pieces, 1,
-           16 + (cache->dtype == RT_Q8 ? 4 * a.size : 0));
-    bind_tensor(&attend, 0, &in[RT_CACHED_QUERY]);
-    bind_tensor(&attend, OUTPUT, &step->outputs[0]);
-    if (to->context->tuned[TUNED_DECODE] && a.pieces <= THREADS) {
-        const decode_tile tile = decode_tile_for(step->attributes.attention.longest_run,
-                                                 most_queries(a.pieces, cache->dtype));
-        a.tile = (uint32_t)tile.rows;
-        attend.kernel = (kernel){"decode", {cache->dtype, a.pieces, (uint32_t)tile.queries}};
-        spread(&attend, divide_up(a.rows, tile.rows) * a.heads, THREADS,
-               3 * (int64_t)a.capacity * (a.pieces + 1) * tile.rows);
+    if (!is_present(result) || result->bytes == 0) {
+        return;
+    }
+    pass.size = makes == OF_SOFTMAX || makes == OF_BIAS ? 0 : extent_of(result, 2);
+    bind_tensor(&work, OUTPUT, result);
+    if (makes != OF_SOFTMAX) {
+        bind_tensor(&work, STATISTICS, &statistics);
+    }
+    work.kernel.constants[1] = makes;
+    if (may_use(to, TUNED_GRADIENT)) {
+        work.part = TUNED_GRADIENT;
+        work.kernel.name = "backward_tiled";
+        describe_tiles(&work, pass);
     } else {
-        attend.kernel.name = "decode_plain";
-        spread(&attend, (int64_t)a.rows * a.heads * a.size, 1, (int64_t)a.capacity * (a.size + 1));
+        work.kernel.name = "backward_plain";
+        describe_plain(&work, pass, extent_of(result, 2));
     }
-    /* All the appends come first, since they need no barrier between them. */
-    for (dispatch *work = &append; work != NULL; work = work == &append ? &attend : NULL) {
-        for (int64_t first = 0; first < layout.units; first += layout.per_window) {
-            a.first_slot = (uint32_t)first;
-            a.slots = (uint32_t)smaller(layout.per_window, layout.units - first);
-            work->arguments.cached = a;
-            work->spans[work == &append ? OUTPUT : RT_CACHED_CACHE] =
-                window_at(layout, cache, first);
-            emit(to, work);
-        }
+    emit(to, &work);
+}
+
+void emit_attention_gradient(emitter *to, const rt_step *step) {
+    const rt_tensor *gradient = &step->inputs[RT_BIASED_GRADIENT];
+    if (step->workspace.bytes < gradient_workspace_bytes(step) && to->status == RT_OK) {
+        to->status =
+            RT_FAIL(to->error, RT_ERROR_MEMORY,
+                    "attention's gradient has more queries than a shader on this device reaches");
+    }
+    rt_step forward = *step;
+    forward.inputs[RT_ATTENTION_RELATIVE] = step->inputs[RT_BIASED_RELATIVE];
+    forward.inputs[RT_ATTENTION_BIAS] = step->inputs[RT_BIASED_BIAS];
+    dispatch work = begin_dispatch(&forward);
+    work.arguments.attention.gradient_stride = stride_of(gradient, 0);
+    bind_tensor(&work, GRADIENT, gradient);
+    for (uint32_t makes = OF_SOFTMAX; makes <= OF_BIAS; makes++) {
+        emit_backward(to, work, makes, step);
     }
 }

@@ -1,38 +1,56 @@
-/* A tensor may be larger than a binding reaches. As in einsum, each axis of each operand has a
- * label, and a step is cut by halving every axis with one label. */
+/* A tensor may be larger than a binding reaches. A step is then cut by halving every axis with one
+ * label. */
 #include "ops/emit.h"
 #include "rt/device.h"
 
-enum { RESULT = RT_MAX_INPUTS }; /* the first output, as an operand */
-
-/* The other labels are the output's axes. */
-enum { WHOLE = -1, TABLE = RT_MAX_RANK, DEPTH };
-
-static rt_tensor *operand_of(rt_step *step, int32_t operand) {
-    return operand == RESULT ? &step->outputs[0] : &step->inputs[operand];
-}
-
 /* The operands of a composite that have a row for each of the output's. */
 static uint32_t row_operands(rt_op op) {
-    const uint32_t always = 1U | 1U << RESULT;
+    const uint32_t results = ~0U << FIRST_RESULT;
     switch (op) {
     case RT_OP_LINEAR:
-        return always | 1U << RT_LINEAR_RESIDUAL;
+        return results | 1U | 1U << RT_LINEAR_RESIDUAL;
     case RT_OP_ROPE:
-        return always | 1U << 1;
+    case RT_OP_ACTIVATE_GRADIENT:
+    case RT_OP_ACCUMULATE:
+    case RT_OP_LOG_PROBABILITY:
+        return results | 1U | 1U << 1;
+    case RT_OP_DROPOUT:
+    case RT_OP_NORM_GRADIENT:
+        return results | 1U | 1U << 2;
+    case RT_OP_ADAMW:
+    case RT_OP_JOIN:
+        return results | ((1U << 4) - 1);
+    case RT_OP_GET_ROWS:
+        return results | 1U << 1;
     case RT_OP_SAMPLE:
-        return always | 1U << RT_SAMPLE_RECORDS | 1U << RT_SAMPLE_POSITIONS;
+        return results | 1U | 1U << RT_SAMPLE_RECORDS | 1U << RT_SAMPLE_POSITIONS;
     case RT_OP_CACHED_ATTENTION:
-        return always | ((1U << RT_CACHED_TABLE) - 1);
+        return results | ((1U << RT_CACHED_TABLE) - 1);
     case RT_OP_ATTENTION:
+    case RT_OP_ATTENTION_GRADIENT:
+    case RT_OP_BIASED_ATTENTION_GRADIENT:
         return 0;
     default:
-        return always;
+        return results | 1U;
     }
 }
 
-static int32_t label_of(const rt_step *step, int32_t operand, int32_t axis) {
+/* A weight that is not packed may be cut too. So may the depth, if a piece can add to the last. */
+static int32_t label_in_product(const rt_step *step, int32_t operand, int32_t axis) {
+    if (operand <= RT_LINEAR_WEIGHT && axis == 1) {
+        const bool is_sum = step->attributes.linear.activation == RT_ACTIVATION_NONE &&
+                            step->outputs[0].dtype == RT_F32;
+        return is_sum ? DEPTH : WHOLE;
+    }
+    return operand == RT_LINEAR_WEIGHT || operand == RT_LINEAR_BIAS ? 1 : axis;
+}
+
+int32_t label_of(const rt_step *step, int32_t operand, int32_t axis) {
     const int32_t last = step->outputs[0].shape.rank - 1;
+    if (step->op == RT_OP_LINEAR && step->inputs[RT_LINEAR_WEIGHT].layout == RT_LAYOUT_STRIDED &&
+        !step->attributes.linear.gated) {
+        return label_in_product(step, operand, axis);
+    }
     switch (step->op) {
     case RT_OP_RANDOM:
         return operand == 0 ? WHOLE : axis;
@@ -41,10 +59,10 @@ static int32_t label_of(const rt_step *step, int32_t operand, int32_t axis) {
     case RT_OP_ARGSORT:
         return axis == last ? WHOLE : axis;
     case RT_OP_MATMUL:
-        return operand != RESULT && axis == last - operand ? DEPTH : axis;
+        return operand != FIRST_RESULT && axis == last - operand ? DEPTH : axis;
     case RT_OP_GATHER:
     case RT_OP_SCATTER:
-        return operand == (step->op == RT_OP_GATHER ? 0 : RESULT) &&
+        return operand == (step->op == RT_OP_GATHER ? 0 : FIRST_RESULT) &&
                        axis == step->attributes.index.axis
                    ? TABLE
                    : axis;
@@ -70,7 +88,7 @@ static void emit_halves(emitter *to, const piece *whole, int32_t label, int64_t 
         piece half = *whole;
         half.base += label == TABLE ? first : 0;
         half.continues = whole->continues || (label >= TABLE && first > 0);
-        for (int32_t operand = 0; operand <= RESULT; operand++) {
+        for (int32_t operand = 0; operand < OPERANDS; operand++) {
             rt_tensor *tensor = operand_of(&half.step, operand);
             for (int32_t axis = 0; tensor->layout == RT_LAYOUT_STRIDED && axis < tensor->shape.rank;
                  axis++) {
@@ -101,7 +119,7 @@ static int32_t widest_axis(const rt_step *step, int32_t operand, const rt_tensor
 void emit_cut(emitter *to, const piece *whole) {
     enum { MOST_ENTRIES = 1 << 14 }; /* that one thread scatters, or compares */
     rt_step step = whole->step;
-    for (int32_t operand = 0; operand <= RESULT && to->status == RT_OK; operand++) {
+    for (int32_t operand = 0; operand < OPERANDS && to->status == RT_OK; operand++) {
         const rt_tensor *tensor = operand_of(&step, operand);
         if (is_within_reach(to->context, tensor)) {
             continue;

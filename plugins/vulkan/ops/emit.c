@@ -57,7 +57,51 @@ void bind_tensor(dispatch *work, uint32_t slot, const rt_tensor *tensor) {
         work->spans[slot] = span_of(tensor);
         work->arguments.starts[slot] =
             (uint32_t)(tensor->offset % RT_ALIGNMENT / rt_dtype_size(tensor->dtype));
+        work->arguments.narrow &= ~(1U << slot);
+        work->arguments.narrow |= (uint32_t)(tensor->dtype == RT_BF16) << slot;
     }
+}
+
+void bind_inputs(dispatch *work, const rt_step *step) {
+    for (uint32_t i = 0; i < OUTPUT; i++) {
+        if (step->inputs[i].layout == RT_LAYOUT_STRIDED) {
+            bind_tensor(work, i, &step->inputs[i]);
+        }
+    }
+}
+
+void make_dense(rt_tensor *tensor) {
+    int64_t count = 1;
+    for (int32_t axis = tensor->shape.rank - 1; axis >= 0; axis--) {
+        tensor->stride[axis] = count;
+        count *= tensor->shape.extent[axis];
+    }
+    tensor->bytes = (uint64_t)(count * bytes_of_number(tensor->dtype));
+}
+
+rt_tensor workspace_as(const rt_step *step, rt_shape shape) {
+    rt_tensor made = {RT_LAYOUT_STRIDED,      RT_F32, shape, {0}, step->workspace.buffer,
+                      step->workspace.offset, 0};
+    make_dense(&made);
+    return made;
+}
+
+bool has_aligned_runs(const rt_tensor *tensor, int32_t axis, int64_t count) {
+    const int64_t size = bytes_of_number(tensor->dtype);
+    const int64_t unit = smaller(count * size, PIECE_BYTES);
+    bool has = tensor->stride[axis] == 1 && tensor->shape.extent[axis] % count == 0 &&
+               (int64_t)tensor->offset % unit == 0;
+    for (int32_t other = 0; other < tensor->shape.rank; other++) {
+        has = has && (other == axis || stride_of(tensor, other) * size % unit == 0);
+    }
+    return has;
+}
+
+uint32_t choose_lanes(const emitter *to, dispatch *work, int64_t length, int64_t longest_alone) {
+    const bool is_shared = length > longest_alone && may_use(to, TUNED_ROWS);
+    work->part = is_shared ? TUNED_ROWS : TUNED_NONE;
+    work->kernel.constants[0] = is_shared ? THREADS : 1;
+    return work->kernel.constants[0];
 }
 
 /* Shaders count the elements in 32 bits too, and a broadcast tensor has more than its bytes show.

@@ -45,28 +45,50 @@ static void describe_elementwise(dispatch *work, rt_step step) {
     spread(work, work->arguments.primitive.count, 1, 1);
 }
 
-static void describe_scan(dispatch *work, const rt_step *step, uint32_t lanes) {
+static void describe_scan(const emitter *to, dispatch *work, const rt_step *step) {
     const rt_shape shape = step->inputs[0].shape;
     const int64_t length = shape.extent[shape.rank - 1];
     walk_operands(work, step, shape, shape.rank - 1);
     const int64_t lines = work->arguments.primitive.count;
+    const int64_t parts =
+        step->op == RT_OP_REDUCE ? extent_of(&step->outputs[0], shape.rank - 1) : 1;
+    work->arguments.primitive.parts = (uint32_t)parts;
     if (step->op == RT_OP_ARGSORT) {
         spread(work, lines * length, 1, length);
+    } else if (parts > 1) {
+        spread(work, lines * parts, 1, divide_up(length, parts));
     } else {
-        work->kernel.constants[0] = length > LONG_LINE ? lanes : 1;
-        spread(work, lines, work->kernel.constants[0], 2 * length);
+        spread(work, lines, choose_lanes(to, work, length, LONG_LINE), 2 * length);
     }
 }
 
-static void describe_scatter(dispatch *work, const rt_step *step, uint32_t lanes) {
+/* Where a line's numbers are far apart, as in a column's sum, threads take neighbouring lines, so
+ * that they load adjacent bytes. Each takes a part of one, and a second reduction joins the parts.
+ * This is the shape of their results. */
+static rt_shape parts_of_reduction(const rt_step *step) {
+    enum { PART = 64, MOST_PARTS = 4096 };
+    const rt_tensor *x = &step->inputs[0];
+    const int32_t last = x->shape.rank - 1;
+    rt_shape parts = step->outputs[0].shape;
+    if (x->stride[last] > 1 && rt_shape_count(&parts) > 1) {
+        parts.extent[last] = smaller(divide_up(x->shape.extent[last], PART), MOST_PARTS);
+    }
+    return parts;
+}
+
+uint64_t reduce_workspace_bytes(const rt_step *step) {
+    const rt_shape parts = parts_of_reduction(step);
+    return parts.extent[parts.rank - 1] > 1 ? workspace_as(step, parts).bytes : 0;
+}
+
+static void describe_scatter(const emitter *to, dispatch *work, const rt_step *step) {
     const int32_t axis = step->attributes.index.axis;
     struct primitive_arguments *made = &work->arguments.primitive;
     walk_operands(work, step, step->inputs[1].shape, axis);
     made->limit = extent_of(&step->outputs[0], axis);
     work->kernel.constants[1] = step->attributes.index.accumulate;
-    if (lanes > 1 && !step->attributes.index.accumulate && made->count <= FEW_LINES &&
-        made->extent > LONG_LINE) {
-        work->kernel.constants[0] = THREADS;
+    if (!step->attributes.index.accumulate && made->count <= FEW_LINES &&
+        choose_lanes(to, work, made->extent, LONG_LINE) > 1) {
         spread(work, (int64_t)made->count * made->extent, THREADS, made->extent);
     } else {
         spread(work, made->extent > 0 ? made->count : 0, 1, made->extent);
@@ -95,7 +117,7 @@ static void describe_matmul(dispatch *work, const rt_step *step) {
     work->loads = (double)(work->turns + 1) * THREADS * 4 * SLICE;
 }
 
-void emit_primitive(emitter *to, const piece *part) {
+static void emit_walk(emitter *to, const piece *part) {
     static const char *const names[] = {
         [RT_OP_COPY] = "copy",       [RT_OP_UNARY] = "unary",   [RT_OP_BINARY] = "binary",
         [RT_OP_SELECT] = "select",   [RT_OP_REDUCE] = "reduce", [RT_OP_PREFIX_SUM] = "prefix_sum",
@@ -111,13 +133,38 @@ void emit_primitive(emitter *to, const piece *part) {
     work.arguments.primitive =
         (struct primitive_arguments){.base = (uint32_t)part->base, .continues = part->continues};
     if (step->op >= RT_OP_REDUCE && step->op <= RT_OP_ARGSORT) {
-        describe_scan(&work, step, lanes_of(to));
+        describe_scan(to, &work, step);
     } else if (step->op == RT_OP_SCATTER) {
-        describe_scatter(&work, step, lanes_of(to));
+        describe_scatter(to, &work, step);
     } else if (step->op == RT_OP_MATMUL) {
         describe_matmul(&work, step);
     } else {
         describe_elementwise(&work, *step);
     }
     emit(to, &work);
+}
+
+static bool is_dense_rounding(const rt_step *step) {
+    return step->op == RT_OP_COPY && step->inputs[0].dtype == RT_F32 &&
+           step->outputs[0].dtype == RT_BF16 && rt_tensor_is_dense(&step->inputs[0]) &&
+           rt_tensor_is_dense(&step->outputs[0]);
+}
+
+void emit_primitive(emitter *to, const piece *part) {
+    const rt_step *step = &part->step;
+    const uint64_t for_parts = step->op == RT_OP_REDUCE ? reduce_workspace_bytes(step) : 0;
+    if (is_dense_rounding(step)) {
+        rt_tensor ends[] = {step->inputs[0], step->outputs[0]};
+        ends[0].shape = ends[1].shape = RT_SHAPE(1, rt_shape_count(&step->inputs[0].shape));
+        emit_row_copy(to, &ends[0], &ends[1]);
+    } else if (for_parts > 0 && for_parts <= step->workspace.bytes) {
+        piece halves[] = {*part, *part};
+        rt_tensor parts = workspace_as(step, parts_of_reduction(step));
+        parts.dtype = step->outputs[0].dtype;
+        halves[0].step.outputs[0] = halves[1].step.inputs[0] = parts;
+        emit_walk(to, &halves[0]);
+        emit_walk(to, &halves[1]);
+    } else {
+        emit_walk(to, part);
+    }
 }

@@ -4,27 +4,75 @@
 
 #include <math.h>
 
+/* Both operands may have any strides, but one that is turned is cut only along the depth. */
+static bool accepts_linear(const rt_context *context, rt_step step) {
+    const bool cuts_depth = label_of(&step, RT_LINEAR_X, 1) == DEPTH;
+    for (int32_t i = RT_LINEAR_X; i <= RT_LINEAR_WEIGHT; i++) {
+        if (cuts_depth || is_within_reach(context, &step.inputs[i])) {
+            step.inputs[i].layout = RT_LAYOUT_ABSENT;
+        } else if (i == RT_LINEAR_WEIGHT && step.attributes.linear.gated) {
+            return false;
+        }
+    }
+    return has_row_inputs(&step);
+}
+
 bool vulkan_accepts(rt_context *context, const rt_step *step) {
-    (void)context;
+    if (step->op == RT_OP_LINEAR) {
+        return accepts_linear(context, *step);
+    }
     if (!has_row_inputs(step)) {
         return false;
     }
     switch (step->op) {
-    case RT_OP_LINEAR:
-        return step->inputs[RT_LINEAR_WEIGHT].layout == RT_LAYOUT_BACKEND;
     case RT_OP_CACHED_ATTENTION:
         return step->inputs[RT_CACHED_CACHE].layout == RT_LAYOUT_BACKEND;
+    case RT_OP_ATTENTION_GRADIENT:
+    case RT_OP_BIASED_ATTENTION_GRADIENT:
+        return context->card.bindings == BINDINGS;
+    case RT_OP_GET_ROWS:
+        return is_within_reach(context, &step->inputs[0]);
+    case RT_OP_LOG_PROBABILITY:
+    case RT_OP_JOIN:
+        return true;
     default:
-        return step->op >= RT_OP_LINEAR && step->op <= RT_OP_SAMPLE;
+        return step->op >= RT_OP_LINEAR && step->op <= RT_OP_ADAMW;
     }
 }
 
-void emit_piece(emitter *to, const piece *part) {
+/* Where four numbers cannot be stored together, bf16 costs two atomic operations for each. */
+bool vulkan_narrows(rt_context *context, const rt_step *step) {
+    const rt_shape *result = &step->outputs[0].shape;
+    if (step->op == RT_OP_LINEAR && !(is_within_reach(context, &step->inputs[RT_LINEAR_WEIGHT]) &&
+                                      (is_rows(&step->inputs[RT_LINEAR_X]) ||
+                                       is_within_reach(context, &step->inputs[RT_LINEAR_X])))) {
+        return false;
+    }
+    return result->rank > 1 &&
+           result->extent[result->rank - 1] % (step->op == RT_OP_ROPE ? 8 : 4) == 0;
+}
+
+/* A step that is cut takes it a piece at a time. */
+uint64_t vulkan_workspace_bytes(rt_context *context, const rt_step *step) {
+    const emitter to = {.context = context};
+    rt_step own = *step;
+    const uint64_t bytes = recast_as_linear(&to, &own) || own.op == RT_OP_LINEAR
+                               ? linear_workspace_bytes(&to, &own)
+                           : own.op == RT_OP_REDUCE           ? reduce_workspace_bytes(step)
+                           : own.op == RT_OP_CACHED_ATTENTION ? cached_workspace_bytes(&to, step)
+                           : is_gradient_of_attention(own.op) ? gradient_workspace_bytes(step)
+                                                              : 0;
+    return bytes < context->card.window ? bytes : context->card.window;
+}
+
+static void emit_untested(emitter *to, const piece *part) {
     const rt_step *step = &part->step;
     if (step->op == RT_OP_LINEAR) {
         emit_linear(to, step);
     } else if (step->op == RT_OP_ATTENTION) {
         emit_attention(to, step);
+    } else if (is_gradient_of_attention(step->op)) {
+        emit_attention_gradient(to, step);
     } else if (step->op == RT_OP_CACHED_ATTENTION) {
         emit_cached_attention(to, step);
     } else if (step->op > RT_OP_LINEAR) {
@@ -32,6 +80,20 @@ void emit_piece(emitter *to, const piece *part) {
     } else {
         emit_primitive(to, part);
     }
+}
+
+void emit_piece(emitter *to, const piece *part) {
+    piece own = *part;
+    recast_as_linear(to, &own.step);
+    if (own.step.op == RT_OP_LINEAR && own.continues) {
+        own.step.inputs[RT_LINEAR_BIAS] = (rt_tensor){.layout = RT_LAYOUT_ABSENT};
+        own.step.inputs[RT_LINEAR_RESIDUAL] = own.step.outputs[0];
+    }
+    const size_t first = to->count;
+    do {
+        to->count = first;
+        emit_untested(to, &own);
+    } while (fails_self_test(to, first, &own.step));
 }
 
 static void emit_copy(emitter *to, const rt_tensor *from, const rt_tensor *result) {

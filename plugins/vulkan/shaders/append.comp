@@ -1,68 +1,48 @@
 #version 450
-/* A thread stores one piece of a new key and value. */
+/* A thread stores one piece of a new key and value, or several of a very wide head. A workgroup has
+ * whole heads, so that in int8 their threads can share the largest magnitudes. Bound by memory. */
 #include "cached.glsl"
 
-READS(2, float, values);
+layout(local_size_x = THREADS) in;
+
 WRITES(uvec4, cache);
 WRITES(float, steps);
 
-/* lavapipe's roundEven takes ties away from zero when its vectors are wider than the processor's.
- */
-ivec4 nearest_even(vec4 x) {
-    const vec4 below = floor(x);
-    const ivec4 whole = ivec4(below);
-    return whole + ivec4(greaterThan(x - below, vec4(0.5))) +
-           (ivec4(equal(x - below, vec4(0.5))) & whole);
-}
+#include "appending.glsl"
 
-/* `peak` is the head's largest magnitude, for int8. */
-uvec4 piece_of(mat4 numbers, float peak) {
-    uvec4 piece = floatBitsToUint(numbers[0]);
-    [[unroll]] for (uint i = 0; TYPE == TYPE_BF16 && i < 4; i++) {
-        const uvec4 quad = floatBitsToUint(numbers[i / 2]);
-        piece[i] = round_bits(quad[i % 2 * 2]) >> 16 | round_bits(quad[i % 2 * 2 + 1]);
-    }
-    [[unroll]] for (uint i = 0; TYPE == TYPE_Q8 && i < 4; i++) {
-        /* Vulkan's division is not exact, so one step of Newton's method follows it. */
-        const float rough = peak > 0 ? 127 / peak : 0;
-        precise const float factor = peak > 0 ? fma(fma(-rough, peak, 127), 1 / peak, rough) : 0;
-        const uvec4 bytes = uvec4(nearest_even(numbers[i] * factor)) & 0xFFu;
-        piece[i] = bytes.x | bytes.y << 8 | bytes.z << 16 | bytes.w << 24;
-    }
-    return piece;
-}
+shared uvec2 peaks_by_thread[THREADS];
 
-/* Of the key and the value */
-vec2 channel_of(uint row, uint group, uint channel, uint position) {
-    return vec2(
-        turned(row * a.key_stride + group * a.size, channel, position),
-        channel < a.size ? values[START(2) + row * a.value_stride + group * a.size + channel] : 0);
+mat4 key = mat4(0), value = mat4(0);
+
+void load_piece(uint row, uint group, uint piece, uint position) {
+    [[unroll]] for (uint i = 0; i < WIDTH; i++) {
+        key[i / 4][i % 4] = channel_of(KEY, row, group, piece * WIDTH + i, position);
+        value[i / 4][i % 4] = channel_of(VALUE, row, group, piece * WIDTH + i, position);
+    }
 }
 
 void main() {
-    const uint piece = PLACE % a.pieces;
-    const uint group = PLACE / a.pieces % a.groups;
-    const uint row = PLACE / a.pieces / a.groups;
+    const uint lanes = min(a.pieces, THREADS);
+    const uint head = GROUP * (THREADS / lanes) + THREAD / lanes;
+    const uint row = head / a.groups;
     const place at = place_of(min(row, a.rows - 1));
-    if (row >= a.rows || !at.is_here) {
-        return;
+    const uint end = THREAD / lanes < THREADS / lanes && row < a.rows && at.is_here ? a.pieces : 0;
+    uvec2 peaks = uvec2(0);
+    if (TYPE == TYPE_Q8) {
+        for (uint piece = THREAD % lanes; piece < end; piece += lanes) {
+            load_piece(row, head % a.groups, piece, at.position);
+            peaks = max(peaks, uvec2(largest_magnitude(key), largest_magnitude(value)));
+        }
+        peaks_by_thread[THREAD] = peaks;
+        barrier();
+        for (uint lane = 0; lane < min(lanes, end); lane++) {
+            peaks = max(peaks, peaks_by_thread[THREAD / lanes * lanes + lane]);
+        }
     }
-    uvec2 peak_bits = uvec2(0);
-    for (uint channel = 0; TYPE == TYPE_Q8 && channel < a.size; channel++) {
-        peak_bits = max(peak_bits, floatBitsToUint(channel_of(row, group, channel, at.position)) &
-                                       0x7FFFFFFFu);
-    }
-    const vec2 peaks = uintBitsToFloat(peak_bits);
-    mat4 key = mat4(0), value = mat4(0);
-    [[unroll]] for (uint i = 0; i < WIDTH; i++) {
-        const vec2 both = channel_of(row, group, piece * WIDTH + i, at.position);
-        key[i / 4][i % 4] = both.x;
-        value[i / 4][i % 4] = both.y;
-    }
-    cache[first_key(at, group) + piece * a.capacity + at.position] = piece_of(key, peaks.x);
-    cache[first_value(at, group) + at.position * a.pieces + piece] = piece_of(value, peaks.y);
-    if (TYPE == TYPE_Q8 && piece == 0) {
-        steps[first_step(at, group) + at.position] = peaks.x / 127;
-        steps[first_step(at, group) + a.capacity + at.position] = peaks.y / 127;
+    for (uint piece = THREAD % lanes; piece < end; piece += lanes) {
+        if (TYPE != TYPE_Q8 || a.pieces > THREADS) {
+            load_piece(row, head % a.groups, piece, at.position);
+        }
+        store_entry(at, head % a.groups, piece, entry_of(key, value, peaks));
     }
 }

@@ -5,16 +5,20 @@
 #define ARGUMENTS cached_arguments
 #include "common.glsl"
 
+#include "numbers.glsl"
 #include "online.glsl"
 
-layout(local_size_x = THREADS) in;
 layout(constant_id = 0) const uint TYPE = TYPE_BF16;
 const uint WIDTH = TYPE == TYPE_Q8 ? 16 : TYPE == TYPE_BF16 ? 8 : 4; /* channels in a piece */
 
-READS(0, float, heads); /* the queries, or the new keys */
+const uint QUERY = 0, KEY = 1, VALUE = 2;
+
+NUMBERS(QUERY, query)
+NUMBERS(KEY, key)
+NUMBERS(VALUE, value)
 READS(3, uint, slots);
 READS(4, uint, positions);
-READS(5, float, table);
+NUMBERS(5, table)
 
 struct place {
     uint slot; /* among those within reach */
@@ -39,20 +43,48 @@ uint first_step(place at, uint group) {
     return 4 * (first_key(at, group) + 2 * a.capacity * a.pieces);
 }
 
-/* A channel of the head that starts at `first`, turned; zero past the head's end. */
-float turned(uint first, uint channel, uint position) {
+/* Where the keys are split, each part leaves its sums, and then its peak and its total, in a quad.
+ */
+uint part_place(uint row, uint head, uint part) {
+    return ((row * a.heads + head) * a.parts + part) * (a.size + 4);
+}
+
+uint head_start(uint operand, uint row, uint head) {
+    return row * uvec3(a.query_stride, a.key_stride, a.value_stride)[operand] + head * a.size;
+}
+
+float given_at(uint operand, uint at) {
+    return operand == QUERY ? query_at(at) : operand == KEY ? key_at(at) : value_at(at);
+}
+
+/* A channel of a new row, turned unless it is a value's; zero past the head's end. */
+float channel_of(uint operand, uint row, uint head, uint channel, uint position) {
     if (channel >= a.size) {
         return 0;
     }
-    const float value = heads[START(0) + first + channel];
-    if (a.has_table == 0) {
-        return value;
+    const uint first = head_start(operand, row, head);
+    const float own = given_at(operand, first + channel);
+    if (operand == VALUE || a.has_table == 0) {
+        return own;
     }
     const uint middle = a.size / 2;
     const uint low = channel % middle;
-    const uint angle = START(5) + position * a.table_stride + low;
-    const float partner = heads[START(0) + first + (channel < middle ? low + middle : low)];
-    return value * table[angle] + (channel < middle ? -partner : partner) * table[angle + middle];
+    const uint angle = position * a.table_stride + low;
+    const float partner = given_at(operand, first + (channel < middle ? low + middle : low));
+    return own * table_at(angle) +
+           (channel < middle ? -partner : partner) * table_at(angle + middle);
+}
+
+/* The rows from `row` on that go on from it in its slot, up to `most`. */
+uint count_run(uint row, uint most, place at) {
+    uint count = 1;
+    for (; count < most; count++) {
+        const place next = place_of(row + count);
+        if (!next.is_here || next.slot != at.slot || next.position != at.position + count) {
+            break;
+        }
+    }
+    return count;
 }
 
 /* The first WIDTH of these, without the step. */

@@ -5,13 +5,14 @@
  * reads each cached byte once, 16 at a time. */
 #include "cached.glsl"
 
+layout(local_size_x = THREADS) in;
 layout(constant_id = 1) const uint PIECES = 8;
 layout(constant_id = 2) const uint QUERIES = 1; /* the most rows in a tile */
 const uint TEAMS = THREADS / PIECES;
 
 READS(6, uvec4, cache);
 READS(6, float, steps);
-WRITES(float, result);
+RESULTS(OUTPUT, result)
 
 float step_at(uint place) { return TYPE == TYPE_Q8 ? steps[place] : 1; }
 
@@ -24,21 +25,9 @@ const uint QUADS = PIECES * WIDTH / 4; /* in a query */
 const uint KEY_LOADS = QUERIES == 1 ? PIECES : PIECES % 2 == 0 ? 2 : 1;
 const uint VALUE_LOADS = QUERIES == 1 ? 4 : 2;
 
-shared vec4 queries[QUERIES * QUADS];
-shared float scores[QUERIES * THREADS], sums_by_thread[THREADS * WIDTH];
+shared vec4 queries[QUERIES * QUADS], sums_by_thread[THREADS * WIDTH / 4];
+shared float scores[QUERIES * THREADS];
 shared vec2 softmax_by_thread[THREADS];
-
-/* The rows from `row` on that go on from it in its slot, up to `most`. */
-uint count_run(uint row, uint most, place at) {
-    uint count = 1;
-    for (; QUERIES > 1 && count < most; count++) {
-        const place next = place_of(row + count);
-        if (!next.is_here || next.slot != at.slot || next.position != at.position + count) {
-            break;
-        }
-    }
-    return count;
-}
 
 /* Those past `count` repeat the last. */
 void load_queries(uint row, uint count, uint head, uint position) {
@@ -46,8 +35,7 @@ void load_queries(uint row, uint count, uint head, uint position) {
         const uint q = min(quad / QUADS, count - 1);
         vec4 some;
         [[unroll]] for (uint i = 0; i < 4; i++) {
-            some[i] = turned((row + q) * a.query_stride + head * a.size, quad % QUADS * 4 + i,
-                             position + q);
+            some[i] = channel_of(QUERY, row + q, head, quad % QUADS * 4 + i, position + q);
         }
         queries[quad] = some * (a.scale * LOG2_E);
     }
@@ -75,28 +63,29 @@ void score_key(uint first, float step, int past) {
     }
 }
 
-float merged(uint channel) {
+vec4 merged(uint quad) {
     float peak = LOWEST;
     for (uint team = 0; team < TEAMS; team++) {
         peak = max(peak, softmax_by_thread[team * PIECES].x);
     }
-    vec2 whole = vec2(0);
+    vec4 sums = vec4(0);
+    float total = 0;
     for (uint team = 0; team < TEAMS; team++) {
         const vec2 own = softmax_by_thread[team * PIECES];
-        whole +=
-            weight_of(own.x, peak) * vec2(sums_by_thread[team * PIECES * WIDTH + channel], own.y);
+        sums += weight_of(own.x, peak) * sums_by_thread[team * QUADS + quad];
+        total += weight_of(own.x, peak) * own.y;
     }
-    return averaged(whole.x, whole.y);
+    return averaged(sums, total);
 }
 
 void conclude(uint first, mat4 sums, vec2 softmax) {
     softmax_by_thread[THREAD] = softmax;
-    [[unroll]] for (uint i = 0; i < WIDTH; i++) {
-        sums_by_thread[THREAD * WIDTH + i] = sums[i / 4][i % 4];
+    [[unroll]] for (uint i = 0; i < WIDTH / 4; i++) {
+        sums_by_thread[THREAD * WIDTH / 4 + i] = sums[i];
     }
     barrier();
-    for (uint channel = THREAD; channel < a.size; channel += THREADS) {
-        result[first + channel] = merged(channel);
+    for (uint channel = 4 * THREAD; channel < a.size; channel += 4 * THREADS) {
+        store_result(first + channel, merged(channel / 4), int(a.size - channel));
     }
     if (QUERIES > 1) {
         barrier();
@@ -105,15 +94,15 @@ void conclude(uint first, mat4 sums, vec2 softmax) {
 
 /* Serves up to `most` rows of one slot from `row` on, and returns how many. */
 uint attend(uint row, uint most, uint head) {
-    const uint first_result = START(OUTPUT) + (row * a.heads + head) * a.size;
+    const uint first_result = (row * a.heads + head) * a.size;
     const place at = place_of(row);
     if (!at.is_here) {
-        for (uint channel = THREAD; at.is_padding && channel < a.size; channel += THREADS) {
-            result[first_result + channel] = 0;
+        for (uint channel = 4 * THREAD; at.is_padding && channel < a.size; channel += 4 * THREADS) {
+            store_result(first_result + channel, vec4(0), int(a.size - channel));
         }
         return 1;
     }
-    const uint rows = count_run(row, most, at);
+    const uint rows = QUERIES > 1 ? count_run(row, most, at) : 1;
     load_queries(row, rows, head, at.position);
     const uint group = head / (a.heads / a.groups);
     const uint team = THREAD / PIECES;

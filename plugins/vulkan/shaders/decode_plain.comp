@@ -1,12 +1,14 @@
 #version 450
-/* A thread makes one output. It follows the append. */
+/* A thread makes four outputs. It follows the append. */
 #include "cached.glsl"
 
+layout(local_size_x = THREADS) in;
+
 READS(6, uint, cache);
-WRITES(float, result);
+RESULTS(OUTPUT, result)
 
 /* `step` is its place. */
-float channel_at(uint piece, uint channel, uint step) {
+float cached_at(uint piece, uint channel, uint step) {
     const uint own = channel % WIDTH;
     const uint word = cache[4 * piece + 4 * own / WIDTH];
     return TYPE == TYPE_Q8 ? bytes_of(word)[own % 4] * uintBitsToFloat(cache[step])
@@ -14,25 +16,29 @@ float channel_at(uint piece, uint channel, uint step) {
 }
 
 void main() {
-    const uint own = PLACE % a.size;
-    const uint head = PLACE / a.size % a.heads;
-    const uint row = PLACE / a.size / a.heads;
+    const uint own = PLACE % divide_up(a.size, 4) * 4;
+    const uint head = PLACE / divide_up(a.size, 4) % a.heads;
+    const uint row = PLACE / divide_up(a.size, 4) / a.heads;
     const place at = place_of(min(row, a.rows - 1));
     if (row >= a.rows || !(at.is_here || at.is_padding)) {
         return;
     }
     const uint group = head / (a.heads / a.groups);
-    vec3 state = vec3(LOWEST, 0, 0);
+    softmax state = NO_KEYS;
     for (uint key = 0; at.is_here && key <= at.position; key++) {
         float product = 0;
         for (uint channel = 0; channel < a.size; channel++) {
-            product += turned(row * a.query_stride + head * a.size, channel, at.position) *
-                       channel_at(first_key(at, group) + channel / WIDTH * a.capacity + key,
-                                  channel, first_step(at, group) + key);
+            product += channel_of(QUERY, row, head, channel, at.position) *
+                       cached_at(first_key(at, group) + channel / WIDTH * a.capacity + key, channel,
+                                 first_step(at, group) + key);
         }
-        absorb(state, a.scale * product * LOG2_E,
-               channel_at(first_value(at, group) + key * a.pieces + own / WIDTH, own,
-                          first_step(at, group) + a.capacity + key));
+        vec4 value;
+        [[unroll]] for (uint i = 0; i < 4; i++) {
+            value[i] = cached_at(first_value(at, group) + key * a.pieces + own / WIDTH, own + i,
+                                 first_step(at, group) + a.capacity + key);
+        }
+        state = joined(state, softmax(a.scale * product * LOG2_E, 1, value));
     }
-    result[START(OUTPUT) + PLACE] = averaged(state.z, state.y);
+    store_result((row * a.heads + head) * a.size + own, averaged(state.sums, state.total),
+                 int(a.size - own));
 }

@@ -77,12 +77,49 @@ float error_function(float x) {
     return is_nan(x) ? x : x < 0 ? -y : y;
 }
 
-float activated(float x, uint activation) {
+float sigmoid(float x) { return 1 / (1 + exponential(min(-x, 87.0))); }
+float normal_share(float x) { return 0.5 * (1 + error_function(x * 0.707106781186547524)); }
+
+vec4 activated(vec4 x, uint activation) {
     if (activation == ACTIVATION_SILU) {
-        return x / (1 + exponential(min(-x, 87.0)));
+        return x * ON_EACH(sigmoid, x);
     }
     if (activation == ACTIVATION_GELU) {
-        return 0.5 * x * (1 + error_function(x * 0.707106781186547524));
+        return x * ON_EACH(normal_share, x);
     }
-    return activation == ACTIVATION_RELU && !is_nan(x) && x < 0 ? 0 : x;
+    const uvec4 bits = floatBitsToUint(x);
+    const uint negatives = activation == ACTIVATION_RELU ? INFINITY_BITS + 1 : 0;
+    return masked(x, greaterThanEqual(bits - 0x80000000u, uvec4(negatives)));
+}
+
+/* For a result in bf16, in a third of the instructions. The normal tail is formula 26.2.17 of
+ * Abramowitz and Stegun, which is within 10⁻⁷. */
+vec4 roughly_activated(vec4 x, uint activation) {
+    if (activation == ACTIVATION_SILU) {
+        return x / (1 + exp2(min(-LOG2_E * x, 126.0)));
+    }
+    if (activation == ACTIVATION_GELU) {
+        const vec4 size = min(abs(x), 13.0);
+        const vec4 t = 1 / (1 + 0.2316419 * size);
+        const vec4 tail =
+            exp2(-0.5 * LOG2_E * size * size) * t *
+            (0.127414796 +
+             t * (-0.142248368 + t * (0.710706871 + t * (-0.726576014 + t * 0.530702715))));
+        return x * mix(1 - tail, tail, lessThan(x, vec4(0)));
+    }
+    return activated(x, activation == ACTIVATION_RELU ? ACTIVATION_RELU : 0);
+}
+
+vec4 slope_at(vec4 x, uint activation) {
+    if (activation == ACTIVATION_SILU) {
+        const vec4 share = ON_EACH(sigmoid, x);
+        return share * (1 + x * (1 - share));
+    }
+    if (activation == ACTIVATION_GELU) {
+        const vec4 power = -0.5 * x * x;
+        return ON_EACH(normal_share, x) + 0.398942280401432678 * x * ON_EACH(exponential, power);
+    }
+    return activation == ACTIVATION_RELU
+               ? vec4(lessThan(floatBitsToUint(x) - 1, uvec4(INFINITY_BITS)))
+               : vec4(1);
 }

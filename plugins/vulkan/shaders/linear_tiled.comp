@@ -4,9 +4,6 @@
 #include "linear.glsl"
 
 layout(local_size_x = THREADS) in;
-layout(constant_id = 1) const bool ALIGNED = false; /* x's rows and depth, to four numbers */
-
-READS(0, vec4, x_quads);
 
 /* For each input, the 16 quads of rows and then the 16 of columns. At the end it holds 32 rows of
  * sums at a time, so that the epilogue is a short loop with adjacent stores. */
@@ -14,57 +11,71 @@ const uint SLICE = 16;
 const uint PITCH = 33;
 shared vec4 stage[SLICE * PITCH];
 
-/* A thread's share of a slice: 4 rows of 4 inputs, and one input of two strips. It is loaded while
- * the slice before is multiplied. */
-struct share {
-    mat4 inputs;
-    weight_row weights[2];
-};
+/* A thread's share of an operand's slice is 4 lines by 4 inputs, placed so that neighbours load
+ * adjacent bytes; of a packed weight, one input of two strips. It is loaded while the slice before
+ * is multiplied. */
+uvec4 shares[2][4];
 
-share load_share(uint top, uint first_strip, uint begin) {
-    share loaded;
-    [[unroll]] for (uint i = 0; i < 4; i++) {
-        const uint row = top + THREAD / 4 * 4 + i;
-        const uint k = begin + THREAD % 4 * 4;
-        loaded.inputs[i] = ALIGNED ? x_quads[input_place(row, k) / 4]
-                                   : vec4(x[input_place(row, k)], x[input_place(row, k + 1)],
-                                          x[input_place(row, k + 2)], x[input_place(row, k + 3)]);
-    }
-    [[unroll]] for (uint i = 0; i < 2; i++) {
-        loaded.weights[i] = load_weights(min(first_strip + 4 * i + THREAD / SLICE, a.strips - 1),
-                                         begin + THREAD % SLICE);
-    }
-    return loaded;
+uvec2 share_start(uint operand) {
+    return 4 *
+           (is_turned(operand) ? uvec2(THREAD % 16, THREAD / 16) : uvec2(THREAD / 4, THREAD % 4));
 }
 
-void stage_share(share loaded, uint begin) {
-    [[unroll]] for (uint i = 0; i < 4; i++) {
-        const uint k = THREAD % 4 * 4 + i;
-        vec4 rows;
-        [[unroll]] for (uint j = 0; j < 4; j++) {
-            rows[j] = as_used(loaded.inputs[j][i], begin + k);
+void load_share(uint operand, uint first_line, uint begin) {
+    if (operand == WEIGHT && IS_PACKED) {
+        [[unroll]] for (uint i = 0; i < 2; i++) {
+            const octet loaded =
+                load_weights(first_line / STRIP + 4 * i + THREAD / SLICE, begin + THREAD % SLICE);
+            shares[WEIGHT][2 * i] = loaded.low;
+            shares[WEIGHT][2 * i + 1] = loaded.high;
         }
-        stage[k * PITCH + THREAD / 4] = rows;
+        return;
     }
-    [[unroll]] for (uint i = 0; i < 2; i++) {
-        const uint first = THREAD % SLICE * PITCH + 16 + 2 * (4 * i + THREAD / SLICE);
-        stage[first] = unpacked(loaded.weights[i])[0];
-        stage[first + 1] = unpacked(loaded.weights[i])[1];
+    const uvec2 at = uvec2(first_line, begin) + share_start(operand);
+    [[unroll]] for (uint i = 0; i < 4; i++) {
+        shares[operand][i] = is_turned(operand) ? load_four(operand, at.x, at.y + i)
+                                                : load_four(operand, at.x + i, at.y);
+    }
+}
+
+void stage_share(uint operand, uint begin) {
+    if (operand == WEIGHT && IS_PACKED) {
+        [[unroll]] for (uint i = 0; i < 2; i++) {
+            const uint first = THREAD % SLICE * PITCH + 16 + 2 * (4 * i + THREAD / SLICE);
+            const mat2x4 weights =
+                unpacked(octet(shares[WEIGHT][2 * i], shares[WEIGHT][2 * i + 1]));
+            stage[first] = weights[0];
+            stage[first + 1] = weights[1];
+        }
+        return;
+    }
+    const uvec2 at = share_start(operand);
+    mat4 block;
+    [[unroll]] for (uint i = 0; i < 4; i++) {
+        block[i] =
+            four_of(operand, shares[operand][i], begin + at.y + (is_turned(operand) ? i : 0));
+    }
+    block = is_turned(operand) ? block : transpose(block);
+    [[unroll]] for (uint i = 0; i < 4; i++) {
+        stage[(at.y + i) * PITCH + 16 * operand + at.x / 4] = block[i];
     }
 }
 
 void main() {
-    const uint top = GROUP % divide_up(a.rows, TILE) * TILE;
-    const uint side = GROUP / divide_up(a.rows, TILE) * TILE;
+    const uvec2 corner = take_tile(TILE);
     const uint down = THREAD / 8;
     const uint across = THREAD % 8;
     /* By the tile's half of the rows and of the columns; a mat4's vectors are rows. */
     mat4 sums[4] = {mat4(0), mat4(0), mat4(0), mat4(0)};
-    share next = load_share(top, side / STRIP, 0);
-    for (uint begin = 0; begin < a.depth; begin += SLICE) {
-        stage_share(next, begin);
+    load_share(X, corner.x, first_k);
+    load_share(WEIGHT, corner.y, first_k);
+    for (uint begin = first_k; begin < end_k; begin += SLICE) {
+        stage_share(X, begin);
+        stage_share(WEIGHT, begin);
         barrier();
-        next = load_share(top, side / STRIP, min(begin + SLICE, (a.depth - 1) / SLICE * SLICE));
+        const uint next = begin + SLICE < end_k ? begin + SLICE : begin;
+        load_share(X, corner.x, next);
+        load_share(WEIGHT, corner.y, next);
         [[unroll]] for (uint k = 0; k < SLICE; k++) {
             const vec4 rows[2] = {stage[k * PITCH + down], stage[k * PITCH + 8 + down]};
             const vec4 columns[2] = {stage[k * PITCH + 16 + across],
@@ -75,15 +86,16 @@ void main() {
         }
         barrier();
     }
-    for (uint part = 0; part < 2; part++) {
+    const epilogue then = epilogue_of(corner.y / STRIP + across);
+    [[dont_unroll]] for (uint part = 0; part < 2; part++) {
         [[unroll]] for (uint i = 0; i < 8; i++) {
             stage[(4 * down + i % 4) * 16 + i / 4 * 8 + across] =
                 part == 0 ? sums[i / 4][i % 4] : sums[2 + i / 4][i % 4];
         }
         barrier();
-        for (uint at = THREAD << a.gated; at < 32 * TILE; at += THREADS << a.gated) {
-            const vec4 quad = stage[at / 4];
-            finish(top + 32 * part + at / TILE, side + at % TILE, quad[at % 4], quad[at % 4 | 1]);
+        [[dont_unroll]] for (uint row = down; row < 32; row += 8) {
+            const uint first = row * 16 + 2 * across;
+            finish(then, corner.x + 32 * part + row, mat2x4(stage[first], stage[first + 1]));
         }
         barrier();
     }

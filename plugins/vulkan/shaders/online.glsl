@@ -10,11 +10,20 @@ vec4 weight_of(vec4 score, vec4 peak) {
 }
 
 /* A query that saw no key gives zeros. */
-float averaged(float sum, float total) { return floatBitsToUint(total) == 0 ? 0 : sum / total; }
+float inverse_or_zero(float total) { return floatBitsToUint(total) == 0 ? 0 : 1 / total; }
+vec4 averaged(vec4 sums, float total) { return sums * inverse_or_zero(total); }
 
-/* state: the peak, the total of the weights, and their sum of values */
-void absorb(inout vec3 state, float score, float value) {
-    const float peak = max(state.x, score);
-    state =
-        vec3(peak, state.yz * weight_of(state.x, peak) + vec2(1, value) * weight_of(score, peak));
+struct softmax {
+    float peak, total;
+    vec4 sums; /* of the values, by their weights */
+};
+
+const softmax NO_KEYS = softmax(LOWEST, 0, vec4(0));
+
+/* One key is softmax(score, 1, value). */
+softmax joined(softmax one, softmax other) {
+    const float peak = max(one.peak, other.peak);
+    const vec2 weights = vec2(weight_of(one.peak, peak), weight_of(other.peak, peak));
+    return softmax(peak, weights.x * one.total + weights.y * other.total,
+                   weights.x * one.sums + weights.y * other.sums);
 }

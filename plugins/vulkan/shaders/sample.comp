@@ -13,6 +13,8 @@ READS(3, uint, records);
 READS(4, uint, positions);
 WRITES(int, result);
 
+float logit_of(uint token) { return x_at(LINE * a.strides[0] + token); }
+
 /* A rank is a score's order, in which NaN beats all, and a token; the lower token wins a tie. */
 const ivec2 UNRANKED = ivec2(-0x7FFFFFFF, 0);
 
@@ -32,20 +34,20 @@ uint best_token(ivec2 own) {
 float mass_above(ivec2 floor, float peak, float temperature) {
     float mass = 0;
     for (uint token = LANE; token < a.width; token += LANES) {
-        const float logit = element(LINE, token);
+        const float logit = logit_of(token);
         mass += beats(rank_of(logit, token), floor) ? exponential((logit - peak) / temperature) : 0;
     }
     return fold(FUNCTION_ADD, mass);
 }
 
 uint best_above(ivec2 floor, float peak, float temperature) {
-    const uvec2 key = uvec2(seed[START(2)], seed[START(2) + a.seed_stride]);
-    const uint record = START(3) + LINE * a.record_stride;
+    const uvec2 key = uvec2(seed[START(2)], seed[START(2) + a.strides[2]]);
+    const uint record = START(3) + LINE * a.strides[3];
     const uvec3 rest = uvec3(positions[START(4) + LINE * a.position_stride], records[record],
                              records[record + a.word_stride]);
     ivec2 best = UNRANKED;
     for (uint token = LANE; token < a.width; token += LANES) {
-        const float logit = element(LINE, token);
+        const float logit = logit_of(token);
         const float noise = -logarithm(-logarithm(philox_uniform(key, uvec4(token, rest))));
         const ivec2 noisy = rank_of((logit - peak) / temperature + noise, token);
         best = beats(rank_of(logit, token), floor) && beats(noisy, best) ? noisy : best;
@@ -56,11 +58,11 @@ uint best_above(ivec2 floor, float peak, float temperature) {
 int draw() {
     ivec2 best = UNRANKED;
     for (uint token = LANE; token < a.width; token += LANES) {
-        const ivec2 rank = rank_of(element(LINE, token), token);
+        const ivec2 rank = rank_of(logit_of(token), token);
         best = beats(rank, best) ? rank : best;
     }
     const uint top = best_token(best);
-    const float peak = element(LINE, top);
+    const float peak = logit_of(top);
     if ((floatBitsToUint(peak) & INFINITY_BITS) == INFINITY_BITS) {
         return -1;
     }
@@ -75,7 +77,7 @@ int draw() {
     ivec2 floor = UNRANKED;
     for (bool is_kept = false; !is_kept;) {
         token = best_above(floor, peak, temperature);
-        floor = rank_of(element(LINE, token), token);
+        floor = rank_of(logit_of(token), token);
         is_kept = token == top || !(top_p < 1);
         if (!is_kept) {
             is_kept = mass_above(floor, peak, temperature) <= top_p * total;
