@@ -215,13 +215,6 @@ card_kernels card_kernels_of(const machine *card, neighbours steps) {
         /* Lines that lie side by side are first summed in parts. */
         return (card_kernels){step->inputs[0].stride[step->inputs[0].shape.rank - 1] > 1 ? 2 : 1,
                               0};
-    case RT_OP_JOIN: {
-        card_kernels copies = {0, 0};
-        while (step->inputs[(int)copies.count].layout != RT_LAYOUT_ABSENT) {
-            copies.count++;
-        }
-        return copies;
-    }
     default:
         return alone;
     }

@@ -174,6 +174,12 @@ typedef struct pick_arguments {
     int32_t limit; /* of a pick */
 } pick_arguments;
 
+typedef struct join_arguments {
+    matrix parts[RT_JOIN_PARTS], out;
+    int64_t widths[RT_JOIN_PARTS]; /* 0 for a part that is absent */
+    int64_t rows, width;
+} join_arguments;
+
 typedef struct sample_arguments {
     matrix logits;
     const float *settings;

@@ -1,5 +1,5 @@
-/* Epilogues and GLU, gathers of rows, softmax and RoPE. The tuned forms move 16 bytes at a time,
- * and the plain ones a number. All are bound by memory. */
+/* Epilogues and GLU, gathers and joins of rows, softmax and RoPE. The tuned forms move 16 bytes at
+ * a time, and the plain ones a number. All are bound by memory. */
 #ifndef RT_CUDA_ROWS_CUH
 #define RT_CUDA_ROWS_CUH
 
@@ -58,6 +58,23 @@ template <int N> DEVICE void get_rows(const pick_arguments &a) {
 
 KERNEL(get_rows_plain, pick_arguments, BLOCK, 1) { get_rows<1>(a); }
 KERNEL(get_rows_tuned, pick_arguments, BLOCK, 4) { get_rows<8>(a); }
+
+template <int N> DEVICE void join(const join_arguments &a) {
+    int64_t row, column;
+    if (locate_run<N>(a.rows, a.width, row, column)) {
+        int part = 0;
+        int64_t within = column;
+        for (; within >= a.widths[part]; part++) {
+            within -= a.widths[part];
+        }
+        float values[N];
+        load_row<N>(a.parts[part], row, within, values);
+        store_row<N>(a.out, row, column, values);
+    }
+}
+
+KERNEL(join_plain, join_arguments, BLOCK, 1) { join<1>(a); }
+KERNEL(join_tuned, join_arguments, BLOCK, 4) { join<8>(a); }
 
 /* A warp a row. */
 KERNEL(embed, embed_arguments, BLOCK, 4) {

@@ -123,7 +123,7 @@ static inline matrix vector_of(const float *values) { return (matrix){.data = (v
 void emit_finish(emitter *to, finish_arguments arguments);
 void emit_softmax(emitter *to, const rt_step *step);
 void emit_sample(emitter *to, const rt_step *step);
-span_emitter emit_rope, emit_log_probability;
+span_emitter emit_rope, emit_log_probability, emit_join;
 
 /* ACTIVATE, or GLU */
 span_emitter emit_activation;
@@ -135,7 +135,6 @@ rope_arguments rope_arguments_of(const rt_step *step);
 
 /* Copies rows in the type of `out`, and adds `addend` if that is there. */
 void emit_copy(emitter *to, matrix x, matrix addend, matrix out, int64_t rows, int64_t width);
-void emit_join(emitter *to, const rt_step *step);
 
 /* The tensor as bf16 rows: itself, or a copy at *workspace, which then moves past it. */
 matrix emit_narrowed(emitter *to, const rt_tensor *tensor, char **workspace);

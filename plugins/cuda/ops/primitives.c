@@ -161,13 +161,14 @@ static void emit_scatter(emitter *to, const rt_step *step) {
     }
 }
 
-/* A copy or a sum of dense floats moves 16 bytes at a time. False for any other step. */
+/* A large copy or sum of dense floats moves 16 bytes at a time. False for any other step. */
 static bool emit_as_row(emitter *to, const rt_step *step) {
+    enum { LARGE = 4096 };
     const bool is_sum = step->op == RT_OP_BINARY && step->attributes.binary == RT_BINARY_ADD;
     const rt_tensor *const tensors[] = {&step->inputs[0], &step->outputs[0], &step->inputs[1]};
     matrix rows[3] = {{.data = NULL}};
     const int64_t count = rt_shape_count(&step->outputs[0].shape);
-    bool suits = (is_sum || step->op == RT_OP_COPY) && count % 8 == 0;
+    bool suits = (is_sum || step->op == RT_OP_COPY) && count >= LARGE && count % 8 == 0;
     for (int32_t i = 0; suits && i < (is_sum ? 3 : 2); i++) {
         suits = tensors[i]->dtype != RT_I32 && rt_tensor_is_dense(tensors[i]);
         rows[i] = (matrix){data_of(tensors[i]), 0, tensors[i]->dtype == RT_BF16};

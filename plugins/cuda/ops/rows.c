@@ -36,14 +36,21 @@ void emit_copy(emitter *to, matrix x, matrix addend, matrix out, int64_t rows, i
     emit_finish(to, (finish_arguments){x, addend, out, .rows = rows, .width = width, .scale = 1});
 }
 
-void emit_join(emitter *to, const rt_step *step) {
-    rt_tensor rest = step->outputs[0];
-    for (const rt_tensor *part = step->inputs; part->layout != RT_LAYOUT_ABSENT; part++) {
-        const int64_t *extent = part->shape.extent;
-        emit_copy(to, matrix_of(part), (matrix){.data = NULL}, matrix_of(&rest), extent[0],
-                  extent[1]);
-        rest.offset += (uint64_t)extent[1] * rt_dtype_size(rest.dtype);
+bool emit_join(emitter *to, const span *what, int32_t variant) {
+    (void)variant;
+    const rt_step *step = what->steps[0];
+    const int64_t *extent = step->outputs[0].shape.extent;
+    join_arguments arguments = {
+        .out = matrix_of(&step->outputs[0]), .rows = extent[0], .width = extent[1]};
+    bool packs = true;
+    for (int32_t i = 0; i < RT_JOIN_PARTS && step->inputs[i].layout != RT_LAYOUT_ABSENT; i++) {
+        arguments.parts[i] = matrix_of(&step->inputs[i]);
+        arguments.widths[i] = step->inputs[i].shape.extent[1];
+        packs = packs && CAN_PACK(to, 8, arguments.widths[i], arguments.parts[i], arguments.out);
     }
+    LAUNCH(to, packs ? "join_tuned" : "join_plain",
+           grid_of_threads(extent[0] * extent[1] / (packs ? 8 : 1)), arguments);
+    return true;
 }
 
 uint64_t narrowed_bytes(const rt_tensor *tensor) {

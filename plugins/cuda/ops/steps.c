@@ -58,7 +58,6 @@ bool emit_only_kernel(emitter *to, const span *what, int32_t variant) {
     const rt_step *step = what->steps[0];
     (step->op == RT_OP_SOFTMAX  ? emit_softmax
      : step->op == RT_OP_SAMPLE ? emit_sample
-     : step->op == RT_OP_JOIN   ? emit_join
                                 : emit_primitive)(to, step);
     return true;
 }

@@ -168,11 +168,12 @@ static rt_status choose(rt_context *context, const operation *op, const span *wh
  */
 rt_status choose_kernels(rt_context *context, const rt_step *const *steps, size_t count,
                          step_kernels *chosen, rt_error *error) {
-    static const candidate only_kernel = {"plain", emit_only_kernel, .variant = PLAIN};
+    static const candidate plain = {"plain", emit_only_kernel, .variant = PLAIN};
+    static const candidate untried = {"plain", emit_only_kernel, .variant = GENERAL};
     warn_of_bans(context);
     for (size_t at = count; at-- > 0;) {
         const operation *op = operation_of(steps[at]);
-        const candidate *kernel = &only_kernel;
+        const candidate *kernel = context->tuner.is_plain ? &plain : &untried;
         RT_TRY(op != NULL ? choose(context, op, &(span){steps + at, 1, NULL}, &kernel, error)
                           : RT_OK);
         chosen[at] = (step_kernels){kernel, kernel, 1};

@@ -32,6 +32,7 @@ static bool has_batch_rows(const rt_step *step, int32_t input) {
     case RT_OP_NORM_GRADIENT:
         return input == 0 || input == 2;
     case RT_OP_ADAMW:
+    case RT_OP_JOIN:
         return input <= 3;
     default:
         return input <= 1;

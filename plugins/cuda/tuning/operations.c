@@ -177,6 +177,7 @@ static const operation operations[] = {
     TUNED("rope", RT_OP_ROPE, emit_rope),
     TUNED("glu", RT_OP_GLU, emit_activation),
     TUNED("get_rows", RT_OP_GET_ROWS, emit_get_rows),
+    TUNED("join", RT_OP_JOIN, emit_join),
     TUNED("log_probability", RT_OP_LOG_PROBABILITY, emit_log_probability),
     ALONE("attention", RT_OP_ATTENTION, emit_attention, KERNEL("flash", emit_attention, ON_TENSOR_CORES),
           KERNEL("cudnn", emit_attention, BY_CUDNN)),
