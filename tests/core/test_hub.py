@@ -185,6 +185,17 @@ def test_damaged_weights_stop_a_job_until_a_pull_mends_them(hub, name):
     succeed(*job, env=hub.environment())
 
 
+def test_a_config_that_is_damaged_but_still_parses_stops_a_job_and_stays(hub):
+    config = hub.publish(MODEL) / "config.json"
+    job = ["generate", "--model", hub.name, "-n", 1, "--length", 2, "--seed", 1, "-q"]
+    succeed(*job, env=hub.environment())
+    config.write_bytes(MODEL["config.json"] + b" ")
+    refuse(2, "config.json is damaged in the Hub cache", *job, env=hub.environment())
+    assert config.read_bytes().endswith(b" ")
+    pull(hub)
+    succeed(*job, env=hub.environment())
+
+
 @pytest.mark.parametrize("first", ["pull", "logits"])
 def test_weights_are_hashed_once_unless_the_job_records_their_hash(hub, first):
     """Damage that keeps the file's size, time and inode shows whether it is hashed."""

@@ -42,16 +42,10 @@ rt_status hub_verify(const hub_job *job, int descriptor, const char *checksum, b
                : RT_FAIL_MEMORY(error);
 }
 
-rt_status hub_find_damage(const hub_job *job, const char *path, bool *is_damaged, rt_error *error) {
+rt_status hub_test_blob(const hub_job *job, const char *path, const blob_link *link,
+                        bool *is_damaged, rt_error *error) {
     *is_damaged = false;
-    const blob_link link = blob_link_of(path);
-    if (job->verdicts == NULL || link.checksum[0] == '\0') {
-        return RT_OK;
-    }
-    const json_t *verdict = json_object_get(job->verdicts, link.checksum);
-    if (verdict != NULL) {
-        *is_damaged = json_is_false(verdict);
-        blob_note_check(&link, !*is_damaged);
+    if (link->checksum[0] == '\0') {
         return RT_OK;
     }
     const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
@@ -59,10 +53,25 @@ rt_status hub_find_damage(const hub_job *job, const char *path, bool *is_damaged
         return rt_fail_opening(error, path);
     }
     bool matches = false;
-    const rt_status status = hub_verify(job, descriptor, link.checksum, &matches, error);
+    const rt_status status = hub_verify(job, descriptor, link->checksum, &matches, error);
     close(descriptor);
     RT_TRY(status);
     *is_damaged = !matches;
-    blob_note_check(&link, matches);
+    blob_note_check(link, matches);
+    return RT_OK;
+}
+
+rt_status hub_find_damage(const hub_job *job, const char *path, bool *is_damaged, rt_error *error) {
+    *is_damaged = false;
+    if (job->verdicts == NULL) {
+        return RT_OK;
+    }
+    const blob_link link = blob_link_of(path);
+    const json_t *verdict = json_object_get(job->verdicts, link.checksum);
+    if (verdict == NULL) {
+        return hub_test_blob(job, path, &link, is_damaged, error);
+    }
+    *is_damaged = json_is_false(verdict);
+    blob_note_check(&link, !*is_damaged);
     return RT_OK;
 }

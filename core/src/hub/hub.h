@@ -89,6 +89,10 @@ rt_status hub_list_files(hub_job *job, int64_t retries, json_t *files, rt_error 
 rt_status hub_verify(const hub_job *job, int descriptor, const char *checksum, bool *matches,
                      rt_error *error);
 
+/* Hashes a file in a snapshot, if it is a link to a blob, and stamps one that matches. */
+rt_status hub_test_blob(const hub_job *job, const char *path, const blob_link *link,
+                        bool *is_damaged, rt_error *error);
+
 /* Of a file in a snapshot. A job that keeps no verdicts finds none. */
 rt_status hub_find_damage(const hub_job *job, const char *path, bool *is_damaged, rt_error *error);
 

@@ -4,6 +4,10 @@
 
 #include <stdlib.h>
 
+static const char *const small_files[] = {"config.json", "dna_config.json",   "adapter_config.json",
+                                          "vocab.txt",   "added_tokens.json", "tokenizer.json",
+                                          "spiece.model"};
+
 /* One walk over what is needed serves both to download a model and to check a cached one. */
 typedef struct supply {
     hub_job *job;
@@ -87,11 +91,8 @@ static rt_status obtain_parts(const supply *from, bool *has_parts, rt_error *err
 }
 
 static rt_status obtain_weights(const supply *from, const char *file, rt_error *error) {
-    static const char *const settings[] = {
-        "config.json",       "dna_config.json", "adapter_config.json", "vocab.txt",
-        "added_tokens.json", "tokenizer.json",  "spiece.model"};
-    for (size_t i = 0; i < COUNT_OF(settings); i++) {
-        RT_TRY(obtain_if_offered(from, settings[i], error));
+    for (size_t i = 0; i < COUNT_OF(small_files); i++) {
+        RT_TRY(obtain_if_offered(from, small_files[i], error));
     }
     const char *suffix = strrchr(file, '.');
     char path[PATH_MAX];
@@ -222,6 +223,28 @@ static rt_status settle_commit(hub_job *job, bool *is_unknown, rt_error *error) 
     return status;
 }
 
+/* The weights are checked as they are opened. A run mends nothing, since the change may be a user's
+ * edit. */
+static rt_status check_small_files(const hub_job *job, rt_error *error) {
+    for (size_t i = 0; i < COUNT_OF(small_files); i++) {
+        char path[PATH_MAX];
+        RT_TRY(cache_snapshot_path(job, small_files[i], path, error));
+        const blob_link link = blob_link_of(path);
+        bool is_damaged = false;
+        RT_TRY(cache_file_size(path) < 0 || blob_is_checked(&link)
+                   ? RT_OK
+                   : hub_test_blob(job, path, &link, &is_damaged, error));
+        if (is_damaged) {
+            return RT_FAIL(error, RT_ERROR_INPUT,
+                           "%s is damaged in the Hub cache, as it does not match its checksum; 'rt "
+                           "pull' with the model's name downloads it again. If you edited it, use "
+                           "a copy of the model's folder, from 'cp -rL'",
+                           small_files[i]);
+        }
+    }
+    return RT_OK;
+}
+
 rt_status hub_pull(const char *typed, int64_t retries, bool mends, const rt_observer *observer,
                    char path[PATH_MAX], bool *is_unknown, rt_error *error) {
     hub_job job = {.typed = typed, .observer = observer, .retries = retries};
@@ -237,5 +260,6 @@ rt_status hub_pull(const char *typed, int64_t retries, bool mends, const rt_obse
     const rt_status status = settle_commit(&job, is_unknown, error);
     json_decref(job.verdicts);
     RT_TRY(status);
+    RT_TRY(mends ? RT_OK : check_small_files(&job, error));
     return cache_snapshot_path(&job, job.name.file, path, error);
 }
