@@ -66,6 +66,11 @@ def test_an_input_is_not_replaced_under_a_name_that_rt_derives(name):
     refuse_harmlessly(f"{name}: the output would replace the input", *job, "-o", "a.csv")
 
 
+def test_an_output_is_not_replaced_by_another_s_provenance_file():
+    job = [*jobs.reads(2), "--format", "tsv", "-o", "a.tsv", "--truth", "a.tsv.rt.json"]
+    refuse_harmlessly("the name of another output's provenance file", *job)
+
+
 @pytest.mark.parametrize(
     ("make", "name"), [(fold, "b.pdb"), (fold, "b.svg"), (fold, "submission.csv"), (embed, "b.pt")]
 )

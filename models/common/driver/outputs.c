@@ -94,6 +94,20 @@ static rt_status name_files(outputs *all, rt_error *error) {
     return RT_OK;
 }
 
+static rt_status check_no_output(const outputs *all, const char *provenance, rt_error *error) {
+    for (size_t i = 0; i < all->now.file_count; i++) {
+        bool is_same = false;
+        RT_TRY(all->paths[i] != NULL ? path_is_same(provenance, all->paths[i], &is_same, error)
+                                     : RT_OK);
+        if (is_same) {
+            return RT_FAIL(error, RT_ERROR_INPUT,
+                           "%s: this is the name of another output's provenance file",
+                           all->paths[i]);
+        }
+    }
+    return RT_OK;
+}
+
 /* A task may open a file at any time, so this is done before the work and after it. */
 static rt_status check_inputs_stay(const outputs *all, rt_error *error) {
     for (size_t i = 0; i < all->now.file_count; i++) {
@@ -105,6 +119,8 @@ static rt_status check_inputs_stay(const outputs *all, rt_error *error) {
                                ? RT_FAIL_MEMORY(error)
                                : rt_guard_output(all->paths[i], error);
         status = status == RT_OK ? rt_guard_output(provenance, error) : status;
+        status = status == RT_OK && provenance != NULL ? check_no_output(all, provenance, error)
+                                                       : status;
         free(provenance);
         RT_TRY(status);
     }
