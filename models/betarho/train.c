@@ -167,7 +167,7 @@ static rt_status run(const rt_network *loaded, const rt_job *job, rt_error *erro
                     .device = loaded->device,
                     .trained = &state.network.weights,
                     .figures = loss_figures,
-                    .example_rows = 1000,
+                    .example_rows = 500,
                     .build = build,
                     .largest = largest,
                     .begin = begin,

@@ -35,20 +35,10 @@ void packed_add(packed *batch, const rt_network *network, const conditions *give
     }
 }
 
-/* A large pass has nearly the same rows each time, so finer steps than the device's add few graphs,
- * and they save up to a third of the work. */
-int64_t packed_bucket(rt_device *device, int64_t rows) {
-    enum { FINEST = 1024, STEPS = 32 };
-    const int64_t usual = rt_device_bucket(device, rows);
-    const int64_t step = FINEST * (usual / STEPS > FINEST ? usual / STEPS / FINEST : 1);
-    const int64_t finer = (rows + step - 1) / step * step;
-    return finer > 0 && finer < usual ? finer : usual;
-}
-
 rt_status packed_seal(packed *batch, rt_device *device, rt_shape *sizes,
                       rt_source inputs[PACKED_INPUTS], rt_error *error) {
     *sizes =
-        RT_SHAPE(packed_bucket(device, batch->rows), rt_device_bucket(device, batch->fragments));
+        RT_SHAPE(rt_device_bucket(device, batch->rows), rt_device_bucket(device, batch->fragments));
     while (batch->fragments <= sizes->extent[1]) {
         start_fragment(batch, (const float[FEATURE_COUNT]){0});
     }

@@ -19,9 +19,6 @@ typedef struct packed {
 void packed_add(packed *batch, const rt_network *network, const conditions *given,
                 const uint8_t *bases, bool ends);
 
-/* The rows of a graph for a batch that has this many */
-int64_t packed_bucket(rt_device *device, int64_t rows);
-
 /* Pads the batch, and gives its graph's sizes and inputs. The next fragment starts a new batch. */
 rt_status packed_seal(packed *batch, rt_device *device, rt_shape *sizes,
                       rt_source inputs[PACKED_INPUTS], rt_error *error);

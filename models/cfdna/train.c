@@ -39,14 +39,13 @@ static void build(rt_graph *graph, const rt_shape *sizes, training_pass *pass, c
     const rt_value share = rt_graph_input(graph, RT_F32, RT_SHAPE(1));
     rt_value targets;
     const rt_value logits = packed_build(graph, &state->network, sizes, pass, &targets);
-    const rt_value sum =
-        layer_total(graph, rt_log_probability(graph, logits, targets));
+    const rt_value sum = layer_total(graph, rt_log_probability(graph, logits, targets));
     figures[0] = rt_unary(graph, RT_UNARY_NEGATE, rt_multiply(graph, sum, share));
 }
 
 static rt_shape largest(const void *context, int64_t examples) {
     const rt_network *network = &((const training *)context)->network;
-    return RT_SHAPE(packed_bucket(network->device, examples * network->positions),
+    return RT_SHAPE(rt_device_bucket(network->device, examples * network->positions),
                     rt_device_bucket(network->device, examples));
 }
 

@@ -9,7 +9,7 @@ from backends import options_for
 from gpu import machine, read_trace, values
 from harness import SANITIZED, refuse, succeed
 from lavapipe import shimmed
-from training import bytes_of, gradients, job_for, saved, worst_error
+from training import bytes_of, fragments, gradients, job_for, saved, worst_error, write_reads
 
 WORKSPACE = 32 << 20  # what the CUDA backend allocates for itself
 on_stand_ins = pytest.mark.skipif(SANITIZED, reason="the backends have sanitized tests")
@@ -45,6 +45,14 @@ def test_a_processor_takes_smaller_passes_until_recomputation_is_cheaper():
     assert plan("little", *within(0.25 * whole.bytes)).recomputes
     words = "with a micro-batch of 1, but only 100 kB is free"
     refuse(1, words, *job("whole", "--resume"), *within(1e5))
+
+
+def test_a_processor_cuts_a_large_batch_alike_at_any_thread_count_unless_it_is_resumed():
+    large = ["--layers", 1, "--data", write_reads(fragments(64, 4), "many.fastq"), "--batch", 64]
+    assert plan("one", *large, "--threads", 1)[:2] == (16, False)
+    assert plan("many", *large, "--threads", 24)[:2] == (16, False)
+    plan("whole", *large, "--micro-batch", 64)
+    assert plan("whole", *large, "--resume", "--steps", 2)[:2] == (64, False)
 
 
 def test_a_resumed_run_recomputes_to_keep_its_passes_and_warns_if_it_cannot():

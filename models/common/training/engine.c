@@ -139,8 +139,8 @@ static rt_status measure(engine *all, layout tried, uint64_t *piece, rt_error *e
     return RT_OK;
 }
 
-/* The largest pass comes first, or else the scratch memory would be made anew for each batch that is
- * the largest so far. */
+/* The largest pass comes first, or else the scratch memory would be made anew for each batch that
+ * is the largest so far. */
 static rt_status allocate(engine *all, rt_error *error) {
     const rt_shape sizes = all->model->largest(all->model->context, all->micro_batch);
     RT_TRY(rt_store_commit(all->reserved, error));
@@ -150,15 +150,18 @@ static rt_status allocate(engine *all, rt_error *error) {
 }
 
 /* A step's time, in rows. Every pass rounds each weight and adds up each gradient, which takes as
- * long as some rows do, and recomputation adds a third to the rows. The processor's figure is one
- * for all thread counts, so that they give the same bytes. */
+ * long as some rows do, and recomputation adds a third to the rows. A processor is slower once a
+ * pass's values leave its cache. Its figures hold for any thread count, so that all give the same
+ * bytes. */
 static double cost_of(const course *model, int64_t batch, layout tried) {
-    enum { PASS_ON_A_PROCESSOR = 128 };
-    const bool has_queue = rt_device_queue_depth(model->device) > 0;
+    enum { PASS_ON_A_PROCESSOR = 128, CACHED_ROWS = 4096 };
+    const bool is_processor = rt_device_queue_depth(model->device) == 0;
     const double pass =
-        has_queue ? (double)rt_device_best_rows(model->device) / 4 : PASS_ON_A_PROCESSOR;
+        is_processor ? PASS_ON_A_PROCESSOR : (double)rt_device_best_rows(model->device) / 4;
+    const bool spills = is_processor && tried.micro_batch * model->example_rows > CACHED_ROWS;
+    const double row = (tried.recomputes ? 4.0 / 3 : 1) * (spills ? 1.1 : 1);
     return ceil((double)batch / (double)tried.micro_batch) * pass +
-           (double)batch * (double)model->example_rows * (tried.recomputes ? 4.0 / 3 : 1);
+           (double)batch * (double)model->example_rows * row;
 }
 
 static int by_cost(const void *a, const void *b) {
@@ -170,8 +173,8 @@ static int by_cost(const void *a, const void *b) {
 
 enum { MOST_LAYOUTS = 2 * 64 };
 
-/* Those that the options allow, from the best down. Another micro-batch would change the rounding of
- * a resumed run, so it keeps its own at any price. */
+/* Those that the options allow, from the best down. Another micro-batch would change the rounding
+ * of a resumed run, so it keeps its own at any price. */
 static size_t list_layouts(const engine *all, int64_t usual, layout layouts[MOST_LAYOUTS]) {
     const recipe *given = all->given;
     const uint64_t examples = all->model->examples[SET_TRAINING];
@@ -265,7 +268,8 @@ void engine_close(engine *all) {
 /* Steps */
 
 /* Its results will be row `place` of the inbox. */
-static rt_status start_pass(engine *all, const training_batch *batch, size_t place, rt_error *error) {
+static rt_status start_pass(engine *all, const training_batch *batch, size_t place,
+                            rt_error *error) {
     pass_inputs own = {.count = 0};
     RT_TRY(all->model->prepare(all->model->context, batch, &own, error));
     const int32_t step = (int32_t)batch->step;
@@ -276,7 +280,8 @@ static rt_status start_pass(engine *all, const training_batch *batch, size_t pla
     memcpy(inputs + first, own.items, sizeof own.items);
     all->flops += batch->learns ? 3 * own.flops : 0;
     return rt_program_post(batch->learns ? all->learn : all->measure, own.sizes, inputs,
-                           first + own.count, all->inbox, place * sizeof(float[MOST_RESULTS]), error);
+                           first + own.count, all->inbox, place * sizeof(float[MOST_RESULTS]),
+                           error);
 }
 
 static rt_status finish_passes(const engine *all, size_t count, bool learns, batch_result *result,

@@ -45,8 +45,8 @@ typedef struct course {
     const char *start;          /* the checkpoint to start from; NULL for a new model */
     const char *const *figures; /* their names, "loss" first, and ending in NULL */
     uint64_t examples[SET_COUNT];
-    /* About how much work a usual example is, in rows that meet every weight. Only the choice
-     * between small passes and recomputation goes by it. */
+    /* About how much work a usual example is, in rows that meet every weight. Only the automatic
+     * micro-batch and recomputation go by it. */
     int64_t example_rows;
     stage stages[MOST_STAGES]; /* A run starts with these. One that is empty is passed over. */
     /* The model's config, its own options and a digest of its examples. A run resumes only if
