@@ -35,6 +35,7 @@ typedef struct embedder {
     embeddings output;
     int32_t layers[MOST_LAYERS + 1];
     batch packed;
+    bool has_admitted; /* to the batch that is being filled */
     int64_t budget, locus;
     uint64_t usable;
     pooling how;
@@ -95,12 +96,15 @@ static bool admit(void *context, record *next) {
         batch_pick(&state->packed, first + row, 0);
     }
     own->batch = state->packed.started;
+    state->has_admitted = true;
     return true;
 }
 
 static rt_status advance(void *context, rt_error *error) {
-    batch *packed = &((embedder *)context)->packed;
-    const bool starts = batch_count(packed, IN_PICKS) > 0;
+    embedder *state = context;
+    batch *packed = &state->packed;
+    const bool starts = state->has_admitted;
+    state->has_admitted = false;
     RT_TRY(starts ? batch_start(packed, error) : RT_OK);
     return batch_is_due(packed, starts) ? batch_finish(packed, error) : RT_OK;
 }
