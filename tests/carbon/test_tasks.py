@@ -86,7 +86,7 @@ def test_samples_follow_the_model_and_do_not_depend_on_the_batch():
         (["--prompt", "in.fa"], "--prompts takes a file"),
         (["--prompt", "A", "--prompts", "in.fa"], "not both"),
         (["--length", 12595], "may have 12594 bases together"),
-        (["-o", "out.fastq"], "another format than fasta; end it in .fasta"),
+        (["-o", "out.fastq"], "rt writes FASTA here; end it in .fasta"),
         (["--prompts", "in.fa", "-o", "in.fa"], "would replace the input"),
     ],
 )
