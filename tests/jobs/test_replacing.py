@@ -207,6 +207,15 @@ def test_an_open_descriptor_is_added_to(name):
     assert "traceEvents" in Path("log").read_text()
 
 
+def test_standard_output_is_not_added_to_an_input():
+    job = ["embed", "--model", ESM2, write({"a": "MK"}, "in.fa")]
+    before = Path("in.fa").read_text()
+    with Path("in.fa").open("a") as same:
+        done = run(*job, stdout=same)
+    assert (done.returncode, Path("in.fa").read_text()) == (2, before)
+    assert "would replace" in done.stderr
+
+
 @pytest.mark.parametrize(
     ("job", "options"),
     [

@@ -112,6 +112,7 @@ static rt_status check_no_output(const outputs *all, const char *provenance, rt_
 static rt_status check_inputs_stay(const outputs *all, rt_error *error) {
     for (size_t i = 0; i < all->now.file_count; i++) {
         if (all->paths[i] == NULL) {
+            RT_TRY(rt_guard_output("/dev/stdout", error));
             continue;
         }
         char *provenance = receipt_name(all->paths[i]);
