@@ -1,13 +1,14 @@
 """Each trainable model on the stand-ins for GPUs: every composite has a kernel, the gradients are
 the processor's, and memory is linear in a pass's tokens."""
 
+import itertools
 import re
 
 import pytest
 
 import rna
 from backends import options_for
-from harness import BOUNDS, SANITIZED, run, succeed
+from harness import BOUNDS, SANITIZED, run, succeed, usually
 from training import (
     ONE_STEP,
     bytes_of,
@@ -21,9 +22,14 @@ from training import (
 
 pytestmark = [
     pytest.mark.skipif(SANITIZED, reason="the backends have sanitized tests of their own"),
-    pytest.mark.parametrize("backend", ["cuda"]),
-    pytest.mark.parametrize("family", ["cfdna", "supercon", "betarho"]),
+    pytest.mark.parametrize("backend", ["cuda", "vulkan"]),
 ]
+FAMILIES = ["cfdna", "supercon", "betarho"]
+# test_steps.py has the first two in f32.
+STEPS = usually(
+    [("cfdna", "bf16"), ("supercon", "bf16"), ("betarho", "f32")],
+    list(itertools.product(FAMILIES, ["f32", "bf16"])),
+)
 
 
 def job(family, examples, length):
@@ -42,7 +48,7 @@ def job(family, examples, length):
     return [*words, "--data", data, "--batch", examples, *ONE_STEP]
 
 
-@pytest.mark.parametrize("precision", ["f32", "bf16"])
+@pytest.mark.parametrize(("family", "precision"), STEPS)
 def test_a_step_expands_nothing_and_has_the_processor_s_gradients(family, backend, precision):
     step = job(family, 3, 9)
     succeed(*step, "-o", "right", "--precision", "f32")
@@ -56,6 +62,7 @@ def test_a_step_expands_nothing_and_has_the_processor_s_gradients(family, backen
     assert worst_error(gradients("found"), gradients("right")) < bound
 
 
+@pytest.mark.parametrize("family", FAMILIES)
 def test_ten_times_the_tokens_take_about_ten_times_the_memory(family, backend):
     large = job(family, 640, 16)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from backends import on_each_backend, options_for
-from harness import LEVELS, at_level, usually
+from harness import LEVELS, at_level
 from training import ONE_STEP, SIZES, gradients, metrics, saved, train, worst_error
 
 for_each_family = pytest.mark.parametrize("family", SIZES)
@@ -38,24 +38,18 @@ def test_a_step_matches_the_processor_s(family, backend):
     """On the processor itself, it is a step in primitives."""
     job = ["--steps", 1, "--layers", 1, "--micro-batch", 4, "--epsilon", 1e-3]
     train(family, "right", *job)
-    train(
+    done = train(
         family,
         "found",
         *job,
         *(["--expand", "all"] if backend == "cpu" else []),
         **options_for(backend),
     )
+    assert ("primitives" in done.stderr) == (backend == "cpu")
     assert worst_error(gradients("found"), gradients("right")) < 1e-3
     weights = [np.frombuffer(saved(each)[-4096:], "f4") for each in ("found", "right")]
     assert weights[0] == pytest.approx(weights[1], abs=1e-5)
     assert metrics("found")["loss"] == pytest.approx(metrics("right")["loss"], rel=1e-5)
-
-
-@pytest.mark.parametrize("backend", usually([], ["cuda", "vulkan"]))
-def test_a_step_in_bf16_is_close_on_a_gpu_too(backend):
-    train("cfdna", "right", *ONE_STEP)
-    train("cfdna", "found", *ONE_STEP, "--precision", "bf16", **options_for(backend))
-    assert worst_error(gradients("found"), gradients("right")) < 3e-2
 
 
 @pytest.mark.parametrize("level", LEVELS)
