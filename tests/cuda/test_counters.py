@@ -2,7 +2,8 @@
 
 import pytest
 
-from gpu import DEMO, launches, machine, traced
+import training
+from gpu import DEMO, launches, machine, traced, values
 from harness import SANITIZED, succeed
 
 pytestmark = pytest.mark.skipif(SANITIZED, reason="slow, and the counts are the same")
@@ -87,6 +88,17 @@ def test_flash_attention_has_no_bank_conflict(shape):
     assert flash["kernel"].startswith("flash_")
     assert flash["shared_instructions"] > 100
     assert flash["bank_conflicts"] == 0
+
+
+def test_a_step_of_training_updates_many_weights_in_each_launch():
+    job = [*training.job_for("supercon", "--layers", 1), *training.ONE_STEP, "--batch", 2]
+    job += ["--data", training.write_table({"MgB2": 39, "Nb3Sn": 18}, "two.csv"), "-o", "out"]
+    _, events = traced(*job, "--backend", "cuda")
+    kernels = values(events, "kernel")
+    weights = len(training.gradients("out"))
+    assert 0 < kernels.count("adamw") <= -(-weights // 32)
+    # A launch of these ends where the planner puts one's result over another's input.
+    assert 0 < kernels.count("accumulate") < weights / 3
 
 
 def test_flash_attention_s_memory_is_linear_in_the_length():

@@ -47,7 +47,11 @@ def test_a_wrong_fragment_index_fails_the_op_tests_and_the_self_test_falls_back(
             "attention_gradient",
             "flash.gradient",
         ),
-        (("training.cuh", "{ adamw<4>(a); }", "{ adamw<2>(a); }"), "training", "adamw"),
+        (
+            ("training.cuh", "? update<4>(own, block)", "? update<2>(own, block)"),
+            "training",
+            "adamw",
+        ),
     ],
     ids=["last_output", "state"],
 )

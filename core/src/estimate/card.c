@@ -211,6 +211,12 @@ card_kernels card_kernels_of(const machine *card, neighbours steps) {
                        (is_op(steps.before, RT_OP_GATHER) || is_op(steps.after, RT_OP_GATHER))
                    ? joined
                    : alone;
+    case RT_OP_ACCUMULATE:
+    case RT_OP_ADAMW:
+        /* 32 updates in a row share a launch, and about four sums, whose results reuse memory. */
+        return is_op(steps.before, step->op)
+                   ? (card_kernels){step->op == RT_OP_ADAMW ? 1.0 / 32 : 1.0 / 4, 0}
+                   : alone;
     case RT_OP_REDUCE:
         /* Lines that lie side by side are first summed in parts. */
         return (card_kernels){step->inputs[0].stride[step->inputs[0].shape.rank - 1] > 1 ? 2 : 1,

@@ -108,7 +108,7 @@ static faidx_t *load(const char *path, const paths *own, bool *is_misfit) {
         if (is_misfit == NULL || fai_fits(path, own->of[FAI], own->of[GZI])) {
             return index;
         }
-        *is_misfit = true;
+        *is_misfit |= errno != ENOMEM;
     }
     fai_destroy(index);
     return NULL;

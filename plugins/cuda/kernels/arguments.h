@@ -29,6 +29,7 @@ enum {
     FLASH_SIZE = 128,
     FLASH_REACH = 2048, /* the most that fits in shared memory on every card */
     PRIMITIVE_OPERANDS = 5,
+    MOST_STATE_STEPS = 32,
 };
 
 /* Queries a block. Two tiles of 16 a warp halve the reads of shared memory, if registers allow. */
@@ -245,19 +246,21 @@ typedef struct dropout_arguments {
     int32_t site;
 } dropout_arguments;
 
-typedef struct accumulate_arguments {
-    matrix sum, x;
-    integers adds;
+/* One step of ACCUMULATE, whose first state is the sum, or of ADAMW. */
+typedef struct state_step {
+    float *states[3];
+    matrix x;
+    const void *settings; /* ACCUMULATE's `adds` */
     float *squares;
-    int64_t width;
-} accumulate_arguments;
-
-typedef struct adamw_arguments {
-    float *weight, *mean, *square;
-    matrix gradient;
-    const float *settings;
     int64_t rows, width;
-} adamw_arguments;
+    uint32_t end_block; /* its blocks follow those of the step before */
+    bool is_packed;     /* it moves 16 bytes at a time */
+} state_step;
+
+/* A model has hundreds of small weights, so one launch takes many steps. */
+typedef struct state_arguments {
+    state_step steps[MOST_STATE_STEPS];
+} state_arguments;
 
 typedef struct widen_arguments {
     const void *weight;

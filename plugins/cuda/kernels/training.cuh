@@ -56,16 +56,25 @@ template <int N> DEVICE void dropout(const dropout_arguments &a) {
 KERNEL(dropout_plain, dropout_arguments, BLOCK, 1) { dropout<1>(a); }
 KERNEL(dropout_tuned, dropout_arguments, BLOCK, 4) { dropout<8>(a); }
 
+/* use(the block's step, its number among that step's blocks) */
+template <typename Use> DEVICE void find_state_step(const state_arguments &a, Use use) {
+    uint32_t first = 0;
+    int at = 0;
+    for (; blockIdx.x >= a.steps[at].end_block; at++) {
+        first = a.steps[at].end_block;
+    }
+    use(a.steps[at], (int64_t)(blockIdx.x - first));
+}
+
 /* A block a row. The sum is not read unless it is added to. */
-template <int N> DEVICE void accumulate(const accumulate_arguments &a) {
-    const int64_t row = blockIdx.x;
-    const void *const before = element(a.adds, 0) != 0 ? a.sum.data : nullptr;
+template <int N> DEVICE void accumulate_row(const state_step &a, int64_t row) {
+    const void *const before = load((const int32_t *)a.settings) != 0 ? a.states[0] : nullptr;
     float square = 0;
     for (int64_t column = N * threadIdx.x; column < a.width; column += N * blockDim.x) {
         float values[N];
         load_wide<N>(a.x, row, column, values);
-        add_row(before, row * a.sum.stride + column, values);
-        store_values<N>(a.sum.data, false, row * a.sum.stride + column, values);
+        add_row(before, row * a.width + column, values);
+        store_values<N>(a.states[0], false, row * a.width + column, values);
         UNROLLED for (int i = 0; i < N; i++) { square += values[i] * values[i]; }
     }
     square = fold_block<adding>(square);
@@ -74,36 +83,40 @@ template <int N> DEVICE void accumulate(const accumulate_arguments &a) {
     }
 }
 
-KERNEL(accumulate_plain, accumulate_arguments, 1024, 1) { accumulate<1>(a); }
-KERNEL(accumulate_tuned, accumulate_arguments, 1024, 1) { accumulate<4>(a); }
+KERNEL(accumulate, state_arguments, BLOCK, 4) {
+    find_state_step(a, [](const state_step &own, int64_t row) {
+        own.is_packed ? accumulate_row<4>(own, row) : accumulate_row<1>(own, row);
+    });
+}
 
-template <int N> DEVICE void adamw(const adamw_arguments &a) {
-    int64_t row, column;
-    if (!locate_run<N>(a.rows, a.width, row, column)) {
+template <int N> DEVICE void update(const state_step &a, int64_t block) {
+    const int64_t at = (block * blockDim.x + threadIdx.x) * N;
+    const int64_t row = at / a.width;
+    if (row >= a.rows) {
         return;
     }
     float setting[RT_ADAMW_SETTINGS];
-    UNROLLED for (int i = 0; i < RT_ADAMW_SETTINGS; i++) { setting[i] = load(a.settings + i); }
-    const int64_t at = row * a.width + column;
-    float weights[N], means[N], squares[N], gradients[N];
-    load_values<N>(a.weight, false, at, weights);
-    load_values<N>(a.mean, false, at, means);
-    load_values<N>(a.square, false, at, squares);
-    load_wide<N>(a.gradient, row, column, gradients);
-    UNROLLED for (int i = 0; i < N; i++) {
-        const float g =
-            setting[RT_ADAMW_SCALE] * gradients[i] + setting[RT_ADAMW_PENALTY] * weights[i];
-        means[i] += (g - means[i]) * setting[RT_ADAMW_MEAN_SHARE];
-        squares[i] += (g * g - squares[i]) * setting[RT_ADAMW_SQUARE_SHARE];
-        const float move = means[i] / (sqrtf(squares[i]) + setting[RT_ADAMW_EPSILON]);
-        weights[i] = setting[RT_ADAMW_KEEP] * weights[i] - setting[RT_ADAMW_RATE] * move;
+    UNROLLED for (int i = 0; i < RT_ADAMW_SETTINGS; i++) {
+        setting[i] = load((const float *)a.settings + i);
     }
-    store_values<N>(a.weight, false, at, weights);
-    store_values<N>(a.mean, false, at, means);
-    store_values<N>(a.square, false, at, squares);
+    float states[3][N], gradients[N];
+    UNROLLED for (int k = 0; k < 3; k++) { load_values<N>(a.states[k], false, at, states[k]); }
+    load_wide<N>(a.x, row, at - row * a.width, gradients);
+    UNROLLED for (int i = 0; i < N; i++) {
+        float &weight = states[0][i], &mean = states[1][i], &square = states[2][i];
+        const float g = setting[RT_ADAMW_SCALE] * gradients[i] + setting[RT_ADAMW_PENALTY] * weight;
+        mean += (g - mean) * setting[RT_ADAMW_MEAN_SHARE];
+        square += (g * g - square) * setting[RT_ADAMW_SQUARE_SHARE];
+        const float move = mean / (sqrtf(square) + setting[RT_ADAMW_EPSILON]);
+        weight = setting[RT_ADAMW_KEEP] * weight - setting[RT_ADAMW_RATE] * move;
+    }
+    UNROLLED for (int k = 0; k < 3; k++) { store_values<N>(a.states[k], false, at, states[k]); }
 }
 
-KERNEL(adamw_plain, adamw_arguments, BLOCK, 1) { adamw<1>(a); }
-KERNEL(adamw_tuned, adamw_arguments, BLOCK, 4) { adamw<4>(a); }
+KERNEL(adamw, state_arguments, BLOCK, 4) {
+    find_state_step(a, [](const state_step &own, int64_t block) {
+        own.is_packed ? update<4>(own, block) : update<1>(own, block);
+    });
+}
 
 #endif

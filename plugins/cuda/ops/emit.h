@@ -155,7 +155,10 @@ bool emit_quantised(emitter *to, const rt_tensor *x, const rt_step *norm,
 /* training.c */
 
 /* Dropout's span may end with a sum of its result. */
-span_emitter emit_activate_gradient, emit_dropout, emit_accumulate, emit_adamw;
+span_emitter emit_activate_gradient, emit_dropout;
+
+/* Up to MOST_STATE_STEPS of ACCUMULATE, or of ADAMW, of which none needs another. */
+span_emitter emit_state_steps;
 
 /* linear.c */
 

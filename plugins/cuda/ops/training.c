@@ -44,29 +44,35 @@ bool emit_dropout(emitter *to, const span *what, int32_t variant) {
     return true;
 }
 
-bool emit_accumulate(emitter *to, const span *what, int32_t variant) {
-    (void)variant;
-    const rt_step *step = what->steps[0];
+static state_step state_step_of(const emitter *to, const rt_step *step) {
+    const int32_t states = step->op == RT_OP_ADAMW ? 3 : 1;
     const int64_t *extent = step->inputs[0].shape.extent;
-    accumulate_arguments arguments = {matrix_of(&step->inputs[0]), matrix_of(&step->inputs[1]),
-                                      integers_of(&step->inputs[2]), data_of(&step->outputs[0]),
-                                      extent[1]};
-    const bool packs = CAN_PACK(to, 4, extent[1], arguments.sum, arguments.x);
-    LAUNCH(to, packs ? "accumulate_tuned" : "accumulate_plain",
-           grid_of_rows(extent[0], 1 + extent[1] / 8), arguments);
-    return true;
+    state_step made = {.x = matrix_of(&step->inputs[states]),
+                       .settings = data_of(&step->inputs[states + 1]),
+                       .squares = data_of(&step->outputs[0]),
+                       .rows = extent[0],
+                       .width = extent[1]};
+    made.is_packed = CAN_PACK(to, 4, made.width, made.x);
+    for (int32_t i = 0; i < states; i++) {
+        made.states[i] = data_of(&step->inputs[i]);
+        made.is_packed = made.is_packed && is_aligned(vector_of(made.states[i]), 4);
+    }
+    return made;
 }
 
-bool emit_adamw(emitter *to, const span *what, int32_t variant) {
+bool emit_state_steps(emitter *to, const span *what, int32_t variant) {
     (void)variant;
-    const rt_tensor *in = what->steps[0]->inputs;
-    const int64_t *extent = in[0].shape.extent;
-    adamw_arguments arguments = {data_of(&in[0]),   data_of(&in[1]), data_of(&in[2]),
-                                 matrix_of(&in[3]), data_of(&in[4]), extent[0],
-                                 extent[1]};
-    const bool packs = CAN_PACK(to, 4, extent[1], matrix_of(&in[0]), matrix_of(&in[1]),
-                                matrix_of(&in[2]), arguments.gradient);
-    LAUNCH(to, packs ? "adamw_tuned" : "adamw_plain",
-           grid_of_threads(extent[0] * extent[1] / (packs ? 4 : 1)), arguments);
+    const bool updates = what->steps[0]->op == RT_OP_ADAMW;
+    state_arguments arguments = {.steps = {{.rows = 0}}};
+    grid shape = {0, 1, BLOCK, FOLD_BYTES};
+    for (size_t at = 0; at < what->count; at++) {
+        state_step *own = &arguments.steps[at];
+        *own = state_step_of(to, what->steps[at]);
+        shape.blocks += updates
+                            ? divide_up(own->rows * own->width, own->is_packed ? 4 * BLOCK : BLOCK)
+                            : own->rows;
+        own->end_block = (uint32_t)shape.blocks;
+    }
+    LAUNCH(to, updates ? "adamw" : "accumulate", shape, arguments);
     return true;
 }

@@ -177,6 +177,9 @@ rt_status choose_kernels(rt_context *context, const rt_step *const *steps, size_
         RT_TRY(op != NULL ? choose(context, op, &(span){steps + at, 1, NULL}, &kernel, error)
                           : RT_OK);
         chosen[at] = (step_kernels){kernel, kernel, 1};
+        if (at + 1 < count && shares_launch(steps + at, chosen + at)) {
+            chosen[at].count += chosen[at + 1].count;
+        }
         for (op = NULL; (op = next_join(op, steps + at, count - at)) != NULL;) {
             RT_TRY(
                 choose(context, op, &(span){steps + at, op->count, chosen + at}, &kernel, error));

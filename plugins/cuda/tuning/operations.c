@@ -126,6 +126,24 @@ static bool fits_normed_products_rope(const rt_step *const *steps, size_t left) 
     return fits_normed_products(steps, left) && fits_product_rope(steps + 2, left - 2);
 }
 
+static bool writes_into(const rt_step *writer, const rt_step *other) {
+    bool does = false;
+    for (const rt_tensor *out = writer->outputs; out < writer->outputs + RT_MAX_OUTPUTS; out++) {
+        does = does || any_overlaps(other->inputs, RT_MAX_INPUTS, out) ||
+               any_overlaps(other->outputs, RT_MAX_OUTPUTS, out);
+    }
+    return does;
+}
+
+bool shares_launch(const rt_step *const *steps, const step_kernels *chosen) {
+    bool shares = chosen[0].alone->emit == emit_state_steps && chosen[1].first == chosen[0].alone &&
+                  chosen[1].count < MOST_STATE_STEPS;
+    for (size_t at = 1; shares && at <= chosen[1].count; at++) {
+        shares = !writes_into(steps[0], steps[at]) && !writes_into(steps[at], steps[0]);
+    }
+    return shares;
+}
+
 /* It takes the shorter joins that lie within the span. */
 static bool emit_apart(emitter *to, const span *what, int32_t variant) {
     (void)variant;
@@ -189,8 +207,8 @@ static const operation operations[] = {
     TUNED("dropout", RT_OP_DROPOUT, emit_dropout),
     TUNED("activate_gradient", RT_OP_ACTIVATE_GRADIENT, emit_activate_gradient),
     TUNED("norm_gradient", RT_OP_NORM_GRADIENT, emit_norm_gradient),
-    TUNED("accumulate", RT_OP_ACCUMULATE, emit_accumulate),
-    TUNED("adamw", RT_OP_ADAMW, emit_adamw),
+    TUNED("accumulate", RT_OP_ACCUMULATE, emit_state_steps),
+    TUNED("adamw", RT_OP_ADAMW, emit_state_steps),
     ALONE("attention_gradient", RT_OP_ATTENTION_GRADIENT, emit_attention_gradient,
           KERNEL("flash.gradient", emit_attention_gradient, 0)),
     ALONE("attention_gradient", RT_OP_BIASED_ATTENTION_GRADIENT, emit_attention_gradient,

@@ -31,6 +31,10 @@ const operation *operation_of(const rt_step *step);
  * NULL, or NULL at the end. */
 const operation *next_join(const operation *shorter, const rt_step *const *steps, size_t left);
 
+/* Whether the first step can go in the launch of those that start with the second, which has the
+ * same kernel. */
+bool shares_launch(const rt_step *const *steps, const step_kernels *chosen);
+
 /* Whether some entry of the list is the start of `name`. */
 bool is_listed(const char *list, const char *name);
 
