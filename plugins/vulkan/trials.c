@@ -230,14 +230,21 @@ static void read_row(const rt_matrix *matrix, int64_t index, float *row) {
     }
 }
 
-/* The matrix units guess a scale from a sample, which never has a line's last number. So the first
- * line of x, which is zero but for that, makes its tile start again. */
+/* The matrix units guess a scale from a sample. With zeros where that is taken, one workgroup must
+ * start again: in all of x's first line but its end, and in every third value of the long sequence.
+ */
 static bool is_left_zero(const trial *made, int32_t operand, int64_t index) {
-    const rt_tensor *x = &made->step.inputs[RT_LINEAR_X];
-    const int32_t last = x->shape.rank - 1;
-    return made->step.op == RT_OP_LINEAR && operand == RT_LINEAR_X &&
-           x->shape.extent[last - 1] > 1 && index % x->stride[last] == 0 &&
-           index / x->stride[last] < x->shape.extent[last] - 1;
+    const rt_tensor *in = made->step.inputs;
+    if (made->step.op == RT_OP_ATTENTION && operand == RT_ATTENTION_VALUE) {
+        const int64_t key = index / in[operand].stride[0] - made->lists[1][1];
+        return key >= 0 && key % 3 == 0;
+    }
+    if (made->step.op != RT_OP_LINEAR || operand != RT_LINEAR_X) {
+        return false;
+    }
+    const int32_t last = in->shape.rank - 1;
+    return in->shape.extent[last - 1] > 1 && index % in->stride[last] == 0 &&
+           index / in->stride[last] < in->shape.extent[last] - 1;
 }
 
 static void make_numbers(trial *made, int32_t operand, char *data) {

@@ -24,7 +24,7 @@ from lavapipe import (
     shimmed,
     was_compiled,
 )
-from models import write_model
+from models import write_constant_model, write_model
 from reports import ONCE
 
 VULKAN = ["--conf", ROOT / "conf/vulkan.ini", "--model", TINY, *untested("vulkan")]
@@ -111,6 +111,13 @@ def test_a_small_batch_splits_long_keys_and_gives_the_processor_s_reads():
     job += ["--set", "vulkan.self_test=yes"]
     same_as_the_processor(*job, env=shimmed(trace="trace", devices="d", features=1))
     assert was_compiled("decode_merge")
+
+
+def test_a_card_with_many_multiprocessors_takes_a_larger_batch():
+    job = ["--model", write_constant_model(0), "-n", 4096, "--length", 1, "--speculate", 0]
+    job += ["--set", "vulkan.kernels=plain", "--set", "vulkan.submission_ms=1e6"]
+    small, large = (counts_for(*job, devices="d", units=units) for units in (0, 132))
+    assert small["vkQueueSubmit"] > large["vkQueueSubmit"] + 10
 
 
 def test_long_dispatches_are_cut_into_many_submissions_with_the_same_result():

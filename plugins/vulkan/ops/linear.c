@@ -119,8 +119,8 @@ static product_plan plan_for(const emitter *to, const rt_step *step) {
         plan = (product_plan){
             {"linear_plain", {FORM_ANY, is_packed ? form : FORM_ANY, rounds}}, TUNED_NONE, 0, 1};
     } else if (is_packed &&
-               (!has_rows || tiles_of(step, TILE) * plan.parts < to->context->card.units)) {
-        /* Tiles would leave much of the device idle. */
+               (!has_rows || 2 * tiles_of(step, TILE) * plan.parts < to->context->card.units)) {
+        /* Tiles would leave most of the device idle. */
         plan = (product_plan){
             {"linear_few", {FORM_ANY, form, rounds, lines_of(x) == 1 ? 1 : ROWS_A_GROUP}},
             TUNED_PRODUCTS,
@@ -194,7 +194,7 @@ static void emit_products(emitter *to, const rt_step *step, const product_plan *
         if (plan->side > 0) {
             work.groups = divide_up(a->rows, plan->side) * divide_up(a->strips, plan->side / STRIP);
             work.loads = (a->part_depth + 64.0) * (double)plan->side * 8;
-            work.turns = a->part_depth / 16;
+            work.turns = a->part_depth / 3;
         } else if (plan->part == TUNED_PRODUCTS) {
             spread(&work, divide_up(a->rows, plan->kernel.constants[3]) * a->strips, THREADS,
                    a->depth);

@@ -86,11 +86,16 @@ uvec4 load_four(uint operand, uint line, uint k) {
     return operand == X ? x_pieces[at] : weight_pieces[at];
 }
 
-/* Those four as they are multiplied, with zeros past the end of the depth. */
-vec4 four_of(uint operand, uvec4 bits, uint k) {
+/* With zeros past the end of the depth */
+uvec4 within_depth(uint operand, uvec4 bits, uint k) {
+    return bits &
+           -uvec4(form_of(operand) == FORM_ANY ? first_of_four(int(end_k - k)) : bvec4(k < end_k));
+}
+
+/* Those four as they are multiplied */
+vec4 four_of(uint operand, uvec4 bits) {
     const vec4 given = is_bf16(operand) ? widened(bits.xy) : uintBitsToFloat(bits);
-    return masked(ROUNDS && operand == X && !is_bf16(X) ? rounded(given) : given,
-                  form_of(operand) == FORM_ANY ? first_of_four(int(end_k - k)) : bvec4(k < end_k));
+    return ROUNDS && operand == X && !is_bf16(X) ? rounded(given) : given;
 }
 
 /* Packed weights */

@@ -68,10 +68,9 @@ octet load_piece(uint operand, uint line, uint k) {
                                                                  : load_four(operand, line, k + 4));
 }
 
-mat2x4 eight_of(uint operand, octet piece, uint k) {
-    return mat2x4(four_of(operand, piece.low, k),
-                  four_of(operand, is_bf16(operand) ? piece.low.zwzw : piece.high,
-                          is_turned(operand) ? k : k + 4));
+mat2x4 eight_of(uint operand, octet piece) {
+    return mat2x4(four_of(operand, piece.low),
+                  four_of(operand, is_bf16(operand) ? piece.low.zwzw : piece.high));
 }
 
 void note_peaks(uint operand, uint begin, uint spacing) {
@@ -81,7 +80,7 @@ void note_peaks(uint operand, uint begin, uint spacing) {
     }
     EACH_LOAD(i) {
         const uvec2 at = piece_start(operand, i);
-        const mat2x4 numbers = eight_of(operand, shares[operand][i], begin + at.y * spacing);
+        const mat2x4 numbers = eight_of(operand, shares[operand][i]);
         [[unroll]] for (uint j = 0; j < (is_turned(operand) ? 8 : 1); j++) {
             atomicMax(scales[operand][at.x + j],
                       is_turned(operand) ? peaks_of(numbers[j / 4])[j % 4] : peak_of(numbers));
@@ -119,14 +118,12 @@ mat2x4 scales_at(uint operand, uint line, bool are_eight) {
     return found;
 }
 
-uvec4 halves_of(uint operand, octet piece, uint line, uint k) {
+uvec4 halves_of(uint operand, octet piece, uint line) {
     if (is_packed(operand)) {
-        const uvec4 halves =
-            WEIGHT_FORM == FORM_STRIPS + 1 ? piece.low : as_halves(unpacked(piece));
-        return halves & -uint(k < end_k);
+        return WEIGHT_FORM == FORM_STRIPS + 1 ? piece.low : as_halves(unpacked(piece));
     }
     return watched(as_halves(
-        matrixCompMult(eight_of(operand, piece, k), scales_at(operand, line, is_turned(operand)))));
+        matrixCompMult(eight_of(operand, piece), scales_at(operand, line, is_turned(operand)))));
 }
 
 SUMS sums[DOWN * ACROSS];
@@ -168,16 +165,26 @@ void load_slice(uint begin) {
 }
 
 void stage_slice(uint begin, uint stage) {
+    if (begin + SLICE > end_k) {
+        EACH_OPERAND(operand) {
+            EACH_LOAD(i) {
+                const uint k = begin + piece_start(operand, i).y;
+                const octet piece = shares[operand][i];
+                shares[operand][i] =
+                    octet(within_depth(operand, piece.low, k),
+                          within_depth(operand, piece.high, lies_across(operand) ? k : k + 4));
+            }
+        }
+    }
     EACH_OPERAND(operand) {
         EACH_LOAD(i) {
             const uvec2 at = piece_start(operand, i);
-            pieces[shared_place(operand, stage, at)] =
-                halves_of(operand, shares[operand][i], at.x, begin + at.y);
+            pieces[shared_place(operand, stage, at)] = halves_of(operand, shares[operand][i], at.x);
         }
     }
 }
 
-/* The last turn stages zeros, which keeps the loop free of branches. */
+/* The last turn stages a slice of zeros that is not used. */
 void multiply() {
     [[unroll]] for (uint i = 0; i < DOWN * ACROSS; i++) { sums[i] = SUMS(0); }
     load_slice(first_k);

@@ -52,8 +52,8 @@ void stage_share(uint operand, uint begin) {
     const uvec2 at = share_start(operand);
     mat4 block;
     [[unroll]] for (uint i = 0; i < 4; i++) {
-        block[i] =
-            four_of(operand, shares[operand][i], begin + at.y + (is_turned(operand) ? i : 0));
+        const uint k = begin + at.y + (is_turned(operand) ? i : 0);
+        block[i] = four_of(operand, within_depth(operand, shares[operand][i], k));
     }
     block = is_turned(operand) ? block : transpose(block);
     [[unroll]] for (uint i = 0; i < 4; i++) {
@@ -76,12 +76,14 @@ void main() {
         const uint next = begin + SLICE < end_k ? begin + SLICE : begin;
         load_share(X, corner.x, next);
         load_share(WEIGHT, corner.y, next);
-        [[unroll]] for (uint k = 0; k < SLICE; k++) {
-            const vec4 rows[2] = {stage[k * PITCH + down], stage[k * PITCH + 8 + down]};
-            const vec4 columns[2] = {stage[k * PITCH + 16 + across],
-                                     stage[k * PITCH + 24 + across]};
-            [[unroll]] for (uint i = 0; i < 4; i++) {
-                sums[i] += outerProduct(columns[i % 2], rows[i / 2]);
+        [[dont_unroll]] for (uint first = 0; first < SLICE; first += 4) {
+            [[unroll]] for (uint k = 0; k < 4; k++) {
+                const uint at = (first + k) * PITCH;
+                const vec4 rows[2] = {stage[at + down], stage[at + 8 + down]};
+                const vec4 columns[2] = {stage[at + 16 + across], stage[at + 24 + across]};
+                [[unroll]] for (uint i = 0; i < 4; i++) {
+                    sums[i] += outerProduct(columns[i % 2], rows[i / 2]);
+                }
             }
         }
         barrier();
