@@ -77,12 +77,12 @@ float error_function(float x) {
     return is_nan(x) ? x : x < 0 ? -y : y;
 }
 
-float sigmoid(float x) { return 1 / (1 + exponential(min(-x, 87.0))); }
+float sigmoid_divisor(float x) { return 1 + exponential(min(-x, 87.0)); }
 float normal_share(float x) { return 0.5 * (1 + error_function(x * 0.707106781186547524)); }
 
 vec4 activated(vec4 x, uint activation) {
     if (activation == ACTIVATION_SILU) {
-        return x * ON_EACH(sigmoid, x);
+        return x / ON_EACH(sigmoid_divisor, x);
     }
     if (activation == ACTIVATION_GELU) {
         return x * ON_EACH(normal_share, x);
@@ -112,7 +112,7 @@ vec4 roughly_activated(vec4 x, uint activation) {
 
 vec4 slope_at(vec4 x, uint activation) {
     if (activation == ACTIVATION_SILU) {
-        const vec4 share = ON_EACH(sigmoid, x);
+        const vec4 share = 1 / ON_EACH(sigmoid_divisor, x);
         return share * (1 + x * (1 - share));
     }
     if (activation == ACTIVATION_GELU) {
