@@ -168,13 +168,15 @@ static rt_status time_both_ways(rt_context *context, probe at, double seconds[2]
     return RT_OK;
 }
 
+/* Noise must not decide between equals, or from a time that is mostly the submission's. */
+static bool are_slower(const double seconds[2]) { return seconds[0] > fmax(1.1 * seconds[1], 0.001); }
+
 static bool are_chosen_off(rt_context *context) {
     const char *chosen = choices_find(&context->timings, MATRICES);
     return chosen != NULL && strcmp(chosen, "off") == 0;
 }
 
 rt_status time_matrix_units(rt_context *context, const rt_config *config, rt_error *error) {
-    static const double margin = 1.1; /* so that noise does not decide between equals */
     const VkPhysicalDeviceProperties *facts = &context->card.properties;
     char identity[320];
     snprintf(identity, sizeof identity, "%s, driver %x, shader %zu", facts->deviceName,
@@ -191,7 +193,7 @@ rt_status time_matrix_units(rt_context *context, const rt_config *config, rt_err
         char notes[64];
         snprintf(notes, sizeof notes, "%.3g s with them, %.3g s without", seconds[0], seconds[1]);
         /* After a failed self-test, both timings are without them. */
-        choices_set(&context->timings, MATRICES, seconds[0] > margin * seconds[1] ? "off" : "on",
+        choices_set(&context->timings, MATRICES, are_slower(seconds) ? "off" : "on",
                     context->tuned[TUNED_MATRIX_PRODUCTS] ? notes : NULL);
     }
     context->matrices_lose = are_chosen_off(context);

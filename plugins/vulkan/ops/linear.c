@@ -137,7 +137,7 @@ static rt_tensor sums_of(const rt_step *step, int64_t parts) {
 
 uint64_t linear_workspace_bytes(const emitter *to, const rt_step *step) {
     const int64_t parts =
-        rt_shape_count(&step->outputs[0].shape) > 0 ? plan_for(to, step).parts : 1;
+        plan_for(to, step).parts;
     return parts > 1 ? sums_of(step, parts).bytes : 0;
 }
 
@@ -194,7 +194,7 @@ static void emit_products(emitter *to, const rt_step *step, const product_plan *
         if (plan->side > 0) {
             work.groups = divide_up(a->rows, plan->side) * divide_up(a->strips, plan->side / STRIP);
             work.loads = (a->part_depth + 64.0) * (double)plan->side * 8;
-            work.turns = a->part_depth / 3;
+            work.turns = a->part_depth / (plan->part == TUNED_PRODUCTS ? 3 : 16);
         } else if (plan->part == TUNED_PRODUCTS) {
             spread(&work, divide_up(a->rows, plan->kernel.constants[3]) * a->strips, THREADS,
                    a->depth);
@@ -249,8 +249,7 @@ void emit_linear(emitter *to, const rt_step *step) {
 
 /* Small matrices would leave most of a tile empty, unless they are so deep that they are split. */
 bool recast_as_linear(const emitter *to, rt_step *step) {
-    if (step->op != RT_OP_MATMUL || !may_use(to, TUNED_PRODUCTS) ||
-        rt_shape_count(&step->outputs[0].shape) == 0) {
+    if (step->op != RT_OP_MATMUL || !may_use(to, TUNED_PRODUCTS)) {
         return false;
     }
     const rt_tensor *b = &step->inputs[1];
