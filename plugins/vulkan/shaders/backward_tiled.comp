@@ -5,7 +5,7 @@
 
 #include "attention_tiles.glsl"
 
-mat4 products, slopes = mat4(0);
+mat4 products = mat4(0), slopes = mat4(0);
 
 void multiply(share at, int first, uint head) {
     products = product_tile(at, BY_KEY ? KEY : QUERY, BY_KEY ? QUERY : KEY, first, head);
@@ -15,7 +15,6 @@ void multiply(share at, int first, uint head) {
 }
 
 mat4 factor_tile(share at, int first, uint head) {
-    multiply(at, first, head);
     mat4 factors;
     [[unroll]] for (int i = 0; i < 16; i++) {
         const ivec2 pair = BY_KEY ? rows_at(at, first, i).yx : rows_at(at, first, i);
@@ -26,24 +25,25 @@ mat4 factor_tile(share at, int first, uint head) {
 }
 
 /* Each thread keeps a softmax of its own keys for four queries, and they are joined at the end. */
-void find_statistics(share at, int end) {
-    softmax states[4] = {NO_KEYS, NO_KEYS, NO_KEYS, NO_KEYS};
-    for (int first = 0; first < end; first += int(KEY_TILE)) {
-        multiply(at, first, at.head);
-        [[unroll]] for (int i = 0; i < 16; i++) {
-            const ivec2 pair = rows_at(at, first, i);
-            const float score = score_of(at.own, pair.x, pair.y, at.head, products[i / 4][i % 4]);
-            const float slope = masked(slopes[i / 4][i % 4], score > LOWEST);
-            states[i % 4] = joined(states[i % 4], softmax(score, 1, vec4(slope)));
-        }
+softmax states[4] = {NO_KEYS, NO_KEYS, NO_KEYS, NO_KEYS};
+
+void absorb_tile(share at, int first) {
+    [[unroll]] for (int i = 0; i < 16; i++) {
+        const ivec2 pair = rows_at(at, first, i);
+        const float score = score_of(at.own, pair.x, pair.y, at.head, products[i / 4][i % 4]);
+        const float slope = masked(slopes[i / 4][i % 4], score > LOWEST);
+        states[i % 4] = joined(states[i % 4], softmax(score, 1, vec4(slope)));
     }
+}
+
+void join_statistics(share at) {
     [[unroll]] for (uint i = 0; i < 4; i++) {
         left[8 * i + ACROSS][DOWN] = vec4(states[i].peak, states[i].total, states[i].sums.x, 0);
     }
     barrier();
     if (ACROSS < 4) {
         softmax whole = NO_KEYS;
-        [[unroll]] for (uint i = 0; i < 8; i++) {
+        for (uint i = 0; i < 8; i++) {
             const vec4 part = left[8 * ACROSS + i][DOWN];
             whole = joined(whole, softmax(part.x, part.y, part.zzzz));
         }
@@ -51,26 +51,18 @@ void find_statistics(share at, int end) {
     }
 }
 
-void find_of_bias(share at, int end) {
-    for (int first = 0; first < a.longest; first += int(KEY_TILE)) {
-        mat4 rows = first < end ? transpose(factor_tile(at, first, at.head)) : mat4(0);
-        [[dont_unroll]] for (int i = 0; i < 4; i++) {
-            const ivec2 pair = rows_at(at, first, i);
-            store_of_bias(at, pair.x, pair.y, rows[0]);
-            rows = mat4(rows[1], rows[2], rows[3], rows[0]);
-        }
+void use_factors(share at, int first, uint head) {
+    const mat4 factors = factor_tile(at, first, head);
+    if (IS_SUM) {
+        add_weighted(at, factors, SUMMED, first, head);
+        return;
     }
-}
-
-void find_sums(share at, ivec2 others) {
-    clear_sums();
-    for (uint head = at.head * head_count(); head < (at.head + 1) * head_count(); head++) {
-        for (int first = others.x; first < others.y; first += int(KEY_TILE)) {
-            add_weighted(at, factor_tile(at, first, head), SUMMED, first, head);
-        }
+    mat4 rows = transpose(factors);
+    [[dont_unroll]] for (int i = 0; i < 4; i++) {
+        const ivec2 pair = rows_at(at, first, i);
+        store_of_bias(at, pair.x, pair.y, rows[0]);
+        rows = mat4(rows[1], rows[2], rows[3], rows[0]);
     }
-    scale_sums(vec4(result_scale()));
-    store_sums(MADE, at);
 }
 
 void main() {
@@ -80,11 +72,24 @@ void main() {
         return;
     }
     const ivec2 others = other_rows(at, int(QUERY_TILE));
+    const int end = MAKES == OF_BIAS ? a.longest : others.y; /* the bias has zeros past the keys */
+    clear_sums();
+    for (uint head = at.head * head_count(); head < (at.head + 1) * head_count(); head++) {
+        for (int first = others.x; first < end; first += int(KEY_TILE)) {
+            if (first < others.y) {
+                multiply(at, first, head);
+            }
+            if (MAKES == OF_SOFTMAX) {
+                absorb_tile(at, first);
+            } else {
+                use_factors(at, first, head);
+            }
+        }
+    }
     if (MAKES == OF_SOFTMAX) {
-        find_statistics(at, others.y);
-    } else if (MAKES == OF_BIAS) {
-        find_of_bias(at, others.y);
-    } else {
-        find_sums(at, others);
+        join_statistics(at);
+    } else if (IS_SUM) {
+        scale_sums(vec4(result_scale()));
+        store_sums(MADE, at);
     }
 }
