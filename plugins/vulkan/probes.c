@@ -169,7 +169,9 @@ static rt_status time_both_ways(rt_context *context, probe at, double seconds[2]
 }
 
 /* Noise must not decide between equals, or from a time that is mostly the submission's. */
-static bool are_slower(const double seconds[2]) { return seconds[0] > fmax(1.1 * seconds[1], 0.001); }
+static bool are_slower(const double seconds[2]) {
+    return seconds[0] > fmax(1.1 * seconds[1], 0.001);
+}
 
 static bool are_chosen_off(rt_context *context) {
     const char *chosen = choices_find(&context->timings, MATRICES);

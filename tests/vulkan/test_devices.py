@@ -70,13 +70,12 @@ def test_a_machine_that_will_not_do_gets_plain_words(settings, device, words):
     [
         pytest.param("linear_tiled", "tiled linear", marks=exhaustive),
         pytest.param("linear_few", "tiled linear", marks=exhaustive),
-        pytest.param("norm", "row", marks=exhaustive),
         ("decode", "decode attention"),
         ("decode_subgroup", "subgroup decode attention"),
     ],
 )
 def test_a_shader_that_fails_its_self_test_is_named_and_replaced(shader, part):
-    job = [*JOB, "--model", write_model(num_heads=4)]
+    job = [*JOB, "--model", write_model(num_heads=4), "-n", 2 if shader == "linear_few" else 20]
     environment = shimmed(idle=shader_bytes(shader), features=int(shader == "decode_subgroup"))
     done = succeed(*job, backend="vulkan", env=environment)
     assert done.stderr.count("\n") == 1

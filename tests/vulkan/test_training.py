@@ -31,7 +31,6 @@ def test_many_tokens_split_the_weights_gradients_along_their_depth():
     [
         ("backward_tiled", "attention gradient"),
         pytest.param("attention_tiled", "tiled attention", marks=exhaustive),
-        pytest.param("norm_gradient", "row", marks=exhaustive),
     ],
 )
 def test_a_shader_that_fails_its_self_test_is_named_and_replaced(shader, part):

@@ -131,8 +131,7 @@ static void emit_backward(emitter *to, dispatch work, uint32_t makes, const rt_s
     const struct attention_arguments *a = &work.arguments.attention;
     const rt_tensor statistics = statistics_of(step);
     const rt_tensor *result = makes == OF_SOFTMAX ? &statistics : &step->outputs[makes - OF_QUERY];
-    attention_pass pass = {&step->inputs[RT_ATTENTION_QUERY], a->keys,
-                           a->size + a->value_size, 0};
+    attention_pass pass = {&step->inputs[RT_ATTENTION_QUERY], a->keys, a->size + a->value_size, 0};
     if (makes == OF_KEY || makes == OF_VALUE) {
         pass.like = result;
         pass.others = (int64_t)a->queries * (a->heads / a->groups);

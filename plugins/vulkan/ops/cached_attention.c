@@ -83,9 +83,8 @@ static int64_t parts_for(const emitter *to, const rt_step *step) {
         divide_up(extent_of(query, 0), tile_of(step).rows) * extent_of(query, 1);
     const int64_t most =
         smaller(extent_of(&step->inputs[RT_CACHED_CACHE], 1) / LEAST_KEYS, MOST_PARTS);
-    return suits_subgroups(to, step)
-               ? smaller(BUSY * to->context->card.units / subgroups, most)
-               : 1;
+    return suits_subgroups(to, step) ? smaller(BUSY * to->context->card.units / subgroups, most)
+                                     : 1;
 }
 
 static rt_tensor parts_of(const rt_step *step, int64_t parts) {

@@ -136,8 +136,7 @@ static rt_tensor sums_of(const rt_step *step, int64_t parts) {
 }
 
 uint64_t linear_workspace_bytes(const emitter *to, const rt_step *step) {
-    const int64_t parts =
-        plan_for(to, step).parts;
+    const int64_t parts = plan_for(to, step).parts;
     return parts > 1 ? sums_of(step, parts).bytes : 0;
 }
 

@@ -55,8 +55,8 @@ bool vulkan_narrows(rt_context *context, const rt_step *step) {
 /* A step that is cut takes it a piece at a time. */
 uint64_t vulkan_workspace_bytes(rt_context *context, const rt_step *step) {
     if (rt_shape_count(&step->outputs[0].shape) == 0) {
- return 0;
-}
+        return 0;
+    }
     const emitter to = {.context = context};
     rt_step own = *step;
     const uint64_t bytes = recast_as_linear(&to, &own) || own.op == RT_OP_LINEAR
