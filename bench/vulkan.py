@@ -1,4 +1,4 @@
-"""Vulkan's tiled linear shader beside one that takes a thread for each output, on lavapipe."""
+"""Vulkan's tiled linear shader beside the plain one, on lavapipe."""
 
 import json
 
@@ -25,5 +25,5 @@ def measure(part: Part) -> None:
     for precision in part.size(["f32", "bf16"], ["f32"]):
         tiled, plain = gigaflops("tuned", precision), gigaflops("plain", precision)
         part.add("The tiled shader, GFLOP/s", tiled, precision)
-        part.add("A thread for each output, GFLOP/s", plain, precision)
+        part.add("The plain shader, GFLOP/s", plain, precision)
         part.add("Ratio", tiled / plain, precision, at_least=3)
