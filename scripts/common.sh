@@ -51,3 +51,22 @@ build() {
     cmake --preset "$1" --log-level=WARNING >/dev/null
     cmake --build --preset "$1" >&2
 }
+
+# A glslc and a lavapipe that know cooperative matrices, in build/mesa, if micromamba is there.
+install_mesa() {
+    [[ -x build/mesa/bin/glslc ]] || ! command -v micromamba >/dev/null ||
+        micromamba create --yes --quiet --prefix "$PWD/build/mesa" --channel conda-forge \
+            'mesa-lavapipe>=26' shaderc vulkan-validation-layers
+}
+
+# The test build, with every kernel that a GPU could run.
+build_for_gpus() {
+    install_packages "${check_packages[@]}"
+    install_cutlass
+    install_mesa
+    [[ ! -x build/mesa/bin/glslc ]] ||
+        cmake --preset test --log-level=WARNING -DRT_GLSLC="$PWD/build/mesa/bin/glslc" >/dev/null
+    build test
+    [[ -f build/plugins/vulkan/linear_matrix.inc ]] ||
+        echo "This build has no Vulkan shaders for matrix units: they need a newer glslc." >&2
+}

@@ -85,7 +85,8 @@ static rt_value embed_residues(builder *in) {
         rt_reshape(graph, rt_select(graph, is_real, rt_float(graph, 0), rt_float(graph, -1e30F)),
                    RT_SHAPE(in->chains, 1, 1, in->length));
 
-    const rt_value rows = layer_rows(graph, &network->weights, rt_graph_stored(graph, network->base_table), bases);
+    const rt_value rows =
+        layer_rows(graph, &network->weights, rt_graph_stored(graph, network->base_table), bases);
     rt_value h =
         affine_part(graph, rows, affine_columns(graph, layer, 0, TABLE_WIDTH), layer.bias, RT_NONE);
     h = affine_part(graph, features, affine_columns(graph, layer, ENTROPY_INPUT, 2), NULL, h);

@@ -98,7 +98,8 @@ rt_value build_rows(rt_graph *graph, const rt_network *network, rt_value tokens,
 
     /* x: [rows, width] */
     rt_value x = layer_rows(graph, all, conditioning, places->owners);
-    x = rt_add(graph, layer_rows(graph, all, rt_graph_stored(graph, network->embedding), tokens), x);
+    x = rt_add(graph, layer_rows(graph, all, rt_graph_stored(graph, network->embedding), tokens),
+               x);
     for (int64_t layer = 0; layer < network->layers; layer++) {
         const block *own = &network->blocks[layer];
         const rt_value input = x;

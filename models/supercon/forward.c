@@ -55,9 +55,11 @@ encoded build_encoder(rt_graph *graph, const rt_network *network, int64_t materi
     rt_attention_inputs pool = {.key_offsets =
                                     rt_graph_input(graph, RT_I32, RT_SHAPE(materials + 1))};
 
-    const rt_value slots = rt_multiply(
-        graph, layer_rows(graph, &network->weights, rt_graph_stored(graph, network->element_table), numbers),
-        fractions);
+    const rt_value slots =
+        rt_multiply(graph,
+                    layer_rows(graph, &network->weights,
+                               rt_graph_stored(graph, network->element_table), numbers),
+                    fractions);
     pool.query = rt_broadcast(graph, rt_graph_stored(graph, network->pool_query),
                               RT_SHAPE(materials, HEADS, network->sizes[SIZE_ELEMENT] / HEADS));
     pool.key = by_heads(graph, chain(graph, network, slots, POOL_KEY, POOL_KEY, pass), 1);
@@ -70,7 +72,8 @@ encoded build_encoder(rt_graph *graph, const rt_network *network, int64_t materi
                         MAGPIE_0, MAGPIE_1, pass);
     branches[2] =
         chain(graph, network, rt_slice(graph, made.features, 1, FEATURE_TC, 1), TC_0, TC_1, pass);
-    const rt_value top = chain(graph, network, rt_join(graph, branches, 3, 1), FUSION, ENCODER_1, pass);
+    const rt_value top =
+        chain(graph, network, rt_join(graph, branches, 3, 1), FUSION, ENCODER_1, pass);
     made.mean = chain(graph, network, top, MEAN, MEAN, pass);
     made.log_variance = chain(graph, network, top, LOG_VARIANCE, LOG_VARIANCE, pass);
     return made;

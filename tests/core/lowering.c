@@ -119,6 +119,14 @@ static void neither_a_cast_nor_an_unused_reader_keeps_a_value_wide(void **state)
     }
 }
 
+static void no_narrowed_value_stands_in_for_an_output(void **state) {
+    (void)state;
+    rt_graph graph = {0};
+    const rt_value x = rt_rms_norm(&graph, matrix(&graph), NULL, 1);
+    rt_graph_output(&graph, rt_cast(&graph, x, RT_BF16));
+    expect_steps(&graph, (rt_backend){.accepts = says_yes}, (rt_device_info){0}, "norm copy'");
+}
+
 static void states_and_unread_results_stay_f32(void **state) {
     (void)state;
     rt_store *store = kept_store();
@@ -169,6 +177,7 @@ int main(int count, char **arguments) {
         cmocka_unit_test(only_a_backend_that_asks_gets_bf16_in_attention_s_gradient),
         cmocka_unit_test(only_a_backend_that_asks_gets_bf16_sums_before_an_activation),
         cmocka_unit_test(neither_a_cast_nor_an_unused_reader_keeps_a_value_wide),
+        cmocka_unit_test(no_narrowed_value_stands_in_for_an_output),
         cmocka_unit_test(states_and_unread_results_stay_f32),
         cmocka_unit_test(a_constant_is_made_once_but_work_on_an_input_is_repeated),
         cmocka_unit_test(the_gradients_of_slices_are_joined_and_no_embedding_s_is_scattered),

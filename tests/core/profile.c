@@ -285,7 +285,8 @@ static void build_wide(rt_graph *graph, const rt_shape *sizes, const void *conte
     for (int64_t width = 1; width <= sizes->extent[0]; width++) {
         rt_graph_output(
             graph,
-            rt_copy(graph, rt_broadcast(graph, rt_float(graph, (float)width), RT_SHAPE(1, width)), RT_F32));
+            rt_copy(graph, rt_broadcast(graph, rt_float(graph, (float)width), RT_SHAPE(1, width)),
+                    RT_F32));
     }
 }
 

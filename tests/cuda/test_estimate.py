@@ -3,8 +3,9 @@
 import pytest
 
 import jobs
+import training
 from estimates import estimate
-from gpu import machine, read_trace
+from gpu import machine, read_trace, traced
 from harness import usually
 from reports import report_of
 
@@ -31,3 +32,13 @@ def test_the_batch_the_memory_and_the_launches_are_the_backends(name, architectu
     peak = report["measurements"]["peak_device_bytes"]
     assert found["peak_device_bytes"] == pytest.approx(peak, rel=0.02)
     assert found["launches"] == pytest.approx(launches, rel=0.1)
+
+
+def test_so_are_a_training_step_s():
+    reads = training.write_reads(training.fragments(4, 16), "own.fastq")
+    job = [*training.job_for("cfdna", "--layers", 2, "--width", 64), *training.ONE_STEP]
+    job += ["--data", reads, "--batch", 4, "--precision", "bf16", "-o", "out"]
+    card = estimate(*job, card={"multiprocessors": 82, "fused_products": True})["devices"]["card"]
+    _, events = traced(*job, "--backend", "cuda", multiprocessors=82)
+    launches = sum("kernel" in event or "product" in event for event in events)
+    assert card["estimated"]["launches"] == pytest.approx(launches, rel=0.1)

@@ -164,9 +164,10 @@ typedef struct rt_backend {
     uint64_t (*free_bytes)(rt_context *context);
 
     /* Whether the backend can write this accepted composite's first output as bf16. The core asks
-     * if only composites read that output, and each rounds it to bf16 anyway: a linear op's x with
-     * a bf16 weight, or a bf16 attention's query, key or value. They then get it as bf16. A linear
-     * op with such an output may round its product to bf16 before the epilogue too. */
+     * if that is no output of the program's, and each reader rounds it to bf16 anyway: a linear
+     * op's x with a bf16 weight, a bf16 attention's query, key or value, a cast to bf16, or a
+     * GET_ROWS or JOIN that writes bf16. They then get it as bf16. A linear op with such an output
+     * may round its product to bf16 before the epilogue too. */
     bool (*narrows)(rt_context *context, const rt_step *step);
 
     /* Reading without waiting, for rt/inbox.h: all four or none. `download` queues a copy into a

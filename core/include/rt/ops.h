@@ -214,7 +214,8 @@ static inline rt_value rt_gather_rows(rt_graph *graph, rt_value matrix, rt_value
 
 /* One or more f32 parts that differ only along `axis`, one after the other. */
 /* NOLINTNEXTLINE(misc-no-recursion): many parts are joined as a tree */
-static inline rt_value rt_join(rt_graph *graph, const rt_value *parts, int32_t count, int32_t axis) {
+static inline rt_value rt_join(rt_graph *graph, const rt_value *parts, int32_t count,
+                               int32_t axis) {
     if (count <= 1) {
         return count == 1 ? parts[0] : RT_NONE;
     }

@@ -26,7 +26,7 @@ typedef struct slice_note {
 typedef struct walk {
     rt_graph *graph;
     LIST(slice_note) slices; /* slice n is item n − 1 */
-    LIST(value_note) notes; /* by value, from RT_NONE on */
+    LIST(value_note) notes;  /* by value, from RT_NONE on */
 } walk;
 
 static value_note *note_of(const walk *at, rt_value value) { return &at->notes.items[value]; }
@@ -124,7 +124,8 @@ static bool join_slices(const walk *at, rt_value value, int32_t axis) {
     slice_note *found[MOST_PARTS];
     rt_value parts[MOST_PARTS];
     int32_t count = 0;
-    for (int64_t start = 0; start < rt_extent(at->graph, value, axis); start = found[count++]->end) {
+    for (int64_t start = 0; start < rt_extent(at->graph, value, axis);
+         start = found[count++]->end) {
         if (count == MOST_PARTS || (found[count] = slice_at(at, value, axis, start)) == NULL) {
             return false;
         }
@@ -221,7 +222,8 @@ static void walk_back(walk *at, size_t first) {
         if (node.op == RT_OP_SLICE) {
             note_slice(at, &node, gradients[0]);
         } else if (definition->differentiate != NULL &&
-            (definition->rule_lacks == NULL || !definition->rule_lacks(graph, &node, wanted))) {
+                   (definition->rule_lacks == NULL ||
+                    !definition->rule_lacks(graph, &node, wanted))) {
             rt_value of_inputs[RT_MAX_INPUTS] = {RT_NONE};
             definition->differentiate(graph, &node, gradients[0], of_inputs);
             for (int32_t i = 0; i < RT_MAX_INPUTS; i++) {

@@ -110,8 +110,9 @@ static bool are_equal(const rt_graph *graph, const value_note *notes, const grap
     const rt_attributes *q = &b->attributes;
     return are_alike && (a->op != RT_OP_UNARY || p->unary == q->unary) &&
            (a->op != RT_OP_BINARY || p->binary == q->binary) &&
-           (a->op != RT_OP_IOTA || (p->iota.axis == q->iota.axis && p->iota.start == q->iota.start &&
-                                    p->iota.step == q->iota.step));
+           (a->op != RT_OP_IOTA ||
+            (p->iota.axis == q->iota.axis && p->iota.start == q->iota.start &&
+             p->iota.step == q->iota.step));
 }
 
 /* If an earlier node equals this one, it stands in. Otherwise this one is noted for later ones. */

@@ -10,6 +10,7 @@ typedef enum storage_use { USE_NONE, USE_ROUNDED, USE_ROUGH, USE_WIDE, USE_NARRO
 
 typedef struct storage_note {
     storage_use use;
+    bool is_output;
     rt_value original; /* the narrowed value of which it would only be a copy, or RT_NONE */
 } storage_note;
 
@@ -108,7 +109,8 @@ static void find_uses(const rt_graph *graph, storage_note *notes) {
         notes[i].use = graph->storages.items[i].stored != NULL ? USE_WIDE : USE_NONE;
     }
     for (size_t i = 0; i < graph->outputs.count; i++) {
-        note_of(graph, notes, graph->outputs.items[i])->use = USE_WIDE;
+        *note_of(graph, notes, graph->outputs.items[i]) =
+            (storage_note){.use = USE_WIDE, .is_output = true};
     }
     for (size_t at = graph->nodes.count; at-- > 0;) {
         const graph_node *node = &graph->nodes.items[at];
@@ -116,6 +118,9 @@ static void find_uses(const rt_graph *graph, storage_note *notes) {
             continue;
         }
         storage_use *result = &note_of(graph, notes, node->outputs[0])->use;
+        /* A backend may leave a narrowed value unwritten, so none may stand in for an output. */
+        const bool casts_output =
+            node->op == RT_OP_COPY && note_of(graph, notes, node->outputs[0])->is_output;
         if ((*result == USE_ROUNDED || (*result == USE_ROUGH && may_be_rough(graph, node))) &&
             can_write_narrow(graph, node)) {
             *result = USE_NARROW;
@@ -123,7 +128,7 @@ static void find_uses(const rt_graph *graph, storage_note *notes) {
         for (int32_t i = 0; i < RT_MAX_INPUTS; i++) {
             if (node->inputs[i] != RT_NONE) {
                 storage_use *use = &note_of(graph, notes, node->inputs[i])->use;
-                const storage_use own = use_by(graph, node, i, *result);
+                const storage_use own = casts_output ? USE_WIDE : use_by(graph, node, i, *result);
                 *use = own > *use ? own : *use;
             }
         }

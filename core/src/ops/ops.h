@@ -66,7 +66,7 @@ _Static_assert(OP_REACH_INPUT == (int)RT_CACHED_SLOTS, "both kinds of attention 
     X(ADAMW, adamw)                                                                                \
     X(BIASED_ATTENTION_GRADIENT, biased_attention_gradient)                                        \
     X(LOG_PROBABILITY, log_probability)                                                            \
-    X(JOIN, join) \
+    X(JOIN, join)                                                                                  \
     X(GET_ROWS, get_rows)                                                                          \
     X(PAIR_UPDATE, pair_update)                                                                    \
     X(RESHAPE, reshape)                                                                            \

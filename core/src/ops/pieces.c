@@ -45,7 +45,8 @@ rt_value filled_like(rt_graph *graph, rt_value x, float number) {
     return rt_broadcast(graph, single, rt_graph_shape(graph, x));
 }
 
-static rt_value index_in(rt_graph *graph, rt_shape shape, int32_t axis, int64_t start, int64_t step) {
+static rt_value index_in(rt_graph *graph, rt_shape shape, int32_t axis, int64_t start,
+                         int64_t step) {
     rt_shape line = {shape.rank, {1, 1, 1, 1, 1, 1}};
     line.extent[axis < 0 ? 0 : axis] = shape.extent[axis < 0 ? 0 : axis];
     const rt_value index = RT_ADD_OP(

@@ -159,6 +159,6 @@ rt_value point_attention_apply(rt_graph *graph, const weight_set *all, const poi
     parts[2] = rt_reshape(graph, layer_length(graph, local, 1, 1e-8F), RT_SHAPE(residues, count));
     parts[0] = rt_join(graph, parts, 3, 1);
     parts[1] = mix_pairs(&in, shares, pairs);
-    return affine_apply(graph, all, layer->output, rt_join(graph, parts, 2, 1),
-                        RT_ACTIVATION_NONE, s);
+    return affine_apply(graph, all, layer->output, rt_join(graph, parts, 2, 1), RT_ACTIVATION_NONE,
+                        s);
 }

@@ -13,7 +13,7 @@ typedef struct engine {
     bool was_refused; /* the device would not allocate a faster layout */
     rt_store *reserved;
     rt_program *learn, *measure, *update;
-    rt_inbox *inbox; /* for the results of passes */
+    rt_inbox *inbox;  /* for the results of passes */
     rt_value *values; /* room for two of each parameter, and one more */
     uint64_t bytes;   /* by the dry run */
     double flops;     /* of the passes that learnt */
@@ -25,7 +25,8 @@ typedef struct batch_result {
 } batch_result;
 
 /* Picks the fastest micro-batch and recomputation that fit, and commits the weights. `usual` is 0,
- * or a resumed run's micro-batch, which is kept if it can be. `made` must stay where it is. Close it whatever happens. */
+ * or a resumed run's micro-batch, which is kept if it can be. `made` must stay where it is. Close
+ * it whatever happens. */
 rt_status engine_open(engine *made, const course *model, const recipe *given, int64_t usual,
                       rt_error *error);
 void engine_close(engine *all);
