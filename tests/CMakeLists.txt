@@ -130,6 +130,9 @@ foreach(script ${scripts})
   endif()
 endforeach()
 
+# Their threads meet at every op, so on cores that another test shares they are up to 40 times slower.
+set_tests_properties(cfdna.demo cfdna.determinism cfdna.speculation cpu.quantised training.learning
+                     PROPERTIES PROCESSORS 2)
 # With RT_EXHAUSTIVE it forks some 200,000 times.
 set_tests_properties(faults.sweeps PROPERTIES TIMEOUT 7200 COST 2)
 # It builds rt anew.

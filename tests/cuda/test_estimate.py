@@ -5,7 +5,7 @@ import pytest
 import jobs
 import training
 from estimates import estimate
-from gpu import machine, read_trace, traced
+from gpu import machine, read_trace, traced, values
 from harness import usually
 from reports import report_of
 
@@ -40,5 +40,9 @@ def test_so_are_a_training_step_s():
     job += ["--data", reads, "--batch", 4, "--precision", "bf16", "-o", "out"]
     card = estimate(*job, card={"multiprocessors": 82, "fused_products": True})["devices"]["card"]
     _, events = traced(*job, "--backend", "cuda", multiprocessors=82)
-    launches = sum("kernel" in event or "product" in event for event in events)
+    # The run also checks the model at its end, which an estimate leaves out.
+    graphs = values(events, "graph")
+    launches = sum(
+        max(len(graph) for graph in graphs if name in graph) for name in ("accumulate", "adamw")
+    )
     assert card["estimated"]["launches"] == pytest.approx(launches, rel=0.1)

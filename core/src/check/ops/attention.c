@@ -82,6 +82,21 @@ static void every_head_size_matches_f64_across_tiles(void) {
     }
 }
 
+static void large_heads_match_f64_with_a_dense_bias(void) {
+    static const int64_t sizes[] = {40, 64, 128};
+    static const int32_t lengths[][2] = {{70, 70}, {3, 66}};
+    for (uint32_t choice = 0; choice < 2 * COUNT_OF(sizes); choice++) {
+        check_packed((packed){.heads = 1,
+                              .groups = 1,
+                              .size = sizes[choice / 2],
+                              .value_size = sizes[choice / 2],
+                              .precision = choice % 2 == 0 ? RT_PRECISION_F32 : RT_PRECISION_BF16,
+                              .longest = 70,
+                              .causal = choice % 3 == 0},
+                     lengths, COUNT_OF(lengths));
+    }
+}
+
 static void ragged_tiles_match_f64(void) {
     static const int32_t lengths[][2] = {{20, 131}, {59, 70}, {84, 66}};
     for (uint32_t choice = 0; choice < 4; choice++) {
@@ -121,6 +136,7 @@ void check_attention(void) {
     check_packed((packed){.heads = 2, .groups = 1, .size = 8, .value_size = 8}, NULL, 0);
     every_mask_and_bias_matches_f64();
     every_head_size_matches_f64_across_tiles();
+    large_heads_match_f64_with_a_dense_bias();
     ragged_tiles_match_f64();
     many_sequences_and_wide_values_match_f64();
     lone_queries_match_f64();

@@ -13,7 +13,7 @@ typedef struct extents {
 /* Widths and pitches that are multiples of 8, of only 4, and of neither; and more than a warp's or
  * a workgroup's worth of columns and of rows. */
 static const extents sizes[] = {{3, 37, 0},  {5, 64, 8},  {4, 12, 4},   {3, 16, 1}, {2, 1, 0},
-                                {70, 40, 0}, {3, 768, 0}, {2, 4100, 0}, {0, 8, 0}};
+                                {70, 40, 0}, {3, 768, 0}, {2, 4100, 0}, {0, 8, 0},  {2, 1000, 0}};
 
 typedef struct single {
     rt_op op;
