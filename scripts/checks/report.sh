@@ -120,8 +120,6 @@ check() {
     record "$name" unfinished "the run was stopped"
     "$@" >"$log" 2>&1
     local status=$?
-    # An older card has fewer precisions.
-    ((status != 2)) || ! grep -q "backend $backend has no .*; it has" "$log" || status=$SKIPPED
     case $status in
     0) conclude "$name" passed "$(grep -v '^\[\|^=' "$log" | tail -n 1)" ;;
     "$SKIPPED") skip "$name" "$(tail -n 1 "$log")" ;;

@@ -158,9 +158,9 @@ def test_a_ratio_is_unmeasured_without_its_peer_on_the_same_card(bundle):
 
 
 @exhaustive
-def test_a_precision_that_an_older_card_lacks_is_skipped(bundle):
+def test_a_card_before_ampere_is_checked_in_every_precision(bundle):
     _, _, results = check(bundle, "--only", "embedding", architecture=75)
-    assert (results["open"], results["embed.t5"]) == ("passed", "skipped")
+    assert (results["open"], results["embed.t5"]) == ("passed", "passed")
 
 
 @exhaustive
