@@ -1,6 +1,6 @@
 # The shells' completion scripts: as text in the program, and installed where each shell looks.
 
-set(scripts ${PROJECT_SOURCE_DIR}/core/cli/completion)
+set(scripts ${PROJECT_SOURCE_DIR}/cli/completion)
 set(header "")
 foreach(shell bash zsh fish)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${scripts}/rt.${shell})

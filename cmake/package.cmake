@@ -5,7 +5,7 @@ install(EXPORT rt NAMESPACE rt:: FILE rtConfig.cmake DESTINATION lib/cmake/rt)
 write_basic_package_version_file(rtConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/rtConfigVersion.cmake DESTINATION lib/cmake/rt)
 
-foreach(name rt rt-plugin)
+foreach(name rt rt-plugin rt-kit)
   configure_file(cmake/${name}.pc.in ${name}.pc @ONLY)
   install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION lib/pkgconfig)
 endforeach()

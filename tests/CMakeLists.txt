@@ -32,10 +32,13 @@ endforeach()
 
 # C tests. Their arguments are settings, which choose the device. They run in the project's root.
 
-add_library(rt-rig STATIC support/rig.c $<TARGET_OBJECTS:rt-core>)
+add_library(rt-internals STATIC $<TARGET_OBJECTS:rt-core> $<TARGET_OBJECTS:rt-tools> $<TARGET_OBJECTS:rt-kit-objects>)
+target_link_libraries(rt-internals INTERFACE rt-tools rt-kit-objects)
+
+add_library(rt-rig STATIC support/rig.c)
 target_include_directories(rt-rig PUBLIC .)
 target_compile_definitions(rt-rig PUBLIC RT_TINY_MODEL="tests/data/cfdna-tiny")
-target_link_libraries(rt-rig PUBLIC rt-core rt-common PkgConfig::cmocka)
+target_link_libraries(rt-rig PUBLIC rt-internals PkgConfig::cmocka)
 
 # No test runs on a real GPU: the stand-ins for NVIDIA's libraries come first, and Vulkan has no driver
 # unless a test names one. Nothing is cached unless a test says where.
@@ -50,7 +53,7 @@ function(rt_add_c_test name source)
   string(REPLACE / - program test-${source})
   if(NOT TARGET ${program})
     add_executable(${program} ${PROJECT_SOURCE_DIR}/tests/${source}.c)
-    target_link_libraries(${program} PRIVATE rt-common rt-rig)
+    target_link_libraries(${program} PRIVATE rt-rig)
   endif()
   add_test(NAME ${name} COMMAND ${program} runtime.backend=cpu ${ARGN}
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
@@ -85,12 +88,11 @@ rt_add_c_test(cpu.rows.amx_emulated cpu/rows runtime.plugin_path=${emulated} cpu
 rt_add_c_test(betarho.layers betarho/layers)
 rt_add_c_test(cfdna.goldens_through_the_api cfdna/goldens)
 rt_add_c_test(cfdna.tuner cfdna/tuner)
-target_sources(test-cfdna-tuner PRIVATE ${PROJECT_SOURCE_DIR}/models/cfdna/tuner.c)
+target_link_libraries(test-cfdna-tuner PRIVATE rt-cfdna-parts rt-internals)
 rt_add_c_test(protein.goldens protein/goldens)
-target_link_libraries(test-protein-goldens PRIVATE PkgConfig::hdf5)
 
 add_executable(compare-states training/compare_states.c)
-target_link_libraries(compare-states PRIVATE rt-common librt m)
+target_link_libraries(compare-states PRIVATE rt-internals)
 
 add_subdirectory(faults)
 add_subdirectory(fuzz)

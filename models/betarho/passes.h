@@ -21,7 +21,7 @@ typedef struct passes {
 
 void passes_free(passes *all);
 
-/* These are a course's. `most` counts short chains, and a pass has fewer of longer ones. */
+/* These are a training_task's. `most` counts short chains, and a pass has fewer of longer ones. */
 rt_shape passes_largest(const passes *all, int64_t most);
 int64_t passes_take(passes *all, const training_batch *from, int64_t most);
 rt_status passes_prepare(passes *all, const training_batch *from, pass_inputs *inputs,

@@ -1,4 +1,4 @@
-#include "rt/plugin.h"
+#include "rt/kit/plugin.h"
 
 #include "driver/merge.h"
 #include "network.h"
@@ -12,4 +12,4 @@ static const rt_family family = {
     .merge = merge_plain,
 };
 
-RT_PLUGIN(RT_PLUGIN_MODEL, "betarho", "RNA structure from sequence", &family)
+KIT_PLUGIN("betarho", "RNA structure from sequence", &family)

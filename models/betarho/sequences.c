@@ -125,7 +125,7 @@ static rt_status is_table(const char *path, bool *found, rt_error *error) {
 static rt_status open_rows(const char *path, rule_set *rules, const rt_observer *observer,
                            table **rows, rt_error *error) {
     const table_key key = {.names = "sequence", .is_required = true, .rules = rules};
-    return table_open(path, key, ',', observer, rows, error);
+    return table_open(source_file(path), key, ',', observer, rows, error);
 }
 
 rt_status sequences_open(sequences *file, const char *path, id_rule rule, skips *skipped,
@@ -135,7 +135,7 @@ rt_status sequences_open(sequences *file, const char *path, id_rule rule, skips 
     bool has_rows;
     RT_TRY(is_table(path, &has_rows, error));
     if (!has_rows) {
-        return fasta_open(path, file->observer, &file->records, error);
+        return fasta_open(source_file(path), file->observer, &file->records, error);
     }
     RT_TRY(open_rows(path, skipped->rules, file->observer, &file->rows, error));
     file->id_column = table_column(file->rows, "target_id|id|name");

@@ -1,4 +1,4 @@
-/* rt train: a course of chains, from short ones to long. */
+/* rt train: a training_task of chains, from short ones to long. */
 #include "graft.h"
 #include "loss.h"
 #include "passes.h"
@@ -102,7 +102,7 @@ static rt_status choose_for_new_model(const training *state, int32_t *size, rt_e
     return RT_OK;
 }
 
-static rt_status choose_sizes(training *state, course *model, rt_error *error) {
+static rt_status choose_sizes(training *state, training_task *model, rt_error *error) {
     const rt_network *loaded = state->loaded;
     int32_t size = recipe_setting(state->job, &option_size).word;
     const bool is_open = loaded->path == NULL && loaded->sizes.width == betarho_large.width;
@@ -116,7 +116,7 @@ static rt_status choose_sizes(training *state, course *model, rt_error *error) {
     return RT_OK;
 }
 
-static void plan_stages(const training *state, course *model) {
+static void plan_stages(const training *state, training_task *model) {
     static const int32_t longest[MOST_STAGES] = {100, 200};
     const rt_option *const epochs[MOST_STAGES] = {&option_short, &option_middle};
     uint64_t end = 0;
@@ -131,7 +131,7 @@ static void plan_stages(const training *state, course *model) {
     }
 }
 
-static rt_status train(training *state, course *model, rt_error *error) {
+static rt_status train(training *state, training_task *model, rt_error *error) {
     const rt_job *job = state->job;
     RT_TRY(recipe_read(job, state->network.precision, &state->given, error));
     RT_TRY(examples_read(&state->data, &state->given, job, error));
@@ -163,17 +163,17 @@ static rt_status run(const rt_network *loaded, const rt_job *job, rt_error *erro
                       .loss = {(float)recipe_setting(job, &option_clamp).number,
                                (float)recipe_setting(job, &option_far).number,
                                (float)recipe_setting(job, &option_confidence).number}};
-    course model = {.context = &state,
-                    .device = loaded->device,
-                    .trained = &state.network.weights,
-                    .figures = loss_figures,
-                    .example_rows = 500,
-                    .build = build,
-                    .largest = largest,
-                    .begin = begin,
-                    .take = take,
-                    .prepare = prepare,
-                    .config = config_of};
+    training_task model = {.context = &state,
+                           .device = loaded->device,
+                           .trained = &state.network.weights,
+                           .figures = loss_figures,
+                           .example_rows = 500,
+                           .build = build,
+                           .largest = largest,
+                           .begin = begin,
+                           .take = take,
+                           .prepare = prepare,
+                           .config = config_of};
     const rt_status status = train(&state, &model, error);
     json_decref(model.identity);
     passes_free(&state.cut);

@@ -29,8 +29,9 @@ static rt_status check_record(dna_file *all, const fasta_record *found, bool *is
 
 rt_status dna_read(dna_file *all, dna *next, rt_error *error) {
     *next = (dna){.id = NULL};
-    RT_TRY(all->file != NULL ? RT_OK
-                             : fasta_open(all->path, all->skipped.observer, &all->file, error));
+    RT_TRY(all->file != NULL
+               ? RT_OK
+               : fasta_open(source_file(all->path), all->skipped.observer, &all->file, error));
     fasta_record found;
     for (bool is_usable = false; !is_usable;) {
         RT_TRY(fasta_read(all->file, &found, error));

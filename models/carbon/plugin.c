@@ -1,4 +1,4 @@
-#include "rt/plugin.h"
+#include "rt/kit/plugin.h"
 #include "embeddings/embeddings.h"
 
 #include "scoring.h"
@@ -36,4 +36,4 @@ static const rt_family family = {
     .merge = embeddings_merge,
 };
 
-RT_PLUGIN(RT_PLUGIN_MODEL, "carbon", "Carbon, a Llama model of DNA", &family)
+KIT_PLUGIN("carbon", "Carbon, a Llama model of DNA", &family)

@@ -46,7 +46,7 @@ static rt_status read_record(void *context, record *next, bool *end, rt_error *e
         next->cost +=
             is_usable ? scorer_cost(&state->scores, &made->alleles[i].change, &state->trail) : 0;
         state->skipped += !is_usable;
-        if (is_usable && !next->is_passed) {
+        if (is_usable && !next->is_skipped) {
             scorer_submit(&state->scores, &made->alleles[i]);
         }
     }

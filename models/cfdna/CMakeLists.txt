@@ -1,6 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c report/*.c)
-rt_add_plugin(cfdna SOURCES ${sources})
-target_link_libraries(rt-cfdna PRIVATE rt-training)
+rt_add_family(cfdna)
 
 foreach(name config.json model.safetensors)
   configure_file(demo/${name} ${PROJECT_BINARY_DIR}/share/rt/cfdna-demo/${name} COPYONLY)

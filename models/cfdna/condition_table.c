@@ -101,7 +101,8 @@ static rt_status open_file(condition_table *from, const rt_observer *observer, r
                                           "|" FIRST_FF_NAMES "|origin"};
     table_close(from->file);
     from->next_row = 0;
-    const rt_status status = table_open(from->path, key, '\t', observer, &from->file, error);
+    const rt_status status =
+        table_open(source_file(from->path), key, '\t', observer, &from->file, error);
     if (status != RT_OK) {
         const bool lacks_header = strstr(error->message, "found no column") != NULL;
         return lacks_header ? RT_FAIL(error, status, "%s, 'gc', 'ff' or 'origin'", error->message)

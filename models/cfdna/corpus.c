@@ -99,8 +99,9 @@ static bool is_under_way(const recipe *given) {
 rt_status corpus_read(corpus *all, const recipe *given, const rt_job *job, rt_error *error) {
     fasta *file;
     skips skipped = skips_for(job, "train");
-    RT_TRY(fasta_open_reads(given->data, all->is_reference ? SIZE_MAX : FASTA_MOST_LETTERS,
-                            job->observer, &file, error));
+    RT_TRY(fasta_open_reads(source_file(given->data),
+                            all->is_reference ? SIZE_MAX : FASTA_MOST_LETTERS, job->observer, &file,
+                            error));
     read_ends ends = {.count = 0};
     const rt_status status = read_records(all, given, file, &skipped, &ends, error);
     fasta_close(file);

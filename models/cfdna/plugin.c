@@ -1,4 +1,4 @@
-#include "rt/plugin.h"
+#include "rt/kit/plugin.h"
 
 #include "driver/merge.h"
 #include "report/page.h"
@@ -21,4 +21,4 @@ static const rt_family family = {
     .merge = merge,
 };
 
-RT_PLUGIN(RT_PLUGIN_MODEL, "cfdna", "cfDNA-Gen, a generator of cell-free DNA", &family)
+KIT_PLUGIN("cfdna", "cfDNA-Gen, a generator of cell-free DNA", &family)

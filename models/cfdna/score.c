@@ -83,7 +83,8 @@ static rt_status rewind_input(void *context, rt_error *error) {
     fasta_close(state->file);
     state->file = NULL;
     state->skipped.muted = true;
-    return fasta_open_reads(state->path, FASTA_MOST_LETTERS, NULL, &state->file, error);
+    return fasta_open_reads(source_file(state->path), FASTA_MOST_LETTERS, NULL, &state->file,
+                            error);
 }
 
 static bool admit(void *context, record *next) {
@@ -172,7 +173,8 @@ static rt_status score(scoring *state, const rt_job *job, rt_error *error) {
     rule_set rules;
     RT_TRY(rules_choose(job, "score", (driver_file){.path = output}, &rules, error));
     state->separator = rules_own_separator(&rules, output);
-    RT_TRY(fasta_open_reads(input, FASTA_MOST_LETTERS, job->observer, &state->file, error));
+    RT_TRY(fasta_open_reads(source_file(input), FASTA_MOST_LETTERS, job->observer, &state->file,
+                            error));
     RT_TRY(
         rt_program_create(state->network->device, build, state->network, &state->program, error));
     RT_TRY(choose_rows(state, error));

@@ -125,7 +125,7 @@ static rt_status choose_sizes(rt_network *network, const rt_job *job, rt_error *
     return RT_OK;
 }
 
-static rt_status train(training *state, const rt_job *job, course *model, rt_error *error) {
+static rt_status train(training *state, const rt_job *job, training_task *model, rt_error *error) {
     rt_network *network = &state->network;
     RT_TRY(recipe_read(job, network->precision, &state->given, error));
     RT_TRY(choose_sizes(network, job, error));
@@ -152,16 +152,16 @@ static rt_status run(const rt_network *loaded, const rt_job *job, rt_error *erro
                       .hide = recipe_setting(job, &option_hide).number};
     state.network.weights = (weight_set){.is_trained = true};
     state.network.blocks = NULL;
-    course model = {.context = &state,
-                    .device = loaded->device,
-                    .trained = &state.network.weights,
-                    .start = loaded->path,
-                    .figures = (const char *const[]){"loss", NULL},
-                    .example_rows = 170,
-                    .build = build,
-                    .largest = largest,
-                    .prepare = prepare,
-                    .config = config_of};
+    training_task model = {.context = &state,
+                           .device = loaded->device,
+                           .trained = &state.network.weights,
+                           .start = loaded->path,
+                           .figures = (const char *const[]){"loss", NULL},
+                           .example_rows = 170,
+                           .build = build,
+                           .largest = largest,
+                           .prepare = prepare,
+                           .config = config_of};
     const rt_status status = train(&state, job, &model, error);
     json_decref(model.identity);
     weights_free(&state.network.weights);

@@ -1,5 +1,3 @@
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-0.1)
-file(GLOB sources CONFIGURE_DEPENDS *.c)
-rt_add_plugin(genolewm SOURCES ${sources})
-target_link_libraries(rt-genolewm PRIVATE rt-llama PkgConfig::yaml)
+rt_add_family(genolewm rt-carbon-parts PkgConfig::yaml)
 install(PROGRAMS ${PROJECT_SOURCE_DIR}/scripts/convert_calibration.py DESTINATION share/rt)

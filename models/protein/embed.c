@@ -59,7 +59,7 @@ static rt_status submit_protein(embedder *state, const protein *given, record *n
     const windows cut = windows_over(
         given->count, rules->long_rule == LONG_WINDOW ? rules->max_length : given->count);
     next->cost = (uint64_t)cut.count * cost_of(state, cut.size);
-    if (next->is_passed) {
+    if (next->is_skipped) {
         made->id = strdup(given->id);
         return made->id != NULL ? RT_OK : RT_FAIL_MEMORY(error);
     }
@@ -133,7 +133,7 @@ static rt_status read_entry(embedder *state, record *next, bool *end, rt_error *
     }
     if (state->settings.tokens.given) {
         *end = next->index > 0;
-        return *end || next->is_passed ? RT_OK : submit_tokens(state, next->data, error);
+        return *end || next->is_skipped ? RT_OK : submit_tokens(state, next->data, error);
     }
     *end = state->benchmark_tokens <= 0;
     return *end ? RT_OK : submit_random(state, next, error);
@@ -157,7 +157,7 @@ static const char *id_of(const record *given) { return ((const entry *)given->da
 
 static bool is_full(void *context) { return batcher_is_full(((embedder *)context)->batches); }
 
-static const char *source_of(const embedder *state) {
+static const char *source_name(const embedder *state) {
     return state->settings.input != NULL ? input_name(state->settings.input) : "the input";
 }
 
@@ -177,7 +177,7 @@ static rt_status check(void *context, record *each, rt_error *error) {
         return RT_OK;
     }
     return skips_add(&state->unfit, error,
-                     "%s:%" PRIu64 ": '%.200s' is too long at %d residues: %s", source_of(state),
+                     "%s:%" PRIu64 ": '%.200s' is too long at %d residues: %s", source_name(state),
                      own->line, own->id, own->length, failure);
 }
 
@@ -238,7 +238,7 @@ static void format(void *context, const record *finished, buffer *text) {
 
 static rt_status conclude(void *context, rt_error *error) {
     const embedder *state = context;
-    return skips_conclude(&state->input.skipped, state->usable, "proteins", source_of(state),
+    return skips_conclude(&state->input.skipped, state->usable, "proteins", source_name(state),
                           error);
 }
 

@@ -345,7 +345,7 @@ static rt_status open_table(mutants *all, const rt_observer *observer, rt_error 
                            .may_fit = notation_may_be_mutant,
                            .rules = all->rules};
     const char usual = spool_has_suffix(all->output, ".tsv") ? '\t' : ',';
-    RT_TRY(table_open(all->path, key, usual, observer, &all->file, error));
+    RT_TRY(table_open(source_file(all->path), key, usual, observer, &all->file, error));
     table_join_by(all->file, rules_separator(all->rules, all->output, table_separator(all->file)));
     RT_TRY(table_drop_columns(all->file, "rt_method|rt_score", observer, error));
     all->header = table_header(all->file);

@@ -1,4 +1,4 @@
-#include "rt/plugin.h"
+#include "rt/kit/plugin.h"
 #include "embeddings/embeddings.h"
 #include "heatmap.h"
 
@@ -19,4 +19,4 @@ static const rt_family family = {
     .merge = merge,
 };
 
-RT_PLUGIN(RT_PLUGIN_MODEL, "protein", "ESM-2, ESM-C and the ProtT5 encoder", &family)
+KIT_PLUGIN("protein", "ESM-2, ESM-C and the ProtT5 encoder", &family)

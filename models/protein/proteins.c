@@ -121,7 +121,7 @@ rt_status proteins_read(proteins *all, protein *next, rt_error *error) {
 }
 
 rt_status proteins_open(proteins *all, rt_error *error) {
-    RT_TRY(fasta_open(all->path, all->skipped.observer, &all->file, error));
+    RT_TRY(fasta_open(source_file(all->path), all->skipped.observer, &all->file, error));
     struct stat facts;
     if (strcmp(all->path, "-") == 0 || stat(all->path, &facts) != 0 || !S_ISREG(facts.st_mode)) {
         return RT_OK;
@@ -137,7 +137,7 @@ rt_status proteins_rewind(proteins *all, rt_error *error) {
     fasta_close(all->file);
     all->file = NULL;
     ids_free(&all->seen);
-    return fasta_open(all->path, NULL, &all->file, error);
+    return fasta_open(source_file(all->path), NULL, &all->file, error);
 }
 
 void proteins_close(proteins *all) {

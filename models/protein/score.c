@@ -73,7 +73,7 @@ static const char *method_of(const scorer *state) {
     return (const char *const[]){"masked", "masked-each", "wild-type"}[state->method];
 }
 
-static const char *source_of(const scorer *state) {
+static const char *source_name(const scorer *state) {
     return state->input.path != NULL ? input_name(state->input.path) : state->wild_type.id;
 }
 
@@ -175,11 +175,11 @@ static rt_status submit(scorer *state, record *next, rt_error *error) {
     if (is_joint && sites[end - 1].index - sites[first].index >= state->cut.size) {
         return skips_add(&state->skipped, error,
                          "%s:%" PRIu64 ": the sites are too far apart for a window of %d residues",
-                         source_of(state), made->given.line, state->cut.size);
+                         source_name(state), made->given.line, state->cut.size);
     }
     state->usable++;
     next->cost = cost_of(state, &made->given);
-    if (next->is_passed) {
+    if (next->is_skipped) {
         return RT_OK;
     }
     site_logits *logits = made->logits = calloc((size_t)made->given.count, sizeof *logits);
@@ -214,7 +214,7 @@ static rt_status read_record(void *context, record *next, bool *end, rt_error *e
     rt_status status = mutants_read(&state->input, &made->given, error);
     *end = made->given.row == NULL;
     if (status == RT_OK && made->given.fault != NULL) {
-        status = skips_add(&state->skipped, error, "%s:%" PRIu64 ": %s", source_of(state),
+        status = skips_add(&state->skipped, error, "%s:%" PRIu64 ": %s", source_name(state),
                            made->given.line, made->given.fault);
     } else if (status == RT_OK && made->given.count > 0) {
         status = submit(state, next, error);
@@ -303,7 +303,7 @@ static void format(void *context, const record *finished, buffer *text) {
 
 static rt_status conclude(void *context, rt_error *error) {
     const scorer *state = context;
-    return skips_conclude(&state->skipped, state->usable, "mutants", source_of(state), error);
+    return skips_conclude(&state->skipped, state->usable, "mutants", source_name(state), error);
 }
 
 static void save(void *context, buffer *summary) {

@@ -23,7 +23,7 @@ static rt_status keep(const protein *given, sequence *made, rt_error *error) {
 
 static rt_status read_only_protein(proteins *all, sequence *made, rt_error *error) {
     protein next;
-    RT_TRY(fasta_open(all->path, all->skipped.observer, &all->file, error));
+    RT_TRY(fasta_open(source_file(all->path), all->skipped.observer, &all->file, error));
     RT_TRY(proteins_read(all, &next, error));
     if (next.id == NULL) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: there is no protein in it",

@@ -29,7 +29,7 @@ typedef struct objective {
     double targets; /* in the whole batch */
 } objective;
 
-/* These are a course's. */
+/* These are a training_task's. */
 void loss_build(rt_graph *graph, const rt_shape *sizes, training_pass *pass, const void *context,
                 rt_value *figures);
 rt_shape loss_largest(const void *context, int64_t examples);

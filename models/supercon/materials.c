@@ -26,7 +26,7 @@ rt_status materials_open(material_table *from, const char *path, rt_error *error
                            FIRST_FORMULA_NAMES};
     from->path = path;
     from->name = input_name(path);
-    RT_TRY(table_open(path, key, ',', from->skipped.observer, &from->file, error));
+    RT_TRY(table_open(source_file(path), key, ',', from->skipped.observer, &from->file, error));
     from->own_separator = table_separator(from->file);
     table_join_by(from->file,
                   rules_separator(from->skipped.rules, from->output, from->own_separator));

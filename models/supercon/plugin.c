@@ -1,4 +1,4 @@
-#include "rt/plugin.h"
+#include "rt/kit/plugin.h"
 #include "embeddings/embeddings.h"
 
 #include "network.h"
@@ -13,4 +13,4 @@ static const rt_family family = {
     .merge = embeddings_merge,
 };
 
-RT_PLUGIN(RT_PLUGIN_MODEL, "supercon", "a VAE of superconductors' formulas", &family)
+KIT_PLUGIN("supercon", "a VAE of superconductors' formulas", &family)

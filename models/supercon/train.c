@@ -221,7 +221,7 @@ static rt_status choose_rules(const training *state, const rt_job *job, rule_set
     return status == RT_ERROR_INPUT ? RT_OK : status;
 }
 
-static rt_status train(training *state, const rt_job *job, course *model, rt_error *error) {
+static rt_status train(training *state, const rt_job *job, training_task *model, rt_error *error) {
     RT_TRY(recipe_read(job, state->network.precision, &state->given, error));
     RT_TRY(choose_sizes(&state->network, job, error));
     RT_TRY(supercon_declare(&state->network, error));
@@ -259,19 +259,19 @@ static rt_status run(const rt_network *loaded, const rt_job *job, rt_error *erro
         .policy = {.temperature = (float)recipe_setting(job, &option_temperature).number,
                    .top_p = 1,
                    .copies = recipe_setting(job, &option_samples).integer}};
-    course model = {.context = &state,
-                    .device = loaded->device,
-                    .trained = &state.network.weights,
-                    .start = loaded->path,
-                    .figures = loss_figures,
-                    .example_rows = 30,
-                    .build = loss_build,
-                    .largest = loss_largest,
-                    .reserve = loss_reserve,
-                    .release = loss_release,
-                    .prepare = loss_prepare,
-                    .describe = describe,
-                    .report = report};
+    training_task model = {.context = &state,
+                           .device = loaded->device,
+                           .trained = &state.network.weights,
+                           .start = loaded->path,
+                           .figures = loss_figures,
+                           .example_rows = 30,
+                           .build = loss_build,
+                           .largest = loss_largest,
+                           .reserve = loss_reserve,
+                           .release = loss_release,
+                           .prepare = loss_prepare,
+                           .describe = describe,
+                           .report = report};
     const rt_status status = train(&state, job, &model, error);
     json_decref(model.identity);
     weights_free(&state.network.weights);

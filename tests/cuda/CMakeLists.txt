@@ -44,10 +44,10 @@ add_executable(probe probe.c ${PROJECT_SOURCE_DIR}/plugins/cuda/libraries.c)
 target_link_libraries(probe PRIVATE rt-cuda-settings rt-probe-kernels ZLIB::ZLIB)
 
 add_executable(workloads workloads.c)
-target_link_libraries(workloads PRIVATE rt-common rt-rig)
+target_link_libraries(workloads PRIVATE rt-rig)
 
 add_executable(packed-attention packed_attention.c)
-target_link_libraries(packed-attention PRIVATE rt-common rt-rig)
+target_link_libraries(packed-attention PRIVATE rt-rig)
 
 rt_add_c_test(cuda.goldens cfdna/goldens runtime.backend=cuda)
 rt_add_c_test(cuda.protein_goldens protein/goldens runtime.backend=cuda)

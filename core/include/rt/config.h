@@ -2,6 +2,7 @@
 #ifndef RT_CONFIG_H
 #define RT_CONFIG_H
 
+#include "rt/records.h"
 #include "rt/status.h"
 
 #include <stdbool.h>
@@ -39,6 +40,9 @@ typedef struct rt_option {
     const char *aliases; /* other keys for it, separated by '|', or NULL */
     bool is_operand;     /* the task's one argument that needs no flag */
     bool is_output;      /* it names something that the task writes */
+    /* If records from memory may stand for its file: the fields that they need, separated by '|',
+     * such as "sequence". Otherwise NULL. */
+    const char *record_fields;
 } rt_option;
 
 /* static const rt_option top_p = RT_OPTION("top_p", .type = RT_OPTION_NUMBER, ...); */
@@ -66,6 +70,17 @@ RT_API rt_status rt_config_load(rt_config *config, const char *path, rt_error *e
  * is how messages refer to the setting; NULL gives "section.key". */
 RT_API rt_status rt_config_set(rt_config *config, const char *section, const char *key,
                                const char *value, const char *origin, rt_error *error);
+
+/* Gives an option records from memory in place of a file. They are not copied, so they must stay as
+ * they are until every run that uses them has returned. Their fields hold single values. Messages
+ * name record 3 of the option `input` as "input[3]". */
+RT_API rt_status rt_config_set_records(rt_config *config, const char *section, const char *key,
+                                       const rt_records *records, rt_error *error);
+
+/* The records that an option was given, or NULL. Its setting is then `given`, and its text is its
+ * key, which names no file. */
+RT_API const rt_records *rt_config_records(const rt_config *config, const char *section,
+                                           const rt_option *option);
 
 /* The value of an option. The core checks a plugin's options before calling it, so this cannot fail
  * there; a value that would not pass reads as zero. */

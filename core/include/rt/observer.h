@@ -2,6 +2,7 @@
 #ifndef RT_OBSERVER_H
 #define RT_OBSERVER_H
 
+#include "rt/records.h"
 #include "rt/status.h"
 
 #include <stdbool.h>
@@ -27,6 +28,11 @@ typedef struct rt_observer {
     /* Called after every step. `total` is 0 if unknown, and `unit` is a plural such as "reads".
      * Returning false ends the task with RT_ERROR_CANCELLED. */
     bool (*progress)(void *context, uint64_t done, uint64_t total, const char *unit);
+
+    /* If this is set, it takes the results in place of `write`: a run of records at a time, in
+     * order, lasting only for the call. A run ends where a field's shape changes. A task that has
+     * no fields, such as `train`, still calls `write`. A failure ends the task. */
+    rt_status (*results)(void *context, const rt_records *records, rt_error *error);
 } rt_observer;
 
 /* Seconds from an arbitrary start, on a clock that never goes back. */

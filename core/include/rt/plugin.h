@@ -86,7 +86,8 @@
     X(return, rt_status, checkpoint_compare, (rt_checkpoint *a, const char *b, const char *c, bool *d, rt_error *e), (a, b, c, d, e)) \
     X(, void, checkpoint_note_correction, (rt_checkpoint *a, const char *b), (a, b)) \
     X(return, const rt_stored *, store_stacked, (rt_store *a, rt_checkpoint *b, const char *const *c, const int64_t *d, int32_t e, int64_t f, rt_precision g), (a, b, c, d, e, f, g)) \
-    X(return, uint64_t, device_largest_buffer, (const rt_device *a), (a))
+    X(return, uint64_t, device_largest_buffer, (const rt_device *a), (a)) \
+    X(return, const rt_records *, config_records, (const rt_config *a, const char *b, const rt_option *c), (a, b, c))
 /* clang-format on */
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are pieces of declarations */
@@ -118,13 +119,17 @@ __attribute__((visibility("default"))) const rt_plugin *rt_plugin_query(const rt
 
 /* Defines rt_plugin_query and the forwarding functions. Use it once in a plugin, and compile with
  * -fvisibility=hidden. */
-#define RT_PLUGIN(kind, name, summary, table)                                                      \
+#define RT_PLUGIN(kind, name, summary, table) RT_PLUGIN_WITH((void)0, kind, name, summary, table)
+
+/* The same, and each query first evaluates `first`, which may use `host`. */
+#define RT_PLUGIN_WITH(first, kind, name, summary, table)                                          \
     static const rt_host *rt_plugin_host;                                                          \
     RT_HOST_FUNCTIONS(RT_HOST_FORWARD)                                                             \
     const rt_plugin *rt_plugin_query(const rt_host *host) {                                        \
         static const rt_plugin plugin = {sizeof(rt_plugin), RT_ABI_MAJOR, RT_ABI_MINOR,            \
                                          sizeof(rt_host),   kind,         name,                    \
                                          summary,           table};                                \
+        first;                                                                                     \
         if (rt_plugin_host != host) {                                                              \
             rt_plugin_host = host;                                                                 \
         }                                                                                          \

@@ -67,6 +67,7 @@ rt_status config_put(rt_config *config, const config_entry *entry, rt_error *err
                                         : text_format("%s.%s", entry->section, entry->key),
         .file = entry->file != NULL ? strdup(entry->file) : NULL,
         .line = entry->line,
+        .records = entry->records,
     };
     config_entry *place = NULL;
     if (copy.section != NULL && copy.key != NULL && copy.value != NULL && copy.origin != NULL &&
@@ -98,7 +99,33 @@ rt_status config_merge(rt_config *config, const rt_config *over, rt_error *error
 
 rt_status rt_config_set(rt_config *config, const char *section, const char *key, const char *value,
                         const char *origin, rt_error *error) {
-    const config_entry entry = {(char *)section, (char *)key, (char *)value,
-                                (char *)origin,  NULL,        0};
+    const config_entry entry = {.section = (char *)section,
+                                .key = (char *)key,
+                                .value = (char *)value,
+                                .origin = (char *)origin};
+    return config_put(config, &entry, error);
+}
+
+rt_status rt_config_set_records(rt_config *config, const char *section, const char *key,
+                                const rt_records *records, rt_error *error) {
+    config_entry entry = {.section = (char *)section,
+                          .key = (char *)key,
+                          .value = (char *)key,
+                          .origin = (char *)key,
+                          .records = {.size = sizeof(rt_records)}};
+    sized_copy(&entry.records, records);
+    if (entry.records.count <= 0 || entry.records.field_count == 0 ||
+        entry.records.fields == NULL) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "%.100s: it is empty", key);
+    }
+    for (size_t i = 0; i < entry.records.field_count; i++) {
+        const rt_field *field = &entry.records.fields[i];
+        if (field->name == NULL || field->data == NULL || field->shape.rank != 0 ||
+            (uint32_t)field->type > RT_FIELD_F64) {
+            return RT_FAIL(error, RT_ERROR_INPUT,
+                           "%.100s: field %zu needs a name, a type and one value for each record",
+                           key, i);
+        }
+    }
     return config_put(config, &entry, error);
 }

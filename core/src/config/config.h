@@ -9,6 +9,7 @@ typedef struct config_entry {
     char *origin; /* see rt_setting */
     char *file;   /* NULL unless it came from an INI file */
     uint64_t line;
+    rt_records records; /* the caller's, which stand for a file; its size is 0 if there are none */
 } config_entry;
 
 struct rt_config {

@@ -150,7 +150,8 @@ static rt_status fail_value(const rt_option *option, const config_entry *entry, 
                    option->type == RT_OPTION_LIST ? many : "", wanted, entry->value);
 }
 
-rt_setting rt_config_get(const rt_config *config, const char *section, const rt_option *option) {
+static const config_entry *entry_for(const rt_config *config, const char *section,
+                                     const rt_option *option) {
     const config_entry *entry = config_find(config, section, option->key);
     for (size_t i = 0; entry == NULL && i < config->entries.count; i++) {
         const config_entry *other = &config->entries.items[i];
@@ -158,6 +159,17 @@ rt_setting rt_config_get(const rt_config *config, const char *section, const rt_
             strcmp(other->section, section) == 0 && find_word(option->aliases, other->key) >= 0;
         entry = is_alias ? other : NULL;
     }
+    return entry;
+}
+
+const rt_records *rt_config_records(const rt_config *config, const char *section,
+                                    const rt_option *option) {
+    const config_entry *entry = entry_for(config, section, option);
+    return entry != NULL && entry->records.size > 0 ? &entry->records : NULL;
+}
+
+rt_setting rt_config_get(const rt_config *config, const char *section, const rt_option *option) {
+    const config_entry *entry = entry_for(config, section, option);
     rt_setting setting = {.text = option->fallback, .origin = option->key, .word = -1};
     if (entry != NULL) {
         setting.given = true;
@@ -240,6 +252,11 @@ rt_status config_check_entry(const config_entry *entry, const rt_option *const *
                                  (is_flag(entry->origin) || strcmp(entry->origin, entry->key) == 0);
         return is_argument ? fail_argument(entry, options, error)
                            : config_fail_unknown(entry, nearest, error);
+    }
+    if (entry->records.size > 0 &&
+        (option->size <= offsetof(rt_option, record_fields) || option->record_fields == NULL)) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "%s: this option takes no records from memory",
+                       entry->origin);
     }
     return parse(option, &(rt_setting){.text = entry->value}) ? RT_OK
                                                               : fail_value(option, entry, error);

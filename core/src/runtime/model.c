@@ -291,7 +291,8 @@ static rt_status check_outputs(const rt_model *model, const rt_task *task, const
                                rt_error *error) {
     RT_TRY(runtime_guard_inputs(model->runtime, config, error));
     for (const rt_option *const *at = task->options; at != NULL && *at != NULL; at++) {
-        if ((*at)->type == RT_OPTION_TEXT && !option_is_output(*at)) {
+        if ((*at)->type == RT_OPTION_TEXT && !option_is_output(*at) &&
+            rt_config_records(config, task->name, *at) == NULL) {
             RT_TRY(rt_guard_input(rt_config_get(config, task->name, *at).text, error));
         }
     }

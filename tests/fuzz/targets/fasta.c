@@ -28,11 +28,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const char *path = fuzz_file(data, size);
     fasta *file;
     rt_error error;
-    if (fuzz_accepts(fasta_open(path, NULL, &file, &error), &error)) {
+    if (fuzz_accepts(fasta_open(source_file(path), NULL, &file, &error), &error)) {
         read_records(file, (id_rule)(size % 3));
     }
     fuzz_was_valid =
-        fuzz_accepts(fasta_open_reads(path, MOST_LETTERS, NULL, &file, &error), &error) &&
+        fuzz_accepts(fasta_open_reads(source_file(path), MOST_LETTERS, NULL, &file, &error),
+                     &error) &&
         read_records(file, ID_WORD);
     return 0;
 }

@@ -26,7 +26,8 @@ static bool read_table(const char *path, bool is_required, bool are_rules_first)
                            .rules = &(rule_set){.are_first = are_rules_first}};
     table *file;
     rt_error error;
-    bool is_valid = fuzz_accepts(table_open(path, key, ',', &fuzz_observer, &file, &error), &error);
+    bool is_valid = fuzz_accepts(
+        table_open(source_file(path), key, ',', &fuzz_observer, &file, &error), &error);
     const int32_t column = is_valid ? table_column(file, "tc|score") : -1;
     table_row row = {.text = ""};
     for (uint64_t line = 0; is_valid && row.text != NULL; line = row.line) {

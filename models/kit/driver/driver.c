@@ -1,0 +1,351 @@
+#include "driver/driver.h"
+
+#include "driver/identity.h"
+#include "driver/ring.h"
+#include "formats/names.h"
+
+#include <stdalign.h>
+#include <stdlib.h>
+#include <string.h>
+
+const rt_observer driver_silence = {.size = sizeof(rt_observer)};
+
+enum { FLUSH_BYTES = 1 << 16 };
+
+static bool is_shard(const driver *state) { return state->counts->part.count > 1; }
+
+static bool admit(const driver *state, record *next) {
+    const driver_task *task = state->task;
+    return task->admit != NULL ? task->admit(task->context, next)
+                               : state->admitted == state->written || !task->is_full(task->context);
+}
+
+static rt_status advance(const driver *state, rt_error *error) {
+    const driver_task *task = state->task;
+    RT_TRY(task->advance(task->context, error));
+    for (uint64_t index = state->written; task->check != NULL && index < state->admitted; index++) {
+        record *each = ring_at(state, index);
+        RT_TRY(each->done ? RT_OK : task->check(task->context, each, error));
+    }
+    return RT_OK;
+}
+
+rt_status ring_read(driver *state, uint64_t index, bool is_skipped, bool *end, rt_error *error) {
+    const size_t place = index % state->capacity;
+    void *data = memset(state->data + place * state->data_stride, 0, state->task->record_size);
+    state->records[place] =
+        (record){.index = index, .data = data, .is_skipped = is_skipped, .cost = 1};
+    return state->task->read(state->task->context, &state->records[place], end, error);
+}
+
+static rt_status fail_changed(rt_error *error) {
+    return RT_FAIL(error, RT_ERROR_INPUT,
+                   "the input has fewer records than when it was first read");
+}
+
+static rt_status fill_batch(driver *state, rt_error *error) {
+    while (!state->end && state->admitted - state->written < state->capacity) {
+        if (state->read == state->admitted) {
+            state->end = state->read == state->stop;
+            if (state->end) {
+                break;
+            }
+            RT_TRY(ring_read(state, state->read, false, &state->end, error));
+            RT_TRY(state->end && state->stop != UINT64_MAX ? fail_changed(error) : RT_OK);
+            state->unusable += ring_at(state, state->read)->has_failed;
+            state->read += !state->end;
+        }
+        if (state->end || !admit(state, ring_at(state, state->admitted))) {
+            break;
+        }
+        state->admitted++;
+    }
+    if (state->read > state->admitted && state->admitted == state->written) {
+        return RT_FAIL(error, RT_ERROR_INTERNAL, "%s refused a record for an empty batch",
+                       state->task->name);
+    }
+    return RT_OK;
+}
+
+static rt_status flush(driver *state, rt_error *error) {
+    const rt_status status = outputs_write(&state->files, state->texts, error);
+    state->is_torn = status != RT_OK;
+    return status;
+}
+
+static bool is_done(const driver *state, uint64_t index) {
+    return index < state->admitted && ring_at(state, index)->done;
+}
+
+void ring_release(const driver *state, uint64_t index) {
+    if (state->task->release != NULL) {
+        state->task->release(state->task->context, ring_at(state, index));
+    }
+}
+
+static rt_status write_finished(driver *state, rt_error *error) {
+    const driver_task *task = state->task;
+    for (bool may_pause = false; !may_pause && is_done(state, state->written);) {
+        const record *finished = ring_at(state, state->written);
+        RT_TRY(finished->has_failed ? outputs_note_missing(&state->files, finished->index,
+                                                           state->texts[0].size, error)
+                                    : RT_OK);
+        task->format(task->context, finished, state->texts);
+        state->counts->done++;
+        state->counts->failed += finished->has_failed;
+        state->counts->gaps += finished->is_gap;
+        state->written_cost += finished->cost;
+        state->largest_cost =
+            finished->cost > state->largest_cost ? finished->cost : state->largest_cost;
+        ring_release(state, state->written++);
+        if (state->texts[0].size >= FLUSH_BYTES) {
+            RT_TRY(flush(state, error));
+            may_pause = !state->end && !is_done(state, state->written + task->backlog);
+        }
+    }
+    return flush(state, error);
+}
+
+static rt_status report(const driver *state, uint64_t done, uint64_t total, const char *unit,
+                        rt_error *error) {
+    const rt_observer *observer = state->observer;
+    return observer->progress == NULL || observer->progress(observer->context, done, total, unit)
+               ? RT_OK
+               : RT_FAIL(error, RT_ERROR_CANCELLED, "stopped");
+}
+
+static rt_status report_progress(const driver *state, rt_error *error) {
+    const shard *part = &state->counts->part;
+    return report(state, state->counts->done,
+                  is_shard(state) ? part->end - part->first : state->task->total, state->task->unit,
+                  error);
+}
+
+rt_status ring_report_passing(const driver *state, uint64_t done, uint64_t total, rt_error *error) {
+    enum { RECORDS_A_REPORT = 1024 };
+    return done % RECORDS_A_REPORT == 0 ? report(state, done, total, "records looked over", error)
+                                        : RT_OK;
+}
+
+static rt_status check_files_of(const driver *state, const record *given, rt_error *error) {
+    const char *id = state->task->id_of(given);
+    rt_status status = RT_OK;
+    buffer name = {0};
+    for (const char *const *ending = state->task->files[0].endings;
+         status == RT_OK && id != NULL && *ending != NULL; ending++) {
+        name.size = 0;
+        buffer_add_key(&name, id);
+        buffer_add(&name, *ending, strlen(*ending) + 1);
+        status =
+            name.failed ? RT_FAIL_MEMORY(error) : claim_check(state->claim, name.data, NULL, error);
+    }
+    buffer_free(&name);
+    return status;
+}
+
+rt_status ring_pass(driver *state, uint64_t first, uint64_t count, survey *costs, rt_error *error) {
+    for (uint64_t index = first; costs != NULL || index < count; index++) {
+        bool end = false;
+        RT_TRY(ring_read(state, index, true, &end, error));
+        if (end) {
+            return costs != NULL ? RT_OK : fail_changed(error);
+        }
+        const uint64_t cost = ring_at(state, index)->cost;
+        const rt_status status =
+            state->claim != NULL ? check_files_of(state, ring_at(state, index), error) : RT_OK;
+        ring_release(state, index);
+        RT_TRY(status);
+        RT_TRY(costs != NULL ? survey_add(costs, cost, error) : RT_OK);
+        RT_TRY(ring_report_passing(state, index + 1, count, error));
+    }
+    return RT_OK;
+}
+
+rt_status ring_conclude(const driver *state, rt_error *error) {
+    const driver_task *task = state->task;
+    state->counts->skipped = task->skipped != NULL ? *task->skipped : 0;
+    return task->conclude != NULL ? task->conclude(task->context, error) : RT_OK;
+}
+
+/* Reads all of the input, to place the shard in it and to check the files that it would replace. */
+static rt_status survey_input(driver *state, rt_error *error) {
+    const driver_task *task = state->task;
+    survey costs = {.records = task->rewind == NULL ? task->total : 0};
+    const rt_status status = task->rewind != NULL ? ring_pass(state, 0, 0, &costs, error) : RT_OK;
+    if (is_shard(state)) {
+        shard_place(&state->counts->part, &costs);
+    }
+    state->is_surveyed = true;
+    free(costs.sums);
+    RT_TRY(status);
+    RT_TRY(ring_conclude(state, error));
+    return task->rewind != NULL ? task->rewind(task->context, error) : RT_OK;
+}
+
+static rt_status look_ahead(driver *state, rt_error *error) {
+    const char *folder = state->files.filled_folder;
+    if (folder == NULL) {
+        return is_shard(state) ? survey_input(state, error) : RT_OK;
+    }
+    const char *table = state->files.now.files[0].table;
+    folder_claim claim;
+    state->claim = &claim;
+    rt_status status = claim_open(&claim, folder, table, state->counts, error);
+    status = status == RT_OK ? survey_input(state, error) : status;
+    status = status == RT_OK && table[0] != '\0' ? claim_check(&claim, table, NULL, error) : status;
+    status = status == RT_OK ? claim_check_rows(&claim, error) : status;
+    state->claim = NULL;
+    claim_close(&claim);
+    return status;
+}
+
+static rt_status save_if_due(driver *state, rt_error *error) {
+    const rt_status status =
+        outputs_save_is_due(&state->files) ? outputs_save(&state->files, error) : RT_OK;
+    state->is_torn = status != RT_OK;
+    return status;
+}
+
+rt_status ring_turn(driver *state, rt_error *error) {
+    RT_TRY(fill_batch(state, error));
+    if (state->written < state->admitted) {
+        RT_TRY(advance(state, error));
+    }
+    RT_TRY(write_finished(state, error));
+    RT_TRY(save_if_due(state, error));
+    return report_progress(state, error);
+}
+
+static rt_status compute(driver *state, rt_error *error) {
+    RT_TRY(report_progress(state, error));
+    while (!ring_is_drained(state)) {
+        RT_TRY(ring_turn(state, error));
+    }
+    return is_shard(state) || state->is_surveyed ? RT_OK : ring_conclude(state, error);
+}
+
+/* The job has failed, and has its message. After a signal, the backlog is sound and worth keeping.
+ */
+static void save_last(driver *state, rt_status status) {
+    rt_error ignored;
+    state->end = true;
+    if (state->files.state_path != NULL && !state->is_torn &&
+        (status != RT_ERROR_CANCELLED || write_finished(state, &ignored) == RT_OK) &&
+        state->counts->done > state->files.saved_records) {
+        outputs_save(&state->files, &ignored);
+    }
+}
+
+static rt_status fill_spools(driver *state, rt_work *work, rt_error *error) {
+    const driver_task *task = state->task;
+    if (state->counts->done == 0) {
+        outputs_add_headers(&state->files, state->texts);
+    }
+    const uint64_t start = state->counts->part.first + state->counts->done;
+    RT_TRY(task->rewind != NULL ? ring_pass(state, 0, start, NULL, error) : RT_OK);
+    state->start = state->written = state->admitted = state->read = start;
+    state->stop = is_shard(state) ? state->counts->part.end : UINT64_MAX;
+    const double began = rt_clock_seconds();
+    rt_status status = compute(state, error);
+    if (status != RT_OK) {
+        save_last(state, status);
+    } else if ((task->finish == NULL ||
+                (status = task->finish(task->context, state->texts, error)) == RT_OK) &&
+               (status = flush(state, error)) == RT_OK) {
+        status = outputs_seal(&state->files, error);
+    }
+    work->seconds = rt_clock_seconds() - began;
+    return status;
+}
+
+static void warn_of_rules(const rule_set *rules, const rt_job *job) {
+    if (rules != NULL && rules->are_first && rules->difference != NULL) {
+        rt_say(job->observer, RT_WARNING,
+               "this job goes by the rules of rt 0.1.0, which %s; its other shards need --rules 1, "
+               "and a run without that or --resume starts afresh by today's",
+               rules->difference);
+    }
+}
+
+static rt_status drive(driver *state, const rt_job *job, rt_error *error) {
+    outputs *files = &state->files;
+    warn_of_rules(state->task->rules, job);
+    if (files->is_finished) {
+        if (job->lane == NULL) {
+            rt_say(job->observer, RT_NOTE, "%s: it is finished already", files->paths[0]);
+        }
+        return RT_OK;
+    }
+    state->records = calloc(state->capacity, sizeof *state->records);
+    state->data = calloc(state->capacity, state->data_stride);
+    if (state->records == NULL || state->data == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    if (job->dry_run != NULL) {
+        return sampling_run(state, job, error);
+    }
+    RT_TRY(files->is_resumed || files->to_refill != NULL ? RT_OK : look_ahead(state, error));
+    RT_TRY(outputs_begin(files, error));
+    RT_TRY(files->now.is_complete     ? RT_OK
+           : files->to_refill != NULL ? refill_run(state, job->work, error)
+                                      : fill_spools(state, job->work, error));
+    return outputs_publish(files, error);
+}
+
+void work_add_figure(rt_work *work, const char *name, double value) {
+    for (size_t i = 0; i < RT_MOST_FIGURES; i++) {
+        if (work->figures[i].name == NULL) {
+            work->figures[i] = (rt_figure){name, value};
+            return;
+        }
+    }
+}
+
+/* A lane's merge speaks for it. */
+static rt_status check_whole(const outputs *files, const rt_job *job, rt_error *error) {
+    const bool can_resume = files->run != NULL && identity_fleeting_input(files->task) == NULL;
+    return job->lane != NULL || job->benchmark || job->dry_run != NULL
+               ? RT_OK
+               : account_check_whole(
+                     &files->now.of, files->paths[0],
+                     can_resume ? "; with more memory, --resume computes just those" : "", error);
+}
+
+/* *may_refill tells of records that failed in an earlier run, which this one has not tried. */
+static rt_status run_once(const driver_task *task, const rt_job *job, bool *may_refill,
+                          rt_error *error) {
+    const size_t unit = alignof(max_align_t);
+    driver state = {.task = task,
+                    .observer = job->observer,
+                    .counts = &state.files.now.of,
+                    .stop = UINT64_MAX,
+                    .capacity = task->window + task->backlog,
+                    .data_stride = (task->record_size / unit + 1) * unit};
+    rt_status status = outputs_open(&state.files, task, job, error);
+    const bool had_failures = state.counts->failed > 0;
+    status = status == RT_OK ? drive(&state, job, error) : status;
+    job->work->unit = task->unit;
+    job->work->records += job->dry_run != NULL ? 0 : state.written - state.start;
+    for (uint64_t index = state.written; index < state.read; index++) {
+        ring_release(&state, index);
+    }
+    status = state.files.now.file_count > 1 ? outputs_fail_closed(status, error) : status;
+    *may_refill = status == RT_OK && had_failures && account_lists_missing(state.counts);
+    const rt_status outcome = status == RT_OK ? check_whole(&state.files, job, error) : status;
+    outputs_close(&state.files, status, error);
+    buffers_free(state.texts, DRIVER_MOST_FILES);
+    free(state.records);
+    free(state.data);
+    return outcome;
+}
+
+rt_status driver_run(const driver_task *task, const rt_job *job, rt_error *error) {
+    bool may_refill;
+    job->work->records = 0;
+    const rt_status status = run_once(task, job, &may_refill, error);
+    if (!may_refill || task->rewind == NULL) {
+        return status;
+    }
+    RT_TRY(task->rewind(task->context, error));
+    return run_once(task, job, &may_refill, error);
+}

@@ -1,0 +1,38 @@
+/* What defines a job's result: the model, the inputs' contents, and the settings that matter. */
+#ifndef RT_KIT_IDENTITY_H
+#define RT_KIT_IDENTITY_H
+
+#include "driver/driver.h"
+#include "driver/receipt.h"
+
+#include <sys/stat.h>
+
+/* Sets the account's job, paths and version. `run` describes this one, with no work yet. It
+ * reads the model and every input that is a regular file. Free both whatever happens. */
+rt_status identity_make(const driver_task *task, const rt_job *job, account *made, json_t **run,
+                        rt_error *error);
+
+/* Notes each input's size and time, before it is hashed. */
+void identity_stamp(const driver_task *task, struct stat stamps[DRIVER_MOST_INPUTS]);
+
+/* Fails if an input has been written to since then, and now has another hash. */
+rt_status identity_check_inputs(const driver_task *task, const account *of,
+                                struct stat stamps[DRIVER_MOST_INPUTS], rt_error *error);
+
+/* The first input that cannot be read twice, as a pipe cannot; or NULL. */
+const char *identity_fleeting_input(const driver_task *task);
+
+/* NULL if the jobs are the same. Else how `other` differs, as in "its top_p is 0.9, not 1". */
+#define DIFFERENCE_TEXT 512
+const char *identity_difference(json_t *own, json_t *other, char text[DIFFERENCE_TEXT]);
+
+bool identity_knows_misreading(const json_t *job);
+
+/* NULL unless rt 0.1.0 wrote `other`, and it holds records that the job `own` knows it misread. */
+const char *identity_misreading(const json_t *own, const account *other,
+                                char text[DIFFERENCE_TEXT]);
+
+/* Notes that `other` has passed that test, since it may now gain such records. */
+rt_status identity_vouch(const json_t *own, account *other, rt_error *error);
+
+#endif

@@ -1,0 +1,36 @@
+/* Tasks with one input, whose result is a block of text or a table of numbers. */
+#ifndef RT_KIT_SINGLE_H
+#define RT_KIT_SINGLE_H
+
+#include "driver/driver.h"
+
+/* The text comes in parts, so that it need never be held whole. */
+typedef struct single_task {
+    const char *name, *unit; /* as in driver_task; the unit is a part's */
+    uint64_t parts;
+    const char *header;
+    bool is_json; /* and not TSV */
+    void *context;
+    /* Works towards a part, and sets *done once it has it. Until then it is called again, so that a
+     * signal is heard between two calls. NULL if all has been computed. */
+    rt_status (*compute)(void *context, uint64_t part, bool *done, rt_error *error);
+    void (*format)(void *context, uint64_t part, buffer *text);
+    double began; /* the clock when the work did, which may be before `compute` */
+} single_task;
+
+rt_status single_run(const single_task *task, const rt_job *job, rt_error *error);
+
+/* Adds numbers with all their digits and tabs between, and ends the line. */
+void buffer_add_row(buffer *text, const float *values, int64_t count);
+
+/* The output of `rt logits`. Rows are `stride` numbers apart, and `header` may be NULL. */
+typedef struct logit_rows {
+    const float *values;
+    int64_t count, columns, stride;
+    const char *header;
+    double began; /* as in single_task */
+} logit_rows;
+
+rt_status single_write_logits(logit_rows rows, const rt_job *job, rt_error *error);
+
+#endif

@@ -1,0 +1,24 @@
+/* SHA-256 */
+#ifndef RT_KIT_DIGEST_H
+#define RT_KIT_DIGEST_H
+
+#include "rt/checkpoint.h"
+
+typedef struct digest {
+    unsigned char bytes[32];
+} digest;
+
+typedef struct digest_part {
+    const void *data;
+    size_t size;
+} digest_part;
+
+rt_status digest_of(const digest_part *parts, size_t count, digest *made, rt_error *error);
+
+/* Of a regular file. */
+rt_status digest_of_file(const char *path, digest *made, rt_error *error);
+
+/* In hexadecimal. It returns `text`. */
+const char *digest_text(const digest *given, char text[RT_DIGEST_TEXT]);
+
+#endif

@@ -1,0 +1,32 @@
+/* Text from a user's file, made safe for the place where it is written. */
+#ifndef RT_KIT_NAMES_H
+#define RT_KIT_NAMES_H
+
+#include "formats/buffer.h"
+
+#include <stdint.h>
+
+/* A path for messages, in which "-" is standard input. */
+const char *input_name(const char *path);
+
+/* FNV-1a with its bits mixed, so that any of them may index a table. */
+uint64_t hash_of(const void *data, size_t size);
+
+/* Adds valid UTF-8: a byte that is none is taken as Latin-1. */
+void buffer_add_utf8(buffer *text, const char *from);
+
+/* Adds a cell of a TSV file. What a spreadsheet would take for a formula or a quotation gets an
+ * apostrophe first, and control characters become blanks. */
+void buffer_add_cell(buffer *text, const char *from);
+
+/* The same for a table with any separator. The cell is quoted if it has that. */
+void buffer_add_field(buffer *text, const char *from, char separator);
+
+/* Adds a name for a file or an HDF5 object, which is different for each id. '/', '%', control
+ * characters and a leading '.' are written as in a URL. A name of over 240 bytes ends in a hash. */
+void buffer_add_key(buffer *text, const char *id);
+
+/* Adds text for XML. */
+void buffer_add_escaped(buffer *text, const char *from);
+
+#endif

@@ -1,0 +1,94 @@
+/* RNA chains with coordinates, as a table or PDB files give them. */
+#ifndef RT_KIT_CHAINS_H
+#define RT_KIT_CHAINS_H
+
+#include "driver/skips.h"
+#include "formats/buffer.h"
+#include "formats/digest.h"
+
+#include <math.h>
+
+/* The first is what PDB's columns can number. */
+enum { CHAIN_MOST_RESIDUES = 9999, CHAIN_MOST_CONFORMERS = 1000 };
+
+/* In ångströms. Bonded residues' C1′ atoms are 5 to 8 apart. */
+#define CHAIN_LONGEST_STEP 10.0
+
+/* In ångströms. One that is missing is NaN. */
+typedef struct point {
+    float at[3];
+} point;
+
+#define NO_POINT ((point){{NAN, NAN, NAN}})
+static inline bool point_is_known(point given) { return !isnan(given.at[0]); }
+double point_distance(point a, point b);
+
+typedef struct residue {
+    int32_t number;
+    char letter;       /* A, C, G, U or N */
+    char insertion;    /* PDB's insertion code, or 0 */
+    point sugar, base; /* C4′ and the glycosidic nitrogen, in the first conformer */
+} residue;
+
+typedef struct chain {
+    char *id;
+    char label;        /* its chain identifier in a PDB file, or 0 */
+    bool has_siblings; /* its id is then the file's, an underscore and the label */
+    size_t next_alike; /* in the index: the place of an earlier chain plus 1, or 0 */
+    int32_t count, conformers;
+    buffer residues;
+    buffer points;       /* of C1′: [residues, conformers] */
+    bool is_numbered_on; /* a jump in the numbers always means that residues are left out */
+} chain;
+
+static inline residue *chain_residue(const chain *of, int32_t index) {
+    return (residue *)(void *)of->residues.data + index;
+}
+
+static inline point *chain_point(const chain *of, int32_t index, int32_t conformer) {
+    return (point *)(void *)of->points.data + (int64_t)index * of->conformers + conformer;
+}
+
+/* Puts a residue with no coordinates at `index`. */
+rt_status chain_insert(chain *to, int32_t index, int32_t number, char letter, rt_error *error);
+
+/* The index of the first residue with this number or a later one, if the numbers rise. */
+int32_t chain_place(const chain *of, int64_t number);
+
+/* Start it as zeros. Adding a chain moves the others. */
+typedef struct chains {
+    buffer items;
+    size_t *index, index_size; /* by a hash of the id: the place of the last such chain plus 1 */
+    bool has_frame_atoms;
+    /* rt 0.1.0 knew a PDB file's residues only by standard names and by their bases'
+     * atoms. Set the first to read so. The second tells whether that makes a difference. */
+    bool needs_names_or_atoms, has_inferred_residues;
+} chains;
+
+static inline size_t chains_count(const chains *all) { return all->items.size / sizeof(chain); }
+static inline chain *chains_at(const chains *all, size_t index) {
+    return (chain *)(void *)all->items.data + index;
+}
+
+/* It copies `id`. */
+rt_status chains_add(chains *all, const char *id, int32_t conformers, chain **made,
+                     rt_error *error);
+
+/* The last with this id; NULL if there is none. */
+chain *chains_find(const chains *all, const char *id);
+
+/* Of their ids, residues and C1′ atoms */
+rt_status chains_digest(const chains *all, char text[RT_DIGEST_TEXT], rt_error *error);
+
+/* Forgets all but the first `count`. */
+void chains_keep(chains *all, size_t count);
+void chains_free(chains *all);
+
+/* A, C, G or U for those and T, in either case; else N. */
+char chain_letter(char given);
+
+/* The same for a residue's name, as RA, A5 and ADE also stand for A. 0 if it is none of those, nor
+ * N. */
+char chain_letter_named(const char *name);
+
+#endif

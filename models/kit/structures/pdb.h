@@ -1,0 +1,19 @@
+/* The RNA in a PDB file, by the columns of the wwPDB's format 3.3. */
+#ifndef RT_KIT_PDB_H
+#define RT_KIT_PDB_H
+
+#include "structures/chains.h"
+
+#define PDB_NOT_MMCIF                                                                              \
+    "this is mmCIF, which rt does not read; convert it to PDB, as 'gemmi convert x.cif x.pdb' "    \
+    "does"
+
+/* Adds each RNA chain, as `id` if there is one and else as ID_CHAIN. Each MODEL is a conformer. A
+ * file with no RNA, or with a damaged line, is RT_ERROR_INPUT and adds nothing. */
+rt_status pdb_read(const char *path, const char *id, chains *all, rt_error *error);
+
+/* A C1′ atom for each letter, with 100 × its confidence as the B-factor */
+void pdb_write(buffer *text, const char *id, const char *letters, const point *points,
+               const float *confidences, bool is_random);
+
+#endif

@@ -1,0 +1,27 @@
+/* The numbers in a trainer's tensors. */
+#ifndef RT_KIT_PARAMETERS_H
+#define RT_KIT_PARAMETERS_H
+
+#include "layers/weights.h"
+
+/* One part of a weight or of a moment, as a file names it */
+typedef struct saved_tensor {
+    const char *name;
+    const parameter *of;
+    rt_store *store;
+    const rt_stored *stored;
+    uint64_t offset;
+    size_t bytes;
+} saved_tensor;
+
+typedef rt_status tensor_visitor(void *context, const saved_tensor *tensor, rt_error *error);
+rt_status parameters_each(const weight_set *trained, bool with_moments, tensor_visitor *visit,
+                          void *context, rt_error *error);
+
+/* Gives a new model its numbers. */
+rt_status parameters_start(const weight_set *trained, uint64_t seed, rt_error *error);
+
+rt_status parameters_load(const weight_set *trained, const char *path, bool with_moments,
+                          rt_error *error);
+
+#endif

@@ -1,0 +1,50 @@
+/* VCF or BCF as lines of text. Only the first eight columns are looked at, so that all else passes
+ * through as it was written. */
+#ifndef RT_KIT_VCF_H
+#define RT_KIT_VCF_H
+
+#include "rt/observer.h"
+
+typedef struct vcf_file vcf_file;
+
+enum {
+    VCF_CHROM,
+    VCF_POS,
+    VCF_ID,
+    VCF_REF,
+    VCF_ALT,
+    VCF_QUAL,
+    VCF_FILTER,
+    VCF_INFO,
+    VCF_REST,
+    VCF_FIELDS
+};
+
+/* One block of new memory, which `fields[0]` frees. */
+typedef struct vcf_line {
+    char *fields[VCF_FIELDS]; /* NULL past those that it has; all of them after the last line */
+    size_t size;              /* of that block */
+    uint64_t number;          /* in BCF, as it would be in VCF */
+    int64_t position;         /* −1 if it is no record, for want of a number or an allele */
+} vcf_line;
+
+/* "-" is standard input. If `is_strict`, a doubt about the file is an error.
+ * Close it whatever happens. */
+rt_status vcf_file_open(const char *path, const rt_observer *observer, bool is_strict,
+                        vcf_file **made, rt_error *error);
+void vcf_file_close(vcf_file *file);
+
+/* The lines that start with "##", and the one that names the columns, each with its newline. What
+ * the file lacks of them is supplied. */
+const char *vcf_meta(const vcf_file *file);
+const char *vcf_columns(const vcf_file *file);
+
+/* The length that the header gives a contig, or 0. */
+int64_t vcf_contig_length(const vcf_file *file, const char *name);
+
+rt_status vcf_file_read(vcf_file *file, vcf_line *next, rt_error *error);
+
+/* From one line of text, which it copies. */
+rt_status vcf_split(const char *text, vcf_line *made, rt_error *error);
+
+#endif
