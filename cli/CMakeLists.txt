@@ -7,7 +7,7 @@ add_custom_target(rt-commit BYPRODUCTS ${commit} VERBATIM
           -P ${PROJECT_SOURCE_DIR}/cmake/commit.cmake)
 add_executable(rt-program ${sources} ${commit})
 add_dependencies(rt-program rt-commit)
-target_include_directories(rt-program PRIVATE .)
+target_include_directories(rt-program PRIVATE . ../tools)
 target_link_libraries(rt-program PRIVATE librt PkgConfig::jansson m)
 set_target_properties(rt-program PROPERTIES OUTPUT_NAME rt EXPORT_NAME program INSTALL_RPATH $ORIGIN/../lib
                                             RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

@@ -1,5 +1,6 @@
 #include "whole_file.h"
 
+#include "atomic_file.h"
 #include "descriptor.h"
 
 #include <errno.h>
@@ -45,15 +46,10 @@ bool whole_file_open(const char *path, whole_file *file) {
 }
 
 bool whole_file_close(whole_file *file, bool keeps) {
-    const bool has_part = file->part[0] != '\0';
-    bool is_kept = keeps && fflush(file->stream) == 0 && !ferror(file->stream) &&
-                   (!has_part || fsync(fileno(file->stream)) == 0);
-    is_kept =
-        fclose(file->stream) == 0 && is_kept && (!has_part || rename(file->part, file->path) == 0);
-    const int reason = errno;
-    if (has_part && !is_kept) {
-        unlink(file->part);
+    bool is_whole = keeps && !ferror(file->stream);
+    is_whole = fclose(file->stream) == 0 && is_whole;
+    if (file->part[0] != '\0') {
+        is_whole = atomic_file_commit(file->part, file->path, is_whole);
     }
-    errno = reason;
-    return is_kept || !keeps;
+    return is_whole || !keeps;
 }

@@ -2,8 +2,8 @@
 #ifndef RT_CLI_BENCH_H
 #define RT_CLI_BENCH_H
 
+#include "bench/efficiency.h"
 #include "cli.h"
-#include "efficiency.h"
 
 #define REPORT_NAME "efficiency_report.json"
 

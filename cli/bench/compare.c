@@ -1,6 +1,6 @@
 /* rt bench compare. It works on logarithms of the time for a record, so a shift is a ratio. */
 #include "bench.h"
-#include "quantile.h"
+#include "bench/quantile.h"
 #include "shift.h"
 
 #include <limits.h>

@@ -1,6 +1,6 @@
 #include "shift.h"
 
-#include "quantile.h"
+#include "bench/quantile.h"
 
 #include <math.h>
 

@@ -1,8 +1,8 @@
 /* rt estimate */
 #include "rt/estimate.h"
 
+#include "bench/efficiency.h"
 #include "cli.h"
-#include "efficiency.h"
 
 #include <math.h>
 

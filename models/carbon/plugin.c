@@ -33,6 +33,7 @@ static const rt_family family = {
     .recognise = llama_recognise,
     .load = load,
     .unload = unload,
+    .files = (const char *const[]){"dna_config.json", NULL},
     .merge = embeddings_merge,
 };
 

@@ -17,6 +17,9 @@ static const rt_family family = {
     .load = protein_load,
     .unload = protein_unload,
     .merge = merge,
+    .files =
+        (const char *const[]){"vocab.txt", "added_tokens.json", "tokenizer.json", "spiece.model",
+                              "*-contact-regression.pt", "data/weights/", NULL},
 };
 
 KIT_PLUGIN("protein", "ESM-2, ESM-C and the ProtT5 encoder", &family)

@@ -1,5 +1,6 @@
 /* The driver's compiled pipelines, kept in a file for each kind of device and driver. Drivers trust
  * what they are given, so the file has a checksum, and is replaced whole. */
+#include "atomic_file.h"
 #include "backend.h"
 #include "common/cache_folder.h"
 
@@ -79,9 +80,7 @@ static void write_file(const char *path, const void *data, size_t bytes) {
     const header first = header_for(data, bytes);
     const bool is_written = write(file, &first, sizeof first) == sizeof first &&
                             write(file, data, bytes) == (ssize_t)bytes;
-    if (close(file) != 0 || !is_written || rename(partial, path) != 0) {
-        unlink(partial);
-    }
+    atomic_file_commit(partial, path, close(file) == 0 && is_written);
 }
 
 void pipeline_cache_close(rt_context *context) {

@@ -1,6 +1,7 @@
 /* inspect PATH [KEY...] prints what a model plugin would see of a checkpoint, for the Python tests.
  * Fields are parted by tabs. */
 #include <rt/checkpoint.h>
+#include <rt/rt.h>
 
 #include <inttypes.h>
 
@@ -44,7 +45,11 @@ static void print_setting(const rt_checkpoint *checkpoint, const char *key) {
 int main(int count, char **words) {
     rt_checkpoint *checkpoint;
     rt_error error;
-    if (rt_checkpoint_open(words[1], &checkpoint, &error) != RT_OK) {
+    /* The families say which of a folder's files are not the model. */
+    rt_runtime *runtime = NULL;
+    const rt_status status = rt_runtime_open(NULL, NULL, &runtime, &error);
+    rt_runtime_close(runtime);
+    if (status != RT_OK || rt_checkpoint_open(words[1], &checkpoint, &error) != RT_OK) {
         fprintf(stderr, "%s\n", error.message);
         return error.status == RT_ERROR_INPUT ? 2 : 1;
     }

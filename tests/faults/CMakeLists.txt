@@ -3,4 +3,5 @@ add_library(injector MODULE injector/allocations.c injector/trial.c injector/wri
 set_target_properties(injector PROPERTIES PREFIX "")
 target_compile_options(injector PRIVATE -fno-sanitize=all -fno-builtin)
 target_link_options(injector PRIVATE -fno-sanitize=all)
+target_include_directories(injector SYSTEM PRIVATE ${jansson_INCLUDE_DIRS})
 target_link_libraries(injector PRIVATE Threads::Threads ${CMAKE_DL_LIBS})

@@ -10,7 +10,7 @@ function(rt_add_fuzzer name)
   target_link_libraries(fuzz-${name} PRIVATE ${ARGN} rt-fuzz $<$<BOOL:${RT_FUZZ}>:-fsanitize=fuzzer>)
 endfunction()
 
-foreach(name fai fasta histogram hub ini json labels npz pdb resume vcf vocabulary)
+foreach(name fai fasta histogram hub ini labels npz pdb resume vcf vocabulary)
   rt_add_fuzzer(${name})
 endforeach()
 target_sources(fuzz-hub PRIVATE ${PROJECT_SOURCE_DIR}/plugins/vulkan/visible.c)

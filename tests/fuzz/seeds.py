@@ -88,11 +88,6 @@ def formulas_seeds():
     return [text.encode() for text in [*known, *others]]
 
 
-def json_seeds():
-    yield b'{"a": [1, -2.5e3, true, null, {}], "b\\n\\u00e9": "a string of over sixteen bytes"}'
-    yield (DATA / "genolewm-tiny/manifest.json").read_bytes()
-
-
 def fasta_seeds():
     return in_encodings(
         (DATA / "protein-tiny/proteins.fasta").read_text(),
@@ -250,7 +245,6 @@ WORDS = {
     "histogram": TEXT + split("length size count frequency % 1,234 1.234"),
     "hub": split('Link: Retry-After: rel="next" ;r=0 ;t= ${ ~/ GPU-'),
     "ini": TEXT + split("auto none true KiB T 1e15"),
-    "json": JSON,
     "labels": TEXT + split("ID resname resid x_100 y_3 -1e18 _9999 _10000"),
     "npz": ZIP + split("descr shape fortran_order True '<u8' '>i1' '|b1' (3,) (3,2) (65,65) 3L"),
     "pdb": TEXT + split("ATOM HETATM TER MODEL END _atom_site. C1* N9 O6 N6 N4 ADE RA DA A5 9999"),

@@ -1,10 +1,10 @@
 /* A benchmark's input: the task's standard one, and the hashes of whatever it read. */
 #include "bench/bench.h"
 #include "json_text.h"
+#include "sha.h"
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <openssl/evp.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -88,13 +88,8 @@ rt_status inputs_check_repeatable(const bench_inputs *inputs, rt_error *error) {
     return RT_OK;
 }
 
-typedef struct hashing {
-    EVP_MD_CTX *context;
-    json_int_t bytes;
-} hashing;
-
 /* Anything but a regular file is passed over. */
-static bool add_file(hashing *sum, int folder, const char *name) {
+static bool add_file(sha *sum, int folder, const char *name) {
     struct stat facts;
     if (fstatat(folder, name, &facts, 0) != 0 || !S_ISREG(facts.st_mode)) {
         return true;
@@ -103,14 +98,9 @@ static bool add_file(hashing *sum, int folder, const char *name) {
     if (file < 0) {
         return false;
     }
-    char piece[1 << 16];
-    ssize_t count;
-    while ((count = read(file, piece, sizeof piece)) > 0 &&
-           EVP_DigestUpdate(sum->context, piece, (size_t)count) == 1) {
-        sum->bytes += count;
-    }
+    sha_add_file(sum, file);
     close(file);
-    return count == 0;
+    return true;
 }
 
 static int by_name(const struct dirent **a, const struct dirent **b) {
@@ -118,7 +108,7 @@ static int by_name(const struct dirent **a, const struct dirent **b) {
 }
 
 /* A folder is its files, one after the other in the order of their names. */
-static bool add_path(hashing *sum, const char *path) {
+static bool add_path(sha *sum, const char *path) {
     const int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0) {
         return errno == ENOTDIR && add_file(sum, AT_FDCWD, path);
@@ -137,20 +127,13 @@ static bool add_path(hashing *sum, const char *path) {
 }
 
 rt_status inputs_hash(const char *path, json_t *entry, rt_error *error) {
-    hashing sum = {EVP_MD_CTX_new(), 0};
-    unsigned char digest[EVP_MAX_MD_SIZE];
-    errno = ENOMEM;
-    const bool is_fine = sum.context != NULL &&
-                         EVP_DigestInit_ex(sum.context, EVP_sha256(), NULL) == 1 &&
-                         add_path(&sum, path) && EVP_DigestFinal_ex(sum.context, digest, NULL) == 1;
-    const int code = errno;
-    EVP_MD_CTX_free(sum.context);
-    if (!is_fine) {
-        return RT_FAIL(error, rt_status_of(code), "%s: cannot hash: %s", path, strerror(code));
+    sha sum = sha256_start();
+    if (!add_path(&sum, path)) {
+        sum.failure = errno;
     }
     char text[RT_DIGEST_TEXT];
-    for (size_t i = 0; i < RT_DIGEST_TEXT / 2; i++) {
-        snprintf(text + 2 * i, 3, "%02x", digest[i]);
+    if (!sha_finish(&sum, NULL, text)) {
+        return RT_FAIL(error, rt_status_of(errno), "%s: cannot hash: %s", path, strerror(errno));
     }
     return json_object_set_new(entry, "sha256", json_string(text)) == 0 &&
                    json_object_set_new(entry, "size_bytes", json_integer(sum.bytes)) == 0

@@ -1,9 +1,9 @@
 /* Turns a benchmark's samples into efficiency_report.json. */
 #include "bench/bench.h"
+#include "bench/efficiency.h"
+#include "bench/quantile.h"
 #include "checkpoint/checkpoint.h"
 #include "device/device.h"
-#include "efficiency.h"
-#include "quantile.h"
 
 #include <math.h>
 #include <sys/utsname.h>

@@ -2,7 +2,7 @@
 #ifndef RT_ESTIMATE_ESTIMATE_H
 #define RT_ESTIMATE_ESTIMATE_H
 
-#include "efficiency.h"
+#include "bench/efficiency.h"
 #include "estimate/dry_run.h"
 
 /* How the job would go on one machine. */

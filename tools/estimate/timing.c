@@ -1,6 +1,6 @@
 #include "estimate/timing.h"
 
-#include "efficiency.h"
+#include "bench/efficiency.h"
 
 #include <math.h>
 

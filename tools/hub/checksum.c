@@ -6,36 +6,25 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-static rt_status add_file(const hub_job *job, int descriptor, bool is_git, EVP_MD_CTX *digest,
-                          rt_error *error) {
-    char piece[1 << 16];
-    const uint64_t size = (uint64_t)lseek(descriptor, 0, SEEK_END);
-    if (is_git) {
-        const int length = snprintf(piece, sizeof piece, "blob %" PRIu64, size);
-        EVP_DigestUpdate(digest, piece, (size_t)length + 1);
-    }
-    ssize_t bytes;
-    for (off_t at = 0; (bytes = pread(descriptor, piece, sizeof piece, at)) > 0; at += bytes) {
-        EVP_DigestUpdate(digest, piece, (size_t)bytes);
-        RT_TRY(hub_show_progress(job, (uint64_t)(at + bytes), size, error));
-    }
-    return bytes == 0
-               ? RT_OK
-               : RT_FAIL(error, RT_ERROR_IO, "cannot read it from the cache: %s", strerror(errno));
-}
-
 rt_status hub_verify(const hub_job *job, int descriptor, const char *checksum, bool *matches,
                      rt_error *error) {
     const bool is_git = strlen(checksum) == SHA1_DIGITS;
-    EVP_MD_CTX *digest = EVP_MD_CTX_new();
-    const rt_status status =
-        digest != NULL && EVP_DigestInit_ex(digest, is_git ? EVP_sha1() : EVP_sha256(), NULL) == 1
-            ? add_file(job, descriptor, is_git, digest, error)
-            : RT_FAIL(error, RT_ERROR_UNAVAILABLE, "libcrypto cannot compute the checksum");
+    const uint64_t size = (uint64_t)lseek(descriptor, 0, SEEK_END);
+    sha hash = sha_start(is_git ? EVP_sha1() : EVP_sha256());
+    if (is_git) {
+        char header[32];
+        sha_add(&hash, header, (size_t)snprintf(header, sizeof header, "blob %" PRIu64, size) + 1);
+    }
+    rt_status status = RT_OK;
+    for (off_t offset = 0; status == RT_OK && sha_add_piece(&hash, descriptor, &offset);) {
+        status = hub_show_progress(job, (uint64_t)offset, size, error);
+    }
     char digits[RT_DIGEST_TEXT];
-    *matches = status == RT_OK && digest_finish(digest, digits) && strcmp(digits, checksum) == 0;
-    EVP_MD_CTX_free(digest);
+    if (!sha_finish(&hash, NULL, digits)) {
+        return RT_FAIL(error, RT_ERROR_IO, "cannot read it from the cache: %s", strerror(errno));
+    }
     RT_TRY(status);
+    *matches = strcmp(digits, checksum) == 0;
     return job->verdicts == NULL ||
                    json_object_set_new(job->verdicts, checksum, json_boolean(*matches)) == 0
                ? RT_OK

@@ -2,6 +2,7 @@
  *
  * Every write goes to its own offset and nothing truncates, so even processes whose lock does not
  * hold only write the same bytes twice. */
+#include "atomic_file.h"
 #include "hub/http.h"
 
 #include <errno.h>
@@ -105,13 +106,8 @@ static rt_status fill_partial(download *state, bool *matches, rt_error *error) {
     RT_TRY(receive(state, error));
     /* It is read back, to cover what earlier runs wrote too. */
     RT_TRY(hub_verify(state->job, state->descriptor, state->checksum, matches, error));
-    if (!*matches) {
-        unlink(state->partial);
-        return RT_OK;
-    }
-    const bool is_stored = fsync(state->descriptor) == 0 &&
-                           (rename(state->partial, state->blob) == 0 || has_blob(state));
-    return is_stored ? RT_OK : cache_fail_write(state->blob, error);
+    const bool is_stored = atomic_file_commit(state->partial, state->blob, *matches);
+    return is_stored || !*matches || has_blob(state) ? RT_OK : cache_fail_write(state->blob, error);
 }
 
 /* A second round mends a piece that was damaged on disk or on its way. */

@@ -12,7 +12,7 @@
 #define RT_HUB_HUB_H
 
 #include "base/support.h"
-#include "checkpoint/digest.h"
+#include "checkpoint/folder.h"
 #include "rt/observer.h"
 
 #include <jansson.h>

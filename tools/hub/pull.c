@@ -4,9 +4,12 @@
 
 #include <stdlib.h>
 
-static const char *const small_files[] = {"config.json", "dna_config.json",   "adapter_config.json",
-                                          "vocab.txt",   "added_tokens.json", "tokenizer.json",
-                                          "spiece.model"};
+/* What any model may have beside its weights, and then what the families list; NULL past the last.
+ */
+static const char *side_file(size_t index) {
+    static const char *const usual[] = {"config.json", "adapter_config.json"};
+    return index < COUNT_OF(usual) ? usual[index] : folder_family_file(index - COUNT_OF(usual));
+}
 
 /* One walk over what is needed serves both to download a model and to check a cached one. */
 typedef struct supply {
@@ -91,13 +94,15 @@ static rt_status obtain_parts(const supply *from, bool *has_parts, rt_error *err
 }
 
 static rt_status obtain_weights(const supply *from, const char *file, rt_error *error) {
-    for (size_t i = 0; i < COUNT_OF(small_files); i++) {
-        RT_TRY(obtain_if_offered(from, small_files[i], error));
-    }
     const char *suffix = strrchr(file, '.');
     char path[PATH_MAX];
-    snprintf(path, sizeof path, "%.*s%s", (int)(suffix - file), file, COMPANION_SUFFIX);
-    RT_TRY(obtain_if_offered(from, path, error));
+    const char *name;
+    for (size_t i = 0; (name = side_file(i)) != NULL; i++) {
+        snprintf(path, sizeof path, "%.*s%s", (int)(suffix - file), file, name + 1);
+        if (!folder_is_subfolder(name)) {
+            RT_TRY(obtain_if_offered(from, name[0] == '*' ? path : name, error));
+        }
+    }
     RT_TRY(obtain(from, file, path, error));
     return strcmp(suffix, ".json") == 0 ? obtain_shards(from, file, path, error) : RT_OK;
 }
@@ -225,10 +230,11 @@ static rt_status settle_commit(hub_job *job, bool *is_unknown, rt_error *error) 
 
 /* The weights are checked as they are opened. A run mends nothing, since the change may be a user's
  * edit. */
-static rt_status check_small_files(const hub_job *job, rt_error *error) {
-    for (size_t i = 0; i < COUNT_OF(small_files); i++) {
+static rt_status check_side_files(const hub_job *job, rt_error *error) {
+    const char *name;
+    for (size_t i = 0; (name = side_file(i)) != NULL; i++) {
         char path[PATH_MAX];
-        RT_TRY(cache_snapshot_path(job, small_files[i], path, error));
+        RT_TRY(cache_snapshot_path(job, name, path, error));
         const blob_link link = blob_link_of(path);
         bool is_damaged = false;
         RT_TRY(cache_file_size(path) < 0 || blob_is_checked(&link)
@@ -239,7 +245,7 @@ static rt_status check_small_files(const hub_job *job, rt_error *error) {
                            "%s is damaged in the Hub cache, as it does not match its checksum; 'rt "
                            "pull' with the model's name downloads it again. If you edited it, use "
                            "a copy of the model's folder, from 'cp -rL'",
-                           small_files[i]);
+                           name);
         }
     }
     return RT_OK;
@@ -260,6 +266,6 @@ rt_status hub_pull(const char *typed, int64_t retries, bool mends, const rt_obse
     const rt_status status = settle_commit(&job, is_unknown, error);
     json_decref(job.verdicts);
     RT_TRY(status);
-    RT_TRY(mends ? RT_OK : check_small_files(&job, error));
+    RT_TRY(mends ? RT_OK : check_side_files(&job, error));
     return cache_snapshot_path(&job, job.name.file, path, error);
 }

@@ -19,6 +19,8 @@ typedef struct rt_checkpoint rt_checkpoint;
  * A folder whose manifest.json names its weight files opens with no tensors, and with the manifest
  * in place of config.json. Its family opens the parts.
  *
+ * In a folder it goes by the `files` of every family that a runtime has loaded so far.
+ *
  * "random:NAME" opens a checkpoint of seeded random numbers. It lists no tensors, but gives a store
  * whichever it asks for. */
 RT_API rt_status rt_checkpoint_open(const char *path, rt_checkpoint **checkpoint, rt_error *error);

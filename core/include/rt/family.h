@@ -175,6 +175,12 @@ typedef struct rt_family {
     /* Joins the shards of a job, if they are this family's, which it says in *is_own. May be NULL.
      */
     rt_status (*merge)(const rt_merge_request *request, bool *is_own, rt_error *error);
+
+    /* What a model may have besides its weights and config.json, which rt then fetches from the
+     * Hub. "vocab.txt" is a file of that name. "*-head.pt" goes with a weight file, whose name less
+     * its suffix stands for the star, and is never taken for the model. "weights/" is a folder in
+     * which the weight file may lie. It ends in NULL, and may be NULL. */
+    const char *const *files;
 } rt_family;
 
 #endif

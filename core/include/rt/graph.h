@@ -43,6 +43,10 @@ RT_API void rt_graph_gradients(rt_graph *graph, rt_value loss, const rt_value *v
  * `after`, up to and including `last`, so that they need not be kept. Spans must not overlap. */
 RT_API void rt_graph_recompute(rt_graph *graph, rt_value after, rt_value last);
 
+/* The elements in the weights of the linear ops added so far, counted once for each op. A row that
+ * goes through all of them costs twice as many FLOPs. */
+RT_API double rt_graph_linear_weights(const rt_graph *graph);
+
 /* After an error the shape has rank 0 and every extent is 1, so arithmetic on it is harmless. */
 RT_API rt_shape rt_graph_shape(const rt_graph *graph, rt_value value);
 RT_API rt_dtype rt_graph_dtype(const rt_graph *graph, rt_value value);

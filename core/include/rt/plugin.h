@@ -87,7 +87,9 @@
     X(, void, checkpoint_note_correction, (rt_checkpoint *a, const char *b), (a, b)) \
     X(return, const rt_stored *, store_stacked, (rt_store *a, rt_checkpoint *b, const char *const *c, const int64_t *d, int32_t e, int64_t f, rt_precision g), (a, b, c, d, e, f, g)) \
     X(return, uint64_t, device_largest_buffer, (const rt_device *a), (a)) \
-    X(return, const rt_records *, config_records, (const rt_config *a, const char *b, const rt_option *c), (a, b, c))
+    X(return, const rt_records *, config_records, (const rt_config *a, const char *b, const rt_option *c), (a, b, c)) \
+    X(return, double, graph_linear_weights, (const rt_graph *a), (a)) \
+    X(return, rt_status, program_add_cost, (rt_program *a, rt_shape b, double *c, double *d, rt_error *e), (a, b, c, d, e))
 /* clang-format on */
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are pieces of declarations */

@@ -35,6 +35,11 @@ RT_API rt_status rt_program_measure(rt_program *program, rt_shape sizes, uint64_
 /* Compiles for `sizes` and allocates the scratch memory. A run does this itself if need be. */
 RT_API rt_status rt_program_prepare(rt_program *program, rt_shape sizes, rt_error *error);
 
+/* Adds the cost of one run's matrix products to `flops` and `weight_bytes`. Rows of padding count,
+ * and attention does not, since its cost depends on the inputs. It prepares the program. */
+RT_API rt_status rt_program_add_cost(rt_program *program, rt_shape sizes, double *flops,
+                                     double *weight_bytes, rt_error *error);
+
 /* Copies in every input, runs, and copies out the first `output_count` outputs. With no output to
  * wait for, it may return before the device has finished. Once prepared, it allocates nothing. */
 RT_API rt_status rt_program_run(rt_program *program, rt_shape sizes, const rt_source *inputs,

@@ -4,11 +4,12 @@
 #ifndef RT_CHECKPOINT_BLOBS_H
 #define RT_CHECKPOINT_BLOBS_H
 
+#include "sha.h"
+
 #include <limits.h>
-#include <stdbool.h>
 #include <time.h>
 
-enum { SHA1_DIGITS = 40, SHA256_DIGITS = 64, BLOB_STAMP_SIZE = 96 };
+enum { BLOB_STAMP_SIZE = 96 };
 
 /* All is empty for any other file. */
 typedef struct blob_link {

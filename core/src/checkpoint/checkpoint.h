@@ -2,7 +2,7 @@
 #define RT_CHECKPOINT_CHECKPOINT_H
 
 #include "base/support.h"
-#include "checkpoint/digest.h"
+#include "checkpoint/blobs.h"
 #include "rt/checkpoint.h"
 
 #include <jansson.h>
@@ -88,6 +88,10 @@ rt_status safetensors_read(rt_checkpoint *checkpoint, const char *path, mapped_f
                            rt_error *error);
 rt_status torch_read(rt_checkpoint *checkpoint, const char *path, mapped_file whole, bool is_zip,
                      rt_error *error);
+
+/* If file `index` is in the Hub cache and has not been checked, hashes it; fails if it is damaged.
+ */
+rt_status digest_check_blob(const rt_checkpoint *checkpoint, size_t index, rt_error *error);
 
 /* Finds a tensor that must be there, with that shape and a floating type, and marks it as used. */
 rt_status checkpoint_take(rt_checkpoint *checkpoint, const char *name, const rt_shape *shape,

@@ -3,14 +3,42 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fnmatch.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 static const char *const usual_names[] = {"model.safetensors", "model.safetensors.index.json",
                                           "pytorch_model.bin", "pytorch_model.bin.index.json",
                                           "model.pt"};
 
-/* Where to look for a file of another name, in order. */
-static const char *const places[] = {"", "data/weights/"};
+static const char *_Atomic family_files[256];
+
+bool folder_add_family_files(const char *const *files) {
+    for (; files != NULL && *files != NULL; files++) {
+        size_t i = 0;
+        for (const char *held = NULL;
+             !atomic_compare_exchange_strong(&family_files[i], &held, *files) &&
+             strcmp(held, *files) != 0;
+             held = NULL) {
+            if (++i == COUNT_OF(family_files)) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+const char *folder_family_file(size_t index) {
+    return index < COUNT_OF(family_files) ? family_files[index] : NULL;
+}
+
+/* Where to look for a weight file that has no usual name, after the folder itself, which is "". */
+static const char *next_place(size_t *index) {
+    const char *name;
+    do {
+        name = folder_family_file((*index)++);
+    } while (name != NULL && !folder_is_subfolder(name));
+    return name;
+}
 
 static rt_status list_place(const char *folder, const char *place, json_t *files, rt_error *error) {
     char *path = text_format("%s/%s", folder, place);
@@ -28,7 +56,7 @@ static rt_status list_place(const char *folder, const char *place, json_t *files
     }
     rt_status status = RT_OK;
     for (const struct dirent *entry; status == RT_OK && (entry = readdir(listing)) != NULL;) {
-        char name[sizeof entry->d_name + 32];
+        char name[PATH_MAX];
         snprintf(name, sizeof name, "%s%s", place, entry->d_name);
         if (entry->d_type != DT_DIR && json_object_set_new_nocheck(files, name, json_true()) != 0) {
             status = RT_FAIL_MEMORY(error);
@@ -41,8 +69,9 @@ static rt_status list_place(const char *folder, const char *place, json_t *files
 rt_status folder_list(const char *folder, json_t **files, rt_error *error) {
     *files = json_object();
     rt_status status = *files != NULL ? RT_OK : RT_FAIL_MEMORY(error);
-    for (size_t i = 0; i < COUNT_OF(places) && status == RT_OK; i++) {
-        status = list_place(folder, places[i], *files, error);
+    size_t index = 0;
+    for (const char *place = ""; place != NULL && status == RT_OK; place = next_place(&index)) {
+        status = list_place(folder, place, *files, error);
     }
     if (status != RT_OK) {
         json_decref(*files);
@@ -72,14 +101,23 @@ static bool has_safetensors_twin(const json_t *files, const char *name) {
     return strcmp(twin, name) != 0 && json_object_get(files, twin) != NULL;
 }
 
+static bool is_family_file(const char *name) {
+    const char *pattern;
+    for (size_t i = 0; (pattern = folder_family_file(i)) != NULL; i++) {
+        if (fnmatch(pattern, name, 0) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool is_candidate(const json_t *files, const char *name, const char *place) {
-    static const char companion[] = "*" COMPANION_SUFFIX;
     /* Hidden files, what trainers save beside a model, and shards, which their index stands for. */
-    static const char *const others[] = {"*/*",         ".*",          "training_args.*",
-                                         "optimizer.*", "scheduler.*", "scaler.*",
-                                         "rng_state*",  companion,     "*-[0-9]*-of-[0-9]*.*"};
+    static const char *const others[] = {
+        "*/*",         ".*",       "training_args.*", "optimizer.*",
+        "scheduler.*", "scaler.*", "rng_state*",      "*-[0-9]*-of-[0-9]*.*"};
     return strncmp(name, place, strlen(place)) == 0 && folder_is_weight_name(name) &&
-           !matches_any(name + strlen(place), others, COUNT_OF(others)) &&
+           !matches_any(name + strlen(place), others, COUNT_OF(others)) && !is_family_file(name) &&
            !has_safetensors_twin(files, name);
 }
 
@@ -110,11 +148,12 @@ bool manifest_names_weights(json_t *manifest) {
 
 rt_status folder_choose(json_t *files, const char *label, const char **name, rt_error *error) {
     *name = folder_usual_file(files);
-    for (size_t i = 0; i < COUNT_OF(places) && *name == NULL; i++) {
+    size_t index = 0;
+    for (const char *place = ""; place != NULL && *name == NULL; place = next_place(&index)) {
         const char *each;
         const json_t *unused;
         json_object_foreach (files, each, unused) {
-            if (!is_candidate(files, each, places[i])) {
+            if (!is_candidate(files, each, place)) {
                 continue;
             }
             if (*name != NULL) {

@@ -24,7 +24,13 @@ bool manifest_names_weights(json_t *manifest);
  * the folder in messages. */
 rt_status folder_choose(json_t *files, const char *label, const char **name, rt_error *error);
 
-/* In place of a weight file's ".pt", it names a small file that goes with it. */
-#define COMPANION_SUFFIX "-contact-regression.pt"
+/* Remembers a family's `files` for the life of the process, which is as long as its plugin stays
+ * loaded. False if there are too many. */
+bool folder_add_family_files(const char *const *files);
+
+/* Each of those once; NULL past the last. */
+const char *folder_family_file(size_t index);
+
+static inline bool folder_is_subfolder(const char *name) { return name[strlen(name) - 1] == '/'; }
 
 #endif

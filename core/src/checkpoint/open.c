@@ -50,6 +50,18 @@ static rt_status map_and_keep(rt_checkpoint *checkpoint, const char *path, mappe
     return rt_guard_input(path, error);
 }
 
+/* An upper bound */
+static size_t count_json_values(const unsigned char *text, size_t bytes) {
+    size_t count = 1;
+    bool is_quoted = false;
+    for (size_t at = 0; at < bytes; at++) {
+        is_quoted = is_quoted != (text[at] == '"');
+        count += !is_quoted && (text[at] == ',' || text[at] == '[' || text[at] == '{');
+        at += is_quoted && text[at] == '\\';
+    }
+    return count;
+}
+
 rt_status checkpoint_parse_json(const unsigned char *text, size_t bytes, const char *path,
                                 const char *what, json_t **object, rt_error *error) {
     if (bytes > MOST_JSON_BYTES) {
@@ -57,7 +69,7 @@ rt_status checkpoint_parse_json(const unsigned char *text, size_t bytes, const c
     }
     /* Three bytes of text can make a value of 200. */
     enum { MOST_VALUES = 1 << 22 };
-    if (json_text_measure((const char *)text, bytes).values > MOST_VALUES) {
+    if (count_json_values(text, bytes) > MOST_VALUES) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: %s is over the limit of %d values", path, what,
                        MOST_VALUES);
     }

@@ -16,6 +16,7 @@ typedef struct compiled {
     meter *meter;     /* in its place, on a profiled device */
     rt_tensor *ports; /* the inputs, then the outputs; NULL if this entry is free */
     size_t input_count, output_count;
+    double flops, weight_bytes; /* of its products */
     uint64_t last_used;
 } compiled;
 
@@ -127,6 +128,19 @@ static rt_status find_ports(const plan *made, rt_buffer *scratch, compiled *entr
     return RT_OK;
 }
 
+static void count_products(const plan *made, compiled *entry) {
+    for (size_t i = 0; i < made->steps.count; i++) {
+        const plan_step *step = &made->steps.items[i];
+        if (op_find(made->graph.nodes.items[step->node].op)->category == OP_PRODUCT) {
+            op_use use;
+            plan_use(made, step, NULL, &use);
+            const op_cost cost = op_cost_of(&use, NULL);
+            entry->flops += cost.flops;
+            entry->weight_bytes += cost.bytes[HOME_WEIGHTS];
+        }
+    }
+}
+
 static rt_status compile(rt_program *program, const plan *made, compiled *entry, rt_error *error) {
     rt_device *device = program->device;
     RT_TRY(check_committed(&made->graph, error));
@@ -138,6 +152,7 @@ static rt_status compile(rt_program *program, const plan *made, compiled *entry,
         program->scratch_bytes = made->bytes;
     }
     RT_TRY(find_ports(made, program->scratch, entry, error));
+    count_products(made, entry);
 
     const size_t count = made->steps.count;
     rt_step *steps = calloc(count + 1, sizeof(rt_step));
@@ -208,6 +223,15 @@ static rt_status find_or_compile(rt_program *program, const rt_shape *sizes, com
 rt_status rt_program_prepare(rt_program *program, rt_shape sizes, rt_error *error) {
     compiled *entry;
     return find_or_compile(program, &sizes, &entry, error);
+}
+
+rt_status rt_program_add_cost(rt_program *program, rt_shape sizes, double *flops,
+                              double *weight_bytes, rt_error *error) {
+    compiled *entry;
+    RT_TRY(find_or_compile(program, &sizes, &entry, error));
+    *flops += entry->flops;
+    *weight_bytes += entry->weight_bytes;
+    return RT_OK;
 }
 
 static rt_status fail_ports(rt_error *error) {

@@ -208,3 +208,15 @@ rt_shape rt_graph_shape(const rt_graph *graph, rt_value value) {
 rt_dtype rt_graph_dtype(const rt_graph *graph, rt_value value) {
     return graph_has_value(graph, value) ? graph_value_of(graph, value)->tensor.dtype : RT_F32;
 }
+
+double rt_graph_linear_weights(const rt_graph *graph) {
+    double count = 0;
+    for (size_t i = 0; !graph_failed(graph) && i < graph->nodes.count; i++) {
+        const graph_node *node = &graph->nodes.items[i];
+        if (node->kind == NODE_OP && node->op == RT_OP_LINEAR) {
+            const rt_shape shape = rt_graph_shape(graph, node->inputs[RT_LINEAR_WEIGHT]);
+            count += (double)rt_shape_count(&shape);
+        }
+    }
+    return count;
+}

@@ -1,5 +1,6 @@
 /* Finds plugins and vets them. A library is never closed once opened: it may have started threads.
  */
+#include "checkpoint/folder.h"
 #include "runtime/runtime.h"
 
 #include <dirent.h>
@@ -61,6 +62,11 @@ static bool family_is_whole(const rt_family *table) {
         table->unload == NULL) {
         return false;
     }
+    for (const char *const *file = table->files; file != NULL && *file != NULL; file++) {
+        if (**file == '\0' || **file == '/' || strstr(*file, "..") != NULL) {
+            return false;
+        }
+    }
     for (const rt_task *const *at = table->tasks; *at != NULL; at++) {
         const rt_task *task = *at;
         if (task->size < SIZE_THROUGH(rt_task, run) || !is_name(task->name) ||
@@ -85,6 +91,9 @@ static rt_status take_table(const rt_plugin *plugin, found_plugin *found, rt_err
     if (is_backend ? !backend_is_whole(&backend) : !family_is_whole(&family)) {
         return RT_FAIL(why, RT_ERROR_INPUT,
                        "its table lacks a required function, or has a bad task or option");
+    }
+    if (!folder_add_family_files(family.files)) {
+        return RT_FAIL(why, RT_ERROR_INPUT, "the families list too many files");
     }
     found->backend = backend;
     found->family = family;

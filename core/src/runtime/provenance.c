@@ -3,29 +3,19 @@
 #include "device/device.h"
 #include "runtime/runtime.h"
 
-#include <openssl/evp.h>
-
-static int add_text(const char *text, size_t size, void *context) {
-    return EVP_DigestUpdate(context, text, size) == 1 ? 0 : -1;
-}
+#include <stdlib.h>
 
 /* Of what the configuration says, however its file is laid out. */
 static rt_status digest_config(const rt_checkpoint *checkpoint, char digest[RT_DIGEST_TEXT],
                                rt_error *error) {
-    const char *name = rt_checkpoint_random_name(checkpoint);
-    EVP_MD_CTX *context = EVP_MD_CTX_new();
-    unsigned char sum[EVP_MAX_MD_SIZE];
-    bool is_fine = context != NULL && EVP_DigestInit_ex(context, EVP_sha256(), NULL) == 1 &&
-                   (name == NULL || add_text(name, strlen(name), context) == 0);
-    if (is_fine && checkpoint->config != NULL) {
-        is_fine = json_dump_callback(checkpoint->config, add_text, context,
-                                     JSON_SORT_KEYS | JSON_COMPACT) == 0;
-    }
-    is_fine = is_fine && EVP_DigestFinal_ex(context, sum, NULL) == 1;
-    EVP_MD_CTX_free(context);
-    for (size_t i = 0; is_fine && i < RT_DIGEST_TEXT / 2; i++) {
-        snprintf(digest + 2 * i, 3, "%02x", sum[i]);
-    }
+    /* A random checkpoint has no config. */
+    char *config = json_dumps(checkpoint->config, JSON_SORT_KEYS | JSON_COMPACT);
+    const char *text = config != NULL ? config : rt_checkpoint_random_name(checkpoint);
+    sha hash = sha256_start();
+    sha_add(&hash, text, text != NULL ? strlen(text) : 0);
+    const bool is_fine =
+        sha_finish(&hash, NULL, digest) && (config != NULL || checkpoint->config == NULL);
+    free(config);
     return is_fine ? RT_OK : RT_FAIL_MEMORY(error);
 }
 

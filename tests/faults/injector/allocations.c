@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <execinfo.h>
+#include <jansson.h>
 #include <link.h>
 #include <malloc.h>
 #include <pthread.h>
@@ -90,10 +91,15 @@ void allocations_log_live(void) {
     }
 }
 
+/* Jansson's reader and writer lose bytes or abort if one of their own allocations fails. So a call
+ * of either counts as one allocation, and fails as a whole. */
+static _Thread_local bool is_in_jansson __attribute__((tls_model("initial-exec")));
+
 static bool fails(void) {
     const int code = errno;
     bool is_logged = false;
-    const bool has_failed = trial_is_watching && trial_fails(ALLOCATION, &is_logged);
+    const bool has_failed =
+        trial_is_watching && !is_in_jansson && trial_fails(ALLOCATION, &is_logged);
     if (is_logged) {
         void *frames[FRAMES];
         char places[2048] = "";
@@ -198,4 +204,20 @@ EXPORTED int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
         trial_log("thread\n");
     }
     return next(thread, attributes, work, context);
+}
+
+EXPORTED json_t *json_loadb(const char *text, size_t size, size_t flags, json_error_t *fault) {
+    FIND_NEXT(json_loadb)
+    is_in_jansson = !fails();
+    json_t *value = is_in_jansson ? next(text, size, flags, fault) : NULL;
+    is_in_jansson = false;
+    return value;
+}
+
+EXPORTED char *json_dumps(const json_t *value, size_t flags) {
+    FIND_NEXT(json_dumps)
+    is_in_jansson = !fails();
+    char *text = is_in_jansson ? next(value, flags) : NULL;
+    is_in_jansson = false;
+    return text;
 }

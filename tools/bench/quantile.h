@@ -1,6 +1,6 @@
 /* Medians and quartiles, for the library's reports and the program's comparisons. */
-#ifndef RT_SHARED_QUANTILE_H
-#define RT_SHARED_QUANTILE_H
+#ifndef RT_BENCH_QUANTILE_H
+#define RT_BENCH_QUANTILE_H
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 /* The efficiency report, as the library and the program both read it, and its ceiling. */
-#ifndef RT_SHARED_EFFICIENCY_H
-#define RT_SHARED_EFFICIENCY_H
+#ifndef RT_BENCH_EFFICIENCY_H
+#define RT_BENCH_EFFICIENCY_H
 
 #include "json_text.h"
 
