@@ -8,12 +8,12 @@ int64_t batch_padded(rt_device *device, int64_t length) {
     return bucket < rounded ? bucket : rounded;
 }
 
-void batch_start(batch *made, int64_t length) {
-    made->chains = 0;
-    made->length = length;
-    made->has_features = false;
+void batch_start(batch *to, int64_t length) {
+    to->chains = 0;
+    to->length = length;
+    to->has_features = false;
     for (int32_t i = 0; i < FORWARD_INPUTS; i++) {
-        made->inputs[i].size = 0;
+        to->inputs[i].size = 0;
     }
 }
 
@@ -28,42 +28,42 @@ static void fill_pairs(batch *to) {
                   (size_t)(to->chains * to->length * to->length) * sizeof(float[2]) - pairs->size);
 }
 
-void batch_add(batch *to, const rna *chain, const features *told, int32_t first,
+void batch_add(batch *to, const rna *chain, const features *found, int32_t first,
                chain_counts counts) {
     static const char bases[] = "ACGU";
     buffer_add(&to->inputs[INPUT_CHAINS], &counts, sizeof counts);
     for (int64_t i = 0; i < to->length; i++) {
         const bool is_real = i < counts.length;
         const char *base = is_real ? strchr(bases, chain->letters.data[first + i]) : NULL;
-        const float own[] = {is_real ? number_at(&told->entropy, first + i) : 0,
-                             is_real ? number_at(&told->accessibility, first + i) : 0};
+        const float values[] = {is_real ? number_at(&found->entropy, first + i) : 0,
+                                is_real ? number_at(&found->accessibility, first + i) : 0};
         buffer_add(&to->inputs[INPUT_BASES],
                    &(int32_t){base != NULL ? (int32_t)(base - bases) : -1}, sizeof(int32_t));
-        buffer_add(&to->inputs[INPUT_RESIDUES], own, sizeof own);
+        buffer_add(&to->inputs[INPUT_RESIDUES], values, sizeof values);
     }
     const int64_t start = to->chains++ * to->length * to->length;
-    to->has_features = to->has_features || told->kinds != 0;
+    to->has_features = to->has_features || found->kinds != 0;
     if (to->has_features) {
         fill_pairs(to);
     }
     float(*pairs)[2] = (float(*)[2])(void *)to->inputs[INPUT_PAIRS].data;
-    for (int64_t i = 0; told->kinds != 0 && !to->inputs[INPUT_PAIRS].failed && i < counts.length;
+    for (int64_t i = 0; found->kinds != 0 && !to->inputs[INPUT_PAIRS].failed && i < counts.length;
          i++) {
         for (int64_t j = 0; j < counts.length; j++) {
             const int64_t from = (first + i) * chain->length + first + j;
-            pairs[start + i * to->length + j][0] = number_at(&told->pairing, from);
-            pairs[start + i * to->length + j][1] = number_at(&told->couplings, from);
+            pairs[start + i * to->length + j][0] = number_at(&found->pairing, from);
+            pairs[start + i * to->length + j][1] = number_at(&found->couplings, from);
         }
     }
 }
 
-rt_status batch_seal(batch *made, const rt_network *network, rt_shape *sizes, rt_source *inputs,
+rt_status batch_seal(batch *to, const rt_network *network, rt_shape *sizes, rt_source *inputs,
                      rt_error *error) {
-    buffer *positions = &made->inputs[INPUT_POSITIONS];
-    buffer_repeat(positions, 0, (size_t)(made->length * network->sizes.width) * sizeof(float));
+    buffer *positions = &to->inputs[INPUT_POSITIONS];
+    buffer_repeat(positions, 0, (size_t)(to->length * network->sizes.width) * sizeof(float));
     if (!positions->failed) {
-        betarho_positions(0, made->length, network->sizes.width, (float *)(void *)positions->data);
+        betarho_positions(0, to->length, network->sizes.width, (float *)(void *)positions->data);
     }
-    *sizes = RT_SHAPE(made->chains, made->length, made->has_features);
-    return buffers_hand_over(made->inputs, FORWARD_INPUTS, inputs, error);
+    *sizes = RT_SHAPE(to->chains, to->length, to->has_features);
+    return buffers_hand_over(to->inputs, FORWARD_INPUTS, inputs, error);
 }

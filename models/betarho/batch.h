@@ -1,9 +1,9 @@
-/* The inputs of one pass, put together chain by chain. */
+/* The inputs of one forward pass, put together chain by chain. */
 #ifndef RT_BETARHO_BATCH_H
 #define RT_BETARHO_BATCH_H
 
-#include "forward.h"
-#include "hints.h"
+#include "model.h"
+#include "rna_features.h"
 
 /* Start it as zeros. */
 typedef struct batch {
@@ -15,13 +15,13 @@ typedef struct batch {
 /* What a chain of this length is padded to */
 int64_t batch_padded(rt_device *device, int64_t length);
 
-void batch_start(batch *made, int64_t length);
+void batch_start(batch *to, int64_t length);
 
 /* Adds counts.length residues of the chain, from `first` on. */
-void batch_add(batch *to, const rna *chain, const features *told, int32_t first,
+void batch_add(batch *to, const rna *chain, const features *found, int32_t first,
                chain_counts counts);
 
-rt_status batch_seal(batch *made, const rt_network *network, rt_shape *sizes, rt_source *inputs,
+rt_status batch_seal(batch *to, const rt_network *network, rt_shape *sizes, rt_source *inputs,
                      rt_error *error);
 
 #endif

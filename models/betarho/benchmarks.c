@@ -1,6 +1,6 @@
 /* The standard inputs of `rt bench score` and `rt bench train`: helices, each shaken a little. */
 #include "driver/standard_input.h"
-#include "network.h"
+#include "model.h"
 
 #include <math.h>
 

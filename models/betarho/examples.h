@@ -2,7 +2,7 @@
 #ifndef RT_BETARHO_EXAMPLES_H
 #define RT_BETARHO_EXAMPLES_H
 
-#include "hints.h"
+#include "rna_features.h"
 #include "structures/chains.h"
 #include "training/trainer.h"
 
@@ -21,18 +21,18 @@ typedef struct example {
 /* Start it as zeros. Each set is in order of length. */
 typedef struct examples {
     buffer sets[SET_COUNT];
-    hints told;
+    feature_sources sources;
     int32_t features; /* the kinds that any of them has */
     uint64_t having[KIND_COUNT];
     char digest[RT_DIGEST_TEXT];
 } examples;
 
-static inline uint64_t examples_count(const examples *all, example_set set) {
-    return all->sets[set].size / sizeof(example);
+static inline uint64_t examples_count(const examples *data, example_set set) {
+    return data->sets[set].size / sizeof(example);
 }
 
-static inline example *example_at(const examples *all, example_set set, uint64_t index) {
-    return (example *)(void *)all->sets[set].data + index;
+static inline example *example_at(const examples *data, example_set set, uint64_t index) {
+    return (example *)(void *)data->sets[set].data + index;
 }
 
 static inline true_frame *example_frame(const example *of, int64_t index) {
@@ -40,7 +40,7 @@ static inline true_frame *example_frame(const example *of, int64_t index) {
 }
 
 /* Free them whatever happens. */
-rt_status examples_read(examples *all, const recipe *given, const rt_job *job, rt_error *error);
-void examples_free(examples *all);
+rt_status examples_read(examples *data, const recipe *given, const rt_job *job, rt_error *error);
+void examples_free(examples *data);
 
 #endif

@@ -28,8 +28,8 @@ typedef struct folding {
     rule_set rules;
     skips skipped, unfit;
     sequences file;
-    hints told;
-    features own;
+    feature_sources sources;
+    features found;
     batch inputs;
     rt_program *program;
     uint64_t room;
@@ -46,16 +46,16 @@ static rt_setting setting(const folding *state, const rt_option *option) {
 static void build(rt_graph *graph, const rt_shape *sizes, const void *context) {
     const folding *state = context;
     const rt_network *network = state->network;
-    folded made;
-    build_structure(graph, network, sizes, &(training_pass){0}, &made);
-    rt_graph_output(graph, made.placed[network->sizes.passes - 1].origin);
+    folded structure;
+    build_structure(graph, network, sizes, &(training_pass){0}, &structure);
+    rt_graph_output(graph, structure.placed[network->sizes.iterations - 1].origin);
     const rt_value odds =
         rt_unary(graph, RT_UNARY_EXP,
-                 rt_unary(graph, RT_UNARY_NEGATE, build_confidence(graph, network, &made)));
+                 rt_unary(graph, RT_UNARY_NEGATE, build_confidence(graph, network, &structure)));
     rt_graph_output(graph,
                     rt_divide(graph, rt_float(graph, 1), rt_add(graph, odds, rt_float(graph, 1))));
     if (state->format == FORMAT_TSV) {
-        rt_graph_output(graph, build_angles(graph, network, &made));
+        rt_graph_output(graph, build_angles(graph, network, &structure));
     }
 }
 
@@ -63,23 +63,23 @@ static void build(rt_graph *graph, const rt_shape *sizes, const void *context) {
 
 static void release(void *context, record *finished) {
     (void)context;
-    result *own = finished->data;
-    rna_free(&own->chain);
-    free(own->points);
+    result *item = finished->data;
+    rna_free(&item->chain);
+    free(item->points);
 }
 
-static rt_status draw_sequence(const folding *state, uint64_t index, rna *made, rt_error *error) {
-    made->length = (int64_t)index < setting(state, &option_count).integer
-                       ? (int32_t)setting(state, &option_length).integer
-                       : 0;
-    for (int32_t i = 0; i < made->length; i++) {
+static rt_status draw_sequence(const folding *state, uint64_t index, rna *drawn, rt_error *error) {
+    drawn->length = (int64_t)index < setting(state, &option_count).integer
+                        ? (int32_t)setting(state, &option_length).integer
+                        : 0;
+    for (int32_t i = 0; i < drawn->length; i++) {
         buffer_add(
-            &made->letters,
+            &drawn->letters,
             &"ACGU"[noise_words(0, NOISE_EXAMPLES, index, (uint64_t)i, 0).word[0] % BASE_COUNT], 1);
     }
-    buffer_add(&made->letters, "", 1);
-    buffer_add(&made->id, "random", sizeof "random");
-    return made->letters.failed || made->id.failed ? RT_FAIL_MEMORY(error) : RT_OK;
+    buffer_add(&drawn->letters, "", 1);
+    buffer_add(&drawn->id, "random", sizeof "random");
+    return drawn->letters.failed || drawn->id.failed ? RT_FAIL_MEMORY(error) : RT_OK;
 }
 
 /* Its features are read here too, so that a faulty file leaves it out before it is numbered. */
@@ -89,8 +89,9 @@ static rt_status read_usable(folding *state, rna *next, rt_error *error) {
         if (next->length == 0) {
             return RT_OK;
         }
-        rt_status status = hints_find_pairs(&state->told, next, error);
-        status = status == RT_OK ? features_read(&state->told, next, &state->own, error) : status;
+        rt_status status = find_pairs(&state->sources, next, error);
+        status =
+            status == RT_OK ? features_read(&state->sources, next, &state->found, error) : status;
         if (status != RT_ERROR_INPUT) {
             return status;
         }
@@ -113,7 +114,7 @@ static rt_status read_record(void *context, record *next, bool *end, rt_error *e
     next->cost = (uint64_t)given->length * ((uint64_t)given->length + 40);
     if (!state->skipped.muted) {
         state->count++;
-        features_count(&state->own, state->having);
+        features_count(&state->found, state->having);
     }
     return RT_OK;
 }
@@ -157,10 +158,10 @@ static bool admit(void *context, record *next) {
 static rt_status check_room(folding *state, int64_t padded, rt_error *error) {
     const rna *given = &((result *)state->current->data)->chain;
     uint64_t bytes;
-    RT_TRY(rt_program_measure(state->program, RT_SHAPE(1, padded, state->own.kinds != 0), &bytes,
+    RT_TRY(rt_program_measure(state->program, RT_SHAPE(1, padded, state->found.kinds != 0), &bytes,
                               error));
     if (bytes + bytes / 8 <= state->room) {
-        state->longest_fit[state->own.kinds != 0] = padded;
+        state->longest_fit[state->found.kinds != 0] = padded;
     }
     state->current->has_failed = bytes > state->room;
     char texts[2][RT_SIZE_TEXT];
@@ -172,48 +173,48 @@ static rt_status check_room(folding *state, int64_t padded, rt_error *error) {
                            rt_size_text(state->room, texts[1]));
 }
 
-static rt_status run_model(folding *state, result *own, int64_t padded, rt_error *error) {
+static rt_status run_model(folding *state, result *item, int64_t padded, rt_error *error) {
     const size_t count = (size_t)padded;
     const size_t numbers = count * (state->format == FORMAT_TSV ? 4 + 2 * ANGLE_COUNT : 4);
     float *values = calloc(numbers, sizeof *values);
     if (values == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    own->points = (point *)(void *)values;
-    own->confidences = values + 3 * count;
-    own->angles = values + 4 * count;
-    own->is_random = state->network->path == NULL;
+    item->points = (point *)(void *)values;
+    item->confidences = values + 3 * count;
+    item->angles = values + 4 * count;
+    item->is_random = state->network->path == NULL;
     rt_shape sizes;
     rt_source inputs[FORWARD_INPUTS];
     batch_start(&state->inputs, padded);
-    batch_add(&state->inputs, &own->chain, &state->own, 0,
-              (chain_counts){.length = own->chain.length});
+    batch_add(&state->inputs, &item->chain, &state->found, 0,
+              (chain_counts){.length = item->chain.length});
     RT_TRY(batch_seal(&state->inputs, state->network, &sizes, inputs, error));
-    const rt_target outputs[] = {{own->points, count * sizeof(point)},
-                                 {own->confidences, count * sizeof(float)},
-                                 {own->angles, count * sizeof(float[2 * ANGLE_COUNT])}};
+    const rt_target outputs[] = {{item->points, count * sizeof(point)},
+                                 {item->confidences, count * sizeof(float)},
+                                 {item->angles, count * sizeof(float[2 * ANGLE_COUNT])}};
     RT_TRY(rt_program_run(state->program, sizes, inputs, FORWARD_INPUTS, outputs,
                           state->format == FORMAT_TSV ? 3 : 2, error));
     for (size_t i = 0; i < numbers; i++) {
         if (!isfinite(values[i])) {
             return RT_FAIL(error, RT_ERROR_NUMERIC,
                            "the structure of '%.200s' is not finite; check the weights",
-                           own->chain.id.data);
+                           item->chain.id.data);
         }
     }
-    state->job->work->flops += betarho_flops(state->network, own->chain.length);
+    state->job->work->flops += betarho_flops(state->network, item->chain.length);
     return RT_OK;
 }
 
 static rt_status advance(void *context, rt_error *error) {
     folding *state = context;
-    result *own = state->current->data;
-    const int64_t padded = batch_padded(state->network->device, own->chain.length);
+    result *item = state->current->data;
+    const int64_t padded = batch_padded(state->network->device, item->chain.length);
     state->current->done = true;
-    if (padded > state->longest_fit[state->own.kinds != 0]) {
+    if (padded > state->longest_fit[state->found.kinds != 0]) {
         RT_TRY(check_room(state, padded, error));
     }
-    return state->current->has_failed ? RT_OK : run_model(state, own, padded, error);
+    return state->current->has_failed ? RT_OK : run_model(state, item, padded, error);
 }
 
 static void format(void *context, const record *finished, buffer *text) {
@@ -234,14 +235,14 @@ static rt_status fold(folding *state, rt_error *error) {
     first.path = output;
     RT_TRY(rules_choose(job, "fold", first, &state->rules, error));
     state->skipped.rules = &state->rules;
-    RT_TRY(hints_open(&state->told, job, "fold", state->rule, &state->skipped, error));
+    RT_TRY(feature_sources_open(&state->sources, job, "fold", state->rule, &state->skipped, error));
     RT_TRY(state->path != NULL
                ? sequences_open(&state->file, state->path, state->rule, &state->skipped, error)
                : RT_OK);
     RT_TRY(sequences_compare_rules(&state->file, error));
     char features_digest[RT_DIGEST_TEXT];
-    const bool is_digested = state->told.folder != NULL && output != NULL;
-    RT_TRY(is_digested ? hints_digest(&state->told, features_digest, error) : RT_OK);
+    const bool is_digested = state->sources.folder != NULL && output != NULL;
+    RT_TRY(is_digested ? feature_sources_digest(&state->sources, features_digest, error) : RT_OK);
     RT_TRY(rt_program_create(state->network->device, build, state, &state->program, error));
     state->room = rt_device_room(state->network->device);
     job->work->batch = 1;
@@ -263,7 +264,7 @@ static rt_status fold(folding *state, rt_error *error) {
         .rewind = rewind_input,
         .id_of = id_of,
         .inputs = {{"input", .path = state->path},
-                   {"pairs", .path = state->told.path},
+                   {"pairs", .path = state->sources.path},
                    {"features", .digest = is_digested ? features_digest : NULL}},
         .incidental = (const rt_option *const[]){&option_length, &option_count, NULL},
         .rules = &state->rules,
@@ -279,8 +280,8 @@ static rt_status run(const rt_network *network, const rt_job *job, rt_error *err
     const rt_status status = fold(&state, error);
     rt_program_destroy(state.program);
     sequences_close(&state.file);
-    hints_close(&state.told);
-    features_free(&state.own);
+    feature_sources_close(&state.sources);
+    features_free(&state.found);
     buffers_free(state.inputs.inputs, FORWARD_INPUTS);
     return status;
 }

@@ -12,7 +12,7 @@ typedef struct truth_row {
     true_frame frame;
     float is_known;
     float frame_weight; /* of each pair that its frame sees */
-    float own_weight;
+    float residue_weight;
 } truth_row;
 
 void loss_add_truth(buffer *input, const example *from, int32_t first, int32_t count,
@@ -21,24 +21,24 @@ void loss_add_truth(buffer *input, const example *from, int32_t first, int32_t c
     double framed = 0;
     double centre[3] = {0};
     for (int32_t i = first; i < first + count; i++) {
-        const true_frame *own = example_frame(from, i);
-        known += point_is_known(own->origin);
-        framed += point_is_known(own->along);
-        for (int32_t axis = 0; point_is_known(own->origin) && axis < 3; axis++) {
-            centre[axis] += own->origin.at[axis];
+        const true_frame *frame = example_frame(from, i);
+        known += point_is_known(frame->origin);
+        framed += point_is_known(frame->along);
+        for (int32_t axis = 0; point_is_known(frame->origin) && axis < 3; axis++) {
+            centre[axis] += frame->origin.at[axis];
         }
     }
     for (int64_t i = 0; i < length; i++) {
-        const true_frame *own = i < count ? example_frame(from, first + i) : NULL;
+        const true_frame *frame = i < count ? example_frame(from, first + i) : NULL;
         truth_row row = {.frame = {.along = {{1, 0, 0}}, .across = {{0, 1, 0}}}};
-        if (own != NULL && point_is_known(own->along)) {
-            row.frame = *own;
+        if (frame != NULL && point_is_known(frame->along)) {
+            row.frame = *frame;
             row.frame_weight = (float)(share / (known * framed));
         }
-        for (int32_t axis = 0; own != NULL && point_is_known(own->origin) && axis < 3; axis++) {
-            row.frame.origin.at[axis] = (float)(own->origin.at[axis] - centre[axis] / known);
+        for (int32_t axis = 0; frame != NULL && point_is_known(frame->origin) && axis < 3; axis++) {
+            row.frame.origin.at[axis] = (float)(frame->origin.at[axis] - centre[axis] / known);
             row.is_known = 1;
-            row.own_weight = (float)(share / known);
+            row.residue_weight = (float)(share / known);
         }
         buffer_add(input, &row, sizeof row);
     }
@@ -65,17 +65,17 @@ static rt_value across(const truth *of, rt_value x) {
 }
 
 static truth read_truth(rt_graph *graph, const rt_shape *sizes) {
-    truth made = {graph, sizes->extent[0], .length = sizes->extent[1]};
-    const int64_t residues = made.chains * made.length;
-    made.rows =
+    truth known = {graph, sizes->extent[0], .length = sizes->extent[1]};
+    const int64_t residues = known.chains * known.length;
+    known.rows =
         rt_graph_input(graph, RT_F32, RT_SHAPE(residues, sizeof(truth_row) / sizeof(float)));
-    const rt_value along = COLUMNS(&made, frame.along, 3);
+    const rt_value along = COLUMNS(&known, frame.along, 3);
     frames placed;
     placed.rotation =
-        rt_transpose(graph, frames_axes(graph, along, COLUMNS(&made, frame.across, 3)), 1, 2);
-    placed.origin = rt_reshape(graph, COLUMNS(&made, frame.origin, 3), RT_SHAPE(residues, 3, 1));
-    made.seen = frames_view_origins(graph, placed, made.chains);
-    return made;
+        rt_transpose(graph, frames_axes(graph, along, COLUMNS(&known, frame.across, 3)), 1, 2);
+    placed.origin = rt_reshape(graph, COLUMNS(&known, frame.origin, 3), RT_SHAPE(residues, 3, 1));
+    known.seen = frames_view_origins(graph, placed, known.chains);
+    return known;
 }
 
 /* In units of 10 Å */
@@ -117,30 +117,31 @@ static rt_value residue_lddt(const truth *of, rt_value seen, rt_value *weights) 
     }
     const rt_value neighbours = rt_reduce(graph, RT_BINARY_ADD, near);
     *weights = rt_multiply(graph, rt_min(graph, neighbours, rt_float(graph, 1)),
-                           down(of, COLUMNS(of, own_weight, 1)));
+                           down(of, COLUMNS(of, residue_weight, 1)));
     kept = rt_reduce(graph, RT_BINARY_ADD, rt_multiply(graph, kept, near));
     return rt_divide(graph, kept,
                      layer_scale(graph, rt_max(graph, neighbours, rt_float(graph, 1)), COUNT));
 }
 
 void build_loss(rt_graph *graph, const rt_network *network, const rt_shape *sizes,
-                const folded *made, loss_settings settings, rt_value *figures) {
+                const folded *structure, loss_settings settings, rt_value *figures) {
     const truth right = read_truth(graph, sizes);
     rt_value sum = rt_float(graph, 0);
     rt_value seen = RT_NONE;
-    for (int64_t pass = 0; pass < network->sizes.passes; pass++) {
-        seen = frames_view_origins(graph, made->placed[pass], right.chains);
+    for (int64_t iteration = 0; iteration < network->sizes.iterations; iteration++) {
+        seen = frames_view_origins(graph, structure->placed[iteration], right.chains);
         figures[1] = frame_error(&right, seen, settings);
         sum = rt_add(graph, sum, figures[1]);
     }
     rt_value weights;
     const rt_value lddt = residue_lddt(&right, seen, &weights);
     figures[2] = layer_total(graph, rt_multiply(graph, lddt, weights));
-    const rt_value logits = down(&right, build_confidence(graph, network, made));
-    const rt_value surprise =
+    const rt_value logits = down(&right, build_confidence(graph, network, structure));
+    const rt_value cross_entropy =
         rt_subtract(graph, layer_softplus(graph, logits), rt_multiply(graph, lddt, logits));
-    const rt_value doubt =
-        layer_scale(graph, layer_total(graph, rt_multiply(graph, surprise, weights)),
+    const rt_value confidence_loss =
+        layer_scale(graph, layer_total(graph, rt_multiply(graph, cross_entropy, weights)),
                     settings.confidence_weight);
-    figures[0] = rt_add(graph, layer_scale(graph, sum, 1 / (double)network->sizes.passes), doubt);
+    figures[0] = rt_add(graph, layer_scale(graph, sum, 1 / (double)network->sizes.iterations),
+                        confidence_loss);
 }

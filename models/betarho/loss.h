@@ -1,10 +1,10 @@
-/* The frame-aligned point error (FAPE) of every pass, and the confidence's cross-entropy with the
- * last one's lDDT. */
+/* The frame-aligned point error (FAPE) of every iteration, and the confidence's cross-entropy with
+ * the last one's lDDT. */
 #ifndef RT_BETARHO_LOSS_H
 #define RT_BETARHO_LOSS_H
 
 #include "examples.h"
-#include "forward.h"
+#include "model.h"
 
 typedef struct loss_settings {
     float clamp;      /* in ångströms */
@@ -16,7 +16,7 @@ extern const char *const loss_figures[];
 
 /* It declares one input, after those of build_structure. */
 void build_loss(rt_graph *graph, const rt_network *network, const rt_shape *sizes,
-                const folded *made, loss_settings settings, rt_value *figures);
+                const folded *structure, loss_settings settings, rt_value *figures);
 
 /* Adds `count` of a chain's residues from `first` on to that input, padded to `length`. `share` is
  * the chain's of its batch. */

@@ -3,7 +3,7 @@
 #include "driver/endings.h"
 #include "driver/named_files.h"
 #include "formats/names.h"
-#include "network.h"
+#include "model.h"
 #include "structures/distance_map.h"
 #include "structures/labels.h"
 #include "structures/pdb.h"

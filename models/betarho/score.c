@@ -2,7 +2,7 @@
 #include "driver/driver.h"
 #include "driver/rules.h"
 #include "formats/names.h"
-#include "network.h"
+#include "model.h"
 #include "structures/counterparts.h"
 #include "structures/similarity.h"
 #include "structures/sources.h"
@@ -29,7 +29,7 @@ typedef struct scoring {
     counterparts pairs;
     rule_set rules;
     size_t next;
-    uint64_t told; /* how many pairs of chains needed a note */
+    uint64_t noted; /* how many pairs of chains needed a note */
     char separator;
     uint64_t count;
     struct {
@@ -44,20 +44,20 @@ typedef struct scoring {
 /* Its count is 0 if they share under three residues. */
 static comparison line_up(scoring *state, const scored *at) {
     const chain *truth = at->truth;
-    comparison made = {state->points[0], state->points[1], 0};
+    comparison both = {state->points[0], state->points[1], 0};
     int32_t shared = 0;
     for (int32_t i = 0; i < truth->count; i++) {
-        const point own = *chain_point(truth, i, at->conformer);
-        if (point_is_known(own)) {
-            state->points[0][made.count] =
+        const point position = *chain_point(truth, i, at->conformer);
+        if (point_is_known(position)) {
+            state->points[0][both.count] =
                 state->places[i] >= 0 ? *chain_point(at->predicted, state->places[i], at->candidate)
                                       : NO_POINT;
-            shared += point_is_known(state->points[0][made.count]);
-            state->points[1][made.count++] = own;
+            shared += point_is_known(state->points[0][both.count]);
+            state->points[1][both.count++] = position;
         }
     }
-    made.count = shared >= 3 ? made.count : 0;
-    return made;
+    both.count = shared >= 3 ? both.count : 0;
+    return both;
 }
 
 static bool repeats_the_last(const chain *predicted, int32_t candidate) {
@@ -101,24 +101,24 @@ static rt_status find_best(void *context, rt_error *error) {
 
 /* Says what the table does not show: which true chain was taken, and that bases differ. */
 static void tell_pairing(scoring *state, const chain *predicted, const counterpart *found) {
-    enum { MOST_TOLD = 20 };
+    enum { MOST_NOTED = 20 };
     if (state->skipped.muted || (!found->was_chosen && found->residues.differing == 0)) {
         return;
     }
-    if (state->told < MOST_TOLD) {
+    if (state->noted < MOST_NOTED) {
         rt_say(state->observer, RT_NOTE,
                "'%.200s' is compared with '%.200s': %d residues are paired, and %d of their bases "
                "differ",
                predicted->id, found->truth->id, found->residues.paired, found->residues.differing);
-    } else if (state->told == MOST_TOLD) {
+    } else if (state->noted == MOST_NOTED) {
         rt_say(state->observer, RT_NOTE, "further chains are paired by their sequences too");
     }
-    state->told++;
+    state->noted++;
 }
 
 static rt_status read_record(void *context, record *next, bool *end, rt_error *error) {
     scoring *state = context;
-    scored *own = next->data;
+    scored *item = next->data;
     while (!(*end = state->next == chains_count(&state->predicted))) {
         const chain *predicted = chains_at(&state->predicted, state->next++);
         counterpart found;
@@ -127,8 +127,8 @@ static rt_status read_record(void *context, record *next, bool *end, rt_error *e
         } else {
             RT_TRY(counterpart_find(&state->pairs, predicted, state->places, &found, error));
         }
-        *own = (scored){.predicted = predicted, .truth = found.truth};
-        if (found.residues.paired > 0 && can_compare(state, *own)) {
+        *item = (scored){.predicted = predicted, .truth = found.truth};
+        if (found.residues.paired > 0 && can_compare(state, *item)) {
             tell_pairing(state, predicted, &found);
             state->count += !state->skipped.muted;
             next->cost = (uint64_t)found.truth->count * (uint64_t)found.truth->count;
@@ -177,16 +177,16 @@ static bool admit(void *context, record *next) {
 static void format(void *context, const record *finished, buffer *text) {
     scoring *state = context;
     const char apart = state->separator;
-    const scored *own = finished->data;
-    state->written.sum += own->tm_score;
+    const scored *item = finished->data;
+    state->written.sum += item->tm_score;
     state->written.count++;
-    buffer_add_field(text, own->predicted->id, apart);
-    buffer_print(text, "%c%d%c%d%c%d%c%.9g%c", apart, own->residues, apart, own->candidate + 1,
-                 apart, own->conformer + 1, apart, own->rmsd, apart);
-    if (!isnan(own->lddt)) {
-        buffer_print(text, "%.9g", own->lddt);
+    buffer_add_field(text, item->predicted->id, apart);
+    buffer_print(text, "%c%d%c%d%c%d%c%.9g%c", apart, item->residues, apart, item->candidate + 1,
+                 apart, item->conformer + 1, apart, item->rmsd, apart);
+    if (!isnan(item->lddt)) {
+        buffer_print(text, "%.9g", item->lddt);
     }
-    buffer_print(text, "%ctm-score%c%.9g\n", apart, apart, own->tm_score);
+    buffer_print(text, "%ctm-score%c%.9g\n", apart, apart, item->tm_score);
 }
 
 static rt_status conclude(void *context, rt_error *error) {

@@ -1,7 +1,8 @@
-/* rt train: a training_task of chains, from short ones to long. */
-#include "graft.h"
+/* rt train: learns from chains, short ones first. */
+#include "batch.h"
+#include "layers/noise.h"
 #include "loss.h"
-#include "passes.h"
+#include "warm_start.h"
 
 #include <unistd.h>
 
@@ -30,8 +31,24 @@ static const rt_option option_far =
     NUMBER("far_weight", "0.1", 1, "the weight of the error beyond that");
 static const rt_option option_confidence =
     NUMBER("confidence_weight", "0.1", 1e6, "the weight of the confidence's loss");
-#define OWN_OPTIONS                                                                                \
+#define MODEL_OPTIONS                                                                              \
     &option_crop, &option_short, &option_middle, &option_clamp, &option_far, &option_confidence
+
+/* Cutting a batch into micro-batches of chains that are about as long as each other */
+
+enum { TRAINING_INPUTS = FORWARD_INPUTS + 1 };
+
+/* Set the first four members, and leave the rest as zeros. */
+typedef struct micro_batcher {
+    const rt_network *network;
+    const examples *data;
+    int32_t crop;    /* a longer chain gives a stretch of this length */
+    uint64_t *order; /* room for a batch's examples, which are put longest first */
+    chain_counts next;
+    features found;
+    batch inputs;
+    buffer truth;
+} micro_batcher;
 
 typedef struct training {
     const rt_network *loaded;
@@ -40,29 +57,116 @@ typedef struct training {
     recipe given;
     loss_settings loss;
     examples data;
-    passes cut;
+    micro_batcher batcher;
 } training;
 
 static void build(rt_graph *graph, const rt_shape *sizes, training_pass *pass, const void *context,
                   rt_value *figures) {
     const training *state = context;
-    folded made;
-    build_structure(graph, &state->network, sizes, pass, &made);
-    build_loss(graph, &state->network, sizes, &made, state->loss, figures);
+    folded structure;
+    build_structure(graph, &state->network, sizes, pass, &structure);
+    build_loss(graph, &state->network, sizes, &structure, state->loss, figures);
 }
 
-static rt_shape largest(const void *context, int64_t most) {
-    return passes_largest(&((const training *)context)->cut, most);
+static void micro_batcher_free(micro_batcher *batcher) {
+    free(batcher->order);
+    features_free(&batcher->found);
+    buffers_free(batcher->inputs.inputs, FORWARD_INPUTS);
+    buffer_free(&batcher->truth);
 }
 
-static int64_t take(void *context, const training_batch *from, int64_t most) {
-    return passes_take(&((training *)context)->cut, from, most);
+static int32_t length_of(const micro_batcher *batcher, example_set set, uint64_t index) {
+    const int32_t length = example_at(batcher->data, set, index)->chain.length;
+    return length < batcher->crop ? length : batcher->crop;
 }
 
-static rt_status prepare(void *context, const training_batch *from, pass_inputs *inputs,
-                         rt_error *error) {
-    return passes_prepare(&((training *)context)->cut, from, inputs, error);
+/* The original's guide has 8 chains of up to 50 residues, 4 of 100, 2 of 200, and else 1. */
+static int64_t chains_in_a_micro_batch(int64_t most, int32_t length) {
+    const int64_t count = most >> ((length > 50) + (length > 100) + (length > 200));
+    return count > 1 ? count : 1;
 }
+
+/* `most` counts short chains; a micro-batch has fewer of longer ones. */
+static rt_shape largest_micro_batch(const void *context, int64_t most) {
+    const micro_batcher *batcher = &((const training *)context)->batcher;
+    enum { PAIRS_LIKE_A_RESIDUE = 32 }; /* in memory */
+    rt_shape largest = RT_SHAPE(0, 0, batcher->data->features != 0);
+    int64_t size = 0;
+    for (example_set set = 0; set < SET_COUNT; set++) {
+        for (uint64_t index = 0; index < examples_count(batcher->data, set); index++) {
+            const int32_t length = length_of(batcher, set, index);
+            const int64_t allowed = chains_in_a_micro_batch(most, length);
+            const int64_t count = allowed <= (int64_t)index ? allowed : (int64_t)index + 1;
+            const int64_t padded = batch_padded(batcher->network->device, length);
+            if (count * padded * (padded + PAIRS_LIKE_A_RESIDUE) > size) {
+                size = count * padded * (padded + PAIRS_LIKE_A_RESIDUE);
+                largest = RT_SHAPE(count, padded, largest.extent[2]);
+            }
+        }
+    }
+    return largest;
+}
+
+static int falling(const void *a, const void *b) {
+    return (*(const uint64_t *)a < *(const uint64_t *)b) -
+           (*(const uint64_t *)a > *(const uint64_t *)b);
+}
+
+/* On a processor a further micro-batch costs less than much padding does. */
+static int64_t take_micro_batch(void *context, const training_batch *from, int64_t most) {
+    micro_batcher *batcher = &((training *)context)->batcher;
+    if (from->first == 0) {
+        memcpy(batcher->order, from->examples, (size_t)from->count * sizeof *batcher->order);
+        qsort(batcher->order, (size_t)from->count, sizeof *batcher->order, falling);
+        batcher->next = (chain_counts){0};
+    }
+    const uint64_t *order = batcher->order + from->first;
+    const int32_t longest = length_of(batcher, from->set, order[0]);
+    const int32_t shortest =
+        rt_device_queue_depth(batcher->network->device) > 0 ? 0 : longest - longest / 8 - 4;
+    int64_t count = 1;
+    while (count < from->taken && count < chains_in_a_micro_batch(most, longest) &&
+           length_of(batcher, from->set, order[count]) >= shortest) {
+        count++;
+    }
+    return count;
+}
+
+/* Validation takes the same stretch each time. */
+static int32_t start_of(const training_batch *from, uint64_t index, int32_t spare) {
+    const bool is_fixed = from->set == SET_VALIDATION;
+    const rt_philox_words noise = noise_words(is_fixed ? 0 : from->seed, NOISE_EXAMPLES, index,
+                                              index >> 32, is_fixed ? 0 : (uint64_t)from->epoch);
+    return (int32_t)noise_below(noise.word, (uint64_t)spare + 1);
+}
+
+static rt_status prepare_micro_batch(void *context, const training_batch *from, pass_inputs *inputs,
+                                     rt_error *error) {
+    /* Dropout's ids wrap here, which leaves room above for the longest chain's. */
+    enum { PAIR_IDS = 1 << 30 };
+    micro_batcher *batcher = &((training *)context)->batcher;
+    const int64_t padded = batch_padded(batcher->network->device,
+                                        length_of(batcher, from->set, batcher->order[from->first]));
+    batch_start(&batcher->inputs, padded);
+    for (int64_t i = from->first; i < from->first + from->taken; i++) {
+        const example *each = example_at(batcher->data, from->set, batcher->order[i]);
+        const int32_t length = batcher->next.length =
+            length_of(batcher, from->set, batcher->order[i]);
+        const int32_t first = start_of(from, batcher->order[i], each->chain.length - length);
+        RT_TRY(features_read(&batcher->data->sources, &each->chain, &batcher->found, error));
+        batch_add(&batcher->inputs, &each->chain, &batcher->found, first, batcher->next);
+        loss_add_truth(&batcher->truth, each, first, length, padded, 1 / (double)from->count);
+        inputs->flops += betarho_flops(batcher->network, length);
+        batcher->next.first_residue =
+            (batcher->next.first_residue + length) % (PAIR_IDS / BLOCK_HEADS);
+        batcher->next.first_pair = (batcher->next.first_pair + length * length) % PAIR_IDS;
+    }
+    inputs->count = TRAINING_INPUTS;
+    RT_TRY(buffers_hand_over(&batcher->truth, 1, &inputs->items[FORWARD_INPUTS], error));
+    return batch_seal(&batcher->inputs, batcher->network, &inputs->sizes, inputs->items, error);
+}
+
+/* The task */
 
 /* The table's row for other letters is zeros. */
 static rt_status begin(void *context, rt_error *error) {
@@ -71,7 +175,7 @@ static rt_status begin(void *context, rt_error *error) {
     RT_TRY(rt_store_write(state->network.weights.store, state->network.base_table,
                           BASE_COUNT * sizeof zeros, zeros, sizeof zeros, error));
     return state->loaded->path != NULL
-               ? graft_from(state->loaded, &state->network, state->job->observer, error)
+               ? warm_start(state->loaded, &state->network, state->job->observer, error)
                : RT_OK;
 }
 
@@ -142,14 +246,14 @@ static rt_status train(training *state, training_task *model, rt_error *error) {
         model->examples[set] = examples_count(&state->data, set);
     }
     plan_stages(state, model);
-    state->cut = (passes){&state->network, &state->data,
-                          .crop = (int32_t)recipe_setting(job, &option_crop).integer};
-    state->cut.order =
+    state->batcher = (micro_batcher){&state->network, &state->data,
+                                     .crop = (int32_t)recipe_setting(job, &option_crop).integer};
+    state->batcher.order =
         calloc(model->examples[SET_TRAINING] + model->examples[SET_VALIDATION], sizeof(uint64_t));
     model->identity =
         json_pack("{so ss}", "model", betarho_config(&state->network), "data", state->data.digest);
-    if (state->cut.order == NULL || model->identity == NULL ||
-        !recipe_record(job, (const rt_option *const[]){OWN_OPTIONS, NULL}, model->identity)) {
+    if (state->batcher.order == NULL || model->identity == NULL ||
+        !recipe_record(job, (const rt_option *const[]){MODEL_OPTIONS, NULL}, model->identity)) {
         return RT_FAIL_MEMORY(error);
     }
     return trainer_run(model, &state->given, job, error);
@@ -169,14 +273,14 @@ static rt_status run(const rt_network *loaded, const rt_job *job, rt_error *erro
                            .figures = loss_figures,
                            .example_rows = 500,
                            .build = build,
-                           .largest = largest,
+                           .largest = largest_micro_batch,
                            .begin = begin,
-                           .take = take,
-                           .prepare = prepare,
+                           .take = take_micro_batch,
+                           .prepare = prepare_micro_batch,
                            .config = config_of};
     const rt_status status = train(&state, &model, error);
     json_decref(model.identity);
-    passes_free(&state.cut);
+    micro_batcher_free(&state.batcher);
     examples_free(&state.data);
     weights_free(&state.network.weights);
     free(state.network.blocks);
@@ -188,7 +292,7 @@ const rt_task betarho_train = {
     .name = "train",
     .summary = "train a model on RNA structures",
     .options = (const rt_option *const[]){RECIPE_OPTIONS, &option_frame_atoms, &option_pairs,
-                                          &option_features, &option_size, OWN_OPTIONS, NULL},
+                                          &option_features, &option_size, MODEL_OPTIONS, NULL},
     .precision = RT_PRECISION_F32,
     .benchmark_input = betarho_train_input,
     .run = run,

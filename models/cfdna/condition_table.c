@@ -78,16 +78,16 @@ static rt_status find_lookalikes(condition_table *from, lookalikes *found, rt_er
     return RT_OK;
 }
 
-static rt_status check_lookalikes(condition_table *from, const lookalikes *all,
+static rt_status check_lookalikes(condition_table *from, const lookalikes *found,
                                   const table_row *row, rt_error *error) {
-    for (int32_t i = 0; i < all->count; i++) {
-        const char *cell = table_cell(from->file, row->text, all->items[i].column);
-        const bool may_be_value = all->items[i].condition == COLUMN_ORIGIN
+    for (int32_t i = 0; i < found->count; i++) {
+        const char *cell = table_cell(from->file, row->text, found->items[i].column);
+        const bool may_be_value = found->items[i].condition == COLUMN_ORIGIN
                                       ? is_origin(cell)
                                       : isdigit((unsigned char)cell[strspn(cell, "<>~+-., ")]);
-        RT_TRY(may_be_value
-                   ? refuse_lookalike(from, all->items[i].column, all->items[i].condition, error)
-                   : RT_OK);
+        RT_TRY(may_be_value ? refuse_lookalike(from, found->items[i].column,
+                                               found->items[i].condition, error)
+                            : RT_OK);
     }
     return RT_OK;
 }
@@ -255,8 +255,8 @@ static void describe(const condition_table *from, const rt_observer *observer) {
 }
 
 rt_status condition_table_open(const rt_network *network, const char *path, uint64_t most,
-                               skips *skipped, condition_table *made, rt_error *error) {
-    *made = (condition_table){
+                               skips *skipped, condition_table *from, rt_error *error) {
+    *from = (condition_table){
         .network = network, .path = path, .rules = skipped->rules, .shortest = INT64_MAX};
     struct stat facts;
     if (strcmp(path, "-") == 0 ||
@@ -265,10 +265,10 @@ rt_status condition_table_open(const rt_network *network, const char *path, uint
                        "%s: the conditions are read twice, so they must be in a file, not a pipe",
                        path);
     }
-    RT_TRY(open_file(made, skipped->observer, error));
-    RT_TRY(look_through(made, most, skipped, error));
-    describe(made, skipped->observer);
-    return open_file(made, &driver_silence, error);
+    RT_TRY(open_file(from, skipped->observer, error));
+    RT_TRY(look_through(from, most, skipped, error));
+    describe(from, skipped->observer);
+    return open_file(from, &driver_silence, error);
 }
 
 void condition_table_close(condition_table *from) { table_close(from->file); }

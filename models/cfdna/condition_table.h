@@ -36,7 +36,7 @@ typedef struct condition_table {
 /* Looks through up to `most` rows, and reports those that cannot be used. Close it even if this
  * fails. */
 rt_status condition_table_open(const rt_network *network, const char *path, uint64_t most,
-                               skips *skipped, condition_table *made, rt_error *error);
+                               skips *skipped, condition_table *from, rt_error *error);
 void condition_table_close(condition_table *from);
 
 /* `index` is below `rows`, and above that of the call before. */

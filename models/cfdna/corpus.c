@@ -1,13 +1,115 @@
 #include "corpus.h"
-
 #include "formats/digest.h"
+#include "formats/fasta.h"
 #include "formats/names.h"
 #include "layers/noise.h"
-#include "mates.h"
 #include "packed.h"
 #include "training/folder.h"
 
+#include <inttypes.h>
+#include <string.h>
 #include <unistd.h>
+
+/* Telling whole fragments from a sequencer's reads, which are only their ends */
+
+/* Trimming often takes a few bases from a read's end. */
+enum { TRIMMED_LENGTHS = 5 };
+
+/* What a file's records have shown so far. It starts zeroed. */
+typedef struct read_ends {
+    uint64_t count;
+    size_t longest;
+    uint64_t shorter_by[TRIMMED_LENGTHS]; /* records of that length, of one less, and so on */
+    uint64_t first_mates;                 /* records that are named as one */
+    uint64_t mate_line;                   /* of the first record that can only be a second mate */
+    uint64_t last_name;                   /* a hash */
+} read_ends;
+
+#define ADVICE                                                                                     \
+    "merge each pair into its fragment, as 'fastp --merge' does, or give --fragments if these "    \
+    "are whole"
+
+/* By NAME/1, or Illumina's comment 1:N:0:INDEX. Returns 0 if the header has neither. */
+static int32_t mate_number(const char *header) {
+    for (const char *word = header; *word != '\0'; word += strspn(word, " \t")) {
+        const char *end = word + strcspn(word, " \t");
+        if (end - word > 2 && end[-2] == '/' && (end[-1] == '1' || end[-1] == '2')) {
+            return end[-1] - '0';
+        }
+        if (word > header && (word[0] == '1' || word[0] == '2') &&
+            (strncmp(word + 1, ":N:", 3) == 0 || strncmp(word + 1, ":Y:", 3) == 0)) {
+            return word[0] - '0';
+        }
+        word = end;
+    }
+    return 0;
+}
+
+static void mates_note(read_ends *seen, const fasta_record *next) {
+    const int32_t mate = mate_number(next->header);
+    const size_t size = strcspn(next->header, " \t");
+    const uint64_t name = hash_of(next->header, size);
+    /* Interleaved mates may have one name and no mark. Names such as "read" tell nothing. */
+    const bool has_same_name =
+        seen->count == 1 && name == seen->last_name && strcspn(next->header, ".:") < size;
+    if (seen->mate_line == 0 && (mate == 2 || has_same_name)) {
+        seen->mate_line = next->line;
+    }
+    if (next->count > seen->longest) {
+        const size_t growth = next->count - seen->longest;
+        for (size_t i = TRIMMED_LENGTHS; i-- > 0;) {
+            seen->shorter_by[i] = i >= growth ? seen->shorter_by[i - growth] : 0;
+        }
+        seen->longest = next->count;
+    }
+    if (seen->longest - next->count < TRIMMED_LENGTHS) {
+        seen->shorter_by[seen->longest - next->count]++;
+    }
+    seen->first_mates += mate == 1;
+    seen->last_name = name;
+    seen->count++;
+}
+
+static bool is_usual_read_length(size_t length) {
+    static const size_t cycles[] = {25, 35, 36, 37, 50, 75, 100, 125, 150, 250, 300};
+    bool is_usual = false;
+    for (size_t i = 0; i < sizeof cycles / sizeof cycles[0]; i++) {
+        is_usual = is_usual || length == cycles[i] || length == cycles[i] + 1;
+    }
+    return is_usual;
+}
+
+/* Fails if the records are mates, or were cut at the sequencer's last cycle. A merged pair keeps
+ * its first mate's name, so that proves nothing alone. But plasma's fragments reach past the
+ * longest of the usual runs, and only a few have the greatest length. */
+static rt_status mates_refuse(const read_ends *seen, const char *source, rt_error *error) {
+    enum { USUAL_MOST_CYCLES = 151, FEWEST_TO_JUDGE = 10 };
+    if (seen->mate_line > 0) {
+        return RT_FAIL(error, RT_ERROR_INPUT,
+                       "%s:%" PRIu64
+                       ": this is the second mate of a pair, and no fragment; " ADVICE,
+                       source, seen->mate_line);
+    }
+    uint64_t near_longest = 0;
+    for (size_t i = 0; i < TRIMMED_LENGTHS; i++) {
+        near_longest += seen->shorter_by[i];
+    }
+    const bool is_cut =
+        seen->first_mates > 0
+            ? seen->longest <= USUAL_MOST_CYCLES || 5 * seen->shorter_by[0] > seen->count + 4
+            : seen->count >= FEWEST_TO_JUDGE && 2 * near_longest > seen->count &&
+                  is_usual_read_length(seen->longest);
+    if (!is_cut) {
+        return RT_OK;
+    }
+    return RT_FAIL(error, RT_ERROR_INPUT,
+                   "%s: these look like %s, and no fragments: %" PRIu64 " of %" PRIu64
+                   " end at or near %zu bases, and none is longer; " ADVICE,
+                   source, seen->first_mates > 0 ? "first mates" : "reads or mates", near_longest,
+                   seen->count, seen->longest);
+}
+
+/* The corpus */
 
 const rt_option option_fragments = RT_OPTION(
     "fragments", .type = RT_OPTION_FLAG, .fallback = "false",
@@ -16,64 +118,64 @@ const rt_option option_fragments = RT_OPTION(
 /* A reference is held out by blocks, so that no validation fragment overlaps one for training. */
 enum { BLOCK = 10000, USUAL_LENGTH = 165 };
 
-typedef struct piece {
+typedef struct span {
     uint64_t start, count;
-    uint64_t before; /* the bases in its set's earlier pieces */
-} piece;
+    uint64_t before; /* the bases in its set's earlier spans */
+} span;
 
-static const piece *pieces_of(const corpus *all, example_set set, size_t *count) {
-    *count = all->pieces[set].size / sizeof(piece);
-    return (const piece *)(const void *)all->pieces[set].data;
+static const span *spans_of(const corpus *data, example_set set, size_t *count) {
+    *count = data->spans[set].size / sizeof(span);
+    return (const span *)(const void *)data->spans[set].data;
 }
 
-static uint64_t bases_in(const corpus *all, example_set set) {
+static uint64_t bases_in(const corpus *data, example_set set) {
     size_t count;
-    const piece *pieces = pieces_of(all, set, &count);
-    return count > 0 ? pieces[count - 1].before + pieces[count - 1].count : 0;
+    const span *spans = spans_of(data, set, &count);
+    return count > 0 ? spans[count - 1].before + spans[count - 1].count : 0;
 }
 
-/* Makes a piece of the bases from `start` on. Equal ones go to the same set. */
-static void add_piece(corpus *all, const recipe *given, size_t start) {
-    const size_t count = all->bases.size - start;
-    if (count > 0 && !all->bases.failed) {
-        const example_set set = trainer_holds_out(given, hash_of(all->bases.data + start, count))
+/* Makes a span of the bases from `start` on. Equal ones go to the same set. */
+static void add_span(corpus *data, const recipe *given, size_t start) {
+    const size_t count = data->bases.size - start;
+    if (count > 0 && !data->bases.failed) {
+        const example_set set = trainer_holds_out(given, hash_of(data->bases.data + start, count))
                                     ? SET_VALIDATION
                                     : SET_TRAINING;
-        buffer_add(&all->pieces[set], &(piece){start, count, bases_in(all, set)}, sizeof(piece));
+        buffer_add(&data->spans[set], &(span){start, count, bases_in(data, set)}, sizeof(span));
     }
 }
 
 /* A block is a run of called bases that could hold the longest fragment. */
-static void add_blocks(corpus *all, const recipe *given, const fasta_record *contig) {
-    const size_t longest = (size_t)longest_fragment(all->network);
+static void add_blocks(corpus *data, const recipe *given, const fasta_record *contig) {
+    const size_t longest = (size_t)longest_fragment(data->network);
     for (size_t at = 0; at < contig->count;) {
         size_t count = 0;
         while (count < BLOCK + (longest > BLOCK ? longest : 0) &&
                token_of_letter(contig->letters[at + count]) < BASE_COUNT) {
             count++;
         }
-        const size_t start = all->bases.size;
-        buffer_add(&all->bases, contig->letters + at, count >= longest ? count : 0);
-        for (size_t i = start; i < all->bases.size; i++) {
-            all->bases.data[i] = (char)token_of_letter(all->bases.data[i]);
+        const size_t start = data->bases.size;
+        buffer_add(&data->bases, contig->letters + at, count >= longest ? count : 0);
+        for (size_t i = start; i < data->bases.size; i++) {
+            data->bases.data[i] = (char)token_of_letter(data->bases.data[i]);
         }
-        add_piece(all, given, start);
+        add_span(data, given, start);
         at += count > 0 ? count : 1;
     }
 }
 
-static rt_status read_records(corpus *all, const recipe *given, fasta *file, skips *skipped,
+static rt_status read_records(corpus *data, const recipe *given, fasta *file, skips *skipped,
                               read_ends *ends, rt_error *error) {
     for (;;) {
         fasta_record next;
         RT_TRY(fasta_read(file, &next, error));
-        const size_t start = all->bases.size;
+        const size_t start = data->bases.size;
         if (next.header == NULL) {
             return RT_OK;
         }
-        if (all->is_reference) {
-            add_blocks(all, given, &next);
-        } else if (next.count > BLOCK && (int64_t)next.count > longest_fragment(all->network) &&
+        if (data->is_reference) {
+            add_blocks(data, given, &next);
+        } else if (next.count > BLOCK && (int64_t)next.count > longest_fragment(data->network) &&
                    start == 0) {
             return RT_FAIL(
                 error, RT_ERROR_INPUT,
@@ -81,9 +183,9 @@ static rt_status read_records(corpus *all, const recipe *given, fasta *file, ski
                 input_name(given->data));
         } else {
             mates_note(ends, &next);
-            RT_TRY(take_read(all->network, &next, input_name(given->data), skipped, &all->bases,
+            RT_TRY(take_read(data->network, &next, input_name(given->data), skipped, &data->bases,
                              error));
-            add_piece(all, given, start);
+            add_span(data, given, start);
         }
     }
 }
@@ -96,67 +198,67 @@ static bool is_under_way(const recipe *given) {
                0;
 }
 
-rt_status corpus_read(corpus *all, const recipe *given, const rt_job *job, rt_error *error) {
+rt_status corpus_read(corpus *data, const recipe *given, const rt_job *job, rt_error *error) {
     fasta *file;
     skips skipped = skips_for(job, "train");
     RT_TRY(fasta_open_reads(source_file(given->data),
-                            all->is_reference ? SIZE_MAX : FASTA_MOST_LETTERS, job->observer, &file,
-                            error));
+                            data->is_reference ? SIZE_MAX : FASTA_MOST_LETTERS, job->observer,
+                            &file, error));
     read_ends ends = {.count = 0};
-    const rt_status status = read_records(all, given, file, &skipped, &ends, error);
+    const rt_status status = read_records(data, given, file, &skipped, &ends, error);
     fasta_close(file);
     RT_TRY(status);
     if (recipe_setting(job, &option_fragments).integer == 0 && !is_under_way(given)) {
         RT_TRY(mates_refuse(&ends, input_name(given->data), error));
     }
-    if (all->bases.failed || all->pieces[0].failed || all->pieces[1].failed) {
+    if (data->bases.failed || data->spans[0].failed || data->spans[1].failed) {
         return RT_FAIL_MEMORY(error);
     }
     for (example_set set = SET_TRAINING; set < SET_COUNT; set++) {
-        all->examples[set] = all->is_reference
-                                 ? (bases_in(all, set) + USUAL_LENGTH - 1) / USUAL_LENGTH
-                                 : all->pieces[set].size / sizeof(piece);
+        data->examples[set] = data->is_reference
+                                  ? (bases_in(data, set) + USUAL_LENGTH - 1) / USUAL_LENGTH
+                                  : data->spans[set].size / sizeof(span);
     }
     RT_TRY(skips_conclude(
-        &skipped, all->examples[0] + all->examples[1],
-        all->is_reference ? "runs of A, C, G and T as long as the longest fragment" : "reads",
+        &skipped, data->examples[0] + data->examples[1],
+        data->is_reference ? "runs of A, C, G and T as long as the longest fragment" : "reads",
         input_name(given->data), error));
-    const digest_part parts[] = {{all->bases.data, all->bases.size},
-                                 {all->pieces[0].data, all->pieces[0].size}};
+    const digest_part parts[] = {{data->bases.data, data->bases.size},
+                                 {data->spans[0].data, data->spans[0].size}};
     digest whole;
     RT_TRY(digest_of(parts, 2, &whole, error));
-    digest_text(&whole, all->digest);
+    digest_text(&whole, data->digest);
     return RT_OK;
 }
 
-void corpus_free(corpus *all) {
-    buffer_free(&all->bases);
-    buffers_free(all->pieces, SET_COUNT);
+void corpus_free(corpus *data) {
+    buffer_free(&data->bases);
+    buffers_free(data->spans, SET_COUNT);
 }
 
 /* Seven in ten are near plasma's length, and the rest of any that the model may be asked for. */
-static int64_t draw_length(const corpus *all, const uint32_t *noise) {
-    const int64_t longest = longest_fragment(all->network);
+static int64_t draw_length(const corpus *data, const uint32_t *noise) {
+    const int64_t longest = longest_fragment(data->network);
     const double place = noise_uniform(noise[1]);
     const bool is_usual = noise_uniform(noise[0]) < 0.7 && longest >= 220;
     return is_usual ? 120 + (int64_t)(101 * place) : 1 + (int64_t)((double)longest * place);
 }
 
-int64_t corpus_fragment(const corpus *all, example_set set, uint64_t example, const uint32_t *noise,
-                        uint8_t *bases) {
+int64_t corpus_fragment(const corpus *data, example_set set, uint64_t example,
+                        const uint32_t *noise, uint8_t *bases) {
     size_t count;
-    const piece *pieces = pieces_of(all, set, &count);
-    const uint8_t *from = (const uint8_t *)all->bases.data;
-    if (!all->is_reference) {
-        memcpy(bases, from + pieces[example].start, pieces[example].count);
-        return (int64_t)pieces[example].count;
+    const span *spans = spans_of(data, set, &count);
+    const uint8_t *from = (const uint8_t *)data->bases.data;
+    if (!data->is_reference) {
+        memcpy(bases, from + spans[example].start, spans[example].count);
+        return (int64_t)spans[example].count;
     }
-    const uint64_t place = noise_below(noise + 2, count > 0 ? bases_in(all, set) : 1);
+    const uint64_t place = noise_below(noise + 2, count > 0 ? bases_in(data, set) : 1);
     for (; count > 1; count -= count / 2) {
-        pieces += pieces[count / 2].before <= place ? count / 2 : 0;
+        spans += spans[count / 2].before <= place ? count / 2 : 0;
     }
-    const int64_t length = draw_length(all, noise);
-    from += pieces->start + noise_below(noise + 4, pieces->count - (uint64_t)length + 1);
+    const int64_t length = draw_length(data, noise);
+    from += spans->start + noise_below(noise + 4, spans->count - (uint64_t)length + 1);
     for (int64_t i = 0; i < length; i++) {
         bases[i] = noise[6] % 2 == 0 ? from[i] : BASE_COUNT - 1 - from[length - 1 - i];
     }

@@ -2,7 +2,7 @@
 #ifndef RT_CFDNA_CORPUS_H
 #define RT_CFDNA_CORPUS_H
 
-#include "conditions.h"
+#include "model.h"
 #include "training/trainer.h"
 
 extern const rt_option option_fragments;
@@ -10,19 +10,19 @@ extern const rt_option option_fragments;
 typedef struct corpus {
     const rt_network *network;
     bool is_reference;
-    buffer bases;             /* tokens, a byte each */
-    buffer pieces[SET_COUNT]; /* fragments, or a reference's blocks */
+    buffer bases;            /* tokens, a byte each */
+    buffer spans[SET_COUNT]; /* fragments, or a reference's blocks */
     uint64_t examples[SET_COUNT];
     char digest[RT_DIGEST_TEXT];
 } corpus;
 
 /* Set `network` and `is_reference` first. Free it whatever happens. */
-rt_status corpus_read(corpus *all, const recipe *given, const rt_job *job, rt_error *error);
-void corpus_free(corpus *all);
+rt_status corpus_read(corpus *data, const recipe *given, const rt_job *job, rt_error *error);
+void corpus_free(corpus *data);
 
 /* Writes a fragment's tokens, and returns their number. `noise` has eight words, which choose it if
  * it is drawn from a reference. */
-int64_t corpus_fragment(const corpus *all, example_set set, uint64_t example, const uint32_t *noise,
-                        uint8_t *bases);
+int64_t corpus_fragment(const corpus *data, example_set set, uint64_t example,
+                        const uint32_t *noise, uint8_t *bases);
 
 #endif

@@ -1,8 +1,8 @@
-/* Continuous batching: each slot holds one read, and every pass takes each read at least one token
+/* Continuous batching: each slot holds one read, and every step takes each read at least one token
  * on.
  *
- * Without speculation a read's length says which pass is its last, so its slot is free for the very
- * next one even on a device whose tokens come back many passes later. A read that ends sooner, by
+ * Without speculation a read's length says which step is its last, so its slot is free for the very
+ * next one even on a device whose tokens come back many steps later. A read that ends sooner, by
  * itself or by right guesses, keeps its slot until that is known, and what is drawn meanwhile is
  * dropped. */
 #ifndef RT_CFDNA_DECODER_H
@@ -10,17 +10,17 @@
 
 #include "driver/driver.h"
 #include "lengths.h"
-#include "stepper.h"
+#include "step.h"
 
 /* The data of a driver's record. */
 typedef struct fragment {
     conditions given;
     origin source;
 
-    /* The decoder's own */
+    /* Only the decoder uses these. */
     int32_t prompt_size;
     int32_t prompted;      /* tokens of the prompt that have been posted */
-    int32_t posted, taken; /* passes */
+    int32_t posted, taken; /* steps */
     int32_t position;      /* after those taken */
     int32_t context;       /* the draft's, after `bases` */
     bool has_slot, ended;
@@ -29,14 +29,25 @@ typedef struct fragment {
     char bases[];
 } fragment;
 
+typedef struct decoder_settings {
+    uint64_t seed;
+    float temperature, top_p;
+    bool allow_short;
+    int64_t capacity; /* the most tokens that a read is fed */
+    uint64_t reads;
+    rt_setting batch, depth; /* each a number, or the word "auto" */
+    rt_setting acceptance;   /* if given, the share of guesses to accept */
+    bool never_guesses;      /* though it has the memory for `depth` */
+} decoder_settings;
+
 typedef struct decoder decoder;
 
-/* Chooses the batch size and allocates everything. Passes are counted in the job's work. */
+/* Chooses the batch size and allocates everything. Steps are counted in the job's work. */
 rt_status decoder_create(const rt_network *network, const decoder_settings *settings,
-                         const rt_job *job, decoder **made, rt_error *error);
+                         const rt_job *job, decoder **created, rt_error *error);
 void decoder_destroy(decoder *batch);
 
-/* The most passes between a read's last one and its being done. */
+/* The most steps that can be posted between a read's last step and its record being done. */
 int64_t decoder_delay(const decoder *batch);
 
 /* As a driver_task's admit and advance. */

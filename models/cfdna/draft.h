@@ -3,7 +3,7 @@
 #ifndef RT_CFDNA_DRAFT_H
 #define RT_CFDNA_DRAFT_H
 
-#include "conditions.h"
+#include "model.h"
 
 /* A context is the last DRAFT_ORDER bases as digits in base 4, with the newest lowest. */
 enum {
@@ -23,7 +23,7 @@ typedef struct draft_tally {
 typedef struct draft {
     float near[NEAR_CONTEXTS][BASE_COUNT], far[DRAFT_CONTEXTS][BASE_COUNT];
     draft_tally tallies[DRAFT_CONTEXTS * BASE_COUNT / (BASE_COUNT - 1)]; /* from order 0 up */
-    uint64_t lessons, lessons_in_near, lessons_in_far;
+    uint64_t observations, observations_in_near, observations_in_far;
 } draft;
 
 static inline int32_t draft_context_after(int32_t context, int32_t base) {

@@ -1,9 +1,9 @@
 /* rt generate: its options, and the pieces that it hands to the driver. */
-#include "destinations.h"
 #include "driver/rules.h"
 #include "driver/seed.h"
 #include "driver/shard.h"
 #include "formats/digest.h"
+#include "output.h"
 #include "report/numbers.h"
 #include "report/page.h"
 #include "targets.h"
@@ -43,7 +43,7 @@ typedef struct generation {
     sequencer machine;
     destinations written;
     tally report; /* zeroed if there is none */
-    bool is_piece;
+    bool is_partial;
     char profile_digests[MOST_MATES][RT_DIGEST_TEXT];
 } generation;
 
@@ -106,7 +106,7 @@ static rt_status restore(void *context, const void *text, size_t size, rt_error 
 static rt_status finish(void *context, buffer *text, rt_error *error) {
     const generation *state = context;
     buffer *page = &text[state->written.report];
-    page_write(&state->report, state->is_piece, page);
+    page_write(&state->report, state->is_partial, page);
     return page->failed ? RT_FAIL_MEMORY(error) : RT_OK;
 }
 
@@ -182,7 +182,7 @@ static rt_status start_report(const rt_job *job, generation *state, rt_error *er
         snprintf(state->report.shard, sizeof state->report.shard, "%" PRIu64 "/%" PRIu64,
                  part.index, part.count);
     }
-    state->is_piece = part.count > 1 || (job->lane != NULL && job->lane->count > 1);
+    state->is_partial = part.count > 1 || (job->lane != NULL && job->lane->count > 1);
     return RT_OK;
 }
 
@@ -207,7 +207,7 @@ static rt_status list_inputs(const rt_job *job, generation *state, driver_input 
     return RT_OK;
 }
 
-/* While the longest read is in flight, every other slot can finish this many of the shortest. */
+/* While the longest read is decoded, every other slot can finish this many of the shortest. */
 static size_t window_for(const generation *state, int64_t slots) {
     const int64_t most_steps = state->settings.capacity;
     const int64_t shortest = state->settings.allow_short ? 1 : state->wanted.shortest;
@@ -215,7 +215,7 @@ static size_t window_for(const generation *state, int64_t slots) {
     return (size_t)(slots * ((most_steps + decoder_delay(state->batch)) / fewest_steps + 2));
 }
 
-/* A draft can be held back, but not improved. A few guesses may fall short by chance. */
+/* A draft can be held back, but not improved. A few guesses may fall short by luck. */
 static void check_acceptance(const rt_job *job, const rt_setting *asked) {
     const double guesses = (double)job->work->guesses;
     const double accepted = (double)job->work->accepted;

@@ -78,10 +78,10 @@ static rt_status weigh_file(const char *path, length_rules rules, histogram *fou
 }
 
 static rt_status weigh(const rt_network *network, rt_setting setting, length_rules rules,
-                       lengths *made, rt_error *error) {
-    double *weights = table_of(made, ORIGIN_NONE);
+                       lengths *distribution, rt_error *error) {
+    double *weights = table_of(distribution, ORIGIN_NONE);
     double fixed;
-    if (made->is_plasma) {
+    if (distribution->is_plasma) {
         if (longest_fragment(network) < maternal.most) {
             return RT_FAIL(error, RT_ERROR_INPUT,
                            "plasma has reads of up to %" PRId64
@@ -89,8 +89,8 @@ static rt_status weigh(const rt_network *network, rt_setting setting, length_rul
                            "; give another --length",
                            maternal.most, longest_fragment(network));
         }
-        add_normal(maternal, table_of(made, ORIGIN_MATERNAL));
-        add_normal(fetal, table_of(made, ORIGIN_FETAL));
+        add_normal(maternal, table_of(distribution, ORIGIN_MATERNAL));
+        add_normal(fetal, table_of(distribution, ORIGIN_FETAL));
         return RT_OK;
     }
     const char *numbers = parse_name(setting.text, "normal");
@@ -109,7 +109,7 @@ static rt_status weigh(const rt_network *network, rt_setting setting, length_rul
             "not '%.200s'",
             setting.origin, setting.text);
     }
-    made->is_file = true;
+    distribution->is_file = true;
     return weigh_file(
         setting.text, rules,
         &(histogram){.most = longest_fragment(network), .weights = weights, .rules = rules.reading},
@@ -117,21 +117,24 @@ static rt_status weigh(const rt_network *network, rt_setting setting, length_rul
 }
 
 rt_status lengths_make(const rt_network *network, rt_setting setting, length_rules rules,
-                       lengths *made, rt_error *error) {
-    *made = (lengths){.is_plasma = strcasecmp(setting.text, "plasma") == 0,
-                      .shortest = INT64_MAX,
-                      .places = longest_fragment(network) + 1};
-    made->tables = calloc((size_t)made->places, ORIGIN_COUNT * sizeof *made->tables);
-    if (made->tables == NULL) {
+                       lengths *distribution, rt_error *error) {
+    *distribution = (lengths){.is_plasma = strcasecmp(setting.text, "plasma") == 0,
+                              .shortest = INT64_MAX,
+                              .places = longest_fragment(network) + 1};
+    distribution->tables =
+        calloc((size_t)distribution->places, ORIGIN_COUNT * sizeof *distribution->tables);
+    if (distribution->tables == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    RT_TRY(weigh(network, setting, rules, made, error));
+    RT_TRY(weigh(network, setting, rules, distribution, error));
     for (origin source = ORIGIN_NONE; source < ORIGIN_COUNT; source++) {
-        double *table = table_of(made, source);
-        for (int64_t length = 1; length < made->places; length++) {
+        double *table = table_of(distribution, source);
+        for (int64_t length = 1; length < distribution->places; length++) {
             if (table[length] > 0) {
-                made->shortest = length < made->shortest ? length : made->shortest;
-                made->longest = length > made->longest ? length : made->longest;
+                distribution->shortest =
+                    length < distribution->shortest ? length : distribution->shortest;
+                distribution->longest =
+                    length > distribution->longest ? length : distribution->longest;
             }
             table[length] += table[length - 1];
         }
@@ -139,7 +142,7 @@ rt_status lengths_make(const rt_network *network, rt_setting setting, length_rul
     return RT_OK;
 }
 
-void lengths_free(lengths *made) { free(made->tables); }
+void lengths_free(lengths *distribution) { free(distribution->tables); }
 
 double lengths_mean(const lengths *from) {
     const double *table = table_of(from, ORIGIN_NONE);

@@ -2,8 +2,8 @@
 #ifndef RT_CFDNA_LENGTHS_H
 #define RT_CFDNA_LENGTHS_H
 
-#include "conditions.h"
 #include "formats/rule_set.h"
+#include "model.h"
 
 typedef enum origin { ORIGIN_NONE, ORIGIN_MATERNAL, ORIGIN_FETAL, ORIGIN_COUNT } origin;
 
@@ -24,14 +24,14 @@ typedef struct length_rules {
 
 /* Free `made` even if this fails. */
 rt_status lengths_make(const rt_network *network, rt_setting setting, length_rules rules,
-                       lengths *made, rt_error *error);
-void lengths_free(lengths *made);
+                       lengths *distribution, rt_error *error);
+void lengths_free(lengths *distribution);
 
 /* Not for plasma. */
 double lengths_mean(const lengths *from);
 
 /* Depends only on the seed and the read's index. A plasma read whose `source` is ORIGIN_NONE is
- * made fetal with the chance `ff`, which may be NaN. */
+ * made fetal with the probability `ff`, which may be NaN. */
 int64_t lengths_draw(const lengths *from, uint64_t seed, uint64_t index, double ff, origin *source);
 
 #endif

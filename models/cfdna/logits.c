@@ -1,6 +1,7 @@
 /* rt logits: one forward pass, to compare rt with another implementation. */
-#include "conditions.h"
 #include "driver/single.h"
+#include "driver/standard_input.h"
+#include "model.h"
 #include "rt/ops.h"
 #include "rt/program.h"
 
@@ -15,15 +16,15 @@ static const rt_option option_length =
     RT_OPTION("length", .type = RT_OPTION_INTEGER, .placeholder = "N", .fallback = "165",
               .least = 1, .most = INT32_MAX, .help = "the fragment's length");
 
-typedef struct pass {
+typedef struct logits_input {
     const rt_network *network;
     conditions given;
     int64_t count;
     int32_t *tokens;
     float *logits;
-} pass;
+} logits_input;
 
-static rt_status read_tokens(rt_setting setting, pass *state, rt_error *error) {
+static rt_status read_tokens(rt_setting setting, logits_input *state, rt_error *error) {
     const rt_network *network = state->network;
     if (setting.text == NULL) {
         state->count = conditions_prompt(&state->given, state->tokens);
@@ -50,7 +51,7 @@ static rt_status read_tokens(rt_setting setting, pass *state, rt_error *error) {
     }
 }
 
-static void build_pass(rt_graph *graph, const rt_shape *sizes, const void *sequence) {
+static void build(rt_graph *graph, const rt_shape *sizes, const void *sequence) {
     build_start(graph, sequence, 1);
     const rt_value tokens = rt_graph_input(graph, RT_I32, *sizes);
     const rt_value slots = rt_broadcast(graph, rt_integer(graph, 0), *sizes);
@@ -59,7 +60,8 @@ static void build_pass(rt_graph *graph, const rt_shape *sizes, const void *seque
         graph, build_logits(graph, sequence, tokens, slots, positions, (int32_t)sizes->extent[0]));
 }
 
-static rt_status run_pass(const pass *state, const sequence_state *sequence, rt_error *error) {
+static rt_status run_forward(const logits_input *state, const sequence_state *sequence,
+                             rt_error *error) {
     const int32_t slot = 0;
     float features[FEATURE_COUNT];
     conditions_features(state->network, &state->given, features);
@@ -72,14 +74,14 @@ static rt_status run_pass(const pass *state, const sequence_state *sequence, rt_
 
     rt_program *program;
     RT_TRY(rt_store_commit(sequence->store, error));
-    RT_TRY(rt_program_create(state->network->device, build_pass, sequence, &program, error));
+    RT_TRY(rt_program_create(state->network->device, build, sequence, &program, error));
     const rt_status status =
         rt_program_run(program, RT_SHAPE(state->count), inputs, 3, &output, 1, error);
     rt_program_destroy(program);
     return status;
 }
 
-static rt_status compute(pass *state, rt_error *error) {
+static rt_status compute(logits_input *state, rt_error *error) {
     const int64_t total = state->count * state->network->vocabulary;
     state->logits = malloc((size_t)total * sizeof(float));
     if (state->logits == NULL) {
@@ -88,7 +90,7 @@ static rt_status compute(pass *state, rt_error *error) {
     sequence_state sequence;
     rt_status status = state_declare(state->network, 1, state->count, &sequence, error);
     if (status == RT_OK) {
-        status = run_pass(state, &sequence, error);
+        status = run_forward(state, &sequence, error);
     }
     state_free(&sequence);
     for (int64_t i = 0; status == RT_OK && i < total; i++) {
@@ -103,7 +105,7 @@ static rt_status compute(pass *state, rt_error *error) {
 
 static rt_status run(const rt_network *network, const rt_job *job, rt_error *error) {
     const double began = rt_clock_seconds();
-    pass state = {.network = network, .given = conditions_from(job->config, "logits")};
+    logits_input state = {.network = network, .given = conditions_from(job->config, "logits")};
     const rt_setting length = rt_config_get(job->config, "logits", &option_length);
     RT_TRY(check_length(network, (double)length.integer, length.origin, error));
     state.given.length = length.integer;
@@ -124,6 +126,11 @@ static rt_status run(const rt_network *network, const rt_job *job, rt_error *err
     return status;
 }
 
+static rt_status benchmark_input(const rt_network *network, const rt_benchmark_input *to,
+                                 rt_error *error) {
+    return standard_give_tokens(to, LONGEST_PROMPT + benchmark_length(network), BASE_COUNT, error);
+}
+
 const rt_task cfdna_logits = {
     .size = sizeof(rt_task),
     .name = "logits",
@@ -132,6 +139,6 @@ const rt_task cfdna_logits = {
                                           &driver_output, NULL},
     .precision = RT_PRECISION_F32,
     .benchmark_model = "random:cfdna",
-    .benchmark_input = cfdna_logits_input,
+    .benchmark_input = benchmark_input,
     .run = run,
 };

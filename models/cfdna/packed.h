@@ -2,9 +2,9 @@
 #ifndef RT_CFDNA_PACKED_H
 #define RT_CFDNA_PACKED_H
 
-#include "conditions.h"
 #include "driver/skips.h"
 #include "formats/fasta.h"
+#include "model.h"
 #include "rt/program.h"
 
 enum { PACKED_INPUTS = 6 };

@@ -12,9 +12,9 @@ enum { MOST_LESSONS = 100000, LONGEST_LINE = 1 << 24 };
 
 /* NovaSeq 6000's three scores. The rates are made up: low scores come in short runs, and more often
  * late in a read and in the second mate. */
-static void weigh_binned(quality_profile *made, int32_t mate) {
+static void weigh_binned(quality_profile *profile, int32_t mate) {
     enum { HIGH = 37, MIDDLE = 25, LOW = 11, WHOLE = 10000, STEEPEST = 300 };
-    for (int32_t cycle = 0; cycle < made->cycles; cycle++) {
+    for (int32_t cycle = 0; cycle < profile->cycles; cycle++) {
         const uint32_t place = (uint32_t)(cycle < STEEPEST ? cycle : STEEPEST);
         const uint32_t falls = (150 + place * place / 64) * (2 + (uint32_t)mate) / 2;
         const struct {
@@ -23,7 +23,7 @@ static void weigh_binned(quality_profile *made, int32_t mate) {
         } rows[] = {
             {ANY_SCORE, falls * 3 / 5, falls * 2 / 5}, {MIDDLE, 1800, 1200}, {LOW, 2000, 3000}};
         for (size_t i = 0; i < sizeof rows / sizeof rows[0]; i++) {
-            uint32_t *weights = made->weights[cycle][rows[i].before];
+            uint32_t *weights = profile->weights[cycle][rows[i].before];
             weights[HIGH] = WHOLE - rows[i].middle - rows[i].low;
             weights[MIDDLE] = rows[i].middle;
             weights[LOW] = rows[i].low;
@@ -35,7 +35,7 @@ static bool is_score(double number) {
     return number >= 0 && number < SCORE_COUNT && number == floor(number);
 }
 
-static rt_status weigh_line(rt_setting setting, const char *numbers, quality_profile *made,
+static rt_status weigh_line(rt_setting setting, const char *numbers, quality_profile *profile,
                             rt_error *error) {
     double first;
     double last;
@@ -45,9 +45,9 @@ static rt_status weigh_line(rt_setting setting, const char *numbers, quality_pro
             "%s: expected linear:FIRST,LAST with whole scores from 0 to %d, not '%.200s'",
             setting.origin, SCORE_COUNT - 1, setting.text);
     }
-    for (int32_t cycle = 0; cycle < made->cycles; cycle++) {
-        const double rise = cycle > 0 ? (last - first) * cycle / (made->cycles - 1) : 0;
-        made->weights[cycle][ANY_SCORE][lround(first + rise)] = 1;
+    for (int32_t cycle = 0; cycle < profile->cycles; cycle++) {
+        const double rise = cycle > 0 ? (last - first) * cycle / (profile->cycles - 1) : 0;
+        profile->weights[cycle][ANY_SCORE][lround(first + rise)] = 1;
     }
     return RT_OK;
 }
@@ -149,8 +149,8 @@ static bool is_phred64(const lesson *state) {
 }
 
 static rt_status learn(const char *path, rule_set *rules, const rt_observer *observer,
-                       quality_profile *made, rt_error *error) {
-    lesson state = {.path = path, .profile = made, .lowest = SCORE_COUNT};
+                       quality_profile *profile, rt_error *error) {
+    lesson state = {.path = path, .profile = profile, .lowest = SCORE_COUNT};
     RT_TRY(rt_text_open(path, LONGEST_LINE, &state.text, error));
     const rt_status status = learn_reads(&state, error);
     rt_text_close(state.text);
@@ -164,19 +164,19 @@ static rt_status learn(const char *path, rule_set *rules, const rt_observer *obs
     }
     rt_say(observer, RT_NOTE, "%s: learnt %d cycles from %" PRIu64 " reads, mean score %.1f%s",
            path, state.cycles, state.reads, (double)state.score_sum / (double)state.bases,
-           state.cycles < made->cycles ? "; any later cycle draws as the last does" : "");
-    made->cycles = state.cycles;
+           state.cycles < profile->cycles ? "; any later cycle draws as the last does" : "");
+    profile->cycles = state.cycles;
     return RT_OK;
 }
 
 static rt_status weigh(rt_setting setting, int32_t mate, rule_set *rules,
-                       const rt_observer *observer, quality_profile *made, rt_error *error) {
+                       const rt_observer *observer, quality_profile *profile, rt_error *error) {
     const char *numbers = parse_name(setting.text, "linear");
     if (numbers != NULL) {
-        return weigh_line(setting, numbers, made, error);
+        return weigh_line(setting, numbers, profile, error);
     }
     if (strcasecmp(setting.text, "binned") == 0) {
-        weigh_binned(made, mate);
+        weigh_binned(profile, mate);
         return RT_OK;
     }
     if (access(setting.text, F_OK) != 0) {
@@ -185,25 +185,25 @@ static rt_status weigh(rt_setting setting, int32_t mate, rule_set *rules,
                        "not '%.200s'",
                        setting.origin, setting.text);
     }
-    made->is_file = true;
-    return learn(setting.text, rules, observer, made, error);
+    profile->is_file = true;
+    return learn(setting.text, rules, observer, profile, error);
 }
 
 rt_status profile_make(rt_setting setting, int32_t mate, int64_t cycles, rule_set *rules,
-                       const rt_observer *observer, quality_profile *made, rt_error *error) {
-    *made = (quality_profile){.cycles = cycles < MOST_CYCLES ? (int32_t)cycles : MOST_CYCLES};
-    made->weights = calloc((size_t)made->cycles, sizeof *made->weights);
-    if (made->weights == NULL) {
+                       const rt_observer *observer, quality_profile *profile, rt_error *error) {
+    *profile = (quality_profile){.cycles = cycles < MOST_CYCLES ? (int32_t)cycles : MOST_CYCLES};
+    profile->weights = calloc((size_t)profile->cycles, sizeof *profile->weights);
+    if (profile->weights == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    RT_TRY(weigh(setting, mate, rules, observer, made, error));
-    for (int32_t cycle = 0; cycle < made->cycles; cycle++) {
+    RT_TRY(weigh(setting, mate, rules, observer, profile, error));
+    for (int32_t cycle = 0; cycle < profile->cycles; cycle++) {
         for (int32_t before = 0; before <= ANY_SCORE; before++) {
-            uint32_t *weights = made->weights[cycle][before];
+            uint32_t *weights = profile->weights[cycle][before];
             for (int32_t score = SCORE_COUNT - 1; score > 0; score--) {
                 if (weights[score] > 0) {
                     weights[score - 1] += weights[score];
-                    made->highest = score > made->highest ? score : made->highest;
+                    profile->highest = score > profile->highest ? score : profile->highest;
                 }
             }
         }

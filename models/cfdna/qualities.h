@@ -22,7 +22,7 @@ typedef struct quality_profile {
 
 /* For reads of up to `cycles`. `mate` is 0 or 1. Free it even if this fails. */
 rt_status profile_make(rt_setting setting, int32_t mate, int64_t cycles, rule_set *rules,
-                       const rt_observer *observer, quality_profile *made, rt_error *error);
+                       const rt_observer *observer, quality_profile *profile, rt_error *error);
 void profile_free(quality_profile *profile);
 
 /* `before` is ANY_SCORE at the first cycle. */

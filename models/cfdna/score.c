@@ -1,6 +1,7 @@
 /* rt score: each read's log-likelihood, among the reads of its length. */
 #include "driver/driver.h"
 #include "driver/rules.h"
+#include "driver/standard_input.h"
 #include "formats/ids.h"
 #include "formats/names.h"
 #include "packed.h"
@@ -34,7 +35,7 @@ typedef struct scoring {
     rt_program *program;
     int64_t most_rows;
     packed batch;
-    float *chances; /* the logarithm for each row */
+    float *log_probabilities; /* of each row's target */
     uint64_t count;
     rt_work *work;
 } scoring;
@@ -42,35 +43,36 @@ typedef struct scoring {
 static void build(rt_graph *graph, const rt_shape *sizes, const void *network) {
     rt_value targets;
     const rt_value logits = packed_build(graph, network, sizes, &(training_pass){0}, &targets);
-    const rt_value chances = layer_log_softmax(graph, rt_slice(graph, logits, 1, 0, BASE_COUNT));
-    rt_graph_output(graph, layer_pick(graph, chances, targets));
+    const rt_value log_probabilities =
+        layer_log_softmax(graph, rt_slice(graph, logits, 1, 0, BASE_COUNT));
+    rt_graph_output(graph, layer_pick(graph, log_probabilities, targets));
 }
 
 static void release(void *context, record *finished) {
     (void)context;
-    scored *own = finished->data;
-    buffer_free(&own->id);
-    buffer_free(&own->bases);
+    scored *item = finished->data;
+    buffer_free(&item->id);
+    buffer_free(&item->bases);
 }
 
 static rt_status read_record(void *context, record *next, bool *end, rt_error *error) {
     scoring *state = context;
-    scored *own = next->data;
+    scored *item = next->data;
     fasta_record read;
     rt_status status;
     do {
         status = fasta_read(state->file, &read, error);
         *end = status == RT_OK && read.header == NULL;
         if (status == RT_OK && !*end) {
-            status = take_read(state->network, &read, state->source, &state->skipped, &own->bases,
+            status = take_read(state->network, &read, state->source, &state->skipped, &item->bases,
                                error);
         }
-    } while (status == RT_OK && !*end && own->bases.size == 0);
+    } while (status == RT_OK && !*end && item->bases.size == 0);
     if (status == RT_OK && !*end) {
-        ids_find(ID_WORD, &read, &own->id);
+        ids_find(ID_WORD, &read, &item->id);
         state->count++;
-        next->cost = own->bases.size + LONGEST_PROMPT;
-        status = own->id.failed ? RT_FAIL_MEMORY(error) : RT_OK;
+        next->cost = item->bases.size + LONGEST_PROMPT;
+        status = item->id.failed ? RT_FAIL_MEMORY(error) : RT_OK;
     }
     if (status != RT_OK) {
         release(state, next);
@@ -89,17 +91,17 @@ static rt_status rewind_input(void *context, rt_error *error) {
 
 static bool admit(void *context, record *next) {
     scoring *state = context;
-    scored *own = next->data;
-    const uint8_t *bases = (const uint8_t *)own->bases.data;
+    scored *item = next->data;
+    const uint8_t *bases = (const uint8_t *)item->bases.data;
     conditions given = state->given;
-    given.length = (int64_t)own->bases.size;
+    given.length = (int64_t)item->bases.size;
     if (state->batch.rows + LONGEST_PROMPT + given.length > state->most_rows) {
         return false;
     }
     given.gc = state->takes_own_gc ? gc_share(bases, given.length) : given.gc;
-    own->first_row = state->batch.rows;
+    item->first_row = state->batch.rows;
     packed_add(&state->batch, state->network, &given, bases, false);
-    own->end_row = state->batch.rows;
+    item->end_row = state->batch.rows;
     return true;
 }
 
@@ -110,29 +112,29 @@ static rt_status advance(void *context, rt_error *error) {
     count_products(state->network, state->batch.rows, state->work);
     RT_TRY(packed_seal(&state->batch, state->network->device, &sizes, inputs, error));
 
-    const rt_target output = {state->chances, (size_t)sizes.extent[0] * sizeof(float)};
+    const rt_target output = {state->log_probabilities, (size_t)sizes.extent[0] * sizeof(float)};
     return rt_program_run(state->program, sizes, inputs, PACKED_INPUTS, &output, 1, error);
 }
 
 static rt_status check(void *context, record *pending, rt_error *error) {
     const scoring *state = context;
-    scored *own = pending->data;
-    for (int32_t row = own->first_row; row < own->end_row; row++) {
-        own->score += state->chances[row];
+    scored *item = pending->data;
+    for (int32_t row = item->first_row; row < item->end_row; row++) {
+        item->score += state->log_probabilities[row];
     }
     pending->done = true;
-    return isfinite(own->score)
+    return isfinite(item->score)
                ? RT_OK
                : RT_FAIL(error, RT_ERROR_NUMERIC,
-                         "the score of '%.200s' is not finite; check the weights", own->id.data);
+                         "the score of '%.200s' is not finite; check the weights", item->id.data);
 }
 
 static void format(void *context, const record *finished, buffer *text) {
     const scoring *state = context;
-    const scored *own = finished->data;
-    buffer_add_field(text, own->id.data, state->separator);
-    buffer_print(text, "%c%zu%clikelihood%c%.9g\n", state->separator, own->bases.size,
-                 state->separator, state->separator, own->score);
+    const scored *item = finished->data;
+    buffer_add_field(text, item->id.data, state->separator);
+    buffer_print(text, "%c%zu%clikelihood%c%.9g\n", state->separator, item->bases.size,
+                 state->separator, state->separator, item->score);
 }
 
 static rt_status conclude(void *context, rt_error *error) {
@@ -152,9 +154,9 @@ static rt_status choose_rows(scoring *state, rt_error *error) {
             break;
         }
     }
-    state->chances =
+    state->log_probabilities =
         malloc((size_t)rt_device_bucket(network->device, state->most_rows) * sizeof(float));
-    return state->chances != NULL ? RT_OK : RT_FAIL_MEMORY(error);
+    return state->log_probabilities != NULL ? RT_OK : RT_FAIL_MEMORY(error);
 }
 
 static rt_status score(scoring *state, const rt_job *job, rt_error *error) {
@@ -207,8 +209,14 @@ static rt_status run(const rt_network *network, const rt_job *job, rt_error *err
     fasta_close(state.file);
     rt_program_destroy(state.program);
     buffers_free(state.batch.inputs, PACKED_INPUTS);
-    free(state.chances);
+    free(state.log_probabilities);
     return status;
+}
+
+static rt_status benchmark_input(const rt_network *network, const rt_benchmark_input *to,
+                                 rt_error *error) {
+    return standard_give_dna(to, "input", standard_count(network->device, 16),
+                             benchmark_length(network), error);
 }
 
 const rt_task cfdna_score = {
@@ -218,6 +226,6 @@ const rt_task cfdna_score = {
     .options = (const rt_option *const[]){&option_input, &driver_output, &option_own_gc, &option_ff,
                                           &skips_strict, &rules_option, DRIVER_LONG_JOB, NULL},
     .precision = RT_PRECISION_F32,
-    .benchmark_input = cfdna_score_input,
+    .benchmark_input = benchmark_input,
     .run = run,
 };

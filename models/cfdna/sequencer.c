@@ -30,19 +30,20 @@ const rt_option option_profiles[] = {
 
 /* The second mate takes the first's setting unless it has its own. */
 static rt_setting setting_for(const rt_job *job, const rt_option *options, int32_t mate) {
-    const rt_setting own = rt_config_get(job->config, "generate", &options[mate]);
-    return own.given ? own : rt_config_get(job->config, "generate", &options[0]);
+    const rt_setting setting = rt_config_get(job->config, "generate", &options[mate]);
+    return setting.given ? setting : rt_config_get(job->config, "generate", &options[0]);
 }
 
-static rt_status read_adapter(rt_setting setting, int32_t mate, sequencer *made, rt_error *error) {
+static rt_status read_adapter(rt_setting setting, int32_t mate, sequencer *machine,
+                              rt_error *error) {
     const char *text = setting.given ? setting.text : mate == 0 ? TRUSEQ_FIRST : TRUSEQ_SECOND;
     if (text[strspn(text, "ACGTacgt")] != '\0') {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: expected only A, C, G and T, not '%.200s'",
                        setting.origin, text);
     }
     /* Past the adapter there is no signal, which a two-colour instrument calls G. */
-    for (int32_t cycle = 0; cycle < made->cycles; cycle++) {
-        made->adapters[mate][cycle] = (char)(*text != '\0' ? toupper(*text++) : 'G');
+    for (int32_t cycle = 0; cycle < machine->cycles; cycle++) {
+        machine->adapters[mate][cycle] = (char)(*text != '\0' ? toupper(*text++) : 'G');
     }
     return RT_OK;
 }
@@ -55,25 +56,25 @@ static void warn_if_unused(const rt_job *job, const rt_option *option) {
 }
 
 rt_status sequencer_make(const rt_network *network, const rt_job *job, rule_set *rules,
-                         sequencer *made, rt_error *error) {
+                         sequencer *machine, rt_error *error) {
     const rt_setting paired = rt_config_get(job->config, "generate", &option_paired);
-    *made = (sequencer){
+    *machine = (sequencer){
         .mates = paired.word < 0 ? MOST_MATES : 1,
         .cycles = paired.word < 0 ? (int32_t)paired.integer : 0,
         .constant_score = (int32_t)rt_config_get(job->config, "generate", &option_quality).integer};
-    for (int32_t mate = 0; mate < made->mates; mate++) {
-        RT_TRY(read_adapter(setting_for(job, option_adapters, mate), mate, made, error));
+    for (int32_t mate = 0; mate < machine->mates; mate++) {
+        RT_TRY(read_adapter(setting_for(job, option_adapters, mate), mate, machine, error));
         const rt_setting profile = setting_for(job, option_profiles, mate);
         if (strcasecmp(profile.text, "none") != 0) {
             RT_TRY(profile_make(profile, mate,
-                                made->cycles > 0 ? made->cycles : longest_fragment(network), rules,
-                                job->observer, &made->profiles[mate], error));
+                                machine->cycles > 0 ? machine->cycles : longest_fragment(network),
+                                rules, job->observer, &machine->profiles[mate], error));
         }
     }
     for (int32_t score = 0; score < SCORE_COUNT; score++) {
-        made->last_errors[score] = (uint32_t)(round(pow(10, -score / 10.0) * 0x1p32) - 1);
+        machine->last_errors[score] = (uint32_t)(round(pow(10, -score / 10.0) * 0x1p32) - 1);
     }
-    if (made->mates == 1) {
+    if (machine->mates == 1) {
         warn_if_unused(job, &option_adapters[0]);
         warn_if_unused(job, &option_adapters[1]);
         warn_if_unused(job, &option_profiles[1]);

@@ -22,7 +22,7 @@ typedef struct sequencer {
 
 /* Free it even if this fails. */
 rt_status sequencer_make(const rt_network *network, const rt_job *job, rule_set *rules,
-                         sequencer *made, rt_error *error);
+                         sequencer *machine, rt_error *error);
 void sequencer_free(sequencer *machine);
 
 static inline size_t sequencer_cycles(const sequencer *machine, const fragment *molecule) {

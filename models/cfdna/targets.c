@@ -59,32 +59,32 @@ static double draw_gc(const gc_spread *gc, uint64_t seed, uint64_t index) {
     return round(fmin(fmax(drawn, 0), 1) * 1e4) / 1e4;
 }
 
-static rt_status read_table(const rt_network *network, const rt_job *job, targets *made,
+static rt_status read_table(const rt_network *network, const rt_job *job, targets *wanted,
                             rt_error *error) {
     const rt_setting count = setting_of(job, &option_count);
     skips skipped = skips_for(job, "generate");
-    skipped.rules = made->rules;
+    skipped.rules = wanted->rules;
     RT_TRY(condition_table_open(network, setting_of(job, &option_conditions).text,
-                                count.given ? made->count : UINT64_MAX, &skipped, &made->table,
+                                count.given ? wanted->count : UINT64_MAX, &skipped, &wanted->table,
                                 error));
-    if (count.given && made->table.rows < made->count) {
+    if (count.given && wanted->table.rows < wanted->count) {
         return RT_FAIL(error, RT_ERROR_INPUT,
                        "%s: %s has only %" PRIu64 " rows; leave the count out to take them all",
-                       count.origin, made->table.path, made->table.rows);
+                       count.origin, wanted->table.path, wanted->table.rows);
     }
-    made->count = made->table.rows;
-    made->shortest = made->table.shortest;
-    made->longest = made->table.longest;
-    made->longest_prompt = LONGEST_PROMPT;
+    wanted->count = wanted->table.rows;
+    wanted->shortest = wanted->table.shortest;
+    wanted->longest = wanted->table.longest;
+    wanted->longest_prompt = LONGEST_PROMPT;
     return RT_OK;
 }
 
-static void warn_about_ff(const rt_job *job, const targets *made) {
-    const lengths *drawn = &made->distribution;
-    const uint64_t *filled = made->table.filled;
-    if (drawn->is_plasma && isnan(made->ff) && filled[COLUMN_FF] + filled[COLUMN_ORIGIN] == 0) {
+static void warn_about_ff(const rt_job *job, const targets *wanted) {
+    const lengths *drawn = &wanted->distribution;
+    const uint64_t *filled = wanted->table.filled;
+    if (drawn->is_plasma && isnan(wanted->ff) && filled[COLUMN_FF] + filled[COLUMN_ORIGIN] == 0) {
         rt_say(job->observer, RT_NOTE, "with --ff none, every plasma read is maternal");
-    } else if (!drawn->is_plasma && !isnan(made->ff) && setting_of(job, &option_ff).given) {
+    } else if (!drawn->is_plasma && !isnan(wanted->ff) && setting_of(job, &option_ff).given) {
         rt_say(
             job->observer, RT_WARNING,
             "--ff with %s does nothing in the published weights; only --length plasma simulates a "
@@ -95,41 +95,42 @@ static void warn_about_ff(const rt_job *job, const targets *made) {
     }
 }
 
-static rt_status read_lengths(const rt_network *network, const rt_job *job, targets *made,
+static rt_status read_lengths(const rt_network *network, const rt_job *job, targets *wanted,
                               rt_error *error) {
     rt_setting length = setting_of(job, &option_length);
     length.text = job->benchmark && !length.given ? "165" : length.text;
-    lengths *drawn = &made->distribution;
+    lengths *drawn = &wanted->distribution;
     const length_rules rules = {setting_of(job, &option_drop_out_of_range).integer != 0,
-                                job->observer, made->rules};
+                                job->observer, wanted->rules};
     RT_TRY(lengths_make(network, length, rules, drawn, error));
     /* The summary lets the user see at once if a file's columns were not what they seemed. */
     if (drawn->is_file) {
         rt_say(job->observer, RT_NOTE, "%s: %" PRId64 " to %" PRId64 " bases, mean %.1f",
                length.text, drawn->shortest, drawn->longest, lengths_mean(drawn));
     }
-    made->shortest = drawn->shortest < made->shortest ? drawn->shortest : made->shortest;
-    made->longest = drawn->longest > made->longest ? drawn->longest : made->longest;
+    wanted->shortest = drawn->shortest < wanted->shortest ? drawn->shortest : wanted->shortest;
+    wanted->longest = drawn->longest > wanted->longest ? drawn->longest : wanted->longest;
     return RT_OK;
 }
 
-rt_status targets_make(const rt_network *network, const rt_job *job, rule_set *rules, targets *made,
-                       rt_error *error) {
+rt_status targets_make(const rt_network *network, const rt_job *job, rule_set *rules,
+                       targets *wanted, rt_error *error) {
     const rt_setting ff = setting_of(job, &option_ff);
-    *made = (targets){.rules = rules,
-                      .ff = ff.word < 0 ? ff.number : NAN,
-                      .count = (uint64_t)setting_of(job, &option_count).integer,
-                      .shortest = INT64_MAX};
-    RT_TRY(read_gc(setting_of(job, &option_gc_spread), &made->gc, error));
+    *wanted = (targets){.rules = rules,
+                        .ff = ff.word < 0 ? ff.number : NAN,
+                        .count = (uint64_t)setting_of(job, &option_count).integer,
+                        .shortest = INT64_MAX};
+    RT_TRY(read_gc(setting_of(job, &option_gc_spread), &wanted->gc, error));
     int32_t prompt[LONGEST_PROMPT];
-    made->longest_prompt = conditions_prompt(&(conditions){1, made->gc.first, made->ff}, prompt);
+    wanted->longest_prompt =
+        conditions_prompt(&(conditions){1, wanted->gc.first, wanted->ff}, prompt);
     if (setting_of(job, &option_conditions).text != NULL) {
-        RT_TRY(read_table(network, job, made, error));
+        RT_TRY(read_table(network, job, wanted, error));
     }
-    if (made->longest == 0 || made->table.filled[COLUMN_LENGTH] < made->table.usable) {
-        RT_TRY(read_lengths(network, job, made, error));
+    if (wanted->longest == 0 || wanted->table.filled[COLUMN_LENGTH] < wanted->table.usable) {
+        RT_TRY(read_lengths(network, job, wanted, error));
     }
-    warn_about_ff(job, made);
+    warn_about_ff(job, wanted);
     return RT_OK;
 }
 

@@ -26,8 +26,8 @@ typedef struct targets {
 } targets;
 
 /* Free it even if this fails. */
-rt_status targets_make(const rt_network *network, const rt_job *job, rule_set *rules, targets *made,
-                       rt_error *error);
+rt_status targets_make(const rt_network *network, const rt_job *job, rule_set *rules,
+                       targets *wanted, rt_error *error);
 void targets_free(targets *from);
 
 /* Indices must rise from call to call. A row that is skipped gives a length of 0. */

@@ -1,5 +1,6 @@
 /* rt train: the cross-entropy of each fragment's bases and its end. */
 #include "corpus.h"
+#include "driver/standard_input.h"
 #include "layers/noise.h"
 #include "packed.h"
 
@@ -60,15 +61,15 @@ static conditions draw_example(const training *state, const training_batch *batc
                         example >> 32 << 2 | part, is_fixed ? 0 : (uint64_t)batch->epoch);
         memcpy(noise + 4 * part, words.word, sizeof words.word);
     }
-    conditions made = {corpus_fragment(&state->data, batch->set, example, noise, state->bases), NAN,
-                       NAN};
+    conditions drawn = {corpus_fragment(&state->data, batch->set, example, noise, state->bases),
+                        NAN, NAN};
     if (noise_uniform(noise[8]) >= state->hide) {
-        made.gc = gc_share(state->bases, made.length);
+        drawn.gc = gc_share(state->bases, drawn.length);
     }
     if (noise_uniform(noise[9]) >= state->hide) {
-        made.ff = state->ff.word < 0 ? state->ff.number : noise_uniform(noise[10]) / 2;
+        drawn.ff = state->ff.word < 0 ? state->ff.number : noise_uniform(noise[10]) / 2;
     }
-    return made;
+    return drawn;
 }
 
 static rt_status prepare(void *context, const training_batch *batch, pass_inputs *inputs,
@@ -172,6 +173,15 @@ static rt_status run(const rt_network *loaded, const rt_job *job, rt_error *erro
     return status;
 }
 
+static rt_status benchmark_input(const rt_network *network, const rt_benchmark_input *to,
+                                 rt_error *error) {
+    if (to->is_given(to, "data")) {
+        return RT_OK;
+    }
+    RT_TRY(standard_give_number(to, "batch", standard_count(network->device, 2), error));
+    return standard_give_dna(to, "data", 2048, benchmark_length(network), error);
+}
+
 const rt_task cfdna_train = {
     .size = sizeof(rt_task),
     .name = "train",
@@ -180,6 +190,6 @@ const rt_task cfdna_train = {
                                           &option_sample_ff, &option_hide, &option_width,
                                           &option_layers, &option_heads, &option_inner, NULL},
     .precision = RT_PRECISION_F32,
-    .benchmark_input = cfdna_train_input,
+    .benchmark_input = benchmark_input,
     .run = run,
 };

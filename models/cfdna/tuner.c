@@ -8,8 +8,8 @@ static const int32_t ladder[TUNER_RUNGS] = {0, 1, 2, 3, 5, 7, 11, 15};
 
 enum {
     MOST_TRIALS = 6,
-    MOST_VOIDS = 2, /* untimed trials; any more count for the shallower depth */
-    MEMORY = 1000,  /* guesses, after which the older ones count half */
+    MOST_UNTIMED = 2, /* untimed trials; any more count for the shallower depth */
+    MEMORY = 1000,    /* guesses, after which the older ones count half */
     FIRST_PATIENCE = 64,
     MOST_PATIENCE = 512,
 };
@@ -35,13 +35,13 @@ tuner tuner_make(int32_t most_depth) {
     return (tuner){.rungs = rungs_up_to(most_depth), .guesses = 10, .accepted = 8};
 }
 
-static double reads_a_pass(const flight_report *flight) {
-    return flight->passes > 0 ? (double)flight->reads / (double)flight->passes : 0;
+static double reads_per_step(const queue_report *report) {
+    return report->steps > 0 ? (double)report->reads / (double)report->steps : 0;
 }
 
-/* Flights cannot be compared while the batch drains. */
-static bool are_alike(const flight_report *a, const flight_report *b) {
-    return fabs(reads_a_pass(a) - reads_a_pass(b)) < reads_a_pass(a) / 10;
+/* Groups cannot be compared while the batch drains. */
+static bool are_alike(const queue_report *a, const queue_report *b) {
+    return fabs(reads_per_step(a) - reads_per_step(b)) < reads_per_step(a) / 10;
 }
 
 /* Going two rungs gets past a depth that fits the kernels badly. */
@@ -64,18 +64,19 @@ int32_t tuner_choose(tuner *tuning) {
     return depth_at(rung);
 }
 
-/* For the positions that the acceptance rate promises, since those of one flight are luck. */
-static double seconds_a_position(const tuner *tuning, const flight_report *flight) {
+/* It counts the positions that the mean acceptance rate predicts, since one group's own count is
+ * noisy. */
+static double seconds_per_position(const tuner *tuning, const queue_report *report) {
     double positions = 1;
-    for (int32_t i = 0; i < flight->depth; i++) {
+    for (int32_t i = 0; i < report->depth; i++) {
         positions = 1 + positions * tuning->accepted / tuning->guesses;
     }
-    return flight->seconds / (double)flight->reads * (1 / positions + flight->waste);
+    return report->seconds / (double)report->reads * (1 / positions + report->waste);
 }
 
 static void end_contest(tuner *tuning, int32_t winner) {
     tuning->best = tuning->challenger = winner;
-    tuning->trials = tuning->voids = 0;
+    tuning->trials = tuning->untimed = 0;
     tuning->evidence = 0;
 }
 
@@ -88,19 +89,19 @@ static void decide(tuner *tuning) {
     end_contest(tuning, has_won ? tuning->challenger : tuning->best);
 }
 
-/* The challenger's flight is the middle one. Of its neighbours, one that is much the slower was
- * held up. */
+/* The challenger's speed over the best depth's, from the groups just before and after its own. If
+ * one of those two is much slower, it was delayed, and counts for less. */
 static double gain_of(const tuner *tuning) {
-    const double after = seconds_a_position(tuning, &tuning->recent[0]);
-    const double before = seconds_a_position(tuning, &tuning->recent[2]);
+    const double after = seconds_per_position(tuning, &tuning->recent[0]);
+    const double before = seconds_per_position(tuning, &tuning->recent[2]);
     return fmin((before + after) / 2, 1.1 * fmin(before, after)) /
-           seconds_a_position(tuning, &tuning->recent[1]);
+           seconds_per_position(tuning, &tuning->recent[1]);
 }
 
 static void judge(tuner *tuning) {
-    const flight_report *recent = tuning->recent;
+    const queue_report *recent = tuning->recent;
     const bool is_timed = recent[0].is_timed && recent[1].is_timed && recent[2].is_timed;
-    if (!is_timed && tuning->voids++ < MOST_VOIDS) {
+    if (!is_timed && tuning->untimed++ < MOST_UNTIMED) {
         return;
     }
     const double gain = gain_of(tuning);
@@ -116,22 +117,22 @@ static void judge(tuner *tuning) {
     }
 }
 
-void tuner_observe(tuner *tuning, flight_report landed) {
-    const double kept = MEMORY / (MEMORY + (double)landed.guesses);
-    tuning->guesses = kept * tuning->guesses + (double)landed.guesses;
-    tuning->accepted = kept * tuning->accepted + (double)landed.accepted;
-    tuning->clock += landed.seconds;
+void tuner_observe(tuner *tuning, queue_report finished) {
+    const double kept = MEMORY / (MEMORY + (double)finished.guesses);
+    tuning->guesses = kept * tuning->guesses + (double)finished.guesses;
+    tuning->accepted = kept * tuning->accepted + (double)finished.accepted;
+    tuning->clock += finished.seconds;
     /* What lost with twice as many reads may win now. */
-    if (2 * reads_a_pass(&landed) <= tuning->most_reads) {
+    if (2 * reads_per_step(&finished) <= tuning->most_reads) {
         memset(tuning->due, 0, sizeof tuning->due);
         tuning->most_reads = 0;
     }
-    tuning->most_reads = fmax(tuning->most_reads, reads_a_pass(&landed));
+    tuning->most_reads = fmax(tuning->most_reads, reads_per_step(&finished));
 
-    flight_report *recent = tuning->recent;
+    queue_report *recent = tuning->recent;
     recent[2] = recent[1];
     recent[1] = recent[0];
-    recent[0] = landed;
+    recent[0] = finished;
     const int32_t best = depth_at(tuning->best);
     if (!are_alike(&recent[0], &recent[1]) || !are_alike(&recent[1], &recent[2])) {
         end_contest(tuning, tuning->best);

@@ -7,7 +7,7 @@
 
 enum { LENGTH = 168, MOST_DEPTH = 15, AUTO = -1, RUNS = 40 };
 
-/* A pass takes the longer of reading the weights and its rows' arithmetic, and then reads the
+/* A step takes the longer of reading the weights and its rows' arithmetic, and then reads the
  * cache. Times are in milliseconds. */
 typedef struct machine {
     double weights, row, key;
@@ -21,18 +21,18 @@ static const machine processor = {.weights = 7, .row = 1.5, .key = 0.001, .accep
 
 static double uniform(void) { return random_below(1000) / 1000.0; }
 
-/* Within a tenth either way, and one flight in 25 is held up. */
+/* Within a tenth either way, and one group of steps in 25 is held up. */
 static double noise(void) { return (0.9 + 0.2 * uniform()) * (random_below(25) == 0 ? 2 : 1); }
 
 /* The reads move together, by their mean. */
-static flight_report fly(const machine *on, int32_t depth, double *position) {
-    flight_report made = {.depth = depth, .is_timed = !on->is_never_timed};
-    made.passes = on->queue > depth ? on->queue / (depth + 1) : 1;
-    made.reads = made.passes * on->reads;
-    for (int64_t pass = 0; pass < made.passes; pass++) {
+static queue_report run_steps(const machine *on, int32_t depth, double *position) {
+    queue_report report = {.depth = depth, .is_timed = !on->is_never_timed};
+    report.steps = on->queue > depth ? on->queue / (depth + 1) : 1;
+    report.reads = report.steps * on->reads;
+    for (int64_t step = 0; step < report.steps; step++) {
         const double reads = (double)on->reads;
-        made.seconds += fmax(on->weights, on->row * reads * (depth + 1)) +
-                        on->key * reads * fmod(*position, LENGTH);
+        report.seconds += fmax(on->weights, on->row * reads * (depth + 1)) +
+                          on->key * reads * fmod(*position, LENGTH);
         int64_t accepted = 0;
         for (int64_t read = 0; read < on->reads; read++) {
             int32_t right = 0;
@@ -40,12 +40,12 @@ static flight_report fly(const machine *on, int32_t depth, double *position) {
                 right++;
             }
             accepted += right;
-            made.guesses += right + (right < depth);
+            report.guesses += right + (right < depth);
         }
-        made.accepted += accepted;
+        report.accepted += accepted;
         *position += 1 + (double)accepted / reads;
     }
-    return made;
+    return report;
 }
 
 /* The mean time for a position, over runs from a cold start. Only the tuner sees the noise. */
@@ -53,15 +53,15 @@ static double cost_of(const machine *on, int32_t depth) {
     double total = 0;
     for (int32_t run = 0; run < RUNS; run++) {
         tuner tuning = tuner_make(MOST_DEPTH);
-        flight_report queued = {0};
+        queue_report queued = {0};
         double position = 0;
         double seconds = 0;
         while (position < (double)(on->rounds * LENGTH)) {
-            flight_report posted =
-                fly(on, depth == AUTO ? tuner_choose(&tuning) : depth, &position);
+            queue_report posted =
+                run_steps(on, depth == AUTO ? tuner_choose(&tuning) : depth, &position);
             seconds += posted.seconds;
             posted.seconds *= noise();
-            if (on->queue == 0 || queued.passes > 0) {
+            if (on->queue == 0 || queued.steps > 0) {
                 tuner_observe(&tuning, on->queue == 0 ? posted : queued);
             }
             queued = posted;
@@ -113,7 +113,7 @@ static void a_queue_and_times_that_rise_with_the_position_do_not_mislead(void **
     expect_cost(&on, 3, 1.06);
 }
 
-static void flights_that_cannot_be_timed_keep_it_shallow(void **state) {
+static void steps_that_cannot_be_timed_keep_it_shallow(void **state) {
     (void)state;
     machine on = card;
     on.rounds = 30;
@@ -121,14 +121,14 @@ static void flights_that_cannot_be_timed_keep_it_shallow(void **state) {
     assert_true(cost_of(&on, AUTO) > 0.9 * cost_of(&on, 0));
 }
 
-/* The depth that it takes most often in 200 passes. */
+/* The depth that it takes most often in 200 steps. */
 static int32_t settle(tuner *tuning, const machine *on) {
     int32_t counts[MOST_DEPTH + 1] = {0};
     int32_t commonest = 0;
     double position = 0;
-    for (int32_t pass = 0; pass < 200; pass++) {
+    for (int32_t step = 0; step < 200; step++) {
         const int32_t depth = tuner_choose(tuning);
-        tuner_observe(tuning, fly(on, depth, &position));
+        tuner_observe(tuning, run_steps(on, depth, &position));
         commonest = ++counts[depth] > counts[commonest] ? depth : commonest;
     }
     return commonest;
@@ -151,7 +151,7 @@ int main(int count, char **arguments) {
         cmocka_unit_test(six_single_reads_get_nearly_all_of_the_gain),
         cmocka_unit_test(one_round_that_arithmetic_bounds_loses_little_to_trials),
         cmocka_unit_test(a_queue_and_times_that_rise_with_the_position_do_not_mislead),
-        cmocka_unit_test(flights_that_cannot_be_timed_keep_it_shallow),
+        cmocka_unit_test(steps_that_cannot_be_timed_keep_it_shallow),
         cmocka_unit_test(it_follows_the_batch_and_keeps_to_its_limit),
     };
     return rig_main(arguments, tests, COUNT(tests));

@@ -10,11 +10,11 @@
 static const uint64_t level_floors[LEVEL_COUNT] = {1, 2, 3, 4, 5, 10, 100};
 
 duplicates *duplicates_create(void) {
-    duplicates *all = calloc(1, sizeof *all);
-    if (all != NULL) {
-        all->limit = UINT64_C(1) << HASH_BITS;
+    duplicates *sketch = calloc(1, sizeof *sketch);
+    if (sketch != NULL) {
+        sketch->limit = UINT64_C(1) << HASH_BITS;
     }
-    return all;
+    return sketch;
 }
 
 /* Of numbers, or of what starts with one. */
@@ -24,35 +24,35 @@ static int compare(const void *a, const void *b) {
     return (first > second) - (first < second);
 }
 
-void duplicates_settle(duplicates *all) {
-    qsort(all->sample, all->size, sizeof *all->sample, compare);
+void duplicates_settle(duplicates *sketch) {
+    qsort(sketch->sample, sketch->size, sizeof *sketch->sample, compare);
     size_t kept = 0;
-    for (size_t i = 0; i < all->size; i++) {
-        if (kept > 0 && all->sample[kept - 1].hash == all->sample[i].hash) {
-            all->sample[kept - 1].copies += all->sample[i].copies;
+    for (size_t i = 0; i < sketch->size; i++) {
+        if (kept > 0 && sketch->sample[kept - 1].hash == sketch->sample[i].hash) {
+            sketch->sample[kept - 1].copies += sketch->sample[i].copies;
         } else if (kept < SAMPLE_SIZE) {
-            all->sample[kept++] = all->sample[i];
+            sketch->sample[kept++] = sketch->sample[i];
         } else {
-            all->limit = all->sample[i].hash;
+            sketch->limit = sketch->sample[i].hash;
             break;
         }
     }
-    all->size = kept;
+    sketch->size = kept;
 }
 
-void duplicates_add_sampled(duplicates *all, sampled entry) {
-    if (all->size == sizeof all->sample / sizeof *all->sample) {
-        duplicates_settle(all);
+void duplicates_add_sampled(duplicates *sketch, sampled entry) {
+    if (sketch->size == sizeof sketch->sample / sizeof *sketch->sample) {
+        duplicates_settle(sketch);
     }
-    if (entry.hash < all->limit) {
-        all->sample[all->size++] = entry;
+    if (entry.hash < sketch->limit) {
+        sketch->sample[sketch->size++] = entry;
     }
 }
 
-void duplicates_add(duplicates *all, const char *bases, size_t size) {
+void duplicates_add(duplicates *sketch, const char *bases, size_t size) {
     const uint64_t hash = hash_of(bases, size) >> (64 - HASH_BITS);
-    all->buckets[hash % BUCKET_COUNT]++;
-    duplicates_add_sampled(all, (sampled){hash, 1});
+    sketch->buckets[hash % BUCKET_COUNT]++;
+    duplicates_add_sampled(sketch, (sampled){hash, 1});
 }
 
 static int32_t level_of(double copies) {
@@ -63,39 +63,39 @@ static int32_t level_of(double copies) {
     return level;
 }
 
-/* Chance alone takes a bucket past this less than once in 10⁹. */
-static double fullest_usual_bucket(const duplicates *all) {
+/* Without duplicates, the probability that a bucket exceeds this is under 10⁻⁹. */
+static double fullest_usual_bucket(const duplicates *sketch) {
     uint64_t sorted[BUCKET_COUNT];
-    memcpy(sorted, all->buckets, sizeof sorted);
+    memcpy(sorted, sketch->buckets, sizeof sorted);
     qsort(sorted, BUCKET_COUNT, sizeof *sorted, compare);
     const uint64_t median = sorted[BUCKET_COUNT / 2];
     return (double)median + 6 * sqrt((double)median) + 8;
 }
 
-/* The usual buckets stand for all, by their part of the sample. What a swollen one has beyond them
- * is taken for copies of one sequence. */
-duplication duplicates_estimate(duplicates *all) {
-    duplicates_settle(all);
+/* Scales the sample in the normal buckets up to all sequences. The excess of an overfull bucket is
+ * counted as copies of one sequence. */
+duplication duplicates_estimate(duplicates *sketch) {
+    duplicates_settle(sketch);
     uint64_t unsampled = 0;
     for (size_t i = 0; i < BUCKET_COUNT; i++) {
-        unsampled += all->buckets[i];
+        unsampled += sketch->buckets[i];
     }
-    for (size_t i = 0; i < all->size; i++) {
-        unsampled -= all->sample[i].copies;
+    for (size_t i = 0; i < sketch->size; i++) {
+        unsampled -= sketch->sample[i].copies;
     }
     duplication found = {.is_exact = unsampled == 0};
-    const double fullest = found.is_exact ? INFINITY : fullest_usual_bucket(all);
+    const double fullest = found.is_exact ? INFINITY : fullest_usual_bucket(sketch);
 
     double usual_buckets = 0;
     double usual_sum = 0;
     for (size_t i = 0; i < BUCKET_COUNT; i++) {
-        usual_buckets += (double)all->buckets[i] <= fullest;
-        usual_sum += (double)all->buckets[i] <= fullest ? (double)all->buckets[i] : 0;
+        usual_buckets += (double)sketch->buckets[i] <= fullest;
+        usual_sum += (double)sketch->buckets[i] <= fullest ? (double)sketch->buckets[i] : 0;
     }
     double in_sample = 0;
-    for (size_t i = 0; i < all->size; i++) {
-        const double copies = (double)all->sample[i].copies;
-        if ((double)all->buckets[all->sample[i].hash % BUCKET_COUNT] <= fullest) {
+    for (size_t i = 0; i < sketch->size; i++) {
+        const double copies = (double)sketch->sample[i].copies;
+        if ((double)sketch->buckets[sketch->sample[i].hash % BUCKET_COUNT] <= fullest) {
             in_sample += copies;
             found.count += copies - 1;
             found.levels[level_of(copies)] += copies;
@@ -108,8 +108,8 @@ duplication duplicates_estimate(duplicates *all) {
         found.levels[level] *= scale;
     }
     for (size_t i = 0; i < BUCKET_COUNT; i++) {
-        if ((double)all->buckets[i] > fullest) {
-            const double copies = (double)all->buckets[i] - usual_mean;
+        if ((double)sketch->buckets[i] > fullest) {
+            const double copies = (double)sketch->buckets[i] - usual_mean;
             found.count += copies - 1;
             found.levels[level_of(copies)] += copies;
         }

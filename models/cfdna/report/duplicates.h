@@ -2,7 +2,7 @@
  * sequences, so shards add up to exactly what one run would have.
  *
  * The sequences with the lowest hashes are a fair sample, and each of those is counted exactly. A
- * sample would miss one sequence with very many copies, but that shows as a swollen bucket. */
+ * sample would miss one sequence with very many copies, but that shows as an overfull bucket. */
 #ifndef RT_CFDNA_DUPLICATES_H
 #define RT_CFDNA_DUPLICATES_H
 
@@ -33,14 +33,14 @@ typedef struct duplication {
 /* NULL if memory ran out. Give it to free(). */
 duplicates *duplicates_create(void);
 
-void duplicates_add(duplicates *all, const char *bases, size_t size);
+void duplicates_add(duplicates *sketch, const char *bases, size_t size);
 
-/* For a sample that was stored. Its buckets are added apart. */
-void duplicates_add_sampled(duplicates *all, sampled entry);
+/* For a sample that was stored. Its buckets are added separately. */
+void duplicates_add_sampled(duplicates *sketch, sampled entry);
 
 /* Leaves each hash once in the sample, in order, and at most SAMPLE_SIZE. */
-void duplicates_settle(duplicates *all);
+void duplicates_settle(duplicates *sketch);
 
-duplication duplicates_estimate(duplicates *all);
+duplication duplicates_estimate(duplicates *sketch);
 
 #endif

@@ -21,7 +21,7 @@ static void write_text(const char *from, buffer *text) {
     buffer_add(text, "\"", 1);
 }
 
-/* Of a list, with the comma before it. */
+/* Writes one item of a list, with the comma before it. */
 static void write_item(size_t place, uint64_t number, buffer *text) {
     char digits[sizeof ",18446744073709551615"];
     char *start = digits + sizeof digits;
@@ -100,8 +100,8 @@ static void write_sketch(duplicates *from, buffer *text) {
     buffer_print(text, "]}");
 }
 
-void numbers_write(const tally *all, const summary *figures, bool has_sketch, buffer *text) {
-    const buffer *settings = &all->settings;
+void numbers_write(const tally *totals, const summary *figures, bool has_sketch, buffer *text) {
+    const buffer *settings = &totals->settings;
     text->failed = text->failed || settings->failed;
     buffer_print(text, "{\"format\":\"" FORMAT "\",\"format_version\":%d,\"settings\":{", VERSION);
     for (size_t place = 0; place < settings->size && !settings->failed;) {
@@ -113,19 +113,19 @@ void numbers_write(const tally *all, const summary *figures, bool has_sketch, bu
         place = (size_t)(text_after(text_after(key)) - settings->data);
     }
     buffer_print(text, "}");
-    if (all->shard[0] != '\0') {
-        buffer_print(text, ",\"shard\":\"%s\"", all->shard);
+    if (totals->shard[0] != '\0') {
+        buffer_print(text, ",\"shard\":\"%s\"", totals->shard);
     }
     if (figures != NULL) {
         write_summary(figures, text);
     }
     for (int32_t i = 0; i < COUNTS_COUNT; i++) {
         buffer_print(text, i > 0 ? "," : ",\"counts\":{");
-        write_counts(&all->tables[i], text);
+        write_counts(&totals->tables[i], text);
     }
     buffer_print(text, "}");
     if (has_sketch) {
-        write_sketch(all->repeats, text);
+        write_sketch(totals->repeats, text);
     }
     buffer_print(text, "}");
 }
@@ -175,21 +175,21 @@ static bool add_sketch(const json_t *sketch, duplicates *sums) {
     return fits;
 }
 
-static rt_status make_to_fit(const json_t *root, tally *made, rt_error *error) {
+static rt_status make_to_fit(const json_t *root, tally *totals, rt_error *error) {
     const size_t positions =
         json_array_size(json_object_get(json_object_get(root, "counts"), "bases"));
-    RT_TRY(tally_make(positions > 0 ? (int64_t)positions : 1, made, error));
+    RT_TRY(tally_make(positions > 0 ? (int64_t)positions : 1, totals, error));
     const char *key;
     const json_t *value;
     json_object_foreach (json_object_get(root, "settings"), key, value) {
         if (json_is_string(value)) {
-            tally_note(made, key, json_string_value(value));
+            tally_note(totals, key, json_string_value(value));
         }
     }
     return RT_OK;
 }
 
-static rt_status add_root(tally *all, const json_t *root, rt_error *error) {
+static rt_status add_root(tally *totals, const json_t *root, rt_error *error) {
     const char *format = json_string_value(json_object_get(root, "format"));
     const json_int_t version = json_integer_value(json_object_get(root, "format_version"));
     if (format == NULL || strcmp(format, FORMAT) != 0) {
@@ -204,23 +204,23 @@ static rt_status add_root(tally *all, const json_t *root, rt_error *error) {
     }
     const char *shard = json_string_value(json_object_get(root, "shard"));
     shard = shard != NULL && shard[strspn(shard, "0123456789/")] == '\0' ? shard : "";
-    if (all->longest == 0) {
-        RT_TRY(make_to_fit(root, all, error));
-        snprintf(all->shard, sizeof all->shard, "%s", shard);
-    } else if (strcmp(shard, all->shard) != 0) {
-        all->shard[0] = '\0';
+    if (totals->longest == 0) {
+        RT_TRY(make_to_fit(root, totals, error));
+        snprintf(totals->shard, sizeof totals->shard, "%s", shard);
+    } else if (strcmp(shard, totals->shard) != 0) {
+        totals->shard[0] = '\0';
     }
-    for (counts *each = all->tables; each < all->tables + COUNTS_COUNT; each++) {
+    for (counts *each = totals->tables; each < totals->tables + COUNTS_COUNT; each++) {
         if (!add_counts(json_object_get(json_object_get(root, "counts"), each->name), each)) {
             return RT_FAIL(error, RT_ERROR_INPUT, "the report's '%s' are damaged", each->name);
         }
     }
-    return add_sketch(json_object_get(root, "sketch"), all->repeats)
+    return add_sketch(json_object_get(root, "sketch"), totals->repeats)
                ? RT_OK
                : RT_FAIL(error, RT_ERROR_INPUT, "the report's sketch is damaged");
 }
 
-rt_status numbers_add(tally *all, const char *text, size_t size, rt_error *error) {
+rt_status numbers_add(tally *totals, const char *text, size_t size, rt_error *error) {
     json_error_t fault;
     json_t *root;
     const rt_status parsed = json_text_parse(text, size, 0, &root, &fault);
@@ -230,7 +230,7 @@ rt_status numbers_add(tally *all, const char *text, size_t size, rt_error *error
     if (parsed != RT_OK) {
         return RT_FAIL(error, RT_ERROR_INPUT, "cannot read the report's numbers: %s", fault.text);
     }
-    const rt_status status = add_root(all, root, error);
+    const rt_status status = add_root(totals, root, error);
     json_decref(root);
     return status;
 }

@@ -7,10 +7,11 @@
 
 /* `figures` may be NULL. Only what has a sketch, the state of the duplicates, can be added again.
  */
-void numbers_write(const tally *all, const summary *figures, bool has_sketch, buffer *text);
+void numbers_write(const tally *totals, const summary *figures, bool has_sketch, buffer *text);
 
 /* Adds stored numbers to the tally. One that is zeroed is made to fit them, and takes their
- * settings. The sum is of a shard only if all its parts are of that one, as its devices' are. */
-rt_status numbers_add(tally *all, const char *text, size_t size, rt_error *error);
+ * settings. The sum keeps a shard's name only if every part has that name, as the parts from one
+ * shard's devices do. */
+rt_status numbers_add(tally *totals, const char *text, size_t size, rt_error *error);
 
 #endif

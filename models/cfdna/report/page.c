@@ -127,25 +127,25 @@ static void add_settings(const buffer *settings, buffer *text) {
     buffer_print(text, "</dl></section>\n");
 }
 
-void page_write(const tally *all, bool is_piece, buffer *text) {
-    const summary figures = tally_summary(all);
+void page_write(const tally *totals, bool is_partial, buffer *text) {
+    const summary figures = tally_summary(totals);
     buffer_add(text, head, sizeof head - 1);
-    if (all->shard[0] != '\0') {
-        buffer_print(text, " This is only shard %s.", all->shard);
+    if (totals->shard[0] != '\0') {
+        buffer_print(text, " This is only shard %s.", totals->shard);
     }
     buffer_print(text, "</p></header>\n");
     add_tiles(&figures, text);
     buffer_print(text, "<main>\n");
-    panels_write(all, &figures, text);
+    panels_write(totals, &figures, text);
     buffer_print(text, "</main>\n");
-    add_settings(&all->settings, text);
+    add_settings(&totals->settings, text);
     buffer_print(text, "<footer><p>Made by rt generate. Not for clinical use. The page's source "
                        "holds every number as JSON.</p></footer>\n" NUMBERS_TAG "\n");
-    numbers_write(all, &figures, is_piece, text);
+    numbers_write(totals, &figures, is_partial, text);
     buffer_print(text, "\n</script>\n</body>\n</html>\n");
 }
 
-static rt_status add_page(tally *all, const char *path, rt_text *page, rt_error *error) {
+static rt_status add_page(tally *totals, const char *path, rt_text *page, rt_error *error) {
     for (bool is_next = false;;) {
         char *line;
         RT_TRY(rt_text_read(page, &line, error));
@@ -153,7 +153,7 @@ static rt_status add_page(tally *all, const char *path, rt_text *page, rt_error 
             return RT_FAIL(error, RT_ERROR_INPUT, "%s: the page has no report's numbers", path);
         }
         if (is_next) {
-            const rt_status status = numbers_add(all, line, strlen(line), error);
+            const rt_status status = numbers_add(totals, line, strlen(line), error);
             return status == RT_OK ? RT_OK : RT_FAIL(error, status, "%s: %s", path, error->message);
         }
         is_next = strcmp(line, NUMBERS_TAG) == 0;
@@ -171,21 +171,21 @@ static rt_status copy_page(rt_text *page, buffer *whole, rt_error *error) {
     }
 }
 
-rt_status page_merge(const char *const *pieces, size_t count, buffer *whole, rt_error *error) {
-    tally all = {.longest = 0};
+rt_status page_merge(const char *const *paths, size_t count, buffer *whole, rt_error *error) {
+    tally totals = {.longest = 0};
     rt_status status = RT_OK;
     for (size_t i = 0; i < count && status == RT_OK; i++) {
         rt_text *page;
-        status = rt_text_open(pieces[i], LONGEST_LINE, &page, error);
+        status = rt_text_open(paths[i], LONGEST_LINE, &page, error);
         if (status == RT_OK) {
-            status =
-                count > 1 ? add_page(&all, pieces[i], page, error) : copy_page(page, whole, error);
+            status = count > 1 ? add_page(&totals, paths[i], page, error)
+                               : copy_page(page, whole, error);
             rt_text_close(page);
         }
     }
     if (status == RT_OK && count > 1) {
-        page_write(&all, all.shard[0] != '\0', whole);
+        page_write(&totals, totals.shard[0] != '\0', whole);
     }
-    tally_free(&all);
+    tally_free(&totals);
     return status == RT_OK && whole->failed ? RT_FAIL_MEMORY(error) : status;
 }

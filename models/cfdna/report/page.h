@@ -7,10 +7,10 @@
 /* As a driver_file's format */
 #define PAGE_FORMAT "cfdna-report"
 
-/* A piece's page also holds what merging needs. */
-void page_write(const tally *all, bool is_piece, buffer *text);
+/* The partial page of a shard or a device also holds what merging needs. */
+void page_write(const tally *totals, bool is_partial, buffer *text);
 
 /* The page of a job from those of its shards, or that of a shard from those of its devices. */
-rt_status page_merge(const char *const *pieces, size_t count, buffer *whole, rt_error *error);
+rt_status page_merge(const char *const *paths, size_t count, buffer *whole, rt_error *error);
 
 #endif

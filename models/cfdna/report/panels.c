@@ -19,14 +19,14 @@ static axis shares(const char *title, double most) {
 
 /* Each returns false if it has nothing to show. */
 
-static bool draw_lengths(const tally *all, const summary *figures, buffer *text) {
+static bool draw_lengths(const tally *totals, const summary *figures, buffer *text) {
     static const char *const names[] = {"unlabelled", "maternal", "fetal"};
     static const char *const styles[] = {"main", "main", "accent"};
     double low = INFINITY;
     double high = 0;
     double most = 0;
-    for (int64_t length = 0; length <= all->longest; length++) {
-        const double count = tally_row_sum(all, COUNTS_LENGTHS, length);
+    for (int64_t length = 0; length <= totals->longest; length++) {
+        const double count = tally_row_sum(totals, COUNTS_LENGTHS, length);
         low = count > 0 ? fmin(low, (double)length) : low;
         high = count > 0 ? (double)length : high;
         most = fmax(most, count);
@@ -47,15 +47,15 @@ static bool draw_lengths(const tally *all, const summary *figures, buffer *text)
         plot_legend(&figure, style, "%s, mean %.1f", is_labelled ? names[source] : "all",
                     figures->mean_by_origin[source]);
         /* Each origin's bars hide the lower part of those before, which stacks them. */
-        for (int64_t length = 0; length <= all->longest; length++) {
-            const double own = tally_at(all, COUNTS_LENGTHS, length, source);
+        for (int64_t length = 0; length <= totals->longest; length++) {
+            const double count = tally_at(totals, COUNTS_LENGTHS, length, source);
             double top = 0;
             for (int64_t below = source; below < ORIGIN_COUNT; below++) {
-                top += tally_at(all, COUNTS_LENGTHS, length, below);
+                top += tally_at(totals, COUNTS_LENGTHS, length, below);
             }
-            if (own > 0) {
+            if (count > 0) {
                 plot_bar(&figure, style, (double)length, 0.86, top * percent,
-                         "%" PRId64 " bases: %.0f %s", length, own,
+                         "%" PRId64 " bases: %.0f %s", length, count,
                          is_labelled ? names[source] : "fragments");
             }
         }
@@ -66,11 +66,11 @@ static bool draw_lengths(const tally *all, const summary *figures, buffer *text)
 
 /* A fragment of n bases has only n + 1 possible fractions, so plain bins would look like a comb.
  * This gives percent of the fragments for each percent of GC, and returns the peak. */
-static double smooth_gc(const tally *all, const summary *figures, double density[GC_BINS]) {
+static double smooth_gc(const tally *totals, const summary *figures, double density[GC_BINS]) {
     const double width = fmin(fmax(700 / figures->mean_length, 4), 50);
     double total = 0;
     for (int32_t bin = 0; bin < GC_BINS; bin++) {
-        total += tally_at(all, COUNTS_GC, bin, 0);
+        total += tally_at(totals, COUNTS_GC, bin, 0);
     }
     double peak = 0;
     for (int32_t at = 0; at < GC_BINS && total > 0; at++) {
@@ -78,7 +78,7 @@ static double smooth_gc(const tally *all, const summary *figures, double density
         for (int32_t bin = 0; bin < GC_BINS; bin++) {
             const double distance = (at - bin) / width;
             if (fabs(distance) < 5) {
-                density[at] += tally_at(all, COUNTS_GC, bin, 0) * exp(-distance * distance / 2);
+                density[at] += tally_at(totals, COUNTS_GC, bin, 0) * exp(-distance * distance / 2);
             }
         }
         density[at] *= 1000 / (total * width * sqrt(2 * M_PI));
@@ -87,9 +87,9 @@ static double smooth_gc(const tally *all, const summary *figures, double density
     return peak;
 }
 
-static bool draw_gc(const tally *all, const summary *figures, buffer *text) {
+static bool draw_gc(const tally *totals, const summary *figures, buffer *text) {
     double density[GC_BINS];
-    double peak = smooth_gc(all, figures, density);
+    double peak = smooth_gc(totals, figures, density);
     if (peak == 0) {
         return false;
     }
@@ -102,7 +102,7 @@ static bool draw_gc(const tally *all, const summary *figures, buffer *text) {
     double targeted = 0;
     double most = 0;
     for (int32_t bin = 0; bin < TARGET_BINS; bin++) {
-        const double count = tally_at(all, COUNTS_TARGETS, bin, TARGET_READS);
+        const double count = tally_at(totals, COUNTS_TARGETS, bin, TARGET_READS);
         low = count > 0 ? fmin(low, fmax(bin - 1, 0)) : low;
         high = count > 0 ? fmax(high, fmin(bin + 1, 100)) : high;
         targeted += count;
@@ -114,7 +114,7 @@ static bool draw_gc(const tally *all, const summary *figures, buffer *text) {
     plot figure = plot_begin(text, "GC content", axis_around("GC of a fragment", "%", low, high, 1),
                              shares("Share for each 1% of GC", peak));
     for (int32_t bin = 0; has_spread && bin < TARGET_BINS; bin++) {
-        const double count = tally_at(all, COUNTS_TARGETS, bin, TARGET_READS);
+        const double count = tally_at(totals, COUNTS_TARGETS, bin, TARGET_READS);
         if (count > 0) {
             plot_bar(&figure, "accent pale", bin, 0.86, 100 * count / targeted,
                      "target %d%%: %.0f fragments", bin, count);
@@ -144,26 +144,26 @@ typedef struct response {
     double count, target, mean, deviation;
 } response;
 
-static response response_at(const tally *all, int32_t bin) {
-    const double count = tally_at(all, COUNTS_TARGETS, bin, TARGET_READS);
+static response response_at(const tally *totals, int32_t bin) {
+    const double count = tally_at(totals, COUNTS_TARGETS, bin, TARGET_READS);
     if (count == 0) {
         return (response){.count = 0};
     }
     const double percent = 100.0 / GC_UNIT;
-    const double mean = tally_at(all, COUNTS_TARGETS, bin, TARGET_GC_SUM) / count;
-    const double squares = tally_at(all, COUNTS_TARGETS, bin, TARGET_GC_SQUARES) / count;
-    return (response){count, tally_at(all, COUNTS_TARGETS, bin, TARGET_SUM) / count * percent,
+    const double mean = tally_at(totals, COUNTS_TARGETS, bin, TARGET_GC_SUM) / count;
+    const double squares = tally_at(totals, COUNTS_TARGETS, bin, TARGET_GC_SQUARES) / count;
+    return (response){count, tally_at(totals, COUNTS_TARGETS, bin, TARGET_SUM) / count * percent,
                       mean * percent, sqrt(fmax(squares - mean * mean, 0)) * percent};
 }
 
-static bool draw_targets(const tally *all, const summary *figures, buffer *text) {
+static bool draw_targets(const tally *totals, const summary *figures, buffer *text) {
     if (isnan(figures->target_gc)) {
         return false;
     }
     double low = 100;
     double high = 0;
     for (int32_t bin = 0; bin < TARGET_BINS; bin++) {
-        const response at = response_at(all, bin);
+        const response at = response_at(totals, bin);
         low = at.count > 0 ? fmin(low, fmin(at.target, at.mean - at.deviation)) : low;
         high = at.count > 0 ? fmax(high, fmax(at.target, at.mean + at.deviation)) : high;
     }
@@ -173,7 +173,7 @@ static bool draw_targets(const tally *all, const summary *figures, buffer *text)
     plot figure = plot_begin(text, "GC against target", x, y);
     plot_segment(&figure, guide, x.low, x.low, x.high, x.high);
     for (int32_t bin = 0; bin < TARGET_BINS; bin++) {
-        const response at = response_at(all, bin);
+        const response at = response_at(totals, bin);
         if (at.count > 0) {
             plot_segment(&figure, "main line pale", at.target, at.mean - at.deviation, at.target,
                          at.mean + at.deviation);
@@ -188,22 +188,22 @@ static bool draw_targets(const tally *all, const summary *figures, buffer *text)
     return true;
 }
 
-static double base_percent(const tally *all, int64_t position, int64_t base) {
-    return 100 * tally_at(all, COUNTS_BASES, position, base) /
-           tally_row_sum(all, COUNTS_BASES, position);
+static double base_percent(const tally *totals, int64_t position, int64_t base) {
+    return 100 * tally_at(totals, COUNTS_BASES, position, base) /
+           tally_row_sum(totals, COUNTS_BASES, position);
 }
 
-static bool draw_bases(const tally *all, const summary *figures, buffer *text) {
+static bool draw_bases(const tally *totals, const summary *figures, buffer *text) {
     /* The few longest fragments would add only noise. */
-    const double reads = tally_row_sum(all, COUNTS_BASES, 0);
+    const double reads = tally_row_sum(totals, COUNTS_BASES, 0);
     const double fewest = fmax(fmin(reads / 5, 2000), fmax(reads / 200, 1));
     int64_t end = 0;
     double low = 20;
     double high = 30;
-    for (; end < all->longest && tally_row_sum(all, COUNTS_BASES, end) >= fewest; end++) {
+    for (; end < totals->longest && tally_row_sum(totals, COUNTS_BASES, end) >= fewest; end++) {
         for (int64_t base = 0; base < BASE_COUNT; base++) {
-            low = fmin(low, base_percent(all, end, base));
-            high = fmax(high, base_percent(all, end, base));
+            low = fmin(low, base_percent(totals, end, base));
+            high = fmax(high, base_percent(totals, end, base));
         }
     }
     if (figures->bases == 0 || end == 0) {
@@ -217,9 +217,9 @@ static bool draw_bases(const tally *all, const summary *figures, buffer *text) {
         snprintf(style, sizeof style, "%s line", base_styles[base]);
         plot_begin_path(&figure, style);
         /* The first point comes twice, so that a lone one shows. */
-        plot_point(&figure, 1, base_percent(all, 0, base));
+        plot_point(&figure, 1, base_percent(totals, 0, base));
         for (int64_t position = 0; position < end; position++) {
-            plot_point(&figure, (double)position + 1, base_percent(all, position, base));
+            plot_point(&figure, (double)position + 1, base_percent(totals, position, base));
         }
         plot_end_path(&figure);
         plot_legend(&figure, base_styles[base], "%c", "ACGT"[base]);
@@ -228,7 +228,7 @@ static bool draw_bases(const tally *all, const summary *figures, buffer *text) {
     return true;
 }
 
-static bool draw_dinucleotides(const tally *all, const summary *figures, buffer *text) {
+static bool draw_dinucleotides(const tally *totals, const summary *figures, buffer *text) {
     enum { PAIR_COUNT = BASE_COUNT * BASE_COUNT };
     double most = 0;
     for (int32_t pair = 0; pair < PAIR_COUNT; pair++) {
@@ -248,7 +248,7 @@ static bool draw_dinucleotides(const tally *all, const summary *figures, buffer 
         plot_category(&figure, pair, name, false);
         if (!isnan(ratio)) {
             plot_bar(&figure, is_cpg ? "accent" : "main", pair, 0.72, ratio, "%s: %.3f, %.0f seen",
-                     name, ratio, tally_at(all, COUNTS_DINUCLEOTIDES, first, second));
+                     name, ratio, tally_at(totals, COUNTS_DINUCLEOTIDES, first, second));
         }
         if (!isnan(ratio) && is_cpg) {
             plot_label(&figure, pair, ratio, "%.2f", ratio);
@@ -261,13 +261,13 @@ static bool draw_dinucleotides(const tally *all, const summary *figures, buffer 
     return true;
 }
 
-static double motif_percent(const tally *all, const summary *figures, int32_t motif) {
-    return 100 * tally_at(all, COUNTS_MOTIFS, motif, 0) / figures->motifs;
+static double motif_percent(const tally *totals, const summary *figures, int32_t motif) {
+    return 100 * tally_at(totals, COUNTS_MOTIFS, motif, 0) / figures->motifs;
 }
 
 /* The commonest first, and equals in alphabetical order. */
-static void rank_motifs(const tally *all, int32_t order[MOTIF_COUNT]) {
-    const uint64_t *seen = all->tables[COUNTS_MOTIFS].cells;
+static void rank_motifs(const tally *totals, int32_t order[MOTIF_COUNT]) {
+    const uint64_t *seen = totals->tables[COUNTS_MOTIFS].cells;
     for (int32_t motif = 0; motif < MOTIF_COUNT; motif++) {
         int32_t place = motif;
         for (; place > 0 && seen[order[place - 1]] < seen[motif]; place--) {
@@ -277,21 +277,21 @@ static void rank_motifs(const tally *all, int32_t order[MOTIF_COUNT]) {
     }
 }
 
-static bool draw_motifs(const tally *all, const summary *figures, int32_t count, buffer *text) {
+static bool draw_motifs(const tally *totals, const summary *figures, int32_t count, buffer *text) {
     if (figures->motifs == 0) {
         return false;
     }
     const bool is_all = count == MOTIF_COUNT;
     int32_t order[MOTIF_COUNT];
-    rank_motifs(all, order);
+    rank_motifs(totals, order);
     plot figure = plot_begin(text, is_all ? "All end motifs" : "The commonest end motifs",
                              categories(is_all ? "Motif, by its first two bases" : "", count),
-                             shares("Share of ends", motif_percent(all, figures, order[0])));
+                             shares("Share of ends", motif_percent(totals, figures, order[0])));
     for (int32_t place = 0; place < count; place++) {
         const int32_t motif = is_all ? place : order[place];
         char name[] = {"ACGT"[motif >> 6], "ACGT"[motif >> 4 & 3], "ACGT"[motif >> 2 & 3],
                        "ACGT"[motif & 3], '\0'};
-        const double percent = motif_percent(all, figures, motif);
+        const double percent = motif_percent(totals, figures, motif);
         plot_bar(&figure, base_styles[motif >> 6], place, is_all ? 0.9 : 0.72, percent,
                  "%s: %.3f%%", name, percent);
         if (!is_all) {
@@ -311,17 +311,17 @@ static bool draw_motifs(const tally *all, const summary *figures, int32_t count,
     return true;
 }
 
-static bool draw_top_motifs(const tally *all, const summary *figures, buffer *text) {
-    return draw_motifs(all, figures, 20, text);
+static bool draw_top_motifs(const tally *totals, const summary *figures, buffer *text) {
+    return draw_motifs(totals, figures, 20, text);
 }
 
-static bool draw_all_motifs(const tally *all, const summary *figures, buffer *text) {
-    return draw_motifs(all, figures, MOTIF_COUNT, text);
+static bool draw_all_motifs(const tally *totals, const summary *figures, buffer *text) {
+    return draw_motifs(totals, figures, MOTIF_COUNT, text);
 }
 
-static bool draw_duplicates(const tally *all, const summary *figures, buffer *text) {
+static bool draw_duplicates(const tally *totals, const summary *figures, buffer *text) {
     static const char *const names[LEVEL_COUNT] = {"1", "2", "3", "4", "5–9", "10–99", "100+"};
-    (void)all;
+    (void)totals;
     if (figures->fragments == 0) {
         return false;
     }
@@ -340,10 +340,10 @@ static bool draw_duplicates(const tally *all, const summary *figures, buffer *te
     return true;
 }
 
-void panels_write(const tally *all, const summary *figures, buffer *text) {
+void panels_write(const tally *totals, const summary *figures, buffer *text) {
     static const struct {
         const char *heading, *caption;
-        bool (*draw)(const tally *all, const summary *figures, buffer *text);
+        bool (*draw)(const tally *totals, const summary *figures, buffer *text);
     } panels[] = {
         {"Lengths by origin", "Stacked, with a bar for each length.", draw_lengths},
         {"Base composition by position", "Positions that few fragments reach are left out.",
@@ -358,7 +358,7 @@ void panels_write(const tally *all, const summary *figures, buffer *text) {
     };
     for (size_t i = 0; i < sizeof panels / sizeof panels[0]; i++) {
         buffer_print(text, "<section><h2>%s</h2><p>%s</p>\n", panels[i].heading, panels[i].caption);
-        if (!panels[i].draw(all, figures, text)) {
+        if (!panels[i].draw(totals, figures, text)) {
             buffer_print(text, "<p class=\"empty\">This run has nothing to show here.</p>\n");
         }
         buffer_print(text, "</section>\n");

@@ -4,6 +4,6 @@
 
 #include "tally.h"
 
-void panels_write(const tally *all, const summary *figures, buffer *text);
+void panels_write(const tally *totals, const summary *figures, buffer *text);
 
 #endif

@@ -54,21 +54,21 @@ typedef struct summary {
 } summary;
 
 /* Free it even if this fails. */
-rt_status tally_make(int64_t longest, tally *made, rt_error *error);
-void tally_free(tally *all);
+rt_status tally_make(int64_t longest, tally *totals, rt_error *error);
+void tally_free(tally *totals);
 
 /* Records one of the job's settings, for the page. */
-void tally_note(tally *all, const char *key, const char *value);
+void tally_note(tally *totals, const char *key, const char *value);
 
-void tally_add(tally *all, const fragment *molecule);
+void tally_add(tally *totals, const fragment *molecule);
 
-static inline double tally_at(const tally *all, counts_id id, int64_t row, int64_t column) {
-    return (double)all->tables[id].cells[row * all->tables[id].columns + column];
+static inline double tally_at(const tally *totals, counts_id id, int64_t row, int64_t column) {
+    return (double)totals->tables[id].cells[row * totals->tables[id].columns + column];
 }
 
-double tally_row_sum(const tally *all, counts_id id, int64_t row);
+double tally_row_sum(const tally *totals, counts_id id, int64_t row);
 
-summary tally_summary(const tally *all);
+summary tally_summary(const tally *totals);
 
 /* Text that follows `text` and its terminator, as in the settings. */
 static inline const char *text_after(const char *text) { return text + strlen(text) + 1; }

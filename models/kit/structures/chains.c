@@ -43,60 +43,60 @@ int32_t chain_place(const chain *of, int64_t number) {
     return low;
 }
 
-static size_t *slot_of(const chains *all, const char *id) {
-    return &all->index[hash_of(id, strlen(id)) % all->index_size];
+static size_t *slot_of(const chains *set, const char *id) {
+    return &set->index[hash_of(id, strlen(id)) % set->index_size];
 }
 
-static void add_to_index(const chains *all, size_t place) {
-    size_t *slot = slot_of(all, chains_at(all, place)->id);
-    chains_at(all, place)->next_alike = *slot;
+static void add_to_index(const chains *set, size_t place) {
+    size_t *slot = slot_of(set, chains_at(set, place)->id);
+    chains_at(set, place)->next_alike = *slot;
     *slot = place + 1;
 }
 
-static rt_status grow_index(chains *all, rt_error *error) {
-    const size_t size = 2 * all->index_size + 16;
+static rt_status grow_index(chains *set, rt_error *error) {
+    const size_t size = 2 * set->index_size + 16;
     size_t *index = calloc(size, sizeof *index);
     if (index == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    free(all->index);
-    all->index = index;
-    all->index_size = size;
-    for (size_t place = 0; place < chains_count(all); place++) {
-        add_to_index(all, place);
+    free(set->index);
+    set->index = index;
+    set->index_size = size;
+    for (size_t place = 0; place < chains_count(set); place++) {
+        add_to_index(set, place);
     }
     return RT_OK;
 }
 
-rt_status chains_add(chains *all, const char *id, int32_t conformers, chain **made,
+rt_status chains_add(chains *set, const char *id, int32_t conformers, chain **added,
                      rt_error *error) {
-    const size_t place = chains_count(all);
-    RT_TRY(place == all->index_size ? grow_index(all, error) : RT_OK);
+    const size_t place = chains_count(set);
+    RT_TRY(place == set->index_size ? grow_index(set, error) : RT_OK);
     char *copy = strdup(id);
     if (copy != NULL) {
-        buffer_add(&all->items, &(chain){.id = copy, .conformers = conformers}, sizeof(chain));
+        buffer_add(&set->items, &(chain){.id = copy, .conformers = conformers}, sizeof(chain));
     }
-    if (copy == NULL || all->items.failed) {
+    if (copy == NULL || set->items.failed) {
         free(copy);
         return RT_FAIL_MEMORY(error);
     }
-    add_to_index(all, place);
-    *made = chains_at(all, place);
+    add_to_index(set, place);
+    *added = chains_at(set, place);
     return RT_OK;
 }
 
-chain *chains_find(const chains *all, const char *id) {
-    size_t next = all->index_size > 0 ? *slot_of(all, id) : 0;
-    while (next > 0 && strcmp(chains_at(all, next - 1)->id, id) != 0) {
-        next = chains_at(all, next - 1)->next_alike;
+chain *chains_find(const chains *set, const char *id) {
+    size_t next = set->index_size > 0 ? *slot_of(set, id) : 0;
+    while (next > 0 && strcmp(chains_at(set, next - 1)->id, id) != 0) {
+        next = chains_at(set, next - 1)->next_alike;
     }
-    return next > 0 ? chains_at(all, next - 1) : NULL;
+    return next > 0 ? chains_at(set, next - 1) : NULL;
 }
 
-rt_status chains_digest(const chains *all, char text[RT_DIGEST_TEXT], rt_error *error) {
+rt_status chains_digest(const chains *set, char text[RT_DIGEST_TEXT], rt_error *error) {
     digest sum = {{0}};
-    for (size_t index = 0; index < chains_count(all); index++) {
-        const chain *each = chains_at(all, index);
+    for (size_t index = 0; index < chains_count(set); index++) {
+        const chain *each = chains_at(set, index);
         buffer names = {0};
         buffer_print(&names, "%s\n", each->id);
         for (int32_t i = 0; i < each->count; i++) {
@@ -116,21 +116,21 @@ rt_status chains_digest(const chains *all, char text[RT_DIGEST_TEXT], rt_error *
     return RT_OK;
 }
 
-void chains_keep(chains *all, size_t count) {
-    for (size_t index = chains_count(all); index-- > count;) {
-        chain *each = chains_at(all, index);
-        *slot_of(all, each->id) = each->next_alike;
+void chains_keep(chains *set, size_t count) {
+    for (size_t index = chains_count(set); index-- > count;) {
+        chain *each = chains_at(set, index);
+        *slot_of(set, each->id) = each->next_alike;
         free(each->id);
         buffer_free(&each->residues);
         buffer_free(&each->points);
     }
-    all->items.size = count * sizeof(chain);
+    set->items.size = count * sizeof(chain);
 }
 
-void chains_free(chains *all) {
-    chains_keep(all, 0);
-    buffer_free(&all->items);
-    free(all->index);
+void chains_free(chains *set) {
+    chains_keep(set, 0);
+    buffer_free(&set->items);
+    free(set->index);
 }
 
 char chain_letter(char given) {

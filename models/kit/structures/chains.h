@@ -8,7 +8,7 @@
 
 #include <math.h>
 
-/* The first is what PDB's columns can number. */
+/* A PDB file has four columns for a residue's number. */
 enum { CHAIN_MOST_RESIDUES = 9999, CHAIN_MOST_CONFORMERS = 1000 };
 
 /* In ångströms. Bonded residues' C1′ atoms are 5 to 8 apart. */
@@ -65,24 +65,24 @@ typedef struct chains {
     bool needs_names_or_atoms, has_inferred_residues;
 } chains;
 
-static inline size_t chains_count(const chains *all) { return all->items.size / sizeof(chain); }
-static inline chain *chains_at(const chains *all, size_t index) {
-    return (chain *)(void *)all->items.data + index;
+static inline size_t chains_count(const chains *set) { return set->items.size / sizeof(chain); }
+static inline chain *chains_at(const chains *set, size_t index) {
+    return (chain *)(void *)set->items.data + index;
 }
 
 /* It copies `id`. */
-rt_status chains_add(chains *all, const char *id, int32_t conformers, chain **made,
+rt_status chains_add(chains *set, const char *id, int32_t conformers, chain **added,
                      rt_error *error);
 
 /* The last with this id; NULL if there is none. */
-chain *chains_find(const chains *all, const char *id);
+chain *chains_find(const chains *set, const char *id);
 
 /* Of their ids, residues and C1′ atoms */
-rt_status chains_digest(const chains *all, char text[RT_DIGEST_TEXT], rt_error *error);
+rt_status chains_digest(const chains *set, char text[RT_DIGEST_TEXT], rt_error *error);
 
 /* Forgets all but the first `count`. */
-void chains_keep(chains *all, size_t count);
-void chains_free(chains *all);
+void chains_keep(chains *set, size_t count);
+void chains_free(chains *set);
 
 /* A, C, G or U for those and T, in either case; else N. */
 char chain_letter(char given);

@@ -34,18 +34,19 @@ static size_t find_structure(const chains *truth, const chain *named,
 
 counterparts counterparts_of(const chains *predicted, const chains *truth) {
     const chain *found[MOST_SIBLINGS];
-    counterparts made = {predicted, truth, false};
-    made.ignores_names = chains_count(truth) == 1 ||
-                         (chains_at(truth, 0)->has_siblings &&
-                          find_structure(truth, chains_at(truth, 0), found) == chains_count(truth));
-    for (size_t i = 0; made.ignores_names && i < chains_count(predicted); i++) {
-        made.ignores_names = chains_find(truth, chains_at(predicted, i)->id) == NULL &&
-                             find_structure(truth, chains_at(predicted, i), found) == 0;
+    counterparts finder = {predicted, truth, false};
+    finder.ignores_names =
+        chains_count(truth) == 1 ||
+        (chains_at(truth, 0)->has_siblings &&
+         find_structure(truth, chains_at(truth, 0), found) == chains_count(truth));
+    for (size_t i = 0; finder.ignores_names && i < chains_count(predicted); i++) {
+        finder.ignores_names = chains_find(truth, chains_at(predicted, i)->id) == NULL &&
+                               find_structure(truth, chains_at(predicted, i), found) == 0;
     }
-    return made;
+    return finder;
 }
 
-/* One of each are taken for each other whatever their names. */
+/* A single prediction is compared with a single true structure, whatever their names. */
 static const chain *namesake_of(const counterparts *among, const chain *predicted) {
     const bool is_alone = chains_count(among->predicted) == 1 && chains_count(among->truth) == 1;
     return is_alone ? chains_at(among->truth, 0) : chains_find(among->truth, predicted->id);

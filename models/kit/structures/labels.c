@@ -11,7 +11,7 @@ enum { CANDIDATES = 5, MOST_POINTS = 100 };
 typedef struct reader {
     const char *name;
     table *file;
-    chains *all;
+    chains *set;
     int32_t letters, numbers; /* columns, or −1 */
     int32_t count, columns[MOST_POINTS][3];
 
@@ -147,8 +147,8 @@ static rt_status close_table(reader *from, rt_status status) {
 
 static rt_status take_residue(reader *from, const table_row *row, const char **fault,
                               rt_error *error) {
-    chain *to = chains_find(from->all, from->id.data);
-    RT_TRY(to == NULL ? chains_add(from->all, from->id.data, from->count, &to, error) : RT_OK);
+    chain *to = chains_find(from->set, from->id.data);
+    RT_TRY(to == NULL ? chains_add(from->set, from->id.data, from->count, &to, error) : RT_OK);
     to->is_numbered_on = true;
     const int32_t index = chain_place(to, from->number);
     if (index < to->count && chain_residue(to, index)->number == from->number) {
@@ -182,8 +182,8 @@ static rt_status find_labels(reader *from, rt_error *error) {
     return RT_OK;
 }
 
-rt_status labels_read(const char *path, chains *all, skips *skipped, rt_error *error) {
-    reader from = {.all = all};
+rt_status labels_read(const char *path, chains *set, skips *skipped, rt_error *error) {
+    reader from = {.set = set};
     rt_status status = open_table(&from, path, skipped, error);
     status = status == RT_OK ? find_labels(&from, error) : status;
     status = status == RT_OK ? read_rows(&from, take_residue, skipped, error) : status;
@@ -201,7 +201,7 @@ static rt_status take_atoms(reader *from, const table_row *row, const char **fau
     static const double longest_span = 4;
     (void)row;
     (void)error;
-    const chain *to = chains_find(from->all, from->id.data);
+    const chain *to = chains_find(from->set, from->id.data);
     const int32_t index = to != NULL ? chain_place(to, from->number) : 0;
     if (to == NULL || index == to->count || chain_residue(to, index)->number != from->number) {
         return RT_OK;
@@ -214,19 +214,19 @@ static rt_status take_atoms(reader *from, const table_row *row, const char **fau
     chain_residue(to, index)->sugar = from->points[0];
     chain_residue(to, index)->base =
         point_distance(centre, from->points[1]) < longest_span / 2 ? from->points[1] : NO_POINT;
-    from->all->has_frame_atoms = true;
+    from->set->has_frame_atoms = true;
     return RT_OK;
 }
 
-rt_status labels_read_frame_atoms(const char *path, chains *all, skips *skipped, rt_error *error) {
-    reader from = {.all = all};
+rt_status labels_read_frame_atoms(const char *path, chains *set, skips *skipped, rt_error *error) {
+    reader from = {.set = set};
     rt_status status = open_table(&from, path, skipped, error);
     if (status == RT_OK && (!find_point(&from, "c4p_", "") || !find_point(&from, "n_", ""))) {
         status = RT_FAIL(error, RT_ERROR_INPUT,
                          "%s: it needs the columns ID, c4p_x to c4p_z and n_x to n_z", from.name);
     }
     status = status == RT_OK ? read_rows(&from, take_atoms, skipped, error) : status;
-    if (status == RT_OK && !all->has_frame_atoms) {
+    if (status == RT_OK && !set->has_frame_atoms) {
         status =
             RT_FAIL(error, RT_ERROR_INPUT, "%s: it has none of the labels' residues", from.name);
     }

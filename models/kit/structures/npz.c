@@ -26,33 +26,35 @@ static const char *value_of(const char *header, const char *key) {
     return at != NULL ? at + strlen(key) + strspn(at + strlen(key), "'\": ") : "";
 }
 
-static bool parse_header(const char *header, array *made) {
+static bool parse_header(const char *header, array *parsed) {
     const char *type = value_of(header, "descr");
     const char *shape = value_of(header, "shape");
     if (strlen(type) < 4 || strchr("<>|", type[0]) == NULL || strchr("'\"", type[3]) == NULL ||
         shape[0] != '(') {
         return false;
     }
-    *made = (array){type[1],
-                    (size_t)(type[2] - '0'),
-                    type[0] == '>',
-                    value_of(header, "fortran_order")[0] == 'T',
-                    {0, {0}}};
-    for (shape++;; made->shape.rank++) {
+    *parsed = (array){type[1],
+                      (size_t)(type[2] - '0'),
+                      type[0] == '>',
+                      value_of(header, "fortran_order")[0] == 'T',
+                      {0, {0}}};
+    for (shape++;; parsed->shape.rank++) {
         char *end;
         shape += strspn(shape, "L, ");
         const int64_t extent = strtoll(shape, &end, 10);
-        if (end == shape || made->shape.rank == RT_MAX_RANK) {
+        if (end == shape || parsed->shape.rank == RT_MAX_RANK) {
             break;
         }
-        made->shape.extent[made->shape.rank] = extent;
+        parsed->shape.extent[parsed->shape.rank] = extent;
         shape = end;
     }
-    const char *sizes = made->kind == 'f' ? "248" : strchr("iub", made->kind) != NULL ? "1248" : "";
+    const char *sizes = parsed->kind == 'f'                   ? "248"
+                        : strchr("iub", parsed->kind) != NULL ? "1248"
+                                                              : "";
     return shape[0] == ')' && strchr(sizes, type[2]) != NULL;
 }
 
-static bool read_header(unzFile file, array *made) {
+static bool read_header(unzFile file, array *parsed) {
     unsigned char start[12] = {0};
     if (!read_bytes(file, start, 10) || memcmp(start, "\x93NUMPY", 6) != 0 || start[6] < 1 ||
         start[6] > 3 || (start[6] > 1 && !read_bytes(file, start + 10, 2))) {
@@ -61,7 +63,7 @@ static bool read_header(unzFile file, array *made) {
     const size_t size = start[8] | (size_t)start[9] << 8;
     char header[LONGEST_HEADER + 1] = "";
     return size <= LONGEST_HEADER && start[10] + start[11] == 0 && read_bytes(file, header, size) &&
-           parse_header(header, made);
+           parse_header(header, parsed);
 }
 
 static double number_at(const array *of, const unsigned char *bytes) {

@@ -3,7 +3,7 @@
 /* An alignment's scores, which are BLASTN's */
 enum { SAME = 2, DIFFERENT = -3, GAP_OPENS = -5, GAP_GOES_ON = -2 };
 
-/* So many equal bases seldom meet by chance. */
+/* Unrelated chains seldom have this many equal bases in line. */
 enum { TELLING_BASES = 12 };
 
 static bool may_be_same(const residue *a, const residue *b) {
@@ -24,11 +24,11 @@ static int32_t match_by_number(const chain *predicted, const chain *truth, int64
                                int32_t *places) {
     int32_t count = 0;
     for (int32_t i = 0; i < truth->count; i++) {
-        const residue *own = chain_residue(truth, i);
-        const int32_t place = chain_place(predicted, own->number + shift);
+        const residue *current = chain_residue(truth, i);
+        const int32_t place = chain_place(predicted, current->number + shift);
         const bool is_found = place < predicted->count &&
-                              chain_residue(predicted, place)->number == own->number + shift;
-        if (is_found && !may_be_same(own, chain_residue(predicted, place))) {
+                              chain_residue(predicted, place)->number == current->number + shift;
+        if (is_found && !may_be_same(current, chain_residue(predicted, place))) {
             return 0;
         }
         places[i] = is_found ? place : -1;
@@ -61,10 +61,10 @@ static bool are_numbered_alike(const residue *a, const residue *b) {
 
 static void pair_by_number(const chain *predicted, const chain *truth, int32_t *places) {
     for (int32_t i = 0, next = 0; i < truth->count; i++) {
-        const residue *own = chain_residue(truth, i);
+        const residue *current = chain_residue(truth, i);
         int32_t place = next;
         while (place < predicted->count &&
-               !are_numbered_alike(chain_residue(predicted, place), own)) {
+               !are_numbered_alike(chain_residue(predicted, place), current)) {
             place++;
         }
         places[i] = place < predicted->count ? place : -1;
@@ -78,7 +78,7 @@ static int32_t score_of(const residue *a, const residue *b) {
 
 /* None is paired if the places do not rise. */
 static pairing count_pairs(const chain *predicted, const chain *truth, const int32_t *places) {
-    pairing made = {0};
+    pairing result = {0};
     for (int32_t i = 0, last = -1; i < truth->count; i++) {
         if (places[i] < 0) {
             continue;
@@ -88,9 +88,9 @@ static pairing count_pairs(const chain *predicted, const chain *truth, const int
         }
         last = places[i];
         const int32_t score = score_of(chain_residue(predicted, last), chain_residue(truth, i));
-        made = (pairing){made.paired + 1, made.differing + (score < 0), made.score + score};
+        result = (pairing){result.paired + 1, result.differing + (score < 0), result.score + score};
     }
-    return made;
+    return result;
 }
 
 /* Alignment, by Gotoh's (1982) method. The ends of either chain may hang over at no cost. */
@@ -133,40 +133,41 @@ static int32_t take_step(const cell *from, step next, bool is_free, uint8_t *bef
     return best;
 }
 
-static void fill_row(alignment *all, int32_t i) {
-    const int32_t width = all->predicted->count;
-    const cell *above = all->rows + (ptrdiff_t)(i % 2) * (width + 1);
-    cell *row = all->rows + (ptrdiff_t)(1 - i % 2) * (width + 1);
+static void fill_row(alignment *grid, int32_t i) {
+    const int32_t width = grid->predicted->count;
+    const cell *above = grid->rows + (ptrdiff_t)(i % 2) * (width + 1);
+    cell *row = grid->rows + (ptrdiff_t)(1 - i % 2) * (width + 1);
     for (int32_t j = 0; j < width; j++) {
-        uint8_t *before = &all->before[(int64_t)i * width + j];
+        uint8_t *before = &grid->before[(int64_t)i * width + j];
         const int32_t score =
-            score_of(chain_residue(all->predicted, j), chain_residue(all->truth, i)) +
+            score_of(chain_residue(grid->predicted, j), chain_residue(grid->truth, i)) +
             (i == 0 || j == 0 ? 0 : take_step(&above[j], PAIR, false, before));
         row[j + 1] = (cell){
-            {score, take_step(&above[j + 1], TRUE_ALONE, has_jump_after(all->predicted, j), before),
-             take_step(&row[j], PREDICTED_ALONE, has_jump_after(all->truth, i), before)}};
-        if ((i + 1 == all->truth->count || j + 1 == width) && score >= all->score) {
-            all->is_tied = score == all->score;
-            all->score = score;
-            all->true_end = i;
-            all->predicted_end = j;
+            {score,
+             take_step(&above[j + 1], TRUE_ALONE, has_jump_after(grid->predicted, j), before),
+             take_step(&row[j], PREDICTED_ALONE, has_jump_after(grid->truth, i), before)}};
+        if ((i + 1 == grid->truth->count || j + 1 == width) && score >= grid->score) {
+            grid->is_tied = score == grid->score;
+            grid->score = score;
+            grid->true_end = i;
+            grid->predicted_end = j;
         }
     }
 }
 
 /* Gives the number of gaps that the numbering does not explain. */
-static int32_t trace_back(const alignment *all, int32_t *places) {
+static int32_t trace_back(const alignment *grid, int32_t *places) {
     int32_t gaps = 0;
     step now = PAIR;
-    for (int32_t i = all->true_end, j = all->predicted_end; i >= 0 && j >= 0;) {
-        const step last = all->before[(int64_t)i * all->predicted->count + j] >> 2 * now & 3;
+    for (int32_t i = grid->true_end, j = grid->predicted_end; i >= 0 && j >= 0;) {
+        const step last = grid->before[(int64_t)i * grid->predicted->count + j] >> 2 * now & 3;
         if (now == PAIR) {
             places[i--] = j--;
         } else if (now == TRUE_ALONE) {
-            gaps += last != now && !has_jump_after(all->predicted, j);
+            gaps += last != now && !has_jump_after(grid->predicted, j);
             i--;
         } else {
-            gaps += last != now && !has_jump_after(all->truth, i);
+            gaps += last != now && !has_jump_after(grid->truth, i);
             j--;
         }
         now = last;
@@ -175,26 +176,26 @@ static int32_t trace_back(const alignment *all, int32_t *places) {
 }
 
 /* `made->score` is set even if it pairs none. */
-static rt_status align(const chain *predicted, const chain *truth, int32_t *places, pairing *made,
+static rt_status align(const chain *predicted, const chain *truth, int32_t *places, pairing *result,
                        int32_t *gaps, rt_error *error) {
     const size_t cells = 2 * ((size_t)predicted->count + 1);
-    alignment all = {predicted, truth, malloc(cells * sizeof(cell)),
-                     calloc((size_t)truth->count, (size_t)predicted->count), .score = IMPOSSIBLE};
-    const bool has_room = all.rows != NULL && all.before != NULL;
+    alignment grid = {predicted, truth, malloc(cells * sizeof(cell)),
+                      calloc((size_t)truth->count, (size_t)predicted->count), .score = IMPOSSIBLE};
+    const bool has_room = grid.rows != NULL && grid.before != NULL;
     if (has_room) {
         for (size_t i = 0; i < cells; i++) {
-            all.rows[i] = (cell){{IMPOSSIBLE, IMPOSSIBLE, IMPOSSIBLE}};
+            grid.rows[i] = (cell){{IMPOSSIBLE, IMPOSSIBLE, IMPOSSIBLE}};
         }
         for (int32_t i = 0; i < truth->count; i++) {
-            fill_row(&all, i);
+            fill_row(&grid, i);
             places[i] = -1;
         }
-        *gaps = all.is_tied ? 0 : trace_back(&all, places);
-        *made = count_pairs(predicted, truth, places);
-        made->score = all.score;
+        *gaps = grid.is_tied ? 0 : trace_back(&grid, places);
+        *result = count_pairs(predicted, truth, places);
+        result->score = grid.score;
     }
-    free(all.rows);
-    free(all.before);
+    free(grid.rows);
+    free(grid.before);
     return has_room ? RT_OK : RT_FAIL_MEMORY(error);
 }
 
@@ -205,30 +206,30 @@ bool pairing_is_convincing(pairing of, const chain *predicted, const chain *trut
     return of.score >= TELLING_BASES * SAME ? of.paired > 0 : 5 * of.paired >= 4 * longer;
 }
 
-rt_status pair_residues(const chain *predicted, const chain *truth, int32_t *places, pairing *made,
-                        rt_error *error) {
+rt_status pair_residues(const chain *predicted, const chain *truth, int32_t *places,
+                        pairing *result, rt_error *error) {
     const int32_t shorter = predicted->count < truth->count ? predicted->count : truth->count;
     if (pair_exactly(predicted, truth, places) &&
-        (*made = count_pairs(predicted, truth, places)).paired == shorter) {
+        (*result = count_pairs(predicted, truth, places)).paired == shorter) {
         return RT_OK;
     }
     pair_by_number(predicted, truth, places);
     const pairing numbered = count_pairs(predicted, truth, places);
     int32_t gaps = 0;
-    RT_TRY(align(predicted, truth, places, made, &gaps, error));
+    RT_TRY(align(predicted, truth, places, result, &gaps, error));
     /* An alignment gains a little by dodging a few differing bases, most easily at an end. */
-    const int32_t allowance = numbered.paired >= made->paired ? -GAP_OPENS : 0;
-    if (numbered.paired > 0 && numbered.score + allowance >= made->score) {
+    const int32_t allowance = numbered.paired >= result->paired ? -GAP_OPENS : 0;
+    if (numbered.paired > 0 && numbered.score + allowance >= result->score) {
         pair_by_number(predicted, truth, places);
-        *made = numbered;
+        *result = numbered;
         gaps = 0;
-    } else if (2 * made->paired <= shorter) {
-        *made = (pairing){0};
+    } else if (2 * result->paired <= shorter) {
+        *result = (pairing){0};
     }
     /* Over four in five must agree. */
-    if (5 * (made->paired - made->differing) <= 4 * (made->paired + gaps) ||
-        !pairing_is_convincing(*made, predicted, truth)) {
-        *made = (pairing){0};
+    if (5 * (result->paired - result->differing) <= 4 * (result->paired + gaps) ||
+        !pairing_is_convincing(*result, predicted, truth)) {
+        *result = (pairing){0};
     }
     return RT_OK;
 }

@@ -19,8 +19,8 @@ typedef struct pairing {
 /* Exactly, if that pairs all of either chain. Else by number, as US-align's -TMscore 1 does, or by
  * aligning the sequences, as its -TMscore 5 does, whichever scores higher. None is paired if the
  * chains are too unlike to be one molecule, or if two alignments are equally good. */
-rt_status pair_residues(const chain *predicted, const chain *truth, int32_t *places, pairing *made,
-                        rt_error *error);
+rt_status pair_residues(const chain *predicted, const chain *truth, int32_t *places,
+                        pairing *result, rt_error *error);
 
 /* Whether the pairing shows by itself that the chains are one molecule, when no id says so. A few
  * equal bases are found in any long chain. */

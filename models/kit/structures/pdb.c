@@ -6,7 +6,7 @@
 
 enum { LONGEST_LINE = 1 << 16, END_OF_POINT = 54, NAME_COUNT = 256 };
 
-/* Those that place a residue, and those that tell a modified one's parent */
+/* The atoms that place a residue, and those that show a modified residue's parent base */
 typedef enum atom { C1, C4, N1, N9, O4, N4, O6, N6, ATOM_COUNT } atom;
 static const char *const atom_names[ATOM_COUNT] = {"C1'", "C4'", "N1", "N9",
                                                    "O4",  "N4",  "O6", "N6"};
@@ -24,7 +24,7 @@ typedef struct nucleotide {
 typedef struct reader {
     const char *path;
     rt_text *text;
-    chains *all;
+    chains *set;
     buffer found; /* of nucleotide; until they are linked, also those that may be none */
     nucleotide current;
     bool has_current, has_long_chain, has_doubtful, has_rna_in_model;
@@ -88,8 +88,8 @@ static char letter_of(const reader *file, const nucleotide *given) {
         return named;
     }
     if (!has_base(given) && modified_letter(given) != 0) {
-        file->all->has_inferred_residues = true;
-        if (!file->all->needs_names_or_atoms) {
+        file->set->has_inferred_residues = true;
+        if (!file->set->needs_names_or_atoms) {
             return modified_letter(given);
         }
     }
@@ -106,15 +106,15 @@ static bool is_surely_rna(const nucleotide *given) {
 }
 
 static void end_residue(reader *file) {
-    nucleotide *own = &file->current;
-    if (file->has_current && has(own, C1)) {
-        own->is_after_end = file->has_ended[own->chain];
-        own->is_rna = is_surely_rna(own);
-        own->order = file->found.size / sizeof *own;
-        buffer_add(&file->found, own, sizeof *own);
-        file->has_doubtful |= !own->is_rna;
-        file->has_rna_in_model |= own->is_rna;
-        file->has_long_chain |= ++file->lengths[own->chain] > CHAIN_MOST_RESIDUES;
+    nucleotide *current = &file->current;
+    if (file->has_current && has(current, C1)) {
+        current->is_after_end = file->has_ended[current->chain];
+        current->is_rna = is_surely_rna(current);
+        current->order = file->found.size / sizeof *current;
+        buffer_add(&file->found, current, sizeof *current);
+        file->has_doubtful |= !current->is_rna;
+        file->has_rna_in_model |= current->is_rna;
+        file->has_long_chain |= ++file->lengths[current->chain] > CHAIN_MOST_RESIDUES;
     }
     file->has_current = false;
 }
@@ -146,20 +146,20 @@ static rt_status read_atom(reader *file, const char *line, rt_error *error) {
     if (!read_number(line, 23, 26, &numbers[3])) {
         return fail_at_line(file, "columns 23 to 26 do not hold a residue's number", error);
     }
-    nucleotide *own = &file->current;
-    if (!file->has_current || own->chain != (unsigned char)line[21] ||
-        own->number != (int32_t)numbers[3] || own->insertion != line[26]) {
+    nucleotide *current = &file->current;
+    if (!file->has_current || current->chain != (unsigned char)line[21] ||
+        current->number != (int32_t)numbers[3] || current->insertion != line[26]) {
         end_residue(file);
-        *own = (nucleotide){(unsigned char)line[21], line[26], .number = (int32_t)numbers[3],
-                            .model = file->model, .is_hetero = line[0] == 'H'};
-        field(line, 18, 20, own->name);
+        *current = (nucleotide){(unsigned char)line[21], line[26], .number = (int32_t)numbers[3],
+                                .model = file->model, .is_hetero = line[0] == 'H'};
+        field(line, 18, 20, current->name);
         for (atom each = 0; each < ATOM_COUNT; each++) {
-            own->atoms[each] = NO_POINT;
+            current->atoms[each] = NO_POINT;
         }
         file->has_current = true;
     }
-    if (!has(own, which)) {
-        own->atoms[which] = (point){{(float)numbers[0], (float)numbers[1], (float)numbers[2]}};
+    if (!has(current, which)) {
+        current->atoms[which] = (point){{(float)numbers[0], (float)numbers[1], (float)numbers[2]}};
     }
     return RT_OK;
 }
@@ -168,7 +168,7 @@ static bool starts(const char *line, const char *word) {
     return strncmp(line, word, strlen(word)) == 0;
 }
 
-/* As it reads, so that a file far past a limit costs no more than one at it. */
+/* Limits are checked while reading, so that a file far past one is refused quickly. */
 static rt_status check_limits(const reader *file, rt_error *error) {
     if (file->has_long_chain) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: a chain has over %d residues", file->path,
@@ -245,8 +245,8 @@ static bool continues(const nucleotide *given, const nucleotide *neighbour) {
 
 static void link_to(const reader *file, nucleotide *given, const nucleotide *neighbour) {
     if (!given->is_rna && continues(given, neighbour)) {
-        file->all->has_inferred_residues = true;
-        given->is_rna = !file->all->needs_names_or_atoms;
+        file->set->has_inferred_residues = true;
+        given->is_rna = !file->set->needs_names_or_atoms;
         given->order = neighbour->order;
     }
 }
@@ -254,22 +254,22 @@ static void link_to(const reader *file, nucleotide *given, const nucleotide *nei
 /* Keeps those that continue a chain, in their places by number, and drops the other doubtful ones.
  */
 static void link_residues(reader *file) {
-    nucleotide *all = (nucleotide *)(void *)file->found.data;
-    const size_t count = file->found.size / sizeof *all;
-    qsort(all, count, sizeof *all, by_number);
+    nucleotide *nucleotides = (nucleotide *)(void *)file->found.data;
+    const size_t count = file->found.size / sizeof *nucleotides;
+    qsort(nucleotides, count, sizeof *nucleotides, by_number);
     for (size_t i = 1; i < count; i++) {
-        link_to(file, &all[i], &all[i - 1]);
+        link_to(file, &nucleotides[i], &nucleotides[i - 1]);
     }
     for (size_t i = count - 1; i > 0; i--) {
-        link_to(file, &all[i - 1], &all[i]);
+        link_to(file, &nucleotides[i - 1], &nucleotides[i]);
     }
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
-        all[kept] = all[i];
-        kept += all[i].is_rna;
+        nucleotides[kept] = nucleotides[i];
+        kept += nucleotides[i].is_rna;
     }
-    qsort(all, kept, sizeof *all, by_order);
-    file->found.size = kept * sizeof *all;
+    qsort(nucleotides, kept, sizeof *nucleotides, by_order);
+    file->found.size = kept * sizeof *nucleotides;
 }
 
 /* Making chains */
@@ -278,59 +278,60 @@ static rt_status add_residue(const reader *file, chain *to, const nucleotide *gi
                              rt_error *error) {
     static const double longest_bond = 2;
     RT_TRY(chain_insert(to, to->count, given->number, letter_of(file, given), error));
-    residue *made = chain_residue(to, to->count - 1);
+    residue *added = chain_residue(to, to->count - 1);
     const point nitrogen = given->atoms[has(given, N9) ? N9 : N1];
-    made->insertion = (char)(given->insertion != ' ' ? given->insertion : 0);
-    made->sugar = given->atoms[C4];
+    added->insertion = (char)(given->insertion != ' ' ? given->insertion : 0);
+    added->sugar = given->atoms[C4];
     /* Pseudouridine's N1 is not bonded to the sugar. */
-    made->base = point_distance(nitrogen, given->atoms[C1]) < longest_bond ? nitrogen : NO_POINT;
+    added->base = point_distance(nitrogen, given->atoms[C1]) < longest_bond ? nitrogen : NO_POINT;
     return RT_OK;
 }
 
 static rt_status fill_chain(const reader *file, unsigned char name, chain *to, rt_error *error) {
-    const nucleotide *all = (const nucleotide *)(const void *)file->found.data;
+    const nucleotide *nucleotides = (const nucleotide *)(const void *)file->found.data;
     int32_t model = 0;
     int32_t index = 0;
-    for (size_t i = 0; i < file->found.size / sizeof *all; i++) {
-        if (all[i].chain != name) {
+    for (size_t i = 0; i < file->found.size / sizeof *nucleotides; i++) {
+        if (nucleotides[i].chain != name) {
             continue;
         }
-        index = all[i].model == model ? index : 0;
-        model = all[i].model;
-        RT_TRY(model == 0 ? add_residue(file, to, &all[i], error) : RT_OK);
-        while (index < to->count && chain_residue(to, index)->number != all[i].number) {
+        index = nucleotides[i].model == model ? index : 0;
+        model = nucleotides[i].model;
+        RT_TRY(model == 0 ? add_residue(file, to, &nucleotides[i], error) : RT_OK);
+        while (index < to->count && chain_residue(to, index)->number != nucleotides[i].number) {
             index++;
         }
-        if (index == to->count || chain_residue(to, index)->letter != letter_of(file, &all[i])) {
+        if (index == to->count ||
+            chain_residue(to, index)->letter != letter_of(file, &nucleotides[i])) {
             return RT_FAIL(error, RT_ERROR_INPUT,
                            "%s: residue %d of model %d is not in the first model", file->path,
-                           all[i].number, model + 1);
+                           nucleotides[i].number, model + 1);
         }
-        *chain_point(to, index++, model) = all[i].atoms[C1];
+        *chain_point(to, index++, model) = nucleotides[i].atoms[C1];
     }
     return RT_OK;
 }
 
 static rt_status make_chains(const reader *file, const char *id, rt_error *error) {
-    const nucleotide *all = (const nucleotide *)(const void *)file->found.data;
-    const size_t count = file->found.size / sizeof *all;
+    const nucleotide *nucleotides = (const nucleotide *)(const void *)file->found.data;
+    const size_t count = file->found.size / sizeof *nucleotides;
     if (count == 0) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: found no RNA residue with a C1' atom",
                        file->path);
     }
-    const int32_t models = all[count - 1].model + 1;
+    const int32_t models = nucleotides[count - 1].model + 1;
     unsigned char names[NAME_COUNT];
     size_t name_count = 0;
     for (size_t i = 0; i < count; i++) {
-        if (memchr(names, all[i].chain, name_count) == NULL) {
-            names[name_count++] = all[i].chain;
+        if (memchr(names, nucleotides[i].chain, name_count) == NULL) {
+            names[name_count++] = nucleotides[i].chain;
         }
     }
     for (size_t i = 0; i < name_count; i++) {
-        char own_id[1024];
-        snprintf(own_id, sizeof own_id, name_count > 1 ? "%s_%c" : "%s", id, names[i]);
+        char chain_id[1024];
+        snprintf(chain_id, sizeof chain_id, name_count > 1 ? "%s_%c" : "%s", id, names[i]);
         chain *to;
-        RT_TRY(chains_add(file->all, own_id, models, &to, error));
+        RT_TRY(chains_add(file->set, chain_id, models, &to, error));
         to->label = (char)names[i];
         to->has_siblings = name_count > 1;
         RT_TRY(fill_chain(file, names[i], to, error));
@@ -338,9 +339,9 @@ static rt_status make_chains(const reader *file, const char *id, rt_error *error
     return RT_OK;
 }
 
-rt_status pdb_read(const char *path, const char *id, chains *all, rt_error *error) {
-    reader file = {.path = path, .all = all};
-    const size_t before = chains_count(all);
+rt_status pdb_read(const char *path, const char *id, chains *set, rt_error *error) {
+    reader file = {.path = path, .set = set};
+    const size_t before = chains_count(set);
     RT_TRY(rt_text_open(path, LONGEST_LINE, &file.text, error));
     rt_status status = read_lines(&file, error);
     if (status == RT_OK && file.has_doubtful) {
@@ -348,7 +349,7 @@ rt_status pdb_read(const char *path, const char *id, chains *all, rt_error *erro
     }
     status = status == RT_OK ? make_chains(&file, id, error) : status;
     if (status != RT_OK) {
-        chains_keep(all, before);
+        chains_keep(set, before);
     }
     rt_text_close(file.text);
     buffer_free(&file.found);

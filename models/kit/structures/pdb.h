@@ -10,7 +10,7 @@
 
 /* Adds each RNA chain, as `id` if there is one and else as ID_CHAIN. Each MODEL is a conformer. A
  * file with no RNA, or with a damaged line, is RT_ERROR_INPUT and adds nothing. */
-rt_status pdb_read(const char *path, const char *id, chains *all, rt_error *error);
+rt_status pdb_read(const char *path, const char *id, chains *set, rt_error *error);
 
 /* A C1′ atom for each letter, with 100 × its confidence as the B-factor */
 void pdb_write(buffer *text, const char *id, const char *letters, const point *points,

@@ -67,22 +67,22 @@ typedef struct matches {
     int32_t count;
 } matches;
 
-static rt_status match_up(comparison of, matches *made, rt_error *error) {
-    *made = (matches){malloc((size_t)of.count * sizeof(match)), 0};
-    for (int32_t i = 0; made->items != NULL && i < of.count; i++) {
+static rt_status match_up(comparison of, matches *matched, rt_error *error) {
+    *matched = (matches){malloc((size_t)of.count * sizeof(match)), 0};
+    for (int32_t i = 0; matched->items != NULL && i < of.count; i++) {
         if (point_is_known(of.predicted[i])) {
-            made->items[made->count++] = (match){{of.predicted[i], of.truth[i]}, true, 0};
+            matched->items[matched->count++] = (match){{of.predicted[i], of.truth[i]}, true, 0};
         }
     }
-    return made->items != NULL ? RT_OK : RT_FAIL_MEMORY(error);
+    return matched->items != NULL ? RT_OK : RT_FAIL_MEMORY(error);
 }
 
 /* Lays the chosen residues on each other, and measures them all. */
-static void fit(matches all) {
+static void fit(matches matched) {
     double centres[2][3] = {{0}};
     double sums[3][3] = {{0}};
     double count = 0;
-    for (const match *each = all.items; each < all.items + all.count; each++) {
+    for (const match *each = matched.items; each < matched.items + matched.count; each++) {
         count += each->is_chosen;
         for (int32_t i = 0; each->is_chosen && i < 3; i++) {
             centres[0][i] += each->points[0].at[i];
@@ -100,7 +100,7 @@ static void fit(matches all) {
     }
     double rotation[3][3];
     best_rotation(sums, rotation);
-    for (match *each = all.items; each < all.items + all.count; each++) {
+    for (match *each = matched.items; each < matched.items + matched.count; each++) {
         each->square = 0;
         for (int32_t i = 0; i < 3; i++) {
             double gap = centres[1][i] - each->points[1].at[i];
@@ -113,15 +113,15 @@ static void fit(matches all) {
 }
 
 rt_status similarity_rmsd(comparison of, double *rmsd, rt_error *error) {
-    matches all;
-    RT_TRY(match_up(of, &all, error));
-    fit(all);
+    matches matched;
+    RT_TRY(match_up(of, &matched, error));
+    fit(matched);
     double sum = 0;
-    for (int32_t i = 0; i < all.count; i++) {
-        sum += all.items[i].square;
+    for (int32_t i = 0; i < matched.count; i++) {
+        sum += matched.items[i].square;
     }
-    *rmsd = sqrt(sum / all.count);
-    free(all.items);
+    *rmsd = sqrt(sum / matched.count);
+    free(matched.items);
     return RT_OK;
 }
 
@@ -138,17 +138,17 @@ static double scale_for(int32_t length) {
 
 /* Chooses those within `reach`, which grows in half ångströms until there are three. It says
  * whether that changed anything. */
-static bool choose_near(matches all, double reach) {
+static bool choose_near(matches matched, double reach) {
     double nearest[3] = {INFINITY, INFINITY, INFINITY};
-    for (int32_t i = 0; i < all.count; i++) {
-        const double square = all.items[i].square;
+    for (int32_t i = 0; i < matched.count; i++) {
+        const double square = matched.items[i].square;
         nearest[2] = fmin(nearest[2], fmax(nearest[1], square));
         nearest[1] = fmin(nearest[1], fmax(nearest[0], square));
         nearest[0] = fmin(nearest[0], square);
     }
     reach += fmax(0, floor(2 * (sqrt(nearest[2]) - reach)) + 1) / 2;
     bool has_changed = false;
-    for (match *each = all.items; each < all.items + all.count; each++) {
+    for (match *each = matched.items; each < matched.items + matched.count; each++) {
         has_changed = has_changed || each->is_chosen != (each->square < reach * reach);
         each->is_chosen = each->square < reach * reach;
     }
@@ -156,21 +156,21 @@ static bool choose_near(matches all, double reach) {
 }
 
 /* The best sum of closeness on the way from fitting one stretch to fitting all that is then near */
-static double grow_from(matches all, int32_t first, int32_t size, double scale) {
+static double grow_from(matches matched, int32_t first, int32_t size, double scale) {
     enum { MOST_FITS = 21 };
     const double reach = fmin(8, fmax(4.5, scale));
-    for (int32_t i = 0; i < all.count; i++) {
-        all.items[i].is_chosen = i >= first && i < first + size;
+    for (int32_t i = 0; i < matched.count; i++) {
+        matched.items[i].is_chosen = i >= first && i < first + size;
     }
     double best = 0;
     for (int32_t fits = 0; fits < MOST_FITS; fits++) {
-        fit(all);
+        fit(matched);
         double sum = 0;
-        for (int32_t i = 0; i < all.count; i++) {
-            sum += 1 / (1 + all.items[i].square / (scale * scale));
+        for (int32_t i = 0; i < matched.count; i++) {
+            sum += 1 / (1 + matched.items[i].square / (scale * scale));
         }
         best = fmax(best, sum);
-        if (!choose_near(all, reach + (fits == 0 ? -1 : 1)) && fits > 0) {
+        if (!choose_near(matched, reach + (fits == 0 ? -1 : 1)) && fits > 0) {
             break;
         }
     }
@@ -181,17 +181,19 @@ static double grow_from(matches all, int32_t first, int32_t size, double scale) 
  * a few residues apart. */
 rt_status similarity_tm_score(comparison of, double *score, rt_error *error) {
     enum { SHORTEST = 4, HALVINGS = 5, MOST_STARTS = 500 };
-    matches all;
-    RT_TRY(match_up(of, &all, error));
-    const int32_t shortest = all.count < SHORTEST ? all.count : SHORTEST;
+    matches matched;
+    RT_TRY(match_up(of, &matched, error));
+    const int32_t shortest = matched.count < SHORTEST ? matched.count : SHORTEST;
     *score = 0;
     for (int32_t level = 0, size = 0; size != shortest; level++) {
-        size = level < HALVINGS && all.count >> level > shortest ? all.count >> level : shortest;
-        for (int32_t first = 0; first + size <= all.count; first += 1 + all.count / MOST_STARTS) {
-            *score = fmax(*score, grow_from(all, first, size, scale_for(of.count)) / of.count);
+        size = level < HALVINGS && matched.count >> level > shortest ? matched.count >> level
+                                                                     : shortest;
+        for (int32_t first = 0; first + size <= matched.count;
+             first += 1 + matched.count / MOST_STARTS) {
+            *score = fmax(*score, grow_from(matched, first, size, scale_for(of.count)) / of.count);
         }
     }
-    free(all.items);
+    free(matched.items);
     return RT_OK;
 }
 

@@ -38,13 +38,13 @@ static void id_of(const char *path, char id[NAME_MAX + 1]) {
     id[size] = '\0';
 }
 
-static rt_status read_file(const char *path, chains *all, rt_error *error) {
+static rt_status read_file(const char *path, chains *set, rt_error *error) {
     if (is_mmcif(path)) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: " PDB_NOT_MMCIF, path);
     }
     char id[NAME_MAX + 1];
     id_of(path, id);
-    return pdb_read(path, id, all, error);
+    return pdb_read(path, id, set, error);
 }
 
 static int is_listed(const struct dirent *entry) {
@@ -55,7 +55,7 @@ static int by_name(const struct dirent **a, const struct dirent **b) {
     return strcmp((*a)->d_name, (*b)->d_name);
 }
 
-static rt_status read_member(const char *folder, const char *name, chains *all, skips *skipped,
+static rt_status read_member(const char *folder, const char *name, chains *set, skips *skipped,
                              rt_error *error) {
     char path[PATH_MAX + NAME_MAX + 2];
     snprintf(path, sizeof path, "%s/%.*s.pdb", folder, (int)strcspn(name, "."), name);
@@ -63,12 +63,12 @@ static rt_status read_member(const char *folder, const char *name, chains *all, 
         return RT_OK; /* it has been converted */
     }
     snprintf(path, sizeof path, "%s/%s", folder, name);
-    const rt_status status = read_file(path, all, error);
+    const rt_status status = read_file(path, set, error);
     const rt_error cause = *error;
     return status == RT_ERROR_INPUT ? skips_add(skipped, error, "%s", cause.message) : status;
 }
 
-static rt_status read_folder(const char *path, chains *all, skips *skipped, rt_error *error) {
+static rt_status read_folder(const char *path, chains *set, skips *skipped, rt_error *error) {
     struct dirent **entries;
     const int count = scandir(path, &entries, is_listed, by_name);
     if (count < 0) {
@@ -78,16 +78,16 @@ static rt_status read_folder(const char *path, chains *all, skips *skipped, rt_e
     rt_status status = RT_OK;
     for (int i = 0; i < count; i++) {
         status =
-            status == RT_OK ? read_member(path, entries[i]->d_name, all, skipped, error) : status;
+            status == RT_OK ? read_member(path, entries[i]->d_name, set, skipped, error) : status;
         free(entries[i]);
     }
     free(entries);
     return status;
 }
 
-static bool has_frame_atoms(const chains *all) {
-    for (size_t index = 0; index < chains_count(all); index++) {
-        const chain *each = chains_at(all, index);
+static bool has_frame_atoms(const chains *set) {
+    for (size_t index = 0; index < chains_count(set); index++) {
+        const chain *each = chains_at(set, index);
         for (int32_t i = 0; i < each->count; i++) {
             if (point_is_known(chain_residue(each, i)->sugar) &&
                 point_is_known(chain_residue(each, i)->base)) {
@@ -98,15 +98,15 @@ static bool has_frame_atoms(const chains *all) {
     return false;
 }
 
-rt_status structures_read(const char *path, chains *all, skips *skipped, rt_error *error) {
+rt_status structures_read(const char *path, chains *set, skips *skipped, rt_error *error) {
     const uint64_t skipped_before = skipped->count;
     struct stat facts;
     const bool is_folder = stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
-    RT_TRY(is_folder                        ? read_folder(path, all, skipped, error)
-           : is_pdb(path) || is_mmcif(path) ? read_file(path, all, error)
-                                            : labels_read(path, all, skipped, error));
-    all->has_frame_atoms = has_frame_atoms(all);
-    return chains_count(all) > 0
+    RT_TRY(is_folder                        ? read_folder(path, set, skipped, error)
+           : is_pdb(path) || is_mmcif(path) ? read_file(path, set, error)
+                                            : labels_read(path, set, skipped, error));
+    set->has_frame_atoms = has_frame_atoms(set);
+    return chains_count(set) > 0
                ? RT_OK
                : RT_FAIL(error, RT_ERROR_INPUT, "%s: found no %s%s%s", input_name(path),
                          is_folder ? ".pdb file with RNA" : "usable row",

@@ -8,6 +8,6 @@
  * labels. A chain's id comes from its file's name. In a folder, a file that cannot be used is
  * skipped, as mmCIF is unless a PDB file has its name. Finding no chain is an error. Free `all`
  * whatever happens. */
-rt_status structures_read(const char *path, chains *all, skips *skipped, rt_error *error);
+rt_status structures_read(const char *path, chains *set, skips *skipped, rt_error *error);
 
 #endif

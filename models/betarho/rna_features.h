@@ -1,33 +1,34 @@
-/* What the model may be told besides the sequence: pairing probabilities and couplings from a
+/* What the model may be given besides the sequence: pairing probabilities and couplings from a
  * folder of .npz files, or pairs in dot-bracket form. The folder's dihedral angles are never read,
  * since they come from the true structure. */
-#ifndef RT_BETARHO_HINTS_H
-#define RT_BETARHO_HINTS_H
+#ifndef RT_BETARHO_RNA_FEATURES_H
+#define RT_BETARHO_RNA_FEATURES_H
 
 #include "formats/digest.h"
-#include "network.h"
+#include "model.h"
 #include "sequences.h"
 
 extern const rt_option option_features, option_pairs;
 
-typedef struct hints {
+typedef struct feature_sources {
     const char *folder;
     const char *brackets; /* for every sequence */
     const char *path;     /* of those for each */
     buffer paired;        /* of rna */
-} hints;
+} feature_sources;
 
 /* Close it whatever happens. */
-rt_status hints_open(hints *made, const rt_job *job, const char *task, id_rule rule, skips *skipped,
-                     rt_error *error);
-void hints_close(hints *all);
+rt_status feature_sources_open(feature_sources *sources, const rt_job *job, const char *task,
+                               id_rule rule, skips *skipped, rt_error *error);
+void feature_sources_close(feature_sources *sources);
 
 /* Of every feature file in the folder, which must be given */
-rt_status hints_digest(const hints *all, char text[RT_DIGEST_TEXT], rt_error *error);
+rt_status feature_sources_digest(const feature_sources *sources, char text[RT_DIGEST_TEXT],
+                                 rt_error *error);
 
 /* Gives the sequence the pairs of --pairs, if that has any for it. Pairs that do not fit it are
  * RT_ERROR_INPUT. */
-rt_status hints_find_pairs(const hints *all, rna *to, rt_error *error);
+rt_status find_pairs(const feature_sources *sources, rna *to, rt_error *error);
 
 /* Start it as zeros. Those that a sequence lacks are zeros, or empty if they are of pairs. */
 typedef struct features {
@@ -37,9 +38,10 @@ typedef struct features {
 } features;
 
 /* Its own pairs win over the folder's probabilities. A file that does not fit is RT_ERROR_INPUT. */
-rt_status features_read(const hints *all, const rna *of, features *made, rt_error *error);
+rt_status features_read(const feature_sources *sources, const rna *of, features *found,
+                        rt_error *error);
 /* Adds 1 for each kind that it has. */
 void features_count(const features *given, uint64_t counts[KIND_COUNT]);
-void features_free(features *made);
+void features_free(features *found);
 
 #endif

@@ -1,8 +1,8 @@
 /* cfDNA-Gen: a decoder over bases, conditioned on a fragment's length, GC content and fetal
  * fraction. The conditions enter twice: as prompt tokens, and as a vector added at every position.
  */
-#ifndef RT_CFDNA_NETWORK_H
-#define RT_CFDNA_NETWORK_H
+#ifndef RT_MODEL_H
+#define RT_MODEL_H
 
 #include "layers/weights.h"
 #include "rt/family.h"
@@ -36,8 +36,6 @@ struct rt_network {
     block *blocks;
 };
 
-/* load.c */
-
 bool cfdna_recognise(const rt_checkpoint *checkpoint);
 rt_status cfdna_load(const rt_load *request, rt_network **network, rt_error *error);
 void cfdna_unload(rt_network *network);
@@ -45,9 +43,7 @@ void cfdna_unload(rt_network *network);
 /* Makes the blocks and the store, and declares the weights in it. */
 rt_status cfdna_declare(rt_network *network, rt_error *error);
 
-/* forward.c */
-
-/* What the sequences in flight keep on the device, a slot each. */
+/* What the sequences being decoded keep on the device, a slot each. */
 typedef struct sequence_state {
     const rt_network *network;
     rt_store *store;
@@ -63,7 +59,7 @@ void state_free(sequence_state *state);
 /* [sequences, width], from features [sequences, FEATURE_COUNT] */
 rt_value build_conditioning(rt_graph *graph, const rt_network *network, rt_value features);
 
-/* Rows are either whole sequences, which `offsets` parts, or go on from `caches`. */
+/* Rows are either whole sequences, which `offsets` delimits, or go on from `caches`. */
 typedef struct row_places {
     rt_value owners, positions; /* an owner is a row of the conditioning, and a slot; −1 pads */
     rt_value offsets;
@@ -84,7 +80,7 @@ rt_value build_start(rt_graph *graph, const sequence_state *sequences, int64_t r
 rt_value build_logits(rt_graph *graph, const sequence_state *state, rt_value tokens, rt_value slots,
                       rt_value positions, int32_t longest_run);
 
-/* Adds a pass over `rows` tokens to the work. */
+/* Adds a forward pass over `rows` tokens to the work. */
 static inline void count_products(const rt_network *network, int64_t rows, rt_work *work) {
     const int64_t row = network->layers * (4 * network->width + 3 * network->inner);
     const double weights = (double)network->width * (double)(row + network->vocabulary);
@@ -94,7 +90,51 @@ static inline void count_products(const rt_network *network, int64_t rows, rt_wo
 
 extern const rt_task cfdna_generate, cfdna_logits, cfdna_score, cfdna_train;
 
-/* benchmarks.c */
-rt_benchmark_hook cfdna_logits_input, cfdna_score_input, cfdna_train_input;
+/* Tokens, and how a fragment's conditions become a prompt and the network's features. */
+
+enum {
+    BASE_COUNT = 4, /* tokens 0 to 3 are A, C, G and T */
+    TOKEN_BOS = 4,
+    TOKEN_EOS = 5,
+    TOKEN_PAD = 6,
+    TOKEN_COUNT = 64,
+    LONGEST_PROMPT = 4,
+};
+
+/* The token of A, C, G or T, from two bits of its ASCII code. */
+static inline uint32_t base_token(char base) { return (uint32_t)(base >> 1 ^ base >> 2) & 3; }
+
+enum { FEATURE_LENGTH, FEATURE_GC, FEATURE_FF, FEATURE_HAS_GC, FEATURE_HAS_FF, FEATURE_COUNT };
+
+/* NaN leaves gc or ff out. */
+typedef struct conditions {
+    int64_t length;
+    double gc, ff;
+} conditions;
+
+extern const rt_option option_gc, option_ff;
+
+/* With the length left at 0. */
+conditions conditions_from(const rt_config *config, const char *section);
+
+/* The longest fragment that the network takes. */
+static inline int64_t longest_fragment(const rt_network *network) {
+    return network->positions - LONGEST_PROMPT;
+}
+
+/* The length of `rt bench`'s reads: plasma's usual one, if the network takes it. */
+static inline int64_t benchmark_length(const rt_network *network) {
+    return longest_fragment(network) < 165 ? longest_fragment(network) : 165;
+}
+
+/* Refuses a length outside [1, longest_fragment], in a message that starts with `origin`. */
+rt_status check_length(const rt_network *network, double length, const char *origin,
+                       rt_error *error);
+
+/* Returns how many tokens there are. */
+int32_t conditions_prompt(const conditions *given, int32_t tokens[LONGEST_PROMPT]);
+
+void conditions_features(const rt_network *network, const conditions *given,
+                         float features[FEATURE_COUNT]);
 
 #endif

@@ -2,7 +2,7 @@
  * all lie in a space of Z + 1 dimensions. With Q an orthonormal basis of that and w a pair's place
  * in it, the norm gives gain ⊙ Q w / rms + shift. Point attention is linear in that, so Q, the gain
  * and the shift go into its weights, and only w / rms is kept for each pair. */
-#include "network.h"
+#include "model.h"
 
 #include <math.h>
 
@@ -35,52 +35,53 @@ static double dot(const double *a, const double *b) {
 
 /* A step of Gram and Schmidt's, on one of the adapter's columns. It gives its place in the basis.
  */
-static void add_vector(basis *made, int64_t index, const float *column, int64_t stride,
+static void add_vector(basis *space, int64_t index, const float *column, int64_t stride,
                        float *place, int64_t place_stride) {
-    double *own = made->vectors[index];
+    double *vector = space->vectors[index];
     double mean = 0;
     for (int64_t i = 0; i < PAIR_WIDTH; i++) {
         mean += column[i * stride] / (double)PAIR_WIDTH;
     }
     for (int64_t i = 0; i < PAIR_WIDTH; i++) {
-        own[i] = column[i * stride] - mean;
+        vector[i] = column[i * stride] - mean;
     }
-    const double whole = sqrt(dot(own, own));
+    const double whole = sqrt(dot(vector, vector));
     for (int64_t k = 0; k < index; k++) {
-        const double along = dot(own, made->vectors[k]);
+        const double along = dot(vector, space->vectors[k]);
         place[k * place_stride] = (float)along;
         for (int64_t i = 0; i < PAIR_WIDTH; i++) {
-            own[i] -= along * made->vectors[k][i];
+            vector[i] -= along * space->vectors[k][i];
         }
     }
-    const double left = sqrt(dot(own, own));
+    const double left = sqrt(dot(vector, vector));
     place[index * place_stride] = (float)left;
     for (int64_t i = 0; i < PAIR_WIDTH; i++) {
-        own[i] = left > 1e-8 * whole ? own[i] / left : 0;
+        vector[i] = left > 1e-8 * whole ? vector[i] / left : 0;
     }
 }
 
-static rt_status find_basis(const rt_network *network, basis *made, float *spare, rt_error *error) {
+static rt_status find_basis(const rt_network *network, basis *space, float *spare,
+                            rt_error *error) {
     float bias[PAIR_WIDTH];
     RT_TRY(
-        read_pair(network, "layer_norm_z", RT_SHAPE(PAIR_WIDTH), made->gain, made->shift, error));
-    RT_TRY(
-        read_pair(network, "pair_adapter", RT_SHAPE(PAIR_WIDTH, made->inputs), spare, bias, error));
-    for (int64_t k = 0; k < made->inputs; k++) {
-        add_vector(made, k, spare + k, made->inputs, made->weight + k, made->inputs);
+        read_pair(network, "layer_norm_z", RT_SHAPE(PAIR_WIDTH), space->gain, space->shift, error));
+    RT_TRY(read_pair(network, "pair_adapter", RT_SHAPE(PAIR_WIDTH, space->inputs), spare, bias,
+                     error));
+    for (int64_t k = 0; k < space->inputs; k++) {
+        add_vector(space, k, spare + k, space->inputs, space->weight + k, space->inputs);
     }
-    add_vector(made, made->inputs, bias, 1, made->bias, 1);
+    add_vector(space, space->inputs, bias, 1, space->bias, 1);
     return RT_OK;
 }
 
 static affine constant(const rt_network *network, const float *weight, const float *bias,
                        int64_t outputs, int64_t inputs) {
     rt_store *store = network->weights.store;
-    affine made = {.precision = network->precision};
-    made.weight = rt_store_constant(store, weight, RT_SHAPE(outputs, inputs), RT_WEIGHT_LINEAR,
-                                    network->precision);
-    made.bias = rt_store_constant(store, bias, RT_SHAPE(outputs), RT_WEIGHT_ANY, RT_PRECISION_F32);
-    return made;
+    affine layer = {.precision = network->precision};
+    layer.weight = rt_store_constant(store, weight, RT_SHAPE(outputs, inputs), RT_WEIGHT_LINEAR,
+                                     network->precision);
+    layer.bias = rt_store_constant(store, bias, RT_SHAPE(outputs), RT_WEIGHT_ANY, RT_PRECISION_F32);
+    return layer;
 }
 
 /* Rewrites a layer whose last inputs are `groups` pairs, or mixtures of them whose shares add up
@@ -114,15 +115,16 @@ static rt_status fold_into(const rt_network *network, const basis *by, const cha
     return RT_OK;
 }
 
-static rt_status narrow(rt_network *network, basis *made, rt_shape output, float *spare,
+static rt_status narrow(rt_network *network, basis *space, rt_shape output, float *spare,
                         rt_error *error) {
     point_attention *layer = &network->attention;
-    RT_TRY(find_basis(network, made, spare, error));
-    network->pair_adapter = constant(network, made->weight, made->bias, made->width, made->inputs);
-    layer->pair_width = made->width;
-    RT_TRY(fold_into(network, made, "ipa.linear_b", RT_SHAPE(layer->heads, PAIR_WIDTH), 1, spare,
+    RT_TRY(find_basis(network, space, spare, error));
+    network->pair_adapter =
+        constant(network, space->weight, space->bias, space->width, space->inputs);
+    layer->pair_width = space->width;
+    RT_TRY(fold_into(network, space, "ipa.linear_b", RT_SHAPE(layer->heads, PAIR_WIDTH), 1, spare,
                      &layer->pair_bias, error));
-    return fold_into(network, made, "ipa.linear_out", output, layer->heads, spare, &layer->output,
+    return fold_into(network, space, "ipa.linear_out", output, layer->heads, spare, &layer->output,
                      error);
 }
 
@@ -134,15 +136,15 @@ rt_status betarho_narrow(rt_network *network, rt_error *error) {
     }
     const rt_shape output = RT_SHAPE(
         SINGLE_WIDTH, sizes->heads * (POINT_HEAD_SIZE + 4 * sizes->value_points + PAIR_WIDTH));
-    basis *made = calloc(1, sizeof *made);
+    basis *space = calloc(1, sizeof *space);
     float *spare = malloc((size_t)rt_shape_count(&output) * sizeof *spare);
-    rt_status status = made == NULL || spare == NULL ? RT_FAIL_MEMORY(error) : RT_OK;
+    rt_status status = space == NULL || spare == NULL ? RT_FAIL_MEMORY(error) : RT_OK;
     if (status == RT_OK) {
-        made->inputs = sizes->pair_width;
-        made->width = width;
-        status = narrow(network, made, output, spare, error);
+        space->inputs = sizes->pair_width;
+        space->width = width;
+        status = narrow(network, space, output, spare, error);
     }
-    free(made);
+    free(space);
     free(spare);
     return status;
 }

@@ -1,7 +1,7 @@
 /* BetaRho: a transformer over residues that updates their pairs, and a structure module that
  * places a frame for each residue. */
-#ifndef RT_BETARHO_NETWORK_H
-#define RT_BETARHO_NETWORK_H
+#ifndef RT_MODEL_H
+#define RT_MODEL_H
 
 #include "layers/point_attention.h"
 
@@ -19,11 +19,11 @@ enum {
     ANGLE_BLOCKS = 3,
     ANGLE_COUNT = 7,
     MOST_BLOCKS = 64,
-    MOST_PASSES = 32,
+    MOST_ITERATIONS = 32,
 };
 
 typedef struct dimensions {
-    int64_t width, pair_width, blocks, passes, heads, key_points, value_points;
+    int64_t width, pair_width, blocks, iterations, heads, key_points, value_points;
 } dimensions;
 
 /* The two that are published */
@@ -85,7 +85,39 @@ void betarho_positions(int64_t first, int64_t count, int64_t width, float *value
 
 extern const rt_task betarho_fold, betarho_score, betarho_train;
 
-/* benchmarks.c */
+/* The standard inputs of `rt bench` */
 rt_benchmark_hook betarho_score_input, betarho_train_input;
+
+/* The model's graph, for sizes {chains, length, whether there are features of pairs}. Chains are
+ * padded to that length, and their residues are rows. Only training has more than one. */
+
+/* Its inputs, in order */
+enum {
+    INPUT_BASES,     /* i32 [residues]; −1 for any other letter */
+    INPUT_POSITIONS, /* [length, width] */
+    INPUT_CHAINS,    /* a chain_counts for each */
+    INPUT_RESIDUES,  /* [residues, 2]: entropy and accessibility */
+    INPUT_PAIRS,     /* [chains, length, length, 2]: pairing and coupling; empty without features */
+    FORWARD_INPUTS,
+};
+
+/* The last two number a chain's rows within a training batch, for dropout. */
+typedef struct chain_counts {
+    int32_t length, first_residue, first_pair;
+} chain_counts;
+
+typedef struct folded {
+    rt_value first_single, single;  /* [residues, SINGLE_WIDTH] */
+    frames placed[MOST_ITERATIONS]; /* after each iteration, in ångströms */
+} folded;
+
+void build_structure(rt_graph *graph, const rt_network *network, const rt_shape *sizes,
+                     training_pass *pass, folded *structure);
+
+/* [residues, 1], before the sigmoid */
+rt_value build_confidence(rt_graph *graph, const rt_network *network, const folded *from);
+
+/* [residues, ANGLE_COUNT, 2], each of length 1 */
+rt_value build_angles(rt_graph *graph, const rt_network *network, const folded *from);
 
 #endif

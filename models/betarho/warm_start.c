@@ -1,4 +1,4 @@
-#include "graft.h"
+#include "warm_start.h"
 
 #include "training/parameters.h"
 
@@ -62,38 +62,39 @@ static int64_t place_in(const axis *of, int64_t outer, int32_t part, int64_t gro
 }
 
 /* For each place of the new axis, the old one's, or −1 */
-static void map_axis(axis old, axis made, int64_t *places) {
-    for (int64_t outer = 0; outer < made.outer; outer++) {
+static void map_axis(axis old, axis target, int64_t *places) {
+    for (int64_t outer = 0; outer < target.outer; outer++) {
         for (int32_t part = 0; part < MOST_PARTS; part++) {
-            for (int64_t i = 0; i < made.parts[part].groups * made.parts[part].size; i++) {
-                const int64_t group = i / made.parts[part].size;
-                const int64_t index = i % made.parts[part].size;
+            for (int64_t i = 0; i < target.parts[part].groups * target.parts[part].size; i++) {
+                const int64_t group = i / target.parts[part].size;
+                const int64_t index = i % target.parts[part].size;
                 const bool is_shared =
                     group < old.parts[part].groups && index < old.parts[part].size;
-                places[place_in(&made, outer, part, group, index)] =
+                places[place_in(&target, outer, part, group, index)] =
                     is_shared ? place_in(&old, outer, part, group, index) : -1;
             }
         }
     }
 }
 
-typedef struct grafting {
-    const rt_network *old, *made;
+typedef struct copying {
+    const rt_network *old, *target;
     rt_checkpoint *checkpoint;
     int32_t whole, partial, fresh; /* tensors */
     int64_t copied, total;         /* numbers */
-} grafting;
+} copying;
 
-static void copy_shared(grafting *state, const saved_tensor *tensor, const rt_shape *had,
+static void copy_shared(copying *state, const saved_tensor *tensor, const rt_shape *had,
                         const float *from, float *to, int64_t *places) {
     const rt_shape *shape = &tensor->of->shape;
     const int64_t rows = shape->extent[0];
     const int64_t columns = rt_shape_count(shape) / rows;
     const int64_t old_columns = rt_shape_count(had) / had->extent[0];
     const dimensions *old = &state->old->sizes;
-    const dimensions *made = &state->made->sizes;
-    map_axis(rows_of(tensor->name, old, had->extent[0]), rows_of(tensor->name, made, rows), places);
-    map_axis(columns_of(tensor->name, old, old_columns), columns_of(tensor->name, made, columns),
+    const dimensions *target = &state->target->sizes;
+    map_axis(rows_of(tensor->name, old, had->extent[0]), rows_of(tensor->name, target, rows),
+             places);
+    map_axis(columns_of(tensor->name, old, old_columns), columns_of(tensor->name, target, columns),
              places + rows);
     for (int64_t i = 0; i < rows * columns; i++) {
         const int64_t row = places[i / columns];
@@ -103,8 +104,8 @@ static void copy_shared(grafting *state, const saved_tensor *tensor, const rt_sh
     }
 }
 
-static rt_status graft_tensor(void *context, const saved_tensor *tensor, rt_error *error) {
-    grafting *state = context;
+static rt_status copy_tensor(void *context, const saved_tensor *tensor, rt_error *error) {
+    copying *state = context;
     const rt_shape *shape = &tensor->of->shape;
     const rt_shape *had = rt_checkpoint_shape(state->checkpoint, tensor->name);
     state->total += rt_shape_count(shape);
@@ -134,11 +135,11 @@ static rt_status graft_tensor(void *context, const saved_tensor *tensor, rt_erro
     return status;
 }
 
-rt_status graft_from(const rt_network *old, const rt_network *made, const rt_observer *observer,
+rt_status warm_start(const rt_network *old, const rt_network *target, const rt_observer *observer,
                      rt_error *error) {
-    grafting state = {.old = old, .made = made};
+    copying state = {.old = old, .target = target};
     RT_TRY(rt_checkpoint_open(old->path, &state.checkpoint, error));
-    const rt_status status = parameters_each(&made->weights, false, graft_tensor, &state, error);
+    const rt_status status = parameters_each(&target->weights, false, copy_tensor, &state, error);
     rt_checkpoint_close(state.checkpoint);
     if (status == RT_OK) {
         rt_say(observer, RT_NOTICE,

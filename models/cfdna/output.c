@@ -1,8 +1,13 @@
-#include "destinations.h"
-
+#include "output.h"
 #include "driver/endings.h"
 #include "driver/paths.h"
+#include "output.h"
 #include "report/page.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+/* Choosing the files */
 
 /* The words are in the order of read_format. */
 const rt_option option_format =
@@ -81,16 +86,16 @@ static driver_file file_of(read_format format, const char *path, const char *par
                          .header = format == FORMAT_TSV ? TRUTH_HEADER : NULL};
 }
 
-static int32_t add_file(destinations *all, driver_file file) {
+static int32_t add_file(destinations *to, driver_file file) {
     if (file.path == NULL) {
         return NO_FILE;
     }
-    all->files[all->count] = file;
-    return all->count++;
+    to->files[to->count] = file;
+    return to->count++;
 }
 
-static rt_status add_mates(const rt_job *job, destinations *made, rt_error *error) {
-    driver_file *first = &made->files[0];
+static rt_status add_mates(const rt_job *job, destinations *to, rt_error *error) {
+    driver_file *first = &to->files[0];
     const rt_setting second = setting_of(job, &option_output2);
     const bool is_interleaved = setting_of(job, &option_interleaved).integer != 0;
     if (second.given && is_interleaved) {
@@ -101,30 +106,30 @@ static rt_status add_mates(const rt_job *job, destinations *made, rt_error *erro
         return RT_OK;
     }
     for (int32_t mate = 0; mate < MOST_MATES && !second.given; mate++) {
-        made->made_names[mate] = name_mate(first->path, mate);
-        RT_TRY(made->made_names[mate] != NULL ? RT_OK : RT_FAIL_MEMORY(error));
+        to->made_names[mate] = name_mate(first->path, mate);
+        RT_TRY(to->made_names[mate] != NULL ? RT_OK : RT_FAIL_MEMORY(error));
     }
-    first->is_derived = !second.given && strcmp(first->path, made->made_names[0]) != 0;
+    first->is_derived = !second.given && strcmp(first->path, to->made_names[0]) != 0;
     if (first->is_derived && !job->benchmark) {
-        rt_say(job->observer, RT_NOTE, "the mates go to %s and %s", made->made_names[0],
-               made->made_names[1]);
+        rt_say(job->observer, RT_NOTE, "the mates go to %s and %s", to->made_names[0],
+               to->made_names[1]);
     }
-    first->path = second.given ? first->path : made->made_names[0];
+    first->path = second.given ? first->path : to->made_names[0];
     first->part = "R1";
-    made->second_mate = add_file(
-        made, file_of(made->format, second.given ? second.text : made->made_names[1], "R2"));
-    made->files[made->second_mate].is_derived = !second.given;
+    to->second_mate =
+        add_file(to, file_of(to->format, second.given ? second.text : to->made_names[1], "R2"));
+    to->files[to->second_mate].is_derived = !second.given;
     return RT_OK;
 }
 
-rt_status destinations_choose(const rt_job *job, bool is_paired, destinations *made,
+rt_status destinations_choose(const rt_job *job, bool is_paired, destinations *to,
                               rt_error *error) {
     const char *path = setting_of(job, &driver_output).text;
     const read_format format = choose_format(job, path);
-    *made = (destinations){.files = {file_of(format, path, NULL)},
-                           .count = 1,
-                           .format = format,
-                           .second_mate = NO_FILE};
+    *to = (destinations){.files = {file_of(format, path, NULL)},
+                         .count = 1,
+                         .format = format,
+                         .second_mate = NO_FILE};
     const rt_setting second = setting_of(job, &option_output2);
     if (is_paired && format == FORMAT_TSV) {
         return RT_FAIL(error, RT_ERROR_INPUT,
@@ -134,19 +139,74 @@ rt_status destinations_choose(const rt_job *job, bool is_paired, destinations *m
     if (!is_paired && second.given) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: there is no R2 without --paired", second.origin);
     }
-    RT_TRY(is_paired ? add_mates(job, made, error) : RT_OK);
-    made->truth = add_file(made, file_of(FORMAT_TSV, setting_of(job, &option_truth).text, "truth"));
-    made->report = add_file(made, (driver_file){.format = PAGE_FORMAT,
-                                                .path = setting_of(job, &option_report).text,
-                                                .part = "report"});
-    for (int32_t i = is_paired ? 0 : 1; i < made->count; i++) {
-        made->files[i].level = QUICK_LEVEL;
+    RT_TRY(is_paired ? add_mates(job, to, error) : RT_OK);
+    to->truth = add_file(to, file_of(FORMAT_TSV, setting_of(job, &option_truth).text, "truth"));
+    to->report = add_file(to, (driver_file){.format = PAGE_FORMAT,
+                                            .path = setting_of(job, &option_report).text,
+                                            .part = "report"});
+    for (int32_t i = is_paired ? 0 : 1; i < to->count; i++) {
+        to->files[i].level = QUICK_LEVEL;
     }
     return RT_OK;
 }
 
-void destinations_free(destinations *all) {
+void destinations_free(destinations *to) {
     for (int32_t mate = 0; mate < MOST_MATES; mate++) {
-        free(all->made_names[mate]);
+        free(to->made_names[mate]);
+    }
+}
+
+/* Formatting */
+
+#define NAME "synthetic_cfdna_%08" PRIu64
+
+static void print_condition(double value, buffer *text) {
+    if (isnan(value)) {
+        buffer_print(text, "NA\t");
+    } else {
+        buffer_print(text, "%.9g\t", value);
+    }
+}
+
+void format_truth(const record *finished, buffer *text) {
+    static const char *const origins[] = {
+        [ORIGIN_NONE] = "NA", [ORIGIN_MATERNAL] = "maternal", [ORIGIN_FETAL] = "fetal"};
+    const fragment *read = finished->data;
+    int32_t strong = 0;
+    for (int32_t i = 0; i < read->size; i++) {
+        strong += read->bases[i] == 'G' || read->bases[i] == 'C';
+    }
+    buffer_print(text, NAME "\t%s\t%d\t%" PRId64 "\t%.9g\t", finished->index, origins[read->source],
+                 read->size, read->given.length, read->size > 0 ? (double)strong / read->size : 0);
+    print_condition(read->given.gc, text);
+    print_condition(read->given.ff, text);
+    buffer_add(text, read->bases, (size_t)read->size);
+    buffer_add(text, "\n", 1);
+}
+
+void format_reads(const sequencer *machine, uint64_t seed, read_format format,
+                  const record *finished, buffer *first, buffer *second) {
+    /* In two files, mates have one name and Illumina's comment. In one, tools look for /1 and /2.
+     */
+    static const char *const apart[] = {" 1:N:0:ATCACG", " 2:N:0:ATCACG"};
+    static const char *const interleaved[] = {"/1", "/2"};
+    const bool has_scores = format == FORMAT_FASTQ;
+    const size_t cycles = sequencer_cycles(machine, finished->data);
+    for (int32_t mate = 0; mate < machine->mates && mate < MOST_MATES; mate++) {
+        buffer *text = mate > 0 && second != NULL ? second : first;
+        buffer_print(text, "%c" NAME "%s\n", has_scores ? '@' : '>', finished->index,
+                     machine->mates == 1 ? ""
+                     : second != NULL    ? apart[mate]
+                                         : interleaved[mate]);
+        /* The lines are laid out first, and then filled in. */
+        const size_t bases = text->size;
+        buffer_repeat(text, '\n', cycles + 1);
+        buffer_add(text, "+\n", has_scores ? 2 : 0);
+        const size_t scores = text->size;
+        buffer_repeat(text, '\n', has_scores ? cycles + 1 : 0);
+        if (!text->failed) {
+            sequencer_read(machine, seed, finished, mate, text->data + bases,
+                           has_scores ? text->data + scores : NULL);
+        }
     }
 }

@@ -1,4 +1,4 @@
-#include "hints.h"
+#include "rna_features.h"
 
 #include "structures/npz.h"
 
@@ -14,71 +14,75 @@ const rt_option option_features =
 const rt_option option_pairs = RT_OPTION("pairs", .placeholder = "FILE|BRACKETS",
                                          .help = "RNAfold's output, or one dot-bracket string");
 
-static rna *paired_at(const hints *all, size_t index) {
-    return (rna *)(void *)all->paired.data + index;
+static rna *paired_at(const feature_sources *sources, size_t index) {
+    return (rna *)(void *)sources->paired.data + index;
 }
 
-static size_t paired_count(const hints *all) { return all->paired.size / sizeof(rna); }
+static size_t paired_count(const feature_sources *sources) {
+    return sources->paired.size / sizeof(rna);
+}
 
 static int by_id(const void *a, const void *b) {
     return strcmp(((const rna *)a)->id.data, ((const rna *)b)->id.data);
 }
 
-static rt_status read_pairs(hints *all, sequences *file, rt_error *error) {
+static rt_status read_pairs(feature_sources *sources, sequences *file, rt_error *error) {
     for (rna next = {.length = 0};; next = (rna){.length = 0}) {
         const rt_status status = sequences_read(file, &next, error);
         const bool is_kept = status == RT_OK && next.length > 0 && next.partners.size > 0;
-        buffer_add(&all->paired, &next, is_kept ? sizeof next : 0);
-        if (!is_kept || all->paired.failed) {
+        buffer_add(&sources->paired, &next, is_kept ? sizeof next : 0);
+        if (!is_kept || sources->paired.failed) {
             rna_free(&next);
         }
-        RT_TRY(all->paired.failed ? RT_FAIL_MEMORY(error) : status);
+        RT_TRY(sources->paired.failed ? RT_FAIL_MEMORY(error) : status);
         if (next.length == 0) {
             break;
         }
     }
-    qsort(all->paired.data, paired_count(all), sizeof(rna), by_id);
-    return paired_count(all) > 0
+    qsort(sources->paired.data, paired_count(sources), sizeof(rna), by_id);
+    return paired_count(sources) > 0
                ? RT_OK
                : RT_FAIL(error, RT_ERROR_INPUT, "%s: found no dot-bracket", file->name);
 }
 
-rt_status hints_open(hints *made, const rt_job *job, const char *task, id_rule rule, skips *skipped,
-                     rt_error *error) {
-    *made = (hints){.folder = rt_config_get(job->config, task, &option_features).text};
+rt_status feature_sources_open(feature_sources *sources, const rt_job *job, const char *task,
+                               id_rule rule, skips *skipped, rt_error *error) {
+    *sources = (feature_sources){.folder = rt_config_get(job->config, task, &option_features).text};
     struct stat facts;
-    if (made->folder != NULL && (stat(made->folder, &facts) != 0 || !S_ISDIR(facts.st_mode))) {
+    if (sources->folder != NULL &&
+        (stat(sources->folder, &facts) != 0 || !S_ISDIR(facts.st_mode))) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: there is no such folder of features",
-                       made->folder);
+                       sources->folder);
     }
     const char *pairs = rt_config_get(job->config, task, &option_pairs).text;
     if (pairs == NULL || is_dot_bracket(pairs)) {
-        made->brackets = pairs;
+        sources->brackets = pairs;
         return RT_OK;
     }
-    made->path = pairs;
+    sources->path = pairs;
     /* Its faults are not counted among the sequences'. */
-    skips own = *skipped;
+    skips uncounted = *skipped;
     sequences file;
-    rt_status status = sequences_open(&file, pairs, rule, &own, error);
-    status = status == RT_OK ? read_pairs(made, &file, error) : status;
+    rt_status status = sequences_open(&file, pairs, rule, &uncounted, error);
+    status = status == RT_OK ? read_pairs(sources, &file, error) : status;
     sequences_close(&file);
     return status;
 }
 
-void hints_close(hints *all) {
-    for (size_t i = 0; i < paired_count(all); i++) {
-        rna_free(paired_at(all, i));
+void feature_sources_close(feature_sources *sources) {
+    for (size_t i = 0; i < paired_count(sources); i++) {
+        rna_free(paired_at(sources, i));
     }
-    buffer_free(&all->paired);
+    buffer_free(&sources->paired);
 }
 
-rt_status hints_find_pairs(const hints *all, rna *to, rt_error *error) {
-    const char *fault =
-        all->brackets != NULL ? rna_take_pairs(to, all->brackets, strlen(all->brackets)) : NULL;
-    const rna *found = all->path != NULL
-                           ? bsearch(to, all->paired.data, paired_count(all), sizeof(rna), by_id)
-                           : NULL;
+rt_status find_pairs(const feature_sources *sources, rna *to, rt_error *error) {
+    const char *fault = sources->brackets != NULL
+                            ? rna_take_pairs(to, sources->brackets, strlen(sources->brackets))
+                            : NULL;
+    const rna *found = sources->path != NULL ? bsearch(to, sources->paired.data,
+                                                       paired_count(sources), sizeof(rna), by_id)
+                                             : NULL;
     for (int32_t i = 0; found != NULL && fault == NULL && i <= to->length; i++) {
         const char letter = to->letters.data[i];
         if (found->length != to->length || (letter != 'N' && letter != found->letters.data[i])) {
@@ -109,23 +113,24 @@ static rt_status add_to_digest(const char *folder, const char *name, digest *sum
     char path[2 * PATH_MAX];
     snprintf(path, sizeof path, "%s/%s", folder, name);
     digest contents;
-    digest own;
+    digest named;
     RT_TRY(digest_of_file(path, &contents, error));
-    RT_TRY(digest_of((digest_part[]){{&contents, sizeof contents}, {name, strlen(name)}}, 2, &own,
+    RT_TRY(digest_of((digest_part[]){{&contents, sizeof contents}, {name, strlen(name)}}, 2, &named,
                      error));
-    for (size_t i = 0; i < sizeof own.bytes; i++) {
-        sum->bytes[i] ^= own.bytes[i];
+    for (size_t i = 0; i < sizeof named.bytes; i++) {
+        sum->bytes[i] ^= named.bytes[i];
     }
     return RT_OK;
 }
 
-rt_status hints_digest(const hints *all, char text[RT_DIGEST_TEXT], rt_error *error) {
+rt_status feature_sources_digest(const feature_sources *sources, char text[RT_DIGEST_TEXT],
+                                 rt_error *error) {
     static const char *const parts[] = {"", "/thermo_features", "/mi_features"};
     digest sum = {{0}};
     rt_status status = RT_OK;
     for (size_t part = 0; status == RT_OK && part < sizeof parts / sizeof *parts; part++) {
         char folder[PATH_MAX];
-        snprintf(folder, sizeof folder, "%s%s", all->folder, parts[part]);
+        snprintf(folder, sizeof folder, "%s%s", sources->folder, parts[part]);
         DIR *listing = opendir(folder);
         if (listing == NULL && errno != ENOENT) {
             return RT_FAIL(error, RT_ERROR_IO, "%.600s: %s", folder, strerror(errno));
@@ -144,16 +149,18 @@ rt_status hints_digest(const hints *all, char text[RT_DIGEST_TEXT], rt_error *er
 }
 
 /* In the kind's own folder, or else in the folder itself. An id is never a path. */
-static bool find_file(const hints *all, const char *id, const char *kind, char path[PATH_MAX]) {
-    if (all->folder == NULL || strchr(id, '/') != NULL) {
+static bool find_file(const feature_sources *sources, const char *id, const char *kind,
+                      char path[PATH_MAX]) {
+    if (sources->folder == NULL || strchr(id, '/') != NULL) {
         return false;
     }
-    if (snprintf(path, PATH_MAX, "%s/%s_features/%s_%s_features.npz", all->folder, kind, id, kind) <
-            PATH_MAX &&
+    if (snprintf(path, PATH_MAX, "%s/%s_features/%s_%s_features.npz", sources->folder, kind, id,
+                 kind) < PATH_MAX &&
         access(path, F_OK) == 0) {
         return true;
     }
-    return snprintf(path, PATH_MAX, "%s/%s_%s_features.npz", all->folder, id, kind) < PATH_MAX &&
+    return snprintf(path, PATH_MAX, "%s/%s_%s_features.npz", sources->folder, id, kind) <
+               PATH_MAX &&
            access(path, F_OK) == 0;
 }
 
@@ -176,10 +183,10 @@ static rt_status read_square(const char *path, const char *name, int64_t length,
     return RT_OK;
 }
 
-static rt_status take_partners(const rna *of, features *made, float *accessibility,
+static rt_status take_partners(const rna *of, features *found, float *accessibility,
                                rt_error *error) {
     const int32_t *partners = (const int32_t *)(const void *)of->partners.data;
-    float *pairing = zeros(&made->pairing, (int64_t)of->length * of->length);
+    float *pairing = zeros(&found->pairing, (int64_t)of->length * of->length);
     for (int64_t i = 0; pairing != NULL && i < of->length; i++) {
         accessibility[i] = (float)(partners[i] < 0);
         if (partners[i] >= 0) {
@@ -189,34 +196,35 @@ static rt_status take_partners(const rna *of, features *made, float *accessibili
     return pairing != NULL ? RT_OK : RT_FAIL_MEMORY(error);
 }
 
-rt_status features_read(const hints *all, const rna *of, features *made, rt_error *error) {
+rt_status features_read(const feature_sources *sources, const rna *of, features *found,
+                        rt_error *error) {
     char path[PATH_MAX];
-    float *entropy = zeros(&made->entropy, of->length);
-    float *accessibility = zeros(&made->accessibility, of->length);
-    made->pairing.size = made->couplings.size = 0;
+    float *entropy = zeros(&found->entropy, of->length);
+    float *accessibility = zeros(&found->accessibility, of->length);
+    found->pairing.size = found->couplings.size = 0;
     bool has_entropy = false;
     bool has_accessibility = of->partners.size > 0;
     if (entropy == NULL || accessibility == NULL) {
         return RT_FAIL_MEMORY(error);
     }
     if (of->partners.size > 0) {
-        RT_TRY(take_partners(of, made, accessibility, error));
-    } else if (find_file(all, of->id.data, "thermo", path)) {
-        RT_TRY(read_square(path, "pairing_probs", of->length, &made->pairing, error));
-        RT_TRY(made->pairing.size == 0
-                   ? read_square(path, "base_pair_probs", of->length, &made->pairing, error)
+        RT_TRY(take_partners(of, found, accessibility, error));
+    } else if (find_file(sources, of->id.data, "thermo", path)) {
+        RT_TRY(read_square(path, "pairing_probs", of->length, &found->pairing, error));
+        RT_TRY(found->pairing.size == 0
+                   ? read_square(path, "base_pair_probs", of->length, &found->pairing, error)
                    : RT_OK);
         RT_TRY(npz_read(path, "positional_entropy", RT_SHAPE(of->length), entropy, &has_entropy,
                         error));
         RT_TRY(npz_read(path, "accessibility", RT_SHAPE(of->length), accessibility,
                         &has_accessibility, error));
     }
-    if (find_file(all, of->id.data, "mi", path)) {
-        RT_TRY(read_square(path, "coupling_matrix", of->length, &made->couplings, error));
+    if (find_file(sources, of->id.data, "mi", path)) {
+        RT_TRY(read_square(path, "coupling_matrix", of->length, &found->couplings, error));
     }
-    made->kinds = (made->pairing.size > 0 ? HAS_PAIRING : 0) |
-                  (made->couplings.size > 0 ? HAS_COUPLINGS : 0) | (has_entropy ? HAS_ENTROPY : 0) |
-                  (has_accessibility ? HAS_ACCESSIBILITY : 0);
+    found->kinds = (found->pairing.size > 0 ? HAS_PAIRING : 0) |
+                   (found->couplings.size > 0 ? HAS_COUPLINGS : 0) |
+                   (has_entropy ? HAS_ENTROPY : 0) | (has_accessibility ? HAS_ACCESSIBILITY : 0);
     return RT_OK;
 }
 
@@ -226,9 +234,9 @@ void features_count(const features *given, uint64_t counts[KIND_COUNT]) {
     }
 }
 
-void features_free(features *made) {
-    buffer_free(&made->pairing);
-    buffer_free(&made->couplings);
-    buffer_free(&made->entropy);
-    buffer_free(&made->accessibility);
+void features_free(features *found) {
+    buffer_free(&found->pairing);
+    buffer_free(&found->couplings);
+    buffer_free(&found->entropy);
+    buffer_free(&found->accessibility);
 }

@@ -1,28 +1,26 @@
-#include "pass.h"
-
-#include "packing.h"
+#include "step.h"
 #include "rt/ops.h"
 
 #include <math.h>
 
-/* The words of a feed, as columns of the first input. */
-#define COLUMN_OF(member) ((int64_t)(offsetof(feed, member) / sizeof(int32_t)))
+/* The column of the first input that holds a member of step_input. */
+#define COLUMN_OF(member) ((int64_t)(offsetof(step_input, member) / sizeof(int32_t)))
 
-/* The most rows of a pass whose logits go to the host. */
-enum { MOST_LESSONS = 2048 };
+/* The most rows of a step whose logits go to the host. */
+enum { MOST_OBSERVED_ROWS = 2048 };
 
-rt_status pass_declare(const rt_network *network, int64_t slots, int64_t capacity, bool speculates,
-                       pass_state *state, rt_error *error) {
+rt_status slots_declare(const rt_network *network, int64_t slots, int64_t capacity, bool speculates,
+                        slot_state *state, rt_error *error) {
     RT_TRY(state_declare(network, slots, capacity, &state->sequences, error));
     rt_store *store = state->sequences.store;
     state->last_tokens = rt_store_state(store, RT_I32, RT_SHAPE(slots));
-    state->leads = state->stems = state->near = state->far = state->leans = NULL;
+    state->leads = state->stems = state->near = state->far = state->biases = NULL;
     if (speculates) {
         state->leads = rt_store_state(store, RT_I32, RT_SHAPE(slots));
         state->stems = rt_store_state(store, RT_I32, RT_SHAPE(slots));
         state->near = rt_store_state(store, RT_F32, RT_SHAPE(NEAR_CONTEXTS, BASE_COUNT));
         state->far = rt_store_state(store, RT_F32, RT_SHAPE(DRAFT_CONTEXTS, BASE_COUNT));
-        state->leans = rt_store_state(store, RT_F32, RT_SHAPE(slots, BASE_COUNT));
+        state->biases = rt_store_state(store, RT_F32, RT_SHAPE(slots, BASE_COUNT));
     }
     return rt_store_check(store, error);
 }
@@ -36,18 +34,77 @@ static void keep(rt_graph *graph, const rt_stored *by_slot, rt_value slots, rt_v
 }
 
 void build_admission(rt_graph *graph, const rt_shape *sizes, const void *state) {
-    const pass_state *kept = state;
+    const slot_state *kept = state;
     const rt_value slots = build_start(graph, &kept->sequences, sizes->extent[0]);
     if (kept->leads != NULL) {
         keep(graph, kept->leads, slots, rt_broadcast(graph, rt_integer(graph, 0), *sizes));
     }
 }
 
-/* A pass */
+/* Packing shares out a step's rows among its reads, each of which takes its first few. The rows
+ * that are likeliest to be kept come first, whichever read they belong to. */
 
-/* The most rows of one read. Sharing them out takes some launches, so it pays only where arithmetic
- * bounds the pass. A GPU reads the cache once for each eight. */
-static int32_t rows_for(const pass_state *state, int64_t reads, int32_t depth) {
+/* A row's rank is 0 if it must run, rises as it gets less likely to be kept, and is NEVER_RUN if it
+ * is of no use. */
+enum { NEVER_RUN = 24 };
+
+typedef struct packing {
+    rt_value lengths; /* [reads]: the rows that each has */
+    rt_value places;  /* [reads × rows]: where each row is in the step, or −1 */
+    rt_value sources; /* [room]: the reverse, with −1 for padding */
+} packing;
+
+static rt_value count_true(rt_graph *graph, rt_value flags) {
+    return rt_reduce(graph, RT_BINARY_ADD, flags);
+}
+
+/* ranks: i32 [reads, rows], which never fall along a read. At most `room` are 0. */
+static packing pack_rows(rt_graph *graph, rt_value ranks, int64_t room) {
+    const int64_t reads = rt_extent(graph, ranks, 0);
+    const int64_t rows = rt_extent(graph, ranks, 1);
+    const rt_value most = rt_integer(graph, room);
+    const rt_value none = rt_integer(graph, -1);
+
+    /* The rows up to each rank, summed in two stages so that no line is very long */
+    const rt_value limits =
+        rt_reshape(graph, rt_range(graph, NEVER_RUN), RT_SHAPE(NEVER_RUN, 1, 1));
+    rt_value totals =
+        count_true(graph, rt_less_equal(graph, rt_transpose(graph, ranks, 0, 1), limits));
+    totals = count_true(graph, rt_reshape(graph, totals, RT_SHAPE(NEVER_RUN, rows)));
+    totals = rt_reshape(graph, totals, RT_SHAPE(NEVER_RUN));
+
+    /* All rows below rank `cut` fit. Those of that rank fill what is left, in the reads' order. */
+    const rt_value cut =
+        count_true(graph, rt_less_equal(graph, rt_slice(graph, totals, 0, 0, NEVER_RUN - 1), most));
+    const rt_value sure =
+        rt_reshape(graph, count_true(graph, rt_less(graph, ranks, cut)), RT_SHAPE(reads));
+    const rt_value tied =
+        rt_reshape(graph, count_true(graph, rt_equal(graph, ranks, cut)), RT_SHAPE(reads));
+    const rt_value sure_ends = rt_prefix_sum(graph, sure);
+    const rt_value tied_ends = rt_prefix_sum(graph, tied);
+    const rt_value left = rt_subtract(graph, most, rt_slice(graph, sure_ends, 0, reads - 1, 1));
+    const rt_value given_before = rt_min(graph, rt_subtract(graph, tied_ends, tied), left);
+    const rt_value starts = rt_add(graph, rt_subtract(graph, sure_ends, sure), given_before);
+
+    packing packed;
+    packed.lengths =
+        rt_add(graph, sure, rt_min(graph, tied, rt_subtract(graph, left, given_before)));
+    const rt_value offsets = rt_range(graph, rows);
+    const rt_value has_place = rt_less(graph, offsets, rt_column(graph, packed.lengths));
+    packed.places =
+        rt_select(graph, has_place, rt_add(graph, rt_column(graph, starts), offsets), none);
+    packed.places = rt_reshape(graph, packed.places, RT_SHAPE(reads * rows));
+    packed.sources = rt_scatter(graph, rt_broadcast(graph, none, RT_SHAPE(room)), 0, packed.places,
+                                rt_range(graph, reads * rows), false);
+    return packed;
+}
+
+/* A step */
+
+/* The most rows that one read may have in a step. Packing rows costs some launches, so it is done
+ * only in steps that are bound by arithmetic. A GPU reads the KV cache once for every eight rows.
+ */
+static int32_t rows_for(const slot_state *state, int64_t reads, int32_t depth) {
     enum { FEWEST_READS = 4, FURTHER = 2 };
     const int64_t enough = rt_device_best_rows(state->sequences.network->device) / 4;
     const int32_t most = depth < 8 ? 8 : MOST_DEPTH + 1;
@@ -57,24 +114,24 @@ static int32_t rows_for(const pass_state *state, int64_t reads, int32_t depth) {
     return depth + 1 + FURTHER < most ? depth + 1 + FURTHER : most;
 }
 
-typedef struct pass {
+typedef struct step_builder {
     rt_graph *graph;
-    const pass_state *state;
+    const slot_state *state;
     int64_t reads, depth;
-    int64_t rows;           /* the most of a read */
-    rt_value feeds;         /* [reads, words] */
-    rt_sample_inputs noise; /* with the records, [reads, 2] */
-    rt_value keeping;       /* [1], if acceptance is held */
-    rt_value slots;         /* [reads] */
-    rt_value steps;         /* [rows]: 0, 1, … */
-    rt_value positions;     /* [reads, rows] */
-    rt_value lean;          /* [reads, BASE_COUNT] */
-    packing packed;         /* if a read may have over depth + 1 rows */
-    rt_value bases, near_contexts,
-        contexts; /* their numbers, made once since each takes a launch */
-} pass;
+    int64_t rows;              /* the most of a read */
+    rt_value inputs;           /* [reads, words] */
+    rt_sample_inputs noise;    /* with the records, [reads, 2] */
+    rt_value keep_probability; /* [1], if acceptance is held */
+    rt_value slots;            /* [reads] */
+    rt_value offsets;          /* [rows]: 0, 1, … */
+    rt_value positions;        /* [reads, rows] */
+    rt_value bias;             /* [reads, BASE_COUNT] */
+    packing packed;            /* if a read may have over depth + 1 rows */
+    /* The counts of each, as constants. They are made once, since each takes a launch. */
+    rt_value bases, near_contexts, contexts;
+} step_builder;
 
-static bool is_packed(const pass *in) { return in->rows > in->depth + 1; }
+static bool is_packed(const step_builder *in) { return in->rows > in->depth + 1; }
 
 static rt_value flat(rt_graph *graph, rt_value x) {
     const rt_shape shape = rt_graph_shape(graph, x);
@@ -90,12 +147,12 @@ static rt_value remainder_of(rt_graph *graph, rt_value x, rt_value by) {
 }
 
 /* A context with its oldest base shifted out */
-static rt_value stem_of(const pass *in, rt_value context) {
+static rt_value stem_of(const step_builder *in, rt_value context) {
     return remainder_of(in->graph, rt_multiply(in->graph, context, in->bases), in->contexts);
 }
 
 /* [contexts, BASE_COUNT] */
-static rt_value drafted(const pass *in, rt_value contexts) {
+static rt_value drafted(const step_builder *in, rt_value contexts) {
     rt_graph *graph = in->graph;
     const rt_value last_few = remainder_of(graph, contexts, in->near_contexts);
     const rt_value far = rt_get_rows(graph, rt_graph_stored(graph, in->state->far), contexts);
@@ -104,7 +161,7 @@ static rt_value drafted(const pass *in, rt_value contexts) {
 }
 
 /* [reads, rows, count]: the sampler's uniform noise for `count` tokens from `first` on. */
-static rt_value noise_for(const pass *in, int64_t first, int64_t count) {
+static rt_value noise_for(const step_builder *in, int64_t first, int64_t count) {
     rt_graph *graph = in->graph;
     const rt_shape shape = RT_SHAPE(in->reads, in->rows, count);
     const rt_value records = rt_reshape(graph, in->noise.records, RT_SHAPE(in->reads, 1, 2));
@@ -120,27 +177,27 @@ static rt_value noise_for(const pass *in, int64_t first, int64_t count) {
 }
 
 /* [reads, rows], from the columns `index` [rows] of x. One past its end gives 0. */
-static rt_value columns(const pass *in, rt_value x, rt_value index) {
+static rt_value columns(const step_builder *in, rt_value x, rt_value index) {
     return rt_gather(in->graph, x, 1,
                      rt_broadcast(in->graph, index, RT_SHAPE(in->reads, in->rows)));
 }
 
 /* [reads], from one column of x for each read. */
-static rt_value pick(const pass *in, rt_value x, rt_value index) {
+static rt_value pick(const step_builder *in, rt_value x, rt_value index) {
     return flat(in->graph, rt_gather(in->graph, x, 1, rt_column(in->graph, index)));
 }
 
-/* [reads, rows]. Passes may be posted for a read that has ended; their rows are padding. */
-static rt_value slots_before_the_end(const pass *in) {
+/* [reads, rows]. Steps may be posted for a read that has ended; their rows are padding. */
+static rt_value slots_before_the_end(const step_builder *in) {
     rt_graph *graph = in->graph;
-    const rt_value end = rt_slice(graph, in->feeds, 1, COLUMN_OF(end), 1);
+    const rt_value end = rt_slice(graph, in->inputs, 1, COLUMN_OF(end), 1);
     return rt_select(graph, rt_less(graph, in->positions, end), rt_column(graph, in->slots),
                      rt_integer(graph, -1));
 }
 
 /* [reads × rows, width], from three i32 [reads × rows]. Rows that are left out get zeros. */
-static rt_value run_network(const pass *in, rt_value tokens, rt_value slots, rt_value positions,
-                            int64_t width) {
+static rt_value run_network(const step_builder *in, rt_value tokens, rt_value slots,
+                            rt_value positions, int64_t width) {
     rt_graph *graph = in->graph;
     const rt_value sources = in->packed.sources;
     if (is_packed(in)) {
@@ -157,7 +214,7 @@ static rt_value run_network(const pass *in, rt_value tokens, rt_value slots, rt_
 
 /* Runs the network on tokens and slots [reads, rows], and yields the tokens drawn, in that shape.
  */
-static rt_value draw(const pass *in, rt_value tokens, rt_value slots, rt_value *logits) {
+static rt_value draw(const step_builder *in, rt_value tokens, rt_value slots, rt_value *logits) {
     rt_graph *graph = in->graph;
     rt_sample_inputs noise = in->noise;
     noise.records = rt_reshape(graph, noise.records, RT_SHAPE(in->reads, 1, 2));
@@ -172,9 +229,9 @@ static rt_value draw(const pass *in, rt_value tokens, rt_value slots, rt_value *
 }
 
 /* One token a read, given as [reads]. */
-static rt_value draw_one(const pass *in, rt_value last_tokens, rt_value *logits) {
+static rt_value draw_one(const step_builder *in, rt_value last_tokens, rt_value *logits) {
     rt_graph *graph = in->graph;
-    const rt_value prompt = column(graph, in->feeds, COLUMN_OF(prompt));
+    const rt_value prompt = column(graph, in->inputs, COLUMN_OF(prompt));
     const rt_value slots = in->state->leads != NULL ? slots_before_the_end(in) : in->slots;
     const rt_value drawn =
         flat(graph, draw(in, rt_select(graph, prompt, prompt, last_tokens), slots, logits));
@@ -184,12 +241,12 @@ static rt_value draw_one(const pass *in, rt_value last_tokens, rt_value *logits)
 
 /* [reads, rows]: the context after each row's token, going on from `context` [reads] by the bases
  * that the draft draws with the model's noise. `is_row` is the identity, [rows, rows]. */
-static rt_value guess(const pass *in, rt_value context, rt_value is_row) {
+static rt_value guess(const step_builder *in, rt_value context, rt_value is_row) {
     rt_graph *graph = in->graph;
     rt_value contexts = rt_column(graph, context);
     for (int64_t row = 1; row < in->rows; row++) {
         rt_sample_inputs noise = in->noise;
-        noise.logits = rt_add(graph, drafted(in, context), in->lean);
+        noise.logits = rt_add(graph, drafted(in, context), in->bias);
         noise.positions = column(graph, in->positions, row - 1);
         context = rt_add(graph, stem_of(in, context), rt_sample(graph, noise));
         contexts = rt_select(graph, rt_slice(graph, is_row, 0, row, 1), rt_column(graph, context),
@@ -198,15 +255,16 @@ static rt_value guess(const pass *in, rt_value context, rt_value is_row) {
     return contexts;
 }
 
-/* [reads, rows]: how unlikely the guess after each row is to be right, as the logarithm of that in
- * units of a sure guess's. It follows from how near the other bases' noisy scores come to the best.
+/* [reads, rows]: the cost of the guess after each row, which is its −log(probability of being
+ * right), scaled so that a sure guess costs 1. It rises as the other bases' noisy scores come near
+ * the best.
  */
-static rt_value doubts_of(const pass *in, rt_value draft_logits) {
+static rt_value guess_costs(const step_builder *in, rt_value draft_logits) {
     static const float sharpness = 5, tie = 9;
     rt_graph *graph = in->graph;
     const rt_shape shape = RT_SHAPE(in->reads, in->rows, BASE_COUNT);
     rt_value scores = rt_add(graph, rt_reshape(graph, draft_logits, shape),
-                             rt_reshape(graph, in->lean, RT_SHAPE(in->reads, 1, BASE_COUNT)));
+                             rt_reshape(graph, in->bias, RT_SHAPE(in->reads, 1, BASE_COUNT)));
     const rt_value temperature =
         rt_max(graph, rt_slice(graph, in->noise.settings, 0, 0, 1), rt_float(graph, 0.01F));
     const rt_value noise = rt_unary(graph, RT_UNARY_NEGATE,
@@ -218,68 +276,71 @@ static rt_value doubts_of(const pass *in, rt_value draft_logits) {
         graph, RT_BINARY_ADD,
         rt_unary(graph, RT_UNARY_EXP, rt_multiply(graph, scores, rt_float(graph, sharpness))));
     /* The best base's own nearness is 1. */
-    const rt_value doubts = rt_add(graph, rt_multiply(graph, nearness, rt_float(graph, tie)),
-                                   rt_float(graph, 1.5F - tie));
-    return rt_reshape(graph, rt_cast(graph, doubts, RT_I32), RT_SHAPE(in->reads, in->rows));
+    const rt_value costs = rt_add(graph, rt_multiply(graph, nearness, rt_float(graph, tie)),
+                                  rt_float(graph, 1.5F - tie));
+    return rt_reshape(graph, rt_cast(graph, costs, RT_I32), RT_SHAPE(in->reads, in->rows));
 }
 
-/* A row is kept only if all the guesses up to it are right, so their doubts add up. A prompt's
- * tokens are in no doubt. With the acceptance held, all guesses are alike. */
-static void share_rows(pass *in, rt_value draft_logits, rt_value prompt, rt_value slots) {
+/* A row is kept only if all the guesses up to it are right, so their costs add up. A prompt's
+ * tokens cost nothing. With the acceptance held, all guesses are alike. */
+static void share_rows(step_builder *in, rt_value draft_logits, rt_value prompt, rt_value slots) {
     rt_graph *graph = in->graph;
     const rt_value zero = rt_integer(graph, 0);
     const rt_value one = rt_integer(graph, 1);
-    rt_value doubts = in->keeping != RT_NONE
-                          ? rt_broadcast(graph, one, RT_SHAPE(in->reads, in->rows))
-                          : rt_max(graph, doubts_of(in, draft_logits), one);
-    doubts =
-        rt_select(graph, prompt, zero, columns(in, doubts, rt_subtract(graph, in->steps, one)));
+    rt_value costs = in->keep_probability != RT_NONE
+                         ? rt_broadcast(graph, one, RT_SHAPE(in->reads, in->rows))
+                         : rt_max(graph, guess_costs(in, draft_logits), one);
+    costs =
+        rt_select(graph, prompt, zero, columns(in, costs, rt_subtract(graph, in->offsets, one)));
     const rt_value ranks =
-        rt_min(graph, rt_prefix_sum(graph, doubts), rt_integer(graph, NEVER_RUN - 1));
+        rt_min(graph, rt_prefix_sum(graph, costs), rt_integer(graph, NEVER_RUN - 1));
     in->packed = pack_rows(
         graph, rt_select(graph, rt_less(graph, slots, zero), rt_integer(graph, NEVER_RUN), ranks),
         in->reads * (in->depth + 1));
 }
 
 /* [reads]: the first row whose draw is not the next row's token. A prompt's tokens always stand. */
-static rt_value last_right_rows(const pass *in, rt_value tokens, rt_value prompt, rt_value drawn) {
+static rt_value last_right_rows(const step_builder *in, rt_value tokens, rt_value prompt,
+                                rt_value drawn) {
     rt_graph *graph = in->graph;
     const int64_t guesses = in->rows - 1;
     rt_value is_right = rt_equal(graph, rt_slice(graph, tokens, 1, 1, guesses),
                                  rt_slice(graph, drawn, 1, 0, guesses));
-    if (in->keeping != RT_NONE) {
+    if (in->keep_probability != RT_NONE) {
         const rt_value noise =
             rt_reshape(graph, noise_for(in, -1, 1), RT_SHAPE(in->reads, in->rows));
-        is_right = rt_min(graph, is_right,
-                          rt_less(graph, rt_slice(graph, noise, 1, 0, guesses), in->keeping));
+        is_right =
+            rt_min(graph, is_right,
+                   rt_less(graph, rt_slice(graph, noise, 1, 0, guesses), in->keep_probability));
     }
     is_right = rt_max(graph, rt_slice(graph, prompt, 1, 1, guesses), is_right);
     if (is_packed(in)) {
-        const rt_value next = rt_slice(graph, in->steps, 0, 1, guesses);
+        const rt_value next = rt_slice(graph, in->offsets, 0, 1, guesses);
         is_right =
             rt_min(graph, is_right, rt_less(graph, next, rt_column(graph, in->packed.lengths)));
     }
     const rt_value stops = rt_select(graph, is_right, rt_integer(graph, guesses),
-                                     rt_slice(graph, in->steps, 0, 0, guesses));
+                                     rt_slice(graph, in->offsets, 0, 0, guesses));
     return flat(graph, rt_reduce(graph, RT_BINARY_MIN, stops));
 }
 
-/* A read drifts from the table, as when it makes up for its GC so far. Its lean is a moving sum of
- * the `misses` [reads × rows, BASE_COUNT] of the rows that were kept. */
-static void update_leans(const pass *in, rt_value misses, rt_value last) {
+/* A read drifts from the table, as when it makes up for its GC so far. Its bias is a moving sum of
+ * the `residuals` [reads × rows, BASE_COUNT] of the rows that were kept. */
+static void update_biases(const step_builder *in, rt_value residuals, rt_value last) {
     static const float fading = 0.6F, gain = 0.1F;
     rt_graph *graph = in->graph;
     const rt_value is_kept =
-        rt_less_equal(graph, in->steps, rt_reshape(graph, last, RT_SHAPE(in->reads, 1, 1)));
-    misses = rt_transpose(
-        graph, rt_reshape(graph, misses, RT_SHAPE(in->reads, in->rows, BASE_COUNT)), 1, 2);
-    misses = rt_reduce(graph, RT_BINARY_ADD, rt_select(graph, is_kept, misses, rt_float(graph, 0)));
+        rt_less_equal(graph, in->offsets, rt_reshape(graph, last, RT_SHAPE(in->reads, 1, 1)));
+    residuals = rt_transpose(
+        graph, rt_reshape(graph, residuals, RT_SHAPE(in->reads, in->rows, BASE_COUNT)), 1, 2);
+    residuals =
+        rt_reduce(graph, RT_BINARY_ADD, rt_select(graph, is_kept, residuals, rt_float(graph, 0)));
     const float share = fminf(gain, (1 - fading) / (float)(in->depth + 1));
-    const rt_value lean =
-        rt_add(graph, rt_multiply(graph, in->lean, rt_float(graph, fading)),
-               rt_multiply(graph, rt_reshape(graph, misses, RT_SHAPE(in->reads, BASE_COUNT)),
+    const rt_value bias =
+        rt_add(graph, rt_multiply(graph, in->bias, rt_float(graph, fading)),
+               rt_multiply(graph, rt_reshape(graph, residuals, RT_SHAPE(in->reads, BASE_COUNT)),
                            rt_float(graph, share)));
-    rt_set_rows(graph, rt_graph_stored(graph, in->state->leans), in->slots, lean);
+    rt_set_rows(graph, rt_graph_stored(graph, in->state->biases), in->slots, bias);
 }
 
 /* What a read has reached, each [reads]. */
@@ -288,19 +349,19 @@ typedef struct cursor {
 } cursor;
 
 /* Leaves the last token drawn in `at`, with the context before it. */
-static void draw_several(pass *in, cursor *at, rt_value *logits) {
+static void draw_several(step_builder *in, cursor *at, rt_value *logits) {
     rt_graph *graph = in->graph;
-    in->steps = rt_range(graph, in->rows);
-    in->positions = rt_add(graph, in->positions, in->steps);
-    in->lean = rt_get_rows(graph, rt_graph_stored(graph, in->state->leans), in->slots);
+    in->offsets = rt_range(graph, in->rows);
+    in->positions = rt_add(graph, in->positions, in->offsets);
+    in->bias = rt_get_rows(graph, rt_graph_stored(graph, in->state->biases), in->slots);
     const rt_value contexts =
-        guess(in, at->context, rt_equal(graph, rt_column(graph, in->steps), in->steps));
+        guess(in, at->context, rt_equal(graph, rt_column(graph, in->offsets), in->offsets));
     const rt_value prompt =
-        columns(in, rt_slice(graph, in->feeds, 1, COLUMN_OF(prompt), LONGEST_PROMPT), in->steps);
+        columns(in, rt_slice(graph, in->inputs, 1, COLUMN_OF(prompt), LONGEST_PROMPT), in->offsets);
 
     /* tokens: [reads, rows] */
     rt_value tokens = remainder_of(graph, contexts, in->bases);
-    tokens = rt_select(graph, in->steps, tokens, rt_column(graph, at->token));
+    tokens = rt_select(graph, in->offsets, tokens, rt_column(graph, at->token));
     tokens = rt_select(graph, prompt, prompt, tokens);
     const rt_value slots = slots_before_the_end(in);
     const rt_value draft_logits = drafted(in, flat(graph, contexts));
@@ -315,21 +376,21 @@ static void draw_several(pass *in, cursor *at, rt_value *logits) {
         rt_graph_output(graph, in->packed.lengths);
     }
 
-    update_leans(in, rt_subtract(graph, *logits, draft_logits), last);
+    update_biases(in, rt_subtract(graph, *logits, draft_logits), last);
     at->token = pick(in, drawn, last);
     at->context = pick(in, contexts, last);
     keep(graph, in->state->leads, in->slots, rt_add(graph, at->lead, last));
 }
 
-static int64_t teachers_among(const pass_state *state, int64_t reads, int64_t rows) {
-    const int64_t most = state->leads != NULL ? MOST_LESSONS / rows : 0;
+static int64_t observed_reads(const slot_state *state, int64_t reads, int64_t rows) {
+    const int64_t most = state->leads != NULL ? MOST_OBSERVED_ROWS / rows : 0;
     return reads < most ? reads : most;
 }
 
 /* A token that is no base spoils the context for a few guesses, and nothing else. */
-static rt_value speculate(pass *in, rt_value last_tokens) {
+static rt_value speculate(step_builder *in, rt_value last_tokens) {
     rt_graph *graph = in->graph;
-    const pass_state *state = in->state;
+    const slot_state *state = in->state;
     in->bases = rt_integer(graph, BASE_COUNT);
     in->near_contexts = rt_integer(graph, NEAR_CONTEXTS);
     in->contexts = rt_integer(graph, DRAFT_CONTEXTS);
@@ -343,21 +404,23 @@ static rt_value speculate(pass *in, rt_value last_tokens) {
         at.token = draw_one(in, last_tokens, &logits);
     }
     keep(graph, state->stems, in->slots, stem_of(in, at.context));
-    const int64_t lessons = teachers_among(state, in->reads, in->rows) * in->rows;
-    rt_graph_output(graph, rt_slice(graph, logits, 0, 0, lessons));
+    const int64_t observed_rows = observed_reads(state, in->reads, in->rows) * in->rows;
+    rt_graph_output(graph, rt_slice(graph, logits, 0, 0, observed_rows));
     return at.token;
 }
 
-void build_pass(rt_graph *graph, const rt_shape *sizes, const void *state) {
-    pass in = {graph, state, .reads = sizes->extent[0], .depth = sizes->extent[1]};
+void build_step(rt_graph *graph, const rt_shape *sizes, const void *state) {
+    step_builder in = {graph, state, .reads = sizes->extent[0], .depth = sizes->extent[1]};
     in.rows = rows_for(state, in.reads, (int32_t)in.depth);
-    in.feeds = rt_graph_input(graph, RT_I32, RT_SHAPE(in.reads, sizeof(feed) / sizeof(int32_t)));
+    in.inputs =
+        rt_graph_input(graph, RT_I32, RT_SHAPE(in.reads, sizeof(step_input) / sizeof(int32_t)));
     in.noise.settings = rt_graph_input(graph, RT_F32, RT_SHAPE(2));
     in.noise.seed = rt_graph_input(graph, RT_I32, RT_SHAPE(2));
-    in.keeping = in.state->holds_acceptance ? rt_graph_input(graph, RT_F32, RT_SHAPE(1)) : RT_NONE;
-    in.noise.records = rt_slice(graph, in.feeds, 1, COLUMN_OF(record), 2);
-    in.slots = column(graph, in.feeds, COLUMN_OF(slot));
-    in.positions = rt_slice(graph, in.feeds, 1, COLUMN_OF(passes), 1);
+    in.keep_probability =
+        in.state->holds_acceptance ? rt_graph_input(graph, RT_F32, RT_SHAPE(1)) : RT_NONE;
+    in.noise.records = rt_slice(graph, in.inputs, 1, COLUMN_OF(record), 2);
+    in.slots = column(graph, in.inputs, COLUMN_OF(slot));
+    in.positions = rt_slice(graph, in.inputs, 1, COLUMN_OF(steps), 1);
 
     const rt_value last_tokens = recall(graph, in.state->last_tokens, in.slots);
     rt_value logits;
@@ -372,23 +435,23 @@ static int64_t integers_of(int64_t reads, int32_t depth, int32_t rows) {
     return reads * (rows + (depth > 0) + (rows > depth + 1));
 }
 
-size_t pass_result_bytes(const pass_state *state, int64_t reads, int32_t depth) {
+size_t step_result_bytes(const slot_state *state, int64_t reads, int32_t depth) {
     const int32_t rows = rows_for(state, reads, depth);
-    const int64_t lessons = state->leads == NULL          ? 0
-                            : reads * rows < MOST_LESSONS ? reads * rows
-                                                          : MOST_LESSONS;
+    const int64_t observed_rows = state->leads == NULL                ? 0
+                                  : reads * rows < MOST_OBSERVED_ROWS ? reads * rows
+                                                                      : MOST_OBSERVED_ROWS;
     return (size_t)integers_of(reads, depth, rows) * sizeof(int32_t) +
-           (size_t)lessons * sizeof(float[BASE_COUNT]);
+           (size_t)observed_rows * sizeof(float[BASE_COUNT]);
 }
 
-pass_result pass_result_at(const pass_state *state, int64_t reads, int32_t depth,
+step_result step_result_at(const slot_state *state, int64_t reads, int32_t depth,
                            const void *data) {
     const int32_t *tokens = data;
     const int32_t rows = rows_for(state, reads, depth);
-    return (pass_result){rows,
+    return (step_result){rows,
                          tokens,
                          depth > 0 ? tokens + reads * rows : NULL,
                          rows > depth + 1 ? tokens + reads * (rows + 1) : NULL,
                          (const void *)(tokens + integers_of(reads, depth, rows)),
-                         teachers_among(state, reads, rows)};
+                         observed_reads(state, reads, rows)};
 }
