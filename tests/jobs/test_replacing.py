@@ -229,7 +229,7 @@ def test_standard_output_is_not_added_to_an_input():
         (jobs.proteins, ["--format", "h5", "-o", "e.h5.gz"]),
         (jobs.rnas, ["-o", "x.cif"]),
         (jobs.continuations, ["-o", "d.fq.gz"]),
-        (lambda: ["logits", "--model", TINY], ["-o", "l.npy"]),
+        (lambda: ["logits", "--model", TINY], ["-o", "l.fasta"]),
     ],
 )
 def test_a_name_that_promises_another_format_is_refused(job, options):

@@ -10,6 +10,20 @@
 
 const rt_observer driver_silence = {.size = sizeof(rt_observer)};
 
+const rt_option *job_option(const rt_job *job, const char *key) {
+    const rt_option *const *each = job->task != NULL ? job->task->options : NULL;
+    while (each != NULL && *each != NULL && strcmp((*each)->key, key) != 0) {
+        each++;
+    }
+    return each != NULL ? *each : NULL;
+}
+
+rt_setting job_setting(const rt_job *job, const char *key) {
+    const rt_option *option = job_option(job, key);
+    return option != NULL ? rt_config_get(job->config, job->task->name, option)
+                          : (rt_setting){.word = -1};
+}
+
 enum { FLUSH_BYTES = 1 << 16 };
 
 static bool is_shard(const driver *state) { return state->counts->part.count > 1; }
@@ -34,7 +48,7 @@ rt_status ring_read(driver *state, uint64_t index, bool is_skipped, bool *end, r
     const size_t place = index % state->capacity;
     void *data = memset(state->data + place * state->data_stride, 0, state->task->record_size);
     state->records[place] =
-        (record){.index = index, .data = data, .is_skipped = is_skipped, .cost = 1};
+        (record){.index = index, .data = data, .is_skipped = is_skipped, .cost = 1, .origin = -1};
     return state->task->read(state->task->context, &state->records[place], end, error);
 }
 
@@ -83,6 +97,37 @@ void ring_release(const driver *state, uint64_t index) {
     }
 }
 
+static rt_status emit(driver *state, const record *finished) {
+    const driver_task *task = state->task;
+    const size_t count = state->files.now.file_count;
+    for (size_t i = 0; i < count; i++) {
+        state->sinks[i].origin = finished->origin;
+    }
+    if (task->format != NULL) {
+        task->format(task->context, finished, state->texts);
+    } else if (finished->has_failed || finished->is_gap) {
+        return RT_OK;
+    } else if (state->sinks->writer != NULL) {
+        state->sinks->writer->write(task->context, finished, state->texts);
+    } else {
+        task->emit(task->context, finished, state->sinks);
+    }
+    for (size_t i = 0; i < count; i++) {
+        RT_TRY(state->sinks[i].status);
+    }
+    return RT_OK;
+}
+
+/* Gives the observer's `results` the rows that are due. */
+static rt_status flush_rows(driver *state, bool is_end, rt_error *error) {
+    for (size_t i = 0; i < state->files.now.file_count; i++) {
+        RT_TRY(file_is_in_memory(&state->files.now.files[i])
+                   ? columns_flush(&state->sinks[i].run, is_end, error)
+                   : RT_OK);
+    }
+    return RT_OK;
+}
+
 static rt_status write_finished(driver *state, rt_error *error) {
     const driver_task *task = state->task;
     for (bool may_pause = false; !may_pause && is_done(state, state->written);) {
@@ -90,7 +135,7 @@ static rt_status write_finished(driver *state, rt_error *error) {
         RT_TRY(finished->has_failed ? outputs_note_missing(&state->files, finished->index,
                                                            state->texts[0].size, error)
                                     : RT_OK);
-        task->format(task->context, finished, state->texts);
+        RT_TRY(emit(state, finished));
         state->counts->done++;
         state->counts->failed += finished->has_failed;
         state->counts->gaps += finished->is_gap;
@@ -212,6 +257,7 @@ rt_status ring_turn(driver *state, rt_error *error) {
         RT_TRY(advance(state, error));
     }
     RT_TRY(write_finished(state, error));
+    RT_TRY(flush_rows(state, false, error));
     RT_TRY(save_if_due(state, error));
     return report_progress(state, error);
 }
@@ -221,7 +267,8 @@ static rt_status compute(driver *state, rt_error *error) {
     while (!ring_is_drained(state)) {
         RT_TRY(ring_turn(state, error));
     }
-    return is_shard(state) || state->is_surveyed ? RT_OK : ring_conclude(state, error);
+    RT_TRY(is_shard(state) || state->is_surveyed ? RT_OK : ring_conclude(state, error));
+    return flush_rows(state, true, error);
 }
 
 /* The job has failed, and has its message. After a signal, the backlog is sound and worth keeping.
@@ -303,17 +350,42 @@ void work_add_figure(rt_work *work, const char *name, double value) {
 
 /* A lane's merge speaks for it. */
 static rt_status check_whole(const outputs *files, const rt_job *job, rt_error *error) {
+    const bool is_in_memory = file_is_in_memory(files->now.files);
     const bool can_resume = files->run != NULL && identity_fleeting_input(files->task) == NULL;
     return job->lane != NULL || job->benchmark || job->dry_run != NULL
                ? RT_OK
                : account_check_whole(
-                     &files->now.of, files->paths[0],
+                     &files->now.of, is_in_memory ? "the result" : files->paths[0],
                      can_resume ? "; with more memory, --resume computes just those" : "", error);
 }
 
+/* Records from memory have no path. */
+static rt_status open_outputs(driver *state, driver_task *task, const rt_job *job,
+                              rt_error *error) {
+    rule_set *rules =
+        task->rules != NULL ? memcpy(&state->rules, task->rules, sizeof *rules) : NULL;
+    task->rules = rules;
+    for (driver_input *input = task->inputs; input < task->inputs + DRIVER_MOST_INPUTS; input++) {
+        input->path = identity_records(job, input) != NULL ? NULL : input->path;
+    }
+    for (size_t i = 0; i < DRIVER_MOST_FILES && (i == 0 || task->files[i].path != NULL); i++) {
+        driver_file *file = &task->files[i];
+        state->sinks[i] = (result_sink){.observer = job->observer, .text = &state->texts[i]};
+        if (file->embeddings != NULL) {
+            ((embeddings *)(uintptr_t)file->embeddings)->legacy = &state->sinks[i];
+        }
+        if (file->format == NULL && task->format != NULL) {
+            file->format = "text";
+        }
+        RT_TRY(results_open(&state->sinks[i], file, job, rules, error));
+    }
+    return outputs_open(&state->files, task, job, error);
+}
+
 /* *may_refill tells of records that failed in an earlier run, which this one has not tried. */
-static rt_status run_once(const driver_task *task, const rt_job *job, bool *may_refill,
+static rt_status run_once(driver_task settled, const rt_job *job, bool *may_refill,
                           rt_error *error) {
+    const driver_task *task = &settled;
     const size_t unit = alignof(max_align_t);
     driver state = {.task = task,
                     .observer = job->observer,
@@ -321,7 +393,7 @@ static rt_status run_once(const driver_task *task, const rt_job *job, bool *may_
                     .stop = UINT64_MAX,
                     .capacity = task->window + task->backlog,
                     .data_stride = (task->record_size / unit + 1) * unit};
-    rt_status status = outputs_open(&state.files, task, job, error);
+    rt_status status = open_outputs(&state, &settled, job, error);
     const bool had_failures = state.counts->failed > 0;
     status = status == RT_OK ? drive(&state, job, error) : status;
     job->work->unit = task->unit;
@@ -333,6 +405,9 @@ static rt_status run_once(const driver_task *task, const rt_job *job, bool *may_
     *may_refill = status == RT_OK && had_failures && account_lists_missing(state.counts);
     const rt_status outcome = status == RT_OK ? check_whole(&state.files, job, error) : status;
     outputs_close(&state.files, status, error);
+    for (size_t i = 0; i < DRIVER_MOST_FILES; i++) {
+        results_close(&state.sinks[i]);
+    }
     buffers_free(state.texts, DRIVER_MOST_FILES);
     free(state.records);
     free(state.data);
@@ -342,10 +417,10 @@ static rt_status run_once(const driver_task *task, const rt_job *job, bool *may_
 rt_status driver_run(const driver_task *task, const rt_job *job, rt_error *error) {
     bool may_refill;
     job->work->records = 0;
-    const rt_status status = run_once(task, job, &may_refill, error);
+    const rt_status status = run_once(*task, job, &may_refill, error);
     if (!may_refill || task->rewind == NULL) {
         return status;
     }
     RT_TRY(task->rewind(task->context, error));
-    return run_once(task, job, &may_refill, error);
+    return run_once(*task, job, &may_refill, error);
 }

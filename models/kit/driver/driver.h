@@ -7,10 +7,7 @@
 #ifndef RT_KIT_DRIVER_H
 #define RT_KIT_DRIVER_H
 
-#include "driver/file.h"
-#include "formats/buffer.h"
-#include "formats/rule_set.h"
-#include "rt/family.h"
+#include "results/results.h"
 
 enum { DRIVER_MOST_FILES = 4, DRIVER_MOST_INPUTS = 6 };
 
@@ -23,14 +20,16 @@ typedef struct record {
     /* It is read only to be counted, or to get past it. `read` queues no work for it, and it is
      * released at once. */
     bool is_skipped;
-    uint64_t cost; /* `read` may change this from 1; shards get even sums of it */
+    uint64_t cost;  /* `read` may change this from 1; shards get even sums of it */
+    int64_t origin; /* `read` sets this to source_origin(...); it starts as −1 */
     /* The task sets this if it did not fit in memory, and has said so. The job then goes on, but
      * ends as a failure. */
     bool has_failed;
     bool is_gap; /* `read` sets this if it skips the record, but the next keeps its number */
 } record;
 
-/* A file whose contents define the result. One with no path and no digest is left out. */
+/* A file whose contents define the result. One with no path and no digest is left out. If the
+ * option of that name has records from memory, they stand for the file. */
 typedef struct driver_input {
     const char *name; /* if it is an option's key, the digest stands for that option's value */
     const char *path;
@@ -61,6 +60,9 @@ typedef struct driver_task {
     bool (*admit)(void *context, record *next);
     /* Computes one step for the batch. Records may finish in any order. */
     rt_status (*advance)(void *context, rt_error *error);
+    /* Adds a record's rows, in order. `out` is for files[0], and results_at gives the others. A
+     * record that has failed or is a gap has none. */
+    void (*emit)(void *context, const record *finished, result_sink *out);
     /* Called once for each record, in order. text[i] goes to files[i]. */
     void (*format)(void *context, const record *finished, buffer *text);
 
@@ -118,6 +120,10 @@ extern const rt_option driver_output;
 
 extern const rt_option driver_shard, driver_resume, driver_interval;
 #define DRIVER_LONG_JOB &driver_shard, &driver_resume, &driver_interval
+
+/* The option of the job's task that has this key, or NULL; and its setting, or one with no text. */
+const rt_option *job_option(const rt_job *job, const char *key);
+rt_setting job_setting(const rt_job *job, const char *key);
 
 /* An observer that hears nothing, for input that is read again */
 extern const rt_observer driver_silence;

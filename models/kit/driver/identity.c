@@ -97,12 +97,44 @@ const char *identity_fleeting_input(const driver_task *task) {
     return NULL;
 }
 
-static rt_status add_input(const driver_input *input, account *made, rt_error *error) {
+const rt_records *identity_records(const rt_job *job, const driver_input *input) {
+    const rt_option *option = input->name != NULL ? job_option(job, input->name) : NULL;
+    return option != NULL ? rt_config_records(job->config, job->task->name, option) : NULL;
+}
+
+static rt_status digest_of_records(const rt_records *records, digest *sum, rt_error *error) {
+    buffer bytes = {0};
+    for (const rt_field *field = records->fields; field < records->fields + records->field_count;
+         field++) {
+        const size_t count = (size_t)(records->count * rt_shape_count(&field->shape));
+        buffer_print(&bytes, "%s%c%d %zu\n", field->name, '\0', (int)field->type, count);
+        for (size_t i = 0; field->type == RT_FIELD_TEXT && i < count; i++) {
+            const char *text = ((const char *const *)field->data)[i];
+            buffer_print(&bytes, "%d%s%c", text != NULL, text != NULL ? text : "", '\0');
+        }
+        if (field->type != RT_FIELD_TEXT && count > 0) {
+            buffer_add(&bytes, field->data, count * (field->type == RT_FIELD_F32 ? 4 : 8));
+        }
+    }
+    const rt_status status = bytes.failed
+                                 ? RT_FAIL_MEMORY(error)
+                                 : digest_of(&(digest_part){bytes.data, bytes.size}, 1, sum, error);
+    buffer_free(&bytes);
+    return status;
+}
+
+static rt_status add_input(const rt_job *job, const driver_input *input, account *made,
+                           rt_error *error) {
     char text[RT_DIGEST_TEXT];
     const char *known = input->digest;
-    if (known == NULL && path_is_regular(input->path)) {
+    const rt_records *records = identity_records(job, input);
+    if (known == NULL && records == NULL && input->path == NULL) {
+        return RT_OK;
+    }
+    if (known == NULL && (records != NULL || path_is_regular(input->path))) {
         digest sum;
-        RT_TRY(digest_of_file(input->path, &sum, error));
+        RT_TRY(records != NULL ? digest_of_records(records, &sum, error)
+                               : digest_of_file(input->path, &sum, error));
         known = digest_text(&sum, text);
     }
     json_object_del(json_object_get(made->job, "settings"), input->name);
@@ -207,7 +239,7 @@ rt_status identity_make(const driver_task *task, const rt_job *job, account *mad
     RT_TRY(add_settings(task, job, json_object_get(made->job, "settings"), error));
     for (const driver_input *each = task->inputs; each < task->inputs + DRIVER_MOST_INPUTS;
          each++) {
-        RT_TRY(each->path != NULL || each->digest != NULL ? add_input(each, made, error) : RT_OK);
+        RT_TRY(add_input(job, each, made, error));
     }
     return RT_OK;
 }

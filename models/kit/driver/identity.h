@@ -12,6 +12,9 @@
 rt_status identity_make(const driver_task *task, const rt_job *job, account *made, json_t **run,
                         rt_error *error);
 
+/* The records from memory that stand for an input; or NULL. */
+const rt_records *identity_records(const rt_job *job, const driver_input *input);
+
 /* Notes each input's size and time, before it is hashed. */
 void identity_stamp(const driver_task *task, struct stat stamps[DRIVER_MOST_INPUTS]);
 

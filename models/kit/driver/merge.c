@@ -1,12 +1,12 @@
 #include "driver/merge.h"
 
-#include "driver/endings.h"
 #include "driver/lanes.h"
 #include "driver/named_files.h"
 #include "driver/outputs.h"
 #include "driver/paths.h"
 #include "driver/pieces.h"
 #include "driver/publish.h"
+#include "results/writers.h"
 #include "rt/guard.h"
 
 #include <inttypes.h>
@@ -15,7 +15,8 @@
 
 typedef struct merger {
     pieces all;
-    const merge_format *format; /* NULL for text, and for a folder */
+    const merge_format *format; /* or NULL */
+    result_joiner *join;        /* NULL for text, and for a folder */
     const rt_observer *observer;
     spool *output;
     uint64_t bytes;
@@ -81,10 +82,9 @@ static rt_status assemble(void *context, FILE *written, const char *path, rt_err
     const merger *state = context;
     const pieces *all = &state->all;
     const file_facts *file = &all->receipts->file;
-    return state->format != NULL
-               ? state->format->assemble(all->paths, all->count, path, state->observer, error)
-               : named_files_join(all->paths, all->count, file->table, file->header_bytes, path,
-                                  error);
+    return state->join != NULL ? state->join(all->paths, all->count, path, state->observer, error)
+                               : named_files_join(all->paths, all->count, file->table,
+                                                  file->header_bytes, path, error);
 }
 
 static rt_status check_name(const pieces *all, const char *path, rt_error *error) {
@@ -131,8 +131,9 @@ static rt_status find_format(merger *state, const merge_format *formats, rt_erro
     for (; formats != NULL && formats->name != NULL; formats++) {
         state->format = strcmp(formats->name, file->format) == 0 ? formats : state->format;
     }
-    const bool assembles = state->format != NULL ? state->format->assemble != NULL
-                                                 : path_is_folder(state->all.paths[0]);
+    const result_format *format = results_format_named(file->format);
+    state->join = format != NULL ? format->join : NULL;
+    const bool assembles = state->join != NULL || path_is_folder(state->all.paths[0]);
     return assembles == file->is_assembled
                ? RT_OK
                : RT_FAIL(error, RT_ERROR_INPUT, "%s: this rt cannot merge the format %s",
@@ -141,7 +142,7 @@ static rt_status find_format(merger *state, const merge_format *formats, rt_erro
 
 static rt_status write_whole(merger *state, const char *path, account *sum, rt_error *error) {
     file_facts file = state->all.receipts->file;
-    const spool_assembly assembly = {file.is_assembled ? assemble : NULL, state, NULL};
+    const spool_assembly assembly = {file.is_assembled ? assemble : NULL, state, ""};
     spool_mark end = {.bytes = 0};
     RT_TRY(pieces_sum(&state->all, sum, error));
     RT_TRY(spool_claim(path, state->observer, assembly, file.level, &state->output, error));

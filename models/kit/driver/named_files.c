@@ -96,7 +96,7 @@ static rt_status write_piece(const char *folder, FILE *written, piece_head head,
     return close_in(folder, file, is_fine ? RT_OK : fail_writing(folder, error), error);
 }
 
-static rt_status assemble(void *context, FILE *written, const char *path, rt_error *error) {
+rt_status named_files_assemble(void *context, FILE *written, const char *path, rt_error *error) {
     (void)context;
     for (piece_head head; fread(&head, sizeof head, 1, written) == 1;) {
         RT_TRY(write_piece(path, written, head, error));
@@ -105,8 +105,10 @@ static rt_status assemble(void *context, FILE *written, const char *path, rt_err
 }
 
 driver_file named_files(const char *table, const char *const *endings) {
-    return (driver_file){
-        .format = "folder", .assembly = {.assemble = assemble}, .table = table, .endings = endings};
+    return (driver_file){.format = "folder",
+                         .assembly = {.assemble = named_files_assemble},
+                         .table = table,
+                         .endings = endings};
 }
 
 typedef struct joiner {

@@ -11,6 +11,8 @@ driver_file named_files(const char *table, const char *const *endings);
  * start with '.'; buffer_add_key makes such a one of an id. */
 void named_files_add(buffer *text, const char *name, const void *data, size_t size);
 
+spool_assembler named_files_assemble;
+
 /* Fills an empty folder from several. In all but the first, `table` loses its first `header_bytes`.
  */
 rt_status named_files_join(const char *const *folders, size_t count, const char *table,

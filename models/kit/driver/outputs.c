@@ -1,13 +1,13 @@
 #include "driver/outputs.h"
 
 #include "driver/derived.h"
-#include "driver/endings.h"
 #include "driver/identity.h"
 #include "driver/lanes.h"
 #include "driver/named_files.h"
 #include "driver/paths.h"
 #include "driver/publish.h"
 #include "driver/rules.h"
+#include "results/writers.h"
 #include "rt/guard.h"
 
 #include <errno.h>
@@ -30,17 +30,8 @@ static rt_setting setting_of(const outputs *all, const rt_option *option) {
     return rt_config_get(all->job->config, all->task->name, option);
 }
 
-/* NULL if the task has none with this key. */
-static const rt_option *option_of(const rt_job *job, const char *key) {
-    const rt_option *const *each = job->task != NULL ? job->task->options : NULL;
-    while (each != NULL && *each != NULL && strcmp((*each)->key, key) != 0) {
-        each++;
-    }
-    return each != NULL ? *each : NULL;
-}
-
 static bool is_long_job(const rt_job *job) {
-    return option_of(job, "resume") == &driver_resume && !job->benchmark && job->dry_run == NULL;
+    return job_option(job, "resume") == &driver_resume && !job->benchmark && job->dry_run == NULL;
 }
 
 static const char *header_of(const driver_task *task, size_t file) {
@@ -112,7 +103,8 @@ static rt_status check_no_output(const outputs *all, const char *provenance, rt_
 static rt_status check_inputs_stay(const outputs *all, rt_error *error) {
     for (size_t i = 0; i < all->now.file_count; i++) {
         if (all->paths[i] == NULL) {
-            RT_TRY(rt_guard_output("/dev/stdout", error));
+            RT_TRY(file_is_in_memory(&all->now.files[i]) ? RT_OK
+                                                         : rt_guard_output("/dev/stdout", error));
             continue;
         }
         char *provenance = receipt_name(all->paths[i]);
@@ -129,14 +121,16 @@ static rt_status check_inputs_stay(const outputs *all, rt_error *error) {
 }
 
 static rt_status check_endings(const outputs *all, rt_error *error) {
-    const rt_option *option = option_of(all->job, "format");
-    const rt_setting asked =
-        option != NULL ? setting_of(all, option) : (rt_setting){.given = false};
+    const rt_setting asked = job_setting(all->job, "format");
     const file_facts *files = all->now.files;
     for (size_t i = 0; i < all->now.file_count; i++) {
         const bool is_chosen = asked.given && strcasecmp(asked.text, "auto") != 0 &&
                                strcmp(files[i].format, files[0].format) == 0;
-        RT_TRY(endings_check(all->paths[i], &files[i], is_chosen, error));
+        const rt_status status = endings_check(all->paths[i], &files[i], is_chosen, error);
+        if (status != RT_OK && (i == 0 || strcmp(files[i].format, files[0].format) != 0)) {
+            endings_suggest(&all->task->files[i], error);
+        }
+        RT_TRY(status);
     }
     return RT_OK;
 }
@@ -151,7 +145,8 @@ static rt_status check_derived(outputs *all, rt_error *error) {
         }
         RT_TRY(task->files[i].is_derived ? derived_check_mate(path, file->part, NULL, error)
                                          : RT_OK);
-        RT_TRY(file_has_ids(file) ? derived_check_ids(path, NULL, error) : RT_OK);
+        RT_TRY(file_has_ids(file) && is_long_job(all->job) ? derived_check_ids(path, NULL, error)
+                                                           : RT_OK);
         uint64_t count = 0;
         RT_TRY(file_is_folder(file) && path_is_folder(path) ? named_files_count(path, &count, error)
                                                             : RT_OK);
@@ -336,7 +331,8 @@ rt_status outputs_open(outputs *all, const driver_task *task, const rt_job *job,
         return RT_OK;
     }
     RT_TRY(claim_files(all, &spooled, error));
-    if (spooled < all->now.file_count && all->now.of.part.count > 1) {
+    if (spooled < all->now.file_count && all->now.of.part.count > 1 &&
+        !file_is_in_memory(all->now.files)) {
         rt_say(job->observer, RT_NOTE, "rt merge can take only a shard that goes to a file of -o");
     }
     if (spooled == 0) {

@@ -4,7 +4,7 @@
 #define RT_KIT_RECEIPT_H
 
 #include "driver/shard.h"
-#include "formats/buffer.h"
+#include "results/results.h"
 
 #include <jansson.h>
 
@@ -58,6 +58,10 @@ typedef struct file_facts {
 
 static inline bool file_is_folder(const file_facts *file) {
     return strcmp(file->format, "folder") == 0 || strcmp(file->format, "pt") == 0;
+}
+
+static inline bool file_is_in_memory(const file_facts *file) {
+    return strcmp(file->format, RESULTS_IN_MEMORY) == 0;
 }
 
 /* Whether an id list goes with it. */

@@ -4,6 +4,7 @@
 
 #include "driver/derived.h"
 #include "driver/outputs.h"
+#include "results/writers.h"
 
 /* The window is a ring. Records [written, admitted) are in the batch or done; record `admitted` has
  * been read and waits for room if `read` is ahead. */
@@ -22,8 +23,10 @@ typedef struct driver {
     folder_claim *claim;                 /* while the records' files are checked; or NULL */
     uint64_t written_cost, largest_cost; /* of the records that have been formatted */
     uint64_t unusable;                   /* records that had failed as they were read */
-    bool is_torn; /* a write or a save failed, so only the point saved before can be trusted */
+    bool is_torn;   /* a write or a save failed, so only the point saved before can be trusted */
+    rule_set rules; /* the task's, and any difference that the output's name makes */
     buffer texts[DRIVER_MOST_FILES];
+    result_sink sinks[DRIVER_MOST_FILES];
 } driver;
 
 static inline record *ring_at(const driver *state, uint64_t index) {

@@ -1,6 +1,5 @@
 #include "driver/rules.h"
 
-#include "driver/endings.h"
 #include "driver/lanes.h"
 #include "driver/resume_state.h"
 

@@ -29,20 +29,40 @@ static void format(void *context, const record *finished, buffer *text) {
     task->format(task->context, finished->index, text);
 }
 
+static void emit(void *context, const record *finished, result_sink *out) {
+    const single_task *task = context;
+    task->emit(task->context, finished, out);
+}
+
+static void write_with_writer(void *context, const record *finished, buffer *text) {
+    const single_task *task = context;
+    task->file.writers->write(task->context, finished, text);
+}
+
 rt_status single_run(const single_task *task, const rt_job *job, rt_error *error) {
     single_task own = *task;
-    const driver_task driven = {.name = task->name,
-                                .unit = task->unit,
-                                .total = task->parts,
-                                .header = task->header,
-                                .window = 1,
-                                .context = &own,
-                                .read = read_record,
-                                .is_full = is_full,
-                                .advance = advance,
-                                .check = check,
-                                .format = format,
-                                .files = {{.format = task->is_json ? "json" : "tsv"}}};
+    result_writer writers[2] = {{.format = NULL}};
+    if (task->file.writers != NULL) {
+        writers[0] = *task->file.writers;
+        writers[0].write = write_with_writer;
+    }
+    driver_task driven = {.name = task->name,
+                          .unit = task->unit,
+                          .total = task->parts,
+                          .header = task->header,
+                          .window = 1,
+                          .context = &own,
+                          .read = read_record,
+                          .is_full = is_full,
+                          .advance = advance,
+                          .check = check,
+                          .emit = emit,
+                          .files = {task->file}};
+    driven.files[0].writers = writers;
+    if (task->format != NULL) {
+        driven.format = format;
+        driven.files[0].format = task->is_json ? "json" : "tsv";
+    }
     const rt_status status = driver_run(&driven, job, error);
     job->work->seconds = rt_clock_seconds() - task->began;
     work_add_figure(job->work, "latency_seconds", job->work->seconds);
@@ -55,18 +75,31 @@ void buffer_add_row(buffer *text, const float *values, int64_t count) {
     }
 }
 
-static void format_logits(void *context, uint64_t row, buffer *text) {
+static void emit_logits(void *context, const record *finished, result_sink *out) {
     const logit_rows *rows = context;
-    buffer_add_row(text, rows->values + (int64_t)row * rows->stride, rows->columns);
+    results_add(out,
+                &(result_value){.array = rows->values + (int64_t)finished->index * rows->stride});
 }
 
 rt_status single_write_logits(logit_rows rows, const rt_job *job, rt_error *error) {
+    char *words = rows.header != NULL ? strdup(rows.header) : NULL;
+    const char **labels = words != NULL ? calloc((size_t)rows.columns, sizeof *labels) : NULL;
+    char *rest = words;
+    for (int64_t i = 0; labels != NULL && i < rows.columns; i++) {
+        labels[i] = rest != NULL ? strsep(&rest, "\t\n") : "";
+    }
+    const result_field fields[] = {
+        {"logits", RT_FIELD_F32, .width = rows.columns, .labels = labels}, {0}};
     const single_task task = {.name = "logits",
                               .unit = "rows",
                               .parts = (uint64_t)rows.count,
-                              .header = rows.header,
+                              .file = {.fields = fields},
                               .context = &rows,
-                              .format = format_logits,
+                              .emit = emit_logits,
                               .began = rows.began};
-    return single_run(&task, job, error);
+    const rt_status status = rows.header != NULL && labels == NULL ? RT_FAIL_MEMORY(error)
+                                                                   : single_run(&task, job, error);
+    free((void *)labels);
+    free(words);
+    return status;
 }

@@ -54,7 +54,7 @@ static bool is_same_file(const struct stat *a, const struct stat *b) {
 /* A folder that is there holds its own spool, since it may be all that the user can write to. But
  * an earlier run may have started before the folder was. */
 char *spool_name(const char *path, spool_assembly assembly) {
-    const char *tag = assembly.tag != NULL ? assembly.tag : "";
+    const char *tag = assembly.tag;
     char *followed = path_followed(path, assembly.assemble != NULL);
     char *name = followed != NULL ? path_format("%s.rt-spool%s", followed, tag) : NULL;
     struct stat facts;

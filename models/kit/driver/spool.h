@@ -15,8 +15,7 @@ typedef rt_status spool_assembler(void *context, FILE *written, const char *path
 typedef struct spool_assembly {
     spool_assembler *assemble;
     void *context;
-    /* Part of the spool's name, so that several jobs can share a folder; or NULL */
-    const char *tag;
+    char tag[24]; /* part of the spool's name, so that several jobs can share a folder */
 } spool_assembly;
 
 /* With no path, or "-", the results go to the observer. A device or a pipe is written directly. */

@@ -37,25 +37,42 @@ static size_t character_size(const unsigned char *at) {
 }
 
 void buffer_add_utf8(buffer *text, const char *from) {
-    for (const unsigned char *at = (const unsigned char *)from; *at != '\0';) {
-        const size_t size = character_size(at);
-        const unsigned char latin[] = {(unsigned char)(0xC0 | *at >> 6),
-                                       (unsigned char)(0x80 | (*at & 0x3F))};
-        buffer_add(text, size > 0 ? at : latin, size > 0 ? size : sizeof latin);
-        at += size > 0 ? size : 1;
+    const unsigned char *at = (const unsigned char *)from;
+    while (*at != '\0') {
+        const unsigned char *start = at;
+        for (size_t size; *at != '\0' && (size = character_size(at)) > 0;) {
+            at += size;
+        }
+        buffer_add(text, start, (size_t)(at - start));
+        if (*at != '\0') {
+            buffer_print(text, "%c%c", 0xC0 | *at >> 6, 0x80 | (*at & 0x3F));
+            at++;
+        }
     }
 }
 
 static bool is_control(char letter) { return (unsigned char)letter < ' ' || letter == 0x7F; }
 
-void buffer_add_cell(buffer *text, const char *from) {
-    if (from[0] != '\0' && strchr("=+-@\"", from[0]) != NULL) {
-        buffer_add(text, "'", 1);
+void buffer_add_field(buffer *text, const char *from, char separator) {
+    const bool needs_quotes = separator != '\t' && strchr(from, separator) != NULL;
+    buffer_add(text, "\"", needs_quotes);
+    buffer_add(text, "'", from[0] != '\0' && strchr("=+-@\"", from[0]) != NULL);
+    while (*from != '\0') {
+        size_t size = 0;
+        while (!is_control(from[size]) && from[size] != '"') {
+            size++;
+        }
+        buffer_add(text, from, size);
+        from += size;
+        if (*from != '\0') {
+            buffer_repeat(text, *from == '"' ? '"' : ' ', *from == '"' && needs_quotes ? 2 : 1);
+            from++;
+        }
     }
-    for (; *from != '\0'; from++) {
-        buffer_add(text, is_control(*from) ? " " : from, 1);
-    }
+    buffer_add(text, "\"", needs_quotes);
 }
+
+void buffer_add_cell(buffer *text, const char *from) { buffer_add_field(text, from, '\t'); }
 
 void buffer_add_key(buffer *text, const char *id) {
     enum { LONGEST = 240, HASH_SIZE = 18 };
@@ -84,17 +101,4 @@ void buffer_add_escaped(buffer *text, const char *from) {
             buffer_add(text, is_control(*from) ? " " : from, 1);
         }
     }
-}
-
-void buffer_add_field(buffer *text, const char *from, char separator) {
-    buffer cell = {0};
-    buffer_add_cell(&cell, from);
-    const bool needs_quotes = separator != '\t' && strchr(from, separator) != NULL;
-    buffer_add(text, "\"", needs_quotes);
-    for (size_t i = 0; i < cell.size; i++) {
-        buffer_repeat(text, cell.data[i], needs_quotes && cell.data[i] == '"' ? 2 : 1);
-    }
-    buffer_add(text, "\"", needs_quotes);
-    text->failed = text->failed || cell.failed;
-    buffer_free(&cell);
 }

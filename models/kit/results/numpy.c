@@ -1,8 +1,9 @@
-/* One .npy array of [rows, width], or [rows, layers, width], and a list with a line for each row.
- */
+/* One .npy array of float32, and a list with a line for each of its rows. Embeddings are [rows,
+ * width], or [rows, layers, width]. Of other results the array is the last field, and the list has
+ * the rest. */
 #include "driver/derived.h"
-#include "embeddings/assembly.h"
 #include "formats/names.h"
+#include "results/writers.h"
 
 #include <inttypes.h>
 
@@ -12,7 +13,7 @@ enum { HEADER_SIZE = 128, LEAD = 10, SHAPE_TEXT = 48 };
 /* The array and its list, while they are written. The header comes last, when the rows are known.
  */
 typedef struct array_files {
-    FILE *array, *ids;
+    FILE *array, *ids; /* the second may be NULL */
     uint64_t rows;
     char row_shape[SHAPE_TEXT]; /* such as "2, 320" */
 } array_files;
@@ -28,12 +29,13 @@ static bool write_header(const array_files *to) {
 
 typedef rt_status array_filler(void *context, array_files *to, rt_error *error);
 
-static rt_status write_files(const char *path, array_filler *fill, void *context, rt_error *error) {
+static rt_status write_files(const char *path, bool lists_ids, array_filler *fill, void *context,
+                             rt_error *error) {
     char *ids_name = path_of_ids(path);
     char *parts[] = {part_name(path), ids_name != NULL ? part_name(ids_name) : NULL};
     FILE *files[] = {NULL, NULL};
     rt_status status = parts[0] != NULL && parts[1] != NULL ? RT_OK : RT_FAIL_MEMORY(error);
-    for (size_t i = 0; i < 2 && status == RT_OK; i++) {
+    for (size_t i = 0; i < 1U + lists_ids && status == RT_OK; i++) {
         files[i] = fopen(parts[i], "wbe");
         status = files[i] != NULL ? RT_OK : fail_writing(path, error);
     }
@@ -50,27 +52,65 @@ static rt_status write_files(const char *path, array_filler *fill, void *context
             status = fail_writing(path, error);
         }
     }
-    status = status == RT_OK ? derived_check_ids(path, parts[1], error) : status;
+    status = status == RT_OK && lists_ids ? derived_check_ids(path, parts[1], error) : status;
     status = status == RT_OK ? receipt_remove(path, error) : status;
-    status = part_settle(parts[1], ids_name, status, true, error);
-    if (status == RT_OK) {
+    if (!lists_ids) {
+        free(parts[1]);
+    } else if ((status = part_settle(parts[1], ids_name, status, true, error)) == RT_OK) {
         path_restrict(ids_name, path_mode(path));
     }
     free(ids_name);
     return part_settle(parts[0], path, status, true, error);
 }
 
-static void write_record(const embeddings *all, const embedding *record, array_files *to,
+static const result_field *array_field(const driver_file *file) {
+    return &file->fields[fields_count(file->fields) - 1];
+}
+
+/* In the spool, a row of fields is an embedding whose id is its line of the list. */
+static embeddings layout_of(const driver_file *file) {
+    if (file->embeddings != NULL) {
+        return *file->embeddings;
+    }
+    const int64_t width = array_field(file)->width;
+    return (embeddings){.kinds = 1U << KIND_MEAN, .layer_count = 1, .width = width > 0 ? width : 1};
+}
+
+void numpy_spool_row(result_sink *out, const result_value *values) {
+    const embeddings layout = layout_of(out->file);
+    const size_t last = fields_count(out->file->fields) - 1;
+    buffer *line = &out->scratch;
+    line->size = 0;
+    text_add_cells(out, values, last, line);
+    buffer_add(line, "", 1);
+    if (line->failed) {
+        results_fail(out);
+        return;
+    }
+    for (char *at = line->data; (at = strpbrk(at, "\r\n")) != NULL;) {
+        *at = ' ';
+    }
+    const float score = (float)values[last].number;
+    const float *array = array_field(out->file)->width > 0 ? values[last].array : &score;
+    embeddings_spool(&layout, &(embedding){line->data, "", 1, array}, out->text);
+}
+
+static void write_record(const driver_file *file, const embedding *record, array_files *to,
                          buffer *lines) {
-    const bool by_token = has_kind(all, KIND_PER_TOKEN);
+    const embeddings layout = layout_of(file);
+    const bool by_token = has_kind(&layout, KIND_PER_TOKEN);
     const int64_t rows = by_token ? record->length : 1;
     to->rows += (uint64_t)rows;
     for (int64_t row = 0; row < rows; row++) {
-        for (int64_t layer = 0; layer < all->layer_count; layer++) {
-            fwrite(record->values + (layer * rows + row) * all->width, sizeof(float),
-                   (size_t)all->width, to->array);
+        for (int64_t layer = 0; layer < layout.layer_count; layer++) {
+            fwrite(record->values + (layer * rows + row) * layout.width, sizeof(float),
+                   (size_t)layout.width, to->array);
         }
-        buffer_add_cell(lines, record->id);
+        if (file->embeddings != NULL) {
+            buffer_add_cell(lines, record->id);
+        } else {
+            buffer_print(lines, "%s", record->id);
+        }
         if (by_token) {
             buffer_print(lines, "\t%" PRId64, row + 1);
         }
@@ -80,18 +120,22 @@ static void write_record(const embeddings *all, const embedding *record, array_f
 
 static rt_status fill_from_spool(void *context, array_files *to, rt_error *error) {
     replay *from = context;
-    const embeddings *all = from->all;
-    const int start =
-        all->layer_count > 1 ? snprintf(to->row_shape, SHAPE_TEXT, "%d, ", all->layer_count) : 0;
-    snprintf(to->row_shape + start, (size_t)(SHAPE_TEXT - start), "%" PRId64, all->width);
+    const driver_file *file = from->out->file;
+    const embeddings layout = layout_of(file);
+    if (layout.layer_count > 1) {
+        snprintf(to->row_shape, SHAPE_TEXT, "%d, %" PRId64, layout.layer_count, layout.width);
+    } else if (file->embeddings != NULL || array_field(file)->width > 0) {
+        snprintf(to->row_shape, SHAPE_TEXT, "%" PRId64, layout.width);
+    }
     buffer lines = {0};
     rt_status status;
     embedding record;
-    while ((status = replay_next(from, &record, error)) == RT_OK && record.id != NULL) {
+    while ((status = embeddings_replay(from, &layout, &record, error)) == RT_OK &&
+           record.id != NULL) {
         lines.size = 0;
-        write_record(all, &record, to, &lines);
-        if (lines.failed || fwrite(lines.data, 1, lines.size, to->ids) != lines.size ||
-            ferror(to->array)) {
+        write_record(file, &record, to, &lines);
+        if (lines.failed || ferror(to->array) ||
+            (to->ids != NULL && fwrite(lines.data, 1, lines.size, to->ids) != lines.size)) {
             status = lines.failed ? RT_FAIL_MEMORY(error) : fail_writing(from->path, error);
             break;
         }
@@ -101,7 +145,7 @@ static rt_status fill_from_spool(void *context, array_files *to, rt_error *error
 }
 
 rt_status write_numpy(replay *from, rt_error *error) {
-    return write_files(from->path, fill_from_spool, from, error);
+    return write_files(from->path, from->out->lists_ids, fill_from_spool, from, error);
 }
 
 typedef struct joiner {
@@ -186,5 +230,6 @@ static rt_status fill_from_pieces(void *context, array_files *to, rt_error *erro
 
 rt_status join_numpy(const char *const *pieces, size_t count, const char *path,
                      const rt_observer *observer, rt_error *error) {
-    return write_files(path, fill_from_pieces, &(joiner){pieces, count, path, observer}, error);
+    return write_files(path, true, fill_from_pieces, &(joiner){pieces, count, path, observer},
+                       error);
 }

@@ -1,7 +1,7 @@
 /* esm-extract's folder: for each record, a file such as torch.save writes. That is a zip file with
  * a pickle of a dictionary, and a member for each tensor's numbers. */
-#include "embeddings/assembly.h"
 #include "formats/names.h"
+#include "results/writers.h"
 
 #include <zip.h>
 
@@ -79,27 +79,27 @@ static void put_tensor(archive *to, int64_t rows, int64_t columns, const float *
     put_codes(to, NEW_FALSE GLOBAL "collections\nOrderedDict\n" EMPTY_TUPLE REDUCE TUPLE REDUCE);
 }
 
-static void put_kind(archive *to, const embeddings *all, embedding_kind kind,
+static void put_kind(archive *to, const embeddings *layout, embedding_kind kind,
                      const embedding *record) {
     static const char *const keys[KIND_COUNT] = {"mean_representations", "representations",
                                                  "bos_representations", "contacts"};
-    const float *values = record->values + embedding_offset(all, kind, record->length);
+    const float *values = record->values + embedding_offset(layout, kind, record->length);
     const int64_t rows = kind == KIND_PER_TOKEN ? record->length : 0;
     put_text(to, keys[kind]);
     if (kind == KIND_CONTACTS) {
         put_tensor(to, record->length, record->length, values);
     } else {
         put_codes(to, EMPTY_DICT);
-        for (int32_t i = 0; i < all->layer_count; i++) {
-            put_integer(to, all->layers[i]);
-            put_tensor(to, rows, all->width, values + i * (rows > 0 ? rows : 1) * all->width);
+        for (int32_t i = 0; i < layout->layer_count; i++) {
+            put_integer(to, layout->layers[i]);
+            put_tensor(to, rows, layout->width, values + i * (rows > 0 ? rows : 1) * layout->width);
             put_codes(to, SET_ITEM);
         }
     }
     put_codes(to, SET_ITEM);
 }
 
-static void put_record(archive *to, const embeddings *all, const embedding *record) {
+static void put_record(archive *to, const embeddings *layout, const embedding *record) {
     put_codes(to, "\x80\x02" EMPTY_DICT);
     put_text(to, "label");
     put_text(to, record->id);
@@ -108,8 +108,8 @@ static void put_record(archive *to, const embeddings *all, const embedding *reco
     put_text(to, record->header);
     put_codes(to, SET_ITEM);
     for (embedding_kind kind = 0; kind < KIND_COUNT; kind++) {
-        if (has_kind(all, kind)) {
-            put_kind(to, all, kind, record);
+        if (has_kind(layout, kind)) {
+            put_kind(to, layout, kind, record);
         }
     }
     put_codes(to, STOP);
@@ -127,7 +127,7 @@ static rt_status write_record(const replay *from, const embedding *record, rt_er
     if (status == RT_OK) {
         archive to = {.zip = zipOpen64(path.data, APPEND_STATUS_CREATE)};
         if (to.zip != NULL) {
-            put_record(&to, from->all, record);
+            put_record(&to, from->out->file->embeddings, record);
         }
         if (to.zip == NULL || zipClose(to.zip, NULL) != ZIP_OK || to.failed || to.pickle.failed) {
             status = fail_writing(path.data, error);
@@ -141,7 +141,7 @@ static rt_status write_record(const replay *from, const embedding *record, rt_er
 rt_status write_torch_folder(replay *from, rt_error *error) {
     for (;;) {
         embedding record;
-        RT_TRY(replay_next(from, &record, error));
+        RT_TRY(embeddings_replay(from, from->out->file->embeddings, &record, error));
         if (record.id == NULL) {
             return RT_OK;
         }

@@ -1,6 +1,7 @@
-/* HDF5, with a dataset at /ID. Several kinds add /KIND to that path, and several layers /LAYER. */
-#include "embeddings/assembly.h"
+/* HDF5. An embedding is a dataset at /ID; several kinds add /KIND to that path, and several layers
+ * /LAYER. Any other result has a dataset for each field, with a row for each record. */
 #include "formats/names.h"
+#include "results/writers.h"
 #include "rt/lock.h"
 
 #include <errno.h>
@@ -10,8 +11,8 @@ enum { FORMAT_VERSION = 1 };
 
 /* A failure is sticky, and the library refuses a handle that is not valid. */
 typedef struct writer {
-    const embeddings *all;
-    hid_t file, links, groups, datasets;
+    const embeddings *layout;
+    hid_t file, text, links, groups, datasets;
     bool failed;
     int code; /* errno at the first failure */
 } writer;
@@ -37,11 +38,7 @@ static void add_attribute(writer *to, hid_t object, const char *name, hid_t type
 }
 
 static void add_text(writer *to, hid_t object, const char *name, const char *text) {
-    const hid_t type = checked(to, H5Tcopy(H5T_C_S1));
-    checked(to, H5Tset_size(type, H5T_VARIABLE));
-    checked(to, H5Tset_cset(type, H5T_CSET_UTF8));
-    add_attribute(to, object, name, type, 0, &text);
-    H5Tclose(type);
+    add_attribute(to, object, name, to->text, 0, &text);
 }
 
 static hid_t add_group(writer *to, hid_t parent, const char *name) {
@@ -63,30 +60,31 @@ static hid_t add_array(writer *to, hid_t parent, const char *name, int64_t rows,
 
 static hid_t add_kind(writer *to, hid_t parent, const char *name, embedding_kind kind,
                       const embedding *record) {
-    const embeddings *all = to->all;
-    const float *values = record->values + embedding_offset(all, kind, record->length);
+    const embeddings *layout = to->layout;
+    const float *values = record->values + embedding_offset(layout, kind, record->length);
     const int64_t rows = kind == KIND_PER_TOKEN || kind == KIND_CONTACTS ? record->length : 0;
-    if (kind == KIND_CONTACTS || all->layer_count == 1) {
-        return add_array(to, parent, name, rows, kind == KIND_CONTACTS ? rows : all->width, values);
+    if (kind == KIND_CONTACTS || layout->layer_count == 1) {
+        return add_array(to, parent, name, rows, kind == KIND_CONTACTS ? rows : layout->width,
+                         values);
     }
     const hid_t group = add_group(to, parent, name);
-    for (int32_t i = 0; i < all->layer_count; i++, values += (rows > 0 ? rows : 1) * all->width) {
+    for (int32_t i = 0; i < layout->layer_count;
+         i++, values += (rows > 0 ? rows : 1) * layout->width) {
         char layer[16];
-        snprintf(layer, sizeof layer, "%d", all->layers[i]);
-        checked(to, H5Oclose(add_array(to, group, layer, rows, all->width, values)));
+        snprintf(layer, sizeof layer, "%d", layout->layers[i]);
+        checked(to, H5Oclose(add_array(to, group, layer, rows, layout->width, values)));
     }
     return group;
 }
 
 static void add_record(writer *to, const char *key, const embedding *record) {
-    static const char *const names[KIND_COUNT] = {"mean", "per_tok", "bos", "contacts"};
-    const bool has_one_kind = (to->all->kinds & (to->all->kinds - 1)) == 0;
-    hid_t object = has_one_kind ? H5I_INVALID_HID : add_group(to, to->file, key);
+    const bool is_one = has_one_kind(to->layout);
+    hid_t object = is_one ? H5I_INVALID_HID : add_group(to, to->file, key);
     for (embedding_kind kind = 0; kind < KIND_COUNT; kind++) {
-        if (has_kind(to->all, kind) && has_one_kind) {
+        if (has_kind(to->layout, kind) && is_one) {
             object = add_kind(to, to->file, key, kind, record);
-        } else if (has_kind(to->all, kind)) {
-            checked(to, H5Oclose(add_kind(to, object, names[kind], kind, record)));
+        } else if (has_kind(to->layout, kind)) {
+            checked(to, H5Oclose(add_kind(to, object, embedding_kind_names[kind], kind, record)));
         }
     }
     add_text(to, object, "id", record->id);
@@ -101,6 +99,9 @@ static void add_record(writer *to, const char *key, const embedding *record) {
 static void create_file(writer *to, const char *path) {
     const hid_t creation = checked(to, H5Pcreate(H5P_FILE_CREATE));
     const hid_t access = checked(to, H5Pcreate(H5P_FILE_ACCESS));
+    to->text = checked(to, H5Tcopy(H5T_C_S1));
+    checked(to, H5Tset_size(to->text, H5T_VARIABLE));
+    checked(to, H5Tset_cset(to->text, H5T_CSET_UTF8));
     to->links = checked(to, H5Pcreate(H5P_LINK_CREATE));
     to->groups = checked(to, H5Pcreate(H5P_GROUP_CREATE));
     to->datasets = checked(to, H5Pcreate(H5P_DATASET_CREATE));
@@ -130,7 +131,7 @@ static rt_status write_file(const char *path, file_filler *fill, void *context, 
     if (part == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    writer to = {.all = NULL};
+    writer to = {.layout = NULL};
     rt_status status;
     /* Most builds of the library take one thread at a time. */
     rt_process_lock();
@@ -140,6 +141,7 @@ static rt_status write_file(const char *path, file_filler *fill, void *context, 
         errno = 0;
         create_file(&to, part);
         status = fill(context, &to, error);
+        H5Tclose(to.text);
         H5Pclose(to.links);
         H5Pclose(to.groups);
         H5Pclose(to.datasets);
@@ -152,14 +154,83 @@ static rt_status write_file(const char *path, file_filler *fill, void *context, 
     return part_settle(part, path, status, true, error);
 }
 
+/* Tables */
+
+/* A column grows by chunks of about this many values. */
+enum { CHUNK_VALUES = 4096 };
+
+/* Appends to the dataset of that name, which the first call makes. Its rank is 1 or 2. */
+static void append_rows(writer *to, const char *name, hid_t type, int rank,
+                        const hsize_t extents[2], const void *values) {
+    if (H5Lexists(to->file, name, H5P_DEFAULT) <= 0) {
+        const hsize_t none[] = {0, extents[1]};
+        const hsize_t most[] = {H5S_UNLIMITED, extents[1]};
+        const hsize_t chunk[] = {(CHUNK_VALUES - 1) / extents[1] + 1, extents[1]};
+        const hid_t space = checked(to, H5Screate_simple(rank, none, most));
+        checked(to, H5Pset_chunk(to->datasets, rank, chunk));
+        checked(to, H5Dclose(checked(to, H5Dcreate2(to->file, name, type, space, to->links,
+                                                    to->datasets, H5P_DEFAULT))));
+        H5Sclose(space);
+    }
+    const hid_t dataset = checked(to, H5Dopen2(to->file, name, H5P_DEFAULT));
+    hsize_t before[] = {0, 0};
+    hid_t space = checked(to, H5Dget_space(dataset));
+    const bool fits = H5Sget_simple_extent_ndims(space) == rank;
+    checked(to, fits ? H5Sget_simple_extent_dims(space, before, NULL) : -1);
+    H5Sclose(space);
+    checked(to, H5Dset_extent(dataset, (const hsize_t[]){before[0] + extents[0], extents[1]}));
+    space = checked(to, H5Dget_space(dataset));
+    const hid_t added = checked(to, H5Screate_simple(rank, extents, NULL));
+    if (extents[0] > 0) {
+        checked(to, H5Sselect_hyperslab(space, H5S_SELECT_SET, (const hsize_t[]){before[0], 0},
+                                        NULL, extents, NULL));
+        checked(to, H5Dwrite(dataset, type, added, space, H5P_DEFAULT, values));
+    }
+    H5Sclose(added);
+    H5Sclose(space);
+    checked(to, H5Dclose(dataset));
+}
+
+/* A user's column may have no name, or an earlier one's. It then gets __ and its number. */
+static rt_status append_run(void *context, const rt_records *run, rt_error *error) {
+    writer *to = context;
+    const hid_t types[] = {[RT_FIELD_TEXT] = to->text,
+                           [RT_FIELD_I64] = H5T_NATIVE_INT64,
+                           [RT_FIELD_F32] = H5T_NATIVE_FLOAT,
+                           [RT_FIELD_F64] = H5T_NATIVE_DOUBLE};
+    buffer key = {0};
+    for (size_t i = 0; i < run->field_count && !key.failed; i++) {
+        const rt_field *field = &run->fields[i];
+        key.size = 0;
+        buffer_add_key(&key, field->name);
+        if (key.size == 0 || rt_records_field(run, field->name) != field) {
+            buffer_print(&key, "__%zu", i + 1);
+        }
+        buffer_add(&key, "", 1);
+        const hsize_t extents[] = {(hsize_t)run->count, (hsize_t)rt_shape_count(&field->shape)};
+        if (!key.failed) {
+            append_rows(to, key.data, types[field->type], 1 + field->shape.rank, extents,
+                        field->data);
+        }
+    }
+    const bool failed = key.failed;
+    buffer_free(&key);
+    return failed ? RT_FAIL_MEMORY(error) : RT_OK;
+}
+
 static rt_status fill_from_spool(void *context, writer *to, rt_error *error) {
     replay *from = context;
-    to->all = from->all;
-    add_layers(to, to->all->layers, (hsize_t)to->all->layer_count);
+    to->layout = from->out->file->embeddings;
+    if (to->layout == NULL) {
+        from->out->run.take = append_run;
+        from->out->run.context = to;
+        return columns_replay(from, error);
+    }
+    add_layers(to, to->layout->layers, (hsize_t)to->layout->layer_count);
     buffer key = {0};
     rt_status status = RT_OK;
     embedding record;
-    while (!to->failed && (status = replay_next(from, &record, error)) == RT_OK &&
+    while (!to->failed && (status = embeddings_replay(from, to->layout, &record, error)) == RT_OK &&
            record.id != NULL) {
         key.size = 0;
         buffer_add_key(&key, record.id);
@@ -281,6 +352,44 @@ static herr_t copy_record(hid_t piece, const char *key, const H5L_info_t *link, 
     return state->status != RT_OK;
 }
 
+static bool copy_rows(writer *to, hid_t from, const char *name, hid_t type, hid_t space) {
+    hsize_t whole[] = {0, 1};
+    const int rank = H5Sget_simple_extent_ndims(space);
+    bool is_read = (rank == 1 || rank == 2) && H5Sget_simple_extent_dims(space, whole, NULL) > 0 &&
+                   whole[1] > 0 && whole[1] <= INT32_MAX && H5Tget_size(type) <= sizeof(double);
+    const hsize_t step = is_read ? (CHUNK_VALUES - 1) / whole[1] + 1 : 0;
+    void *values = is_read ? calloc(step * whole[1], sizeof(double)) : NULL;
+    is_read = values != NULL;
+    for (hsize_t done = 0; is_read && !to->failed && (done == 0 || done < whole[0]); done += step) {
+        const hsize_t extents[] = {whole[0] - done < step ? whole[0] - done : step, whole[1]};
+        const hid_t part = H5Screate_simple(rank, extents, NULL);
+        is_read = H5Sselect_hyperslab(space, H5S_SELECT_SET, (const hsize_t[]){done, 0}, NULL,
+                                      extents, NULL) >= 0 &&
+                  H5Dread(from, type, part, space, H5P_DEFAULT, values) >= 0;
+        if (is_read) {
+            append_rows(to, name, type, rank, extents, values);
+            H5Dvlen_reclaim(type, part, H5P_DEFAULT, values);
+        }
+        H5Sclose(part);
+    }
+    free(values);
+    return is_read;
+}
+
+static herr_t copy_column(hid_t piece, const char *name, const H5L_info_t *link, void *context) {
+    joiner *state = context;
+    const hid_t from =
+        link->type == H5L_TYPE_HARD ? H5Dopen2(piece, name, H5P_DEFAULT) : H5I_INVALID_HID;
+    const hid_t type = H5Dget_type(from);
+    const hid_t space = H5Dget_space(from);
+    const bool is_read = copy_rows(state->to, from, name, type, space);
+    H5Sclose(space);
+    H5Tclose(type);
+    H5Dclose(from);
+    state->status = report_assembled(state->observer, 0, state->error);
+    return state->to->failed || state->status != RT_OK ? 1 : is_read ? 0 : -1;
+}
+
 static rt_status fill_from_pieces(void *context, writer *to, rt_error *error) {
     joiner *state = context;
     state->to = to;
@@ -290,8 +399,10 @@ static rt_status fill_from_pieces(void *context, writer *to, rt_error *error) {
     for (size_t i = 0; !to->failed && state->status == RT_OK && i < state->count; i++) {
         errno = 0;
         const hid_t piece = H5Fopen(state->pieces[i], H5F_ACC_RDONLY, access);
-        if (piece < 0 || (i == 0 && !copy_layers(to, piece)) ||
-            H5Literate(piece, H5_INDEX_CRT_ORDER, H5_ITER_INC, NULL, copy_record, state) < 0) {
+        const bool is_table = H5Aexists(piece, "layers") == 0;
+        if (piece < 0 || (i == 0 && !is_table && !copy_layers(to, piece)) ||
+            H5Literate(piece, H5_INDEX_CRT_ORDER, H5_ITER_INC, NULL,
+                       is_table ? copy_column : copy_record, state) < 0) {
             state->status = errno == ENOMEM
                                 ? RT_FAIL_MEMORY(error)
                                 : RT_FAIL(error, RT_ERROR_INPUT, "%s: it cannot be read as HDF5",
