@@ -214,7 +214,8 @@ rt_status sequences_read(sequences *file, rna *next, rt_error *error) {
             return RT_OK;
         }
         if (fault == NULL) {
-            return ids_claim(&file->seen, &next->id, line, file->path, file->observer, error);
+            return ids_claim(&file->seen, &next->id, line, source_file(file->path), file->observer,
+                             error);
         }
         RT_TRY(skips_add(file->skipped, error, "%s:%" PRIu64 ": '%.200s': %s", file->name, line,
                          next->id.data, fault));

@@ -43,7 +43,8 @@ rt_status dna_read(dna_file *all, dna *next, rt_error *error) {
         RT_TRY(all->id.failed ? RT_FAIL_MEMORY(error)
                               : check_record(all, &found, &is_usable, error));
     }
-    RT_TRY(ids_claim(&all->seen, &all->id, found.line, all->path, all->skipped.observer, error));
+    RT_TRY(ids_claim(&all->seen, &all->id, found.line, source_file(all->path),
+                     all->skipped.observer, error));
     *next = (dna){strdup(all->id.data), strdup(found.header), upper_copy(found.letters),
                   (int32_t)found.count};
     all->count++;

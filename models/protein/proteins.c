@@ -111,7 +111,7 @@ rt_status proteins_read(proteins *all, protein *next, rt_error *error) {
         ids_find(all->rules.ids, &record, &all->id);
         RT_TRY(all->id.failed ? RT_FAIL_MEMORY(error) : take_residues(all, &record, next, error));
     }
-    RT_TRY(ids_claim(&all->seen, &all->id, record.line, all->path,
+    RT_TRY(ids_claim(&all->seen, &all->id, record.line, source_file(all->path),
                      all->skipped.muted ? NULL : all->skipped.observer, error));
     all->count++;
     next->id = all->id.data;

@@ -45,10 +45,10 @@ static rt_status read_record(void *context, record *next, bool *end, rt_error *e
         return RT_OK;
     }
     buffer_add(&own->id, state->from.written.data, state->from.written.size);
-    const rt_status status = own->id.failed
-                                 ? RT_FAIL_MEMORY(error)
-                                 : ids_claim(&state->seen, &own->id, row.line, state->from.path,
-                                             state->from.skipped.observer, error);
+    const rt_status status =
+        own->id.failed ? RT_FAIL_MEMORY(error)
+                       : ids_claim(&state->seen, &own->id, row.line, source_file(state->from.path),
+                                   state->from.skipped.observer, error);
     if (status != RT_OK) {
         release(state, next);
     }

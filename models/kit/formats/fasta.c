@@ -16,31 +16,40 @@ typedef struct line_start {
 } line_start;
 
 struct fasta {
-    rt_text *text;
+    record_source from;
+    rt_text *text; /* NULL for records in memory */
+    const rt_field *sequences, *ids;
+    uint64_t taken; /* records from memory */
     const char *name;
     const rt_observer *observer;
     size_t most;
     bool started, takes_fastq, is_fastq;
     char *next_header; /* in the line last read; NULL at the end */
-    buffer header, letters;
+    buffer header, letters, qualities, scratch;
     buffer starts; /* of line_start */
 };
 
 rt_status fasta_open(record_source from, const rt_observer *observer, fasta **file,
                      rt_error *error) {
-    const char *path = from.path;
-    fasta *made = calloc(1, sizeof *made);
-    const rt_status status = made == NULL
-                                 ? RT_FAIL_MEMORY(error)
-                                 : rt_text_open(path, FASTA_LONGEST_LINE, &made->text, error);
+    fasta *opened = calloc(1, sizeof *opened);
+    if (opened == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    *opened = (fasta){.from = from,
+                      .name = input_name(from.path),
+                      .observer = observer,
+                      .most = FASTA_MOST_LETTERS};
+    rt_status status = from.records != NULL
+                           ? source_field(from, "sequence", &opened->sequences, error)
+                           : rt_text_open(from.path, FASTA_LONGEST_LINE, &opened->text, error);
+    if (status == RT_OK && from.records != NULL && rt_records_field(from.records, "id") != NULL) {
+        status = source_field(from, "id", &opened->ids, error);
+    }
     if (status != RT_OK) {
-        free(made);
+        free(opened);
         return status;
     }
-    made->name = input_name(path);
-    made->observer = observer;
-    made->most = FASTA_MOST_LETTERS;
-    *file = made;
+    *file = opened;
     return RT_OK;
 }
 
@@ -57,6 +66,8 @@ void fasta_close(fasta *file) {
         rt_text_close(file->text);
         buffer_free(&file->header);
         buffer_free(&file->letters);
+        buffer_free(&file->qualities);
+        buffer_free(&file->scratch);
         buffer_free(&file->starts);
         free(file);
     }
@@ -122,8 +133,8 @@ static rt_status find_first_header(fasta *file, rt_error *error) {
 
 /* Joining files that lack a final newline leaves a header in the middle of a line. A '>' that
  * closes a word such as <mask> starts none. */
-static void take_letters(fasta *file, char *line, bool *is_cut) {
-    const line_start start = {file->letters.size, rt_text_line_number(file->text)};
+static void take_letters(fasta *file, char *line, uint64_t number, bool *is_cut) {
+    const line_start start = {file->letters.size, number};
     if (!*is_cut) {
         buffer_add(&file->starts, &start, sizeof start);
     }
@@ -150,13 +161,16 @@ static rt_status fail_fastq(const fasta *file, const char *what, rt_error *error
 }
 
 /* Qualities may start with any sign, so only their number shows where they end. */
-static rt_status pass_qualities(fasta *file, const fasta_record *record, rt_error *error) {
+static rt_status take_qualities(fasta *file, const fasta_record *record, rt_error *error) {
     char *line = "";
     size_t count = 0;
     while (count < file->letters.size && line != NULL) {
         RT_TRY(rt_text_read(file->text, &line, error));
-        for (const char *at = line; at != NULL && *at != '\0'; at++) {
-            count += strchr(blanks, *at) == NULL;
+        for (const char *at = line; at != NULL && *at != '\0'; at += strspn(at, blanks)) {
+            const size_t size = strcspn(at, blanks);
+            buffer_add(&file->qualities, at, size);
+            count += size;
+            at += size;
         }
     }
     if (count != file->letters.size && !record->is_cut) {
@@ -168,8 +182,8 @@ static rt_status pass_qualities(fasta *file, const fasta_record *record, rt_erro
                                           : fail_fastq(file, "expected a read's '@' line", error);
 }
 
-rt_status fasta_read(fasta *file, fasta_record *next, rt_error *error) {
-    *next = (fasta_record){.header = NULL};
+/* This and the next leave next->line 0 after the last record. */
+static rt_status read_from_file(fasta *file, fasta_record *next, rt_error *error) {
     if (!file->started) {
         file->started = true;
         RT_TRY(find_first_header(file, error));
@@ -177,10 +191,8 @@ rt_status fasta_read(fasta *file, fasta_record *next, rt_error *error) {
     if (file->next_header == NULL) {
         return RT_OK;
     }
-    file->header.size = file->letters.size = file->starts.size = 0;
     const char *header = file->next_header + strspn(file->next_header, blanks);
     buffer_add_utf8(&file->header, header);
-    buffer_add(&file->header, "", 1);
     next->line = rt_text_line_number(file->text);
     file->next_header = NULL;
     for (char *line = ""; line != NULL && file->next_header == NULL;) {
@@ -189,18 +201,63 @@ rt_status fasta_read(fasta *file, fasta_record *next, rt_error *error) {
             return fail_fastq(file, "a read ends before its '+' line", error);
         }
         if (file->is_fastq && line[0] == '+') {
-            RT_TRY(pass_qualities(file, next, error));
-            break;
+            return take_qualities(file, next, error);
         }
         if (line != NULL) {
-            take_letters(file, line, &next->is_cut);
+            take_letters(file, line, rt_text_line_number(file->text), &next->is_cut);
         }
     }
+    return RT_OK;
+}
+
+static rt_status read_from_memory(fasta *file, fasta_record *next, rt_error *error) {
+    if (file->taken == (uint64_t)file->from.records->count) {
+        return RT_OK;
+    }
+    const uint64_t index = file->taken++;
+    next->line = file->taken;
+    char digits[SOURCE_DIGITS];
+    const char *id = file->ids != NULL ? source_text(file->ids, index, digits) : NULL;
+    if (id != NULL) {
+        buffer_add_utf8(&file->header, id);
+    } else {
+        buffer_print(&file->header, "%" PRIu64, index);
+    }
+    const char *rest = source_text(file->sequences, index, digits);
+    while (rest != NULL && *rest != '\0' && file->next_header == NULL) {
+        const size_t size = strcspn(rest, "\r\n");
+        file->scratch.size = 0;
+        buffer_add(&file->scratch, rest, size);
+        buffer_add(&file->scratch, "", 1);
+        if (file->scratch.failed) {
+            return RT_FAIL_MEMORY(error);
+        }
+        take_letters(file, file->scratch.data, next->line, &next->is_cut);
+        rest += size + (rest[size] != '\0');
+    }
+    return file->next_header == NULL
+               ? RT_OK
+               : RT_FAIL(error, RT_ERROR_INPUT,
+                         "%s: expected a sequence's letters alone, with no '>' line of FASTA",
+                         source_at(file->from, next->line).text);
+}
+
+rt_status fasta_read(fasta *file, fasta_record *next, rt_error *error) {
+    *next = (fasta_record){.header = NULL};
+    file->header.size = file->letters.size = file->qualities.size = file->starts.size = 0;
+    RT_TRY((file->text != NULL ? read_from_file : read_from_memory)(file, next, error));
+    if (next->line == 0) {
+        return RT_OK;
+    }
     next->count = file->letters.size;
+    buffer_add(&file->header, "", 1);
     buffer_add(&file->letters, "", 1);
-    if (file->header.failed || file->letters.failed || file->starts.failed) {
+    buffer_add(&file->qualities, "", 1);
+    if (file->header.failed || file->letters.failed || file->qualities.failed ||
+        file->starts.failed) {
         return RT_FAIL_MEMORY(error);
     }
+    next->qualities = file->is_fastq ? file->qualities.data : NULL;
     next->header = file->header.data;
     next->letters = file->letters.data;
     return RT_OK;

@@ -1,5 +1,8 @@
 /* FASTA, a record at a time, from anything that rt/text.h reads. Lines that start with ';', '#' or
- * '!' are comments, and blanks inside a sequence do not count. */
+ * '!' are comments, and blanks inside a sequence do not count.
+ *
+ * Records in memory have the field "sequence", and may have "id", which stands for the header and
+ * is otherwise the index. */
 #ifndef RT_KIT_FASTA_H
 #define RT_KIT_FASTA_H
 
@@ -15,6 +18,7 @@ typedef struct fasta_record {
     const char *header; /* trimmed, without the '>'; NULL after the last record */
     uint64_t line;      /* of the header */
     const char *letters;
+    const char *qualities; /* one for each letter; NULL unless it is FASTQ */
     size_t count;
     bool is_cut; /* it has over FASTA_MOST_LETTERS, and `letters` only the first of them */
 } fasta_record;
@@ -22,7 +26,7 @@ typedef struct fasta_record {
 /* "-" is standard input. `observer` hears of text before the first record, and may be NULL. */
 rt_status fasta_open(record_source from, const rt_observer *observer, fasta **file,
                      rt_error *error);
-/* The same for FASTA or FASTQ, whose qualities are passed over. `most` stands for
+/* The same for FASTA or FASTQ. `most` stands for
  * FASTA_MOST_LETTERS. */
 rt_status fasta_open_reads(record_source from, size_t most, const rt_observer *observer,
                            fasta **file, rt_error *error);

@@ -10,7 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 const rt_option ids_option =
@@ -142,16 +141,15 @@ static rt_status reserve_words(ids *seen, const char *line, rt_error *error) {
     return RT_OK;
 }
 
-/* Notes every word of the file that ends as a suffix does. A record's own id is hashed with its
- * terminator, so these stand in no record's way. */
-static rt_status look_ahead(ids *seen, const char *path, rt_error *error) {
-    struct stat facts;
+/* Remembers ids that already end in `__N`, so that a renamed duplicate cannot clash with one. They
+ * are hashed without a terminator and claims with one, so each can still be claimed. */
+static rt_status look_ahead(ids *seen, record_source from, rt_error *error) {
     seen->has_looked_ahead = true;
-    if (strcmp(path, "-") == 0 || stat(path, &facts) != 0 || !S_ISREG(facts.st_mode)) {
+    if (from.records != NULL || !source_can_rewind(from)) {
         return RT_OK;
     }
     rt_text *text;
-    RT_TRY(rt_text_open(path, FASTA_LONGEST_LINE, &text, error));
+    RT_TRY(rt_text_open(from.path, FASTA_LONGEST_LINE, &text, error));
     char *line;
     rt_status status;
     while ((status = rt_text_read(text, &line, error)) == RT_OK && line != NULL &&
@@ -171,11 +169,11 @@ static bool is_reserved(const ids *seen, const buffer *id) {
 
 enum { MOST_REPEATS_NAMED = 10 };
 
-rt_status ids_claim(ids *seen, buffer *id, uint64_t line, const char *path,
+rt_status ids_claim(ids *seen, buffer *id, uint64_t line, record_source from,
                     const rt_observer *observer, rt_error *error) {
     RT_TRY(id->failed ? RT_FAIL_MEMORY(error) : make_room(seen, error));
     if (is_taken(seen, id)) {
-        RT_TRY(seen->has_looked_ahead ? RT_OK : look_ahead(seen, path, error));
+        RT_TRY(seen->has_looked_ahead ? RT_OK : look_ahead(seen, from, error));
         id_slot *first = slot_for(seen, hash_of(id->data, id->size));
         const size_t length = id->size - 1;
         do {
@@ -185,11 +183,11 @@ rt_status ids_claim(ids *seen, buffer *id, uint64_t line, const char *path,
             RT_TRY(id->failed ? RT_FAIL_MEMORY(error) : RT_OK);
         } while (is_taken(seen, id) || is_reserved(seen, id));
         if (++seen->repeats <= MOST_REPEATS_NAMED && observer != NULL) {
+            const bool is_file = from.records == NULL;
             rt_say(observer, RT_WARNING,
-                   "%s:%" PRIu64 ": the id '%.*s' is on line %" PRIu64
-                   " too; this one becomes '%.200s'",
-                   input_name(path), line, (int)(length < 200 ? length : 200), id->data,
-                   first->line, id->data);
+                   "%s: the id '%.*s' is %s %" PRIu64 " too; this one becomes '%.200s'",
+                   source_at(from, line).text, (int)(length < 200 ? length : 200), id->data,
+                   is_file ? "on line" : "at index", first->line - !is_file, id->data);
         }
     }
     const uint64_t hash = hash_of(id->data, id->size);

@@ -22,10 +22,10 @@ typedef struct ids {
  * line. */
 void ids_find(id_rule rule, const fasta_record *record, buffer *id);
 
-/* If `id` has been claimed before, this adds a suffix: one that gives no id of the file at `path`,
- * unless that is a pipe, where a later record may have to give way. The observer, which may be
- * NULL, hears of the first few, and from ids_report of how many there were. */
-rt_status ids_claim(ids *seen, buffer *id, uint64_t line, const char *path,
+/* If `id` has been claimed before, this adds a suffix: one that gives no id of the file at `from`,
+ * unless that is a pipe or memory, where a later record may have to give way. The observer, which
+ * may be NULL, hears of the first few, and from ids_report of how many there were. */
+rt_status ids_claim(ids *seen, buffer *id, uint64_t line, record_source from,
                     const rt_observer *observer, rt_error *error);
 void ids_report(const ids *seen, const char *source, const rt_observer *observer);
 void ids_free(ids *seen);

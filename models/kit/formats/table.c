@@ -218,26 +218,87 @@ void table_join_by(table *file, char separator) {
     }
 }
 
-static rt_status open_lines(const char *path, size_t longest, const rt_observer *observer,
+/* Records in memory */
+
+/* Writes the record on that line, or for line 0 the fields' names, as cells of file->line. */
+static rt_status take_record(table *file, uint64_t line, rt_error *error) {
+    file->line.size = 0;
+    file->line_number = line;
+    for (size_t i = 0; i < file->records->field_count; i++) {
+        const rt_field *field = &file->records->fields[i];
+        char digits[SOURCE_DIGITS];
+        const char *text = line > 0 ? source_text(field, line - 1, digits) : field->name;
+        const cell raw = text != NULL ? (cell){text, strlen(text)} : (cell){"NA", 2};
+        buffer_add(&file->line, "\t", i > 0);
+        if (strpbrk(raw.text, "\"\t\r\n") != NULL ||
+            (raw.size > 0 && (raw.text[0] == ' ' || raw.text[raw.size - 1] == ' '))) {
+            add_quoted(&file->line, raw);
+        } else {
+            buffer_add(&file->line, raw.text, raw.size);
+        }
+    }
+    buffer_add(&file->line, "", 1);
+    return table_check_memory(file, error);
+}
+
+/* If no field has one of the key's names, the first record with a value that fits shows which. */
+static rt_status take_fields(table *file, const table_key *key, rt_error *error) {
+    file->separator = file->joiner = '\t';
+    RT_TRY(take_record(file, 0, error));
+    buffer_add(&file->header, file->line.data, file->line.size);
+    survey found = table_survey(file, file->line.data, '\t', key);
+    file->width = found.width;
+    file->column = found.named;
+    while (file->column == NO_COLUMN && !key->is_required &&
+           file->line_number < (uint64_t)file->records->count) {
+        RT_TRY(take_record(file, file->line_number + 1, error));
+        found = table_survey(file, file->line.data, '\t', key);
+        if (found.fitting_count > 1) {
+            return RT_FAIL(error, RT_ERROR_INPUT,
+                           "%s: cannot tell which column to read; head it '%.*s'", file->name,
+                           (int)strcspn(key->names, "|="), key->names);
+        }
+        file->column = found.fitting;
+    }
+    file->line_number = 0;
+    RT_TRY(table_check_memory(file, error));
+    return file->column != NO_COLUMN
+               ? RT_OK
+               : RT_FAIL(error, RT_ERROR_INPUT, "%s: found no column '%.*s'", file->name,
+                         (int)strcspn(key->names, "|="), key->names);
+}
+
+static rt_status read_record(table *file, table_row *row, rt_error *error) {
+    if (file->line_number < (uint64_t)file->records->count) {
+        RT_TRY(take_record(file, file->line_number + 1, error));
+        table_join_cells(file, file->line.data, &file->joined);
+        *row = (table_row){file->joined.data, file->key.data, file->line_number, false};
+    }
+    return table_check_memory(file, error);
+}
+
+/* Opening and closing */
+
+static rt_status open_lines(record_source from, size_t longest, const rt_observer *observer,
                             table **made, rt_error *error) {
     table *file = *made = calloc(1, sizeof *file);
     if (file == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    file->name = input_name(path);
+    file->name = input_name(from.path);
     file->observer = observer;
-    return rt_text_open(path, longest, &file->text, error);
+    file->records = from.records;
+    return from.records != NULL ? RT_OK : rt_text_open(from.path, longest, &file->text, error);
 }
 
 rt_status table_open(record_source from, table_key key, char separator, const rt_observer *observer,
                      table **made, rt_error *error) {
-    const char *path = from.path;
-    RT_TRY(open_lines(path, LONGEST_ROW, observer, made, error));
+    RT_TRY(open_lines(from, LONGEST_ROW, observer, made, error));
     table *file = *made;
     file->joiner = separator;
     file->fits = key.fits;
     file->rules = key.rules;
-    RT_TRY(table_find_header(file, &key, error));
+    RT_TRY((from.records != NULL ? take_fields : table_find_header)(file, &key, error));
     table_claim_key(file, &key);
     return file->ambiguity.status != RT_OK ? table_check_columns(file, error)
                                            : table_check_memory(file, error);
@@ -245,7 +306,7 @@ rt_status table_open(record_source from, table_key key, char separator, const rt
 
 rt_status table_open_numbers(const char *path, table_numbers layout, const rt_observer *observer,
                              table **made, bool *has_header, rt_error *error) {
-    RT_TRY(open_lines(path, layout.longest_line, observer, made, error));
+    RT_TRY(open_lines(source_file(path), layout.longest_line, observer, made, error));
     (*made)->layout = layout;
     (*made)->rules = layout.rules;
     (*made)->joiner = '\t';
@@ -374,6 +435,9 @@ static bool is_remark(table *file, const char *line) {
 rt_status table_read(table *file, table_row *row, rt_error *error) {
     *row = (table_row){.text = NULL};
     RT_TRY(table_check_columns(file, error));
+    if (file->records != NULL) {
+        return read_record(file, row, error);
+    }
     for (;;) {
         bool end;
         RT_TRY(table_take_line(file, false, &end, error));

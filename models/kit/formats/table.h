@@ -3,6 +3,9 @@
  *
  * If two columns fit a name equally well, the table is refused: by table_open for the key, and else
  * by the next table_read. The first table_read also names the columns that nobody has asked for.
+ *
+ * Of records in memory, each field is a column, and a cell with no value reads
+ * "NA". Every record is a row.
  */
 #ifndef RT_KIT_TABLE_H
 #define RT_KIT_TABLE_H
@@ -90,6 +93,10 @@ void table_use_column(table *file, int32_t column);
 /* A cell of a row's text or of the header, without quotes or blanks around it. It takes the place
  * of the row's key. */
 const char *table_cell(table *file, const char *text, int32_t column);
+
+/* Adds each cell of a row's text or of the header to `cells`, with a terminator. A quoted cell
+ * loses its quotes, and the doubling of those inside it. */
+void table_split(const table *file, const char *text, buffer *cells);
 
 /* Passes over blank lines, comments and repeats of the header. */
 rt_status table_read(table *file, table_row *row, rt_error *error);

@@ -9,7 +9,8 @@
 enum { LONGEST_ROW = 1 << 24, NO_COLUMN = -1 };
 
 struct table {
-    rt_text *text;
+    rt_text *text;             /* or NULL, */
+    const rt_records *records; /* if the rows are these */
     const char *name;
     const rt_observer *observer;
     table_numbers layout; /* zeroed unless it was opened so */

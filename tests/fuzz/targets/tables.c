@@ -3,6 +3,8 @@
 #include "fuzz.h"
 #include "protein/notation.h"
 
+#include <math.h>
+
 static void read_mutant(const char *cell) {
     if (!notation_is_valid(cell)) {
         REQUIRE(!notation_has_changes(cell));
@@ -42,9 +44,38 @@ static bool read_table(const char *path, bool is_required, bool are_rules_first)
     return is_valid;
 }
 
+/* Any text and any number come back from a row as they were given. */
+static void read_from_memory(const char *text, double number, char separator) {
+    const rt_field fields[] = {{"note", RT_FIELD_TEXT, .data = &text},
+                               {"mutant", RT_FIELD_TEXT, .data = &text},
+                               {"score", RT_FIELD_F64, .data = &number}};
+    const rt_records records = {sizeof records, 1, fields, 3, NULL};
+    table *file;
+    table_row row;
+    buffer cells = {0};
+    rt_error error;
+    REQUIRE(table_open((record_source){"input", &records}, (table_key){.names = "mutant"}, ',',
+                       &fuzz_observer, &file, &error) == RT_OK);
+    table_join_by(file, separator);
+    REQUIRE(table_read(file, &row, &error) == RT_OK && row.line == 1);
+    table_split(file, row.text, &cells);
+    const size_t size = strlen(text) + 1;
+    REQUIRE(strcmp(cells.data, text) == 0 && strcmp(cells.data + size, text) == 0);
+    const char *digits = cells.data + 2 * size;
+    REQUIRE(isnan(number) ? strcmp(digits, "NA") == 0 : strtod(digits, NULL) == number);
+    REQUIRE(table_read(file, &row, &error) == RT_OK && row.text == NULL);
+    buffer_free(&cells);
+    table_close(file);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const char *path = fuzz_file(data, size);
     fuzz_was_valid = read_table(path, false, size % 2 == 1);
     fuzz_was_valid = read_table(path, true, size % 4 > 1) || fuzz_was_valid;
+    char *text = strndup((const char *)data, size);
+    double number = NAN;
+    memcpy(&number, data, size < sizeof number ? 0 : sizeof number);
+    read_from_memory(text, number, size % 2 == 0 ? ',' : '\t');
+    free(text);
     return 0;
 }
