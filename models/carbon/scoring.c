@@ -26,7 +26,6 @@ typedef struct job_state {
     cost_trail trail;
     annotation output;
     buffer header;
-    char settings[128], digests[256];
     size_t held_bytes; /* a line with many samples is long */
     uint64_t skipped;  /* ALTs */
 } job_state;
@@ -40,6 +39,7 @@ static rt_status read_record(void *context, record *next, bool *end, rt_error *e
         return status;
     }
     *end = made->line.fields[0] == NULL;
+    next->origin = source_origin(state->input.from, made->line.number);
     state->held_bytes += made->line.size;
     for (int32_t i = 0; i < made->count; i++) {
         const bool is_usable = made->alleles[i].reason == SKIP_NONE;
@@ -104,8 +104,33 @@ static rt_status check(void *context, record *pending, rt_error *error) {
     return RT_OK;
 }
 
-static void format(void *context, const record *finished, buffer *text) {
-    annotate_call(&((job_state *)context)->output, finished->data, text);
+static void emit(void *context, const record *finished, result_sink *out) {
+    annotate_emit(&((job_state *)context)->output, finished->data, out);
+}
+
+static void write_json_lines(void *context, const record *finished, buffer *text) {
+    annotate_json_lines(&((job_state *)context)->output, finished->data, text);
+}
+
+static void write_vcf(void *context, const record *finished, buffer *text) {
+    (void)context;
+    annotate_vcf_line(finished->data, text);
+}
+
+static rt_status choose_format(const rt_job *job, bool is_calibrated, driver_file *file,
+                               rt_error *error) {
+    static const result_writer writers[] = {
+        {"vcf", .write = write_vcf}, {"jsonl", .write = write_json_lines}, {0}};
+    *file = (driver_file){.fields = annotate_fields(is_calibrated),
+                          .writers = writers,
+                          .usual = job_setting(job, calls_vcf.key).given ? "vcf" : "tsv"};
+    return results_choose(file, job, error);
+}
+
+bool scoring_writes_json_lines(const rt_job *job) {
+    driver_file file;
+    return choose_format(job, false, &file, &(rt_error){0}) == RT_OK &&
+           strcmp(file.format, "jsonl") == 0;
 }
 
 static void release(void *context, record *finished) {
@@ -163,7 +188,7 @@ static rt_status open_cache(const rt_job *job, scorer *scores, rt_error *error) 
                             job->observer, error);
 }
 
-static rt_status start_output(const rt_job *job, job_state *state, rt_error *error) {
+static void describe_scores(job_state *state) {
     const scoring *asked = state->asked;
     const scorer *scores = &state->scores;
     annotation *output = &state->output;
@@ -172,34 +197,30 @@ static rt_status start_output(const rt_job *job, job_state *state, rt_error *err
     output->method = asked->is_likelihood  ? "likelihood"
                      : output->is_surprise ? "surprise"
                                            : "displacement";
-    char meaning[256];
     if (asked->is_likelihood) {
-        snprintf(meaning, sizeof meaning, "log p(reference) - log p(variant) over %d bases",
-                 scores->size);
-        snprintf(state->settings, sizeof state->settings, "window_size=%d", scores->size);
+        snprintf(output->meaning, sizeof output->meaning,
+                 "log p(reference) - log p(variant) over %d bases", scores->size);
+        snprintf(output->settings, sizeof output->settings, "window_size=%d", scores->size);
     } else {
         const char *mode = window_state.words;
         for (state_mode i = 0; i < scores->how.mode; i++) {
             mode += strcspn(mode, "|") + 1;
         }
-        snprintf(meaning, sizeof meaning,
+        snprintf(output->meaning, sizeof output->meaning,
                  "how far the %s, at layer %d, radius %d, %.*s, in %d bases",
                  output->is_surprise ? "variant's state is from the predicted one" : "state moves",
                  asked->depth, scores->how.radius, (int)strcspn(mode, "|"), mode, scores->size);
-        snprintf(state->settings, sizeof state->settings,
+        snprintf(output->settings, sizeof output->settings,
                  "window_size=%d layer=%d radius=%d state=%.*s", scores->size, asked->depth,
                  scores->how.radius, (int)strcspn(mode, "|"), mode);
     }
     for (const driver_input *each = asked->inputs; each < asked->inputs + 2; each++) {
-        const size_t used = strlen(state->digests);
+        const size_t used = strlen(output->digests);
         if (each->digest != NULL) {
-            snprintf(state->digests + used, sizeof state->digests - used, " %s_sha256=%s",
+            snprintf(output->digests + used, sizeof output->digests - used, " %s_sha256=%s",
                      each->name, each->digest);
         }
     }
-    output->settings = state->settings;
-    output->digests = state->digests;
-    return annotate_start(output, &state->input, job, "score", meaning, &state->header, error);
 }
 
 /* The driver records each option's value or else its default, and left_align's depends on the job.
@@ -226,12 +247,17 @@ static rt_status drive(const driver_task *task, const rt_job *job, bool aligns, 
 static rt_status score(const rt_job *job, job_state *state, rt_error *error) {
     const scoring *asked = state->asked;
     state->input.longest_allele = asked->surprise != NULL ? asked->surprise->longest_allele : 0;
-    state->input.keeps_places =
-        asked->surprise != NULL && annotate_format_of(job, "score") == AS_JSON_LINES;
+    state->input.keeps_places = asked->surprise != NULL && scoring_writes_json_lines(job);
     RT_TRY(calls_open(&state->input, job, "score", error));
     RT_TRY(scoring_prepare(asked, job, state->input.window_size, &state->scores, error));
     state->scores.genome = state->input.genome;
-    RT_TRY(start_output(job, state, error));
+    describe_scores(state);
+    driver_file file;
+    RT_TRY(choose_format(job, state->output.is_calibrated, &file, error));
+    if (strcmp(file.format, "vcf") == 0) {
+        RT_TRY(annotate_vcf_header(&state->output, &state->input, job, &state->header, error));
+        file.header = state->header.data;
+    }
     RT_TRY(open_cache(job, &state->scores, error));
     misreading misread;
     RT_TRY(calls_find_misreading(&state->input, job, "score", &misread, error));
@@ -241,7 +267,6 @@ static rt_status score(const rt_job *job, job_state *state, rt_error *error) {
     const driver_task task = {
         .name = "score",
         .unit = "records",
-        .header = state->header.data,
         .record_size = sizeof(call),
         .window = WINDOW,
         .context = state,
@@ -249,12 +274,12 @@ static rt_status score(const rt_job *job, job_state *state, rt_error *error) {
         .is_full = is_full,
         .advance = advance,
         .check = check,
-        .format = format,
+        .emit = emit,
         .release = release,
         .conclude = conclude,
-        .files = {{.format = annotate_format_name(state->output.format)}},
+        .files = {file},
         .rewind = rewind_input,
-        .inputs = {{"vcf", state->input.path, NULL},
+        .inputs = {{"vcf", state->input.from.path, NULL},
                    {"fasta", hashes_genome ? setting_of(job, &calls_fasta).text : NULL, NULL},
                    asked->inputs[0],
                    asked->inputs[1]},

@@ -34,6 +34,9 @@ typedef struct scoring {
 
 rt_status scoring_run(const scoring *asked, const rt_job *job, rt_error *error);
 
+/* Whether the job's output is JSON lines, for which GenoLeWM has other defaults. */
+bool scoring_writes_json_lines(const rt_job *job);
+
 /* For timing.c */
 
 /* `size` is the window's, or 0 for the option's. Free the scorer whatever happens. */

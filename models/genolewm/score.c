@@ -91,8 +91,7 @@ static rt_status run(const rt_network *network, const rt_job *job, rt_error *err
     const int32_t method = rt_config_get(job->config, "score", &option_method).word;
     const bool is_surprise =
         method == METHOD_SURPRISE ||
-        (method == METHOD_AUTO &&
-         (timing_is_wanted(job) || annotate_format_of(job, "score") == AS_JSON_LINES));
+        (method == METHOD_AUTO && (timing_is_wanted(job) || scoring_writes_json_lines(job)));
     surpriser state = {.model = {.network = network}};
     const judge surprise = {score_surprise, &state, LONGEST_ALLELE, WIDEST_WINDOW,
                             is_calibrated(&network->table)};

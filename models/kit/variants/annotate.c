@@ -1,9 +1,6 @@
 #include "variants/annotate.h"
 
-#include "driver/driver.h"
-#include "driver/endings.h"
 #include "formats/names.h"
-#include "json_text.h"
 
 #include <inttypes.h>
 #include <jansson.h>
@@ -22,7 +19,9 @@ static value values_of(const annotation *how) {
     return how->is_calibrated ? VALUE_COUNT : CALIBRATED;
 }
 
-static double confidence_of(const allele *each) { return fmin((double)each->background / 1000, 1); }
+static bool is_number(value which) {
+    return which == SCORE || which == CALIBRATED || which == CONFIDENCE;
+}
 
 /* An earlier run's values make way for this one's. */
 static bool starts_with_key(const char *text) {
@@ -56,7 +55,7 @@ static void add_word(const char *text, buffer *header) {
 }
 
 static rt_status add_origins(const annotation *how, const calls *all, const rt_job *job,
-                             const char *task, buffer *header, rt_error *error) {
+                             buffer *header, rt_error *error) {
     rt_provenance from = {.size = sizeof from};
     RT_TRY(rt_job_provenance(job, &from, error));
     buffer_print(header, "%s", origins[MODEL]);
@@ -67,7 +66,7 @@ static rt_status add_origins(const annotation *how, const calls *all, const rt_j
                  from.cache_precision);
     buffer_print(header, "%smethod=%s %s left_align=%s", origins[SETTINGS], how->method,
                  how->settings, all->aligns ? "true" : "false");
-    const char *aliases = rt_config_get(job->config, task, &calls_contigs).text;
+    const char *aliases = job_setting(job, calls_contigs.key).text;
     if (aliases != NULL) {
         buffer_print(header, " contigs=");
         add_word(aliases, header);
@@ -76,14 +75,13 @@ static rt_status add_origins(const annotation *how, const calls *all, const rt_j
     return RT_OK;
 }
 
-static void add_vcf_meta(const annotation *how, const calls *all, const char *meaning,
-                         buffer *header) {
+static void add_vcf_meta(const annotation *how, const calls *all, buffer *header) {
     static const char info[] = "##INFO=<ID=";
     static const char flags[] =
         "clamped: a contig's end moved the window; long: an allele has over 16 bases; "
         "unseen: the edit changes no token";
     char score[512];
-    snprintf(score, sizeof score, "%s: %s; not for clinical use", how->method, meaning);
+    snprintf(score, sizeof score, "%s: %s; not for clinical use", how->method, how->meaning);
     const char *const meanings[VALUE_COUNT] = {
         score,
         "Why rt gave the ALT no score",
@@ -99,54 +97,22 @@ static void add_vcf_meta(const annotation *how, const calls *all, const char *me
         }
     }
     for (value which = 0; which < values_of(how); which++) {
-        const bool is_number = which == SCORE || which == CALIBRATED || which == CONFIDENCE;
         buffer_print(header, "%s%s,Number=A,Type=%s,Description=\"%s\">\n", info, keys[which],
-                     is_number ? "Float" : "String", meanings[which]);
+                     is_number(which) ? "Float" : "String", meanings[which]);
     }
 }
 
-annotation_format annotate_format_of(const rt_job *job, const char *task) {
-    const char *output = rt_config_get(job->config, task, &driver_output).text;
-    const annotation_format asked =
-        (annotation_format)rt_config_get(job->config, task, &annotate_format).word;
-    if (asked != AS_AUTO) {
-        return asked;
-    }
-    if (endings_promise(output, "jsonl")) {
-        return AS_JSON_LINES;
-    }
-    return !endings_promise(output, "tsv") && (rt_config_get(job->config, task, &calls_vcf).given ||
-                                               endings_promise(output, "vcf"))
-               ? AS_VCF
-               : AS_TSV;
-}
-
-rt_status annotate_start(annotation *how, const calls *all, const rt_job *job, const char *task,
-                         const char *meaning, buffer *header, rt_error *error) {
-    const char *output = rt_config_get(job->config, task, &driver_output).text;
-    how->format = annotate_format_of(job, task);
-    if (rt_config_get(job->config, task, &annotate_format).word == AS_AUTO &&
-        (spool_has_suffix(output, ".bcf") || spool_has_suffix(output, ".csv"))) {
-        return RT_FAIL(error, RT_ERROR_INPUT,
-                       "%s: rt writes no BCF or CSV; end the name in .vcf.gz, .tsv or .jsonl",
-                       output);
-    }
-    if (how->format == AS_VCF && all->file == NULL) {
+rt_status annotate_vcf_header(const annotation *how, const calls *all, const rt_job *job,
+                              buffer *header, rt_error *error) {
+    if (all->file == NULL) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: one variant is written as TSV or JSON, not VCF",
                        all->source);
     }
-    if (how->format == AS_VCF) {
-        add_vcf_meta(how, all, meaning, header);
-        /* Neither of these writes the header, which is not worth hashing the weights for. */
-        RT_TRY(job->benchmark || job->dry_run != NULL
-                   ? RT_OK
-                   : add_origins(how, all, job, task, header, error));
-        buffer_print(header, "%s", vcf_columns(all->file));
-    } else if (how->format == AS_TSV) {
-        buffer_print(header,
-                     "chrom\tpos\tref\talt\trt_skip\trt_flags\trt_form\t%srt_method\trt_score\n",
-                     how->is_calibrated ? "rt_calibrated\trt_bucket\trt_confidence\t" : "");
-    }
+    add_vcf_meta(how, all, header);
+    /* A benchmark or a dry run writes no header, so it need not hash the weights. */
+    RT_TRY(job->benchmark || job->dry_run != NULL ? RT_OK
+                                                  : add_origins(how, all, job, header, error));
+    buffer_print(header, "%s", vcf_columns(all->file));
     buffer_add(header, "", 1);
     return header->failed ? RT_FAIL_MEMORY(error) : RT_OK;
 }
@@ -162,6 +128,15 @@ static bool has_value(const call *scored, const allele *each, value which) {
                                               : each->bucket != NULL);
 }
 
+/* NaN if it has none. */
+static double number_of(const call *scored, const allele *each, value which) {
+    if (!has_value(scored, each, which)) {
+        return (double)NAN;
+    }
+    return which == CONFIDENCE ? fmin((double)each->background / 1000, 1)
+                               : (double)(float)(which == SCORE ? each->score : each->calibrated);
+}
+
 static void add_flags(uint32_t flags, buffer *text) {
     static const char *const names[] = {"clamped", "long", "unseen"};
     for (uint32_t bit = 0; bit < sizeof names / sizeof names[0]; bit++) {
@@ -174,11 +149,8 @@ static void add_flags(uint32_t flags, buffer *text) {
 static void add_value(const call *scored, const allele *each, value which, buffer *text) {
     if (!has_value(scored, each, which)) {
         buffer_add(text, ".", 1);
-    } else if (which == SCORE || which == CALIBRATED) {
-        buffer_print(text, "%.9g",
-                     (double)(float)(which == SCORE ? each->score : each->calibrated));
-    } else if (which == CONFIDENCE) {
-        buffer_print(text, "%.9g", confidence_of(each));
+    } else if (is_number(which)) {
+        buffer_print(text, "%.9g", number_of(scored, each, which));
     } else if (which == BUCKET) {
         buffer_print(text, "%s", each->bucket);
     } else if (which == FORM) {
@@ -221,7 +193,7 @@ static void add_info(const call *scored, const char *given, buffer *text) {
 }
 
 /* A line that is no record passes through as it is. */
-static void add_vcf_line(const call *scored, buffer *text) {
+void annotate_vcf_line(const call *scored, buffer *text) {
     const bool is_record = scored->line.position >= 0;
     char *const *fields = scored->line.fields;
     for (int32_t i = 0; i < VCF_FIELDS && (fields[i] != NULL || (is_record && i < VCF_REST)); i++) {
@@ -235,23 +207,55 @@ static void add_vcf_line(const call *scored, buffer *text) {
     buffer_add(text, "\n", 1);
 }
 
-static void add_tsv_line(const annotation *how, const call *scored, const allele *each,
-                         buffer *text) {
+const result_field *annotate_fields(bool is_calibrated) {
+#define SITE_FIELDS                                                                                \
+    {"chrom", RT_FIELD_TEXT, .absent = "."}, {"pos", RT_FIELD_I64, .absent = "."},                 \
+        {"ref", RT_FIELD_TEXT, .absent = "."}, {.name = "alt"}, {.name = "rt_skip"},               \
+        {.name = "rt_flags"}, {                                                                    \
+        .name = "rt_form"                                                                          \
+    }
+    static const result_field raw[] = {
+        SITE_FIELDS, {.name = "rt_method"}, {"rt_score", .type = RT_FIELD_F64}, {0}};
+    static const result_field calibrated[] = {SITE_FIELDS,
+                                              {"rt_calibrated", RT_FIELD_F64, .absent = "."},
+                                              {.name = "rt_bucket"},
+                                              {"rt_confidence", RT_FIELD_F64, .absent = "."},
+                                              {.name = "rt_method"},
+                                              {"rt_score", .type = RT_FIELD_F64},
+                                              {0}};
+    return is_calibrated ? calibrated : raw;
+}
+
+void annotate_emit(const annotation *how, const call *scored, result_sink *out) {
     char *const *fields = scored->line.fields;
-    const char *const cells[] = {fields[VCF_CHROM], fields[VCF_POS], fields[VCF_REF], each->text};
-    for (size_t i = 0; i < 4; i++) {
-        buffer_add_cell(text, cells[i] != NULL ? cells[i] : ".");
-        buffer_add(text, "\t", 1);
+    const int64_t position = scored->line.position;
+    buffer texts[VALUE_COUNT] = {{0}};
+    for (const allele *each = scored->alleles; each < scored->alleles + scored->count; each++) {
+        result_value row[VALUE_COUNT + 5] = {
+            {.text = fields[VCF_CHROM]},
+            {fields[VCF_POS], .integer = position >= 0 ? position : RESULT_NO_INTEGER},
+            {.text = fields[VCF_REF]},
+            {.text = each->text}};
+        result_value *next = &row[4];
+        for (value which = SKIP; which < values_of(how); which++, next++) {
+            if (is_number(which)) {
+                next->number = number_of(scored, each, which);
+                continue;
+            }
+            texts[which].size = 0;
+            add_value(scored, each, which, &texts[which]);
+            buffer_add(&texts[which], "", 1);
+            if (texts[which].failed) {
+                results_fail(out);
+            } else {
+                next->text = texts[which].data;
+            }
+        }
+        next[0].text = how->method;
+        next[1].number = number_of(scored, each, SCORE);
+        results_add(out, row);
     }
-    for (value which = SKIP; which < values_of(how); which++) {
-        add_value(scored, each, which, text);
-        buffer_add(text, "\t", 1);
-    }
-    buffer_print(text, "%s\t", how->method);
-    if (each->reason == SKIP_NONE) {
-        add_value(scored, each, SCORE, text);
-    }
-    buffer_add(text, "\n", 1);
+    buffers_free(texts, VALUE_COUNT);
 }
 
 static json_t *json_of_text(const char *from) {
@@ -266,10 +270,8 @@ static json_t *json_of_value(const call *scored, const allele *each, value which
     if (!has_value(scored, each, which)) {
         return json_null();
     }
-    if (which == SCORE || which == CALIBRATED || which == CONFIDENCE) {
-        return json_real(which == CONFIDENCE
-                             ? confidence_of(each)
-                             : (double)(float)(which == SCORE ? each->score : each->calibrated));
+    if (is_number(which)) {
+        return json_real(number_of(scored, each, which));
     }
     buffer text = {0};
     add_value(scored, each, which, &text);
@@ -307,7 +309,7 @@ static void add_json_line(const annotation *how, const call *scored, const allel
                   scored->line.position >= 0 ? json_integer(scored->line.position) : json_null(),
                   "ref", json_of_text(fields[VCF_REF]), "alt", json_of_text(each->text));
     char *dumped = json_object_update(line, site) == 0
-                       ? json_text_of(line, JSON_SORT_KEYS | JSON_REAL_PRECISION(9))
+                       ? json_dumps(line, JSON_SORT_KEYS | JSON_REAL_PRECISION(9))
                        : NULL;
     buffer_print(text, "%s\n", dumped != NULL ? dumped : "");
     text->failed = text->failed || dumped == NULL;
@@ -316,12 +318,8 @@ static void add_json_line(const annotation *how, const call *scored, const allel
     json_decref(line);
 }
 
-void annotate_call(const annotation *how, const call *scored, buffer *text) {
-    if (how->format == AS_VCF) {
-        add_vcf_line(scored, text);
-    }
-    for (int32_t i = 0; how->format != AS_VCF && i < scored->count; i++) {
-        (how->format == AS_TSV ? add_tsv_line : add_json_line)(how, scored, &scored->alleles[i],
-                                                               text);
+void annotate_json_lines(const annotation *how, const call *scored, buffer *text) {
+    for (int32_t i = 0; i < scored->count; i++) {
+        add_json_line(how, scored, &scored->alleles[i], text);
     }
 }

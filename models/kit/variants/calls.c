@@ -1,18 +1,18 @@
 #include "variants/calls.h"
 
-#include "driver/paths.h"
 #include "driver/rules.h"
 #include "driver/skips.h"
 #include "formats/names.h"
 
 #include <inttypes.h>
 
-const rt_option calls_vcf = RT_OPTION("vcf", .placeholder = "FILE",
-                                      .help = "the variants, as VCF, gzipped or not, or as BCF");
+const rt_option calls_vcf =
+    RT_OPTION("vcf", .placeholder = "FILE", .record_fields = VCF_RECORD_FIELDS,
+              .help = "the variants, as VCF, gzipped or not, or as BCF");
 const rt_option calls_variant = RT_OPTION("variant", .placeholder = "CHROM:POS:REF:ALT",
                                           .help = "one variant, in place of --vcf");
 const rt_option calls_fasta =
-    RT_OPTION("fasta", .placeholder = "FILE",
+    RT_OPTION("fasta", .placeholder = "FILE", .record_fields = "id|sequence",
               .help = "the reference, best plain or bgzipped; a missing index is built");
 const rt_option calls_contigs = RT_OPTION("contigs", .placeholder = "NAME=NAME[,...]",
                                           .help = "the FASTA's names for the variants' contigs");
@@ -66,14 +66,15 @@ static rt_status take_variant(calls *all, rt_setting given, rt_error *error) {
 }
 
 static rt_status open_inputs(calls *all, const rt_job *job, const char *task, rt_error *error) {
-    const char *path = rt_config_get(job->config, task, &calls_vcf).text;
-    const char *fasta = rt_config_get(job->config, task, &calls_fasta).text;
+    all->from = source_of(job, &calls_vcf);
+    const char *path = all->from.path;
+    const record_source fasta = source_of(job, &calls_fasta);
     const rt_setting variant = rt_config_get(job->config, task, &calls_variant);
     const rt_setting window = rt_config_get(job->config, task, &calls_window);
     if (window.given) {
         RT_TRY(take_window(all, window,
                            rt_config_get(job->config, task, &calls_window_start).integer, error));
-        return variant.given && path == NULL && fasta == NULL
+        return variant.given && path == NULL && fasta.path == NULL
                    ? take_variant(all, variant, error)
                    : RT_FAIL(error, RT_ERROR_INPUT,
                              "%s: this goes with --variant, and no --vcf or --fasta",
@@ -82,13 +83,12 @@ static rt_status open_inputs(calls *all, const rt_job *job, const char *task, rt
     if (rt_config_get(job->config, task, &calls_window_start).given) {
         return RT_FAIL(error, RT_ERROR_INPUT, "--window-start-bp goes with --window");
     }
-    if (fasta == NULL || (path != NULL) == variant.given) {
+    if (fasta.path == NULL || (path != NULL) == variant.given) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s needs --fasta, and either --vcf or --variant",
                        task);
     }
-    all->path = path;
     all->source = path != NULL ? input_name(path) : NULL;
-    RT_TRY(path != NULL ? vcf_file_open(path, job->observer, all->strict, &all->file, error)
+    RT_TRY(path != NULL ? vcf_file_open(all->from, job->observer, all->strict, &all->file, error)
                         : take_variant(all, variant, error));
     return reference_open(fasta, rt_config_get(job->config, task, &calls_contigs).text,
                           job->observer, &all->genome, error);
@@ -145,12 +145,12 @@ rt_status calls_rewind(calls *all, rt_error *error) {
     all->is_at_end = false;
     drop_held(all);
     RT_TRY(assembly_start(&all->judged, all->genome, all->source, all->observer, error));
-    if (all->path == NULL) {
+    if (all->from.path == NULL) {
         all->given.size = strlen(all->given.data);
         return RT_OK;
     }
     vcf_file_close(all->file);
-    return vcf_file_open(all->path, all->observer, all->strict, &all->file, error);
+    return vcf_file_open(all->from, all->observer, all->strict, &all->file, error);
 }
 
 void calls_close(calls *all) {
@@ -254,6 +254,10 @@ static rt_status read_ahead(calls *all, rt_error *error) {
     return all->file != NULL ? assembly_check(&all->judged, all->is_at_end, error) : RT_OK;
 }
 
+static source_place place_of(const calls *all, const vcf_line *line) {
+    return source_at((record_source){all->source, all->from.records}, line->number);
+}
+
 /* `shared` is the reason of all its ALTs, if they have one. */
 static rt_status make_edits(calls *all, call *next, const contig *in, skip_reason shared,
                             rt_error *error) {
@@ -270,14 +274,14 @@ static rt_status make_edits(calls *all, call *next, const contig *in, skip_reaso
         }
         all->tally[each->reason]++;
         if (each->reason != SKIP_NONE && all->strict) {
-            return RT_FAIL(error, RT_ERROR_INPUT, "%s:%" PRIu64 ": cannot score ALT '%.60s': %s",
-                           all->source, line->number, each->text, skip_name(each->reason));
+            return RT_FAIL(error, RT_ERROR_INPUT, "%s: cannot score ALT '%.60s': %s",
+                           place_of(all, line).text, each->text, skip_name(each->reason));
         }
         if (shared == SKIP_MALFORMED && all->tally[SKIP_MALFORMED] == 1) {
             rt_say(all->observer, RT_WARNING,
-                   "%s:%" PRIu64 ": this is no record, which starts with CHROM, POS, ID, REF and "
+                   "%s: this is no record, which starts with CHROM, POS, ID, REF and "
                    "ALT, parted by tabs",
-                   all->source, line->number);
+                   place_of(all, line).text);
         }
     }
     return RT_OK;
@@ -337,11 +341,11 @@ rt_status calls_find_misreading(const calls *all, const rt_job *job, const char 
     }
     const bool may_be_joined = rt_config_get(job->config, task, &driver_resume).integer != 0 ||
                                rt_config_get(job->config, task, &driver_shard).given;
-    if (!may_be_joined || all->path == NULL || !path_is_regular(all->path) || job->benchmark ||
-        job->dry_run != NULL) {
+    if (!may_be_joined || all->from.path == NULL || !source_can_rewind(all->from) ||
+        job->benchmark || job->dry_run != NULL) {
         return RT_OK;
     }
-    calls apart = {.path = all->path, .source = all->source, .genome = all->genome};
+    calls apart = {.from = all->from, .source = all->source, .genome = all->genome};
     const rt_status status = find_chance_matches(&apart, found, error);
     apart.genome = NULL;
     calls_close(&apart);

@@ -43,7 +43,7 @@ typedef struct calls {
 
     int32_t window_size; /* if a window was given in place of a FASTA file */
     const rt_observer *observer;
-    const char *path;   /* NULL for one variant */
+    record_source from; /* its path is NULL for one variant */
     const char *source; /* for messages */
     reference *genome;
     vcf_file *file; /* NULL for one variant */

@@ -1,5 +1,7 @@
 #include "variants/reference.h"
 
+#include "formats/buffer.h"
+#include "formats/fasta.h"
 #include "variants/index.h"
 
 #include <inttypes.h>
@@ -11,16 +13,19 @@ enum { LONGEST_NAME = 1024 };
 
 struct reference {
     const char *name, *aliases;
-    faidx_t *index;
-    const char **sorted; /* the contigs' names, which the index owns */
+    buffer contigs; /* sorted by name */
+    faidx_t *index; /* owns the contigs' names; if it is NULL, they own their names and letters */
     bool was_misread;
-
-    const char *letters; /* in place of all those */
-    int64_t first;
+    contig window; /* if it has letters, it is the only contig */
 };
 
+static contig *contigs_of(const reference *genome) {
+    return (contig *)(void *)genome->contigs.data;
+}
+static size_t count_named(const reference *genome) { return genome->contigs.size / sizeof(contig); }
+
 static int by_name(const void *a, const void *b) {
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
+    return strcmp(((const contig *)a)->name, ((const contig *)b)->name);
 }
 
 static const char *bare_name(const char *name) {
@@ -32,15 +37,18 @@ static bool is_mitochondrion(const char *name) {
 }
 
 static contig find_exactly(const reference *genome, const char *name, bool is_doubtful) {
-    const char *const *found =
-        bsearch(&name, genome->sorted, (size_t)faidx_nseq(genome->index), sizeof name, by_name);
-    return found != NULL ? (contig){*found,
-                                    0,
-                                    faidx_seq_len(genome->index, *found),
-                                    is_mitochondrion(name),
-                                    is_doubtful,
-                                    (size_t)(found - genome->sorted)}
-                         : (contig){.name = NULL};
+    const contig *entry = count_named(genome) == 0
+                              ? NULL
+                              : bsearch(&(contig){.name = name}, contigs_of(genome),
+                                        count_named(genome), sizeof *entry, by_name);
+    contig found = {.name = NULL};
+    if (entry != NULL) {
+        found = *entry;
+        found.is_mitochondrion = is_mitochondrion(name);
+        found.is_doubtful = is_doubtful;
+        found.index = (size_t)(entry - contigs_of(genome));
+    }
+    return found;
 }
 
 /* Splits the next FROM=TO. False at the end. `to` is empty if there is no '='. */
@@ -55,31 +63,72 @@ static bool next_alias(const char **cursor, char from[LONGEST_NAME], char to[LON
     return size > 0;
 }
 
-rt_status reference_open(const char *path, const char *aliases, const rt_observer *observer,
+static rt_status list_indexed(reference *genome, const rt_observer *observer, rt_error *error) {
+    RT_TRY(index_open(genome->name, observer, &genome->index, &genome->was_misread, error));
+    for (int i = 0; i < faidx_nseq(genome->index); i++) {
+        const char *name = faidx_iseq(genome->index, i);
+        buffer_add(&genome->contigs,
+                   &(contig){.name = name, .length = faidx_seq_len(genome->index, name)},
+                   sizeof(contig));
+    }
+    return genome->contigs.failed ? RT_FAIL_MEMORY(error) : RT_OK;
+}
+
+static rt_status keep_contig(reference *genome, const fasta_record *record, rt_error *error) {
+    if (record->header[0] == '\0' || strpbrk(record->header, " \t\r\n") != NULL) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "%s: expected a contig's name, not '%.200s'",
+                       genome->name, record->header);
+    }
+    buffer_add(&genome->contigs, &(contig){.length = (int64_t)record->count}, sizeof(contig));
+    if (genome->contigs.failed) {
+        return RT_FAIL_MEMORY(error);
+    }
+    contig *kept = &contigs_of(genome)[count_named(genome) - 1];
+    kept->name = strdup(record->header);
+    kept->letters = strdup(record->letters);
+    return kept->name != NULL && kept->letters != NULL ? RT_OK : RT_FAIL_MEMORY(error);
+}
+
+static rt_status list_in_memory(reference *genome, record_source from, rt_error *error) {
+    fasta *records;
+    RT_TRY(source_field(from, "id", &(const rt_field *){NULL}, error));
+    RT_TRY(fasta_open_reads(from, SIZE_MAX, NULL, &records, error));
+    fasta_record record;
+    rt_status status;
+    while ((status = fasta_read(records, &record, error)) == RT_OK && record.header != NULL &&
+           (status = keep_contig(genome, &record, error)) == RT_OK) {
+    }
+    fasta_close(records);
+    return status;
+}
+
+rt_status reference_open(record_source source, const char *aliases, const rt_observer *observer,
                          reference **made, rt_error *error) {
     reference *genome = *made = calloc(1, sizeof *genome);
     if (genome == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    genome->name = path;
+    genome->name = source.path;
     genome->aliases = aliases != NULL ? aliases : "";
-    RT_TRY(index_open(path, observer, &genome->index, &genome->was_misread, error));
-    const int count = faidx_nseq(genome->index);
-    genome->sorted = calloc((size_t)count + 1, sizeof *genome->sorted);
-    if (genome->sorted == NULL) {
-        return RT_FAIL_MEMORY(error);
+    RT_TRY(source.records != NULL ? list_in_memory(genome, source, error)
+                                  : list_indexed(genome, observer, error));
+    contig *contigs = contigs_of(genome);
+    if (contigs != NULL) {
+        qsort(contigs, count_named(genome), sizeof *contigs, by_name);
     }
-    for (int i = 0; i < count; i++) {
-        genome->sorted[i] = faidx_iseq(genome->index, i);
+    for (size_t i = 1; contigs != NULL && i < count_named(genome); i++) {
+        if (by_name(&contigs[i - 1], &contigs[i]) == 0) {
+            return RT_FAIL(error, RT_ERROR_INPUT, "%s: two contigs are named '%.200s'",
+                           genome->name, contigs[i].name);
+        }
     }
-    qsort(genome->sorted, (size_t)count, sizeof *genome->sorted, by_name);
     char from[LONGEST_NAME];
     char to[LONGEST_NAME];
     for (const char *cursor = genome->aliases; next_alias(&cursor, from, to);) {
         if (find_exactly(genome, to, false).name == NULL) {
             return RT_FAIL(error, RT_ERROR_INPUT,
-                           "%s: it has no contig '%.200s'; an alias is VCF_NAME=FASTA_NAME", path,
-                           to[0] != '\0' ? to : from);
+                           "%s: it has no contig '%.200s'; an alias is VCF_NAME=FASTA_NAME",
+                           genome->name, to[0] != '\0' ? to : from);
         }
     }
     return RT_OK;
@@ -91,14 +140,19 @@ rt_status reference_from_letters(const char *letters, int64_t first, reference *
     if (*made == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    **made = (reference){.name = "the window", .letters = letters, .first = first};
+    **made = (reference){
+        .window = {"the window", first, first + (int64_t)strlen(letters), .letters = letters}};
     return RT_OK;
 }
 
 void reference_close(reference *genome) {
     if (genome != NULL) {
+        for (size_t i = 0; genome->index == NULL && i < count_named(genome); i++) {
+            free((void *)contigs_of(genome)[i].name);
+            free((void *)contigs_of(genome)[i].letters);
+        }
         fai_destroy(genome->index);
-        free(genome->sorted);
+        buffer_free(&genome->contigs);
         free(genome);
     }
 }
@@ -106,17 +160,14 @@ void reference_close(reference *genome) {
 bool reference_was_misread(const reference *genome) { return genome->was_misread; }
 
 size_t reference_contig_count(const reference *genome) {
-    return genome->letters != NULL ? 1 : (size_t)faidx_nseq(genome->index);
+    return genome->window.letters != NULL ? 1 : count_named(genome);
 }
 
 contig reference_find(const reference *genome, const char *name) {
     static const char *const mitochondrion[] = {"chrM", "MT", "M", "chrMT"};
-    if (genome->letters != NULL) {
-        return (contig){
-            genome->name, genome->first, genome->first + (int64_t)strlen(genome->letters),
-            false,        false,         0};
+    if (genome->window.letters != NULL) {
+        return genome->window;
     }
-
     char from[LONGEST_NAME];
     char to[LONGEST_NAME];
     for (const char *cursor = genome->aliases; next_alias(&cursor, from, to);) {
@@ -143,8 +194,8 @@ static void copy_in_upper_case(const char *from, int64_t count, char *letters) {
 
 rt_status reference_read(const reference *genome, const contig *in, int64_t start, int64_t count,
                          char *letters, rt_error *error) {
-    if (genome->letters != NULL) {
-        copy_in_upper_case(genome->letters + (start - genome->first), count, letters);
+    if (in->letters != NULL) {
+        copy_in_upper_case(in->letters + (start - in->first), count, letters);
         return RT_OK;
     }
     hts_pos_t size = 0;

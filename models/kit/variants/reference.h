@@ -1,7 +1,8 @@
-/* A reference genome, read a piece at a time through its index. */
+/* A reference genome, read a piece at a time through its index, or held in memory. */
 #ifndef RT_KIT_REFERENCE_H
 #define RT_KIT_REFERENCE_H
 
+#include "formats/source.h"
 #include "rt/observer.h"
 
 /* With the ambiguous ones */
@@ -18,14 +19,16 @@ typedef struct contig {
     const char *name;      /* NULL if there is none */
     int64_t first, length; /* the bases from `first` on are known */
     bool is_mitochondrion;
-    bool is_doubtful; /* assemblies give this name, or its alias, to different sequences */
-    size_t index;     /* below reference_contig_count */
+    bool is_doubtful;    /* assemblies give this name, or its alias, to different sequences */
+    const char *letters; /* from `first` on, if they are in memory */
+    size_t index;        /* below reference_contig_count */
 } contig;
 
 /* A missing index is built beside the FASTA file, or else for this run alone. A file that cannot be
- * indexed as it is gets a tidy copy for the run. `aliases` is NULL or like "MT=rCRS,1=chr1", and
- * must outlive it. Close it whatever happens. */
-rt_status reference_open(const char *path, const char *aliases, const rt_observer *observer,
+ * indexed as it is gets a tidy copy for the run. Records in memory have an "id" and a "sequence",
+ * and need no index. `aliases` is NULL or like "MT=rCRS,1=chr1", and must outlive it. Close it
+ * whatever happens. */
+rt_status reference_open(record_source from, const char *aliases, const rt_observer *observer,
                          reference **made, rt_error *error);
 /* Bases from `first` on of a contig that has every name. They must outlive it. */
 rt_status reference_from_letters(const char *letters, int64_t first, reference **made,

@@ -27,6 +27,10 @@ struct vcf_file {
 
     char *waiting; /* the first record, which ended the header */
     rt_text *text;
+    uint64_t number; /* of the last line */
+
+    record_source from;
+    buffer record_line; /* the last record from memory */
 };
 
 static rt_status doubt(const vcf_file *file, const char *text, rt_error *error) {
@@ -51,10 +55,45 @@ static void unquote(char *cell) {
     *to = '\0';
 }
 
+static rt_status read_from_memory(vcf_file *file, char **line, rt_error *error) {
+    static const char *const names[] = {"chrom", "pos", "ref", "alt"};
+    *line = NULL;
+    if (file->number == (uint64_t)file->from.records->count) {
+        return RT_OK;
+    }
+    const uint64_t index = file->number++;
+    char digits[4][SOURCE_DIGITS];
+    const char *cells[4];
+    bool is_valid = true;
+    for (size_t i = 0; i < 4; i++) {
+        const rt_field *field;
+        RT_TRY(source_field(file->from, names[i], &field, error));
+        cells[i] = source_text(field, index, digits[i]);
+        cells[i] = cells[i] != NULL ? cells[i] : "";
+        is_valid = is_valid && cells[i][0] != '\0' && strpbrk(cells[i], " \t\r\n") == NULL;
+    }
+    if (!is_valid || cells[0][0] == '#' || cells[1][strspn(cells[1], "0123456789")] != '\0' ||
+        strchr(cells[3], ',') != NULL) {
+        return RT_FAIL(error, RT_ERROR_INPUT,
+                       "%s: expected CHROM:POS:REF:ALT with one ALT, not '%.60s:%.60s:%.60s:%.60s'",
+                       source_at(file->from, file->number).text, cells[0], cells[1], cells[2],
+                       cells[3]);
+    }
+    file->record_line.size = 0;
+    buffer_print(&file->record_line, "%s\t%s\t.\t%s\t%s\t.\t.\t.", cells[0], cells[1], cells[2],
+                 cells[3]);
+    *line = file->record_line.data;
+    return file->record_line.failed ? RT_FAIL_MEMORY(error) : RT_OK;
+}
+
 /* The next line that is not blank, without blanks at its end. */
 static rt_status read_line(vcf_file *file, char **line, rt_error *error) {
+    if (file->from.records != NULL) {
+        return read_from_memory(file, line, error);
+    }
     for (;;) {
         RT_TRY(rt_text_read(file->text, line, error));
+        file->number = rt_text_line_number(file->text);
         if (*line == NULL) {
             return RT_OK;
         }
@@ -173,16 +212,18 @@ static rt_status read_header(vcf_file *file, rt_error *error) {
                                                                              : RT_OK;
 }
 
-rt_status vcf_file_open(const char *path, const rt_observer *observer, bool is_strict,
+rt_status vcf_file_open(record_source from, const rt_observer *observer, bool is_strict,
                         vcf_file **made, rt_error *error) {
     vcf_file *file = *made = calloc(1, sizeof *file);
     if (file == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    file->name = input_name(path);
+    file->name = input_name(from.path);
+    file->from = from;
     file->observer = observer;
     file->is_strict = is_strict;
-    RT_TRY(rt_text_open(path, LONGEST_LINE, &file->text, error));
+    RT_TRY(from.records != NULL ? RT_OK
+                                : rt_text_open(from.path, LONGEST_LINE, &file->text, error));
     return read_header(file, error);
 }
 
@@ -194,6 +235,7 @@ void vcf_file_close(vcf_file *file) {
     buffer_free(&file->meta);
     buffer_free(&file->columns);
     buffer_free(&file->contigs);
+    buffer_free(&file->record_line);
     free(file);
 }
 
@@ -238,7 +280,7 @@ static rt_status read_record_line(vcf_file *file, char **line, rt_error *error) 
             return RT_FAIL(error, RT_ERROR_INPUT,
                            "%s:%" PRIu64
                            ": a second header names other samples; score the files apart",
-                           file->name, rt_text_line_number(file->text));
+                           file->name, file->number);
         }
     } while (*line != NULL && (*line)[0] == '#');
     return RT_OK;
@@ -256,8 +298,8 @@ rt_status vcf_file_read(vcf_file *file, vcf_line *next, rt_error *error) {
                              file->name)
                    : RT_OK;
     }
-    next->number = rt_text_line_number(file->text);
-    if (!rt_text_line_is_ended(file->text) && count_fields(line) < VCF_REST) {
+    next->number = file->number;
+    if (count_fields(line) < VCF_REST && !rt_text_line_is_ended(file->text)) {
         return RT_FAIL(error, RT_ERROR_INPUT,
                        "%s:%" PRIu64 ": it stops before INFO with no line ending, so it has been "
                        "cut short; if it is whole, end the line",

@@ -1,9 +1,14 @@
 /* VCF or BCF as lines of text. Only the first eight columns are looked at, so that all else passes
- * through as it was written. */
+ * through as it was written.
+ *
+ * Records in memory have VCF_RECORD_FIELDS and one ALT each, and read as a VCF of eight columns. */
 #ifndef RT_KIT_VCF_H
 #define RT_KIT_VCF_H
 
+#include "formats/source.h"
 #include "rt/observer.h"
+
+#define VCF_RECORD_FIELDS "chrom|pos|ref|alt"
 
 typedef struct vcf_file vcf_file;
 
@@ -30,7 +35,7 @@ typedef struct vcf_line {
 
 /* "-" is standard input. If `is_strict`, a doubt about the file is an error.
  * Close it whatever happens. */
-rt_status vcf_file_open(const char *path, const rt_observer *observer, bool is_strict,
+rt_status vcf_file_open(record_source from, const rt_observer *observer, bool is_strict,
                         vcf_file **made, rt_error *error);
 void vcf_file_close(vcf_file *file);
 
