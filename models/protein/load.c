@@ -3,7 +3,6 @@
 #include "formats/word_list.h"
 #include "layers/rope.h"
 #include "layouts.h"
-#include "vocabulary.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -108,11 +107,12 @@ static rt_status declare_language_head(const loader *from, rt_error *error) {
     const full_name matrix = is_tied ? layout_name(in, IN_BODY, names->embedding, WEIGHT)
                                      : layout_name(in, IN_HEAD, own, WEIGHT);
     const full_name bias = layout_name(in, IN_HEAD, names->head_output, BIAS);
-    RT_TRY(vocabulary_declare(from->checkpoint, network, matrix.text,
-                              RT_SHAPE(size->vocabulary, size->width), RT_WEIGHT_LINEAR,
-                              &network->head_output.weight, error));
-    RT_TRY(vocabulary_declare(from->checkpoint, network, bias.text, RT_SHAPE(size->vocabulary),
-                              RT_WEIGHT_ANY, &network->head_output.bias, error));
+    network->head_output.weight = rt_store_weight(
+        network->weights, from->checkpoint, (const char *[]){matrix.text}, 1,
+        RT_SHAPE(size->vocabulary, size->width), RT_WEIGHT_LINEAR, RT_PRECISION_F32);
+    network->head_output.bias =
+        declare_plain(from, IN_HEAD, ONE(names->head_output), BIAS, RT_SHAPE(size->vocabulary));
+    network->tokens.has_head = true;
     RT_TRY(rt_store_check(network->weights, error));
     const full_name copy = layout_name(in, IN_HEAD, own, BIAS);
     return model_check_copy(from->checkpoint, bias.text, copy.text, error);
@@ -172,8 +172,11 @@ static rt_status open_contact_file(const loader *from, rt_checkpoint **companion
         return RT_FAIL_MEMORY(error);
     }
     if (access(name, F_OK) != 0) {
-        from->network->missing_contact_file = name;
-        return RT_OK;
+        char *fault;
+        const int size = asprintf(&fault, "contacts need %s, which is not there", name);
+        free(name);
+        from->network->contacts_fault = size >= 0 ? fault : NULL;
+        return size >= 0 ? RT_OK : RT_FAIL_MEMORY(error);
     }
     const rt_status status = rt_checkpoint_open(name, companion, error);
     free(name);
@@ -297,11 +300,8 @@ static rt_status declare_encoder(const loader *from, rt_error *error) {
     const tensor_names *names = from->in.names;
     rt_network *network = from->network;
     const dimensions *size = &network->size;
-    const full_name embedding =
-        layout_name(&from->in, IN_BODY, layout_embedding(&from->in), WEIGHT);
-    RT_TRY(vocabulary_declare(from->checkpoint, network, embedding.text,
-                              RT_SHAPE(size->vocabulary, size->width), RT_WEIGHT_ANY,
-                              &network->embedding, error));
+    network->embedding = declare_plain(from, IN_BODY, ONE(layout_embedding(&from->in)), WEIGHT,
+                                       RT_SHAPE(size->vocabulary, size->width));
     for (int32_t layer = 0; layer < size->layers; layer++) {
         declare_block(from, layer, &network->blocks[layer]);
     }
@@ -310,6 +310,20 @@ static rt_status declare_encoder(const loader *from, rt_error *error) {
     RT_TRY(rt_store_check(network->weights, error));
     return size->architecture == PROT_T5 ? declare_relative(from, error)
                                          : find_frequencies(from, error);
+}
+
+static void describe(rt_network *network) {
+    const dimensions *size = &network->size;
+    kit_network *tokens = &network->tokens;
+    tokens->name = architecture_name(size->architecture);
+    tokens->layers = size->layers;
+    tokens->width = size->width;
+    tokens->heads = size->heads;
+    tokens->head_size = size->head_size;
+    tokens->vocabulary = size->vocabulary;
+    tokens->trained_length = trained_length(size->architecture);
+    tokens->has_token_dropout = network->token_dropout;
+    tokens->rope_frequencies = size->architecture != PROT_T5 ? network->frequencies : NULL;
 }
 
 static rt_status fill_network(const rt_load *request, rt_network *network,
@@ -321,7 +335,9 @@ static rt_status fill_network(const rt_load *request, rt_network *network,
     if (from.settings.correction != NULL) {
         rt_checkpoint_note_correction(request->checkpoint, from.settings.correction);
     }
-    RT_TRY(vocabulary_read(request->checkpoint, from.settings.mask_id, network, error));
+    describe(network);
+    RT_TRY(vocabulary_read(request->checkpoint, network->size.architecture, from.settings.mask_id,
+                           &network->tokens, error));
     network->blocks = calloc((size_t)network->size.layers, sizeof *network->blocks);
     if (network->blocks == NULL) {
         return RT_FAIL_MEMORY(error);
@@ -331,13 +347,13 @@ static rt_status fill_network(const rt_load *request, rt_network *network,
     RT_TRY(declare_encoder(&from, error));
 
     const bool is_random = rt_checkpoint_random_name(request->checkpoint) != NULL;
-    const bool embeds = strcmp(request->task, protein_embed.name) == 0;
+    const bool embeds = strcmp(request->task, "embed") == 0;
     if (names->head_dense != NULL &&
         (is_random || !embeds ||
          layout_shape(&from.in, IN_HEAD, names->head_dense, WEIGHT) != NULL)) {
         RT_TRY(declare_language_head(&from, error));
     }
-    RT_TRY(embeds ? RT_OK : require_language_head(network, error));
+    RT_TRY(embeds ? RT_OK : network_require_head(&network->tokens, error));
     if (!embeds && names->head_matrix != NULL) {
         RT_TRY(model_note_own_head(
             request->checkpoint, layout_name(&from.in, IN_BODY, names->embedding, WEIGHT).text,
@@ -350,6 +366,9 @@ static rt_status fill_network(const rt_load *request, rt_network *network,
         RT_TRY(open_contact_file(&from, companion, error));
     }
     RT_TRY(rt_store_check(network->weights, error));
+    network->tokens.contact_weight = network->contact.weight;
+    network->tokens.contact_bias = network->contact.bias;
+    network->tokens.contacts_fault = network->contacts_fault;
     RT_TRY(refuse_unused(&from, error));
     return rt_store_commit(network->weights, error);
 }
@@ -359,6 +378,7 @@ rt_status protein_load(const rt_load *request, rt_network **network, rt_error *e
     if (made == NULL) {
         return RT_FAIL_MEMORY(error);
     }
+    network_start(&made->tokens, &protein_model, made, request);
     made->device = request->device;
     made->precision = request->precision;
     rt_checkpoint *companion = NULL;
@@ -375,26 +395,7 @@ rt_status protein_load(const rt_load *request, rt_network **network, rt_error *e
 void protein_unload(rt_network *network) {
     rt_store_destroy(network->weights);
     free(network->blocks);
-    free(network->vocabulary.ids);
-    free(network->missing_contact_file);
+    network_free(&network->tokens);
+    free(network->contacts_fault);
     free(network);
-}
-
-rt_status require_language_head(const rt_network *network, rt_error *error) {
-    return network->head_output.weight != NULL
-               ? RT_OK
-               : RT_FAIL(error, RT_ERROR_INPUT,
-                         "this %s model has no language-model head, so it can only embed",
-                         architecture_name(network->size.architecture));
-}
-
-rt_status require_contact_head(const rt_network *network, rt_error *error) {
-    if (network->missing_contact_file != NULL) {
-        return RT_FAIL(error, RT_ERROR_INPUT, "contacts need %s, which is not there",
-                       network->missing_contact_file);
-    }
-    return network->contact.weight != NULL
-               ? RT_OK
-               : RT_FAIL(error, RT_ERROR_INPUT, "this %s model has no contact head",
-                         architecture_name(network->size.architecture));
 }

@@ -3,8 +3,7 @@
 #define RT_PROTEIN_NETWORK_H
 
 #include "layers/affine.h"
-#include "rt/family.h"
-#include "rt/store.h"
+#include "tokens/network.h"
 
 typedef enum architecture { ESM_2, ESM_C, PROT_T5 } architecture;
 
@@ -19,16 +18,9 @@ typedef struct dimensions {
     int64_t layers, width, heads, head_size, inner, vocabulary;
 } dimensions;
 
-/* See vocabulary.h. */
-typedef struct vocabulary {
-    int32_t *ids, *tokens; /* the checkpoint's id of each of rt's tokens, and the reverse */
-    bool is_reordered;
-    char fault[160]; /* why rt does not know the model's letters; or empty */
-} vocabulary;
-
 struct rt_network {
+    kit_network tokens;
     dimensions size;
-    vocabulary vocabulary;
     float epsilon;
     bool token_dropout;
     float frequencies[MOST_HEAD_SIZE / 2]; /* RoPE's, unless there is a relative table */
@@ -41,7 +33,7 @@ struct rt_network {
     affine final_norm;
     affine head_dense, head_norm, head_output; /* if the checkpoint has them */
     affine contact;                            /* the same */
-    char *missing_contact_file;                /* where an original file's contact head would be */
+    char *contacts_fault; /* if an original file's contact head is not beside it */
 };
 
 const char *architecture_name(architecture which);
@@ -55,13 +47,12 @@ bool protein_recognise(const rt_checkpoint *checkpoint);
 rt_status protein_load(const rt_load *request, rt_network **network, rt_error *error);
 void protein_unload(rt_network *network);
 
-/* Each fails with the reason if the network lacks that head. */
-rt_status require_language_head(const rt_network *network, rt_error *error);
-rt_status require_contact_head(const rt_network *network, rt_error *error);
+/* vocabulary.c. Names the tokens by the tokenizer's files, or else as they were published.
+ * `mask_id` is the config's, or −1. */
+rt_status vocabulary_read(rt_checkpoint *checkpoint, architecture which, int64_t mask_id,
+                          kit_network *network, rt_error *error);
 
-extern const rt_task protein_embed, protein_score, protein_logits;
-
-/* benchmarks.c */
-rt_benchmark_hook protein_logits_input, protein_score_input;
+/* forward.c */
+extern const kit_token_model protein_model;
 
 #endif

@@ -1,22 +1,15 @@
-#include "rt/kit/plugin.h"
-#include "embeddings/embeddings.h"
-#include "heatmap.h"
-
 #include "network.h"
+#include "tokens/tasks.h"
 
-static rt_status merge(const rt_merge_request *request, bool *is_own, rt_error *error) {
-    const merge_format formats[] = {
-        EMBEDDINGS_FORMATS, {HEATMAP_FORMAT, .combine = heatmap_combine}, {.name = NULL}};
-    return merge_with(formats, request, is_own, error);
-}
+static const rt_task embed = {EMBED_TASK, .benchmark_model = "random:esm2-150m"};
 
 static const rt_family family = {
     .size = sizeof family,
-    .tasks = (const rt_task *const[]){&protein_embed, &protein_score, &protein_logits, NULL},
+    .tasks = (const rt_task *const[]){&embed, &kit_score_masked, &kit_logits, NULL},
     .recognise = protein_recognise,
     .load = protein_load,
     .unload = protein_unload,
-    .merge = merge,
+    .merge = kit_merge,
     .files =
         (const char *const[]){"vocab.txt", "added_tokens.json", "tokenizer.json", "spiece.model",
                               "*-contact-regression.pt", "data/weights/", NULL},

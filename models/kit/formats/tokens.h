@@ -1,5 +1,5 @@
-#ifndef RT_KIT_TOKENS_H
-#define RT_KIT_TOKENS_H
+#ifndef RT_KIT_TOKEN_LIST_H
+#define RT_KIT_TOKEN_LIST_H
 
 #include "rt/config.h"
 

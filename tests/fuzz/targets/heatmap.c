@@ -1,6 +1,6 @@
 /* The data that a heat map holds for rt merge. The input is those, before they are in hexadecimal.
  */
-#include "protein/heatmap.h"
+#include "tokens/heatmap.h"
 #include "fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

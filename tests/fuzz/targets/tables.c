@@ -1,7 +1,7 @@
 /* Tables as `score` reads them, in any encoding, and the mutants in their cells. */
 #include "formats/table.h"
 #include "fuzz.h"
-#include "protein/notation.h"
+#include "tokens/notation.h"
 
 #include <math.h>
 

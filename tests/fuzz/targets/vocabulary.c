@@ -1,5 +1,5 @@
-#include "formats/token_ids.h"
 #include "fuzz.h"
+#include "tokens/token_ids.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const char *path = fuzz_file(data, size);

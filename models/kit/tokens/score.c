@@ -1,14 +1,13 @@
-/* rt score for proteins. A mutant's score is a sum over its sites, each read from a pass of the
+/* rt score by masking. A mutant's score is a sum over its sites, each read from a pass of the
  * model: over the wild type as it is, with that site masked, or with all the mutant's sites masked.
  * Mutants that need the same pass share it. */
-#include "batcher.h"
 #include "driver/driver.h"
 #include "driver/rules.h"
 #include "driver/skips.h"
 #include "formats/digest.h"
 #include "formats/names.h"
-#include "heatmap.h"
-#include "windows.h"
+#include "tokens/batcher.h"
+#include "tokens/heatmap.h"
 
 #include <inttypes.h>
 
@@ -35,14 +34,16 @@ static const rt_option option_heatmap =
     RT_OPTION("heatmap", .is_output = true, .placeholder = "FILE.svg",
               .help = "draw the single substitutions");
 
-enum { WINDOW = 1 << 15 /* rows in the driver's care at once; nineteen may share a pass */ };
+enum {
+    MOST_IN_FLIGHT = 1 << 15 /* rows in the driver's care at once; nineteen may share a encoding */
+};
 
 /* In the order of the option's first words */
 typedef enum method { MASKED, MASKED_EACH, WILD_TYPE } method;
 
 /* Where a site's logits are. An unchanged site adds nothing to the score, and may have no pass. */
 typedef struct site_logits {
-    pass *from;
+    encoding *from;
     int32_t row;
 } site_logits;
 
@@ -52,15 +53,15 @@ typedef struct entry {
 } entry;
 
 typedef struct scorer {
-    wanted asked;
-    sequence wild_type;
+    const kit_network *network;
+    single_sequence wild_type;
     mutants input;
     skips skipped;
     method method;
     rule_set rules;
-    windows cut;          /* its size is that of every pass */
-    pass **window_passes; /* of the wild type; kept, so that a row need not look its pass up */
-    bool *is_costed;      /* for each site, or each window: a row has paid for its pass */
+    tiling cut;         /* its size is that of every encoding */
+    encoding **windows; /* of the wild type; kept, so that a row need not look its pass up */
+    bool *is_costed;    /* for each site, or each window: a row has paid for its encoding */
     batcher *batches;
     int32_t *tokens;
     uint64_t usable;
@@ -106,7 +107,7 @@ static uint64_t cost_of(scorer *state, const mutant *given) {
         for (int32_t i = 0; i < given->count; i++) {
             const int32_t index = given->sites[i].index;
             bool *is_costed =
-                &state->is_costed[state->method == WILD_TYPE ? windows_find(state->cut, index)
+                &state->is_costed[state->method == WILD_TYPE ? tiling_find(state->cut, index)
                                                              : index];
             passes += !*is_costed;
             *is_costed = true;
@@ -115,11 +116,11 @@ static uint64_t cost_of(scorer *state, const mutant *given) {
     return passes > 0 ? passes * ROWS_A_PASS_COSTS : 1;
 }
 
-static pass_input input_from(const scorer *state, int32_t start) {
-    const int32_t count =
-        alphabet_frame(state->asked.network->size.architecture, state->wild_type.residues + start,
-                       state->cut.size, state->tokens);
-    return (pass_input){state->tokens, count, 1, state->cut.size, state->method != WILD_TYPE};
+static encoding_input input_from(const scorer *state, int32_t start) {
+    const int32_t count = network_frame(state->network, state->wild_type.tokens + start,
+                                        state->cut.size, state->tokens);
+    return (encoding_input){state->tokens, count, network_first_row(state->network),
+                            state->cut.size, state->method != WILD_TYPE};
 }
 
 /* One pass for `count` sites, of which the first and the last count. */
@@ -128,43 +129,43 @@ static rt_status submit_centred(scorer *state, const substitution *sites, int32_
     const int32_t centred = (sites[0].index + sites[count - 1].index + 1 - state->cut.size) / 2;
     const int32_t latest = state->wild_type.count - state->cut.size;
     const int32_t start = centred < 0 ? 0 : centred > latest ? latest : centred;
-    const pass_input in = input_from(state, start);
+    const encoding_input in = input_from(state, start);
     for (int32_t i = 0, masks = 0; i < count; i++) {
         logits[i].row = in.only_masks ? masks : sites[i].index - start;
         if (in.only_masks && counts(state, sites[i])) {
-            state->tokens[1 + sites[i].index - start] = ESM_MASK;
+            state->tokens[in.first_kept + sites[i].index - start] = state->network->mask;
             masks++;
         }
     }
     RT_TRY(batcher_submit(state->batches, in, &logits[0].from, error));
     for (int32_t i = 1; i < count; i++) {
         if (counts(state, sites[i])) {
-            passes_hold(logits[i].from = logits[0].from);
+            batcher_hold(logits[i].from = logits[0].from);
         }
     }
     return RT_OK;
 }
 
 static rt_status submit_window(scorer *state, int32_t index, site_logits *logits, rt_error *error) {
-    const int32_t number = windows_find(state->cut, index);
-    const window place = windows_at(state->cut, number);
-    pass **kept = &state->window_passes[number];
+    const int32_t number = tiling_find(state->cut, index);
+    const tile place = tiling_at(state->cut, number);
+    encoding **kept = &state->windows[number];
     if (*kept == NULL) {
-        pass_input in = input_from(state, place.start);
+        encoding_input in = input_from(state, place.start);
         in.first_kept += place.first - place.start;
         in.kept = place.end - place.first;
         RT_TRY(batcher_submit(state->batches, in, kept, error));
     }
-    passes_hold(*kept);
+    batcher_hold(*kept);
     *logits = (site_logits){*kept, index - place.first};
     return RT_OK;
 }
 
 static rt_status submit(scorer *state, record *next, rt_error *error) {
-    entry *made = next->data;
-    const substitution *sites = made->given.sites;
+    entry *item = next->data;
+    const substitution *sites = item->given.sites;
     int32_t first = 0;
-    int32_t end = made->given.count;
+    int32_t end = item->given.count;
     while (first < end && !counts(state, sites[first])) {
         first++;
     }
@@ -175,14 +176,14 @@ static rt_status submit(scorer *state, record *next, rt_error *error) {
     if (is_joint && sites[end - 1].index - sites[first].index >= state->cut.size) {
         return skips_add(&state->skipped, error,
                          "%s:%" PRIu64 ": the sites are too far apart for a window of %d residues",
-                         source_name(state), made->given.line, state->cut.size);
+                         source_name(state), item->given.line, state->cut.size);
     }
     state->usable++;
-    next->cost = cost_of(state, &made->given);
+    next->cost = cost_of(state, &item->given);
     if (next->is_skipped) {
         return RT_OK;
     }
-    site_logits *logits = made->logits = calloc((size_t)made->given.count, sizeof *logits);
+    site_logits *logits = item->logits = calloc((size_t)item->given.count, sizeof *logits);
     if (logits == NULL) {
         return RT_FAIL_MEMORY(error);
     }
@@ -200,23 +201,23 @@ static rt_status submit(scorer *state, record *next, rt_error *error) {
 
 static void release(void *context, record *finished) {
     scorer *state = context;
-    entry *own = finished->data;
-    for (int32_t i = 0; own->logits != NULL && i < own->given.count; i++) {
-        batcher_release(state->batches, own->logits[i].from);
+    entry *item = finished->data;
+    for (int32_t i = 0; item->logits != NULL && i < item->given.count; i++) {
+        batcher_release(state->batches, item->logits[i].from);
     }
-    free(own->logits);
-    mutant_free(&own->given);
+    free(item->logits);
+    mutant_free(&item->given);
 }
 
 static rt_status read_record(void *context, record *next, bool *end, rt_error *error) {
     scorer *state = context;
-    entry *made = next->data;
-    rt_status status = mutants_read(&state->input, &made->given, error);
-    *end = made->given.row == NULL;
-    if (status == RT_OK && made->given.fault != NULL) {
+    entry *item = next->data;
+    rt_status status = mutants_read(&state->input, &item->given, error);
+    *end = item->given.row == NULL;
+    if (status == RT_OK && item->given.fault != NULL) {
         status = skips_add(&state->skipped, error, "%s:%" PRIu64 ": %s", source_name(state),
-                           made->given.line, made->given.fault);
-    } else if (status == RT_OK && made->given.count > 0) {
+                           item->given.line, item->given.fault);
+    } else if (status == RT_OK && item->given.count > 0) {
         status = submit(state, next, error);
     } else {
         state->usable += !*end;
@@ -242,9 +243,9 @@ static rt_status advance(void *context, rt_error *error) {
 
 static rt_status check(void *context, record *each, rt_error *error) {
     (void)context;
-    const entry *own = each->data;
-    for (int32_t i = 0; own->logits != NULL && i < own->given.count; i++) {
-        const pass *from = own->logits[i].from;
+    const entry *item = each->data;
+    for (int32_t i = 0; item->logits != NULL && i < item->given.count; i++) {
+        const encoding *from = item->logits[i].from;
         if (from != NULL && !from->done) {
             return RT_OK;
         }
@@ -258,14 +259,16 @@ static rt_status check(void *context, record *each, rt_error *error) {
 }
 
 /* The softmax's total is the same for both letters, so a difference of logits is one of log p. */
-static float score_of(const scorer *state, const entry *own) {
+static float score_of(const scorer *state, const entry *item) {
+    const int32_t *tokens = state->network->letters;
     double sum = 0;
-    for (int32_t i = 0; i < own->given.count; i++) {
-        const substitution site = own->given.sites[i];
-        const site_logits at = own->logits[i];
+    for (int32_t i = 0; i < item->given.count; i++) {
+        const substitution site = item->given.sites[i];
+        const site_logits at = item->logits[i];
         if (at.from != NULL) {
-            const float *logits = at.from->values + at.row * state->asked.network->size.vocabulary;
-            sum += (double)logits[site.to] - (double)logits[site.from];
+            const float *logits = at.from->values + at.row * state->network->vocabulary;
+            sum += (double)logits[tokens[(uint8_t)site.to]] -
+                   (double)logits[tokens[(uint8_t)site.from]];
         }
     }
     return (float)sum;
@@ -287,13 +290,13 @@ static const substitution *single_site(const scorer *state, const mutant *given)
 /* A row that was skipped stays, with no score. */
 static void format(void *context, const record *finished, buffer *text) {
     scorer *state = context;
-    const entry *own = finished->data;
+    const entry *item = finished->data;
     const char separator = state->input.separator;
-    buffer_print(text, "%s%c%s%c", own->given.row, separator, method_of(state), separator);
-    if (own->given.fault == NULL && (own->logits != NULL || own->given.count == 0)) {
-        const float score = own->logits != NULL ? score_of(state, own) : 0;
+    buffer_print(text, "%s%c%s%c", item->given.row, separator, method_of(state), separator);
+    if (item->given.fault == NULL && (item->logits != NULL || item->given.count == 0)) {
+        const float score = item->logits != NULL ? score_of(state, item) : 0;
         buffer_print(text, "%.9g", (double)score);
-        const substitution *site = single_site(state, &own->given);
+        const substitution *site = single_site(state, &item->given);
         if (state->map.scores != NULL && site != NULL) {
             heatmap_add(&state->map, *site, score);
         }
@@ -328,28 +331,38 @@ static rt_setting setting_of(const rt_job *job, const rt_option *option) {
 }
 
 static rt_status read_wild_type(const rt_job *job, scorer *state, rt_error *error) {
-    const rt_network *network = state->asked.network;
-    RT_TRY(require_language_head(network, error));
-    RT_TRY(sequence_from(network, job, "score", &state->wild_type, error));
-    const sequence *wild_type = &state->wild_type;
+    const kit_network *network = state->network;
+    RT_TRY(network_require_head(network, error));
+    RT_TRY(sequence_from(network, job, &state->wild_type, error));
+    if (network->mask < 0) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "this %s model has no mask token, so it cannot score",
+                       network->name);
+    }
+    const single_sequence *wild_type = &state->wild_type;
     for (int32_t i = 0; i < wild_type->count; i++) {
-        if (wild_type->residues[i] == ESM_MASK) {
+        if (wild_type->tokens[i] == network->mask) {
             return RT_FAIL(error, RT_ERROR_INPUT,
                            "residue %d of the wild type is a mask; score needs its letter", i + 1);
         }
     }
-    const int32_t trained = trained_length(network->size.architecture);
+    const int32_t trained = network_usual_length(network);
     const bool has_windows = setting_of(job, &option_long).word == 1;
-    state->cut = windows_over(wild_type->count, has_windows ? trained : wild_type->count);
+    state->cut = tiling_over(wild_type->count, has_windows ? trained : wild_type->count);
+    if (state->cut.size > network_longest(network)) {
+        return RT_FAIL(error, RT_ERROR_INPUT,
+                       "the protein has %d residues, but this model takes at most %" PRId64
+                       "; try --long window",
+                       wild_type->count, network_longest(network));
+    }
     if (state->cut.size > trained) {
         rt_say(job->observer, RT_WARNING,
                "the protein has %d residues, past the %d that the model was trained on; see --long",
                wild_type->count, trained);
     }
     state->tokens = malloc(((size_t)state->cut.size + 2) * sizeof *state->tokens);
-    state->window_passes = calloc((size_t)state->cut.count, sizeof(pass *));
+    state->windows = calloc((size_t)state->cut.count, sizeof(encoding *));
     state->is_costed = calloc((size_t)wild_type->count, sizeof *state->is_costed);
-    return state->tokens != NULL && state->window_passes != NULL && state->is_costed != NULL
+    return state->tokens != NULL && state->windows != NULL && state->is_costed != NULL
                ? RT_OK
                : RT_FAIL_MEMORY(error);
 }
@@ -378,11 +391,18 @@ static rt_status check_outputs(const rt_job *job, scorer *state, rt_error *error
     return heatmap_start(&state->map, &state->wild_type, state->input.offset, error);
 }
 
-static rt_status digest_sequence(const sequence *given, char text[RT_DIGEST_TEXT],
+static rt_status digest_sequence(const single_sequence *given, char text[RT_DIGEST_TEXT],
                                  rt_error *error) {
+    buffer codes = {0};
+    for (int32_t i = 0; i < given->count; i++) {
+        buffer_add(&codes, &(int32_t){heatmap_letter_code(given->letters[i])}, sizeof(int32_t));
+    }
     digest sum;
-    RT_TRY(digest_of(&(digest_part){given->residues, (size_t)given->count * sizeof(int32_t)}, 1,
-                     &sum, error));
+    const rt_status status =
+        codes.failed ? RT_FAIL_MEMORY(error)
+                     : digest_of(&(digest_part){codes.data, codes.size}, 1, &sum, error);
+    buffer_free(&codes);
+    RT_TRY(status);
     digest_text(&sum, text);
     return RT_OK;
 }
@@ -392,7 +412,8 @@ static rt_status score(const rt_job *job, scorer *state, rt_error *error) {
     RT_TRY(rules_choose(job, "score", (driver_file){.path = setting_of(job, &option_output).text},
                         &state->rules, error));
     state->method = method_asked(job, state->rules.are_first);
-    state->input = (mutants){.wild_type = &state->wild_type,
+    state->input = (mutants){.network = state->network,
+                             .wild_type = &state->wild_type,
                              .path = setting_of(job, &option_mutants).text,
                              .column = setting_of(job, &option_column).text,
                              .offset = setting_of(job, &option_offset).integer,
@@ -405,7 +426,10 @@ static rt_status score(const rt_job *job, scorer *state, rt_error *error) {
     char residues[RT_DIGEST_TEXT];
     RT_TRY(digest_sequence(&state->wild_type, residues, error));
     RT_TRY(check_outputs(job, state, error));
-    RT_TRY(batcher_open(&state->asked, job, "score", &state->batches, error));
+    const batch_request request = {(int32_t)state->network->layers, .picks = PICK_LOGITS};
+    RT_TRY(batcher_open(state->network, request, (host_pooling){0},
+                        batcher_budget(state->network, &request, job), job->work, &state->batches,
+                        error));
     const char separator = state->input.separator;
     buffer_print(&state->text, "%s%crt_method%crt_score\n", state->input.header, separator,
                  separator);
@@ -415,7 +439,7 @@ static rt_status score(const rt_job *job, scorer *state, rt_error *error) {
         .total = state->input.total,
         .header = state->text.data,
         .record_size = sizeof(entry),
-        .window = WINDOW,
+        .window = MOST_IN_FLIGHT,
         .context = state,
         .read = read_record,
         .is_full = is_full,
@@ -440,11 +464,10 @@ static rt_status score(const rt_job *job, scorer *state, rt_error *error) {
 }
 
 static rt_status run(const rt_network *network, const rt_job *job, rt_error *error) {
-    scorer state = {.asked = {.network = network, .logits = true},
-                    .skipped = skips_for(job, "score")};
+    scorer state = {.network = network_of(network), .skipped = skips_for(job, "score")};
     const rt_status status = score(job, &state, error);
     for (int32_t i = 0; state.batches != NULL && i < state.cut.count; i++) {
-        batcher_release(state.batches, state.window_passes[i]);
+        batcher_release(state.batches, state.windows[i]);
     }
     batcher_close(state.batches);
     mutants_close(&state.input);
@@ -452,20 +475,28 @@ static rt_status run(const rt_network *network, const rt_job *job, rt_error *err
     buffer_free(&state.text);
     free(state.map.scores);
     free(state.tokens);
-    free(state.window_passes);
+    free(state.windows);
     free(state.is_costed);
     return status;
 }
 
-const rt_task protein_score = {
+/* A scan takes a forward pass for each residue. */
+static rt_status benchmark_input(const rt_network *loaded, const rt_benchmark_input *to,
+                                 rt_error *error) {
+    const kit_network *network = network_of(loaded);
+    const int64_t length = rt_device_queue_depth(network->device) > 0 ? 512 : 64;
+    return to->is_given(to, "mutants") ? RT_OK : sequence_give_random(network, length, to, error);
+}
+
+const rt_task kit_score_masked = {
     .size = sizeof(rt_task),
     .name = "score",
     .summary = "score a protein's mutants",
     .options = (const rt_option *const[]){&sequence_option, &option_mutants, &option_column,
                                           &option_offset, &option_method, &option_long,
-                                          &option_output, &option_heatmap, &batcher_budget,
+                                          &option_output, &option_heatmap, &batcher_option,
                                           &skips_strict, &rules_option, DRIVER_LONG_JOB, NULL},
     .precision = RT_PRECISION_F32,
-    .benchmark_input = protein_score_input,
+    .benchmark_input = benchmark_input,
     .run = run,
 };

@@ -1,20 +1,21 @@
 /* An SVG of single substitutions' scores: a column for each residue, and a row for each letter. */
-#ifndef RT_PROTEIN_HEATMAP_H
-#define RT_PROTEIN_HEATMAP_H
+#ifndef RT_KIT_TOKENS_HEATMAP_H
+#define RT_KIT_TOKENS_HEATMAP_H
 
 #include "formats/buffer.h"
-#include "mutants.h"
+#include "tokens/mutants.h"
 
 #define HEATMAP_FORMAT "heatmap"
 
 typedef struct heatmap {
-    const sequence *wild_type;
+    const single_sequence *wild_type;
     int64_t offset;
     float *scores; /* NaN where there is none */
 } heatmap;
 
 /* Free `scores` afterwards. */
-rt_status heatmap_start(heatmap *map, const sequence *wild_type, int64_t offset, rt_error *error);
+rt_status heatmap_start(heatmap *map, const single_sequence *wild_type, int64_t offset,
+                        rt_error *error);
 void heatmap_add(heatmap *map, substitution site, float score);
 
 /* The picture also holds all that it is drawn from, with every digit. */
@@ -23,6 +24,9 @@ void heatmap_draw(const heatmap *map, const char *method, buffer *text);
 /* As in driver_task. A map with no scores has nothing to save. */
 void heatmap_save(const heatmap *map, buffer *summary);
 rt_status heatmap_restore(heatmap *map, const void *summary, size_t size, rt_error *error);
+
+/* The number that stands for a letter in a heat map's metadata and in a job's identity */
+int32_t heatmap_letter_code(char letter);
 
 /* As in merge_format */
 rt_status heatmap_combine(const char *const *pieces, size_t count, buffer *whole, rt_error *error);

@@ -1,4 +1,4 @@
-#include "notation.h"
+#include "tokens/notation.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* Mutants as people write them: A24G, A24G:L30P and WT; and in HGVS, p.Ala24Gly, p.[A24G;L30P],
  * p.Ala24=, p.Ala24_Leu30=, p.[A24G;=] and NP_000537.3:p.Arg175His. */
-#ifndef RT_PROTEIN_NOTATION_H
-#define RT_PROTEIN_NOTATION_H
+#ifndef RT_KIT_TOKENS_NOTATION_H
+#define RT_KIT_TOKENS_NOTATION_H
 
 #include <stdbool.h>
 #include <stddef.h>

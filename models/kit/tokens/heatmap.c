@@ -1,4 +1,4 @@
-#include "heatmap.h"
+#include "tokens/heatmap.h"
 
 #include "formats/names.h"
 #include "rt/text.h"
@@ -18,7 +18,8 @@ enum {
     BAND = (ROWS + 4) * CELL,
 };
 
-rt_status heatmap_start(heatmap *map, const sequence *wild_type, int64_t offset, rt_error *error) {
+rt_status heatmap_start(heatmap *map, const single_sequence *wild_type, int64_t offset,
+                        rt_error *error) {
     const size_t count = (size_t)wild_type->count * ROWS;
     *map = (heatmap){wild_type, offset, malloc(count * sizeof(float))};
     for (size_t i = 0; map->scores != NULL && i < count; i++) {
@@ -28,7 +29,7 @@ rt_status heatmap_start(heatmap *map, const sequence *wild_type, int64_t offset,
 }
 
 void heatmap_add(heatmap *map, substitution site, float score) {
-    const char *row = strchr(row_letters, esm_letter(site.to));
+    const char *row = strchr(row_letters, site.to);
     if (row != NULL) {
         map->scores[(int64_t)site.index * ROWS + (row - row_letters)] = score;
     }
@@ -54,8 +55,25 @@ rt_status heatmap_restore(heatmap *map, const void *summary, size_t size, rt_err
     return RT_OK;
 }
 
-/* In the picture, this follows DATA_START in hexadecimal. Then come the residues, the scores, and
- * the id with its terminator. */
+/* A letter's code is its token in ESM, or else the letter itself. */
+enum { FIRST_CODE = 4 };
+static const char coded_letters[] = "LAGVSERTIDPKQNFYMHWCXBUZO.-|";
+
+int32_t heatmap_letter_code(char letter) {
+    const char *found = strchr(coded_letters, letter);
+    return found != NULL ? FIRST_CODE + (int32_t)(found - coded_letters) : letter;
+}
+
+/* 0 if the code stands for none. */
+static char letter_of(int32_t code) {
+    const bool is_coded = code >= FIRST_CODE && code < FIRST_CODE + (int32_t)strlen(coded_letters);
+    return (char)(is_coded                     ? coded_letters[code - FIRST_CODE]
+                  : code >= 'A' && code <= 'Z' ? code
+                                               : 0);
+}
+
+/* In the picture, this follows DATA_START in hexadecimal. Then come the residues' codes, the
+ * scores, and the id with its terminator. */
 #define DATA_START "<metadata id='rt-heatmap-1'>"
 typedef struct data_head {
     int64_t offset, count;
@@ -70,12 +88,15 @@ static void add_hexadecimal(buffer *text, const void *data, size_t size) {
 }
 
 static void add_data(const heatmap *map, const char *method, buffer *text) {
-    const sequence *wild_type = map->wild_type;
+    const single_sequence *wild_type = map->wild_type;
     data_head head = {map->offset, wild_type->count, ""};
     snprintf(head.method, sizeof head.method, "%s", method);
     buffer_print(text, DATA_START);
     add_hexadecimal(text, &head, sizeof head);
-    add_hexadecimal(text, wild_type->residues, (size_t)wild_type->count * sizeof(int32_t));
+    for (int32_t i = 0; i < wild_type->count; i++) {
+        add_hexadecimal(text, &(int32_t){heatmap_letter_code(wild_type->letters[i])},
+                        sizeof(int32_t));
+    }
     add_hexadecimal(text, map->scores, score_bytes(map));
     add_hexadecimal(text, wild_type->id, strlen(wild_type->id) + 1);
     buffer_print(text, "</metadata>\n");
@@ -115,7 +136,7 @@ static void draw_column(const heatmap *map, int32_t index, float limit, buffer *
     const int32_t x = LEFT + index % COLUMNS * CELL;
     const int32_t top = TOP + index / COLUMNS * BAND;
     const int64_t position = index + map->offset;
-    const char from = esm_letter(map->wild_type->residues[index]);
+    const char from = map->wild_type->letters[index];
     buffer_print(text, "<text x='%d.5' y='%d'>%c</text>\n", x + CELL / 2, top - 3, from);
     if (position % 10 == 0) {
         buffer_print(text, "<text x='%d.5' y='%d'>%" PRId64 "</text>\n", x + CELL / 2,
@@ -187,32 +208,33 @@ static rt_status read_data(const char *path, buffer *data, rt_error *error) {
     return status == RT_OK && data->failed ? RT_FAIL_MEMORY(error) : status;
 }
 
-/* The map and the wild type point into `data`. */
-static bool take_data(buffer *data, sequence *wild_type, heatmap *map) {
+/* The map and the wild type point into `data`, in which letters replace the codes. */
+static bool take_data(buffer *data, single_sequence *wild_type, heatmap *map) {
     enum { BYTES_A_RESIDUE = sizeof(int32_t) + ROWS * sizeof(float) };
     data_head *head = (data_head *)(void *)data->data;
     if (data->size <= sizeof *head || data->data[data->size - 1] != '\0' || head->count < 1 ||
         (uint64_t)head->count > (data->size - sizeof *head - 1) / BYTES_A_RESIDUE ||
         head->offset < INT32_MIN || head->offset > INT32_MAX ||
         (memcmp(head->method, "masked", sizeof "masked") != 0 &&
+         memcmp(head->method, "masked-each", sizeof "masked-each") != 0 &&
          memcmp(head->method, "wild-type", sizeof "wild-type") != 0)) {
         return false;
     }
-    *wild_type = (sequence){.id = (char *)(head + 1) + head->count * BYTES_A_RESIDUE,
-                            .residues = (int32_t *)(head + 1),
-                            .count = (int32_t)head->count};
-    *map = (heatmap){wild_type, head->offset, (float *)(wild_type->residues + head->count)};
-    bool are_tokens = true;
+    int32_t *codes = (int32_t *)(head + 1);
+    *wild_type = (single_sequence){.id = (char *)codes + head->count * BYTES_A_RESIDUE,
+                                   .letters = (char *)codes,
+                                   .count = (int32_t)head->count};
+    *map = (heatmap){wild_type, head->offset, (float *)(codes + head->count)};
     for (int32_t i = 0; i < wild_type->count; i++) {
-        are_tokens = are_tokens && (uint32_t)wild_type->residues[i] < ESM_TOKENS;
+        wild_type->letters[i] = letter_of(codes[i]);
     }
-    return are_tokens;
+    return memchr(wild_type->letters, 0, (size_t)wild_type->count) == NULL;
 }
 
 rt_status heatmap_combine(const char *const *pieces, size_t count, buffer *whole, rt_error *error) {
     /* Of the sum, and of the latest piece */
     buffer data[2] = {{0}, {0}};
-    sequence wild_types[2] = {{0}, {0}};
+    single_sequence wild_types[2] = {{0}, {0}};
     heatmap maps[2] = {{0}, {0}};
     rt_status status = RT_OK;
     for (size_t i = 0; status == RT_OK && i < count; i++) {

@@ -1,7 +1,8 @@
-#include "formats/token_ids.h"
+#include "tokens/token_ids.h"
 
 #include "formats/buffer.h"
 #include "formats/json_file.h"
+#include "formats/model_files.h"
 #include "rt/guard.h"
 #include "rt/text.h"
 
@@ -9,25 +10,25 @@
 
 enum { LONGEST_TOKEN = 1 << 12, MOST_TOKENS = 1 << 20, MOST_BYTES = 100000000 };
 
-static rt_status add(token_ids *all, const char *path, const char *token, json_int_t id,
+static rt_status add(token_ids *ids, const char *path, const char *token, json_int_t id,
                      rt_error *error) {
     if (token == NULL || id < 0 || id >= MOST_TOKENS) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: expected tokens with ids from 0 to %d", path,
                        MOST_TOKENS - 1);
     }
-    const json_t *known = json_object_get(all->by_name, token);
+    const json_t *known = json_object_get(ids->by_name, token);
     if (known != NULL && json_integer_value(known) != id) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: the token '%.40s' has two ids, %lld and %lld",
                        path, token, json_integer_value(known), id);
     }
-    all->by_name = all->by_name != NULL ? all->by_name : json_object();
+    ids->by_name = ids->by_name != NULL ? ids->by_name : json_object();
     return token[0] == '\0' ||
-                   json_object_set_new_nocheck(all->by_name, token, json_integer(id)) == 0
+                   json_object_set_new_nocheck(ids->by_name, token, json_integer(id)) == 0
                ? RT_OK
                : RT_FAIL_MEMORY(error);
 }
 
-static rt_status add_each_line(token_ids *all, const char *path, rt_text *file, rt_error *error) {
+static rt_status add_each_line(token_ids *ids, const char *path, rt_text *file, rt_error *error) {
     for (json_int_t id = 0;; id++) {
         char *line;
         RT_TRY(rt_text_read(file, &line, error));
@@ -38,14 +39,14 @@ static rt_status add_each_line(token_ids *all, const char *path, rt_text *file, 
         for (size_t end = strlen(line); end > 0 && strchr(" \t", line[end - 1]) != NULL;) {
             line[--end] = '\0';
         }
-        RT_TRY(line[0] != '\0' ? add(all, path, line, id, error) : RT_OK);
+        RT_TRY(line[0] != '\0' ? add(ids, path, line, id, error) : RT_OK);
     }
 }
 
-rt_status token_ids_add_lines(token_ids *all, const char *path, rt_error *error) {
+rt_status token_ids_add_lines(token_ids *ids, const char *path, rt_error *error) {
     rt_text *file;
     RT_TRY(rt_text_open(path, LONGEST_TOKEN, &file, error));
-    const rt_status status = add_each_line(all, path, file, error);
+    const rt_status status = add_each_line(ids, path, file, error);
     rt_text_close(file);
     return status;
 }
@@ -55,31 +56,31 @@ static json_int_t id_of(const json_t *value) {
 }
 
 /* A BPE model's vocabulary is {token: id}, and a unigram model's is [[token, score], ...]. */
-static rt_status add_contents(token_ids *all, const char *path, json_t *whole, rt_error *error) {
+static rt_status add_contents(token_ids *ids, const char *path, json_t *whole, rt_error *error) {
     const json_t *model = json_object_get(whole, "model");
     json_t *vocabulary = json_is_object(model) ? json_object_get(model, "vocab") : whole;
     const char *token;
     const json_t *item;
     size_t index;
     json_object_foreach (vocabulary, token, item) {
-        RT_TRY(add(all, path, token, id_of(item), error));
+        RT_TRY(add(ids, path, token, id_of(item), error));
     }
     json_array_foreach(vocabulary, index, item) {
         RT_TRY(
-            add(all, path, json_string_value(json_array_get(item, 0)), (json_int_t)index, error));
+            add(ids, path, json_string_value(json_array_get(item, 0)), (json_int_t)index, error));
     }
     const json_t *added = json_object_get(whole, "added_tokens");
     json_array_foreach(added, index, item) {
-        RT_TRY(add(all, path, json_string_value(json_object_get(item, "content")),
+        RT_TRY(add(ids, path, json_string_value(json_object_get(item, "content")),
                    id_of(json_object_get(item, "id")), error));
     }
     return RT_OK;
 }
 
-rt_status token_ids_add_json(token_ids *all, const char *path, rt_error *error) {
+rt_status token_ids_add_json(token_ids *ids, const char *path, rt_error *error) {
     json_t *whole;
     RT_TRY(json_file_read(path, &whole, error));
-    const rt_status status = add_contents(all, path, whole, error);
+    const rt_status status = add_contents(ids, path, whole, error);
     json_decref(whole);
     return status;
 }
@@ -128,7 +129,7 @@ static bool take_field(span *rest, span *first) {
     return true;
 }
 
-static rt_status add_each_piece(token_ids *all, const char *path, span rest, rt_error *error) {
+static rt_status add_each_piece(token_ids *ids, const char *path, span rest, rt_error *error) {
     json_int_t id = 0;
     do {
         span piece;
@@ -141,13 +142,13 @@ static rt_status add_each_piece(token_ids *all, const char *path, span rest, rt_
         if (text.data != NULL) {
             char token[LONGEST_TOKEN];
             snprintf(token, sizeof token, "%.*s", (int)text.size, (const char *)text.data);
-            RT_TRY(add(all, path, token, id++, error));
+            RT_TRY(add(ids, path, token, id++, error));
         }
     } while (rest.size > 0);
     return RT_OK;
 }
 
-rt_status token_ids_add_pieces(token_ids *all, const char *path, rt_error *error) {
+rt_status token_ids_add_pieces(token_ids *ids, const char *path, rt_error *error) {
     RT_TRY(rt_guard_input(path, error));
     FILE *file = fopen(path, "rbe");
     if (file == NULL) {
@@ -163,9 +164,25 @@ rt_status token_ids_add_pieces(token_ids *all, const char *path, rt_error *error
         : ferror(file) ? RT_FAIL(error, RT_ERROR_IO, "%s: cannot read it", path)
         : whole.size > MOST_BYTES
             ? RT_FAIL(error, RT_ERROR_INPUT, "%s: it is over the limit of 100 MB", path)
-            : add_each_piece(all, path, (span){(const unsigned char *)whole.data, whole.size},
+            : add_each_piece(ids, path, (span){(const unsigned char *)whole.data, whole.size},
                              error);
     fclose(file);
     buffer_free(&whole);
     return status;
+}
+
+rt_status token_ids_read(token_ids *ids, const rt_checkpoint *checkpoint, rt_error *error) {
+    static const struct {
+        const char *name;
+        rt_status (*add)(token_ids *ids, const char *path, rt_error *error);
+    } files[] = {{"vocab.txt", token_ids_add_lines},
+                 {"spiece.model", token_ids_add_pieces},
+                 {"added_tokens.json", token_ids_add_json},
+                 {"tokenizer.json", token_ids_add_json}};
+    for (size_t i = 0; i < sizeof files / sizeof files[0]; i++) {
+        char path[PATH_MAX];
+        RT_TRY(model_find_file(checkpoint, files[i].name, path, error));
+        RT_TRY(path[0] != '\0' ? files[i].add(ids, path, error) : RT_OK);
+    }
+    return RT_OK;
 }

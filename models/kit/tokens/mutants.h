@@ -1,13 +1,13 @@
 /* The mutants to score: the rows of a table, or every single substitution. */
-#ifndef RT_PROTEIN_MUTANTS_H
-#define RT_PROTEIN_MUTANTS_H
+#ifndef RT_KIT_TOKENS_MUTANTS_H
+#define RT_KIT_TOKENS_MUTANTS_H
 
 #include "formats/table.h"
-#include "sequence.h"
+#include "tokens/sequences.h"
 
 typedef struct substitution {
-    int32_t index;    /* from 0 */
-    int32_t from, to; /* tokens */
+    int32_t index; /* from 0 */
+    char from, to;
 } substitution;
 
 /* The members are in new memory. */
@@ -26,9 +26,10 @@ enum { MUTANTS_SAMPLED = 1000 };
 
 enum { MUTANTS_NAMES = 6 }; /* that their column may have */
 
-/* Set the first six, and leave the rest zero. */
+/* Set the first seven, and leave the rest zero. */
 typedef struct mutants {
-    const sequence *wild_type;
+    const kit_network *network;
+    const single_sequence *wild_type;
     const char *path;   /* NULL for every substitution */
     const char *column; /* NULL to find it */
     int64_t offset;     /* the number of the first residue */
@@ -51,10 +52,10 @@ typedef struct mutants {
 } mutants;
 
 /* It fails if most of the first rows have the wrong wild-type letter. Close it whatever happens. */
-rt_status mutants_open(mutants *all, const rt_observer *observer, rt_error *error);
-rt_status mutants_read(mutants *all, mutant *next, rt_error *error);
+rt_status mutants_open(mutants *input, const rt_observer *observer, rt_error *error);
+rt_status mutants_read(mutants *input, mutant *next, rt_error *error);
 /* It says nothing more of the table's faults. */
-rt_status mutants_rewind(mutants *all, rt_error *error);
-void mutants_close(mutants *all);
+rt_status mutants_rewind(mutants *input, rt_error *error);
+void mutants_close(mutants *input);
 
 #endif

@@ -1,0 +1,120 @@
+/* Models of token sequences. A model gives its sizes, weights, tokenizer and block. The kit then
+ * loads it, packs sequences into batches, and supplies the tasks `embed`, `logits` and `score`,
+ * with shards, resumption, benchmarks and estimates. docs/plugins.md walks through an example. */
+#ifndef RT_KIT_TOKENS_H
+#define RT_KIT_TOKENS_H
+
+#include "rt/kit/plugin.h"
+#include "rt/ops.h"
+
+typedef struct kit_token_model kit_token_model;
+
+/* It chooses the standard letters, and the words in messages. */
+typedef enum kit_molecule { KIT_PROTEIN = 0, KIT_DNA = 1, KIT_RNA = 2 } kit_molecule;
+
+/* What the tasks know of a loaded model. Only the kit allocates one, so it may grow. */
+typedef struct kit_network {
+    const kit_token_model *type;
+    void *model; /* the model's own struct */
+    rt_device *device;
+    rt_precision precision;
+
+    /* The model's `declare` sets these. */
+    const char *name; /* static, for messages */
+    int64_t layers, width, heads, head_size, vocabulary;
+
+    /* It sets those of the following that apply. */
+    kit_molecule molecule;
+    int64_t most_tokens;    /* the rows of a position table; longer input is refused */
+    int32_t trained_length; /* without the start and end tokens; longer input gets a warning */
+    int32_t token_letters;  /* the letters in a token, if more than one */
+    bool has_head;          /* so that it can give logits and scores */
+    bool is_causal;
+    bool has_token_dropout;        /* ESM's: masks are zeroed, and the other embeddings rescaled */
+    const float *rope_frequencies; /* [head_size / 2], for kit_rope */
+    const rt_stored *contact_weight, *contact_bias; /* ESM's contact head */
+    const char *contacts_fault;                     /* the whole message, if it lacks that */
+
+    /* kit_read_vocabulary sets these, and the model may then change them. */
+    int32_t start, end, mask;   /* −1 for a token that the model lacks */
+    int32_t letters[128];       /* the token of each upper-case letter or sign; or −1 */
+    char vocabulary_fault[160]; /* why only token ids can be given; or empty */
+    int64_t logit_count;        /* if `logits` is to leave out the last of the vocabulary */
+    char **token_names;         /* see kit_name_token */
+} kit_network;
+
+/* Tokenizers */
+
+/* One sequence for a tokenizer. */
+typedef struct kit_text {
+    const char *letters; /* in either case, with a terminator */
+    size_t count;
+    bool keeps_gaps;
+
+    /* The tokenizer adds to these counts, which are reported to the user. */
+    uint64_t unknowns; /* letters that the model lacks, read as X or N */
+    uint64_t stops;    /* '*' before the end, read likewise */
+    uint64_t gaps;     /* dropped */
+    size_t stray;      /* the index of the character that it refuses */
+} kit_text;
+
+/* Writes the tokens, without the start and end tokens and at most one for each letter, and gives
+ * their number. If it refuses a character, it sets text->stray and gives −1. */
+typedef int32_t kit_tokenizer(const kit_network *network, kit_text *text, int32_t *tokens);
+
+/* A token for each letter, by network->letters. "<mask>" is the mask token. */
+kit_tokenizer kit_letters;
+
+/* Gives a token the name that `logits --labels` prints. If the name is one upper-case letter, '-',
+ * '.' or '|', with or without SentencePiece's leading "▁", it also goes into network->letters. Set
+ * network->vocabulary first; `id` is below that. */
+rt_status kit_name_token(kit_network *network, int32_t id, const char *name, rt_error *error);
+
+/* Graphs */
+
+/* The graph of a batch, while it is built. Its sequences lie end to end, so a value has a row for
+ * each token. Only the kit allocates one. */
+typedef struct kit_batch {
+    rt_graph *graph;
+    const void *model;
+    rt_value tokens;    /* i32 [tokens] */
+    rt_value positions; /* i32 [tokens], from 0 in each sequence */
+} kit_batch;
+
+/* Applies ESM's token dropout to the embeddings, if the network has it. */
+rt_value kit_token_dropout(kit_batch *batch, rt_value x);
+
+/* Takes `count` heads, from head `first` on, of x [tokens, n × head_size]. Gives [tokens, count,
+ * head_size]. */
+rt_value kit_heads(kit_batch *batch, rt_value x, int64_t first, int64_t count);
+
+/* Rotates x [tokens, n, head_size] by position. Without rope_frequencies it gives x. */
+rt_value kit_rope(kit_batch *batch, rt_value x);
+
+/* Attention within each sequence, as rt_attention with the offsets filled in. Gives [rows, heads ×
+ * head_size]. Call it at most once in a block, with the block's input as *residual.
+ *
+ * In the last block, a task may need only a few rows. The result then has just those, and so has
+ * *residual after the call. */
+rt_value kit_attention(kit_batch *batch, rt_attention_inputs in, float scale, rt_value *residual);
+
+/* Models */
+
+struct kit_token_model {
+    size_t size; /* sizeof(kit_token_model) */
+    kit_tokenizer *tokenize;
+
+    /* Each gives f32 [rows, width], except that `head` gives [rows, vocabulary]. `norm` follows the
+     * last block, and may be NULL. So may `head`, if no checkpoint has one. */
+    rt_value (*embed)(kit_batch *batch);
+    rt_value (*block)(kit_batch *batch, int64_t layer, rt_value x);
+    rt_value (*norm)(kit_batch *batch, rt_value x);
+    rt_value (*head)(kit_batch *batch, rt_value x);
+};
+
+/* The tasks. Scoring needs a mask token, and a token for each letter. */
+extern const rt_task kit_embed, kit_logits, kit_score_masked;
+
+rt_status kit_merge(const rt_merge_request *request, bool *is_own, rt_error *error);
+
+#endif

@@ -1,0 +1,434 @@
+#include "tokens/mutants.h"
+
+#include "driver/paths.h"
+#include "driver/rules.h"
+#include "formats/names.h"
+#include "tokens/notation.h"
+
+#include <inttypes.h>
+
+typedef struct sampled_row {
+    char *text, *key;
+    uint64_t line;
+    bool is_too_wide;
+} sampled_row;
+
+void mutant_free(mutant *gone) {
+    free(gone->row);
+    free(gone->sites);
+    free(gone->fault);
+}
+
+/* The letter that the table's `position` names; 0 if it is past either end. */
+static char letter_at(const single_sequence *wild_type, int64_t position, int64_t offset) {
+    const int64_t index = position - offset;
+    return (char)(index >= 0 && index < wild_type->count ? wild_type->letters[index] : 0);
+}
+
+static bool fits(const single_sequence *wild_type, const char *cell, int64_t offset) {
+    cell = notation_start(cell);
+    for (written_change change; notation_next(&cell, &change);) {
+        if (letter_at(wild_type, change.position, offset) != change.from) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* References */
+
+static void note_reference(mutants *input, const char *cell) {
+    char reference[sizeof input->reference];
+    const size_t size = notation_reference(cell);
+    if (size > 0) {
+        snprintf(reference, sizeof reference, "%.*s", (int)size, cell);
+        input->has_several_references |=
+            input->reference[0] != '\0' && strcmp(input->reference, reference) != 0;
+        memcpy(input->reference, reference, sizeof reference);
+    }
+}
+
+/* In a table of several proteins, one row in twenty fits the wrong sequence by accident. So there,
+ * the row's reference must be the FASTA record's id, or a part of it between bars. */
+static bool may_be_of_another_protein(const mutants *input, const char *cell) {
+    const size_t size = notation_reference(cell);
+    bool is_named = size == 0 || !input->has_several_references;
+    const size_t accession = strcspn(cell, "(:");
+    for (const char *part = input->wild_type->id; !is_named && *part != '\0';) {
+        const size_t length = strcspn(part, "|");
+        is_named = (length == size || length == accession) && strncmp(part, cell, length) == 0;
+        part += length + (part[length] == '|');
+    }
+    return !is_named;
+}
+
+/* Offsets */
+
+typedef struct fitting {
+    int64_t offset; /* of those that fit the most cells, the nearest to the given one */
+    size_t cells, ties;
+} fitting;
+
+/* An offset that fits most cells almost surely fits one of a few that are spread among them. */
+static fitting find_offset(const mutants *input, const char *const *cells, size_t count) {
+    enum { SEEDS = 8 };
+    const single_sequence *wild_type = input->wild_type;
+    fitting best = {input->offset, 0, 0};
+    for (size_t seed = 0; seed < SEEDS && seed < count && best.cells < count; seed++) {
+        const char *cursor = notation_start(cells[count < SEEDS ? seed : seed * count / SEEDS]);
+        written_change first;
+        notation_next(&cursor, &first);
+        for (int64_t offset = first.position; offset > first.position - wild_type->count;
+             offset--) {
+            size_t fitted = 0;
+            for (size_t i = 0;
+                 letter_at(wild_type, first.position, offset) == first.from && i < count; i++) {
+                fitted += fits(wild_type, cells[i], offset);
+            }
+            const bool is_nearer =
+                llabs(offset - input->offset) < llabs(best.offset - input->offset);
+            if (fitted > best.cells) {
+                best = (fitting){offset, fitted, 0};
+            } else if (fitted == best.cells && fitted > 0 && offset != best.offset) {
+                best = (fitting){is_nearer ? offset : best.offset, fitted, best.ties + 1};
+            }
+        }
+    }
+    return best;
+}
+
+static void describe_mismatch(const mutants *input, const char *cell, buffer *text) {
+    written_change change = {0, 0, 0};
+    for (const char *cursor = notation_start(cell);
+         notation_next(&cursor, &change) &&
+         letter_at(input->wild_type, change.position, input->offset) == change.from;) {
+    }
+    const char letter = letter_at(input->wild_type, change.position, input->offset);
+    buffer_print(text, "'%.60s' expects %c at position %" PRId64 ", ", cell, change.from,
+                 change.position);
+    if (letter != 0) {
+        buffer_print(text, "where the sequence has %c", letter);
+    } else {
+        buffer_print(text, "but the sequence runs from %" PRId64 " to %" PRId64, input->offset,
+                     input->offset + input->wild_type->count - 1);
+    }
+}
+
+static rt_status check_offset(const mutants *input, rt_error *error) {
+    const char *cells[MUTANTS_SAMPLED];
+    const sampled_row *first_wrong = NULL;
+    size_t count = 0;
+    size_t wrong = 0;
+    for (const sampled_row *row = input->sample; row < input->sample + input->sampled; row++) {
+        if (notation_has_changes(row->key) && !may_be_of_another_protein(input, row->key)) {
+            cells[count++] = row->key;
+            const bool is_wrong = !fits(input->wild_type, row->key, input->offset);
+            first_wrong = first_wrong == NULL && is_wrong ? row : first_wrong;
+            wrong += is_wrong;
+        }
+    }
+    if (first_wrong == NULL) {
+        return RT_OK;
+    }
+    const fitting best = find_offset(input, cells, count);
+    if (2 * wrong <= count && (best.cells < count || count < 3)) {
+        return RT_OK;
+    }
+    buffer text = {0};
+    describe_mismatch(input, first_wrong->key, &text);
+    if (count > 1) {
+        buffer_print(&text, ", and %zu of the first %zu mutants do not fit", wrong, count);
+    }
+    if (2 * best.cells > count) {
+        buffer_print(&text, "; --offset %" PRId64 " would fit", best.offset);
+        if (count > 1) {
+            buffer_print(&text, " %zu", best.cells);
+        }
+        buffer_print(&text, "%s", best.ties > 0 ? ", though others would too" : "");
+    } else {
+        buffer_print(&text, "; no --offset fits, so is this the right protein?");
+    }
+    const rt_status status = text.failed
+                                 ? RT_FAIL_MEMORY(error)
+                                 : RT_FAIL(error, RT_ERROR_INPUT, "%s:%" PRIu64 ": %s",
+                                           input_name(input->path), first_wrong->line, text.data);
+    buffer_free(&text);
+    return status;
+}
+
+/* Rows */
+
+static int by_index(const void *a, const void *b) {
+    return ((const substitution *)a)->index - ((const substitution *)b)->index;
+}
+
+/* Each search for an offset goes through the protein, so only the first rows get one. */
+static void hint_at_offset(mutants *input, const char *cell, buffer *fault) {
+    if (input->offset_hints == MUTANTS_SAMPLED) {
+        return;
+    }
+    input->offset_hints++;
+    const fitting best = find_offset(input, &cell, 1);
+    if (best.cells > 0) {
+        buffer_print(fault, " (--offset %" PRId64 " would fit this row)", best.offset);
+    }
+}
+
+static void check_row(mutants *input, const table_row *row, buffer *fault) {
+    const char *cell = row->key;
+    note_reference(input, cell);
+    if (row->is_too_wide) {
+        buffer_print(fault, "the row has more cells than the header");
+    } else if (!notation_is_valid(cell) ||
+               (input->rules->are_first && notation_needs_second_rules(cell))) {
+        buffer_print(fault, "'%.60s' is not a substitution such as A24G or A24G:L30P", cell);
+    } else if (!input->rules->are_first && notation_has_several_proteins(cell)) {
+        buffer_print(fault,
+                     "'%.60s' may describe more than one protein; give each allele a row, or write "
+                     "p.[A;B] for one with both changes",
+                     cell);
+    } else if (may_be_of_another_protein(input, cell)) {
+        buffer_print(
+            fault,
+            "the table names several proteins, and '%.60s' does not name the sequence's id, %.60s",
+            cell, input->wild_type->id);
+    } else if (!fits(input->wild_type, cell, input->offset)) {
+        describe_mismatch(input, cell, fault);
+        hint_at_offset(input, cell, fault);
+    }
+}
+
+/* `parsed->sites` has room for them. */
+static void find_sites(const mutants *input, const table_row *row, mutant *parsed, buffer *fault) {
+    const char *cell = notation_start(row->key);
+    for (written_change change; fault->size == 0 && notation_next(&cell, &change);) {
+        const int32_t index = (int32_t)(change.position - input->offset);
+        parsed->sites[parsed->count++] = (substitution){index, change.from, change.to};
+        if (input->network->letters[(uint8_t)change.to] < 0) {
+            buffer_print(fault, "'%.60s' has '%c', for which the model has no token", row->key,
+                         change.to);
+        } else if (change.to == 'X' && change.from != 'X') {
+            buffer_print(fault, "'%.60s' has 'X', which is a stop or an unknown residue", row->key);
+        }
+    }
+    qsort(parsed->sites, (size_t)parsed->count, sizeof *parsed->sites, by_index);
+    for (int32_t i = 1; i < parsed->count && fault->size == 0; i++) {
+        if (parsed->sites[i].index == parsed->sites[i - 1].index) {
+            buffer_print(fault, "'%.60s' changes position %" PRId64 " twice", row->key,
+                         parsed->sites[i].index + input->offset);
+        }
+    }
+}
+
+static rt_status take_row(mutants *input, const table_row *row, mutant *parsed, rt_error *error) {
+    parsed->row = strdup(row->text);
+    parsed->line = row->line;
+    parsed->sites = calloc(strlen(row->key) / 3 + 1, sizeof *parsed->sites);
+    if (parsed->row == NULL || parsed->sites == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    buffer fault = {0};
+    check_row(input, row, &fault);
+    find_sites(input, row, parsed, &fault);
+    parsed->fault = fault.data;
+    return fault.failed ? RT_FAIL_MEMORY(error) : RT_OK;
+}
+
+/* A scan takes each site's standard letters in turn, and numbers them all from 0. */
+static bool is_substitution(const mutants *input, size_t number) {
+    const char *letters = network_molecule(input->network)->standard_letters;
+    const char from = input->wild_type->letters[number / strlen(letters)];
+    return from >= 'A' && from <= 'Z' && from != letters[number % strlen(letters)];
+}
+
+static rt_status next_substitution(mutants *input, mutant *next, rt_error *error) {
+    const char *standard_letters = network_molecule(input->network)->standard_letters;
+    const size_t letters = strlen(standard_letters);
+    const size_t end = (size_t)input->wild_type->count * letters;
+    while (input->taken < end && !is_substitution(input, input->taken)) {
+        input->taken++;
+    }
+    if (input->taken == end) {
+        return RT_OK;
+    }
+    const int64_t position = (int64_t)(input->taken / letters) + input->offset;
+    char name[32];
+    snprintf(name, sizeof name, "%c%" PRId64 "%c",
+             letter_at(input->wild_type, position, input->offset), position,
+             standard_letters[input->taken % letters]);
+    input->taken++;
+    return take_row(input, &(table_row){name, name, 0, false}, next, error);
+}
+
+/* The same for cells with the same changes, in any order and notation */
+static uint64_t hash_changes(const char *cell) {
+    uint64_t sum = 0;
+    cell = notation_start(cell);
+    for (written_change change; notation_next(&cell, &change);) {
+        const int64_t fields[] = {change.from, change.position, change.to};
+        sum += change.from != change.to ? hash_of(fields, sizeof fields) : 0;
+    }
+    return sum;
+}
+
+/* A rival's cell that is no mutant, such as a count or a label, says nothing against the key's. */
+static rt_status check_rivals(mutants *input, table_row *row, rt_error *error) {
+    const bool is_valid = notation_is_valid(row->key);
+    const uint64_t key_changes = is_valid ? hash_changes(row->key) : 0;
+    for (int32_t i = 0; i < input->rival_count; i++) {
+        const char *cell = table_cell(input->file, row->text, input->rivals[i]);
+        const bool differs = is_valid ? cell[0] != '\0' && notation_is_valid(cell) &&
+                                            hash_changes(cell) != key_changes
+                                      : notation_has_changes(cell);
+        if (differs &&
+            !rules_keep_first(input->rules, "took the first of two columns of mutants")) {
+            char key_name[64];
+            snprintf(key_name, sizeof key_name, "%s",
+                     table_cell(input->file, input->header, input->key_column));
+            return RT_FAIL(error, RT_ERROR_INPUT,
+                           "%s:%" PRIu64 ": the columns '%s' and '%.60s' give different mutants; "
+                           "choose one with --column",
+                           input_name(input->path), row->line, key_name,
+                           table_cell(input->file, input->header, input->rivals[i]));
+        }
+    }
+    row->key = table_cell(input->file, row->text, input->key_column);
+    return RT_OK;
+}
+
+static rt_status read_row(mutants *input, table_row *row, rt_error *error) {
+    RT_TRY(table_read(input->file, row, error));
+    return row->text != NULL && input->rival_count > 0 ? check_rivals(input, row, error) : RT_OK;
+}
+
+rt_status mutants_read(mutants *input, mutant *next, rt_error *error) {
+    *next = (mutant){.row = NULL};
+    if (input->path == NULL) {
+        return next_substitution(input, next, error);
+    }
+    table_row row = {.text = NULL};
+    if (input->taken < input->sampled) {
+        const sampled_row *kept = &input->sample[input->taken++];
+        row = (table_row){kept->text, kept->key, kept->line, kept->is_too_wide};
+    } else if (input->sampled == MUTANTS_SAMPLED) {
+        RT_TRY(read_row(input, &row, error));
+    }
+    return row.text != NULL ? take_row(input, &row, next, error) : RT_OK;
+}
+
+static void note_row(mutants *input, const char *cell) {
+    note_reference(input, cell);
+    if ((notation_has_several_proteins(cell) || notation_needs_second_rules(cell)) &&
+        notation_is_valid(cell)) {
+        rules_keep_first(input->rules, "read some HGVS in another way");
+    }
+    bool kinds[2] = {false, false}; /* changed, unchanged */
+    cell = notation_start(cell);
+    for (written_change change; notation_next(&cell, &change);) {
+        kinds[change.from == change.to] = true;
+    }
+    input->has_unchanged_sites |= kinds[0] && kinds[1];
+}
+
+static void find_rivals(mutants *input, const char *names) {
+    input->key_column = table_key_column(input->file);
+    input->rival_count = 0;
+    for (int32_t column = -1; input->rival_count < MUTANTS_NAMES &&
+                              (column = table_next_unused(input->file, names, column)) >= 0;) {
+        input->rivals[input->rival_count++] = column;
+    }
+}
+
+static rt_status open_table(mutants *input, const rt_observer *observer, rt_error *error) {
+    const table_key key = {.names =
+                               input->column != NULL
+                                   ? input->column
+                                   : "mutant|mutants|mutation|mutations|hgvs_pro|aa_substitutions",
+                           .is_required = input->column != NULL,
+                           .fits = notation_has_changes,
+                           .may_fit = notation_may_be_mutant,
+                           .rules = input->rules};
+    const char usual = spool_has_suffix(input->output, ".tsv") ? '\t' : ',';
+    RT_TRY(table_open(source_file(input->path), key, usual, observer, &input->file, error));
+    table_join_by(input->file,
+                  rules_separator(input->rules, input->output, table_separator(input->file)));
+    RT_TRY(table_drop_columns(input->file, "rt_method|rt_score", observer, error));
+    input->header = table_header(input->file);
+    input->separator = table_separator(input->file);
+    find_rivals(input, key.names);
+    return RT_OK;
+}
+
+static rt_status read_sample(mutants *input, rt_error *error) {
+    input->sample = calloc(MUTANTS_SAMPLED, sizeof *input->sample);
+    if (input->sample == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    for (input->sampled = 0; input->sampled < MUTANTS_SAMPLED;) {
+        table_row row;
+        RT_TRY(read_row(input, &row, error));
+        if (row.text == NULL) {
+            input->total = input->sampled;
+            break;
+        }
+        note_row(input, row.key);
+        sampled_row *kept = &input->sample[input->sampled++];
+        *kept = (sampled_row){strdup(row.text), strdup(row.key), row.line, row.is_too_wide};
+        if (kept->text == NULL || kept->key == NULL) {
+            return RT_FAIL_MEMORY(error);
+        }
+    }
+    return RT_OK;
+}
+
+/* Reads the rest of a regular file for its total, and starts again. */
+static rt_status count_rows(mutants *input, rt_error *error) {
+    if (input->sampled < MUTANTS_SAMPLED || !path_is_regular(input->path)) {
+        return RT_OK;
+    }
+    for (input->total = input->sampled;; input->total++) {
+        table_row row;
+        RT_TRY(read_row(input, &row, error));
+        if (row.text == NULL) {
+            return mutants_rewind(input, error);
+        }
+        note_row(input, row.key);
+    }
+}
+
+rt_status mutants_open(mutants *input, const rt_observer *observer, rt_error *error) {
+    if (input->path == NULL) {
+        input->separator = rules_own_separator(input->rules, input->output);
+        input->header = "mutant";
+        const size_t letters = strlen(network_molecule(input->network)->standard_letters);
+        for (size_t i = 0; i < (size_t)input->wild_type->count * letters; i++) {
+            input->total += is_substitution(input, i);
+        }
+        return RT_OK;
+    }
+    RT_TRY(open_table(input, observer, error));
+    RT_TRY(read_sample(input, error));
+    RT_TRY(count_rows(input, error));
+    return check_offset(input, error);
+}
+
+rt_status mutants_rewind(mutants *input, rt_error *error) {
+    mutants_close(input);
+    input->file = NULL;
+    input->sample = NULL;
+    input->sampled = input->taken = 0;
+    if (input->path == NULL) {
+        return RT_OK;
+    }
+    RT_TRY(open_table(input, &driver_silence, error));
+    return read_sample(input, error);
+}
+
+void mutants_close(mutants *input) {
+    for (size_t i = 0; i < input->sampled; i++) {
+        free(input->sample[i].text);
+        free(input->sample[i].key);
+    }
+    free(input->sample);
+    table_close(input->file);
+}

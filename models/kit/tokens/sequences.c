@@ -1,0 +1,323 @@
+#include "tokens/sequences.h"
+
+#include "driver/paths.h"
+#include "driver/standard_input.h"
+#include "formats/names.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+static const char *plural(uint64_t count) { return count == 1 ? "" : "s"; }
+
+static void report_changes(const kit_network *network, const rt_observer *observer,
+                           const char *source, const kit_text *changes) {
+    const char unknown = network_molecule(network)->unknown;
+    if (changes->unknowns > 0) {
+        rt_say(observer, RT_NOTE, "%s: read %" PRIu64 " letter%s that the model lacks as %c",
+               source, changes->unknowns, plural(changes->unknowns), unknown);
+    }
+    if (changes->stops > 0) {
+        rt_say(observer, RT_WARNING, "%s: read %" PRIu64 " '*' inside a sequence as %c", source,
+               changes->stops, unknown);
+    }
+    if (changes->gaps > 0) {
+        rt_say(observer, RT_NOTE, "%s: dropped %" PRIu64 " gap%s ('-' or '.')", source,
+               changes->gaps, plural(changes->gaps));
+    }
+}
+
+static void report(const sequence_reader *reader) {
+    static const char *const fates[] = {
+        [LONG_WHOLE] = "run whole, past the length that the model was trained on; see --long",
+        [LONG_WINDOW] = "run in windows of that length",
+        [LONG_TRUNCATE] = "truncated to that length",
+    };
+    const rt_observer *observer = reader->skipped.observer;
+    const char *source = input_name(reader->from.path);
+    const molecule *words = network_molecule(reader->network);
+    const sequence_rules *rules = &reader->rules;
+    ids_report(&reader->seen, source, observer);
+    if (reader->nucleotide_count > 0) {
+        rt_say(observer, RT_WARNING,
+               "%s: %" PRIu64 " sequence%s may be DNA or RNA, which is read as amino acids", source,
+               reader->nucleotide_count, plural(reader->nucleotide_count));
+    }
+    report_changes(reader->network, observer, source, &reader->changes);
+    if (reader->long_count > 0) {
+        rt_say(observer, rules->long_rule == LONG_WINDOW ? RT_NOTE : RT_WARNING,
+               "%s: %" PRIu64 " %s%s over %d %ss %s %s", source, reader->long_count,
+               words->sequence, plural(reader->long_count), rules->max_length, words->letter,
+               reader->long_count == 1 ? "is" : "are", fates[rules->long_rule]);
+    }
+}
+
+/* Such as "'0'" or "the byte 0xC3" */
+enum { STRAY_TEXT = 16 };
+static const char *stray_text(const kit_text *refused, char text[STRAY_TEXT]) {
+    const unsigned char letter = (unsigned char)refused->letters[refused->stray];
+    snprintf(text, STRAY_TEXT, letter > ' ' && letter < 0x7F ? "'%c'" : "the byte 0x%02X", letter);
+    return text;
+}
+
+RT_PRINTF(4, 5)
+static rt_status skip(sequence_reader *reader, uint64_t line, rt_error *error, const char *format,
+                      ...) {
+    char reason[128];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(reason, sizeof reason, format, arguments);
+    va_end(arguments);
+    return skips_add(&reader->skipped, error, "%s: '%.200s' %s", source_at(reader->from, line).text,
+                     reader->id.data, reason);
+}
+
+/* Leaves next->count 0 if the record is skipped. */
+static rt_status tokenize(sequence_reader *reader, const fasta_record *record, tokenized *next,
+                          rt_error *error) {
+    enum { FEWEST_TELLING_BASES = 50 };
+    const kit_network *network = reader->network;
+    const sequence_rules *rules = &reader->rules;
+    const char *letter = network_molecule(network)->letter;
+    reader->tokens.size = 0;
+    buffer_repeat(&reader->tokens, 0, (record->count + 1) * sizeof(int32_t));
+    if (reader->tokens.failed || reader->id.failed) {
+        return RT_FAIL_MEMORY(error);
+    }
+    int32_t *tokens = (int32_t *)(void *)reader->tokens.data;
+    kit_text text = reader->changes;
+    text.letters = record->letters;
+    text.count = record->count;
+    text.keeps_gaps = rules->keeps_gaps;
+    const int32_t count = network->type->tokenize(network, &text, tokens);
+    const bool is_long = rules->max_length > 0 && count > rules->max_length;
+    const int32_t at_once = is_long && rules->long_rule != LONG_WHOLE ? rules->max_length : count;
+    if (at_once > network_longest(network) && !rules->has_no_limit) {
+        return skip(reader, record->line, error, "has over %" PRId64 " %ss, the most that fit",
+                    network_longest(network) * network->token_letters, letter);
+    }
+    if (record->is_cut) {
+        return skip(reader, record->line, error, "is over the limit of %d letters",
+                    FASTA_MOST_LETTERS);
+    }
+    if (count < 0) {
+        return skip(reader, fasta_line_of(reader->file, text.stray), error,
+                    "has %s, which is no %s, as character %zu",
+                    stray_text(&text, (char[STRAY_TEXT]){""}), letter, text.stray + 1);
+    }
+    if (count == 0) {
+        return skip(reader, record->line, error, "has no %ss", letter);
+    }
+    if (is_long && rules->long_rule == LONG_SKIP) {
+        return skip(reader, record->line, error, "has %d %ss, over %d", count, letter,
+                    rules->max_length);
+    }
+    reader->changes = text;
+    reader->long_count += is_long;
+    reader->nucleotide_count += network->molecule == KIT_PROTEIN && count >= FEWEST_TELLING_BASES &&
+                                record->letters[strspn(record->letters, "ACGTUNacgtun")] == '\0';
+    *next = (tokenized){.header = record->header,
+                        .line = record->line,
+                        .tokens = tokens,
+                        .count = rules->long_rule == LONG_TRUNCATE ? at_once : count,
+                        .letters = record->letters,
+                        .letter_count = (int32_t)record->count};
+    return RT_OK;
+}
+
+rt_status sequences_read(sequence_reader *reader, tokenized *next, rt_error *error) {
+    const rt_observer *observer = reader->skipped.muted ? NULL : reader->skipped.observer;
+    RT_TRY(reader->file != NULL ? RT_OK : fasta_open(reader->from, observer, &reader->file, error));
+    for (*next = (tokenized){.id = NULL}; next->count == 0;) {
+        fasta_record record;
+        RT_TRY(fasta_read(reader->file, &record, error));
+        if (record.header == NULL) {
+            if (!reader->skipped.muted) {
+                report(reader);
+            }
+            reader->skipped.muted = true;
+            return RT_OK;
+        }
+        ids_find(reader->id_rule, &record, &reader->id);
+        RT_TRY(tokenize(reader, &record, next, error));
+    }
+    RT_TRY(ids_claim(&reader->seen, &reader->id, next->line, reader->from.path, observer, error));
+    reader->count++;
+    next->id = reader->id.data;
+    return RT_OK;
+}
+
+rt_status sequences_count(sequence_reader *reader, uint64_t *total, rt_error *error) {
+    *total = 0;
+    if (reader->from.records == NULL && !path_is_regular(reader->from.path)) {
+        return RT_OK;
+    }
+    for (tokenized next = {.id = ""}; next.id != NULL;) {
+        RT_TRY(sequences_read(reader, &next, error));
+    }
+    *total = reader->count;
+    sequences_rewind(reader);
+    return RT_OK;
+}
+
+void sequences_rewind(sequence_reader *reader) {
+    fasta_close(reader->file);
+    reader->file = NULL;
+    ids_free(&reader->seen);
+    reader->skipped.muted = true;
+}
+
+void sequences_close(sequence_reader *reader) {
+    sequences_rewind(reader);
+    buffer_free(&reader->id);
+    buffer_free(&reader->tokens);
+}
+
+/* A single sequence */
+
+const rt_option sequence_option =
+    RT_OPTION("sequence", .placeholder = "FILE|LETTERS", .record_fields = "sequence",
+              .help = "a FASTA file with one protein, or its letters in upper case");
+
+/* A model may read several letters as one token, whose name then ends in the one that counts. */
+static char letter_of(const kit_network *network, int32_t token) {
+    const char *name = network->token_names != NULL ? network->token_names[token] : NULL;
+    return (char)(name != NULL && name[0] != '\0' ? name[strlen(name) - 1] : '?');
+}
+
+static rt_status keep(const kit_network *network, const tokenized *given, single_sequence *sequence,
+                      rt_error *error) {
+    const size_t count = (size_t)given->count;
+    *sequence = (single_sequence){strdup(given->id), calloc(count, sizeof(int32_t)),
+                                  calloc(count + 1, 1), given->count};
+    if (sequence->id == NULL || sequence->tokens == NULL || sequence->letters == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    for (size_t i = 0; i < count; i++) {
+        sequence->tokens[i] = given->tokens[i];
+        sequence->letters[i] = letter_of(network, given->tokens[i]);
+    }
+    return RT_OK;
+}
+
+static rt_status read_only_record(sequence_reader *reader, single_sequence *sequence,
+                                  rt_error *error) {
+    const char *noun = network_molecule(reader->network)->sequence;
+    tokenized next;
+    RT_TRY(sequences_read(reader, &next, error));
+    if (next.id == NULL) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "%s: there is no %s in it",
+                       input_name(reader->from.path), noun);
+    }
+    RT_TRY(keep(reader->network, &next, sequence, error));
+    RT_TRY(sequences_read(reader, &next, error));
+    return next.id == NULL ? RT_OK
+                           : RT_FAIL(error, RT_ERROR_INPUT, "%s: a second %s; give just one",
+                                     source_at(reader->from, next.line).text, noun);
+}
+
+static rt_status read_letters(sequence_reader *reader, rt_setting given, single_sequence *sequence,
+                              rt_error *error) {
+    const kit_network *network = reader->network;
+    const char *letter = network_molecule(network)->letter;
+    kit_text text = {.letters = given.text, .count = strlen(given.text)};
+    buffer_repeat(&reader->tokens, 0, (text.count + 1) * sizeof(int32_t));
+    RT_TRY(reader->tokens.failed ? RT_FAIL_MEMORY(error) : RT_OK);
+    int32_t *tokens = (int32_t *)(void *)reader->tokens.data;
+    const int32_t count = network->type->tokenize(network, &text, tokens);
+    if (count < 0) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "%s: character %zu is %s, which is no %s",
+                       given.origin, text.stray + 1, stray_text(&text, (char[STRAY_TEXT]){""}),
+                       letter);
+    }
+    report_changes(network, reader->skipped.observer, given.origin, &text);
+    return count > 0 ? keep(network, &(tokenized){"sequence", .tokens = tokens, .count = count},
+                            sequence, error)
+                     : RT_FAIL(error, RT_ERROR_INPUT, "%s: there are no %ss", given.origin, letter);
+}
+
+/* Lower case or a dot means a file, so that a mistyped name is not read as a sequence. */
+static bool is_letters(const char *text) {
+    for (const char *at = text; *at != '\0'; at++) {
+        if (strncmp(at, "<mask>", strlen("<mask>")) == 0) {
+            at += strlen("<mask>") - 1;
+        } else if ((*at >= 'a' && *at <= 'z') || *at == '.' || *at == '/') {
+            return false;
+        }
+    }
+    return strcmp(text, "-") != 0 && access(text, F_OK) != 0;
+}
+
+rt_status sequence_from(const kit_network *network, const rt_job *job, single_sequence *sequence,
+                        rt_error *error) {
+    const rt_setting given = rt_config_get(job->config, job->task->name, &sequence_option);
+    const char *noun = network_molecule(network)->sequence;
+    if (!given.given) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "%s needs the %s, as in '--sequence %s.fasta'",
+                       job->task->name, noun, noun);
+    }
+    RT_TRY(network_require_letters(network, error));
+    sequence_reader reader = {network, source_of(job, &sequence_option),
+                              .skipped = {job->observer, .strict = true},
+                              .rules = {.has_no_limit = true}};
+    const rt_status status = is_letters(given.text) ? read_letters(&reader, given, sequence, error)
+                                                    : read_only_record(&reader, sequence, error);
+    sequences_close(&reader);
+    return status;
+}
+
+void sequence_free(single_sequence *sequence) {
+    free(sequence->id);
+    free(sequence->tokens);
+    free(sequence->letters);
+}
+
+rt_status sequence_give_random(const kit_network *network, int64_t length,
+                               const rt_benchmark_input *to, rt_error *error) {
+    const int64_t longest = network_longest(network);
+    buffer text = {0};
+    buffer_print(&text, ">random\n");
+    standard_letters_add(&text, network_molecule(network)->standard_letters, 0,
+                         length < longest ? length : longest);
+    return standard_give(to, "sequence", true, &text, error);
+}
+
+/* Windows */
+
+tiling tiling_over(int32_t length, int32_t longest) {
+    if (length <= longest) {
+        return (tiling){length, length, 1};
+    }
+    const int32_t stride = longest / 2;
+    return (tiling){length, longest, 1 + (length - longest + stride - 1) / stride};
+}
+
+static int32_t start_of(tiling windows, int32_t number) {
+    return number == 0
+               ? 0
+               : (int32_t)((int64_t)(windows.length - windows.size) * number / (windows.count - 1));
+}
+
+static int32_t first_of(tiling windows, int32_t number) {
+    return number == 0 ? 0
+           : number == windows.count
+               ? windows.length
+               : (start_of(windows, number - 1) + start_of(windows, number) + windows.size) / 2;
+}
+
+tile tiling_at(tiling windows, int32_t number) {
+    return (tile){start_of(windows, number), first_of(windows, number),
+                  first_of(windows, number + 1)};
+}
+
+int32_t tiling_find(tiling windows, int32_t index) {
+    int32_t low = 0;
+    for (int32_t high = windows.count - 1; low < high;) {
+        const int32_t middle = (low + high + 1) / 2;
+        if (first_of(windows, middle) <= index) {
+            low = middle;
+        } else {
+            high = middle - 1;
+        }
+    }
+    return low;
+}
