@@ -1,8 +1,7 @@
 /* rt embed. A sequence is one encoding, or one for each of its windows. */
 #include "driver/driver.h"
 #include "driver/standard_input.h"
-#include "embeddings/embeddings.h"
-#include "formats/names.h"
+#include "results/embeddings.h"
 #include "tokens/tasks.h"
 
 #include <unistd.h>
@@ -19,11 +18,11 @@ typedef struct entry {
 typedef struct embedder {
     const kit_network *network;
     const embed_settings *settings;
-    sequence_reader input; /* with no path for tokens, or for the benchmark's sequences */
+    token_reader input; /* with no path for tokens, or for the benchmark's sequences */
     int32_t *layers;
     embeddings output;
     batcher *batches;
-    uint64_t rows, usable;
+    uint64_t rows;
     skips unfit; /* those that did not fit in memory */
     int64_t benchmark_tokens;
     buffer tokens, values;
@@ -116,15 +115,18 @@ static rt_status submit_random(embedder *state, record *next, rt_error *error) {
 }
 
 static rt_status read_sequence(embedder *state, record *next, bool *end, rt_error *error) {
+    sequence_reader *records = &state->input.records;
     for (;;) {
         tokenized given;
-        RT_TRY(sequences_read(&state->input, &given, error));
+        RT_TRY(token_reader_next(&state->input, &given, error));
         *end = given.id == NULL;
         if (*end || given.letter_count >= state->settings->locus) {
+            next->origin = source_origin(records->from, given.line);
             return *end ? RT_OK : submit_sequence(state, &given, next, error);
         }
-        RT_TRY(skips_add(&state->input.skipped, error, "%s: '%.200s' ends before --locus",
-                         source_at(state->input.from, given.line).text, given.id));
+        records->count -= !records->skipped.muted;
+        RT_TRY(sequence_reader_skip(records, given.line, error, "'%.200s' ends before --locus",
+                                    given.id));
     }
 }
 
@@ -142,7 +144,7 @@ static void release(void *context, record *finished) {
 static rt_status read_record(void *context, record *next, bool *end, rt_error *error) {
     embedder *state = context;
     rt_status status;
-    if (state->input.from.path != NULL) {
+    if (state->output.input.path != NULL) {
         status = read_sequence(state, next, end, error);
     } else if (state->settings->tokens.given) {
         *end = next->index > 0;
@@ -151,7 +153,6 @@ static rt_status read_record(void *context, record *next, bool *end, rt_error *e
         *end = state->benchmark_tokens <= 0;
         status = *end ? RT_OK : submit_random(state, next, error);
     }
-    state->usable += !*end;
     if (status != RT_OK) {
         release(state, next);
     }
@@ -160,7 +161,7 @@ static rt_status read_record(void *context, record *next, bool *end, rt_error *e
 
 static rt_status rewind_input(void *context, rt_error *error) {
     (void)error;
-    sequences_rewind(&((embedder *)context)->input);
+    sequence_reader_rewind(&((embedder *)context)->input.records);
     return RT_OK;
 }
 
@@ -174,13 +175,10 @@ static rt_status advance(void *context, rt_error *error) {
     return batcher_advance(((embedder *)context)->batches, error);
 }
 
-static record_source source_in_messages(const embedder *state) {
-    return state->input.from.path != NULL ? state->input.from : source_file("the input");
-}
-
 static rt_status check(void *context, record *pending, rt_error *error) {
     embedder *state = context;
     const entry *item = pending->data;
+    const record_source from = state->output.input;
     const char *failure = NULL;
     for (int32_t i = item->window_count - 1; i >= 0; i--) {
         if (!item->windows[i]->done) {
@@ -192,10 +190,12 @@ static rt_status check(void *context, record *pending, rt_error *error) {
     pending->has_failed = failure != NULL;
     return failure == NULL
                ? RT_OK
-               : skips_add(&state->unfit, error, "%s: '%.200s' is too long at %d %ss: %s",
-                           source_at(source_in_messages(state), item->line).text, item->id,
-                           item->length * state->network->token_letters,
-                           network_molecule(state->network)->letter, failure);
+               : skips_add(
+                     &state->unfit, error, "%s: '%.200s' is too long at %d %ss: %s",
+                     source_at(from.path != NULL ? from : source_file("the input"), item->line)
+                         .text,
+                     item->id, item->length * state->network->token_letters,
+                     network_molecule(state->network)->letter, failure);
 }
 
 /* Joins the windows' values. A mean is weighted by each window's rows, and the first token is the
@@ -232,27 +232,22 @@ static const float *stitch(embedder *state, const entry *item) {
     return values;
 }
 
-static void format(void *context, const record *finished, buffer *text) {
+static void emit(void *context, const record *finished, result_sink *out) {
     embedder *state = context;
     const entry *item = finished->data;
-    if (finished->has_failed) {
-        return;
-    }
     const float *values = item->window_count == 1 ? item->windows[0]->values : stitch(state, item);
     if (values == NULL) {
-        text->failed = true;
+        results_fail(out);
         return;
     }
-    embeddings_add(&state->output, &(embedding){item->id, item->header, item->length, values},
-                   text);
+    results_add_embedding(out, &(embedding){item->id, item->header, item->length, values});
     state->rows += (uint64_t)item->length;
 }
 
 static rt_status conclude(void *context, rt_error *error) {
     const embedder *state = context;
-    return skips_conclude(&state->input.skipped, state->usable,
-                          network_molecule(state->network)->sequences,
-                          input_name(source_in_messages(state).path), error);
+    return sequence_reader_conclude(&state->input.records,
+                                    network_molecule(state->network)->sequences, error);
 }
 
 /* The job */
@@ -281,9 +276,10 @@ static rt_status choose_input(embedder *state, const rt_job *job, rt_error *erro
         }
     }
     state->unfit = skips_for(job, "embed");
-    state->input = (sequence_reader){state->network, from, state->unfit,
-                                     (id_rule)setting_of(job, &ids_option).word,
-                                     .rules = state->settings->rules};
+    state->output.input = from;
+    state->input = (token_reader){
+        state->network, state->settings->rules,
+        .records = {from, state->unfit, .rule = (id_rule)setting_of(job, &ids_option).word}};
     return tokens.given ? RT_OK : network_require_letters(state->network, error);
 }
 
@@ -313,11 +309,15 @@ static rt_status embed(embedder *state, const rt_job *job, rt_error *error) {
     RT_TRY(embeddings_read_layers(settings->layers, network->layers, state->layers,
                                   &state->output.layer_count, error));
     RT_TRY(choose_input(state, job, error));
-    const char *path = state->input.from.path;
-    RT_TRY(embeddings_settle(&state->output, job, path, error));
-    uint64_t total = 0;
-    RT_TRY(settings->is_counted && path != NULL ? sequences_count(&state->input, &total, error)
+    sequence_reader *records = &state->input.records;
+    const char *path = records->from.path;
+    driver_file file = {.embeddings = &state->output};
+    RT_TRY(results_choose(&file, job, error));
+    const bool has_keys = strcmp(file.format, "h5") == 0 || strcmp(file.format, "pt") == 0;
+    records->renaming = has_keys ? RENAME_ALWAYS : RENAME_IN_FILES;
+    RT_TRY(settings->is_counted && path != NULL ? token_reader_survey(&state->input, error)
                                                 : RT_OK);
+    const uint64_t total = records->has_ended ? records->count : 0;
     RT_TRY(open_batcher(state, job, error));
     const driver_task task = {.name = "embed",
                               .unit = network_molecule(network)->sequences,
@@ -330,14 +330,14 @@ static rt_status embed(embedder *state, const rt_job *job, rt_error *error) {
                               .is_full = is_full,
                               .check = check,
                               .advance = advance,
-                              .format = format,
+                              .emit = emit,
                               .release = release,
-                              .conclude = conclude,
-                              .files = {embeddings_file(&state->output)},
+                              .conclude = path != NULL ? conclude : NULL,
+                              .files = {file},
                               .rewind = rewind_input,
                               .id_of = id_of,
                               .inputs = {{"input", path, NULL}},
-                              .skipped = &state->input.skipped.count};
+                              .skipped = &records->skipped.count};
     RT_TRY(driver_run(&task, job, error));
     if (job->benchmark && settings->is_counted) {
         job->work->unit = "residues";
@@ -353,7 +353,7 @@ rt_status embed_run_with(const kit_network *network, const embed_settings *setti
     const rt_status status =
         state.layers != NULL ? embed(&state, job, error) : RT_FAIL_MEMORY(error);
     batcher_close(state.batches);
-    sequences_close(&state.input);
+    token_reader_close(&state.input);
     buffer_free(&state.tokens);
     buffer_free(&state.values);
     free(state.layers);

@@ -1,6 +1,5 @@
 #include "tokens/mutants.h"
 
-#include "driver/paths.h"
 #include "driver/rules.h"
 #include "formats/names.h"
 #include "tokens/notation.h"
@@ -148,10 +147,10 @@ static rt_status check_offset(const mutants *input, rt_error *error) {
     } else {
         buffer_print(&text, "; no --offset fits, so is this the right protein?");
     }
-    const rt_status status = text.failed
-                                 ? RT_FAIL_MEMORY(error)
-                                 : RT_FAIL(error, RT_ERROR_INPUT, "%s:%" PRIu64 ": %s",
-                                           input_name(input->path), first_wrong->line, text.data);
+    const rt_status status =
+        text.failed ? RT_FAIL_MEMORY(error)
+                    : RT_FAIL(error, RT_ERROR_INPUT, "%s: %s",
+                              source_at(input->from, first_wrong->line).text, text.data);
     buffer_free(&text);
     return status;
 }
@@ -286,9 +285,9 @@ static rt_status check_rivals(mutants *input, table_row *row, rt_error *error) {
             snprintf(key_name, sizeof key_name, "%s",
                      table_cell(input->file, input->header, input->key_column));
             return RT_FAIL(error, RT_ERROR_INPUT,
-                           "%s:%" PRIu64 ": the columns '%s' and '%.60s' give different mutants; "
+                           "%s: the columns '%s' and '%.60s' give different mutants; "
                            "choose one with --column",
-                           input_name(input->path), row->line, key_name,
+                           source_at(input->from, row->line).text, key_name,
                            table_cell(input->file, input->header, input->rivals[i]));
         }
     }
@@ -303,7 +302,7 @@ static rt_status read_row(mutants *input, table_row *row, rt_error *error) {
 
 rt_status mutants_read(mutants *input, mutant *next, rt_error *error) {
     *next = (mutant){.row = NULL};
-    if (input->path == NULL) {
+    if (input->from.path == NULL) {
         return next_substitution(input, next, error);
     }
     table_row row = {.text = NULL};
@@ -349,7 +348,7 @@ static rt_status open_table(mutants *input, const rt_observer *observer, rt_erro
                            .may_fit = notation_may_be_mutant,
                            .rules = input->rules};
     const char usual = spool_has_suffix(input->output, ".tsv") ? '\t' : ',';
-    RT_TRY(table_open(source_file(input->path), key, usual, observer, &input->file, error));
+    RT_TRY(table_open(input->from, key, usual, observer, &input->file, error));
     table_join_by(input->file,
                   rules_separator(input->rules, input->output, table_separator(input->file)));
     RT_TRY(table_drop_columns(input->file, "rt_method|rt_score", observer, error));
@@ -381,9 +380,9 @@ static rt_status read_sample(mutants *input, rt_error *error) {
     return RT_OK;
 }
 
-/* Reads the rest of a regular file for its total, and starts again. */
+/* Reads the rest of a table that can be read twice, for its total, and starts again. */
 static rt_status count_rows(mutants *input, rt_error *error) {
-    if (input->sampled < MUTANTS_SAMPLED || !path_is_regular(input->path)) {
+    if (input->sampled < MUTANTS_SAMPLED || !source_can_rewind(input->from)) {
         return RT_OK;
     }
     for (input->total = input->sampled;; input->total++) {
@@ -397,8 +396,7 @@ static rt_status count_rows(mutants *input, rt_error *error) {
 }
 
 rt_status mutants_open(mutants *input, const rt_observer *observer, rt_error *error) {
-    if (input->path == NULL) {
-        input->separator = rules_own_separator(input->rules, input->output);
+    if (input->from.path == NULL) {
         input->header = "mutant";
         const size_t letters = strlen(network_molecule(input->network)->standard_letters);
         for (size_t i = 0; i < (size_t)input->wild_type->count * letters; i++) {
@@ -417,7 +415,7 @@ rt_status mutants_rewind(mutants *input, rt_error *error) {
     input->file = NULL;
     input->sample = NULL;
     input->sampled = input->taken = 0;
-    if (input->path == NULL) {
+    if (input->from.path == NULL) {
         return RT_OK;
     }
     RT_TRY(open_table(input, &driver_silence, error));

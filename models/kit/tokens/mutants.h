@@ -30,16 +30,17 @@ enum { MUTANTS_NAMES = 6 }; /* that their column may have */
 typedef struct mutants {
     const kit_network *network;
     const single_sequence *wild_type;
-    const char *path;   /* NULL for every substitution */
+    record_source from; /* with no path for every substitution */
     const char *column; /* NULL to find it */
     int64_t offset;     /* the number of the first residue */
     const char *output; /* whose name may ask for a separator; or NULL */
     rule_set *rules;
 
     const char *header;
-    char separator;
+    char separator; /* of a table */
     uint64_t total; /* 0 if unknown */
-    /* What the rows that have been read ahead hold. Of a regular file, that is all of them. */
+    /* What the rows that have been read ahead hold. Of a regular file or memory, that is all of
+     * them. */
     bool has_unchanged_sites; /* beside changed ones */
     bool has_several_references;
     char reference[128]; /* the last that a row named */

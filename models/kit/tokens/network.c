@@ -1,7 +1,7 @@
 /* A token model's loading, vocabulary and tokenizer. */
 #include "tokens/network.h"
 
-#include "embeddings/embeddings.h"
+#include "driver/merge.h"
 #include "formats/tokens.h"
 #include "tokens/heatmap.h"
 
@@ -29,8 +29,7 @@ void network_free(kit_network *network) {
 }
 
 rt_status kit_merge(const rt_merge_request *request, bool *is_own, rt_error *error) {
-    const merge_format formats[] = {
-        EMBEDDINGS_FORMATS, {HEATMAP_FORMAT, .combine = heatmap_combine}, {.name = NULL}};
+    const merge_format formats[] = {{HEATMAP_FORMAT, .combine = heatmap_combine}, {.name = NULL}};
     return merge_with(formats, request, is_own, error);
 }
 

@@ -10,9 +10,10 @@
 #include "tokens/heatmap.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 static const rt_option option_mutants =
-    RT_OPTION("mutants", .placeholder = "TABLE", .aliases = "dms_input",
+    RT_OPTION("mutants", .placeholder = "TABLE", .aliases = "dms_input", .record_fields = "mutant",
               .help = "with a column of A24G or A24G:L30P; without it, every substitution");
 static const rt_option option_column =
     RT_OPTION("column", .placeholder = "NAME", .aliases = "mutation_col",
@@ -67,15 +68,15 @@ typedef struct scorer {
     uint64_t usable;
     uint64_t last_sites; /* a hash of those of the row before */
     heatmap map;         /* with no scores if it is not wanted */
-    buffer text;
+    buffer header;
 } scorer;
 
 static const char *method_of(const scorer *state) {
     return (const char *const[]){"masked", "masked-each", "wild-type"}[state->method];
 }
 
-static const char *source_name(const scorer *state) {
-    return state->input.path != NULL ? input_name(state->input.path) : state->wild_type.id;
+static record_source source_in_messages(const scorer *state) {
+    return state->input.from.path != NULL ? state->input.from : source_file(state->wild_type.id);
 }
 
 static bool is_cut(const scorer *state) { return state->cut.count > 1; }
@@ -174,9 +175,9 @@ static rt_status submit(scorer *state, record *next, rt_error *error) {
     }
     const bool is_joint = has_joint_pass(state) && first < end;
     if (is_joint && sites[end - 1].index - sites[first].index >= state->cut.size) {
-        return skips_add(&state->skipped, error,
-                         "%s:%" PRIu64 ": the sites are too far apart for a window of %d residues",
-                         source_name(state), item->given.line, state->cut.size);
+        return skips_add(
+            &state->skipped, error, "%s: the sites are too far apart for a window of %d residues",
+            source_at(source_in_messages(state), item->given.line).text, state->cut.size);
     }
     state->usable++;
     next->cost = cost_of(state, &item->given);
@@ -214,9 +215,11 @@ static rt_status read_record(void *context, record *next, bool *end, rt_error *e
     entry *item = next->data;
     rt_status status = mutants_read(&state->input, &item->given, error);
     *end = item->given.row == NULL;
+    next->origin = source_origin(state->input.from, item->given.line);
     if (status == RT_OK && item->given.fault != NULL) {
-        status = skips_add(&state->skipped, error, "%s:%" PRIu64 ": %s", source_name(state),
-                           item->given.line, item->given.fault);
+        status = skips_add(&state->skipped, error, "%s: %s",
+                           source_at(source_in_messages(state), item->given.line).text,
+                           item->given.fault);
     } else if (status == RT_OK && item->given.count > 0) {
         status = submit(state, next, error);
     } else {
@@ -288,25 +291,26 @@ static const substitution *single_site(const scorer *state, const mutant *given)
 }
 
 /* A row that was skipped stays, with no score. */
-static void format(void *context, const record *finished, buffer *text) {
+static void emit(void *context, const record *finished, result_sink *out) {
     scorer *state = context;
     const entry *item = finished->data;
-    const char separator = state->input.separator;
-    buffer_print(text, "%s%c%s%c", item->given.row, separator, method_of(state), separator);
+    float score = NAN;
     if (item->given.fault == NULL && (item->logits != NULL || item->given.count == 0)) {
-        const float score = item->logits != NULL ? score_of(state, item) : 0;
-        buffer_print(text, "%.9g", (double)score);
+        score = item->logits != NULL ? score_of(state, item) : 0;
         const substitution *site = single_site(state, &item->given);
         if (state->map.scores != NULL && site != NULL) {
             heatmap_add(&state->map, *site, score);
         }
     }
-    buffer_add(text, "\n", 1);
+    results_add(out, (result_value[]){{.text = item->given.row},
+                                      {.text = method_of(state)},
+                                      {.number = (double)score}});
 }
 
 static rt_status conclude(void *context, rt_error *error) {
     const scorer *state = context;
-    return skips_conclude(&state->skipped, state->usable, "mutants", source_name(state), error);
+    return skips_conclude(&state->skipped, state->usable, "mutants",
+                          input_name(source_in_messages(state).path), error);
 }
 
 static void save(void *context, buffer *summary) {
@@ -414,7 +418,7 @@ static rt_status score(const rt_job *job, scorer *state, rt_error *error) {
     state->method = method_asked(job, state->rules.are_first);
     state->input = (mutants){.network = state->network,
                              .wild_type = &state->wild_type,
-                             .path = setting_of(job, &option_mutants).text,
+                             .from = source_of(job, &option_mutants),
                              .column = setting_of(job, &option_column).text,
                              .offset = setting_of(job, &option_offset).integer,
                              .rules = &state->rules,
@@ -430,14 +434,17 @@ static rt_status score(const rt_job *job, scorer *state, rt_error *error) {
     RT_TRY(batcher_open(state->network, request, (host_pooling){0},
                         batcher_budget(state->network, &request, job), job->work, &state->batches,
                         error));
-    const char separator = state->input.separator;
-    buffer_print(&state->text, "%s%crt_method%crt_score\n", state->input.header, separator,
-                 separator);
+    /* A copy, since a rewind frees the table's */
+    buffer_print(&state->header, "%s", state->input.header);
+    const result_field fields[] = {
+        {state->header.data, RT_FIELD_TEXT, .separator = state->input.separator},
+        {"rt_method", .type = RT_FIELD_TEXT},
+        {"rt_score", .type = RT_FIELD_F64},
+        {0}};
     const driver_task task = {
         .name = "score",
         .unit = "mutants",
         .total = state->input.total,
-        .header = state->text.data,
         .record_size = sizeof(entry),
         .window = MOST_IN_FLIGHT,
         .context = state,
@@ -445,22 +452,22 @@ static rt_status score(const rt_job *job, scorer *state, rt_error *error) {
         .is_full = is_full,
         .check = check,
         .advance = advance,
-        .format = format,
+        .emit = emit,
         .release = release,
         .conclude = conclude,
         .output = &option_output,
-        .files = {{.format = separator == '\t' ? "tsv" : "csv"},
+        .files = {{.fields = fields, .usual = "csv"},
                   {.format = HEATMAP_FORMAT,
                    .path = setting_of(job, &option_heatmap).text,
                    .part = "heatmap"}},
         .rewind = rewind_input,
-        .inputs = {{"sequence", NULL, residues}, {"mutants", state->input.path, NULL}},
+        .inputs = {{"sequence", NULL, residues}, {"mutants", state->input.from.path, NULL}},
         .rules = &state->rules,
         .skipped = &state->skipped.count,
         .save = save,
         .restore = restore,
         .finish = finish};
-    return state->text.failed ? RT_FAIL_MEMORY(error) : driver_run(&task, job, error);
+    return state->header.failed ? RT_FAIL_MEMORY(error) : driver_run(&task, job, error);
 }
 
 static rt_status run(const rt_network *network, const rt_job *job, rt_error *error) {
@@ -472,7 +479,7 @@ static rt_status run(const rt_network *network, const rt_job *job, rt_error *err
     batcher_close(state.batches);
     mutants_close(&state.input);
     sequence_free(&state.wild_type);
-    buffer_free(&state.text);
+    buffer_free(&state.header);
     free(state.map.scores);
     free(state.tokens);
     free(state.windows);

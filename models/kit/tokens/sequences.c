@@ -1,6 +1,5 @@
 #include "tokens/sequences.h"
 
-#include "driver/paths.h"
 #include "driver/standard_input.h"
 #include "formats/names.h"
 
@@ -26,17 +25,17 @@ static void report_changes(const kit_network *network, const rt_observer *observ
     }
 }
 
-static void report(const sequence_reader *reader) {
+static void report(void *context) {
     static const char *const fates[] = {
         [LONG_WHOLE] = "run whole, past the length that the model was trained on; see --long",
         [LONG_WINDOW] = "run in windows of that length",
         [LONG_TRUNCATE] = "truncated to that length",
     };
-    const rt_observer *observer = reader->skipped.observer;
-    const char *source = input_name(reader->from.path);
+    const token_reader *reader = context;
+    const rt_observer *observer = reader->records.skipped.observer;
+    const char *source = input_name(reader->records.from.path);
     const molecule *words = network_molecule(reader->network);
     const sequence_rules *rules = &reader->rules;
-    ids_report(&reader->seen, source, observer);
     if (reader->nucleotide_count > 0) {
         rt_say(observer, RT_WARNING,
                "%s: %" PRIu64 " sequence%s may be DNA or RNA, which is read as amino acids", source,
@@ -59,116 +58,89 @@ static const char *stray_text(const kit_text *refused, char text[STRAY_TEXT]) {
     return text;
 }
 
-RT_PRINTF(4, 5)
-static rt_status skip(sequence_reader *reader, uint64_t line, rt_error *error, const char *format,
-                      ...) {
-    char reason[128];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(reason, sizeof reason, format, arguments);
-    va_end(arguments);
-    return skips_add(&reader->skipped, error, "%s: '%.200s' %s", source_at(reader->from, line).text,
-                     reader->id.data, reason);
+/* Gives the count as a tokenizer does, and 0 if memory ran out. */
+static int32_t tokenize(token_reader *reader, kit_text *text) {
+    reader->tokens.size = 0;
+    buffer_repeat(&reader->tokens, 0, (text->count + 1) * sizeof(int32_t));
+    return reader->tokens.failed
+               ? 0
+               : reader->network->type->tokenize(reader->network, text,
+                                                 (int32_t *)(void *)reader->tokens.data);
 }
 
-/* Leaves next->count 0 if the record is skipped. */
-static rt_status tokenize(sequence_reader *reader, const fasta_record *record, tokenized *next,
-                          rt_error *error) {
+#define SKIP(line, format, ...)                                                                    \
+    sequence_reader_skip(&reader->records, line, error, "'%.200s' " format,                        \
+                         reader->records.id.data, __VA_ARGS__)
+
+static rt_status check(void *context, const fasta_record *record, rt_error *error) {
     enum { FEWEST_TELLING_BASES = 50 };
+    token_reader *reader = context;
     const kit_network *network = reader->network;
     const sequence_rules *rules = &reader->rules;
     const char *letter = network_molecule(network)->letter;
-    reader->tokens.size = 0;
-    buffer_repeat(&reader->tokens, 0, (record->count + 1) * sizeof(int32_t));
-    if (reader->tokens.failed || reader->id.failed) {
-        return RT_FAIL_MEMORY(error);
-    }
-    int32_t *tokens = (int32_t *)(void *)reader->tokens.data;
     kit_text text = reader->changes;
     text.letters = record->letters;
     text.count = record->count;
     text.keeps_gaps = rules->keeps_gaps;
-    const int32_t count = network->type->tokenize(network, &text, tokens);
+    const int32_t count = tokenize(reader, &text);
+    RT_TRY(reader->tokens.failed ? RT_FAIL_MEMORY(error) : RT_OK);
     const bool is_long = rules->max_length > 0 && count > rules->max_length;
     const int32_t at_once = is_long && rules->long_rule != LONG_WHOLE ? rules->max_length : count;
     if (at_once > network_longest(network) && !rules->has_no_limit) {
-        return skip(reader, record->line, error, "has over %" PRId64 " %ss, the most that fit",
+        return SKIP(record->line, "has over %" PRId64 " %ss, the most that fit",
                     network_longest(network) * network->token_letters, letter);
     }
     if (record->is_cut) {
-        return skip(reader, record->line, error, "is over the limit of %d letters",
-                    FASTA_MOST_LETTERS);
+        return SKIP(record->line, "is over the limit of %d letters", FASTA_MOST_LETTERS);
     }
     if (count < 0) {
-        return skip(reader, fasta_line_of(reader->file, text.stray), error,
+        return SKIP(fasta_line_of(reader->records.file, text.stray),
                     "has %s, which is no %s, as character %zu",
                     stray_text(&text, (char[STRAY_TEXT]){""}), letter, text.stray + 1);
     }
     if (count == 0) {
-        return skip(reader, record->line, error, "has no %ss", letter);
+        return SKIP(record->line, "has no %ss", letter);
     }
     if (is_long && rules->long_rule == LONG_SKIP) {
-        return skip(reader, record->line, error, "has %d %ss, over %d", count, letter,
-                    rules->max_length);
+        return SKIP(record->line, "has %d %ss, over %d", count, letter, rules->max_length);
     }
-    reader->changes = text;
-    reader->long_count += is_long;
-    reader->nucleotide_count += network->molecule == KIT_PROTEIN && count >= FEWEST_TELLING_BASES &&
-                                record->letters[strspn(record->letters, "ACGTUNacgtun")] == '\0';
-    *next = (tokenized){.header = record->header,
-                        .line = record->line,
-                        .tokens = tokens,
-                        .count = rules->long_rule == LONG_TRUNCATE ? at_once : count,
-                        .letters = record->letters,
-                        .letter_count = (int32_t)record->count};
+    reader->count = rules->long_rule == LONG_TRUNCATE ? at_once : count;
+    if (!reader->records.skipped.muted) {
+        reader->changes = text;
+        reader->long_count += is_long;
+        reader->nucleotide_count +=
+            network->molecule == KIT_PROTEIN && count >= FEWEST_TELLING_BASES &&
+            record->letters[strspn(record->letters, "ACGTUNacgtun")] == '\0';
+    }
     return RT_OK;
 }
 
-rt_status sequences_read(sequence_reader *reader, tokenized *next, rt_error *error) {
-    const rt_observer *observer = reader->skipped.muted ? NULL : reader->skipped.observer;
-    RT_TRY(reader->file != NULL ? RT_OK : fasta_open(reader->from, observer, &reader->file, error));
-    for (*next = (tokenized){.id = NULL}; next->count == 0;) {
-        fasta_record record;
-        RT_TRY(fasta_read(reader->file, &record, error));
-        if (record.header == NULL) {
-            if (!reader->skipped.muted) {
-                report(reader);
-            }
-            reader->skipped.muted = true;
-            return RT_OK;
-        }
-        ids_find(reader->id_rule, &record, &reader->id);
-        RT_TRY(tokenize(reader, &record, next, error));
-    }
-    RT_TRY(ids_claim(&reader->seen, &reader->id, next->line, reader->from.path, observer, error));
-    reader->count++;
-    next->id = reader->id.data;
+static sequence_reader *hooked(token_reader *reader) {
+    reader->records.context = reader;
+    reader->records.check = check;
+    reader->records.report = report;
+    return &reader->records;
+}
+
+rt_status token_reader_next(token_reader *reader, tokenized *next, rt_error *error) {
+    fasta_record record;
+    RT_TRY(sequence_reader_next(hooked(reader), &record, error));
+    *next = record.header == NULL ? (tokenized){.id = NULL}
+                                  : (tokenized){reader->records.id.data,
+                                                record.header,
+                                                record.line,
+                                                (const int32_t *)(void *)reader->tokens.data,
+                                                reader->count,
+                                                (int32_t)record.count};
     return RT_OK;
 }
 
-rt_status sequences_count(sequence_reader *reader, uint64_t *total, rt_error *error) {
-    *total = 0;
-    if (reader->from.records == NULL && !path_is_regular(reader->from.path)) {
-        return RT_OK;
-    }
-    for (tokenized next = {.id = ""}; next.id != NULL;) {
-        RT_TRY(sequences_read(reader, &next, error));
-    }
-    *total = reader->count;
-    sequences_rewind(reader);
-    return RT_OK;
+rt_status token_reader_survey(token_reader *reader, rt_error *error) {
+    return sequence_reader_survey(hooked(reader), error);
 }
 
-void sequences_rewind(sequence_reader *reader) {
-    fasta_close(reader->file);
-    reader->file = NULL;
-    ids_free(&reader->seen);
-    reader->skipped.muted = true;
-}
-
-void sequences_close(sequence_reader *reader) {
-    sequences_rewind(reader);
-    buffer_free(&reader->id);
+void token_reader_close(token_reader *reader) {
+    sequence_reader_close(&reader->records);
     buffer_free(&reader->tokens);
 }
 
@@ -199,37 +171,36 @@ static rt_status keep(const kit_network *network, const tokenized *given, single
     return RT_OK;
 }
 
-static rt_status read_only_record(sequence_reader *reader, single_sequence *sequence,
+static rt_status read_only_record(token_reader *reader, single_sequence *sequence,
                                   rt_error *error) {
     const char *noun = network_molecule(reader->network)->sequence;
     tokenized next;
-    RT_TRY(sequences_read(reader, &next, error));
+    RT_TRY(token_reader_next(reader, &next, error));
     if (next.id == NULL) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: there is no %s in it",
-                       input_name(reader->from.path), noun);
+                       input_name(reader->records.from.path), noun);
     }
     RT_TRY(keep(reader->network, &next, sequence, error));
-    RT_TRY(sequences_read(reader, &next, error));
+    RT_TRY(token_reader_next(reader, &next, error));
     return next.id == NULL ? RT_OK
                            : RT_FAIL(error, RT_ERROR_INPUT, "%s: a second %s; give just one",
-                                     source_at(reader->from, next.line).text, noun);
+                                     source_at(reader->records.from, next.line).text, noun);
 }
 
-static rt_status read_letters(sequence_reader *reader, rt_setting given, single_sequence *sequence,
+static rt_status read_letters(token_reader *reader, rt_setting given, single_sequence *sequence,
                               rt_error *error) {
     const kit_network *network = reader->network;
     const char *letter = network_molecule(network)->letter;
     kit_text text = {.letters = given.text, .count = strlen(given.text)};
-    buffer_repeat(&reader->tokens, 0, (text.count + 1) * sizeof(int32_t));
+    const int32_t count = tokenize(reader, &text);
     RT_TRY(reader->tokens.failed ? RT_FAIL_MEMORY(error) : RT_OK);
-    int32_t *tokens = (int32_t *)(void *)reader->tokens.data;
-    const int32_t count = network->type->tokenize(network, &text, tokens);
+    const int32_t *tokens = (const int32_t *)(void *)reader->tokens.data;
     if (count < 0) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: character %zu is %s, which is no %s",
                        given.origin, text.stray + 1, stray_text(&text, (char[STRAY_TEXT]){""}),
                        letter);
     }
-    report_changes(network, reader->skipped.observer, given.origin, &text);
+    report_changes(network, reader->records.skipped.observer, given.origin, &text);
     return count > 0 ? keep(network, &(tokenized){"sequence", .tokens = tokens, .count = count},
                             sequence, error)
                      : RT_FAIL(error, RT_ERROR_INPUT, "%s: there are no %ss", given.origin, letter);
@@ -256,12 +227,12 @@ rt_status sequence_from(const kit_network *network, const rt_job *job, single_se
                        job->task->name, noun, noun);
     }
     RT_TRY(network_require_letters(network, error));
-    sequence_reader reader = {network, source_of(job, &sequence_option),
-                              .skipped = {job->observer, .strict = true},
-                              .rules = {.has_no_limit = true}};
+    token_reader reader = {
+        network, .rules = {.has_no_limit = true},
+        .records = {source_of(job, &sequence_option), .skipped = {job->observer, .strict = true}}};
     const rt_status status = is_letters(given.text) ? read_letters(&reader, given, sequence, error)
                                                     : read_only_record(&reader, sequence, error);
-    sequences_close(&reader);
+    token_reader_close(&reader);
     return status;
 }
 

@@ -2,8 +2,7 @@
 #ifndef RT_KIT_TOKENS_SEQUENCES_H
 #define RT_KIT_TOKENS_SEQUENCES_H
 
-#include "driver/skips.h"
-#include "formats/ids.h"
+#include "formats/sequence_reader.h"
 #include "tokens/network.h"
 
 /* In the order of the option's words */
@@ -16,42 +15,32 @@ typedef struct sequence_rules {
     bool has_no_limit;  /* the task itself checks the length against a position table */
 } sequence_rules;
 
-/* Set the first five, and leave the rest zero. Close it whatever happens. */
-typedef struct sequence_reader {
-    const kit_network *network;
-    record_source from;
-    skips skipped;
-    id_rule id_rule;
-    sequence_rules rules;
-
-    uint64_t count; /* that have been given */
-    fasta *file;
-    ids seen;
-    buffer id, tokens;
-    uint64_t long_count, nucleotide_count;
-    kit_text changes;
-} sequence_reader;
-
 /* It lasts until the next read. */
 typedef struct tokenized {
     const char *id, *header; /* the id is NULL after the last */
     uint64_t line;
     const int32_t *tokens; /* without the start and end tokens */
-    int32_t count;
-    const char *letters;
-    int32_t letter_count;
+    int32_t count, letter_count;
 } tokenized;
 
-/* Gives the next sequence that the model can take, with a unique id. It skips the others. */
-rt_status sequences_read(sequence_reader *reader, tokenized *next, rt_error *error);
+/* Set the first three, but none of the hooks of `records`. Close it whatever happens. */
+typedef struct token_reader {
+    const kit_network *network;
+    sequence_rules rules;
+    sequence_reader records;
 
-/* Reads through input that can be read twice, so that its faults are reported before any work. The
- * total is 0 for other input. */
-rt_status sequences_count(sequence_reader *reader, uint64_t *total, rt_error *error);
+    buffer tokens;
+    int32_t count;
+    uint64_t long_count, nucleotide_count;
+    kit_text changes;
+} token_reader;
 
-/* From then on it reports nothing. */
-void sequences_rewind(sequence_reader *reader);
-void sequences_close(sequence_reader *reader);
+/* Gives the next sequence that the model can take, and skips the others. */
+rt_status token_reader_next(token_reader *reader, tokenized *next, rt_error *error);
+
+/* As sequence_reader_survey */
+rt_status token_reader_survey(token_reader *reader, rt_error *error);
+void token_reader_close(token_reader *reader);
 
 /* The one sequence that `score` and `logits` take */
 typedef struct single_sequence {
