@@ -49,6 +49,17 @@ set(environment OMP_WAIT_POLICY=passive LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_D
 # share none.
 list(APPEND environment ASAN_OPTIONS=intercept_tls_get_addr=0:detect_odr_violation=0)
 
+# rt_set_tier(quick|usual|full [SANITIZED full] TEST...) is pytest's marker for a test of CTest's.
+function(rt_set_tier tier)
+  cmake_parse_arguments(arg "" SANITIZED "" ${ARGN})
+  if(RT_SANITIZE AND tier STREQUAL full)
+    set(tier never)
+  elseif(RT_SANITIZE AND arg_SANITIZED)
+    set(tier ${arg_SANITIZED})
+  endif()
+  set_tests_properties(${arg_UNPARSED_ARGUMENTS} PROPERTIES LABELS ${tier})
+endfunction()
+
 function(rt_add_c_test name source)
   string(REPLACE / - program test-${source})
   if(NOT TARGET ${program})
@@ -91,40 +102,49 @@ rt_add_c_test(cfdna.tuner cfdna/tuner)
 target_link_libraries(test-cfdna-tuner PRIVATE rt-cfdna-parts rt-internals)
 rt_add_c_test(protein.goldens protein/goldens)
 
+rt_set_tier(quick core.api core.driver core.graph core.lowering core.source cpu.gate cpu.rows betarho.layers
+            cfdna.goldens_through_the_api cfdna.tuner protein.goldens)
+
 add_executable(compare-states training/compare_states.c)
 target_link_libraries(compare-states PRIVATE rt-internals)
 
 add_subdirectory(faults)
 add_subdirectory(fuzz)
 
+# Tests of the rt program: AREA/test_NAME.py is AREA.NAME.
+file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.py)
+
+# For the summary that ends scripts/test
+set(unbuilt "")
 if(RT_HAS_CUDA)
   enable_language(CXX)
   add_subdirectory(cuda)
+else()
+  list(FILTER scripts EXCLUDE REGEX ^cuda/)
+  string(APPEND unbuilt "CUDA's tests: $<IF:$<BOOL:${RT_CUDA}>,${cuda_lacks},RT_CUDA is off>\n")
 endif()
-
 if(RT_HAS_VULKAN)
   add_subdirectory(vulkan)
-endif()
-
-# Tests of the rt program: AREA/test_NAME.py is AREA.NAME. Those under full/ need heavy extras.
-
-file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.py */full/test_*.py)
-if(NOT RT_HAS_CUDA)
-  list(FILTER scripts EXCLUDE REGEX ^cuda/)
-endif()
-if(NOT RT_HAS_VULKAN)
+else()
   list(FILTER scripts EXCLUDE REGEX ^vulkan/)
+  string(APPEND unbuilt "Vulkan's tests: $<IF:$<BOOL:${RT_VULKAN}>,glslc or Vulkan 1.3's headers were not found,RT_VULKAN is off>\n")
 endif()
+file(GENERATE OUTPUT unbuilt.txt CONTENT "${unbuilt}")
+
 foreach(script ${scripts})
-  string(REGEX REPLACE "/(full/)?test_(.*)\\.py" ".\\2" name ${script})
+  string(REGEX REPLACE "/test_(.*)\\.py" ".\\1" name ${script})
   add_test(NAME ${name} COMMAND ${RT_PYTHON} -B -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/${script})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT
     "${environment};RT_BUILD=${PROJECT_BINARY_DIR};RT_SANITIZE=${RT_SANITIZE};RT_CXX=${CMAKE_CXX_COMPILER}")
   if(NOT script MATCHES ^cuda/)
     set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT RT_HARNESS_DEVICES=0)
   endif()
-  if(script MATCHES /full/)
-    set_tests_properties(${name} PROPERTIES LABELS full)
+  # A file with no test in the tier is never started, so those of the full tier can import PyTorch.
+  file(READ ${script} text)
+  if(text MATCHES "\npytestmark = [[ \n]*pytest.mark.tier\\(\"full\"")
+    rt_set_tier(full ${name})
+  elseif(text MATCHES "tier\\([ \n]*\"quick\"")
+    rt_set_tier(quick ${name})
   endif()
   if(script MATCHES "^(cuda|vulkan)/")
     # The slow ones start first, so that no core is idle at the end.
@@ -135,7 +155,7 @@ endforeach()
 # Their threads meet at every op, so on cores that another test shares they are up to 40 times slower.
 set_tests_properties(cfdna.demo cfdna.determinism cfdna.speculation cpu.quantised training.learning
                      PROPERTIES PROCESSORS 2)
-# With RT_EXHAUSTIVE it forks some 200,000 times.
+# In the full tier it forks some 200,000 times.
 set_tests_properties(faults.sweeps PROPERTIES TIMEOUT 7200 COST 2)
 # It builds rt anew.
 set_tests_properties(python.install PROPERTIES TIMEOUT 3600 COST 2)

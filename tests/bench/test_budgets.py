@@ -8,6 +8,8 @@ import pytest
 from harness import ROOT, TINY, refuse, run
 from reports import BRIEF, save_report
 
+pytestmark = pytest.mark.tier("quick")
+
 MEASURED = {
     "cold_snv_seconds": 0.04,
     "single_variant_latency_ms": 40,

@@ -10,6 +10,8 @@ import pytest
 from harness import BUILD, ROOT, TINY, refuse, run
 from reports import save_report
 
+pytestmark = pytest.mark.tier("quick")
+
 STATUSES = {"passed": 0, "slower": 1, "unclear": 3}
 STEADY = np.array([1, 1.004, 0.997, 1.002, 0.995])
 

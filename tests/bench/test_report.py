@@ -12,6 +12,8 @@ import pytest
 from harness import BUILD, ROOT, TINY, command, output_of, refuse, succeed
 from reports import BRIEF, ONCE, report_of
 
+pytestmark = pytest.mark.tier(sanitized="full")
+
 DATA = ROOT / "tests/data"
 SHORT = ["generate", "--model", TINY, "--length", 3]
 CARBON = DATA / "carbon-tiny/tied"

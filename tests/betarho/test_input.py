@@ -18,6 +18,8 @@ from rna import (
     write_model,
 )
 
+pytestmark = pytest.mark.tier("quick")
+
 
 @pytest.fixture(autouse=True)
 def _model():

@@ -22,6 +22,8 @@ from rna import (
     write_model,
 )
 
+pytestmark = pytest.mark.tier("quick")
+
 EXPECTED = {name: np.array(rows) for name, rows in json.loads(GOLDENS.read_text()).items()}
 
 

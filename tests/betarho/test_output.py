@@ -13,6 +13,8 @@ from harness import succeed
 from reports import report_of
 from rna import HAIRPIN, TINY, folded, letters_of, write_fasta, write_model
 
+pytestmark = pytest.mark.tier("quick")
+
 
 def residues_in(path):
     (chain,) = PDBParser(PERMISSIVE=False).get_structure("a", path).get_chains()

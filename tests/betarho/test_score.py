@@ -11,6 +11,8 @@ import pytest
 from harness import output_of, refuse, run, succeed
 from rna import atom_line, chains_of, coil_of, letters_of, pdb_text, turned, write_labels
 
+pytestmark = pytest.mark.tier("quick")
+
 
 def scores(predicted, truth):
     rows = csv.DictReader(succeed("score", predicted, "--truth", truth).stdout.splitlines())

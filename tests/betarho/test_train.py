@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from backends import on_gpus_if_exhaustive, options_for
-from harness import ROOT, SANITIZED, refuse, succeed
+from backends import on_gpus_in_the_full_tier, options_for
+from harness import ROOT, refuse, succeed
 from rna import (
     TINY,
     chains_of,
@@ -22,6 +22,8 @@ from rna import (
     write_model,
 )
 from training import ONE_STEP, gradients, metrics, saved, worst_error
+
+pytestmark = pytest.mark.tier(sanitized="full")
 
 
 def job_for(folder, chains, *options, model=None):
@@ -71,7 +73,7 @@ def test_padding_passes_bands_and_recomputation_leave_the_gradient_alone():
     assert json.loads(Path("a/config.json").read_text())["uses_couplings"]
 
 
-@on_gpus_if_exhaustive
+@on_gpus_in_the_full_tier
 def test_a_step_matches_the_processor_s(backend):
     """On the processor itself, it is a step in primitives."""
     train("right", chains_of(5, 7), *ONE_STEP)
@@ -187,7 +189,7 @@ def test_data_that_cannot_be_learnt_from_is_refused():
     refuse(2, "it needs the columns ID, c4p_x", *job, "--frame-atoms", "labels.csv")
 
 
-@pytest.mark.skipif(SANITIZED, reason="about the model, not the code")
+@pytest.mark.tier(sanitized="never", reason="about the model, not the code")
 def test_a_short_chain_is_fitted_and_its_confidence_rises():
     chains = chains_of(10)
     job = ["--steps", 250, "--rate", 5e-4, "--warm-up", 20, "--dropout", 0, "--check-every", 250]

@@ -14,6 +14,8 @@ from harness import command, refuse, succeed
 from reports import report_of
 from variants import FOLDER, GENOME, JOB, write_vcf
 
+pytestmark = pytest.mark.tier(sanitized="full")
+
 SMALL = [*JOB, "--window-size", 120, "--format", "tsv"]
 CACHED = [*SMALL, "--cache", "deep/cache"]
 DATABASE = Path("deep/cache/variants-v1.sqlite")

@@ -10,6 +10,8 @@ import pytest
 from harness import BOUNDS, SANITIZED, refuse, succeed
 from variants import EXPECTED, FOLDER, JOB, golden_error, logits_error, write_vcf
 
+pytestmark = pytest.mark.tier("quick")
+
 
 def dna_ids(letters):
     words = ["".join(word) for word in itertools.product(letters, repeat=6)]

@@ -9,10 +9,12 @@ import pytest
 
 from backends import options_for
 from gpu import machine, read_trace, values
-from harness import BOUNDS, SANITIZED, relative_error, succeed
+from harness import BOUNDS, relative_error, succeed
 from variants import EXPECTED, FOLDER, JOB, rows_of, write_vcf
 
-pytestmark = pytest.mark.skipif(SANITIZED, reason="the backend has sanitized tests of its own")
+pytestmark = pytest.mark.tier(
+    sanitized="never", reason="the backend has sanitized tests of its own"
+)
 
 
 def on_a_card(*job):

@@ -9,6 +9,8 @@ import pytest
 from harness import output_of, run, succeed
 from variants import JOB, rows_of, write_vcf
 
+pytestmark = pytest.mark.tier("quick")
+
 TSV = [*JOB, "--window-size", 48, "--layer", 1, "--format", "tsv"]
 OTHER = dict(zip("ACGT", "CGTA", strict=True))
 

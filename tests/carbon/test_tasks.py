@@ -6,9 +6,11 @@ import h5py
 import numpy as np
 import pytest
 
-from backends import on_each_backend, on_gpus_if_exhaustive, options_for
+from backends import on_each_backend, on_gpus_in_the_full_tier, options_for
 from harness import BOUNDS, chi_square_passes, logits, refuse, relative_error, succeed
 from variants import EXPECTED, FOLDER
+
+pytestmark = pytest.mark.tier("quick")
 
 ROWS = {bases: np.array(rows) for bases, rows in EXPECTED["rows"].items()}
 EMBED = ["embed", "in.fa", "--model", FOLDER / "tied", "--precision", "f32"]
@@ -60,7 +62,7 @@ def test_a_record_that_is_no_dna_or_too_long_is_skipped():
     refuse(2, "has no contacts", *EMBED, "--include", "contacts")
 
 
-@on_gpus_if_exhaustive
+@on_gpus_in_the_full_tier
 def test_greedy_continuations_match_transformers(backend):
     job, options = [*GENERATE, "--temperature", 0, "--length", 28], options_for(backend)
     right = {prompt: bases[:28] for prompt, bases in EXPECTED["continuations"].items()}

@@ -12,6 +12,8 @@ import pytest
 from harness import output_of, refuse, run, succeed
 from variants import COLUMNS, FOLDER, JOB, record, rows_of, write_vcf
 
+pytestmark = pytest.mark.tier("quick")
+
 SMALL = [*JOB, "--window-size", 48, "--radius", 2]
 # Position 31 starts CACACA, and 41 holds R, Y and N.
 BASES = "GATTCGGACTTAGCCGTAAGCTTGACCGTG" + "CACACATTGG" + "RYNTCAGGATCGTTAGCAAGTCCGATAGCT" * 2

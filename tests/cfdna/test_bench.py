@@ -2,11 +2,11 @@
 
 import pytest
 
-from harness import SANITIZED, TINY
+from harness import TINY
 from reports import report_of
 
 
-@pytest.mark.skipif(SANITIZED, reason="the full size is slow under the sanitizers")
+@pytest.mark.tier(sanitized="never", reason="the full size is slow under the sanitizers")
 def test_the_standard_read_costs_what_the_architecture_says():
     found = report_of("generate", "--batch", 1, "--timing-only=no")
     assert (found["model_id"], found["precision"]) == ("random:cfdna", "bf16")

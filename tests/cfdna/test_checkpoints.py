@@ -9,6 +9,8 @@ from harness import GOLDENS, TINY, golden_error, reads, refuse
 from models import tiny_tensors, write_model
 from torch_files import save
 
+pytestmark = pytest.mark.tier("quick")
+
 
 def matches(model):
     return golden_error(GOLDENS[0], model=model) < 1e-4

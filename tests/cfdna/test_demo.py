@@ -7,10 +7,10 @@ import subprocess
 import numpy as np
 import pytest
 
-from harness import ROOT, SANITIZED, command, logits, succeed, truth, usually
+from harness import ROOT, command, logits, succeed, truth, usually
 
 HELD_OUT = json.loads((ROOT / "tests/data/chr22-held-out.json").read_text())
-plain_build = pytest.mark.skipif(SANITIZED, reason="about the model or memory, not the code")
+plain_build = pytest.mark.tier(sanitized="never", reason="about the model or memory, not the code")
 
 
 def test_it_is_the_default_and_says_so_in_one_line():

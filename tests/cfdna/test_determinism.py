@@ -4,7 +4,9 @@ import re
 
 import pytest
 
-from harness import BOUNDS, LEVELS, SANITIZED, TINY, at_level, exhaustive, reads, succeed
+from harness import BOUNDS, LEVELS, SANITIZED, TINY, at_level, reads, succeed
+
+pytestmark = pytest.mark.tier(sanitized="full")
 
 
 @pytest.mark.parametrize("precision", BOUNDS)
@@ -22,7 +24,7 @@ def test_bytes_are_the_same_at_any_batch_and_thread_count(level, precision):
     assert len(set(outputs.pop().splitlines()[1::4])) > 5
 
 
-@exhaustive
+@pytest.mark.tier("full")
 @pytest.mark.parametrize("precision", BOUNDS)
 @pytest.mark.parametrize("extra", [[], ["--allow-short"]])
 def test_whole_plasma_reads_of_the_demo_model_are_the_same_too(precision, extra):

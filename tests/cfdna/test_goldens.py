@@ -17,6 +17,8 @@ from harness import (
     succeed,
 )
 
+pytestmark = pytest.mark.tier("quick")
+
 COMPOSITES = ["linear", "norm", "cached_attention", "sample"]
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from fragments import expected_counts, expected_summary, numbers_in, quick_model, truth_rows
-from harness import command, exhaustive, refuse, run, succeed, usually
+from harness import command, refuse, run, succeed, usually
 from jobs import contents_of, outputs_in, receipt, run_in
 
 FILES = ["-o", "@s.fq.gz", "--truth", "@t.tsv", "--report", "@qc.html"]
@@ -60,7 +60,7 @@ def test_a_shards_page_is_of_its_own_fragments_and_files_are_not_mixed_up():
     refuse(2, "missing", "merge", "s0/qc.html", "-o", "a.html")
 
 
-@exhaustive
+@pytest.mark.tier("full")
 def test_the_estimate_of_duplicates_is_the_same_from_shards():
     job = ["generate", "--model", quick_model(), "--seed", 1, "-n", 330000, "--length", 11]
     job += ["-o", "@s.fa", "--report", "@qc.html.gz"]

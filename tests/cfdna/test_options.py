@@ -5,9 +5,11 @@ import resource
 
 import pytest
 
-from harness import SANITIZED, TINY, refuse, succeed
+from harness import TINY, refuse, succeed
 from models import write_model
 from reports import report_of
+
+pytestmark = pytest.mark.tier("quick")
 
 JOB = ["generate", "--model", TINY, "--seed", 1, "-n", 2]
 
@@ -93,7 +95,7 @@ def test_a_batch_too_large_for_memory_says_what_would_fit():
     refuse(1, "the weights would take", *JOB, "--memory-limit", "100kB")
 
 
-@pytest.mark.skipif(SANITIZED, reason="ASan needs terabytes of address space")
+@pytest.mark.tier(sanitized="never", reason="ASan needs terabytes of address space")
 def test_a_limit_on_the_process_counts_as_memory_too():
     def limit():
         resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))

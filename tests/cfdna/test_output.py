@@ -15,6 +15,8 @@ import pytest
 from harness import TINY, command, refuse, run, succeed, truth
 from models import write_constant_model
 
+pytestmark = pytest.mark.tier("quick")
+
 JOB = ["generate", "--model", TINY, "--seed", 1, "-n", 12, "--length", "normal:20,4"]
 ENDLESS = [*JOB, "-n", 10**9, "--batch", 4]
 BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")

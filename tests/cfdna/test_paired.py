@@ -9,6 +9,8 @@ import pytest
 from fragments import fastq_records, reverse_complement, text_of, truth_rows
 from harness import TINY, output_of, refuse, succeed
 
+pytestmark = pytest.mark.tier("quick")
+
 JOB = ["generate", "--model", TINY, "--seed", 1, "--threads", 1, "-n", 20]
 JOB += ["--length", "normal:20,6"]
 # As Illumina prints them, from the flow cell inwards. A mate runs into the other end's.

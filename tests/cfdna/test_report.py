@@ -18,6 +18,8 @@ from fragments import (
 )
 from harness import TINY, succeed, usually
 
+pytestmark = pytest.mark.tier("quick")
+
 JOB = ["generate", "--seed", 1, "--threads", 1, "-o", "t.tsv", "--report", "qc.html"]
 
 

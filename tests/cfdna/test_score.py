@@ -5,14 +5,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from backends import on_gpus_if_exhaustive, options_for
+from backends import on_gpus_in_the_full_tier, options_for
 from harness import TINY, logits, refuse, succeed
 from training import fragments, write_reads
+
+pytestmark = pytest.mark.tier("quick")
 
 JOB = ["score", "--model", TINY]
 
 
-@on_gpus_if_exhaustive
+@on_gpus_in_the_full_tier
 @pytest.mark.parametrize(("prompt", "gc"), [([7, 52, 4], "none"), ([7, 35, 52, 4], 0.42)])
 def test_a_score_is_the_sum_of_the_chances_among_the_bases(prompt, gc, backend):
     read = "GATTACACCGTAGGCT"

@@ -6,6 +6,8 @@ from harness import LEVELS, ROOT, SANITIZED, TINY, at_level, refuse, succeed, us
 from models import write_constant_model
 from reports import BRIEF, report_of
 
+pytestmark = pytest.mark.tier(sanitized="full")
+
 PRECISIONS = ["f32", "bf16", "int8", "int4"]
 DEPTHS = [*range(16), "auto"]
 
@@ -35,7 +37,7 @@ def test_bytes_are_the_same_at_every_depth(level, precision):
     assert len(set(output.splitlines()[1::4])) > 5
 
 
-@pytest.mark.skipif(SANITIZED, reason="slow, and the same code as above")
+@pytest.mark.tier(sanitized="never", reason="slow, and the same code as above")
 @pytest.mark.parametrize("precision", usually(["bf16"], PRECISIONS))
 def test_whole_plasma_reads_of_the_demo_model_are_the_same_too(precision):
     job = ["generate", "--seed", 3, "-n", 20, "--precision", precision]
@@ -61,7 +63,7 @@ def test_no_option_lets_the_depth_show(options):
     assert len(outputs([*job, *options.split()], ways)) == 1
 
 
-@pytest.mark.skipif(SANITIZED, reason="about the model, not the code")
+@pytest.mark.tier(sanitized="never", reason="about the model, not the code")
 def test_the_demo_model_yields_three_bases_a_pass_at_depth_3():
     found = report("--model", ROOT / "models/cfdna/demo", "--speculate", 3)
     print(f"{found['tokens_per_pass']:.2f} bases a pass, acceptance {found['acceptance_rate']:.3f}")
@@ -119,7 +121,7 @@ def test_holding_acceptance_changes_no_base_and_says_if_the_draft_falls_short():
     assert "of the guesses were accepted" in high.stderr
 
 
-@pytest.mark.skipif(SANITIZED, reason="about the model, not the code")
+@pytest.mark.tier(sanitized="never", reason="about the model, not the code")
 def test_sharing_rows_by_confidence_gains_more_bases_from_as_many_rows():
     """Two reads at a time are too few to share."""
     job = ["--model", ROOT / "models/cfdna/demo", "-n", 64, "--speculate", 2]

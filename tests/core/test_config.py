@@ -7,6 +7,8 @@ import pytest
 
 from harness import ROOT, TINY, reads, refuse, succeed
 
+pytestmark = pytest.mark.tier("quick")
+
 CLEAN = f"[model]\npath = {TINY}\n[generate]\ncount = 2\nlength = 9\nseed = 4\ntop_p = 0.9\n"
 FLAGS = ["--model", TINY, "-n", 2, "--length", 9, "--seed", 4, "--top-p", 0.9]
 

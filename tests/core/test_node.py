@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 import jobs
-from harness import SANITIZED, output_of, succeed
+from harness import output_of, succeed
 
-pytestmark = pytest.mark.skipif(SANITIZED, reason="the sanitizer must be loaded first")
+pytestmark = pytest.mark.tier(sanitized="never", reason="the sanitizer must be loaded first")
 
 MADE_UP_GROUPS = r"""
 #define _GNU_SOURCE

@@ -9,6 +9,8 @@ import pytest
 
 from harness import BUILD, TINY, output_of, processor_flags, refuse, succeed
 
+pytestmark = pytest.mark.tier("quick")
+
 ODD = BUILD / "tests/odd"
 JOB = ["generate", "--model", TINY, "-n", 1, "--length", 2, "--seed", 1]
 

@@ -13,7 +13,7 @@ import pytest
 import jobs
 from backends import options_for
 from gpu import machine, read_trace, values
-from harness import BUILD, TINY, exhaustive, refuse, run, succeed, usually
+from harness import BUILD, TINY, refuse, run, succeed, usually
 from lavapipe import shimmed
 from training import job_for
 
@@ -92,7 +92,7 @@ def test_results_are_the_same_bytes_and_every_sum_is_of_its_parts(name):
     assert traced == {key: op["calls"] for key, op in ops_of(profile).items() if op["shapes"]}
 
 
-@exhaustive
+@pytest.mark.tier("full")
 def test_training_gives_the_same_weights_and_counts_its_gradients():
     job = [*job_for("supercon"), "--steps", 2, *STEADY]
     succeed(*job, "-o", "plain")
@@ -194,7 +194,7 @@ def test_cuda_times_each_step_by_events_in_its_graph():
 
 
 @pytest.mark.parametrize("function", ["cuEventRecordWithFlags", "cuEventElapsedTime_v2"])
-@exhaustive
+@pytest.mark.tier("full")
 def test_a_driver_that_fails_to_time_ends_the_job_cleanly(function):
     options = options_for("cuda") | {"env": machine(devices=1, fail=function, fail_at=3)}
     done = run(*READS, *TRACE, **options)

@@ -11,6 +11,8 @@ import proteins
 import variants
 from harness import GOLDENS, TINY, logits, refuse, succeed
 
+pytestmark = pytest.mark.tier("quick")
+
 
 def quality(*arguments):
     return json.loads(succeed("bench", "quality", *arguments, "--json").stdout)

@@ -24,6 +24,8 @@ from harness import (
 from models import tiny_tensors, write_model
 from reports import report_of
 
+pytestmark = pytest.mark.tier(sanitized="full")
+
 QUANTISED = ["int8", "int4"]
 PARTIAL = ["--plugin-path", BUILD / "tests/partial"]
 TOKENS = GOLDENS[0]["tokens"][:20]

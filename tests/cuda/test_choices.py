@@ -19,7 +19,9 @@ from gpu import (
     traced,
     values,
 )
-from harness import BUILD, ROOT, SANITIZED, command, refuse, run, succeed
+from harness import BUILD, ROOT, command, refuse, run, succeed
+
+pytestmark = pytest.mark.tier(sanitized="full")
 
 JOB = [*H100[:2], "generate", "--model", DEMO, "-n", 2, "--length", 7, "--seed", 1]
 JOB += ["--speculate", 0, "--set", "cuda.choice_cache=cache"]
@@ -198,7 +200,9 @@ def test_jobs_that_start_together_agree_on_their_kernels():
         assert decoding_kernels(read_trace()) == kernels
 
 
-@pytest.mark.skipif(SANITIZED, reason="slow to build, and the host's code is the same as above")
+@pytest.mark.tier(
+    sanitized="never", reason="slow to build, and the host's code is the same as above"
+)
 def test_a_fault_in_the_fused_norm_costs_only_that_join():
     source = ROOT / "tests/cuda/harness/cutlass.cpp"
     build_planted(
@@ -210,7 +214,9 @@ def test_a_fault_in_the_fused_norm_costs_only_that_join():
     assert "gated to bf16\tcutlass.64x256\t" in cache_file().read_text()
 
 
-@pytest.mark.skipif(not (BUILD / "lib/rt/librt-cutlass.so").exists(), reason="it was not built")
+@pytest.mark.skipif(
+    not (BUILD / "lib/rt/librt-cutlass.so").exists(), reason="CUTLASS was not built"
+)
 def test_the_real_cutlass_is_found_and_refused_where_it_cannot_launch():
     """CUDA's run time cannot start on the harness."""
     Path("lib").mkdir()
@@ -224,7 +230,7 @@ def test_the_real_cutlass_is_found_and_refused_where_it_cannot_launch():
     assert ", CUTLASS 4." in cache_file().read_text()
 
 
-@pytest.mark.skipif(SANITIZED, reason="nothing on a device that has stopped can be freed")
+@pytest.mark.tier(sanitized="never", reason="nothing on a device that has stopped can be freed")
 @pytest.mark.parametrize(
     ("failure", "words"), [("hang", "did not end in 0.2 s"), ("crash", "the GPU failed")]
 )

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from gpu import KERNELS, launches
-from harness import BUILD, ROOT, SANITIZED, output_of
+from harness import BUILD, ROOT, output_of
 
-pytestmark = pytest.mark.skipif(SANITIZED, reason="that build has no machine code")
+pytestmark = pytest.mark.tier(sanitized="never", reason="that build has no machine code")
 TOOLS = Path(sysconfig.get_path("purelib"), "nvidia/cu13/bin")
 IMAGE = BUILD / "plugins/cuda/rt-cuda-kernels.fatbin"
 CUTLASS = BUILD / "lib/rt/librt-cutlass.so"

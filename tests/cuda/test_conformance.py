@@ -5,7 +5,9 @@ import re
 import pytest
 
 from gpu import machine, read_trace, values
-from harness import BUILD, SANITIZED, conform, exhaustive
+from harness import BUILD, SANITIZED, conform
+
+pytestmark = pytest.mark.tier(sanitized="full")
 
 UNTESTED = "--set cuda.self_test=no"
 
@@ -43,7 +45,7 @@ def test_keys_that_are_split_pass():
     check(f"--ops cached_attention,chains,blocks,model {UNTESTED}", multiprocessors=132)
 
 
-@exhaustive
+@pytest.mark.tier("full")
 def test_the_plain_kernels_pass():
     ops = "linear,norm,rope,glu,cached_attention,attention_gradient,training,chains,blocks,model"
     check(f"--ops {ops} --set cuda.kernels=plain")

@@ -4,9 +4,9 @@ import pytest
 
 import training
 from gpu import DEMO, launches, machine, traced, values
-from harness import SANITIZED, succeed
+from harness import succeed
 
-pytestmark = pytest.mark.skipif(SANITIZED, reason="slow, and the counts are the same")
+pytestmark = pytest.mark.tier(sanitized="never", reason="slow, and the counts are the same")
 HEAD_BYTES = 2 * 64 * 2  # a key and a value in bf16
 
 

@@ -5,9 +5,9 @@ import pytest
 
 import proteins
 from gpu import traced
-from harness import SANITIZED, succeed
+from harness import succeed
 
-pytestmark = pytest.mark.skipif(SANITIZED, reason="slow, and the counts are the same")
+pytestmark = pytest.mark.tier(sanitized="never", reason="slow, and the counts are the same")
 
 # ESM-2 650M's proportions: heads of 64, and a batch of three tokens for each channel.
 WIDTH, TOKENS = 64, 192

@@ -13,6 +13,8 @@ from gpu import H100, machine, read_trace, run_built, values
 from harness import BUILD, PROGRAM, ROOT, TINY, command, refuse, run, succeed, untested
 from reports import ONCE
 
+pytestmark = pytest.mark.tier(sanitized="full")
+
 JOB = ["generate", "-n", 2, "--length", 2, "--seed", 1]
 WORKSPACE = 32 << 20
 

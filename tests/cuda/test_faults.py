@@ -7,6 +7,8 @@ import pytest
 from gpu import FAULT, launches, machine, plant, run_built
 from harness import ROOT, SANITIZED, run
 
+pytestmark = pytest.mark.tier(sanitized="full")
+
 
 @pytest.mark.parametrize(
     ("header", "right", "wrong", "words"),

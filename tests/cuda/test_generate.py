@@ -22,10 +22,13 @@ from harness import (
 )
 from models import tiny_tensors, write_constant_model, write_model
 
+pytestmark = pytest.mark.tier(sanitized="full")
+
 JOB = ["generate", "-n", 11, "--length", "normal:14,6", "--seed", 3]
 PLAIN = ["--speculate", 0]
 
 
+@pytest.mark.tier("quick")
 def test_the_h100_file_replays_graphs_and_refills_slots_with_no_expansion():
     done, events = traced(*H100, *JOB, *PLAIN, "--batch", 4, "-o", "reads.fastq.gz")
     assert done.stderr == ""

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from gpu import DEMO, FAULT, decoding_kernels, machine, plant, run_built, traced, values
-from harness import BOUNDS, ROOT, conform, exhaustive, relative_error, run, succeed
+from harness import BOUNDS, ROOT, conform, relative_error, run, succeed
 from proteins import changed_model, numbers_of, random_protein, write
 
 T4 = {"architecture": 75}
@@ -79,6 +79,6 @@ def test_the_probe_of_ampere_s_instructions_says_that_it_is_skipped():
     assert run_built("cuda/probe", "wrappers", **T4).returncode == 77
 
 
-@exhaustive
+@pytest.mark.tier("full")
 def test_every_op_passes():
     assert conform("cuda", env=machine(**T4)) == []

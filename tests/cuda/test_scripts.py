@@ -16,10 +16,10 @@ from safetensors.numpy import load_file, save_file
 
 from fragments import quick_model
 from gpu import machine
-from harness import BUILD, ROOT, SANITIZED, TINY, exhaustive, usually
+from harness import BUILD, ROOT, TINY, usually
 from training import ONE_STEP, train
 
-pytestmark = pytest.mark.skipif(SANITIZED, reason="the sanitized build is not for bundling")
+pytestmark = pytest.mark.tier(sanitized="never", reason="the sanitized build is not for bundling")
 
 # Some of each part's checks, which must pass on a stand-in
 PARTS = {
@@ -147,7 +147,7 @@ def test_one_part_sets_each_target_beside_its_peer_and_says_whether_it_held(bund
     assert ["cuda.train.cfdna", "missed", "steps", "5", "4", "4", "1.25", "1.3"] in rows
 
 
-@exhaustive
+@pytest.mark.tier("full")
 def test_a_ratio_is_unmeasured_without_its_peer_on_the_same_card(bundle):
     rates = RATES | {"cfdna_train_peer.py 512": "fails"}
     other = "Another (discrete, Vulkan 1.3)"
@@ -157,13 +157,13 @@ def test_a_ratio_is_unmeasured_without_its_peer_on_the_same_card(bundle):
         assert (targets[name]["result"], targets[name]["ratio"]) == ("unmeasured", None)
 
 
-@exhaustive
+@pytest.mark.tier("full")
 def test_a_card_before_ampere_is_checked_in_every_precision(bundle):
     _, _, results = check(bundle, "--only", "embedding", architecture=75)
     assert (results["open"], results["embed.t5"]) == ("passed", "passed")
 
 
-@exhaustive
+@pytest.mark.tier("full")
 def test_a_later_part_completes_a_target_and_a_peer_runs_once_a_command(bundle):
     with_made_up_rates(bundle, RATES | {"score_peer.py": "fails"}, "--only", "targets")
     Path("commands").unlink()
@@ -174,14 +174,14 @@ def test_a_later_part_completes_a_target_and_a_peer_runs_once_a_command(bundle):
     assert read_report()[0]["benchmarks"][-1]["peer_records_per_second"] == 450
 
 
-@exhaustive
+@pytest.mark.tier("full")
 def test_a_part_stops_when_its_time_is_up(bundle):
     rates = RATES | {"bench train*cfdna.ini": "slow"}
     done, _, results = with_made_up_rates(bundle, rates, "--only", "targets", "--seconds", "3")
     assert (done.returncode, results["train.cfdna"], results["score"]) == (1, *["unfinished"] * 2)
 
 
-@exhaustive
+@pytest.mark.tier("full")
 def test_the_cpu_s_rates_are_set_against_one_thread_s(bundle, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "8")  # for nproc
     rates = {f"bench*--threads {count}[^0-9]": 10 + 10 * count for count in (1, 2, 4, 8)}
@@ -233,7 +233,7 @@ def test_a_part_that_is_killed_keeps_what_it_had_measured_and_later_parts_add_to
     assert [each["finished"] for each in later["parts"]] == [False, True]
 
 
-@exhaustive
+@pytest.mark.tier("full")
 def test_a_kernel_that_is_refused_or_stops_the_card_fails_the_check_and_the_rest_goes_on(bundle):
     status, report, results = check(bundle, "--only", "headline", crash="cutlass.64x256")
     assert (status, report["passed"], results["headline.int8.depth_0"]) == (1, False, "failed")

@@ -12,10 +12,9 @@ import pytest
 from fixtures import link_checkout, write_inputs
 from pages import PAGES, Block, blocks_of
 
-from harness import BUILD, ROOT, SANITIZED, output_of
+from harness import BUILD, ROOT, output_of
 
-pytestmark = pytest.mark.skipif(SANITIZED, reason="the examples install rt and link to it")
-EXHAUSTIVE = os.environ.get("RT_EXHAUSTIVE") == "1"
+pytestmark = pytest.mark.tier(sanitized="never", reason="the examples install rt and link to it")
 BASH = ["bash", "-e", "-o", "pipefail"]
 RUNNERS = {
     "sh": [*BASH, "-c"],
@@ -87,7 +86,9 @@ def follow(block, later):
     name = block.name or f"example.{block.language}"
     Path(name).write_text(block.text)
     if block.language in RUNNERS:
-        if block.mark is not None and not (block.mark == "Slow" and EXHAUSTIVE):
+        if block.mark is not None and not (
+            block.mark == "Slow" and os.environ.get("RT_TIER") == "full"
+        ):
             inspect(block)
             return
         if "$HOME/rt/" in block.text and not Path("home/rt").exists():

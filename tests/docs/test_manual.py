@@ -8,6 +8,8 @@ from pages import PAGES, prose_of
 
 from harness import ROOT, succeed
 
+pytestmark = pytest.mark.tier("quick")
+
 DOCS = ROOT / "docs"
 LINK = re.compile(r"\]\(([^)\s]+)\)")
 FLAG = re.compile(r"(?<![\w-])--[a-z][\w-]*")

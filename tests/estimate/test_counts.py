@@ -8,13 +8,15 @@ import pytest
 import jobs
 import training
 from estimates import estimate, figures, write_table
-from harness import SANITIZED, TINY, command, output_of, refuse, run, succeed, usually
+from harness import TINY, command, output_of, refuse, run, succeed, usually
 from proteins import ESM2, random_protein, write
 from reports import report_of
 
+pytestmark = pytest.mark.tier(sanitized="full")
+
 PROMPT = 4  # tokens: a length, a GC share, a fetal fraction and the start
 READS = ["--length", 50, "--gc", 0.4, "--ff", 0.1]
-large = pytest.mark.skipif(SANITIZED, reason="slow, and the smaller jobs run the same code")
+large = pytest.mark.tier(sanitized="never", reason="slow, and the smaller jobs run the same code")
 
 
 def decoder_counts(reads, width, inner, layers, length=50):
@@ -152,7 +154,7 @@ def peak_of(*arguments):
     return 1024 * int(Path("peak").read_text())
 
 
-@pytest.mark.skipif(SANITIZED, reason="the sanitizer has memory of its own")
+@pytest.mark.tier(sanitized="never", reason="the sanitizer has memory of its own")
 @pytest.mark.parametrize("task", ["generate", "embed"])
 def test_the_peak_of_memory_is_within_a_tenth_of_the_processs(task):
     job = {
@@ -162,7 +164,7 @@ def test_the_peak_of_memory_is_within_a_tenth_of_the_processs(task):
     assert figures(task, *job)["peak_memory_bytes"] == pytest.approx(peak_of(task, *job), rel=0.1)
 
 
-@pytest.mark.skipif(SANITIZED, reason="the sanitizer has memory of its own")
+@pytest.mark.tier(sanitized="never", reason="the sanitizer has memory of its own")
 def test_no_weights_are_allocated():
     job = ["embed", "--model", "random:esm2-15b", write_lengths([500]), *write_table(card={})]
     assert peak_of("estimate", *job) < 60e6

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from estimates import CARD, estimate, figures, write_table
-from harness import ROOT, TINY, exhaustive, refuse, succeed
+from harness import ROOT, TINY, refuse, succeed
 from proteins import ESM2, random_protein, write
 from reports import report_of
 
@@ -60,7 +60,7 @@ def test_a_batch_or_a_record_may_not_fit():
     assert "1 or more of the proteins" in devices["small"]["reason"]
 
 
-@exhaustive
+@pytest.mark.tier("full")
 def test_no_card_has_int4():
     result = estimate(*SMALL, "--precision", "int4", card={})
     assert (result["by_time"], result["devices"]["card"]["limit"]) == (["cpu"], None)

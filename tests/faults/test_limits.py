@@ -18,7 +18,7 @@ import rna
 import torch_files
 import training
 import variants
-from harness import SANITIZED, TINY, exhaustive, run
+from harness import SANITIZED, TINY, run
 
 MIB = 2**20
 CASES = []
@@ -28,7 +28,8 @@ def past_a_limit(words, memory=64, is_slow=False):
     """For a function that writes some input and gives rt's arguments. `memory` is in MiB."""
 
     def add(write):
-        marks = [exhaustive] if is_slow else []
+        marks = [pytest.mark.tier("full")] if is_slow else []
+        marks += [pytest.mark.tier(sanitized="never", reason="slow")] if memory > 64 else []
         CASES.append(pytest.param(write, words, memory, id=write.__name__, marks=marks))
 
     return add
@@ -312,8 +313,6 @@ def test_input_past_a_limit_is_refused_under_a_memory_cap(write, words, memory):
         resource.setrlimit(resource.RLIMIT_DATA, (memory * MIB, memory * MIB))
 
     # ASan's own mappings are far over any cap.
-    if SANITIZED and memory > 64:
-        pytest.skip("it is slow under the sanitizers")
     done = run("--threads", 1, *write(), preexec_fn=None if SANITIZED else cap)
     assert done.returncode == 2, done.stderr
     assert words in done.stderr

@@ -4,7 +4,6 @@ import pytest
 import sweeps
 from small_runs import JOBS, Job, write_inputs
 
-from harness import SANITIZED, exhaustive
 from inspector import compiled
 
 
@@ -16,7 +15,7 @@ def check(name, kind, choose=list):
     assert not faults, "\n".join(map(str, faults[:10]))
 
 
-@exhaustive
+@pytest.mark.tier("full")
 @pytest.mark.parametrize("kind", ["allocations", "writes"])
 @pytest.mark.parametrize("name", JOBS)
 def test_every_call_may_fail(name, kind):
@@ -34,7 +33,7 @@ def test_each_kind_of_write_may_fail(name):
     check(name, "writes", sweeps.one_for_each_caller)
 
 
-@pytest.mark.skipif(SANITIZED, reason="the sanitizers report these faults in their own words")
+@pytest.mark.tier(sanitized="never", reason="the sanitizers report these faults in their own words")
 def test_the_sweeps_find_planted_faults(request):
     job = Job([compiled(request.path.with_name("careless.c"))])
     found = [

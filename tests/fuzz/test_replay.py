@@ -7,6 +7,8 @@ import seeds
 
 from harness import BUILD, output_of
 
+pytestmark = pytest.mark.tier("quick")
+
 FINDINGS = Path(__file__).with_name("findings")
 
 

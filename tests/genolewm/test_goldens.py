@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from backends import on_each_backend, on_gpus_if_exhaustive, options_for
+from backends import on_each_backend, on_gpus_in_the_full_tier, options_for
 from genolewm import (
     EDITS,
     EXPECTED,
@@ -20,6 +20,8 @@ from genolewm import (
 from harness import BOUNDS, relative_error
 from variants import FOLDER as CARBON
 
+pytestmark = pytest.mark.tier("quick")
+
 VARIANTS = EXPECTED["variants"]
 
 
@@ -32,7 +34,7 @@ def close(expected):
     return pytest.approx(expected, rel=BOUNDS["f32"])
 
 
-@on_gpus_if_exhaustive
+@on_gpus_in_the_full_tier
 @pytest.mark.parametrize("mode", ["as_released", "legacy_raw_v1", "l2_normalized_v2"])
 def test_surprise_and_displacement_match_for_each_kind_of_edit(mode, backend):
     job, options = [*SCORE, "--state", mode], options_for(backend)
@@ -57,7 +59,7 @@ def test_likelihoods_match(backend):
     assert found == close([case["likelihood"] for case in VARIANTS])
 
 
-@on_gpus_if_exhaustive
+@on_gpus_in_the_full_tier
 def test_bf16_is_within_its_bound(backend):
     lines = json_lines(*SCORE, "--precision", "bf16", **options_for(backend))
     right = [case["legacy_raw_v1"]["sigma_raw"] for case in VARIANTS]
@@ -71,7 +73,7 @@ def test_the_state_and_its_rollout_match(backend):
         assert relative_error(state, right) < BOUNDS["f32"]
 
 
-@on_gpus_if_exhaustive
+@on_gpus_in_the_full_tier
 @pytest.mark.parametrize(
     ("distance", "cost"), [("l2", "count"), ("cosine", "bp"), ("l2", "weighted_type")]
 )

@@ -10,6 +10,8 @@ import pytest
 from genolewm import EDITS, FOLDER, MODEL, PLAN, WINDOW, plan, rollout, write_inputs
 from harness import refuse, succeed
 
+pytestmark = pytest.mark.tier("quick")
+
 STATES = ["--model", FOLDER, "--initial-state", "start.json"]
 SEARCH = [*STATES, *WINDOW, "--target-state", "goal.json"]
 BASES = "".join(random.Random(1).choices("ACGT", k=600))

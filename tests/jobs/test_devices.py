@@ -132,7 +132,7 @@ def test_with_one_device_or_a_short_task_it_is_a_plain_run():
 @pytest.mark.parametrize("backend", usually(["cuda"], ["cuda", "vulkan"]))
 def test_gpus_of_one_backend_share_a_job(backend):
     if not (BUILD / f"lib/rt/plugins/{backend}.so").exists():
-        pytest.skip("it was not built")
+        pytest.skip(f"the {backend} backend was not built")
     job = [*jobs.reads(2), "--length", 3, "--precision", "f32"]
     environment = machine(devices=2) if backend == "cuda" else shimmed(devices="did")
     done = succeed(*job, "--device", "all", "-o", "a.fq", backend=backend, env=environment)

@@ -14,6 +14,8 @@ from harness import refuse, succeed
 from jobs import receipt
 from proteins import ESM2, changed_model
 
+pytestmark = pytest.mark.tier("quick")
+
 PIECES = ["p0.csv", "p1.csv", "p2.csv"]
 
 

@@ -10,6 +10,8 @@ from harness import output_of, refuse, succeed, usually
 from jobs import contents_of, outputs_in, receipt, run_in
 from proteins import ESM2, random_protein, write
 
+pytestmark = pytest.mark.tier("quick")
+
 EVERY_KIND = ["--include", "mean,per_tok,bos,contacts", "--layers", "1,2"]
 CASES = {
     "reads.fastq.gz": (jobs.reads,),

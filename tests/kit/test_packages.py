@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, SANITIZED, output_of, succeed
+from harness import BUILD, output_of, succeed
 
-pytestmark = pytest.mark.skipif(SANITIZED, reason="the sanitized build is not for packing")
+pytestmark = pytest.mark.tier(sanitized="never", reason="the sanitized build is not for packing")
 JOB = ["generate", "-n", 2, "--seed", 1]
 
 

@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 import pytest
 
-from harness import LEVELS, SANITIZED, at_level, command, refuse, relative_error, run, succeed
+from harness import LEVELS, at_level, command, refuse, relative_error, run, succeed
 from proteins import (
     ESM2,
     ESMC,
@@ -23,6 +23,8 @@ from proteins import (
     write,
 )
 from reports import report_of
+
+pytestmark = pytest.mark.tier(sanitized="full")
 
 LENGTHS = [1, 2, 22, 23, 47, 62, 63, 64, 127, 200, 5, 5, 640, 31]
 MIXED = {f"p{i}": random_protein(length, i) for i, length in enumerate(LENGTHS)}
@@ -151,7 +153,7 @@ def peak_bytes(*arguments):
     return 1024 * int(Path("peak").read_text())
 
 
-@pytest.mark.skipif(SANITIZED, reason="the sanitizers take memory of their own")
+@pytest.mark.tier(sanitized="never", reason="the sanitizers take memory of their own")
 def test_memory_is_linear_in_length_and_flat_in_the_number_of_records():
     job = ["--model", T5, "in.fasta", "--include", "per_tok", "-o", "out.npy"]
     write({"long": random_protein(12_000)})

@@ -21,6 +21,8 @@ from proteins import (
     numbers_of,
 )
 
+pytestmark = pytest.mark.tier("quick")
+
 JOB = ["embed", PROTEINS, "--precision", "f32", "--model"]
 FREQUENCIES = "esm.encoder.layer.*.attention.self.rotary_embeddings.inv_freq"
 

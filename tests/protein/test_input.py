@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness import SANITIZED, command, refuse, succeed
+from harness import command, refuse, succeed
 from proteins import ESM2, ESMC, T5, embed, esm_ids, ids_of, rows, token_rows, write
 
 CLEAN = ">a first\nMKTAYIAK\nQRQISFVK\n>b\nGSHMLE\n"
@@ -199,7 +199,7 @@ def test_ids_from_a_pipe_are_told_apart_too():
     assert ids_of(done.stdout) == ["a", "a__2", "a__2__2"]
 
 
-@pytest.mark.skipif(SANITIZED, reason="slow")
+@pytest.mark.tier(sanitized="never", reason="slow")
 def test_ids_past_what_memory_keeps_are_still_told_apart():
     write("".join(f">{i}\nM\n" for i in [*range(400_000), 7]))
     nowhere = os.environ | {"TMPDIR": "/nonexistent"}

@@ -28,6 +28,8 @@ from proteins import (
     write,
 )
 
+pytestmark = pytest.mark.tier("quick")
+
 JOB = ["embed", "--model", ESM2, "--precision", "f32", PROTEINS]
 RIGHT = expected(ESM2)
 NAMES = ["short", "single", "long"]

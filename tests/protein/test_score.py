@@ -12,6 +12,8 @@ from gpu import machine, read_trace
 from harness import BUILD, refuse, succeed
 from proteins import ESM2, ESM_TOKENS, SHORT, esm_ids, expected, random_protein, write
 
+pytestmark = pytest.mark.tier("quick")
+
 JOB = ["score", "--model", ESM2, "--sequence", SHORT]
 RIGHT = dict(
     zip(["M1A", "K2W", "K2D", "V23C", "T3G:W12P:P22Y"], expected(ESM2)["masked"], strict=False)

@@ -8,6 +8,8 @@ import pytest
 from harness import refuse, succeed
 from proteins import ESM2
 
+pytestmark = pytest.mark.tier("quick")
+
 JOB = ["score", "--model", ESM2, "--sequence", "MKTAYIAK", "--mutants", "in.csv"]
 
 

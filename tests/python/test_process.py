@@ -114,7 +114,7 @@ def test_other_threads_keep_their_blas_and_h5py_does_not_disturb_the_runtime():
     """)
 
 
-@pytest.mark.skipif(SANITIZED, reason="Python hands over to the program at once")
+@pytest.mark.tier(sanitized="never", reason="Python hands over to the program at once")
 def test_the_package_runs_the_program():
     job = ["generate", "--model", TINY, "--backend=cpu", "-n1", "--length=9", "--seed=1"]
     environment = os.environ | {"PYTHONPATH": str(BUILD / "python")}

@@ -20,7 +20,7 @@ from package import CPU, in_process, rt
 from proteins import ESM2, PROTEINS, SHORT
 from training import MATERIALS, SUPERCON, write_table
 
-pytestmark = in_process
+pytestmark = [pytest.mark.tier("quick"), *in_process]
 CARBON = variants.FOLDER / "tied"
 VAE = SUPERCON / "checkpoint_best.pt"
 

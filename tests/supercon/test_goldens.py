@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from backends import on_each_backend, on_gpus_if_exhaustive, options_for
+from backends import on_each_backend, on_gpus_in_the_full_tier, options_for
 from harness import BOUNDS, refuse, relative_error, succeed
 from training import SUPERCON, write_table
+
+pytestmark = pytest.mark.tier("quick")
 
 CASES = json.loads((SUPERCON / "expected.json").read_text())
 MODEL = ["--model", "checkpoint_best.pt"]
@@ -62,7 +64,7 @@ def test_logits_match_with_28_and_24_rows_of_memory(backend):
         assert relative_error(found, case[f"logits_{rows}_rows"]) < BOUNDS["f32"]
 
 
-@on_gpus_if_exhaustive
+@on_gpus_in_the_full_tier
 def test_every_head_matches_and_bf16_is_within_its_bound(backend):
     for case in CASES:
         found = numbers(succeed(*stage(case), "--precision", "bf16", **options_for(backend)))
@@ -74,7 +76,7 @@ def test_every_head_matches_and_bf16_is_within_its_bound(backend):
             )
 
 
-@on_gpus_if_exhaustive
+@on_gpus_in_the_full_tier
 def test_the_cached_decoder_spells_what_the_processor_s_does(backend):
     job = [
         "generate",

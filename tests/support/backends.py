@@ -3,23 +3,23 @@
 import pytest
 
 from gpu import machine
-from harness import BUILD, SANITIZED, usually
+from harness import BUILD, usually
 from lavapipe import lavapipe
 
 # The backends have sanitized tests of their own, and a model's code is the same on each.
+_ON_A_GPU = pytest.mark.tier("usual", sanitized="never")
 on_each_backend = pytest.mark.parametrize(
-    "backend", ["cpu"] if SANITIZED else ["cpu", "cuda", "vulkan"]
+    "backend", ["cpu", *(pytest.param(name, marks=_ON_A_GPU) for name in ("cuda", "vulkan"))]
 )
 
-
 # For a test whose ops another one runs on each backend.
-on_gpus_if_exhaustive = pytest.mark.parametrize(
+on_gpus_in_the_full_tier = pytest.mark.parametrize(
     "backend", usually(["cpu"], ["cpu", "cuda", "vulkan"])
 )
 
 
 def options_for(backend):
     if not (BUILD / f"lib/rt/plugins/{backend}.so").exists():
-        pytest.skip("it was not built")
+        pytest.skip(f"the {backend} backend was not built")
     environments = {"cpu": lambda: None, "cuda": lambda: machine(devices=1), "vulkan": lavapipe}
     return {"backend": backend, "env": environments[backend](), "self_test": False}

@@ -19,11 +19,6 @@ GOLDENS = json.loads((TINY / "expected.json").read_text())
 BOUNDS = {"f32": 1e-4, "bf16": 3e-2}
 LEVELS = ["portable", "neon", "avx2", "avx512", "avx512_emulated", "amx"]
 
-exhaustive = pytest.mark.skipif(
-    SANITIZED or os.environ.get("RT_EXHAUSTIVE") != "1",
-    reason="slow, and quicker tests run the same code; scripts/test --full runs it",
-)
-
 # No test reaches the Hub, or the user's cache or token, unless it runs a program with ONLINE.
 ONLINE = dict(os.environ)
 for _name in [name for name in os.environ if name.startswith(("HF_", "HUGGING"))]:
@@ -34,11 +29,10 @@ for _name in "SLURM_GPUS_ON_NODE", "SLURM_JOB_GPUS", "SLURM_STEP_GPUS":
 os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HOME": "/nonexistent"}
 
 
-def usually(quick, cases):
-    """The cases, of which all but the quick ones are exhaustive."""
-    return [
-        each if each in quick else pytest.param(*_values(each), marks=exhaustive) for each in cases
-    ]
+def usually(usual, cases):
+    """The cases, of which all but the usual ones are in the full tier."""
+    full = pytest.mark.tier("full")
+    return [each if each in usual else pytest.param(*_values(each), marks=full) for each in cases]
 
 
 def _values(case):

@@ -16,7 +16,9 @@ cfdna_gen = importlib.import_module("rt_runtime.cfdna_gen")
 
 CPU = {"backend": "cpu", "threads": 1}
 in_process = [
-    pytest.mark.skipif(SANITIZED, reason="ASan must load first; python.process runs under it"),
+    pytest.mark.tier(
+        sanitized="never", reason="ASan must load first; python.process runs under it"
+    ),
     pytest.mark.filterwarnings("error"),
 ]
 

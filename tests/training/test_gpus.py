@@ -8,7 +8,7 @@ import pytest
 
 import rna
 from backends import options_for
-from harness import BOUNDS, SANITIZED, run, succeed, usually
+from harness import BOUNDS, run, succeed, usually
 from training import (
     ONE_STEP,
     bytes_of,
@@ -21,7 +21,7 @@ from training import (
 )
 
 pytestmark = [
-    pytest.mark.skipif(SANITIZED, reason="the backends have sanitized tests of their own"),
+    pytest.mark.tier(sanitized="never", reason="the backends have sanitized tests of their own"),
     pytest.mark.parametrize("backend", ["cuda", "vulkan"]),
 ]
 FAMILIES = ["cfdna", "supercon", "betarho"]

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness import SANITIZED, reads, succeed
+from harness import reads, succeed
 from training import MATERIALS, metrics, train
 
-pytestmark = pytest.mark.skipif(SANITIZED, reason="about the maths, not the memory")
+pytestmark = pytest.mark.tier(sanitized="never", reason="about the maths, not the memory")
 
 
 def generated(*options):

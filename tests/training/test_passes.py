@@ -7,12 +7,12 @@ import pytest
 
 from backends import options_for
 from gpu import machine, read_trace, values
-from harness import SANITIZED, refuse, succeed
+from harness import refuse, succeed
 from lavapipe import shimmed
 from training import bytes_of, fragments, gradients, job_for, saved, worst_error, write_reads
 
 WORKSPACE = 32 << 20  # what the CUDA backend allocates for itself
-on_stand_ins = pytest.mark.skipif(SANITIZED, reason="the backends have sanitized tests")
+on_stand_ins = pytest.mark.tier(sanitized="never", reason="the backends have sanitized tests")
 
 
 class Plan(NamedTuple):

@@ -13,7 +13,7 @@ import pytest
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
-from harness import ROOT, SANITIZED, TINY, command, refuse, run, succeed
+from harness import ROOT, TINY, command, refuse, run, succeed
 from training import SIZES, fragments, job_for, metrics, saved, train, write_reads, write_table
 
 
@@ -33,7 +33,10 @@ def wait_for(process, condition):
         time.sleep(0.001)
 
 
-@pytest.mark.parametrize("family", ["cfdna"] if SANITIZED else SIZES)
+@pytest.mark.parametrize(
+    "family",
+    ["cfdna", pytest.param("supercon", marks=pytest.mark.tier(sanitized="never", reason="slow"))],
+)
 def test_a_run_killed_at_random_and_resumed_ends_with_the_same_bytes(family):
     options = [
         "--steps",

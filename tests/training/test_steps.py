@@ -7,6 +7,8 @@ from backends import on_each_backend, options_for
 from harness import LEVELS, at_level
 from training import ONE_STEP, SIZES, gradients, metrics, saved, train, worst_error
 
+pytestmark = pytest.mark.tier(sanitized="full")
+
 for_each_family = pytest.mark.parametrize("family", SIZES)
 NOISY = {"cfdna": [], "supercon": ["--forcing", 0.5]}
 

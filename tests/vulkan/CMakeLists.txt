@@ -13,3 +13,4 @@ target_include_directories(test-vulkan-memory_types PRIVATE ${PROJECT_SOURCE_DIR
 target_include_directories(test-vulkan-memory_types SYSTEM PRIVATE ${RT_VULKAN_INCLUDE})
 target_link_libraries(test-vulkan-memory_types PRIVATE rt-backend-common PkgConfig::cmocka)
 add_test(NAME vulkan.memory_types COMMAND test-vulkan-memory_types)
+rt_set_tier(quick vulkan.memory_types)

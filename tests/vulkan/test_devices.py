@@ -9,9 +9,11 @@ from pathlib import Path
 import pytest
 
 from estimates import write_table
-from harness import ROOT, SANITIZED, TINY, command, exhaustive, refuse, run, succeed
+from harness import ROOT, SANITIZED, TINY, command, refuse, run, succeed
 from lavapipe import devices, lavapipe, read_trace, shader_bytes, shimmed
 from models import write_model
+
+pytestmark = pytest.mark.tier(sanitized="full")
 
 JOB = ["generate", "--model", TINY, "-n", 20, "--length", 2, "--seed", 1, "--precision", "f32"]
 QUICK = [*JOB, "-n", 1, "--set", "vulkan.kernels=plain"]
@@ -38,7 +40,7 @@ def test_a_software_device_never_wins_over_the_processor(backends):
     assert "chose backend cpu" in succeed(*backends, *JOB, backend=None, env=lavapipe()).stderr
 
 
-@pytest.mark.skipif(SANITIZED, reason="the sanitizer has memory of its own")
+@pytest.mark.tier(sanitized="never", reason="the sanitizer has memory of its own")
 def test_an_estimate_of_memory_counts_a_driver_that_was_tried_in_vain():
     job = [*JOB, "--backend", "auto"]
     text = succeed("estimate", *job, *write_table(), "--json", env=lavapipe()).stdout
@@ -68,8 +70,8 @@ def test_a_machine_that_will_not_do_gets_plain_words(settings, device, words):
 @pytest.mark.parametrize(
     ("shader", "part"),
     [
-        pytest.param("linear_tiled", "tiled linear", marks=exhaustive),
-        pytest.param("linear_few", "tiled linear", marks=exhaustive),
+        pytest.param("linear_tiled", "tiled linear", marks=pytest.mark.tier("full")),
+        pytest.param("linear_few", "tiled linear", marks=pytest.mark.tier("full")),
         ("decode", "decode attention"),
         ("decode_subgroup", "subgroup decode attention"),
     ],

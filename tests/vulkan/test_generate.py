@@ -10,7 +10,6 @@ from harness import (
     GOLDENS,
     ROOT,
     TINY,
-    exhaustive,
     golden_error,
     succeed,
     untested,
@@ -27,6 +26,8 @@ from lavapipe import (
 from models import write_constant_model, write_model
 from reports import ONCE
 
+pytestmark = pytest.mark.tier(sanitized="full")
+
 VULKAN = ["--conf", ROOT / "conf/vulkan.ini", "--model", TINY, *untested("vulkan")]
 JOB = [*VULKAN, "generate", "-n", 30, "--length", "normal:14,6", "--seed", 3, "--precision", "f32"]
 
@@ -37,6 +38,7 @@ def same_as_the_processor(*job, env):
     assert done.stderr == ""
 
 
+@pytest.mark.tier("quick")
 @pytest.mark.parametrize("precision", BOUNDS)
 @pytest.mark.parametrize("case", usually([0], range(len(GOLDENS))))
 def test_golden_logits_hold(case, precision):
@@ -49,9 +51,9 @@ def test_golden_logits_hold(case, precision):
     [
         "--batch 20",
         "--batch 3 --allow-short --temperature 3",
-        pytest.param("--batch 20 --speculate 0", marks=exhaustive),
-        pytest.param("--batch 7 --speculate 2", marks=exhaustive),
-        pytest.param("--batch 2 -n 3 --length 70 --speculate 11", marks=exhaustive),
+        pytest.param("--batch 20 --speculate 0", marks=pytest.mark.tier("full")),
+        pytest.param("--batch 7 --speculate 2", marks=pytest.mark.tier("full")),
+        pytest.param("--batch 2 -n 3 --length 70 --speculate 11", marks=pytest.mark.tier("full")),
         "--batch 2 -n 3 --speculate 3 --set vulkan.kernels=plain",
     ],
 )
@@ -68,7 +70,7 @@ def test_a_benchmark_in_bf16_expands_nothing_and_has_a_ceiling():
     assert any("software driver" in each for each in report["limitations"])
 
 
-@exhaustive
+@pytest.mark.tier("full")
 def test_a_cache_of_over_128_mib_a_layer_gives_the_processor_s_reads():
     """A slot takes 4 MB in each layer, and nearly every read ends within a few dozen bases."""
     job = [*JOB, "--model", write_model(max_seq_len=4096), "--length", 4000, "--allow-short"]

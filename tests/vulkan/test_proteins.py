@@ -1,14 +1,14 @@
-"""Protein models on lavapipe. full/test_protein_goldens.py has every layout."""
+"""Protein models on lavapipe. test_protein_goldens.py has every layout."""
 
 import h5py
 import pytest
 
 from backends import options_for
-from harness import BOUNDS, SANITIZED, relative_error, succeed
+from harness import BOUNDS, relative_error, succeed
 from proteins import ESM2, PROTEINS, T5, expected
 
 
-@pytest.mark.skipif(SANITIZED, reason="slow")
+@pytest.mark.tier(sanitized="never", reason="slow")
 @pytest.mark.parametrize(
     ("model", "precision", "kinds"),
     [(ESM2, "f32", "mean,per_tok,contacts"), (T5, "bf16", "mean,per_tok")],

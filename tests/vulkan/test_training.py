@@ -2,11 +2,10 @@
 
 import pytest
 
-from harness import SANITIZED, exhaustive
 from lavapipe import shader_bytes, shimmed, was_compiled
 from training import ONE_STEP, fragments, gradients, train, worst_error, write_reads
 
-pytestmark = pytest.mark.skipif(SANITIZED, reason="slow")
+pytestmark = pytest.mark.tier(sanitized="never", reason="slow")
 
 
 def step_like_the_processor_s(*job, **settings):
@@ -30,7 +29,7 @@ def test_many_tokens_split_the_weights_gradients_along_their_depth():
     ("shader", "part"),
     [
         ("backward_tiled", "attention gradient"),
-        pytest.param("attention_tiled", "tiled attention", marks=exhaustive),
+        pytest.param("attention_tiled", "tiled attention", marks=pytest.mark.tier("full")),
     ],
 )
 def test_a_shader_that_fails_its_self_test_is_named_and_replaced(shader, part):

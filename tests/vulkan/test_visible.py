@@ -6,6 +6,8 @@ from harness import TINY, refuse, succeed
 from jobs import receipt
 from lavapipe import devices, shimmed
 
+pytestmark = pytest.mark.tier("quick")
+
 CUDA, ROCR, HIP = (f"{name}_VISIBLE_DEVICES" for name in ("CUDA", "ROCR", "HIP"))
 ZE = "ZE_AFFINITY_MASK"
 JOB = ["generate", "--model", TINY, "-n", 4, "--length", 2, "--seed", 1, "--precision", "f32"]

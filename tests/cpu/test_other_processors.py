@@ -19,7 +19,10 @@ from harness import (
     relative_error,
 )
 
-pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")
+pytestmark = [
+    pytest.mark.tier("full"),
+    pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host"),
+]
 
 
 def check_goldens(*program):

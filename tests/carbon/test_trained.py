@@ -1,11 +1,14 @@
 """Trained Llama weights against transformers, and the tiny model on the GPU backends' stand-ins."""
 
+import pytest
 import torch
 from transformers import LlamaForCausalLM
 
 from backends import on_each_backend, options_for
 from harness import BOUNDS, logits, pulled, relative_error
 from variants import golden_error, logits_error
+
+pytestmark = pytest.mark.tier("full")
 
 
 @torch.no_grad()

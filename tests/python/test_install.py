@@ -9,6 +9,8 @@ import pytest
 
 from harness import BUILD, ROOT, output_of, succeed
 
+pytestmark = pytest.mark.tier("full")
+
 JOB = ["generate", "-n", 20, "--seed", 1]
 SCRIPT = """
 import sys

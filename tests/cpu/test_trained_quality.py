@@ -12,6 +12,8 @@ from tokenizers import Tokenizer
 import proteins
 from harness import ONLINE, ROOT, command, output_of, pulled, reads, succeed
 
+pytestmark = pytest.mark.tier("full")
+
 # Human ubiquitin, hen lysozyme and human haemoglobin's alpha chain
 SEQUENCES = {
     "ubiquitin": "MQIFVKTLTGKTITLEVEPSDTIENVKAKIQDKEGIPPDQQRLIFAGKQLEDGRTLSDYNIQKESTLHLVLRLRGG",

@@ -27,6 +27,8 @@ import train_peer
 from harness import ROOT, output_of, succeed
 from training import SIZES, gradients, train, worst_error, write_reads
 
+pytestmark = pytest.mark.tier("full")
+
 
 @pytest.fixture(autouse=True)
 def _traced_without_making_kernels():

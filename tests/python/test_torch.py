@@ -5,6 +5,8 @@ import pytest
 from harness import TINY, reads
 from package import run_script
 
+pytestmark = pytest.mark.tier("full")
+
 
 @pytest.mark.parametrize("first", ["import torch", "rt.generate(1, model=TINY, length=5, **CPU)"])
 def test_either_may_load_first(first):

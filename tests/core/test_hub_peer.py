@@ -7,9 +7,13 @@ import sys
 import threading
 from pathlib import Path
 
+import pytest
+
 from harness import ONLINE, command, output_of, succeed
 from inspector import settings
 from local_hub import files_in, pull
+
+pytestmark = pytest.mark.tier("full")
 
 FILES = {"config.json": b"{}", "data/weights/net.pth": bytes(range(256)) * 8000}
 

@@ -15,6 +15,8 @@ import supercon_torch as supercon
 from harness import succeed
 from training import MATERIALS, ONE_STEP, SIZES, fragments, gradients, metrics, train, worst_error
 
+pytestmark = pytest.mark.tier("full")
+
 STEPS, SEED, RATE = 20, 1, 1e-3
 ORDER, LATENTS, TEACHER, POLICY = (2**30 + each for each in (1, 4, 5, 6))
 

@@ -3,8 +3,12 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from harness import ROOT, TINY, output_of
 from lavapipe import lavapipe
+
+pytestmark = pytest.mark.tier("full")
 
 
 def test_the_bundle_checks_vulkan_and_reports_no_speed_from_a_software_driver():

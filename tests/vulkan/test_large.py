@@ -20,6 +20,8 @@ from lavapipe import devices, dispatches_a_layer, lavapipe, shader_bytes, shimme
 from reports import ONCE
 from training import ONE_STEP, fragments, gradients, train, worst_error, write_reads
 
+pytestmark = pytest.mark.tier("full")
+
 NEWER = ROOT / "build/mesa"
 MATRICES = ["--set", "vulkan.kernels=matrices"]
 FULL_SIZE = ([18, 35, 52, 4, *[0, 3, 1, 2, 2] * 4], "--model", "random:cfdna")

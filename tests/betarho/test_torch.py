@@ -21,6 +21,8 @@ from rna import (
 )
 from training import ONE_STEP, gradients, metrics, worst_error
 
+pytestmark = pytest.mark.tier("full")
+
 for_each_size = pytest.mark.parametrize(
     "config", [betarho.SMALL, betarho.LARGE], ids=["small", "large"]
 )

@@ -14,6 +14,8 @@ import cfdna_torch as cfdna
 from harness import PROGRAM, output_of, succeed
 from inspector import check_tensors, settings, tensors
 
+pytestmark = pytest.mark.tier("full")
+
 
 def as_arrays(state):
     return {name: tensor.detach().float().numpy() for name, tensor in state.items()}

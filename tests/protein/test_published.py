@@ -11,6 +11,8 @@ from transformers import EsmForMaskedLM, T5EncoderModel
 from harness import BOUNDS, pulled, relative_error, succeed
 from proteins import ORIGINAL, PROTEINS, embed, esm_ids, numbers_of, token_rows
 
+pytestmark = pytest.mark.tier("full")
+
 # Human ubiquitin
 UBIQUITIN = "MQIFVKTLTGKTITLEVEPSDTIENVKAKIQDKEGIPPDQQRLIFAGKQLEDGRTLSDYNIQKESTLHLVLRLRGG"
 

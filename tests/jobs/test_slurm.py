@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 
 import jobs
-from harness import BUILD, PROGRAM, ROOT, SANITIZED, output_of, succeed
+from harness import BUILD, PROGRAM, ROOT, output_of, succeed
 from lavapipe import shimmed
 from slurm import cluster, job_field, wait_until
 
-pytestmark = pytest.mark.skipif(SANITIZED, reason="the other tests of jobs run the same code")
+pytestmark = pytest.mark.tier("full")
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -11,7 +11,10 @@ import pytest
 
 from harness import ROOT, output_of
 
-pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")
+pytestmark = [
+    pytest.mark.tier("full"),
+    pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host"),
+]
 
 AVX512 = [f"-mavx512{part}" for part in ("f", "bw", "dq", "vl", "bf16", "vnni")]
 AMX = [f"-mamx-{part}" for part in ("tile", "bf16", "int8")]

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 from geno_lewm.action import EditSpec
 from geno_lewm.action.encoder import ActionEncoder
@@ -15,6 +16,8 @@ from geno_lewm.surprise.calibration import read_calibration_table
 from genolewm import FOLDER, plan, rollout
 from genolewm_folder import joint_pass, randomise, write_folder
 from harness import BOUNDS, ROOT, output_of, relative_error
+
+pytestmark = pytest.mark.tier("full")
 
 EDITS = ["6145:A:G", "12288:C:CTTAGGCATTAGGCAT", "1:GATTACA:G", "9000:AC:GT", "77:ACG:TTAGGCA"]
 

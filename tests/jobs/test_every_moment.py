@@ -8,10 +8,10 @@ import subprocess
 import pytest
 
 import jobs
-from harness import SANITIZED, command
+from harness import command
 from jobs import all_bytes, placed, run_in
 
-pytestmark = pytest.mark.skipif(SANITIZED, reason="the leak checker cannot run under strace")
+pytestmark = pytest.mark.tier("full")
 
 CASES = {
     "a.fq.gz": lambda: [*jobs.reads(6), "--batch", 2, "--paired", 30, "--report", "@qc.html"],

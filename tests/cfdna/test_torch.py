@@ -10,6 +10,8 @@ from safetensors.torch import save_file
 import cfdna_torch as cfdna
 from harness import BOUNDS, GOLDENS, ROOT, TINY, conditions, logits, relative_error
 
+pytestmark = pytest.mark.tier("full")
+
 
 @torch.no_grad()
 def reference(model, tokens, length, gc, ff, **_):

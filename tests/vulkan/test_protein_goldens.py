@@ -1,7 +1,11 @@
 """Every protein layout on lavapipe, where opening a device for each takes a minute in all."""
 
+import pytest
+
 from harness import BUILD, ROOT, output_of
 from lavapipe import lavapipe
+
+pytestmark = pytest.mark.tier("full")
 
 
 def test_the_goldens_hold_with_no_validation_message():

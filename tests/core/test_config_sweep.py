@@ -16,6 +16,8 @@ from safetensors.torch import load_file, save_file
 
 from harness import BOUNDS, relative_error, run
 
+pytestmark = pytest.mark.tier("full")
+
 TOKENS = [0, 15, 32, 5, 12, 31, 8, 16, 1, 9, 20, 4, 7, 32, 11, 6, 13, 22, 10, 2]
 SIZES = {"hidden_size": 32, "intermediate_size": 24, "num_hidden_layers": 2}
 SIZES |= {"num_attention_heads": 4}
