@@ -1,8 +1,9 @@
 /* rt generate for Carbon: FASTA with what follows each prompt. */
-#include "decoder.h"
+#include "decode/decode.h"
 #include "dna.h"
 #include "driver/seed.h"
 #include "formats/names.h"
+#include "forward.h"
 #include "tasks.h"
 #include "windows.h"
 
@@ -18,12 +19,6 @@ static const rt_option option_count =
 static const rt_option option_length =
     RT_OPTION("length", .type = RT_OPTION_INTEGER, .placeholder = "BASES", .fallback = "600",
               .least = 1, .most = 1 << 20, .help = "how much to add");
-static const rt_option option_temperature =
-    RT_OPTION("temperature", .type = RT_OPTION_NUMBER, .placeholder = "T", .fallback = "1",
-              .most = 1e6, .help = "0 takes the likeliest 6-mer");
-static const rt_option option_top_p =
-    RT_OPTION("top_p", .type = RT_OPTION_NUMBER, .placeholder = "P", .fallback = "1", .most = 1,
-              .help = "1 keeps every 6-mer");
 static const rt_option option_batch =
     RT_OPTION("batch", .type = RT_OPTION_INTEGER, .placeholder = "N", .fallback = "auto",
               .words = "auto", .least = 1, .most = 1 << 16, .help = "the most sequences at once");
@@ -31,24 +26,49 @@ static const rt_option option_batch =
 enum { USUAL_BATCH = 256 /* each has a row of 155,776 logits */ };
 
 typedef struct entry {
-    sequence grown;
+    decode_sequence sequence;
     char *id;
     uint64_t copy;
 } entry;
 
 typedef struct generator {
-    decoder steps;
+    decode_state decoder;
+    const llama *network;
     dna_file input; /* with no path for one prompt */
     dna prompt;
     uint64_t copies, copy;
     int32_t length, words;
 } generator;
 
+static rt_value build_blocks(rt_graph *graph, const decode_rows *rows, const void *context) {
+    const llama *network = context;
+    const rt_value rope = rt_graph_stored(graph, network->rope);
+    rt_value x = llama_embed(graph, network, rows->tokens);
+    for (int64_t layer = 0; layer < network->layers; layer++) {
+        const projections heads = block_start(graph, network, layer, x);
+        const rt_cached_inputs in = {heads.query,     heads.key, heads.value,      rows->slots,
+                                     rows->positions, rope,      rows->longest_run};
+        const rt_value mixed = rt_cached_attention_in(
+            graph, in, rows->caches[layer], attention_scale(network), network->cache_precision);
+        x = block_finish(graph, network, layer, x, mixed, RT_NONE);
+    }
+    return x;
+}
+
+/* Only 6-mers are drawn. */
+static rt_value build_head(rt_graph *graph, rt_value x, const void *context) {
+    const llama *network = context;
+    x = rt_rms_norm(graph, x, network->final_norm, (float)network->epsilon);
+    const rt_value logits = rt_linear(graph, x, network->head, (rt_epilogue){0});
+    return rt_copy(
+        graph, rt_slice(graph, logits, 1, network->dna_start + DNA_FIRST_WORD, WORD_COUNT), RT_F32);
+}
+
 static void release(void *context, record *finished) {
     (void)context;
-    entry *gone = finished->data;
-    free(gone->grown.tokens);
-    free(gone->id);
+    entry *item = finished->data;
+    free(item->sequence.tokens);
+    free(item->id);
 }
 
 /* The prompt loses its start, since padding its end would invent bases. */
@@ -66,18 +86,21 @@ static rt_status read_record(void *context, record *next, bool *end, rt_error *e
         return RT_OK;
     }
     const int32_t words = state->prompt.length / WORD_SIZE;
-    next->cost = llama_cost(state->steps.network, words + 1 + state->words);
-    entry *own = next->data;
-    *own = (entry){{calloc((size_t)words + (size_t)state->words + 1, sizeof(int32_t)), words + 1,
-                    words + 1 + state->words, 0},
-                   strdup(state->prompt.id),
-                   state->copy++};
-    if (own->grown.tokens == NULL || own->id == NULL) {
+    const int32_t limit = words + 1 + state->words;
+    next->cost = llama_cost(state->network, limit);
+    entry *item = next->data;
+    *item = (entry){.sequence = {.tokens = calloc((size_t)limit, sizeof(int32_t)),
+                                 .length = words + 1,
+                                 .limit = limit,
+                                 .record = next->index},
+                    .id = strdup(state->prompt.id),
+                    .copy = state->copy++};
+    if (item->sequence.tokens == NULL || item->id == NULL) {
         release(context, next);
         return RT_FAIL_MEMORY(error);
     }
-    window_tokens(state->steps.network, state->prompt.letters + state->prompt.length % WORD_SIZE,
-                  words * WORD_SIZE, own->grown.tokens);
+    window_tokens(state->network, state->prompt.letters + state->prompt.length % WORD_SIZE,
+                  words * WORD_SIZE, item->sequence.tokens);
     return RT_OK;
 }
 
@@ -89,22 +112,13 @@ static rt_status rewind_input(void *context, rt_error *error) {
     return RT_OK;
 }
 
-static bool admit(void *context, record *next) {
-    return decoder_admit(&((generator *)context)->steps, next);
-}
-
-static rt_status advance(void *context, rt_error *error) {
-    return decoder_advance(&((generator *)context)->steps, error);
-}
-
 static void format(void *context, const record *finished, buffer *text) {
     const generator *state = context;
-    const entry *own = finished->data;
-    const int32_t *tokens = own->grown.tokens + own->grown.total - state->words;
-    buffer_print(text, ">%s_%" PRIu64 "\n", own->id, own->copy);
+    const entry *item = finished->data;
+    const int32_t *tokens = item->sequence.tokens + item->sequence.limit - state->words;
+    buffer_print(text, ">%s_%" PRIu64 "\n", item->id, item->copy);
     for (int32_t i = 0; i < state->length; i++) {
-        const int64_t word =
-            tokens[i / WORD_SIZE] - state->steps.network->dna_start - DNA_FIRST_WORD;
+        const int64_t word = tokens[i / WORD_SIZE] - state->decoder.model.first_token;
         buffer_add(text, &WORD_LETTERS[word >> 2 * (WORD_SIZE - 1 - i % WORD_SIZE) & 3], 1);
     }
     buffer_add(text, "\n", 1);
@@ -155,45 +169,55 @@ static rt_status generate(const llama *network, const rt_job *job, generator *st
     const rt_setting batch = setting_of(job, &option_batch);
     const char *output = setting_of(job, &driver_output).text;
     const int64_t best = rt_device_best_rows(network->device);
-    decoder *steps = &state->steps;
-    steps->network = network;
-    steps->work = job->work;
-    steps->temperature = (float)setting_of(job, &option_temperature).number;
-    steps->top_p = (float)setting_of(job, &option_top_p).number;
-    job->work->batch = steps->most_slots = batch.word < 0       ? batch.integer
-                                           : best < USUAL_BATCH ? best
-                                                                : USUAL_BATCH;
+    decode_state *decoder = &state->decoder;
+    job->work->batch = decoder->batch = batch.word < 0       ? batch.integer
+                                        : best < USUAL_BATCH ? best
+                                                             : USUAL_BATCH;
     state->copies = (uint64_t)setting_of(job, &option_count).integer;
     state->length = (int32_t)setting_of(job, &option_length).integer;
     state->words = (state->length + WORD_SIZE - 1) / WORD_SIZE;
     RT_TRY(llama_require_dna(network, error));
     RT_TRY(read_prompt(network, job, state, error));
-    RT_TRY(steps->temperature > 0 ? seed_for_job(job, "generate", output, &steps->seed, error)
-                                  : RT_OK);
+    uint64_t *seed = decoder->sampler.temperature > 0 ? &decoder->sampler.seed : NULL;
+    RT_TRY(seed != NULL ? seed_for_job(job, "generate", output, seed, error) : RT_OK);
     const driver_task task = {.name = "generate",
                               .unit = "sequences",
                               .total = state->input.path == NULL ? state->copies : 0,
                               .record_size = sizeof(entry),
-                              .window = (size_t)steps->most_slots,
+                              .window = (size_t)decoder->batch,
                               .context = state,
                               .read = read_record,
-                              .admit = admit,
-                              .advance = advance,
+                              .admit = decode_admit,
+                              .advance = decode_advance,
                               .format = format,
                               .release = release,
                               .conclude = conclude,
                               .files = {{.format = "fasta"}},
                               .rewind = state->input.path != NULL ? rewind_input : NULL,
                               .inputs = {{"prompts", state->input.path, NULL}},
-                              .seed = steps->temperature > 0 ? &steps->seed : NULL,
+                              .seed = seed,
                               .skipped = &state->input.skipped.count};
     return driver_run(&task, job, error);
 }
 
-static rt_status run(const rt_network *network, const rt_job *job, rt_error *error) {
-    generator state = {.copies = 0};
-    const rt_status status = generate(&network->model, job, &state, error);
-    decoder_free(&state.steps);
+static rt_status run(const rt_network *loaded, const rt_job *job, rt_error *error) {
+    const llama *network = &loaded->model;
+    const decode_model model = {.device = network->device,
+                                .precision = network->precision,
+                                .cache_precision = network->cache_precision,
+                                .layers = network->layers,
+                                .groups = network->groups,
+                                .head_size = network->head_size,
+                                .first_token = (int32_t)network->dna_start + DNA_FIRST_WORD,
+                                .end_token = -1,
+                                .noise_offset = 1,
+                                .context = network,
+                                .blocks = build_blocks,
+                                .head = build_head};
+    generator state = {.decoder = {.model = model, .sampler = sampler_of(job), .work = job->work},
+                       .network = network};
+    const rt_status status = generate(network, job, &state, error);
+    decode_free(&state.decoder);
     dna_close(&state.input);
     dna_free(&state.prompt);
     return status;
@@ -205,7 +229,9 @@ const rt_task carbon_generate = {
     .summary = "continue DNA",
     .options =
         (const rt_option *const[]){&option_prompt, &option_prompts, &option_count, &option_length,
-                                   &driver_output, &option_temperature, &option_top_p, &seed_option,
+                                   &driver_output,
+                                   SAMPLER_TEMPERATURE("1", 1e6, "0 takes the likeliest 6-mer"),
+                                   SAMPLER_TOP_P("1", "1 keeps every 6-mer"), &seed_option,
                                    &option_batch, &skips_strict, DRIVER_LONG_JOB, NULL},
     .precision = RT_PRECISION_BF16,
     .benchmark_input = carbon_generate_input,

@@ -1,7 +1,7 @@
 /* rt embed: each material's latent, or another of the network's vectors. */
+#include "context.h"
 #include "embeddings/embeddings.h"
 #include "formats/ids.h"
-#include "workshop.h"
 
 #include <stdlib.h>
 
@@ -18,12 +18,10 @@ typedef struct entry {
 } entry;
 
 typedef struct embedder {
-    workshop shared;
-    material_table from;
+    task_context shared;
     ids seen;
     part which;
     embeddings output;
-    float *values;
 } embedder;
 
 static void release(void *context, record *finished) {
@@ -35,20 +33,20 @@ static const char *id_of(const record *given) { return ((const entry *)given->da
 
 static rt_status read_record(void *context, record *next, bool *end, rt_error *error) {
     embedder *state = context;
-    entry *own = next->data;
+    entry *item = next->data;
     table_row row;
     do {
-        RT_TRY(materials_read(&state->from, &row, &own->given, error));
+        RT_TRY(materials_read(&state->shared.table, &row, &item->given, error));
         *end = row.text == NULL;
-    } while (!*end && own->given.formula.count == 0);
+    } while (!*end && item->given.formula.count == 0);
     if (*end) {
         return RT_OK;
     }
-    buffer_add(&own->id, state->from.written.data, state->from.written.size);
     const rt_status status =
-        own->id.failed ? RT_FAIL_MEMORY(error)
-                       : ids_claim(&state->seen, &own->id, row.line, source_file(state->from.path),
-                                   state->from.skipped.observer, error);
+        item->id.failed
+            ? RT_FAIL_MEMORY(error)
+            : ids_claim(&state->seen, &item->id, row.line, source_file(state->shared.table.path),
+                        state->shared.table.skipped.observer, error);
     if (status != RT_OK) {
         release(state, next);
     }
@@ -58,28 +56,28 @@ static rt_status read_record(void *context, record *next, bool *end, rt_error *e
 static rt_status rewind_input(void *context, rt_error *error) {
     embedder *state = context;
     ids_free(&state->seen);
-    return materials_rewind(&state->from, error);
+    return materials_rewind(&state->shared.table, error);
 }
 
 static rt_status advance(void *context, rt_error *error) {
     embedder *state = context;
-    workshop *shared = &state->shared;
+    task_context *shared = &state->shared;
     const int64_t width = state->output.width;
     if (state->which != PART_COUNT) {
-        RT_TRY(runner_encode(&shared->model, workshop_materials(shared), shared->count,
-                             state->which, state->values, error));
+        RT_TRY(runner_encode(&shared->model, shared->count, state->which, shared->model.vectors,
+                             error));
     }
     for (int64_t i = 0; i < shared->count; i++) {
-        entry *own = shared->waiting[i]->data;
+        entry *item = shared->records[i]->data;
         double features[INPUT_COUNT] = {0};
         if (state->which == PART_COUNT) {
-            features_of(&own->given, features);
+            features_of(&item->given, features);
         }
         for (int64_t k = 0; k < width; k++) {
-            own->values[k] =
-                state->which == PART_COUNT ? (float)features[k] : state->values[i * width + k];
+            item->values[k] = state->which == PART_COUNT ? (float)features[k]
+                                                         : shared->model.vectors[i * width + k];
         }
-        shared->waiting[i]->done = true;
+        shared->records[i]->done = true;
     }
     shared->count = 0;
     return RT_OK;
@@ -87,38 +85,35 @@ static rt_status advance(void *context, rt_error *error) {
 
 static void format(void *context, const record *finished, buffer *text) {
     embedder *state = context;
-    const entry *own = finished->data;
-    embeddings_add(&state->output, &(embedding){own->id.data, own->id.data, 1, own->values}, text);
+    const entry *item = finished->data;
+    embeddings_add(&state->output, &(embedding){item->id.data, item->id.data, 1, item->values},
+                   text);
 }
 
 static rt_status conclude(void *context, rt_error *error) {
     const embedder *state = context;
-    ids_report(&state->seen, state->from.name, state->shared.job->observer);
-    return materials_conclude(&state->from, error);
+    ids_report(&state->seen, state->shared.table.name, state->shared.job->observer);
+    return materials_conclude(&state->shared.table, error);
 }
 
 static rt_status embed(const rt_network *network, embedder *state, rt_error *error) {
     static const int32_t only = 0;
-    workshop *shared = &state->shared;
-    state->which = (part)workshop_setting(shared, &option_part).word;
+    task_context *shared = &state->shared;
+    state->which = (part)setting_of(shared->job, &option_part).word;
     const int64_t width =
         state->which == PART_COUNT ? FEATURE_COUNT : part_width(network, state->which);
     state->output =
         (embeddings){.kinds = 1U << KIND_MEAN, .layers = &only, .layer_count = 1, .width = width};
     RT_TRY(embeddings_settle(&state->output, shared->job,
-                             workshop_setting(shared, &option_input).text, error));
-    RT_TRY(workshop_choose_rules(shared, embeddings_file(&state->output).assembly, error));
-    RT_TRY(workshop_open_table(shared, &state->from, error));
-    RT_TRY(workshop_open(shared, network, error));
-    RT_TRY(state->which != PART_COUNT ? workshop_find_statistics(shared, error) : RT_OK);
-    state->values = malloc((size_t)(shared->model.capacity * width) * sizeof(float));
-    const driver_task task = {.name = "embed",
-                              .unit = "formulas",
-                              .record_size = sizeof(entry) + (size_t)width * sizeof(float),
-                              .window = (size_t)shared->model.capacity,
-                              .context = state,
+                             setting_of(shared->job, &option_input).text, error));
+    RT_TRY(context_choose_rules(shared, embeddings_file(&state->output).assembly, error));
+    RT_TRY(context_open_table(shared, error));
+    RT_TRY(context_open(shared, network, 0, error));
+    RT_TRY(state->which != PART_COUNT ? context_find_statistics(shared, error) : RT_OK);
+    const driver_task task = {.record_size = sizeof(entry) + (size_t)width * sizeof(float),
+                              .window = (size_t)shared->model.decoder.batch,
                               .read = read_record,
-                              .admit = workshop_admit,
+                              .admit = context_admit,
                               .advance = advance,
                               .format = format,
                               .release = release,
@@ -126,17 +121,14 @@ static rt_status embed(const rt_network *network, embedder *state, rt_error *err
                               .conclude = conclude,
                               .files = {embeddings_file(&state->output)},
                               .rewind = rewind_input};
-    return state->values == NULL ? RT_FAIL_MEMORY(error)
-                                 : workshop_drive(shared, &state->from, task, error);
+    return context_drive(shared, task, error);
 }
 
 static rt_status run(const rt_network *network, const rt_job *job, rt_error *error) {
-    embedder state = {.shared = {.job = job, .task = "embed"}};
+    embedder state = {.shared = {.job = job}};
     const rt_status status = embed(network, &state, error);
-    workshop_close(&state.shared);
-    materials_close(&state.from);
+    context_close(&state.shared);
     ids_free(&state.seen);
-    free(state.values);
     return status;
 }
 

@@ -218,7 +218,7 @@ static void merge_terms(parser *from) {
     from->count = kept;
 }
 
-static bool add_term(formula *made, term next) {
+static bool add_term(formula *parsed, term next) {
     char text[48] = "";
     if (next.amount.below > 1) {
         snprintf(text, sizeof text, "(%" PRId64 "/%" PRId64 ")", next.amount.above,
@@ -226,18 +226,18 @@ static bool add_term(formula *made, term next) {
     } else if (next.amount.above > 1 || next.is_written) {
         snprintf(text, sizeof text, "%" PRId64, next.amount.above);
     }
-    if ((size_t)made->length + strlen(text) + 2 > POSITIONS) {
+    if ((size_t)parsed->length + strlen(text) + 2 > POSITIONS) {
         return false;
     }
-    made->tokens[made->length++] = TOKEN_BEFORE_ELEMENTS + next.number;
+    parsed->tokens[parsed->length++] = TOKEN_BEFORE_ELEMENTS + next.number;
     for (const char *at = text; *at != '\0'; at++) {
-        made->tokens[made->length++] = *at == '('   ? TOKEN_OPEN
-                                       : *at == ')' ? TOKEN_CLOSE
-                                       : *at == '/' ? TOKEN_SLASH
-                                                    : (uint8_t)(TOKEN_ZERO + *at - '0');
+        parsed->tokens[parsed->length++] = *at == '('   ? TOKEN_OPEN
+                                           : *at == ')' ? TOKEN_CLOSE
+                                           : *at == '/' ? TOKEN_SLASH
+                                                        : TOKEN_ZERO + *at - '0';
     }
-    made->numbers[made->count] = next.number;
-    made->fractions[made->count++] = (double)next.amount.above / (double)next.amount.below;
+    parsed->numbers[parsed->count] = next.number;
+    parsed->fractions[parsed->count++] = (double)next.amount.above / (double)next.amount.below;
     return true;
 }
 
@@ -280,7 +280,7 @@ static const char *lookalike(const char *text, const parser *from) {
                       : NULL;
 }
 
-const char *formula_parse(const char *text, formula *made) {
+const char *formula_parse(const char *text, formula *parsed) {
     char plain[LONGEST_TEXT];
     if (!simplify(text, plain)) {
         return too_long;
@@ -295,21 +295,21 @@ const char *formula_parse(const char *text, formula *made) {
     if (from.count == 0 || from.count > SLOTS) {
         return from.count == 0 ? "it has no element" : "it has over 12 elements";
     }
-    *made = (formula){.length = 1, .tokens = {TOKEN_START}};
+    *parsed = (formula){.length = 1, .tokens = {TOKEN_START}};
     double total = 0;
     for (int32_t i = 0; i < from.count; i++) {
         if (from.terms[i].amount.below == 0) {
             return "an amount in it divides by 0 or has too many digits";
         }
-        if (!add_term(made, from.terms[i])) {
+        if (!add_term(parsed, from.terms[i])) {
             return too_long;
         }
-        total += made->fractions[i];
+        total += parsed->fractions[i];
     }
-    for (int32_t i = 0; i < made->count; i++) {
-        made->fractions[i] /= total;
+    for (int32_t i = 0; i < parsed->count; i++) {
+        parsed->fractions[i] /= total;
     }
-    made->tokens[made->length++] = TOKEN_END;
+    parsed->tokens[parsed->length++] = TOKEN_END;
     return NULL;
 }
 
@@ -351,13 +351,13 @@ static bool has_family_letters(const char *text) {
     return is_family;
 }
 
-const char *formula_read(const char *text, rule_set *rules, formula *made) {
-    const char *fault = formula_parse(text, made);
+const char *formula_read(const char *text, rule_set *rules, formula *parsed) {
+    const char *fault = formula_parse(text, parsed);
     char plain[LONGEST_TEXT];
     if (fault != NULL || !simplify(text, plain)) {
         return fault;
     }
-    return (has_family_code(plain, made->count) || has_family_letters(plain)) &&
+    return (has_family_code(plain, parsed->count) || has_family_letters(plain)) &&
                    !rules_keep_first(rules, "took a name such as Bi2223 for a formula")
                ? "it is an abbreviation for a family of compounds; write out its formula"
                : NULL;
@@ -374,7 +374,7 @@ uint64_t formula_hash(const formula *given) {
     return hash;
 }
 
-void formula_add_text(buffer *text, const uint8_t *tokens, int32_t count) {
+void formula_add_text(buffer *text, const int32_t *tokens, int32_t count) {
     static const char *const signs[] = {"",  "",  "",  ".", "(", ")", "[", "]", "{",  "}",
                                         "·", "•", "+", "-", "_", "^", "/", "'", "\"", "*"};
     for (int32_t i = 0; i < count && tokens[i] != TOKEN_END; i++) {

@@ -26,19 +26,19 @@ typedef struct formula {
     uint8_t numbers[SLOTS]; /* atomic, in order of appearance */
     double fractions[SLOTS];
     int32_t length;
-    uint8_t tokens[POSITIONS]; /* from START to END, and then PAD */
+    int32_t tokens[POSITIONS]; /* from START to END, and then PAD */
 } formula;
 
 /* Returns NULL, or why the text is no formula that the model takes. */
-const char *formula_parse(const char *text, formula *made);
+const char *formula_parse(const char *text, formula *parsed);
 
 /* The same for what people write, which may name a family of compounds, as Bi2223 does. */
-const char *formula_read(const char *text, rule_set *rules, formula *made);
+const char *formula_read(const char *text, rule_set *rules, formula *parsed);
 
 /* The same for all spellings and multiples of one composition */
 uint64_t formula_hash(const formula *given);
 
 /* Adds the text of the tokens before END, and a terminator. */
-void formula_add_text(buffer *text, const uint8_t *tokens, int32_t count);
+void formula_add_text(buffer *text, const int32_t *tokens, int32_t count);
 
 #endif

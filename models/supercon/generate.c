@@ -1,7 +1,7 @@
 /* rt generate: formulas from the prior, near a material, or between two. */
+#include "context.h"
 #include "driver/seed.h"
 #include "layers/noise.h"
-#include "workshop.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -17,54 +17,38 @@ static const rt_option option_between =
 static const rt_option option_spread =
     RT_OPTION("spread", .type = RT_OPTION_NUMBER, .placeholder = "X", .most = 1e6,
               .help = "the noise on each number of the latent; by default 1, and 0 with --between");
-static const rt_option option_temperature =
-    RT_OPTION("temperature", .type = RT_OPTION_NUMBER, .placeholder = "T", .fallback = "1",
-              .most = 1e6, .help = "0 takes the likeliest token");
-static const rt_option option_top_p =
-    RT_OPTION("top_p", .type = RT_OPTION_NUMBER, .placeholder = "P", .fallback = "1", .most = 1,
-              .help = "keep the likeliest tokens up to this probability");
-static const rt_option option_top_k =
-    RT_OPTION("top_k", .type = RT_OPTION_INTEGER, .placeholder = "K", .fallback = "0",
-              .most = TOKEN_COUNT, .help = "keep this many of the likeliest tokens; 0 keeps all");
+
+typedef struct entry {
+    decoded_formula decoded;
+    float latent[];
+} entry;
 
 typedef struct generator {
-    workshop shared;
-    sampling how;
+    task_context shared;
     uint64_t total;
     double spread;
     float *ends;     /* two latents: the first record's centre, and the last's */
     uint64_t *known; /* hashes, sorted */
     size_t known_count;
-    spelt *results;
     bool is_csv;
 } generator;
 
 static rt_status read_record(void *context, record *next, bool *end, rt_error *error) {
     (void)error;
-    *end = next->index == ((const generator *)context)->total;
-    return RT_OK;
-}
-
-static rt_status advance(void *context, rt_error *error) {
-    generator *state = context;
-    workshop *shared = &state->shared;
-    const int64_t width = shared->model.network->sizes[SIZE_LATENT];
-    state->how.first_record = shared->waiting[0]->index;
-    for (int64_t i = 0; i < shared->count * width; i++) {
-        const uint64_t index = shared->waiting[i / width]->index;
-        const double along = state->total > 1 ? (double)index / (double)(state->total - 1) : 0.5;
+    const generator *state = context;
+    const decode_state *decoder = &state->shared.model.decoder;
+    const int64_t width = decoder->model.latent_width;
+    const uint64_t index = next->index;
+    const double along = state->total > 1 ? (double)index / (double)(state->total - 1) : 0.5;
+    entry *item = next->data;
+    for (int64_t i = 0; i < width; i++) {
         const rt_philox_words noise =
-            noise_words(state->how.seed, NOISE_LATENTS, (uint64_t)(i % width), index, index >> 32);
-        shared->model.latents[i] =
-            (float)((1 - along) * state->ends[i % width] + along * state->ends[width + i % width] +
-                    state->spread * noise_normal(noise.word));
+            noise_words(decoder->sampler.seed, NOISE_LATENTS, (uint64_t)i, index, index >> 32);
+        item->latent[i] = (float)((1 - along) * state->ends[i] + along * state->ends[width + i] +
+                                  state->spread * noise_normal(noise.word));
     }
-    RT_TRY(runner_spell(&shared->model, shared->count, state->how, state->results, error));
-    for (; shared->count > 0; shared->count--) {
-        record *each = shared->waiting[shared->count - 1];
-        *(spelt *)each->data = state->results[shared->count - 1];
-        each->done = true;
-    }
+    decoded_start(&item->decoded, item->latent, index);
+    *end = index == state->total;
     return RT_OK;
 }
 
@@ -75,11 +59,11 @@ static int by_value(const void *a, const void *b) {
 
 static void format(void *context, const record *finished, buffer *text) {
     const generator *state = context;
-    const spelt *own = finished->data;
+    const decoded_formula *item = finished->data;
     buffer words = {0};
     formula found;
-    formula_add_text(&words, own->tokens, own->length);
-    const bool is_valid = !words.failed && own->tokens[own->length - 1] == TOKEN_END &&
+    formula_add_text(&words, item->tokens, item->sequence.length);
+    const bool is_valid = !words.failed && item->tokens[item->sequence.length - 1] == TOKEN_END &&
                           formula_parse(words.data, &found) == NULL;
     const char *is_new = "";
     if (is_valid && state->known_count > 0) {
@@ -90,7 +74,7 @@ static void format(void *context, const record *finished, buffer *text) {
     }
     const char next = state->is_csv ? ',' : '\t';
     buffer_print(text, "%" PRIu64 "%c", finished->index, next);
-    spelt_add_field(text, own, next);
+    decoded_add_field(text, item, next);
     buffer_print(text, "%c%d%c%s\n", next, is_valid, next, is_new);
     text->failed = text->failed || words.failed;
     buffer_free(&words);
@@ -98,7 +82,9 @@ static void format(void *context, const record *finished, buffer *text) {
 
 static rt_status sort_known(generator *state, rt_error *error) {
     buffer list = {0};
-    rt_status status = workshop_read_known(&state->shared, &list, error);
+    task_context *shared = &state->shared;
+    rt_status status = read_known(shared->model.network, shared->job, &shared->rules,
+                                  shared->job->observer, &list, error);
     state->known_count = list.size / sizeof(material);
     state->known = calloc(state->known_count + 1, sizeof *state->known);
     status = status == RT_OK && state->known == NULL ? RT_FAIL_MEMORY(error) : status;
@@ -109,8 +95,7 @@ static rt_status sort_known(generator *state, rt_error *error) {
     RT_TRY(status);
     qsort(state->known, state->known_count, sizeof *state->known, by_value);
     if (state->known_count == 0) {
-        rt_say(state->shared.job->observer, RT_NOTE,
-               "without --known, the column 'new' stays empty");
+        rt_say(shared->job->observer, RT_NOTE, "without --known, the column 'new' stays empty");
     }
     return RT_OK;
 }
@@ -127,18 +112,18 @@ static bool take_item(const char *list, int32_t index, int32_t count, char *item
 }
 
 static rt_status find_ends(generator *state, rt_error *error) {
-    workshop *shared = &state->shared;
-    const rt_setting near = workshop_setting(shared, &option_near);
-    const rt_setting between = workshop_setting(shared, &option_between);
-    const rt_setting tc = workshop_setting(shared, &option_tc);
-    const rt_setting spread = workshop_setting(shared, &option_spread);
+    task_context *shared = &state->shared;
+    const rt_setting near = setting_of(shared->job, &option_near);
+    const rt_setting between = setting_of(shared->job, &option_between);
+    const rt_setting tc = setting_of(shared->job, &option_tc);
+    const rt_setting spread = setting_of(shared->job, &option_spread);
     state->spread = spread.given ? spread.number : between.given ? 0 : 1;
     if (near.given ? between.given : tc.given && !between.given) {
         return RT_FAIL(error, RT_ERROR_INPUT, "--tc goes with one of --near and --between");
     }
     const rt_setting texts = between.given ? between : near;
     const int32_t count = between.given ? 2 : 1;
-    RT_TRY(texts.given ? workshop_find_statistics(shared, error) : RT_OK);
+    RT_TRY(texts.given ? context_find_statistics(shared, error) : RT_OK);
     for (int32_t end = 0; texts.given && end < 2; end++) {
         char text[512];
         char kelvins[128];
@@ -152,57 +137,50 @@ static rt_status find_ends(generator *state, rt_error *error) {
         }
         RT_TRY(material_from(text, tc.given ? kelvins : NULL, texts.origin, &shared->rules, &given,
                              error));
-        RT_TRY(runner_encode(&shared->model, &(const material *){&given}, 1, PART_MEAN,
+        shared->model.batch[0] = &given;
+        RT_TRY(runner_encode(&shared->model, 1, PART_MEAN,
                              state->ends + end * shared->model.network->sizes[SIZE_LATENT], error));
     }
     return RT_OK;
 }
 
 static rt_status generate(const rt_network *network, generator *state, rt_error *error) {
-    workshop *shared = &state->shared;
-    state->total = (uint64_t)workshop_setting(shared, &option_count).integer;
-    state->how =
-        (sampling){.temperature = (float)workshop_setting(shared, &option_temperature).number,
-                   .top_p = (float)workshop_setting(shared, &option_top_p).number,
-                   .top_k = workshop_setting(shared, &option_top_k).integer,
-                   .copies = 1};
-    shared->most = (int64_t)state->total;
-    RT_TRY(workshop_choose_rules(shared, (spool_assembly){0}, error));
-    RT_TRY(workshop_open(shared, network, error));
+    task_context *shared = &state->shared;
+    state->total = (uint64_t)setting_of(shared->job, &option_count).integer;
+    RT_TRY(context_choose_rules(shared, (spool_assembly){0}, error));
+    RT_TRY(context_open(shared, network, (int64_t)state->total, error));
+    sampler *how = &shared->model.decoder.sampler;
+    *how = sampler_of(shared->job);
+    how->temperature = how->temperature < 0.01F ? 0 : how->temperature;
     state->ends = calloc(2 * (size_t)network->sizes[SIZE_LATENT], sizeof *state->ends);
-    state->results = calloc((size_t)shared->model.capacity, sizeof *state->results);
-    if (state->ends == NULL || state->results == NULL) {
+    if (state->ends == NULL) {
         return RT_FAIL_MEMORY(error);
     }
     RT_TRY(find_ends(state, error));
     RT_TRY(sort_known(state, error));
-    const char *output = workshop_setting(shared, &driver_output).text;
+    const char *output = setting_of(shared->job, &driver_output).text;
     state->is_csv = rules_separator(&shared->rules, output, '\t') == ',';
-    RT_TRY(seed_for_job(shared->job, "generate", output, &state->how.seed, error));
-    const driver_task task = {.name = "generate",
-                              .unit = "formulas",
-                              .total = state->total,
-                              .header = state->is_csv ? "id,formula,valid,new\n"
-                                                      : "id\tformula\tvalid\tnew\n",
-                              .record_size = sizeof(spelt),
-                              .window = (size_t)shared->model.capacity,
-                              .context = state,
-                              .read = read_record,
-                              .admit = workshop_admit,
-                              .advance = advance,
-                              .format = format,
-                              .files = {{.format = state->is_csv ? "csv" : "tsv"}},
-                              .seed = &state->how.seed};
-    return workshop_drive(shared, NULL, task, error);
+    RT_TRY(seed_for_job(shared->job, "generate", output, &how->seed, error));
+    const driver_task task = {
+        .total = state->total,
+        .header = state->is_csv ? "id,formula,valid,new\n" : "id\tformula\tvalid\tnew\n",
+        .record_size = sizeof(entry) + (size_t)network->sizes[SIZE_LATENT] * sizeof(float),
+        .window = 3 * (size_t)shared->model.decoder.batch,
+        .read = read_record,
+        .admit = decode_admit,
+        .advance = decode_advance,
+        .format = format,
+        .files = {{.format = state->is_csv ? "csv" : "tsv"}},
+        .seed = &how->seed};
+    return context_drive(shared, task, error);
 }
 
 static rt_status run(const rt_network *network, const rt_job *job, rt_error *error) {
-    generator state = {.shared = {.job = job, .task = "generate"}};
+    generator state = {.shared = {.job = job}};
     const rt_status status = generate(network, &state, error);
-    workshop_close(&state.shared);
+    context_close(&state.shared);
     free(state.ends);
     free(state.known);
-    free(state.results);
     return status;
 }
 
@@ -211,10 +189,12 @@ const rt_task supercon_generate = {
     .name = "generate",
     .summary = "generate formulas",
     .options =
-        (const rt_option *const[]){&option_count, &driver_output, &option_near, &option_between,
-                                   &option_tc, &option_spread, &option_temperature, &option_top_p,
-                                   &option_top_k, &seed_option, &option_memory_rows, &option_known,
-                                   &option_batch, &rules_option, DRIVER_LONG_JOB, NULL},
+        (const rt_option *const[]){
+            &option_count, &driver_output, &option_near, &option_between, &option_tc,
+            &option_spread, SAMPLER_TEMPERATURE("1", 1e6, "0 takes the likeliest token"),
+            SAMPLER_TOP_P("1", "keep the likeliest tokens up to this probability"),
+            SAMPLER_TOP_K(TOKEN_COUNT), &seed_option, &option_memory_rows, &option_known,
+            &option_batch, &rules_option, DRIVER_LONG_JOB, NULL},
     .precision = RT_PRECISION_BF16,
     .run = run,
 };

@@ -85,24 +85,24 @@ void features_of(const material *given, double features[INPUT_COUNT]) {
 }
 
 /* A feature that never varies gets a deviation of 1, or a new material's would be enormous. */
-void statistics_of(const material *all, size_t count, statistics *made) {
+void statistics_of(const material *materials, size_t count, statistics *stats) {
     double known[INPUT_COUNT] = {0};
     double squares[INPUT_COUNT] = {0};
-    *made = (statistics){.means = {0}};
+    *stats = (statistics){.means = {0}};
     for (size_t row = 0; row < count; row++) {
         double features[INPUT_COUNT];
-        features_of(&all[row], features);
+        features_of(&materials[row], features);
         for (int32_t i = 0; i < INPUT_COUNT; i++) {
             if (!isnan(features[i])) {
-                const double gap = features[i] - made->means[i];
-                made->means[i] += gap / ++known[i];
-                squares[i] += gap * (features[i] - made->means[i]);
+                const double gap = features[i] - stats->means[i];
+                stats->means[i] += gap / ++known[i];
+                squares[i] += gap * (features[i] - stats->means[i]);
             }
         }
     }
     for (int32_t i = 0; i < INPUT_COUNT; i++) {
         const double deviation = sqrt(squares[i] / (double)count);
-        made->deviations[i] = deviation > 1e-9 ? deviation : 1;
+        stats->deviations[i] = deviation > 1e-9 ? deviation : 1;
     }
 }
 
@@ -134,14 +134,14 @@ static bool unpack_numbers(const json_t *list, const json_t *for_tc, double leas
     return fits;
 }
 
-rt_status statistics_read(const char *path, statistics *made, rt_error *error) {
+rt_status statistics_read(const char *path, statistics *stats, rt_error *error) {
     json_t *object;
     RT_TRY(json_file_read(path, &object, error));
     const bool is_newer = json_number_value(json_object_get(object, "format_version")) > 1;
     const bool fits = unpack_numbers(json_object_get(object, "magpie_mean"),
-                                     json_object_get(object, "tc_mean"), -INFINITY, made->means) &&
+                                     json_object_get(object, "tc_mean"), -INFINITY, stats->means) &&
                       unpack_numbers(json_object_get(object, "magpie_std"),
-                                     json_object_get(object, "tc_std"), 0, made->deviations);
+                                     json_object_get(object, "tc_std"), 0, stats->deviations);
     json_decref(object);
     return fits && !is_newer ? RT_OK
                              : RT_FAIL(error, RT_ERROR_INPUT, "%s: %s", path,

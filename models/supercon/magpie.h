@@ -22,11 +22,11 @@ typedef struct statistics {
 
 #define STATISTICS_FILE "norm_stats.json"
 
-void statistics_of(const material *all, size_t count, statistics *made);
+void statistics_of(const material *materials, size_t count, statistics *stats);
 
 /* In the original's form. NULL if memory ran out. */
 json_t *statistics_pack(const statistics *given);
-rt_status statistics_read(const char *path, statistics *made, rt_error *error);
+rt_status statistics_read(const char *path, statistics *stats, rt_error *error);
 
 /* NaN counts as the mean. */
 void features_normalised(const material *given, const statistics *by, float inputs[INPUT_COUNT]);

@@ -27,9 +27,9 @@ rt_status materials_open(material_table *from, const char *path, rt_error *error
     from->path = path;
     from->name = input_name(path);
     RT_TRY(table_open(source_file(path), key, ',', from->skipped.observer, &from->file, error));
-    from->own_separator = table_separator(from->file);
+    from->input_separator = table_separator(from->file);
     table_join_by(from->file,
-                  rules_separator(from->skipped.rules, from->output, from->own_separator));
+                  rules_separator(from->skipped.rules, from->output, from->input_separator));
     if (from->replaced != NULL) {
         RT_TRY(table_drop_columns(from->file, from->replaced, from->skipped.observer, error));
     }
@@ -90,7 +90,7 @@ static const char *fault_of(material_table *from, const table_row *row, material
     }
     return fault != NULL ? fault
                          : parse_tc(table_cell(from->file, row->text, from->tc_column),
-                                    from->own_separator, &next->tc);
+                                    from->input_separator, &next->tc);
 }
 
 rt_status materials_read(material_table *from, table_row *row, material *next, rt_error *error) {
@@ -153,12 +153,12 @@ rt_status materials_read_all(const char *path, skips skipped, buffer *list, rt_e
 }
 
 rt_status material_from(const char *text, const char *tc, const char *origin, rule_set *rules,
-                        material *made, rt_error *error) {
-    const char *fault = formula_read(text, rules, &made->formula);
+                        material *parsed, rt_error *error) {
+    const char *fault = formula_read(text, rules, &parsed->formula);
     if (fault == NULL && tc == NULL) {
         fault = "the model takes its Tc too, as --tc";
     }
-    fault = fault != NULL ? fault : parse_tc(tc, ',', &made->tc);
+    fault = fault != NULL ? fault : parse_tc(tc, ',', &parsed->tc);
     return fault == NULL ? RT_OK
                          : RT_FAIL(error, RT_ERROR_INPUT, "%s: '%.100s': %s", origin, text, fault);
 }

@@ -3,7 +3,7 @@
 #define RT_SUPERCON_MATERIALS_H
 
 #include "driver/skips.h"
-#include "network.h"
+#include "model.h"
 
 /* After the ops, whose parameters would shadow its type. */
 #include "formats/table.h"
@@ -12,7 +12,7 @@ typedef struct material_table {
     const char *replaced; /* columns that the task adds, for table_drop_columns; or NULL */
     const char *output;   /* the file that the rows go on to, whose name may choose a separator */
     table *file;
-    char own_separator;
+    char input_separator;
     const char *path, *name;
     int32_t tc_column, unit_column;
     skips skipped;
@@ -23,11 +23,11 @@ typedef struct material_table {
 /* Set `skipped` first. Close it whatever happens. */
 rt_status materials_open(material_table *from, const char *path, rt_error *error);
 
-/* From then on it says nothing of the table's faults. */
+/* Rows that are read again give no warnings. */
 rt_status materials_rewind(material_table *from, rt_error *error);
 void materials_close(material_table *from);
 
-/* Reads a regular file through, to find any place where the rules part. */
+/* Reads a regular file through, to learn whether rt 0.1.0's rules would read it differently. */
 rt_status materials_compare_rules(const material_table *from, rt_error *error);
 
 /* row->text is NULL after the last. A row that is skipped leaves next->formula.count 0. */
@@ -39,6 +39,6 @@ rt_status materials_read_all(const char *path, skips skipped, buffer *list, rt_e
 
 /* The material that options name. `origin` starts a message. */
 rt_status material_from(const char *text, const char *tc, const char *origin, rule_set *rules,
-                        material *made, rt_error *error);
+                        material *parsed, rt_error *error);
 
 #endif

@@ -1,7 +1,7 @@
 #include "rt/kit/plugin.h"
 #include "embeddings/embeddings.h"
 
-#include "network.h"
+#include "context.h"
 
 static const rt_family family = {
     .size = sizeof family,

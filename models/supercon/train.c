@@ -1,9 +1,10 @@
-/* rt train: the data, the model's files, and the closing report. */
+/* rt train: the loss and its inputs, the data, the model's files, and the closing report. */
+#include "context.h"
 #include "driver/paths.h"
 #include "formats/digest.h"
-#include "loss.h"
+#include "layers/noise.h"
 #include "training/saved_run.h"
-#include "workshop.h"
+#include "training/trainer.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -39,19 +40,371 @@ static const rt_option option_latent = RECIPE_SIZE("latent", 2048, 1 << 16, "the
     &option_forcing, &option_supervised, &option_policy, &option_entropy, &option_samples,         \
         &option_temperature
 
+enum { LOSS_INPUTS = 7 };
+
 typedef struct training {
-    objective loss; /* first, since the trainer has one context */
     rt_network network;
     recipe given;
-    statistics by;
-    buffer all, sets[SET_COUNT], earlier; /* of materials */
-    buffer known;                         /* the text of KNOWN_FILE */
+    statistics stats;
+    buffer sets[SET_COUNT], inherited; /* of materials */
+    buffer known;                      /* the text of KNOWN_FILE */
+    int32_t longest;                   /* of the formulas, in tokens */
+
+    double forcing; /* NaN for 1 − the last epoch's exact share */
+    double supervised_weight, policy_weight, entropy_weight;
+    sampler policy;
+    int64_t copies; /* REINFORCE's samples for each formula; 0 without it */
+
+    runner model; /* for those samples, and the report */
+    float *log_variances;
+    encoder_batch materials;
+    decoder_batch sequences;
+    buffer inputs[LOSS_INPUTS];
+    double targets; /* in the whole batch */
 } training;
 
 static size_t count_of(const buffer *materials) { return materials->size / sizeof(material); }
 static const material *materials_in(const buffer *materials) {
     return (const material *)(const void *)materials->data;
 }
+
+/* The loss's graph */
+
+enum { LOSS, TOKEN_LOSS, TC_LOSS, MAGPIE_LOSS, DIVERGENCE, STOICH_LOSS, EXACT, REWARD };
+static const char *const loss_figures[] = {"loss",         "token_loss", "tc_loss",
+                                           "magpie_loss",  "divergence", "stoich_loss",
+                                           "forced_exact", "reward",     NULL};
+
+/* The sizes of a micro-batch */
+enum { MATERIALS, ROWS, COPIES, MIXES };
+
+/* The inputs, and the columns of two of them */
+enum { SCALARS, MATERIAL_IDS, NOISE, STOICH, ROW_IDS, ROW_OWNERS, ROW_NUMBERS };
+enum { SHARE, SUPERVISED_WEIGHT, TC_WEIGHT, MAGPIE_WEIGHT, REWARD_SHARE, SCALAR_COUNT };
+enum { FOCAL_WEIGHT, POLICY_WEIGHT, SHARPNESS, IS_GUESSED, ROW_NUMBER_COUNT };
+
+static rt_value scaled(rt_graph *graph, rt_value x, float factor) {
+    return rt_multiply(graph, x, rt_float(graph, factor));
+}
+
+static rt_value column_of(rt_graph *graph, rt_value x, int64_t column) {
+    return rt_reshape(graph, rt_slice(graph, x, 1, column, 1), RT_SHAPE(rt_extent(graph, x, 0)));
+}
+
+static rt_value squared_gap(rt_graph *graph, rt_value a, rt_value b) {
+    const rt_value gap = rt_subtract(graph, a, b);
+    return rt_multiply(graph, gap, gap);
+}
+
+/* Over the columns, summed over the rows */
+static rt_value total_of_means(rt_graph *graph, rt_value x) {
+    return scaled(graph, layer_total(graph, x), 1 / (float)rt_extent(graph, x, 1));
+}
+
+/* (1 − p)² (−0.9 ln p − 0.1 × the mean of all ln p), for each row */
+static rt_value focal(rt_graph *graph, rt_value log_probabilities, rt_value right) {
+    const rt_value sum = column_of(graph, rt_reduce(graph, RT_BINARY_ADD, log_probabilities), 0);
+    const rt_value smoothed =
+        rt_add(graph, scaled(graph, right, -0.9F), scaled(graph, sum, -0.1F / TOKEN_COUNT));
+    return rt_multiply(graph,
+                       squared_gap(graph, rt_unary(graph, RT_UNARY_EXP, right), rt_float(graph, 1)),
+                       smoothed);
+}
+
+/* Scheduled sampling: a first pass, with no gradient, guesses the tokens that some rows take. */
+static rt_value mixed_tokens(rt_graph *graph, const rt_network *network, const decoder_rows *rows,
+                             rt_value is_guessed, training_pass *pass) {
+    training_pass first = *pass;
+    first.recomputes = false;
+    first.sites += 1 << 20;
+    const rt_value guesses = build_likeliest(graph, build_decoder(graph, network, rows, &first));
+    const rt_value before =
+        rt_subtract(graph, rt_range(graph, rt_extent(graph, guesses, 0)), rt_integer(graph, 1));
+    return rt_select(graph, rt_cast(graph, is_guessed, RT_I32),
+                     rt_gather(graph, guesses, 0, before), rows->tokens);
+}
+
+/* How many materials have every token of their own right. `owners` is −1 in all other rows. */
+static rt_value count_exact(rt_graph *graph, rt_value logits, const decoder_rows *rows,
+                            rt_value owners) {
+    const int64_t materials = rt_extent(graph, rows->material_offsets, 0) - 1;
+    const rt_value is_right = rt_equal(graph, build_likeliest(graph, logits), rows->targets);
+    const rt_value is_owned = rt_less(graph, rt_integer(graph, -1), owners);
+    const rt_value so_far = rt_prefix_sum(graph, rt_less(graph, is_right, is_owned));
+    const rt_value before = rt_gather(
+        graph, so_far, 0, rt_subtract(graph, rows->material_offsets, rt_integer(graph, 1)));
+    const rt_value misses = rt_subtract(graph, rt_slice(graph, before, 0, 1, materials),
+                                        rt_slice(graph, before, 0, 0, materials));
+    return layer_total(graph,
+                       rt_cast(graph, rt_equal(graph, misses, rt_integer(graph, 0)), RT_F32));
+}
+
+static void loss_build(rt_graph *graph, const rt_shape *sizes, training_pass *pass,
+                       const void *context, rt_value *figures) {
+    const rt_network *network = &((const training *)context)->network;
+    const int64_t count = sizes->extent[MATERIALS];
+    const int64_t length = sizes->extent[ROWS];
+    const rt_value scalars = rt_graph_input(graph, RT_F32, RT_SHAPE(1, SCALAR_COUNT));
+    pass->ids = rt_graph_input(graph, RT_I32, RT_SHAPE(count));
+    const rt_value noise =
+        rt_graph_input(graph, RT_F32, RT_SHAPE(count, network->sizes[SIZE_LATENT]));
+    const rt_value stoich =
+        rt_graph_input(graph, RT_F32, RT_SHAPE(count, 2 * (int64_t)STOICH_COUNT));
+    const rt_value row_ids = rt_graph_input(graph, RT_I32, RT_SHAPE(length));
+    const rt_value owners = rt_graph_input(graph, RT_I32, RT_SHAPE(length));
+    const rt_value numbers = rt_graph_input(graph, RT_F32, RT_SHAPE(length, ROW_NUMBER_COUNT));
+
+    const encoded latent = build_encoder(graph, network, count, pass);
+    const rt_value deviation =
+        rt_unary(graph, RT_UNARY_EXP, scaled(graph, latent.log_variance, 0.5F));
+    const heads read = build_heads(graph, network,
+                                   rt_add(graph, latent.mean, rt_multiply(graph, deviation, noise)),
+                                   MEMORY_ROWS, pass);
+    decoder_rows rows =
+        build_whole_rows(graph, count, count * (1 + sizes->extent[COPIES]), length, read.memory);
+    pass->ids = row_ids;
+    if (sizes->extent[MIXES] != 0) {
+        rows.tokens =
+            mixed_tokens(graph, network, &rows, column_of(graph, numbers, IS_GUESSED), pass);
+    }
+    const rt_value logits = build_decoder(graph, network, &rows, pass);
+    const rt_value log_probabilities = layer_log_softmax(
+        graph, rt_multiply(graph, logits, rt_slice(graph, numbers, 1, SHARPNESS, 1)));
+    const rt_value right = layer_pick(graph, log_probabilities, rows.targets);
+
+    /* μ² + e^λ − λ − 1 */
+    rt_value divergence = rt_add(graph, rt_multiply(graph, latent.mean, latent.mean),
+                                 rt_multiply(graph, deviation, deviation));
+    divergence =
+        rt_subtract(graph, divergence, rt_add(graph, latent.log_variance, rt_float(graph, 1)));
+    const rt_value amounts =
+        squared_gap(graph, read.stoich, rt_slice(graph, stoich, 1, 0, STOICH_COUNT));
+    figures[TC_LOSS] = total_of_means(
+        graph, squared_gap(graph, read.tc, rt_slice(graph, latent.features, 1, FEATURE_TC, 1)));
+    figures[MAGPIE_LOSS] =
+        total_of_means(graph, squared_gap(graph, read.magpie,
+                                          rt_slice(graph, latent.features, 1, 0, FEATURE_COUNT)));
+    figures[DIVERGENCE] = scaled(graph, total_of_means(graph, divergence), 0.5F);
+    figures[STOICH_LOSS] = layer_total(
+        graph, rt_multiply(graph, amounts, rt_slice(graph, stoich, 1, STOICH_COUNT, STOICH_COUNT)));
+    figures[EXACT] = count_exact(graph, logits, &rows, owners);
+    for (int32_t i = TC_LOSS; i <= EXACT; i++) {
+        figures[i] = rt_multiply(graph, figures[i], column_of(graph, scalars, SHARE));
+    }
+    figures[TOKEN_LOSS] =
+        layer_total(graph, rt_multiply(graph, focal(graph, log_probabilities, right),
+                                       column_of(graph, numbers, FOCAL_WEIGHT)));
+    figures[REWARD] = column_of(graph, scalars, REWARD_SHARE);
+
+    rt_value sum = rt_add(graph, figures[TOKEN_LOSS], figures[STOICH_LOSS]);
+    sum = rt_add(graph, sum,
+                 rt_multiply(graph, figures[TC_LOSS], column_of(graph, scalars, TC_WEIGHT)));
+    sum =
+        rt_add(graph, sum,
+               rt_multiply(graph, figures[MAGPIE_LOSS], column_of(graph, scalars, MAGPIE_WEIGHT)));
+    sum = rt_add(graph, sum, scaled(graph, figures[DIVERGENCE], 1e-4F));
+    const rt_value policy =
+        layer_total(graph, rt_multiply(graph, right, column_of(graph, numbers, POLICY_WEIGHT)));
+    figures[LOSS] = rt_subtract(
+        graph, rt_multiply(graph, sum, column_of(graph, scalars, SUPERVISED_WEIGHT)), policy);
+}
+
+static rt_shape loss_largest(const void *context, int64_t examples) {
+    const training *state = context;
+    const int64_t rows = rt_device_bucket(
+        state->network.device, examples * (state->longest - 1 + state->copies * (POSITIONS - 1)));
+    return RT_SHAPE(examples, rows, state->copies, state->forcing != 1);
+}
+
+static rt_status loss_reserve(void *context, rt_store *store, int64_t examples, uint64_t *scratch,
+                              rt_error *error) {
+    training *state = context;
+    runner *model = &state->model;
+    const int64_t slots = examples * (state->copies > 2 ? state->copies : 2);
+    RT_TRY(runner_open(model, &state->network, &state->stats, MEMORY_ROWS, error));
+    model->decoder.measures_entropy = state->copies > 0;
+    RT_TRY(decode_declare(&model->decoder, store, slots, POSITIONS, scratch, error));
+    state->log_variances =
+        calloc((size_t)(examples * state->network.sizes[SIZE_LATENT]), sizeof(float));
+    return state->log_variances == NULL ? RT_FAIL_MEMORY(error) : runner_allocate(model, error);
+}
+
+static void loss_release(void *context) {
+    training *state = context;
+    runner_close(&state->model);
+    buffers_free(state->materials.inputs, ENCODER_INPUTS);
+    buffers_free(state->sequences.inputs, DECODER_INPUTS);
+    buffers_free(state->inputs, LOSS_INPUTS);
+    free(state->log_variances);
+    state->log_variances = NULL;
+}
+
+/* REINFORCE's reward */
+
+static double penalty_for(int32_t found, int32_t wanted, bool is_inside) {
+    if (wanted >= TOKEN_ZERO && is_inside) {
+        const double digit = fmin(fmax(found - TOKEN_ZERO, 0), 9);
+        return 10 * (1 + 2 * fabs(digit - (wanted - TOKEN_ZERO)) / 9);
+    }
+    return wanted == TOKEN_OPEN || wanted == TOKEN_CLOSE || wanted == TOKEN_SLASH ? 5 : 0;
+}
+
+/* How near a sampled formula is to the right one, by position. It is 100 if they are the same. */
+static double reward_for(const decoded_formula *sample, const formula *target) {
+    static const double for_misses[] = {100, 50, 25, 10};
+    const int32_t span = sample->sequence.length - 1;
+    int32_t misses = 0;
+    double penalty = 0;
+    bool is_inside = false;
+    for (int32_t at = 1; at <= span; at++) {
+        const int32_t wanted = target->tokens[at];
+        is_inside = wanted == TOKEN_OPEN || (is_inside && wanted != TOKEN_CLOSE);
+        if (sample->tokens[at] != wanted) {
+            misses++;
+            penalty += penalty_for(sample->tokens[at], wanted, is_inside);
+        }
+    }
+    if (misses < 4) {
+        return for_misses[misses] - penalty;
+    }
+    /* An END that is not within the span counts as just past it. */
+    const int32_t sample_end = span - (sample->tokens[span] == TOKEN_END);
+    const int32_t right_end = target->length - 2 < span ? target->length - 2 : span;
+    return fmin(fmax(span - 1.5 * misses - 2 * abs(sample_end - right_end) - penalty, -100), 5);
+}
+
+/* The loss's inputs */
+
+static void add_material(training *state, const training_batch *batch, int32_t id,
+                         const material *next) {
+    const formula *target = &next->formula;
+    float stoich[2 * STOICH_COUNT] = {[SLOTS] = (float)target->count,
+                                      [STOICH_COUNT + SLOTS] = 0.5F};
+    for (int32_t i = 0; i < target->count; i++) {
+        stoich[i] = (float)target->fractions[i];
+        stoich[STOICH_COUNT + i] = 2 / (float)target->count;
+    }
+    encoder_batch_add(&state->materials, next, &state->stats);
+    buffer_add(&state->inputs[MATERIAL_IDS], &id, sizeof id);
+    buffer_add(&state->inputs[STOICH], stoich, sizeof stoich);
+    for (int64_t i = 0; i < state->network.sizes[SIZE_LATENT]; i++) {
+        const rt_philox_words noise = noise_words(batch->seed, NOISE_LATENTS, (uint64_t)i,
+                                                  (uint64_t)id, (uint64_t)batch->step);
+        buffer_add(&state->inputs[NOISE],
+                   &(float){batch->learns ? (float)noise_normal(noise.word) : 0}, sizeof(float));
+    }
+}
+
+/* Samples from the latents that the micro-batch will have, apart from the encoder's dropout. */
+static rt_status draw_samples(training *state, const training_batch *batch, rt_error *error) {
+    RT_TRY(state->inputs[NOISE].failed ? RT_FAIL_MEMORY(error) : RT_OK);
+    RT_TRY(runner_encode(&state->model, batch->taken, PART_MEAN, state->model.vectors, error));
+    RT_TRY(
+        runner_encode(&state->model, batch->taken, PART_LOG_VARIANCE, state->log_variances, error));
+    const float *noise = (const float *)(const void *)state->inputs[NOISE].data;
+    for (int64_t i = 0; i < batch->taken * state->network.sizes[SIZE_LATENT]; i++) {
+        state->model.vectors[i] += expf(state->log_variances[i] / 2) * noise[i];
+    }
+    sampler how = state->policy;
+    const rt_philox_words key = noise_words(batch->seed, NOISE_POLICY, 0, 0, (uint64_t)batch->step);
+    how.seed = key.word[0] | (uint64_t)key.word[1] << 32;
+    return runner_decode(&state->model, batch->taken, state->copies, how,
+                         (uint64_t)(batch->first * state->copies), error);
+}
+
+static void add_row(training *state, int32_t id, int32_t owner,
+                    const float numbers[ROW_NUMBER_COUNT]) {
+    buffer_add(&state->inputs[ROW_IDS], &id, sizeof id);
+    buffer_add(&state->inputs[ROW_OWNERS], &owner, sizeof owner);
+    buffer_add(&state->inputs[ROW_NUMBERS], numbers, ROW_NUMBER_COUNT * sizeof *numbers);
+}
+
+static void add_true_rows(training *state, const training_batch *batch, int32_t index,
+                          double forcing) {
+    const formula *target = &state->model.batch[index]->formula;
+    decoder_batch_add(&state->sequences, target->tokens, target->length, true);
+    for (int32_t at = 0; at + 1 < target->length; at++) {
+        const int32_t id = ((int32_t)batch->first + index) * POSITIONS + at;
+        const rt_philox_words noise =
+            noise_words(batch->seed, NOISE_TEACHER, 0, (uint64_t)id, (uint64_t)batch->step);
+        const bool is_guessed = at > 0 && noise_uniform(noise.word[0]) >= forcing;
+        add_row(state, id, index, (const float[]){(float)(1 / state->targets), 0, 1, is_guessed});
+    }
+}
+
+/* Each sample's advantage is over the mean of the others'. It returns the mean reward. */
+static double add_sampled_rows(training *state, const training_batch *batch, int32_t index) {
+    const int64_t copies = state->copies;
+    const reconstruction *samples = state->model.results + index * copies;
+    double rewards = 0;
+    double entropies = 0;
+    for (int64_t k = 0; k < copies; k++) {
+        rewards += reward_for(&samples[k].decoded, &state->model.batch[index]->formula);
+        entropies += samples[k].decoded.sequence.entropy;
+    }
+    for (int64_t k = 0; k < copies; k++) {
+        const double value = reward_for(&samples[k].decoded, &state->model.batch[index]->formula) +
+                             state->entropy_weight * samples[k].decoded.sequence.entropy;
+        const double advantage =
+            value - (rewards + state->entropy_weight * entropies - value) / (double)(copies - 1);
+        decoder_batch_add(&state->sequences, samples[k].decoded.tokens,
+                          samples[k].decoded.sequence.length, false);
+        for (int32_t at = 1; at < samples[k].decoded.sequence.length; at++) {
+            add_row(
+                state, -1, -1,
+                (const float[]){0, (float)(state->policy_weight * advantage / (double)batch->count),
+                                1 / state->policy.temperature, 0});
+        }
+    }
+    return rewards / (double)copies;
+}
+
+static rt_status loss_prepare(void *context, const training_batch *batch, pass_inputs *inputs,
+                              rt_error *error) {
+    training *state = context;
+    const int64_t copies = batch->learns ? state->copies : 0;
+    const double forcing = !batch->learns              ? 1
+                           : !isnan(state->forcing)    ? state->forcing
+                           : batch->last_epoch != NULL ? 1 - batch->last_epoch[EXACT]
+                                                       : 1;
+    state->targets = 0;
+    for (int64_t i = 0; i < batch->count; i++) {
+        state->targets +=
+            materials_in(&state->sets[batch->set])[batch->examples[i]].formula.length - 1;
+    }
+    for (int32_t i = 0; i < batch->taken; i++) {
+        state->model.batch[i] =
+            &materials_in(&state->sets[batch->set])[batch->examples[batch->first + i]];
+        add_material(state, batch, (int32_t)batch->first + i, state->model.batch[i]);
+    }
+    RT_TRY(copies > 0 ? draw_samples(state, batch, error) : RT_OK);
+    double rewards = 0;
+    for (int32_t i = 0; i < batch->taken; i++) {
+        add_true_rows(state, batch, i, forcing);
+        rewards += copies > 0 ? add_sampled_rows(state, batch, i) : 0;
+    }
+    /* Two weights double over the first 30 epochs. Validation has their last values, so that its
+     * losses can be compared. */
+    const float ramp = batch->learns && batch->epoch < 30 ? 1 + (float)batch->epoch / 30 : 2;
+    const float scalars[SCALAR_COUNT] = {1 / (float)batch->count,
+                                         batch->learns ? (float)state->supervised_weight : 1,
+                                         5 * ramp, ramp, (float)(rewards / (double)batch->count)};
+    buffer_add(&state->inputs[SCALARS], scalars, sizeof scalars);
+
+    int64_t used = state->sequences.rows;
+    inputs->sizes = RT_SHAPE(batch->taken, 0, copies, forcing < 1);
+    inputs->count = LOSS_INPUTS + ENCODER_INPUTS + DECODER_INPUTS;
+    inputs->flops = supercon_flops(&state->network, batch->taken, used);
+    RT_TRY(encoder_batch_seal(&state->materials, inputs->items + LOSS_INPUTS, error));
+    RT_TRY(decoder_batch_seal(&state->sequences, state->network.device, &inputs->sizes.extent[ROWS],
+                              inputs->items + LOSS_INPUTS + ENCODER_INPUTS, error));
+    for (; used < inputs->sizes.extent[ROWS]; used++) {
+        add_row(state, -1, -1, (const float[ROW_NUMBER_COUNT]){0});
+    }
+    return buffers_hand_over(state->inputs, LOSS_INPUTS, inputs->items, error);
+}
+
+/* The data, the model's files and the report */
 
 /* A line for each material, in the model's spelling */
 static void add_known(buffer *text, const buffer *materials, const char *set) {
@@ -73,28 +426,28 @@ static json_t *config_of(const rt_network *network) {
 static rt_status describe(void *context, const training_folder *folder, rt_error *error) {
     const training *state = context;
     RT_TRY(folder_write_json(folder, "config.json", config_of(&state->network), 15, error));
-    RT_TRY(folder_write_json(folder, STATISTICS_FILE, statistics_pack(&state->by), 17, error));
+    RT_TRY(folder_write_json(folder, STATISTICS_FILE, statistics_pack(&state->stats), 17, error));
     return folder_write(folder, KNOWN_FILE, &state->known, error);
 }
 
 /* Adds a set's lines. A large one is judged by evenly spaced rows. */
-static rt_status judge(training *state, example_set set, reconstruction *results, buffer *text,
-                       rt_error *error) {
+static rt_status judge(training *state, example_set set, buffer *text, rt_error *error) {
     enum { MOST_JUDGED = 2000 };
-    runner *model = &state->loss.model;
+    runner *model = &state->model;
     const int64_t total = (int64_t)count_of(&state->sets[set]);
     const int64_t judged = total < MOST_JUDGED ? total : MOST_JUDGED;
     double forced = 0;
     double decoded = 0;
-    for (int64_t first = 0; first < judged; first += model->capacity) {
-        const int64_t count = judged - first < model->capacity ? judged - first : model->capacity;
+    for (int64_t first = 0; first < judged; first += model->decoder.batch) {
+        const int64_t count =
+            judged - first < model->decoder.batch ? judged - first : model->decoder.batch;
         for (int64_t i = 0; i < count; i++) {
-            state->loss.chosen[i] = &state->loss.sets[set][(first + i) * total / judged];
+            model->batch[i] = &materials_in(&state->sets[set])[(first + i) * total / judged];
         }
-        RT_TRY(runner_reconstruct(model, state->loss.chosen, count, results, error));
+        RT_TRY(runner_reconstruct(model, count, error));
         for (int64_t i = 0; i < count; i++) {
-            forced += results[i].forced.is_exact;
-            decoded += spelt_is(&results[i].decoded, &state->loss.chosen[i]->formula);
+            forced += model->results[i].is_forced_exact;
+            decoded += decoded_is(&model->results[i].decoded, &model->batch[i]->formula);
         }
     }
     const char *name = set == SET_TRAINING ? "training" : "validation";
@@ -107,51 +460,47 @@ static rt_status judge(training *state, example_set set, reconstruction *results
 }
 
 static rt_status report(void *context, buffer *text, rt_error *error) {
-    training *state = context;
-    reconstruction *results = calloc((size_t)state->loss.model.capacity, sizeof *results);
-    rt_status status =
-        results == NULL ? RT_FAIL_MEMORY(error) : judge(state, SET_TRAINING, results, text, error);
-    status = status == RT_OK ? judge(state, SET_VALIDATION, results, text, error) : status;
-    free(results);
-    return status;
+    RT_TRY(judge(context, SET_TRAINING, text, error));
+    return judge(context, SET_VALIDATION, text, error);
 }
 
 /* A model keeps the statistics that it was trained with, and the formulas that it knows. */
 static rt_status inherit(training *state, const rt_job *job, skips skipped, rt_error *error) {
     const rt_network *network = &state->network;
-    RT_TRY(read_known(network, recipe_setting(job, &option_known).text, skipped.rules,
-                      skipped.observer, &state->earlier, error));
-    add_known(&state->known, &state->earlier, "earlier");
+    RT_TRY(read_known(network, job, skipped.rules, skipped.observer, &state->inherited, error));
+    add_known(&state->known, &state->inherited, "earlier");
     char path[PATH_MAX];
     if (model_file(network, STATISTICS_FILE, path) != NULL) {
-        return statistics_read(path, &state->by, error);
+        return statistics_read(path, &state->stats, error);
     }
-    if (network->path != NULL && state->earlier.size == 0) {
+    if (network->path != NULL && state->inherited.size == 0) {
         rt_say(skipped.observer, RT_WARNING,
                "%s has no " STATISTICS_FILE
                " and there is no --known, so its inputs get the new data's scale",
                network->path);
     }
-    const buffer *from = network->path != NULL && state->earlier.size > 0
-                             ? &state->earlier
+    const buffer *from = network->path != NULL && state->inherited.size > 0
+                             ? &state->inherited
                              : &state->sets[SET_TRAINING];
-    statistics_of(materials_in(from), count_of(from), &state->by);
+    statistics_of(materials_in(from), count_of(from), &state->stats);
     return RT_OK;
 }
 
 /* All spellings of a composition go to one set. */
 static rt_status read_data(training *state, skips skipped, rt_error *error) {
-    RT_TRY(materials_read_all(state->given.data, skipped, &state->all, error));
-    for (size_t i = 0; i < count_of(&state->all); i++) {
-        const material *each = &materials_in(&state->all)[i];
+    buffer list = {0};
+    const rt_status status = materials_read_all(state->given.data, skipped, &list, error);
+    for (size_t i = 0; status == RT_OK && i < count_of(&list); i++) {
+        const material *each = &materials_in(&list)[i];
         buffer_add(&state->sets[trainer_holds_out(&state->given, formula_hash(&each->formula))],
                    each, sizeof *each);
-        state->loss.longest =
-            each->formula.length > state->loss.longest ? each->formula.length : state->loss.longest;
+        state->longest =
+            each->formula.length > state->longest ? each->formula.length : state->longest;
     }
+    buffer_free(&list);
+    RT_TRY(status);
     buffer_print(&state->known, "formula\ttc\tset\n");
     for (example_set set = SET_TRAINING; set < SET_COUNT; set++) {
-        state->loss.sets[set] = materials_in(&state->sets[set]);
         add_known(&state->known, &state->sets[set],
                   set == SET_TRAINING ? "training" : "validation");
     }
@@ -187,18 +536,17 @@ static rt_status read_tables(training *state, const rt_job *job, skips skipped, 
     RT_TRY(digest_of(&(digest_part){state->known.data, state->known.size}, 1, &data, error));
     RT_TRY(inherit(state, job, skipped, error));
     *identity = json_pack("{so ss so}", "model", config_of(&state->network), "data",
-                          digest_text(&data, text), "statistics", statistics_pack(&state->by));
+                          digest_text(&data, text), "statistics", statistics_pack(&state->stats));
     return *identity != NULL ? RT_OK : RT_FAIL_MEMORY(error);
 }
 
 static void free_tables(training *state) {
-    buffer_free(&state->all);
-    buffer_free(&state->earlier);
+    buffer_free(&state->inherited);
     buffer_free(&state->known);
     buffers_free(state->sets, SET_COUNT);
 }
 
-/* A run goes on by the first rules if they give the data that it began with. */
+/* A resumed run keeps rt 0.1.0's rules if they give the data that it began with. */
 static rt_status choose_rules(const training *state, const rt_job *job, rule_set *rules,
                               rt_error *error) {
     const char *known = recipe_setting(job, &option_known).text;
@@ -246,19 +594,17 @@ static rt_status train(training *state, const rt_job *job, training_task *model,
 
 static rt_status run(const rt_network *loaded, const rt_job *job, rt_error *error) {
     const rt_setting forcing = recipe_setting(job, &option_forcing);
-    training state = {.network = *loaded};
+    const double policy_weight = recipe_setting(job, &option_policy).number;
+    training state = {.network = *loaded,
+                      .forcing = forcing.word < 0 ? forcing.number : NAN,
+                      .supervised_weight = recipe_setting(job, &option_supervised).number,
+                      .policy_weight = policy_weight,
+                      .entropy_weight = recipe_setting(job, &option_entropy).number,
+                      .policy = sampler_of(job),
+                      .copies =
+                          policy_weight > 0 ? recipe_setting(job, &option_samples).integer : 0};
     state.network.weights = (weight_set){.is_trained = true};
     state.network.blocks = NULL;
-    state.loss = (objective){
-        .network = &state.network,
-        .by = &state.by,
-        .forcing = forcing.word < 0 ? forcing.number : NAN,
-        .supervised_weight = recipe_setting(job, &option_supervised).number,
-        .policy_weight = recipe_setting(job, &option_policy).number,
-        .entropy_weight = recipe_setting(job, &option_entropy).number,
-        .policy = {.temperature = (float)recipe_setting(job, &option_temperature).number,
-                   .top_p = 1,
-                   .copies = recipe_setting(job, &option_samples).integer}};
     training_task model = {.context = &state,
                            .device = loaded->device,
                            .trained = &state.network.weights,
@@ -280,6 +626,12 @@ static rt_status run(const rt_network *loaded, const rt_job *job, rt_error *erro
     return status;
 }
 
+static rt_status benchmark_input(const rt_network *network, const rt_benchmark_input *to,
+                                 rt_error *error) {
+    (void)network;
+    return give_table(to, "data", 1024, error);
+}
+
 const rt_task supercon_train = {
     .size = sizeof(rt_task),
     .name = "train",
@@ -289,6 +641,6 @@ const rt_task supercon_train = {
                                    &option_layers, &option_inner, &option_latent, NULL},
     .precision = RT_PRECISION_F32,
     .benchmark_model = "random:supercon",
-    .benchmark_input = supercon_train_input,
+    .benchmark_input = benchmark_input,
     .run = run,
 };

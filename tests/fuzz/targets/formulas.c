@@ -4,33 +4,33 @@
 
 #include <math.h>
 
-static void check(const formula *made) {
-    REQUIRE(made->count > 0 && made->count <= SLOTS && made->length <= POSITIONS);
-    REQUIRE(made->tokens[0] == TOKEN_START && made->tokens[made->length - 1] == TOKEN_END);
+static void check(const formula *parsed) {
+    REQUIRE(parsed->count > 0 && parsed->count <= SLOTS && parsed->length <= POSITIONS);
+    REQUIRE(parsed->tokens[0] == TOKEN_START && parsed->tokens[parsed->length - 1] == TOKEN_END);
     double total = 0;
-    for (int32_t i = 0; i < made->count; i++) {
-        REQUIRE(made->fractions[i] > 0);
-        total += made->fractions[i];
+    for (int32_t i = 0; i < parsed->count; i++) {
+        REQUIRE(parsed->fractions[i] > 0);
+        total += parsed->fractions[i];
     }
     REQUIRE(fabs(total - 1) < 1e-12);
 
     buffer text = {0};
     formula again;
-    formula_add_text(&text, made->tokens, POSITIONS);
+    formula_add_text(&text, parsed->tokens, POSITIONS);
     /* It may be refused as a lookalike: "O Y" is a formula, and "OY" is unknown oxygen. */
     if (formula_parse(text.data, &again) == NULL) {
-        REQUIRE(memcmp(again.tokens, made->tokens, POSITIONS) == 0);
-        REQUIRE(formula_hash(&again) == formula_hash(made));
+        REQUIRE(memcmp(again.tokens, parsed->tokens, sizeof again.tokens) == 0);
+        REQUIRE(formula_hash(&again) == formula_hash(parsed));
     }
     buffer_free(&text);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     char *text = fuzz_string(data, size);
-    formula made;
-    fuzz_was_valid = formula_parse(text, &made) == NULL;
+    formula parsed;
+    fuzz_was_valid = formula_parse(text, &parsed) == NULL;
     if (fuzz_was_valid) {
-        check(&made);
+        check(&parsed);
     }
     free(text);
     return 0;

@@ -1,7 +1,9 @@
-/* The weights' names and sizes. A checkpoint has no config, so its sizes come from its tensors. */
+/* The VAE's sizes, weights and graphs. A checkpoint has no config, so its sizes come from its
+ * tensors. */
+#include "model.h"
+
 #include "formats/model_config.h"
 #include "formats/model_files.h"
-#include "network.h"
 #include "training/folder.h"
 
 #include <inttypes.h>
@@ -375,4 +377,316 @@ void supercon_unload(rt_network *network) {
     free(network->blocks);
     free(network->path);
     free(network);
+}
+
+/* Graphs */
+
+static rt_value normed(rt_graph *graph, rt_value x, pair norm) {
+    return rt_layer_norm(graph, x, norm.weight, norm.bias, 1e-5F);
+}
+
+/* Layers `first` to `last` in turn */
+static rt_value chain(rt_graph *graph, const rt_network *network, rt_value x, layer_id first,
+                      layer_id last, training_pass *pass) {
+    for (layer_id id = first; id <= last; id++) {
+        const layer *own = &network->layers[id];
+        const bool has_norm = own->norm.weight != NULL;
+        const rt_activation activation = own->activates ? RT_ACTIVATION_GELU : RT_ACTIVATION_NONE;
+        x = layer_linear(graph, &network->weights, x, own->product.weight,
+                         (rt_epilogue){.bias = own->product.bias,
+                                       .activation = has_norm ? RT_ACTIVATION_NONE : activation});
+        x = has_norm ? normed(graph, x, own->norm) : x;
+        x = has_norm && own->activates ? rt_activate(graph, x, activation) : x;
+        x = own->drops ? layer_dropout(graph, pass, x) : x;
+    }
+    return x;
+}
+
+/* [rows, parts × width] as [rows, parts × HEADS, size] */
+static rt_value by_heads(rt_graph *graph, rt_value x, int64_t parts) {
+    return rt_reshape(
+        graph, x,
+        RT_SHAPE(rt_extent(graph, x, 0), parts * HEADS, rt_extent(graph, x, 1) / (parts * HEADS)));
+}
+
+static rt_value heads_of(rt_graph *graph, rt_value x, int64_t part) {
+    return rt_slice(graph, x, 1, part * HEADS, HEADS);
+}
+
+static float scale_for(rt_graph *graph, rt_value query) {
+    return 1 / sqrtf((float)rt_extent(graph, query, 2));
+}
+
+static rt_value flattened(rt_graph *graph, rt_value x) {
+    return rt_reshape(graph, x, RT_SHAPE(rt_extent(graph, x, 0), HEADS * rt_extent(graph, x, 2)));
+}
+
+static rt_value attend(rt_graph *graph, rt_attention_inputs in, bool causal) {
+    return flattened(graph,
+                     rt_attention(graph, in, scale_for(graph, in.query), causal, RT_PRECISION_F32));
+}
+
+encoded build_encoder(rt_graph *graph, const rt_network *network, int64_t materials,
+                      training_pass *pass) {
+    encoded made = {.features = rt_graph_input(graph, RT_F32, RT_SHAPE(materials, INPUT_COUNT))};
+    const rt_value numbers = rt_graph_input(graph, RT_I32, RT_SHAPE(materials * SLOTS));
+    const rt_value fractions = rt_graph_input(graph, RT_F32, RT_SHAPE(materials * SLOTS, 1));
+    rt_attention_inputs pool = {.key_offsets =
+                                    rt_graph_input(graph, RT_I32, RT_SHAPE(materials + 1))};
+
+    const rt_value slots =
+        rt_multiply(graph,
+                    layer_rows(graph, &network->weights,
+                               rt_graph_stored(graph, network->element_table), numbers),
+                    fractions);
+    pool.query = rt_broadcast(graph, rt_graph_stored(graph, network->pool_query),
+                              RT_SHAPE(materials, HEADS, network->sizes[SIZE_ELEMENT] / HEADS));
+    pool.key = by_heads(graph, chain(graph, network, slots, POOL_KEY, POOL_KEY, pass), 1);
+    pool.value = by_heads(graph, chain(graph, network, slots, POOL_VALUE, POOL_VALUE, pass), 1);
+    pool.query_offsets = rt_range(graph, materials + 1);
+    rt_value branches[3];
+    branches[0] =
+        chain(graph, network, attend(graph, pool, false), POOL_OUTPUT, ELEMENT_OUTPUT, pass);
+    branches[1] = chain(graph, network, rt_slice(graph, made.features, 1, 0, FEATURE_COUNT),
+                        MAGPIE_0, MAGPIE_1, pass);
+    branches[2] =
+        chain(graph, network, rt_slice(graph, made.features, 1, FEATURE_TC, 1), TC_0, TC_1, pass);
+    const rt_value top =
+        chain(graph, network, rt_join(graph, branches, 3, 1), FUSION, ENCODER_1, pass);
+    made.mean = chain(graph, network, top, MEAN, MEAN, pass);
+    made.log_variance = chain(graph, network, top, LOG_VARIANCE, LOG_VARIANCE, pass);
+    return made;
+}
+
+heads build_heads(rt_graph *graph, const rt_network *network, rt_value latent, int64_t memory_rows,
+                  training_pass *pass) {
+    const rt_value shared = chain(graph, network, latent, BACKBONE_0, BACKBONE_1, pass);
+    heads made;
+    made.tc = chain(graph, network, shared, TC_HEAD_0, TC_HEAD_1, pass);
+    made.magpie = chain(graph, network, shared, MAGPIE_HEAD_0, MAGPIE_HEAD_1, pass);
+    made.skip = chain(graph, network, shared, SKIP_HEAD, SKIP_HEAD, pass);
+    made.stoich = chain(graph, network, latent, FRACTION_0, FRACTION_2, pass);
+    rt_value rows[3];
+    rows[0] = chain(graph, network, latent, LATENT_MEMORY_0, LATENT_MEMORY_1, pass);
+    rows[1] = chain(graph, network, made.skip, SKIP_MEMORY_0, SKIP_MEMORY_1, pass);
+    rows[2] = chain(graph, network, made.stoich, STOICH_MEMORY_0, STOICH_MEMORY_1, pass);
+    made.memory =
+        rt_reshape(graph, rt_join(graph, rows, memory_rows == MEMORY_ROWS ? 3 : 2, 1),
+                   RT_SHAPE(rt_extent(graph, latent, 0) * memory_rows, network->sizes[SIZE_MODEL]));
+    return made;
+}
+
+/* Part 0 makes queries, and part 1 keys and values. */
+static rt_value cross_projection(rt_graph *graph, const rt_network *network, const block *own,
+                                 int64_t part, rt_value x) {
+    const int64_t width = network->sizes[SIZE_MODEL];
+    const rt_value bias = rt_slice(graph, rt_graph_stored(graph, own->cross_input.bias), 0,
+                                   part * width, (1 + part) * width);
+    rt_value matrix = rt_graph_stored(graph, own->cross_parts[part]);
+    if (network->weights.is_trained) {
+        matrix = rt_slice(graph, rt_graph_stored(graph, own->cross_input.weight), 0, part * width,
+                          (1 + part) * width);
+        matrix = rt_cast(graph, matrix, rt_precision_dtype(network->precision));
+    }
+    return RT_ADD_OP(graph, RT_OP_LINEAR, (.linear = {.scale = 1}), x, matrix, bias);
+}
+
+decoder_rows build_whole_rows(rt_graph *graph, int64_t materials, int64_t sequences, int64_t rows,
+                              rt_value memory) {
+    decoder_rows made = {.memory = memory};
+    made.tokens = rt_graph_input(graph, RT_I32, RT_SHAPE(rows));
+    made.positions = rt_graph_input(graph, RT_I32, RT_SHAPE(rows));
+    made.targets = rt_graph_input(graph, RT_I32, RT_SHAPE(rows));
+    made.material_offsets = rt_graph_input(graph, RT_I32, RT_SHAPE(materials + 1));
+    made.sequence_offsets = rt_graph_input(graph, RT_I32, RT_SHAPE(sequences + 1));
+    return made;
+}
+
+/* `step` is NULL for whole sequences, here and below. */
+static rt_value self_attention(rt_graph *graph, const rt_network *network, int64_t index,
+                               rt_value x, const decoder_rows *rows, const decode_rows *step) {
+    const pair input = network->blocks[index].self_input;
+    x = by_heads(
+        graph,
+        layer_linear(graph, &network->weights, x, input.weight, (rt_epilogue){.bias = input.bias}),
+        3);
+    const rt_value query = heads_of(graph, x, 0);
+    const rt_value key = heads_of(graph, x, 1);
+    const rt_value value = heads_of(graph, x, 2);
+    if (step == NULL) {
+        return attend(graph,
+                      (rt_attention_inputs){query, key, value, rows->sequence_offsets,
+                                            rows->sequence_offsets, RT_NONE, RT_NONE},
+                      true);
+    }
+    const rt_cached_inputs in = {
+        query, key, value, step->slots, step->positions, RT_NONE, step->longest_run};
+    return flattened(graph,
+                     rt_cached_attention_in(graph, in, step->caches[index], scale_for(graph, query),
+                                            network->cache_precision));
+}
+
+static rt_value cross_attention(rt_graph *graph, const rt_network *network, int64_t index,
+                                rt_value x, const decoder_rows *rows, const decode_rows *step) {
+    const block *weights = &network->blocks[index];
+    const int64_t materials = rt_extent(graph, rows->material_offsets, 0) - 1;
+    rt_value keys_values = step == NULL
+                               ? cross_projection(graph, network, weights, 1, rows->memory)
+                               : rt_slice(graph, rt_graph_stored(graph, step->memories[index]), 0,
+                                          0, materials * step->memory_rows);
+    const int64_t memory_rows = rt_extent(graph, keys_values, 0) / materials;
+    keys_values = by_heads(graph, keys_values, 2);
+    rt_attention_inputs in = {.query_offsets = rows->material_offsets};
+    in.query = by_heads(graph, cross_projection(graph, network, weights, 0, x), 1);
+    in.key = heads_of(graph, keys_values, 0);
+    in.value = heads_of(graph, keys_values, 1);
+    in.key_offsets =
+        rt_multiply(graph, rt_range(graph, materials + 1), rt_integer(graph, memory_rows));
+    return attend(graph, in, false);
+}
+
+static rt_value build_blocks(rt_graph *graph, const rt_network *network, const decoder_rows *rows,
+                             const decode_rows *step, training_pass *pass) {
+    const weight_set *all = &network->weights;
+    const rt_value places = rt_reshape(graph, rt_graph_stored(graph, network->position_table),
+                                       RT_SHAPE(POSITIONS, network->sizes[SIZE_MODEL]));
+
+    /* x: [rows, width] */
+    rt_value x = layer_rows(graph, all, rt_graph_stored(graph, network->token_table), rows->tokens);
+    x = layer_dropout(graph, pass, rt_add(graph, x, rt_get_rows(graph, places, rows->positions)));
+    for (int64_t index = 0; index < network->depth; index++) {
+        const block *own = &network->blocks[index];
+        const rt_value input = x;
+        rt_value y =
+            self_attention(graph, network, index, normed(graph, x, own->norms[0]), rows, step);
+        x = layer_dropped(graph, all, pass, y, own->self_output.weight,
+                          (rt_epilogue){own->self_output.bias, .residual = x});
+        y = cross_attention(graph, network, index, normed(graph, x, own->norms[1]), rows, step);
+        x = layer_dropped(graph, all, pass, y, own->cross_output.weight,
+                          (rt_epilogue){own->cross_output.bias, .residual = x});
+        y = layer_dropped(graph, all, pass, normed(graph, x, own->norms[2]), own->up.weight,
+                          (rt_epilogue){own->up.bias, .activation = RT_ACTIVATION_GELU});
+        x = layer_dropped(graph, all, pass, y, own->down.weight,
+                          (rt_epilogue){own->down.bias, .residual = x});
+        layer_end_block(graph, pass, input, x);
+    }
+    return normed(graph, x, network->output_norm);
+}
+
+rt_value build_decoder(rt_graph *graph, const rt_network *network, const decoder_rows *rows,
+                       training_pass *pass) {
+    return chain(graph, network, build_blocks(graph, network, rows, NULL, pass), OUTPUT_0, OUTPUT_1,
+                 pass);
+}
+
+static void decode_start(rt_graph *graph, rt_value latents, rt_value places,
+                         const rt_stored *const *memories, const void *context) {
+    const rt_network *network = context;
+    const int64_t memory_rows = rt_extent(graph, places, 0) / rt_extent(graph, latents, 0);
+    const rt_value memory =
+        build_heads(graph, network, latents, memory_rows, &(training_pass){0}).memory;
+    for (int64_t index = 0; index < network->depth; index++) {
+        const rt_value keys_values =
+            cross_projection(graph, network, &network->blocks[index], 1, memory);
+        rt_set_rows(graph, rt_graph_stored(graph, memories[index]), places, keys_values);
+    }
+}
+
+static rt_value decode_blocks(rt_graph *graph, const decode_rows *step, const void *context) {
+    const decoder_rows rows = {.tokens = step->tokens,
+                               .positions = step->positions,
+                               .material_offsets = step->slot_offsets};
+    return build_blocks(graph, context, &rows, step, &(training_pass){0});
+}
+
+static rt_value decode_head(rt_graph *graph, rt_value x, const void *context) {
+    return chain(graph, context, x, OUTPUT_0, OUTPUT_1, &(training_pass){0});
+}
+
+decode_model supercon_decode_model(const rt_network *network, int64_t memory_rows) {
+    return (decode_model){.device = network->device,
+                          .precision = network->precision,
+                          .cache_precision = network->cache_precision,
+                          .layers = network->depth,
+                          .groups = HEADS,
+                          .head_size = network->sizes[SIZE_MODEL] / HEADS,
+                          .end_token = TOKEN_END,
+                          .context = network,
+                          .blocks = decode_blocks,
+                          .head = decode_head,
+                          .latent_width = network->sizes[SIZE_LATENT],
+                          .memory_rows = memory_rows,
+                          .start = decode_start};
+}
+
+rt_value build_likeliest(rt_graph *graph, rt_value logits) {
+    const rt_value is_largest = rt_equal(graph, logits, rt_reduce(graph, RT_BINARY_MAX, logits));
+    const rt_value columns =
+        rt_select(graph, is_largest, rt_range(graph, TOKEN_COUNT), rt_integer(graph, TOKEN_COUNT));
+    return rt_reshape(graph, rt_reduce(graph, RT_BINARY_MIN, columns),
+                      RT_SHAPE(rt_extent(graph, logits, 0)));
+}
+
+/* The graphs' inputs on the host */
+
+static void add_integer(buffer *to, int32_t value) { buffer_add(to, &value, sizeof value); }
+
+enum { FEATURES, NUMBERS, FRACTIONS, SLOT_OFFSETS };
+
+static void add_slot(encoder_batch *batch, int32_t number, float fraction) {
+    add_integer(&batch->inputs[NUMBERS], number);
+    buffer_add(&batch->inputs[FRACTIONS], &fraction, sizeof fraction);
+    batch->slots++;
+}
+
+void encoder_batch_add(encoder_batch *batch, const material *next, const statistics *by) {
+    float features[INPUT_COUNT];
+    features_normalised(next, by, features);
+    buffer_add(&batch->inputs[FEATURES], features, sizeof features);
+    add_integer(&batch->inputs[SLOT_OFFSETS], batch->slots);
+    for (int32_t i = 0; i < next->formula.count; i++) {
+        add_slot(batch, next->formula.numbers[i], (float)next->formula.fractions[i]);
+    }
+    batch->count++;
+}
+
+rt_status encoder_batch_seal(encoder_batch *batch, rt_source inputs[ENCODER_INPUTS],
+                             rt_error *error) {
+    add_integer(&batch->inputs[SLOT_OFFSETS], batch->slots);
+    while (batch->slots < batch->count * SLOTS) {
+        add_slot(batch, 0, 0);
+    }
+    batch->count = batch->slots = 0;
+    return buffers_hand_over(batch->inputs, ENCODER_INPUTS, inputs, error);
+}
+
+enum { TOKENS, PLACES, TARGETS, MATERIAL_OFFSETS, SEQUENCE_OFFSETS };
+
+static void add_row(decoder_batch *batch, int32_t token, int32_t position, int32_t target) {
+    add_integer(&batch->inputs[TOKENS], token);
+    add_integer(&batch->inputs[PLACES], position);
+    add_integer(&batch->inputs[TARGETS], target);
+    batch->rows++;
+}
+
+void decoder_batch_add(decoder_batch *batch, const int32_t *tokens, int32_t count,
+                       bool starts_material) {
+    if (starts_material) {
+        add_integer(&batch->inputs[MATERIAL_OFFSETS], batch->rows);
+    }
+    add_integer(&batch->inputs[SEQUENCE_OFFSETS], batch->rows);
+    for (int32_t i = 0; i + 1 < count; i++) {
+        add_row(batch, tokens[i], i, tokens[i + 1]);
+    }
+}
+
+rt_status decoder_batch_seal(decoder_batch *batch, rt_device *device, int64_t *rows,
+                             rt_source inputs[DECODER_INPUTS], rt_error *error) {
+    decoder_batch_add(batch, NULL, 0, true);
+    *rows = rt_device_bucket(device, batch->rows);
+    while (batch->rows < *rows) {
+        add_row(batch, TOKEN_PAD, 0, -1);
+    }
+    batch->rows = 0;
+    return buffers_hand_over(batch->inputs, DECODER_INPUTS, inputs, error);
 }

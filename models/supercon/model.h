@@ -1,8 +1,10 @@
 /* The superconductor VAE. An encoder turns a composition, its features and its Tc into a latent.
- * Heads read that, and a transformer decoder spells the formula from rows of memory made of it. */
-#ifndef RT_SUPERCON_NETWORK_H
-#define RT_SUPERCON_NETWORK_H
+ * Heads read that, and a transformer decoder writes the formula, attending to a memory made from
+ * it. */
+#ifndef RT_SUPERCON_MODEL_H
+#define RT_SUPERCON_MODEL_H
 
+#include "decode/decode.h"
 #include "layers/weights.h"
 #include "magpie.h"
 
@@ -118,8 +120,6 @@ struct rt_network {
     pair output_norm;
 };
 
-/* load.c */
-
 bool supercon_recognise(const rt_checkpoint *checkpoint);
 rt_status supercon_load(const rt_load *request, rt_network **network, rt_error *error);
 void supercon_unload(rt_network *network);
@@ -133,10 +133,68 @@ rt_status supercon_declare(rt_network *network, rt_error *error);
 /* Of the products for this many materials, and rows of tokens */
 double supercon_flops(const rt_network *network, int64_t materials, int64_t rows);
 
-extern const rt_task supercon_embed, supercon_generate, supercon_logits, supercon_score,
-    supercon_train;
+/* Materials, as the encoder takes them. Start it as zeros. */
+enum { ENCODER_INPUTS = 4 };
+typedef struct encoder_batch {
+    buffer inputs[ENCODER_INPUTS];
+    int32_t count, slots;
+} encoder_batch;
 
-/* benchmarks.c */
-rt_benchmark_hook supercon_logits_input, supercon_train_input, supercon_table_input;
+void encoder_batch_add(encoder_batch *batch, const material *next, const statistics *by);
+/* Gives the inputs, which last until the next material is added. That starts a new batch. */
+rt_status encoder_batch_seal(encoder_batch *batch, rt_source inputs[ENCODER_INPUTS],
+                             rt_error *error);
+
+/* Sequences of tokens side by side. Those of one material are adjacent. */
+enum { DECODER_INPUTS = 5 };
+typedef struct decoder_batch {
+    buffer inputs[DECODER_INPUTS];
+    int32_t rows;
+} decoder_batch;
+
+/* Adds a row for each of `count` tokens but the last, with the next token as its target. */
+void decoder_batch_add(decoder_batch *batch, const int32_t *tokens, int32_t count,
+                       bool starts_material);
+/* As above. It pads the rows with targets of −1, and sets their count. */
+rt_status decoder_batch_seal(decoder_batch *batch, rt_device *device, int64_t *rows,
+                             rt_source inputs[DECODER_INPUTS], rt_error *error);
+
+typedef struct encoded {
+    rt_value features; /* [materials, INPUT_COUNT], normalised */
+    rt_value mean, log_variance;
+} encoded;
+
+/* Declares an encoder_batch's inputs. */
+encoded build_encoder(rt_graph *graph, const rt_network *network, int64_t materials,
+                      training_pass *pass);
+
+typedef struct heads {
+    rt_value tc, magpie, skip, stoich;
+    rt_value memory; /* [materials × memory rows, width] */
+} heads;
+
+heads build_heads(rt_graph *graph, const rt_network *network, rt_value latent, int64_t memory_rows,
+                  training_pass *pass);
+
+/* Whole sequences side by side, for teacher forcing */
+typedef struct decoder_rows {
+    rt_value tokens, positions, targets;
+    rt_value material_offsets, sequence_offsets; /* of the rows */
+    rt_value memory;
+} decoder_rows;
+
+/* Declares a decoder_batch's inputs. */
+decoder_rows build_whole_rows(rt_graph *graph, int64_t materials, int64_t sequences, int64_t rows,
+                              rt_value memory);
+
+/* [rows, TOKEN_COUNT] */
+rt_value build_decoder(rt_graph *graph, const rt_network *network, const decoder_rows *rows,
+                       training_pass *pass);
+
+/* i32 [rows]: each row's first largest column */
+rt_value build_likeliest(rt_graph *graph, rt_value logits);
+
+/* The decoder, for generation with this many rows of memory */
+decode_model supercon_decode_model(const rt_network *network, int64_t memory_rows);
 
 #endif
