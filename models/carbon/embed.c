@@ -55,8 +55,8 @@ static rt_status read_sequence(embedder *state, dna *next, rt_error *error) {
         if (next->id == NULL || state->locus < next->length) {
             return RT_OK;
         }
-        RT_TRY(skips_add(&state->input.skipped, error, "%s: '%.200s' ends before --locus",
-                         input_name(state->input.path), next->id));
+        RT_TRY(skips_add(&state->input.reader.skipped, error, "%s: '%.200s' ends before --locus",
+                         input_name(state->input.reader.from.path), next->id));
         dna_free(next);
     }
 }
@@ -76,7 +76,7 @@ static rt_status read_record(void *context, record *next, bool *end, rt_error *e
 
 static rt_status rewind_input(void *context, rt_error *error) {
     (void)error;
-    dna_rewind(&((embedder *)context)->input);
+    sequence_reader_rewind(&((embedder *)context)->input.reader);
     return RT_OK;
 }
 
@@ -156,8 +156,8 @@ static void format(void *context, const record *finished, buffer *text) {
 
 static rt_status conclude(void *context, rt_error *error) {
     const embedder *state = context;
-    return skips_conclude(&state->input.skipped, state->usable, "sequences",
-                          input_name(state->input.path), error);
+    return skips_conclude(&state->input.reader.skipped, state->usable, "sequences",
+                          input_name(state->input.reader.from.path), error);
 }
 
 static rt_setting setting_of(const rt_job *job, const rt_option *option) {
@@ -188,9 +188,9 @@ static rt_status read_settings(const llama *network, const rt_job *job, embedder
         return RT_FAIL(error, RT_ERROR_INPUT,
                        "embed needs a FASTA file, as in 'rt embed dna.fasta'");
     }
-    state->input = (dna_file){.path = input.given ? input.text : "-",
-                              .rule = (id_rule)setting_of(job, &ids_option).word,
-                              .skipped = skips_for(job, "embed"),
+    state->input = (dna_file){.reader.from = source_file(input.given ? input.text : "-"),
+                              .reader.rule = (id_rule)setting_of(job, &ids_option).word,
+                              .reader.skipped = skips_for(job, "embed"),
                               .longest = (network->positions - 2) * WORD_SIZE};
     state->packed = (batch){.network = network,
                             .depth = state->layers[output->layer_count - 1],
@@ -202,7 +202,7 @@ static rt_status read_settings(const llama *network, const rt_job *job, embedder
     state->locus = setting_of(job, &option_locus).integer - 1;
     state->how = (pooling){mode.given ? (state_mode)mode.word : STATE_RAW,
                            (int32_t)setting_of(job, &window_radius).integer};
-    return embeddings_settle(output, job, state->input.path, error);
+    return embeddings_settle(output, job, state->input.reader.from.path, error);
 }
 
 static rt_status embed(const llama *network, const rt_job *job, embedder *state, rt_error *error) {
@@ -227,15 +227,15 @@ static rt_status embed(const llama *network, const rt_job *job, embedder *state,
                               .files = {embeddings_file(&state->output)},
                               .rewind = rewind_input,
                               .id_of = id_of,
-                              .inputs = {{"input", state->input.path, NULL}},
-                              .skipped = &state->input.skipped.count};
+                              .inputs = {{"input", state->input.reader.from.path, NULL}},
+                              .skipped = &state->input.reader.skipped.count};
     return driver_run(&task, job, error);
 }
 
 static rt_status run(const rt_network *network, const rt_job *job, rt_error *error) {
     embedder state = {.budget = 0};
     const rt_status status = embed(&network->model, job, &state, error);
-    dna_close(&state.input);
+    sequence_reader_close(&state.input.reader);
     batch_free(&state.packed);
     buffer_free(&state.values);
     free(state.tokens);

@@ -1,4 +1,4 @@
-/* rt generate for Carbon: FASTA with what follows each prompt. */
+/* rt generate for Carbon: the bases that follow each prompt. */
 #include "decode/decode.h"
 #include "dna.h"
 #include "driver/seed.h"
@@ -11,8 +11,8 @@
 
 static const rt_option option_prompt =
     RT_OPTION("prompt", .placeholder = "BASES", .help = "the DNA to continue; by default none");
-static const rt_option option_prompts =
-    RT_OPTION("prompts", .placeholder = "FILE", .help = "a FASTA file of them");
+static const rt_option option_prompts = RT_OPTION(
+    "prompts", .placeholder = "FILE", .record_fields = "sequence", .help = "a FASTA file of them");
 static const rt_option option_count =
     RT_OPTION("count", .letter = 'n', .type = RT_OPTION_INTEGER, .placeholder = "N",
               .fallback = "1", .least = 1, .most = 0x1p53, .help = "sequences for each prompt");
@@ -24,6 +24,9 @@ static const rt_option option_batch =
               .words = "auto", .least = 1, .most = 1 << 16, .help = "the most sequences at once");
 
 enum { USUAL_BATCH = 256 /* each has a row of 155,776 logits */ };
+
+static const result_field fields[] = {
+    {"id", .type = RT_FIELD_TEXT}, {"sequence", .type = RT_FIELD_TEXT}, {0}};
 
 typedef struct entry {
     decode_sequence sequence;
@@ -74,7 +77,7 @@ static void release(void *context, record *finished) {
 /* The prompt loses its start, since padding its end would invent bases. */
 static rt_status read_record(void *context, record *next, bool *end, rt_error *error) {
     generator *state = context;
-    if (state->input.path == NULL) {
+    if (state->input.reader.from.path == NULL) {
         state->copy = next->index;
     } else if (state->copy == state->copies) {
         dna_free(&state->prompt);
@@ -88,6 +91,7 @@ static rt_status read_record(void *context, record *next, bool *end, rt_error *e
     const int32_t words = state->prompt.length / WORD_SIZE;
     const int32_t limit = words + 1 + state->words;
     next->cost = llama_cost(state->network, limit);
+    next->origin = state->prompt.origin;
     entry *item = next->data;
     *item = (entry){.sequence = {.tokens = calloc((size_t)limit, sizeof(int32_t)),
                                  .length = words + 1,
@@ -107,28 +111,33 @@ static rt_status read_record(void *context, record *next, bool *end, rt_error *e
 static rt_status rewind_input(void *context, rt_error *error) {
     (void)error;
     generator *state = context;
-    dna_rewind(&state->input);
+    sequence_reader_rewind(&state->input.reader);
     state->copy = state->copies;
     return RT_OK;
 }
 
-static void format(void *context, const record *finished, buffer *text) {
+static void emit(void *context, const record *finished, result_sink *out) {
     const generator *state = context;
     const entry *item = finished->data;
     const int32_t *tokens = item->sequence.tokens + item->sequence.limit - state->words;
-    buffer_print(text, ">%s_%" PRIu64 "\n", item->id, item->copy);
+    buffer text = {0};
     for (int32_t i = 0; i < state->length; i++) {
-        const int64_t word = tokens[i / WORD_SIZE] - state->decoder.model.first_token;
-        buffer_add(text, &WORD_LETTERS[word >> 2 * (WORD_SIZE - 1 - i % WORD_SIZE) & 3], 1);
+        const int32_t word = tokens[i / WORD_SIZE] - state->decoder.model.first_token;
+        buffer_add(&text, &WORD_LETTERS[word >> 2 * (WORD_SIZE - 1 - i % WORD_SIZE) & 3], 1);
     }
-    buffer_add(text, "\n", 1);
+    buffer_print(&text, "%c%s_%" PRIu64, '\0', item->id, item->copy);
+    if (text.failed) {
+        results_fail(out);
+    } else {
+        results_add(out,
+                    (result_value[]){{.text = text.data + state->length + 1}, {.text = text.data}});
+    }
+    buffer_free(&text);
 }
 
 static rt_status conclude(void *context, rt_error *error) {
-    const dna_file *input = &((const generator *)context)->input;
-    return input->path != NULL ? skips_conclude(&input->skipped, input->count, "prompts",
-                                                input_name(input->path), error)
-                               : RT_OK;
+    const sequence_reader *reader = &((const generator *)context)->input.reader;
+    return reader->from.path != NULL ? sequence_reader_conclude(reader, "prompts", error) : RT_OK;
 }
 
 static rt_setting setting_of(const rt_job *job, const rt_option *option) {
@@ -140,15 +149,15 @@ static rt_status read_prompt(const llama *network, const rt_job *job, generator 
     const rt_setting prompt = setting_of(job, &option_prompt);
     const char *letters = prompt.given ? prompt.text : "";
     const int64_t room = network->positions - 1 - state->words;
-    state->input = (dna_file){.path = setting_of(job, &option_prompts).text,
-                              .skipped = skips_for(job, "generate"),
+    state->input = (dna_file){.reader.from = source_of(job, &option_prompts),
+                              .reader.skipped = skips_for(job, "generate"),
                               .longest = room * WORD_SIZE + WORD_SIZE - 1};
     if (room < 0 || (int64_t)strlen(letters) > state->input.longest) {
         return RT_FAIL(error, RT_ERROR_INPUT,
                        "a prompt and --length may have %" PRId64 " bases together in this model",
                        (network->positions - 1) * WORD_SIZE);
     }
-    if (state->input.path != NULL) {
+    if (state->input.reader.from.path != NULL) {
         state->copy = state->copies;
         return prompt.given ? RT_FAIL(error, RT_ERROR_INPUT, "%s: give this or --prompts, not both",
                                       prompt.origin)
@@ -159,7 +168,8 @@ static rt_status read_prompt(const llama *network, const rt_job *job, generator 
                        "%s: character %zu is no letter of DNA; --prompts takes a file",
                        prompt.origin, strspn(letters, DNA_LETTERS) + 1);
     }
-    state->prompt = (dna){strdup("generated"), NULL, upper_copy(letters), (int32_t)strlen(letters)};
+    state->prompt =
+        (dna){strdup("generated"), NULL, upper_copy(letters), (int32_t)strlen(letters), -1};
     return state->prompt.id == NULL || state->prompt.letters == NULL ? RT_FAIL_MEMORY(error)
                                                                      : RT_OK;
 }
@@ -182,21 +192,21 @@ static rt_status generate(const llama *network, const rt_job *job, generator *st
     RT_TRY(seed != NULL ? seed_for_job(job, "generate", output, seed, error) : RT_OK);
     const driver_task task = {.name = "generate",
                               .unit = "sequences",
-                              .total = state->input.path == NULL ? state->copies : 0,
+                              .total = state->input.reader.from.path == NULL ? state->copies : 0,
                               .record_size = sizeof(entry),
                               .window = (size_t)decoder->batch,
                               .context = state,
                               .read = read_record,
                               .admit = decode_admit,
                               .advance = decode_advance,
-                              .format = format,
+                              .emit = emit,
                               .release = release,
                               .conclude = conclude,
-                              .files = {{.format = "fasta"}},
-                              .rewind = state->input.path != NULL ? rewind_input : NULL,
-                              .inputs = {{"prompts", state->input.path, NULL}},
+                              .files = {{.fields = fields, .usual = "fasta"}},
+                              .rewind = state->input.reader.from.path != NULL ? rewind_input : NULL,
+                              .inputs = {{"prompts", state->input.reader.from.path, NULL}},
                               .seed = seed,
-                              .skipped = &state->input.skipped.count};
+                              .skipped = &state->input.reader.skipped.count};
     return driver_run(&task, job, error);
 }
 
@@ -218,7 +228,7 @@ static rt_status run(const rt_network *loaded, const rt_job *job, rt_error *erro
                        .network = network};
     const rt_status status = generate(network, job, &state, error);
     decode_free(&state.decoder);
-    dna_close(&state.input);
+    sequence_reader_close(&state.input.reader);
     dna_free(&state.prompt);
     return status;
 }

@@ -61,8 +61,8 @@ static rt_status read_numbers(const char *path, int64_t count, float *values, rt
 }
 
 static rt_status read_window(const rt_job *job, const char *path, dna *window, rt_error *error) {
-    dna_file file = {.path = path,
-                     .skipped = {.observer = job->observer, .strict = true},
+    dna_file file = {.reader.from = source_file(path),
+                     .reader.skipped = {.observer = job->observer, .strict = true},
                      .longest = WIDEST_WINDOW};
     dna more = {.id = NULL};
     rt_status status = dna_read(&file, window, error);
@@ -73,7 +73,7 @@ static rt_status read_window(const rt_job *job, const char *path, dna *window, r
         status = RT_FAIL(error, RT_ERROR_INPUT, "%s: expected one record", path);
     }
     dna_free(&more);
-    dna_close(&file);
+    sequence_reader_close(&file.reader);
     return status;
 }
 

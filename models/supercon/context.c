@@ -1,7 +1,6 @@
 #include "context.h"
 
 #include "driver/standard_input.h"
-#include "formats/names.h"
 #include "rt/guard.h"
 
 #include <math.h>
@@ -10,7 +9,7 @@
 #include <unistd.h>
 
 const rt_option option_input =
-    RT_OPTION("input", .placeholder = "FILE", .is_operand = true,
+    RT_OPTION("input", .placeholder = "FILE", .is_operand = true, .record_fields = "formula|tc",
               .help = "a table with the columns formula and tc; - is standard input");
 const rt_option option_batch =
     RT_OPTION("batch", .type = RT_OPTION_INTEGER, .placeholder = "N|auto", .fallback = "auto",
@@ -185,6 +184,7 @@ rt_status runner_decode(runner *model, int64_t count, int64_t copies, sampler ho
                         uint64_t first_record, rt_error *error) {
     const int64_t width = model->network->sizes[SIZE_LATENT];
     model->decoder.sampler = how;
+    model->decoder.copies = copies;
     for (int64_t i = 0; i < count * copies; i++) {
         decoded_formula *decoded = &model->results[i].decoded;
         decoded_start(decoded, model->vectors + i / copies * width, first_record + (uint64_t)i);
@@ -245,14 +245,14 @@ rt_status context_choose_rules(task_context *context, spool_assembly assembly, r
 
 rt_status context_open_table(task_context *context, rt_error *error) {
     const char *task = context->job->task->name;
-    const char *input = setting_of(context->job, &option_input).text;
-    if (input == NULL) {
+    context->table.source = source_of(context->job, &option_input);
+    if (context->table.source.path == NULL) {
         return RT_FAIL(error, RT_ERROR_INPUT,
                        "%s needs a table of formulas, as in 'rt %s formulas.csv'", task, task);
     }
     context->table.skipped = skips_for(context->job, task);
     context->table.skipped.rules = &context->rules;
-    RT_TRY(materials_open(&context->table, input, error));
+    RT_TRY(materials_open(&context->table, error));
     return materials_compare_rules(&context->table, error);
 }
 
@@ -304,7 +304,7 @@ rt_status context_drive(task_context *context, driver_task task, rt_error *error
     char paths[2][PATH_MAX];
     const rt_network *network = context->model.network;
     const driver_input inputs[] = {
-        {"input", context->table.path, NULL},
+        {"input", context->table.source.path, NULL},
         {"known", setting_of(context->job, &option_known).text, NULL},
         {KNOWN_FILE, model_file(network, KNOWN_FILE, paths[0]), NULL},
         {STATISTICS_FILE, model_file(network, STATISTICS_FILE, paths[1]), NULL}};
@@ -360,12 +360,4 @@ rt_status supercon_table_input(const rt_network *network, const rt_benchmark_inp
                                rt_error *error) {
     RT_TRY(give_known(network, to, error));
     return give_table(to, "input", standard_count(network->device, 128), error);
-}
-
-void decoded_add_field(buffer *text, const decoded_formula *found, char separator) {
-    buffer words = {0};
-    formula_add_text(&words, found->tokens, found->sequence.length);
-    buffer_add_field(text, words.failed ? "" : words.data, separator);
-    text->failed = text->failed || words.failed;
-    buffer_free(&words);
 }

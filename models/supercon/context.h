@@ -33,7 +33,6 @@ typedef struct decoded_formula {
 
 /* Sets it up to be decoded from a latent. */
 void decoded_start(decoded_formula *decoded, const float *latent, uint64_t index);
-void decoded_add_field(buffer *text, const decoded_formula *found, char separator);
 bool decoded_is(const decoded_formula *decoded, const formula *wanted);
 
 typedef struct reconstruction {

@@ -1,7 +1,8 @@
 /* rt embed: each material's latent, or another of the network's vectors. */
 #include "context.h"
-#include "embeddings/embeddings.h"
 #include "formats/ids.h"
+#include "formats/names.h"
+#include "results/embeddings.h"
 
 #include <stdlib.h>
 
@@ -20,6 +21,7 @@ typedef struct entry {
 typedef struct embedder {
     task_context shared;
     ids seen;
+    bool renames; /* repeated formulas, unless they come from memory and return there */
     part which;
     embeddings output;
 } embedder;
@@ -33,20 +35,23 @@ static const char *id_of(const record *given) { return ((const entry *)given->da
 
 static rt_status read_record(void *context, record *next, bool *end, rt_error *error) {
     embedder *state = context;
+    material_table *from = &state->shared.table;
     entry *item = next->data;
     table_row row;
     do {
-        RT_TRY(materials_read(&state->shared.table, &row, &item->given, error));
+        RT_TRY(materials_read(from, &row, &item->given, error));
         *end = row.text == NULL;
     } while (!*end && item->given.formula.count == 0);
     if (*end) {
         return RT_OK;
     }
-    const rt_status status =
-        item->id.failed
-            ? RT_FAIL_MEMORY(error)
-            : ids_claim(&state->seen, &item->id, row.line, source_file(state->shared.table.path),
-                        state->shared.table.skipped.observer, error);
+    next->origin = source_origin(from->source, row.line);
+    buffer_add(&item->id, from->written.data, from->written.size);
+    rt_status status = item->id.failed ? RT_FAIL_MEMORY(error) : RT_OK;
+    if (status == RT_OK && state->renames) {
+        status = ids_claim(&state->seen, &item->id, row.line, from->source, from->skipped.observer,
+                           error);
+    }
     if (status != RT_OK) {
         release(state, next);
     }
@@ -83,16 +88,16 @@ static rt_status advance(void *context, rt_error *error) {
     return RT_OK;
 }
 
-static void format(void *context, const record *finished, buffer *text) {
-    embedder *state = context;
+static void emit(void *context, const record *finished, result_sink *out) {
+    (void)context;
     const entry *item = finished->data;
-    embeddings_add(&state->output, &(embedding){item->id.data, item->id.data, 1, item->values},
-                   text);
+    results_add_embedding(out, &(embedding){item->id.data, item->id.data, 1, item->values});
 }
 
 static rt_status conclude(void *context, rt_error *error) {
     const embedder *state = context;
-    ids_report(&state->seen, state->shared.table.name, state->shared.job->observer);
+    ids_report(&state->seen, input_name(state->shared.table.source.path),
+               state->shared.job->observer);
     return materials_conclude(&state->shared.table, error);
 }
 
@@ -102,11 +107,16 @@ static rt_status embed(const rt_network *network, embedder *state, rt_error *err
     state->which = (part)setting_of(shared->job, &option_part).word;
     const int64_t width =
         state->which == PART_COUNT ? FEATURE_COUNT : part_width(network, state->which);
-    state->output =
-        (embeddings){.kinds = 1U << KIND_MEAN, .layers = &only, .layer_count = 1, .width = width};
-    RT_TRY(embeddings_settle(&state->output, shared->job,
-                             setting_of(shared->job, &option_input).text, error));
-    RT_TRY(context_choose_rules(shared, embeddings_file(&state->output).assembly, error));
+    state->output = (embeddings){.kinds = 1U << KIND_MEAN,
+                                 .layers = &only,
+                                 .layer_count = 1,
+                                 .width = width,
+                                 .input = source_of(shared->job, &option_input)};
+    driver_file file = {.embeddings = &state->output};
+    RT_TRY(results_choose(&file, shared->job, error));
+    state->renames =
+        state->output.input.records == NULL || strcmp(file.format, RESULTS_IN_MEMORY) != 0;
+    RT_TRY(context_choose_rules(shared, file.assembly, error));
     RT_TRY(context_open_table(shared, error));
     RT_TRY(context_open(shared, network, 0, error));
     RT_TRY(state->which != PART_COUNT ? context_find_statistics(shared, error) : RT_OK);
@@ -115,11 +125,11 @@ static rt_status embed(const rt_network *network, embedder *state, rt_error *err
                               .read = read_record,
                               .admit = context_admit,
                               .advance = advance,
-                              .format = format,
+                              .emit = emit,
                               .release = release,
                               .id_of = id_of,
                               .conclude = conclude,
-                              .files = {embeddings_file(&state->output)},
+                              .files = {file},
                               .rewind = rewind_input};
     return context_drive(shared, task, error);
 }

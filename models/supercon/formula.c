@@ -374,18 +374,19 @@ uint64_t formula_hash(const formula *given) {
     return hash;
 }
 
-void formula_add_text(buffer *text, const int32_t *tokens, int32_t count) {
+formula_text formula_text_of(const int32_t tokens[POSITIONS]) {
     static const char *const signs[] = {"",  "",  "",  ".", "(", ")", "[", "]", "{",  "}",
                                         "·", "•", "+", "-", "_", "^", "/", "'", "\"", "*"};
-    for (int32_t i = 0; i < count && tokens[i] != TOKEN_END; i++) {
+    formula_text written = {""};
+    char *end = written.text;
+    for (int32_t i = 0; i < POSITIONS && tokens[i] != TOKEN_END; i++) {
         if (tokens[i] >= TOKEN_ZERO) {
-            buffer_print(text, "%d", tokens[i] - TOKEN_ZERO);
+            *end++ = (char)('0' + tokens[i] - TOKEN_ZERO);
         } else {
-            buffer_print(text, "%s",
-                         tokens[i] > TOKEN_BEFORE_ELEMENTS
-                             ? elements[tokens[i] - TOKEN_BEFORE_ELEMENTS - 1].symbol
-                             : signs[tokens[i]]);
+            end = stpcpy(end, tokens[i] > TOKEN_BEFORE_ELEMENTS
+                                  ? elements[tokens[i] - TOKEN_BEFORE_ELEMENTS - 1].symbol
+                                  : signs[tokens[i]]);
         }
     }
-    buffer_add(text, "", 1);
+    return written;
 }

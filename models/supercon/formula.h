@@ -2,7 +2,6 @@
 #ifndef RT_SUPERCON_FORMULA_H
 #define RT_SUPERCON_FORMULA_H
 
-#include "formats/buffer.h"
 #include "formats/rule_set.h"
 
 #include <stdint.h>
@@ -38,7 +37,10 @@ const char *formula_read(const char *text, rule_set *rules, formula *parsed);
 /* The same for all spellings and multiples of one composition */
 uint64_t formula_hash(const formula *given);
 
-/* Adds the text of the tokens before END, and a terminator. */
-void formula_add_text(buffer *text, const int32_t *tokens, int32_t count);
+/* The text of the tokens before END. No token has more than 3 bytes. */
+typedef struct formula_text {
+    char text[3 * POSITIONS + 1];
+} formula_text;
+formula_text formula_text_of(const int32_t tokens[POSITIONS]);
 
 #endif

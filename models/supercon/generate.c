@@ -18,6 +18,12 @@ static const rt_option option_spread =
     RT_OPTION("spread", .type = RT_OPTION_NUMBER, .placeholder = "X", .most = 1e6,
               .help = "the noise on each number of the latent; by default 1, and 0 with --between");
 
+static const result_field fields[] = {{"id", .type = RT_FIELD_TEXT},
+                                      {"formula", .type = RT_FIELD_TEXT},
+                                      {"valid", .type = RT_FIELD_I64},
+                                      {"new", .type = RT_FIELD_TEXT},
+                                      {0}};
+
 typedef struct entry {
     decoded_formula decoded;
     float latent[];
@@ -30,7 +36,6 @@ typedef struct generator {
     float *ends;     /* two latents: the first record's centre, and the last's */
     uint64_t *known; /* hashes, sorted */
     size_t known_count;
-    bool is_csv;
 } generator;
 
 static rt_status read_record(void *context, record *next, bool *end, rt_error *error) {
@@ -57,14 +62,13 @@ static int by_value(const void *a, const void *b) {
            (*(const uint64_t *)a < *(const uint64_t *)b);
 }
 
-static void format(void *context, const record *finished, buffer *text) {
+static void emit(void *context, const record *finished, result_sink *out) {
     const generator *state = context;
-    const decoded_formula *item = finished->data;
-    buffer words = {0};
+    const decoded_formula *decoded = finished->data;
+    const formula_text written = formula_text_of(decoded->tokens);
     formula found;
-    formula_add_text(&words, item->tokens, item->sequence.length);
-    const bool is_valid = !words.failed && item->tokens[item->sequence.length - 1] == TOKEN_END &&
-                          formula_parse(words.data, &found) == NULL;
+    const bool is_valid = decoded->tokens[decoded->sequence.length - 1] == TOKEN_END &&
+                          formula_parse(written.text, &found) == NULL;
     const char *is_new = "";
     if (is_valid && state->known_count > 0) {
         is_new = bsearch(&(uint64_t){formula_hash(&found)}, state->known, state->known_count,
@@ -72,12 +76,11 @@ static void format(void *context, const record *finished, buffer *text) {
                      ? "1"
                      : "0";
     }
-    const char next = state->is_csv ? ',' : '\t';
-    buffer_print(text, "%" PRIu64 "%c", finished->index, next);
-    decoded_add_field(text, item, next);
-    buffer_print(text, "%c%d%c%s\n", next, is_valid, next, is_new);
-    text->failed = text->failed || words.failed;
-    buffer_free(&words);
+    char id[24];
+    snprintf(id, sizeof id, "%" PRIu64, finished->index);
+    results_add(out,
+                (result_value[]){
+                    {.text = id}, {.text = written.text}, {.integer = is_valid}, {.text = is_new}});
 }
 
 static rt_status sort_known(generator *state, rt_error *error) {
@@ -159,19 +162,17 @@ static rt_status generate(const rt_network *network, generator *state, rt_error 
     RT_TRY(find_ends(state, error));
     RT_TRY(sort_known(state, error));
     const char *output = setting_of(shared->job, &driver_output).text;
-    state->is_csv = rules_separator(&shared->rules, output, '\t') == ',';
     RT_TRY(seed_for_job(shared->job, "generate", output, &how->seed, error));
-    const driver_task task = {
-        .total = state->total,
-        .header = state->is_csv ? "id,formula,valid,new\n" : "id\tformula\tvalid\tnew\n",
-        .record_size = sizeof(entry) + (size_t)network->sizes[SIZE_LATENT] * sizeof(float),
-        .window = 3 * (size_t)shared->model.decoder.batch,
-        .read = read_record,
-        .admit = decode_admit,
-        .advance = decode_advance,
-        .format = format,
-        .files = {{.format = state->is_csv ? "csv" : "tsv"}},
-        .seed = &how->seed};
+    const driver_task task = {.total = state->total,
+                              .record_size = sizeof(entry) +
+                                             (size_t)network->sizes[SIZE_LATENT] * sizeof(float),
+                              .window = 3 * (size_t)shared->model.decoder.batch,
+                              .read = read_record,
+                              .admit = decode_admit,
+                              .advance = decode_advance,
+                              .emit = emit,
+                              .files = {{.fields = fields}},
+                              .seed = &how->seed};
     return context_drive(shared, task, error);
 }
 

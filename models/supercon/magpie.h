@@ -3,6 +3,7 @@
 #define RT_SUPERCON_MAGPIE_H
 
 #include "formula.h"
+#include "rt/status.h"
 
 #include <jansson.h>
 

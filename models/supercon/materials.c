@@ -1,11 +1,9 @@
 #include "materials.h"
 
-#include "driver/paths.h"
 #include "driver/rules.h"
 #include "formats/cells.h"
 #include "formats/names.h"
 
-#include <inttypes.h>
 #include <strings.h>
 
 #define FORMULA_NAMES                                                                              \
@@ -21,12 +19,10 @@
 
 static bool is_formula(const char *text) { return formula_parse(text, &(formula){0}) == NULL; }
 
-rt_status materials_open(material_table *from, const char *path, rt_error *error) {
+rt_status materials_open(material_table *from, rt_error *error) {
     const table_key key = {FORMULA_NAMES,      true, is_formula, is_formula, from->skipped.rules,
                            FIRST_FORMULA_NAMES};
-    from->path = path;
-    from->name = input_name(path);
-    RT_TRY(table_open(source_file(path), key, ',', from->skipped.observer, &from->file, error));
+    RT_TRY(table_open(from->source, key, ',', from->skipped.observer, &from->file, error));
     from->input_separator = table_separator(from->file);
     table_join_by(from->file,
                   rules_separator(from->skipped.rules, from->output, from->input_separator));
@@ -40,14 +36,14 @@ rt_status materials_open(material_table *from, const char *path, rt_error *error
                ? RT_OK
                : RT_FAIL(error, RT_ERROR_INPUT,
                          "%s: found no column 'tc', which the model takes with each formula",
-                         from->name);
+                         input_name(from->source.path));
 }
 
 rt_status materials_rewind(material_table *from, rt_error *error) {
     table_close(from->file);
     from->file = NULL;
     from->skipped.observer = &driver_silence;
-    return materials_open(from, from->path, error);
+    return materials_open(from, error);
 }
 
 void materials_close(material_table *from) {
@@ -97,7 +93,7 @@ rt_status materials_read(material_table *from, table_row *row, material *next, r
     /* SuperCon's datasheet has a second header, of short names. */
     do {
         RT_TRY(table_read(from->file, row, error));
-    } while (row->text != NULL && strcmp(row->key, "element") == 0);
+    } while (row->text != NULL && from->source.records == NULL && strcmp(row->key, "element") == 0);
     *next = (material){.tc = 0};
     if (row->text == NULL) {
         return RT_OK;
@@ -111,21 +107,22 @@ rt_status materials_read(material_table *from, table_row *row, material *next, r
     const char *fault = fault_of(from, row, next);
     if (fault != NULL) {
         next->formula.count = 0;
-        return skips_add(&from->skipped, error, "%s:%" PRIu64 ": '%.100s': %s", from->name,
-                         row->line, from->written.data, fault);
+        return skips_add(&from->skipped, error, "%s: '%.100s': %s",
+                         source_at(from->source, row->line).text, from->written.data, fault);
     }
     from->used++;
     return RT_OK;
 }
 
 rt_status materials_compare_rules(const material_table *from, rt_error *error) {
-    if (!path_is_regular(from->path)) {
+    if (!source_can_rewind(from->source)) {
         return RT_OK;
     }
     material_table again = {
+        .source = from->source,
         .replaced = from->replaced,
         .skipped = {.observer = &driver_silence, .muted = true, .rules = from->skipped.rules}};
-    rt_status status = materials_open(&again, from->path, error);
+    rt_status status = materials_open(&again, error);
     for (table_row row = {.text = ""}; status == RT_OK && row.text != NULL;) {
         status = materials_read(&again, &row, &(material){.tc = 0}, error);
     }
@@ -134,12 +131,13 @@ rt_status materials_compare_rules(const material_table *from, rt_error *error) {
 }
 
 rt_status materials_conclude(const material_table *from, rt_error *error) {
-    return skips_conclude(&from->skipped, from->used, "formulas", from->name, error);
+    return skips_conclude(&from->skipped, from->used, "formulas", input_name(from->source.path),
+                          error);
 }
 
 rt_status materials_read_all(const char *path, skips skipped, buffer *list, rt_error *error) {
-    material_table from = {.skipped = skipped};
-    rt_status status = materials_open(&from, path, error);
+    material_table from = {.source = source_file(path), .skipped = skipped};
+    rt_status status = materials_open(&from, error);
     for (table_row row = {.text = ""}; status == RT_OK && row.text != NULL;) {
         material next = {.tc = 0};
         status = materials_read(&from, &row, &next, error);

@@ -13,21 +13,22 @@ typedef struct material_table {
     const char *output;   /* the file that the rows go on to, whose name may choose a separator */
     table *file;
     char input_separator;
-    const char *path, *name;
+    record_source source;
     int32_t tc_column, unit_column;
     skips skipped;
     uint64_t used;
     buffer written; /* the last row's formula, as it stands */
 } material_table;
 
-/* Set `skipped` first. Close it whatever happens. */
-rt_status materials_open(material_table *from, const char *path, rt_error *error);
+/* Set `source` and `skipped` first. Close it whatever happens. */
+rt_status materials_open(material_table *from, rt_error *error);
 
 /* Rows that are read again give no warnings. */
 rt_status materials_rewind(material_table *from, rt_error *error);
 void materials_close(material_table *from);
 
-/* Reads a regular file through, to learn whether rt 0.1.0's rules would read it differently. */
+/* Reads it through if it can be rewound, to learn whether rt 0.1.0's rules would read it
+ * differently. */
 rt_status materials_compare_rules(const material_table *from, rt_error *error);
 
 /* row->text is NULL after the last. A row that is skipped leaves next->formula.count 0. */

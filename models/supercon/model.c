@@ -595,7 +595,7 @@ static void decode_start(rt_graph *graph, rt_value latents, rt_value places,
 static rt_value decode_blocks(rt_graph *graph, const decode_rows *step, const void *context) {
     const decoder_rows rows = {.tokens = step->tokens,
                                .positions = step->positions,
-                               .material_offsets = step->slot_offsets};
+                               .material_offsets = step->memory_offsets};
     return build_blocks(graph, context, &rows, step, &(training_pass){0});
 }
 

@@ -1,5 +1,5 @@
 #include "rt/kit/plugin.h"
-#include "embeddings/embeddings.h"
+#include "driver/merge.h"
 
 #include "context.h"
 
@@ -10,7 +10,7 @@ static const rt_family family = {
     .recognise = supercon_recognise,
     .load = supercon_load,
     .unload = supercon_unload,
-    .merge = embeddings_merge,
+    .merge = merge_plain,
 };
 
 KIT_PLUGIN("supercon", "a VAE of superconductors' formulas", &family)

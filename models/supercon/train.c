@@ -410,9 +410,8 @@ static rt_status loss_prepare(void *context, const training_batch *batch, pass_i
 static void add_known(buffer *text, const buffer *materials, const char *set) {
     for (size_t i = 0; i < count_of(materials); i++) {
         const material *each = &materials_in(materials)[i];
-        formula_add_text(text, each->formula.tokens, each->formula.length);
-        text->size -= !text->failed;
-        buffer_print(text, "\t%.15g\t%s\n", each->tc, set);
+        buffer_print(text, "%s\t%.15g\t%s\n", formula_text_of(each->formula.tokens).text, each->tc,
+                     set);
     }
 }
 

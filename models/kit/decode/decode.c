@@ -6,12 +6,12 @@
 #include <stdlib.h>
 
 /* The buffers: the inputs of a step, those of a start, and the outputs of a step */
-enum { TOKENS, SLOTS, POSITIONS, NOISE_POSITIONS, RECORDS, SLOT_OFFSETS, STEP_INPUTS };
+enum { TOKENS, SLOTS, POSITIONS, NOISE_POSITIONS, RECORDS, MEMORY_OFFSETS, STEP_INPUTS };
 enum { NEW_SLOTS = STEP_INPUTS, LATENTS, DRAWS, ENTROPY_TERMS, BUFFER_COUNT };
 _Static_assert(BUFFER_COUNT == (int)DECODE_BUFFERS, "the state has room for each");
 
 /* The sizes of a step */
-enum { ROWS, SLOTS_USED, IS_PROMPT, TOP_K };
+enum { ROWS, MEMORIES, IS_PROMPT, TOP_K };
 
 /* Graphs */
 
@@ -50,7 +50,7 @@ static void build_step(rt_graph *graph, const rt_shape *sizes, const void *conte
     rows.positions = rt_graph_input(graph, RT_I32, RT_SHAPE(size[ROWS]));
     draw.positions = rt_graph_input(graph, RT_I32, RT_SHAPE(size[ROWS]));
     draw.records = rt_graph_input(graph, RT_I32, RT_SHAPE(size[ROWS], 2));
-    rows.slot_offsets = rt_graph_input(graph, RT_I32, RT_SHAPE(size[SLOTS_USED] + 1));
+    rows.memory_offsets = rt_graph_input(graph, RT_I32, RT_SHAPE(size[MEMORIES] + 1));
     draw.settings = rt_graph_input(graph, RT_F32, RT_SHAPE(2));
     draw.seed = rt_graph_input(graph, RT_I32, RT_SHAPE(2));
 
@@ -194,6 +194,10 @@ static void pad(decode_state *state, int32_t which, int64_t words) {
                   (size_t)words * sizeof(int32_t) - to->size);
 }
 
+static int64_t copies_of(const decode_state *state) {
+    return state->copies > 1 ? state->copies : 1;
+}
+
 static rt_status run_start(decode_state *state, int64_t count, rt_error *error) {
     const int64_t rows = rt_device_bucket(state->model.device, count);
     rt_source inputs[2];
@@ -215,8 +219,8 @@ static rt_status take_slots(decode_state *state, rt_error *error) {
         }
         state->slots[slot] = waiting[count++];
         state->slots_used = slot < state->slots_used ? state->slots_used : slot + 1;
-        if (state->model.start != NULL) {
-            put(state, NEW_SLOTS, slot);
+        if (state->model.start != NULL && slot % copies_of(state) == 0) {
+            put(state, NEW_SLOTS, slot / copies_of(state));
             buffer_add(&state->buffers[LATENTS], state->slots[slot]->latent,
                        (size_t)state->model.latent_width * sizeof(float));
         }
@@ -227,7 +231,7 @@ static rt_status take_slots(decode_state *state, rt_error *error) {
     state->running += count;
     state->waiting.size -= (size_t)count * sizeof(decode_sequence *);
     memmove((void *)waiting, (const void *)(waiting + count), state->waiting.size);
-    return state->model.start != NULL ? run_start(state, count, error) : RT_OK;
+    return state->model.start != NULL ? run_start(state, count / copies_of(state), error) : RT_OK;
 }
 
 static bool has_prompts(const decode_state *state) {
@@ -240,23 +244,36 @@ static bool has_prompts(const decode_state *state) {
     return false;
 }
 
-/* Adds prompts up to their last tokens, or else each sequence's last token. Returns the rows. */
+static void add_row(decode_state *state, int64_t slot, int32_t token, int32_t position,
+                    uint64_t index) {
+    put(state, TOKENS, token);
+    put(state, SLOTS, slot);
+    put(state, POSITIONS, position);
+    put(state, NOISE_POSITIONS, position + state->model.noise_offset);
+    buffer_add(&state->buffers[RECORDS], &index, sizeof index);
+}
+
+/* Adds prompts up to their last tokens, or else each sequence's last token. Returns the rows.
+ * A copy that has ended leaves a padding row, since attention rounds a lone query differently. */
 static int64_t add_rows(decode_state *state, bool is_prompt) {
-    const int64_t most = is_prompt ? most_prompt_rows(state) : state->running;
+    const int64_t most = is_prompt ? most_prompt_rows(state) : state->slots_used;
     int64_t rows = 0;
     for (int64_t slot = 0; slot < state->slots_used; slot++) {
         decode_sequence *sequence = state->slots[slot];
-        put(state, SLOT_OFFSETS, rows);
+        if (slot % copies_of(state) == 0) {
+            put(state, MEMORY_OFFSETS, rows);
+        }
+        if (sequence == NULL && state->copies > 1) {
+            add_row(state, -1, 0, 0, 0);
+            rows++;
+        }
         for (; sequence != NULL && sequence->cached < sequence->length - is_prompt && rows < most;
              sequence->cached++, rows++) {
-            put(state, TOKENS, sequence->tokens[sequence->cached]);
-            put(state, SLOTS, slot);
-            put(state, POSITIONS, sequence->cached);
-            put(state, NOISE_POSITIONS, sequence->cached + state->model.noise_offset);
-            buffer_add(&state->buffers[RECORDS], &sequence->record, sizeof sequence->record);
+            add_row(state, slot, sequence->tokens[sequence->cached], sequence->cached,
+                    sequence->record);
         }
     }
-    put(state, SLOT_OFFSETS, rows);
+    put(state, MEMORY_OFFSETS, rows);
     return rows;
 }
 
@@ -281,8 +298,10 @@ static rt_status run_step(decode_state *state, int64_t used, bool is_prompt, rt_
         outputs[i] = (rt_target){output->data, output->size};
     }
     return rt_program_run(
-        state->step, RT_SHAPE(rows, state->slots_used, is_prompt, state->sampler.top_k), inputs,
-        STEP_INPUTS + 2, outputs, is_prompt ? 0 : 1 + (size_t)state->measures_entropy, error);
+        state->step,
+        RT_SHAPE(rows, state->slots_used / copies_of(state), is_prompt, state->sampler.top_k),
+        inputs, STEP_INPUTS + 2, outputs, is_prompt ? 0 : 1 + (size_t)state->measures_entropy,
+        error);
 }
 
 static void count_work(const decode_state *state, int64_t rows, bool is_prompt) {
@@ -303,6 +322,7 @@ static rt_status take_draws(decode_state *state, rt_error *error) {
     for (int64_t slot = 0, row = 0; slot < state->slots_used; slot++) {
         decode_sequence *sequence = state->slots[slot];
         if (sequence == NULL) {
+            row += state->copies > 1;
             continue;
         }
         if (draws[row] < 0 || !isfinite(terms[row])) {

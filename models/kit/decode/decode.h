@@ -11,7 +11,7 @@
 /* The rows of one step, for a model's graph */
 typedef struct decode_rows {
     rt_value tokens, slots, positions; /* [rows]; a padding row has slot −1 */
-    rt_value slot_offsets;             /* [slots in use + 1]: where each slot's rows start */
+    rt_value memory_offsets;           /* [memories in use + 1]: where the rows of each start */
     int32_t longest_run;               /* for rt_cached_inputs */
     const rt_stored *const *caches;    /* for each layer */
     const rt_stored *const *memories;  /* the same, for cross-attention */
@@ -60,6 +60,9 @@ typedef struct decode_state {
     sampler sampler;
     int64_t batch; /* the most sequences that run or wait */
     bool measures_entropy;
+    /* If it is over 1, each run of this many sequences has one latent, and shares its memory. They
+     * must all be added to an empty batch. */
+    int64_t copies;
     /* The scratch memory that the caller's own programs need beside this many slots; or NULL */
     rt_status (*measure)(const struct decode_state *state, int64_t slots, uint64_t *bytes,
                          rt_error *error);

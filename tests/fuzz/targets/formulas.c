@@ -14,15 +14,12 @@ static void check(const formula *parsed) {
     }
     REQUIRE(fabs(total - 1) < 1e-12);
 
-    buffer text = {0};
     formula again;
-    formula_add_text(&text, parsed->tokens, POSITIONS);
     /* It may be refused as a lookalike: "O Y" is a formula, and "OY" is unknown oxygen. */
-    if (formula_parse(text.data, &again) == NULL) {
+    if (formula_parse(formula_text_of(parsed->tokens).text, &again) == NULL) {
         REQUIRE(memcmp(again.tokens, parsed->tokens, sizeof again.tokens) == 0);
         REQUIRE(formula_hash(&again) == formula_hash(parsed));
     }
-    buffer_free(&text);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
