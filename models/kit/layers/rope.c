@@ -1,5 +1,7 @@
 #include "layers/rope.h"
 
+#include "rt/kit/weights.h"
+
 #include <math.h>
 #include <stdlib.h>
 
@@ -36,4 +38,14 @@ rt_status rope_table(rt_store *store, int64_t positions, int64_t head_size, floa
                                RT_PRECISION_F32);
     free(values);
     return rt_store_check(store, error);
+}
+
+const rt_stored *kit_rope_table(kit_weights *weights, int64_t positions, int64_t head_size,
+                                double base) {
+    const rt_stored *table = NULL;
+    if (kit_ok(weights)) {
+        rope_table(kit_store(weights), positions, head_size, (float)base, &table,
+                   kit_error(weights));
+    }
+    return table;
 }

@@ -1,37 +1,46 @@
-/* A model's weights, declared once for both uses. To run, they are packed in the chosen precision.
- * To train, they are f32 states, which are rounded for each product. */
-#ifndef RT_KIT_WEIGHTS_H
-#define RT_KIT_WEIGHTS_H
+/* What families in this tree have besides rt/kit/weights.h, mostly for training. One declaration
+ * serves both uses. To run, weights are packed in the chosen precision. To train, they are f32
+ * states, which are rounded for each product. */
+#ifndef RT_KIT_LAYERS_WEIGHTS_H
+#define RT_KIT_LAYERS_WEIGHTS_H
 
 #include "formats/buffer.h"
-#include "rt/family.h"
-#include "rt/ops.h"
-#include "rt/store.h"
+#include "rt/kit/weights.h"
 
-enum { WEIGHT_MOST_PARTS = 3, WEIGHT_NAME_SIZE = 128 };
+#include <jansson.h>
 
-/* The numbers of a new model: centre + spread × noise, which is uniform in ±1 or standard normal.
- */
+enum { WEIGHT_MOST_PARTS = 4, WEIGHT_NAME_SIZE = 160, WEIGHT_MOST_FILES = 2 };
+
+/* PyTorch's default for a LayerNorm */
+#define TORCH_EPSILON 1e-5
+
+/* Further options of a layer. A new model otherwise starts as PyTorch's layers do. */
+enum {
+    WEIGHT_FROZEN = 1 << 16, /* saved with the rest, but not trained */
+    WEIGHT_XAVIER = 1 << 17, /* the matrix starts by Xavier's rule */
+    WEIGHT_ZERO_BIAS = 1 << 18,
+    WEIGHT_UNPACKED = 1 << 19, /* for layer_columns; never quantised */
+};
+
+struct kit_layer {
+    const rt_stored *weight, *bias;
+    rt_precision precision; /* of its products */
+    float epsilon;
+    bool is_rms, is_trained;
+    int64_t first_row, row_count; /* if it is only part of a trained weight and bias */
+};
+
+/* Initial values: centre + spread × noise, which is uniform in ±1 or standard normal. */
 typedef struct weight_start {
     float centre, spread;
     bool is_normal;
     void (*fill)(rt_shape shape, float *values); /* in place of all that; or NULL */
 } weight_start;
 
-typedef struct weight_spec {
-    const char *prefix;
-    const char *names[WEIGHT_MOST_PARTS]; /* joined along the first axis */
-    rt_shape shape;                       /* of each */
-    rt_weight_use use;
-    rt_precision precision;
-    weight_start start;
-    bool is_frozen;         /* saved with the rest, but not trained */
-    const char *other_name; /* static; what a checkpoint may call it instead, or NULL */
-} weight_spec;
-
+/* A trained tensor, with its gradient and AdamW's moments */
 typedef struct parameter {
     char names[WEIGHT_MOST_PARTS][WEIGHT_NAME_SIZE];
-    const char *other_name;
+    char other_name[WEIGHT_NAME_SIZE]; /* the b of "a|b"; or empty */
     int32_t parts;
     rt_shape shape; /* of each part */
     rt_precision precision;
@@ -42,34 +51,93 @@ typedef struct parameter {
     const rt_stored *gradient, *mean, *square; /* NULL if frozen */
 } parameter;
 
-typedef struct weight_set {
+struct kit_weights {
+    /* A family may set these between declarations. */
+    rt_checkpoint *checkpoint; /* that tensors come from; NULL in training and after the load */
+    int32_t group;             /* each group's gradient is clipped by itself */
+
+    char *path; /* of the model, for a trainer to start from; NULL if it is random */
     rt_store *store;
-    rt_checkpoint *checkpoint; /* while they are declared to run */
+    rt_precision precision;
     bool is_trained;
-    int32_t group;     /* of those declared next. Each group's gradient is clipped by itself. */
-    buffer parameters; /* if trained */
-} weight_set;
+    buffer parameters;  /* if trained */
+    buffer allocations; /* pointers to free */
+    rt_error error, later_error;
 
-const rt_stored *weights_declare(weight_set *all, weight_spec spec);
-rt_status weights_check(const weight_set *all, rt_error *error);
-void weights_free(weight_set *all);
+    const rt_load *request;
+    rt_checkpoint *files[WEIGHT_MOST_FILES]; /* from weights_open_file */
+    char scope[WEIGHT_NAME_SIZE];
+    const char *weight_endings, *bias_endings;
+    buffer ignored_tensors; /* a list of patterns */
+    const char *config_name;
+    json_t *unread_keys;
+};
 
-/* Ends a load. A trainer declares the weights anew, so a load for that has only checked them. */
-rt_status weights_commit(weight_set *all, const rt_load *request, rt_error *error);
+/* kit_load's three steps, for a network that it cannot allocate. Destroy the weights whatever
+ * happens; they may be NULL. A load for "train" only checks the checkpoint, since the trainer
+ * declares anew. */
+rt_status weights_open(const rt_load *request, kit_weights **weights, rt_error *error);
+rt_status weights_finish(kit_weights *weights, rt_error *error);
+void weights_destroy(kit_weights *weights);
 
-/* A copy of the path that a trainer would start from; NULL for a random checkpoint. */
-rt_status weights_keep_path(const rt_checkpoint *checkpoint, char **path, rt_error *error);
+/* Weights to declare for the trainer, which commits them. They have no checkpoint and no config. A
+ * tensor that is declared twice is one parameter. */
+rt_status weights_open_trained(rt_device *device, rt_precision precision, kit_weights **weights,
+                               rt_error *error);
+
+/* The first failure so far. */
+rt_status weights_check(const kit_weights *weights, rt_error *error);
+
+/* Opens a further file of the model, which lasts until the load ends, and makes it `checkpoint`.
+ * Call weights_refuse_unused when its tensors are declared. */
+rt_checkpoint *weights_open_file(kit_weights *weights, const char *path);
+
+/* Refuses an unused tensor of `checkpoint`, with a message that ends "has no place in" and this. */
+RT_PRINTF(2, 3) void weights_refuse_unused(kit_weights *weights, const char *format, ...);
+
+/* Refuses any key that was left over. `contents`, if not NULL, then become the config for
+ * kit_require and kit_ignore_keys, and `name` is their file's. */
+void weights_next_config(kit_weights *weights, const char *name, json_t *contents);
+
+/* For a model in which rt 0.1.0 took the embedding for the head, whatever the file held. The names
+ * are whole. */
+void weights_note_untied(kit_weights *weights, const char *embedding, const char *head);
+
+typedef struct tensor_name {
+    char text[WEIGHT_NAME_SIZE];
+} tensor_name;
+
+/* The whole name of a tensor in the checkpoint: `scope`, an alternative of `name`, and one of
+ * `endings` unless that list is empty. If it has none, the first of them. */
+tensor_name weights_find(const rt_checkpoint *checkpoint, const char *scope, const char *name,
+                         const char *endings);
+
+/* PyTorch's MultiheadAttention.in_proj, for queries that come from other rows than the keys and
+ * values. `name` ends in "in_proj_". */
+void weights_cross_attention(kit_weights *weights, const char *name, int64_t width,
+                             uint32_t options, const kit_layer **query,
+                             const kit_layer **key_value);
+
+/* A linear layer of the caller's numbers, which are copied. Not for training. */
+const kit_layer *weights_constant_linear(kit_weights *weights, const float *matrix,
+                                         const float *bias, int64_t outputs, int64_t inputs,
+                                         uint32_t options);
+
+/* A kit_tensor with initial values other than zeros. WEIGHT_FROZEN is the only option. */
+const rt_stored *weights_tensor(kit_weights *weights, const char *name, rt_shape shape,
+                                weight_start start, uint32_t options);
+
+static inline size_t parameter_count(const kit_weights *weights) {
+    return weights->parameters.size / sizeof(parameter);
+}
+
+/* A family may change a parameter's `start`. */
+static inline parameter *parameter_at(const kit_weights *weights, size_t index) {
+    return (parameter *)(void *)weights->parameters.data + index;
+}
 
 /* `name`, or the other name if the checkpoint has only that. */
 const char *parameter_name(const parameter *of, const rt_checkpoint *checkpoint, const char *name);
-
-static inline size_t parameter_count(const weight_set *all) {
-    return all->parameters.size / sizeof(parameter);
-}
-
-static inline const parameter *parameter_at(const weight_set *all, size_t index) {
-    return (const parameter *)(const void *)all->parameters.data + index;
-}
 
 /* What a graph needs besides the weights to be a pass of training. As zeros, it is one to run. */
 typedef struct training_pass {
@@ -80,15 +148,20 @@ typedef struct training_pass {
     bool recomputes;
 } training_pass;
 
-rt_value layer_linear(rt_graph *graph, const weight_set *all, rt_value x, const rt_stored *weight,
-                      rt_epilogue then);
+/* kit_project, with dropout before the residual. */
+rt_value layer_project_dropped(rt_graph *graph, training_pass *pass, const kit_layer *linear,
+                               rt_value x, rt_epilogue then);
 
-/* The same, with dropout before the residual. */
-rt_value layer_dropped(rt_graph *graph, const weight_set *all, training_pass *pass, rt_value x,
-                       const rt_stored *weight, rt_epilogue then);
+/* The part of a WEIGHT_UNPACKED matrix that multiplies some of the inputs. A layer whose input is
+ * several things side by side is the sum of such parts' products. */
+rt_value layer_columns(rt_graph *graph, const kit_layer *linear, int64_t first, int64_t count);
 
-/* Rows of a table, as an embedding takes them */
-rt_value layer_rows(rt_graph *graph, const weight_set *all, rt_value table, rt_value picks);
+/* x columnsᵀ + bias + residual. The last two may be NULL and RT_NONE. */
+rt_value layer_product(rt_graph *graph, rt_value x, rt_value columns, const rt_stored *bias,
+                       rt_value residual);
+
+/* kit_lookup, for a table that the graph computes. */
+rt_value layer_rows(rt_graph *graph, const kit_weights *weights, rt_value table, rt_value picks);
 
 rt_value layer_dropout(rt_graph *graph, training_pass *pass, rt_value x);
 
@@ -103,5 +176,28 @@ rt_value layer_pick(rt_graph *graph, rt_value x, rt_value columns);
 
 /* [1] */
 rt_value layer_total(rt_graph *graph, rt_value x);
+
+/* The old declarations */
+
+typedef kit_weights weight_set;
+typedef struct weight_spec {
+    const char *prefix;
+    const char *names[WEIGHT_MOST_PARTS]; /* joined along the first axis */
+    rt_shape shape;                       /* of each */
+    rt_weight_use use;
+    rt_precision precision;
+    weight_start start;
+    bool is_frozen;         /* saved with the rest, but not trained */
+    const char *other_name; /* static; what a checkpoint may call it instead, or NULL */
+} weight_spec;
+
+const rt_stored *weights_declare(weight_set *all, weight_spec spec);
+void weights_free(weight_set *all);
+rt_status weights_commit(weight_set *all, const rt_load *request, rt_error *error);
+rt_status weights_keep_path(const rt_checkpoint *checkpoint, char **path, rt_error *error);
+rt_value layer_linear(rt_graph *graph, const weight_set *all, rt_value x, const rt_stored *weight,
+                      rt_epilogue then);
+rt_value layer_dropped(rt_graph *graph, const weight_set *all, training_pass *pass, rt_value x,
+                       const rt_stored *weight, rt_epilogue then);
 
 #endif
