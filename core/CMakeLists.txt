@@ -21,7 +21,7 @@ target_compile_features(rt-plugin INTERFACE c_std_11)
 # The tests link these objects too, to reach what librt hides.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 add_library(rt-core OBJECT ${sources})
-target_include_directories(rt-core PUBLIC src PRIVATE ../tools)
+target_include_directories(rt-core PUBLIC src)
 target_compile_definitions(rt-core PRIVATE RT_BUILDING_LIBRARY RT_VERSION="${PROJECT_VERSION}"
                                            $<$<BOOL:${HAVE_INI_MAX_LINE}>:HAVE_INI_MAX_LINE>)
 target_link_libraries(rt-core PUBLIC rt-headers PkgConfig::inih PkgConfig::jansson PkgConfig::crypto

@@ -1,7 +1,8 @@
 /* The steps that a graph becomes, on a made-up backend that takes every composite and narrows each.
  */
 #include "device/device.h"
-#include "graph/plan.h"
+#include "ops/ops.h"
+#include "program/plan.h"
 #include "support/rig.h"
 
 enum { ROWS = 6, WIDTH = 8 };

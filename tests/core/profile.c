@@ -2,6 +2,7 @@
 #include "rt/profile.h"
 
 #include "device/device.h"
+#include "profile/recorder.h"
 #include "runtime/runtime.h"
 #include "support/rig.h"
 
@@ -277,7 +278,7 @@ static void only_host_time_that_the_device_covers_is_hidden(void **state) {
     assert_int_equal(profile->rows.items[HOST_LAUNCH].hidden_seconds, 1);
     assert_int_equal(profile->rows.items[HOST_TASK].hidden_seconds, 5);
     assert_int_equal(profile->rows.items[HOST_COMPILE].hidden_seconds, 0);
-    recorder_destroy(profile);
+    profile->hook.destroy(&profile->hook);
 }
 
 static void build_wide(rt_graph *graph, const rt_shape *sizes, const void *context) {

@@ -2,13 +2,11 @@
 #ifndef RT_BENCH_BENCH_H
 #define RT_BENCH_BENCH_H
 
-#include "runtime/runtime.h"
+#include "options.h"
 
 #include <jansson.h>
 
 #define REPORT_FORMAT (JSON_INDENT(2) | JSON_REAL_PRECISION(15))
-
-extern const rt_option option_runs, option_warmup_runs, option_timing_only;
 
 /* run.c. The most that the process has had resident, since its start or that of a benchmark's load.
  */

@@ -3,7 +3,7 @@
 #include "check/cases.h"
 #include "check/guard.h"
 #include "check/timing.h"
-#include "runtime/runtime.h"
+#include "options.h"
 
 #include <setjmp.h>
 #include <stdlib.h>

@@ -3,8 +3,8 @@
 #ifndef RT_ESTIMATE_CARD_H
 #define RT_ESTIMATE_CARD_H
 
+#include "cost/cost.h"
 #include "estimate/table.h"
-#include "ops/cost.h"
 
 /* Only the functions that answer the planner's questions, which take any context. */
 extern const rt_backend card_backend;

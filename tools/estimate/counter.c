@@ -90,30 +90,7 @@ static rt_status read_buffer(rt_context *context, rt_buffer *buffer, uint64_t of
 
 /* Programs */
 
-/* Every step's workspace names the scratch buffer. */
-static op_home home_of(const rt_step *step, const rt_tensor *tensor) {
-    const bool is_cache = step->op == RT_OP_CACHED_ATTENTION &&
-                          tensor->buffer == step->inputs[RT_CACHED_CACHE].buffer &&
-                          tensor->offset == step->inputs[RT_CACHED_CACHE].offset;
-    return tensor->buffer == step->workspace.buffer ? HOME_ACTIVATIONS
-           : is_cache                               ? HOME_CACHE
-                                                    : HOME_WEIGHTS;
-}
-
-static op_use use_of(const rt_step *step) {
-    op_use use = {.step = *step,
-                  .in_place = step->inputs[0].buffer == step->outputs[0].buffer &&
-                              step->inputs[0].offset == step->outputs[0].offset};
-    for (int32_t i = 0; i < RT_MAX_INPUTS; i++) {
-        use.inputs[i] = home_of(step, &step->inputs[i]);
-    }
-    for (int32_t i = 0; i < RT_MAX_OUTPUTS; i++) {
-        use.outputs[i] = home_of(step, &step->outputs[i]);
-    }
-    return use;
-}
-
-static bool varies(const op_use *use) { return op_find(use->step.op)->reach != NULL; }
+static bool varies(const op_use *use) { return op_find(use->step.op)->is_attention; }
 
 static void tally_for_all(const counter *counts, tally *sums, const rt_executable *program,
                           const op_use *use, const op_reach *reach) {
@@ -140,7 +117,7 @@ static rt_status compile(rt_context *context, const rt_step *const *steps, size_
     }
     made->count = count;
     for (size_t at = 0; at < count; at++) {
-        made->steps[at] = use_of(steps[at]);
+        made->steps[at] = op_use_of(steps[at]);
         made->weight_bytes += op_cost_of(&made->steps[at], &(op_reach){0}).bytes[HOME_WEIGHTS];
     }
     for (const op_use *use = made->steps; use < made->steps + count; use++) {
@@ -178,7 +155,7 @@ static rt_status find_reach(const counter *counts, const op_use *steps, size_t a
     int32_t *second = indices_of(&counts->inputs, steps, at, OP_REACH_INPUT + 1);
     const bool has_memory = first != NULL && second != NULL;
     if (has_memory) {
-        *reach = op_find(steps[at].step.op)->reach(&steps[at].step, first, second);
+        *reach = op_reach_of(&steps[at].step, first, second);
     }
     free(first);
     free(second);

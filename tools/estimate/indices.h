@@ -4,7 +4,7 @@
 #define RT_ESTIMATE_INDICES_H
 
 #include "base/support.h"
-#include "ops/cost.h"
+#include "cost/cost.h"
 
 /* Memory whose contents are known. Anything else reads as zeros. */
 typedef struct known {

@@ -2,7 +2,7 @@
 #include "bench/bench.h"
 #include "checkpoint/checkpoint.h"
 #include "estimate/estimate.h"
-#include "estimate/options.h"
+#include "options.h"
 
 #include <math.h>
 

@@ -3,7 +3,7 @@
 
 #include "bench/bench.h"
 #include "estimate/estimate.h"
-#include "estimate/options.h"
+#include "options.h"
 
 /* What a job is compared with, to tell whether a device's memory holds it back */
 static const uint64_t ample_bytes = 80000000000;

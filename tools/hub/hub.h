@@ -58,10 +58,6 @@ typedef struct hub_job {
 rt_status hub_pull(const char *typed, int64_t retries, bool mends, const rt_observer *observer,
                    char path[PATH_MAX], bool *is_unknown, rt_error *error);
 
-/* locate.c: gives `typed` itself if it is a local path, and else pulls it. */
-rt_status hub_locate(const char *typed, int64_t retries, const rt_observer *observer,
-                     char path[PATH_MAX], rt_error *error);
-
 /* names.c */
 
 bool hub_parse_name(const char *typed, hub_name *name);

@@ -2,6 +2,7 @@
 #include "base/suggest.h"
 #include "checkpoint/folder.h"
 #include "hub/hub.h"
+#include "options.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -47,8 +48,9 @@ static void suggest_neighbour(const char *typed, char hint[RT_MESSAGE_SIZE]) {
     closedir(listing);
 }
 
-rt_status hub_locate(const char *typed, int64_t retries, const rt_observer *observer,
-                     char path[PATH_MAX], rt_error *error) {
+/* Gives `typed` itself if it is a local path, and else pulls it. */
+static rt_status hub_locate(const char *typed, int64_t retries, const rt_observer *observer,
+                            char path[PATH_MAX], rt_error *error) {
     if (strncmp(typed, "random:", strlen("random:")) == 0 || !is_missing(typed)) {
         return snprintf(path, PATH_MAX, "%s", typed) < PATH_MAX
                    ? RT_OK
@@ -68,4 +70,36 @@ rt_status hub_locate(const char *typed, int64_t retries, const rt_observer *obse
     return is_unknown ? RT_FAIL(error, status, "%s: there is no such file or folder, and %s%s",
                                 typed, error->message, hint)
                       : RT_FAIL(error, status, "%s: %s", typed, error->message);
+}
+
+static int64_t pull_retries(const rt_config *config) {
+    return rt_config_get(config, "pull", &option_pull_retries).integer;
+}
+
+rt_status rt_model_pull(rt_runtime *runtime, const char *name, char *path, size_t size,
+                        rt_error *error) {
+    name = name != NULL ? name : runtime_setting(runtime, &option_model_path).text;
+    if (name == NULL) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "pull needs a model, as in 'rt pull ORG/NAME'");
+    }
+    char cached[PATH_MAX];
+    bool is_unknown;
+    const rt_status status = hub_pull(name, pull_retries(runtime->config), true, &runtime->observer,
+                                      cached, &is_unknown, error);
+    if (status != RT_OK) {
+        return RT_FAIL(error, status, "%.600s: %s", name, error->message);
+    }
+    if (strlen(cached) >= size) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "%s: its path needs %zu bytes", name,
+                       strlen(cached) + 1);
+    }
+    memcpy(path, cached, strlen(cached) + 1);
+    return RT_OK;
+}
+
+rt_status rt_load_checkpoint(const rt_load *request, const char *name, rt_checkpoint **checkpoint,
+                             rt_error *error) {
+    char local[PATH_MAX];
+    RT_TRY(hub_locate(name, pull_retries(request->config), request->observer, local, error));
+    return rt_checkpoint_open(local, checkpoint, error);
 }

@@ -2,6 +2,7 @@
 
 #include "device/device.h"
 #include "profile/labels.h"
+#include "program/plan.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -30,6 +31,7 @@ typedef struct piece {
 
 struct meter {
     rt_device *device;
+    recorder *profile;
     step_timing timing;
     size_t count;
     metered_step *steps;
@@ -62,7 +64,7 @@ static rt_status add_witness(meter *own, const rt_tensor *tensor, size_t *index,
 static rt_status describe_step(meter *own, const op_use *use, metered_step *step, rt_error *error) {
     step->cost = op_cost_of(use, &(op_reach){0});
     const row_label label = label_step(&use->step, &step->cost);
-    RT_TRY(recorder_row(own->device->profile, &label, &step->row, error));
+    RT_TRY(recorder_row(own->profile, &label, &step->row, error));
     if (step->cost.category != OP_ATTENTION) {
         return RT_OK;
     }
@@ -75,10 +77,25 @@ static rt_status describe_step(meter *own, const op_use *use, metered_step *step
     return add_witness(own, &use->step.inputs[OP_REACH_INPUT + 1], &step->witnesses[1], error);
 }
 
-static rt_status describe_steps(meter *own, const plan *made, rt_buffer *scratch, rt_error *error) {
+/* Where cached attention runs as primitives, only the graph shows that a tensor is a KV cache. */
+static void mark_caches(const rt_graph *graph, const rt_value *values, op_home *homes,
+                        size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        const rt_stored *stored =
+            values[i] != RT_NONE
+                ? graph->storages.items[graph_value_of(graph, values[i])->storage].stored
+                : NULL;
+        homes[i] = stored != NULL && stored->role == ROLE_CACHE ? HOME_CACHE : homes[i];
+    }
+}
+
+static rt_status describe_steps(meter *own, const plan *planned, const rt_step *const *steps,
+                                rt_error *error) {
     for (size_t i = 0; i < own->count; i++) {
-        op_use use;
-        plan_use(made, &made->steps.items[i], scratch, &use);
+        const graph_node *node = &planned->graph.nodes.items[planned->steps.items[i].node];
+        op_use use = op_use_of(steps[i]);
+        mark_caches(&planned->graph, node->inputs, use.inputs, RT_MAX_INPUTS);
+        mark_caches(&planned->graph, node->outputs, use.outputs, RT_MAX_OUTPUTS);
         RT_TRY(describe_step(own, &use, &own->steps[i], error));
         own->seconds[i] = RT_TIMED_WITH_NEXT;
     }
@@ -111,7 +128,7 @@ static rt_status compile_pieces(meter *own, const rt_step *const *steps, rt_erro
     }
     /* Steps that it would have joined might round differently on their own. */
     own->timing = device->info.joins_steps ? TIMED_AS_GRAPHS : TIMED_ONE_BY_ONE;
-    device->profile->timing = own->timing;
+    own->profile->timing = own->timing;
     const size_t each = own->timing == TIMED_AS_GRAPHS ? own->count : 1;
     for (size_t first = 0; first < own->count; first += each) {
         RT_TRY(add_piece(own, steps + first, each, error));
@@ -119,36 +136,11 @@ static rt_status compile_pieces(meter *own, const rt_step *const *steps, rt_erro
     return RT_OK;
 }
 
-rt_status meter_compile(rt_device *device, const plan *made, rt_buffer *scratch,
-                        const rt_step *const *steps, meter **result, rt_error *error) {
-    meter *own = calloc(1, sizeof *own);
-    if (own == NULL) {
-        return RT_FAIL_MEMORY(error);
-    }
-    own->device = device;
-    own->steps = calloc(made->steps.count + 1, sizeof *own->steps);
-    own->seconds = calloc(made->steps.count + 1, sizeof *own->seconds);
-    rt_status status = own->steps != NULL && own->seconds != NULL ? RT_OK : RT_FAIL_MEMORY(error);
-    own->count = status == RT_OK ? made->steps.count : 0;
-    if (own->count > 0) {
-        pthread_mutex_lock(&device->profile->lock);
-        PROFILED(device->profile, HOST_PROFILE, status = describe_steps(own, made, scratch, error));
-        status = status == RT_OK ? compile_pieces(own, steps, error) : status;
-        pthread_mutex_unlock(&device->profile->lock);
-    }
-    if (status != RT_OK) {
-        meter_discard(own);
-        return status;
-    }
-    *result = own;
-    return RT_OK;
-}
-
-void meter_discard(meter *own) {
+static void discard(meter *own) {
     rt_device *device = own->device;
     /* A device that has failed says so again at the next call that can report it. */
     rt_error ignored;
-    meter_settle(device->profile, &ignored);
+    device->profile->settle(device->profile, &ignored);
     for (size_t i = 0; i < own->pieces.count; i++) {
         WITH_DEVICE(device,
                     device->backend->discard(device->context, own->pieces.items[i].executable));
@@ -164,6 +156,34 @@ void meter_discard(meter *own) {
     free(own->steps);
     free(own->seconds);
     free(own);
+}
+
+static rt_status compile(rt_device *device, const plan *planned, const rt_step *const *steps,
+                         meter **result, rt_error *error) {
+    const size_t count = planned->steps.count;
+    meter *own = calloc(1, sizeof *own);
+    if (own == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    own->device = device;
+    own->profile = recorder_of(device->profile);
+    own->steps = calloc(count + 1, sizeof *own->steps);
+    own->seconds = calloc(count + 1, sizeof *own->seconds);
+    rt_status status = own->steps != NULL && own->seconds != NULL ? RT_OK : RT_FAIL_MEMORY(error);
+    own->count = status == RT_OK ? count : 0;
+    if (own->count > 0) {
+        pthread_mutex_lock(&own->profile->lock);
+        PROFILED(device->profile, HOST_PROFILE,
+                 status = describe_steps(own, planned, steps, error));
+        status = status == RT_OK ? compile_pieces(own, steps, error) : status;
+        pthread_mutex_unlock(&own->profile->lock);
+    }
+    if (status != RT_OK) {
+        discard(own);
+        return status;
+    }
+    *result = own;
+    return RT_OK;
 }
 
 /* Counting a run that has finished */
@@ -188,15 +208,14 @@ static op_cost cost_of_step(const meter *own, const metered_step *step) {
         return step->cost;
     }
     const witness *known = own->witnesses.items;
-    const op_reach reach = op_find(step->attention->step.op)
-                               ->reach(&step->attention->step, known[step->witnesses[0]].values,
+    const op_reach reach = op_reach_of(&step->attention->step, known[step->witnesses[0]].values,
                                        known[step->witnesses[1]].values);
     return op_cost_of(step->attention, &reach);
 }
 
 /* Steps that were timed as one are labelled after the one with the most arithmetic. */
 static rt_status find_joined_row(meter *own, size_t first, size_t last, rt_error *error) {
-    recorder *profile = own->device->profile;
+    recorder *profile = own->profile;
     const metered_step *chief = &own->steps[last];
     for (const metered_step *step = &own->steps[first]; step < &own->steps[last]; step++) {
         chief = step->cost.flops > chief->cost.flops ? step : chief;
@@ -234,13 +253,13 @@ static rt_status count_steps(meter *own, double time, rt_error *error) {
         if (at > first && step->joined_row == 0) {
             RT_TRY(find_joined_row(own, first, at, error));
         }
-        recorder_count_step(own->device->profile, at > first ? step->joined_row : step->row, &sum,
-                            time, own->seconds[at]);
+        recorder_count_step(own->profile, at > first ? step->joined_row : step->row, &sum, time,
+                            own->seconds[at]);
         time += own->seconds[at];
         sum = (op_cost){0};
         first = at + 1;
     }
-    own->device->profile->device_busy_until = time;
+    own->profile->device_busy_until = time;
     return RT_OK;
 }
 
@@ -248,7 +267,7 @@ static rt_status count_steps(meter *own, double time, rt_error *error) {
  * much sooner as it must have to be over by `known_over`. */
 static rt_status count_run(meter *own, double known_over, rt_error *error) {
     rt_device *device = own->device;
-    recorder *profile = device->profile;
+    recorder *profile = own->profile;
     rt_status status = RT_OK;
     if (own->timing == TIMED_BY_BACKEND) {
         WITH_DEVICE(device, status = device->backend->step_seconds(device->context,
@@ -285,16 +304,18 @@ static rt_status wait_for(rt_device *device, const piece *own, rt_error *error) 
     return status;
 }
 
-rt_status meter_settle(recorder *profile, rt_error *error) {
+static rt_status settle(profiler *hook, rt_error *error) {
+    recorder *profile = recorder_of(hook);
     pthread_mutex_lock(&profile->lock);
     meter *own = profile->pending;
     rt_status status = RT_OK;
     if (own != NULL) {
-        PROFILED(profile, HOST_WAIT, status = wait_for(own->device, &own->pieces.items[0], error));
+        PROFILED(&profile->hook, HOST_WAIT,
+                 status = wait_for(own->device, &own->pieces.items[0], error));
         profile->pending = NULL;
         const double known_over = profile->changed;
         if (status == RT_OK) {
-            PROFILED(profile, HOST_PROFILE, status = count_run(own, known_over, error));
+            PROFILED(&profile->hook, HOST_PROFILE, status = count_run(own, known_over, error));
         }
         profile->meanwhile.count = 0;
     }
@@ -316,30 +337,38 @@ static rt_status run_and_wait(meter *own, rt_error *error) {
 }
 
 static rt_status run_held(meter *own, rt_error *error) {
-    recorder *profile = own->device->profile;
-    RT_TRY(meter_settle(profile, error));
+    recorder *profile = own->profile;
+    RT_TRY(settle(&profile->hook, error));
     rt_status status;
     if (own->timing != TIMED_BY_BACKEND || rt_device_queue_depth(own->device) == 0 ||
         profile->is_stopped) {
-        PROFILED(profile, HOST_WAIT, status = run_and_wait(own, error));
+        PROFILED(&profile->hook, HOST_WAIT, status = run_and_wait(own, error));
         if (status == RT_OK && !profile->is_stopped) {
-            PROFILED(profile, HOST_PROFILE, status = count_run(own, profile->changed, error));
+            PROFILED(&profile->hook, HOST_PROFILE,
+                     status = count_run(own, profile->changed, error));
         }
         return status;
     }
-    recorder_enter(profile, HOST_LAUNCH);
+    profile->hook.enter(&profile->hook, HOST_LAUNCH);
     own->launching = profile->changed;
     status = launch(own->device, &own->pieces.items[0], error);
     profile->pending = status == RT_OK ? own : NULL;
-    recorder_leave(profile, HOST_LAUNCH);
+    profile->hook.leave(&profile->hook, HOST_LAUNCH);
     own->launched = profile->changed;
     return status;
 }
 
-rt_status meter_run(meter *own, rt_error *error) {
-    recorder *profile = own->device->profile;
+static rt_status run(meter *own, rt_error *error) {
+    recorder *profile = own->profile;
     pthread_mutex_lock(&profile->lock);
     const rt_status status = own->count > 0 ? run_held(own, error) : RT_OK;
     pthread_mutex_unlock(&profile->lock);
     return status;
+}
+
+void meter_attach(profiler *hook) {
+    hook->compile = compile;
+    hook->discard = discard;
+    hook->run = run;
+    hook->settle = settle;
 }

@@ -23,17 +23,22 @@ rt_status rt_profile_start(rt_runtime *runtime, const rt_profile_request *reques
         return RT_FAIL(error, RT_ERROR_INPUT,
                        "a profile's start must be an earlier rt_clock_seconds");
     }
-    runtime->profile = recorder_create(own.since, own.trace_events);
-    return runtime->profile != NULL ? RT_OK : RT_FAIL_MEMORY(error);
+    recorder *profile = recorder_create(own.since, own.trace_events);
+    if (profile == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    runtime->profile = &profile->hook;
+    meter_attach(runtime->profile);
+    return RT_OK;
 }
 
 rt_status rt_profile_stop(rt_runtime *runtime, rt_error *error) {
-    recorder *profile = runtime->profile;
+    recorder *profile = recorder_of(runtime->profile);
     if (profile == NULL) {
         return RT_FAIL(error, RT_ERROR_INPUT, "no profile has been started");
     }
     pthread_mutex_lock(&profile->lock);
-    rt_status status = meter_settle(profile, error);
+    rt_status status = profile->hook.settle(&profile->hook, error);
     recorder_tick(profile);
     profile->is_stopped = true;
     status = status == RT_OK && profile->is_short_of_memory ? RT_FAIL_MEMORY(error) : status;
@@ -45,7 +50,7 @@ typedef rt_status profile_action(recorder *profile, void *context, rt_error *err
 
 static rt_status when_stopped(const rt_runtime *runtime, profile_action *act, void *context,
                               rt_error *error) {
-    recorder *profile = runtime->profile;
+    recorder *profile = recorder_of(runtime->profile);
     if (profile == NULL) {
         return RT_FAIL(error, RT_ERROR_INPUT, "no profile has been started");
     }

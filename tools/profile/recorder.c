@@ -14,46 +14,6 @@ static const char *const part_names[HOST_PARTS] = {
     [HOST_LAUNCH] = "launch",     [HOST_WAIT] = "wait",
 };
 
-recorder *recorder_create(double since, uint64_t most_events) {
-    recorder *made = calloc(1, sizeof *made);
-    if (made == NULL) {
-        return NULL;
-    }
-    pthread_mutexattr_t kind;
-    pthread_mutexattr_init(&kind);
-    pthread_mutexattr_settype(&kind, PTHREAD_MUTEX_RECURSIVE);
-    pthread_mutex_init(&made->lock, &kind);
-    pthread_mutexattr_destroy(&kind);
-    for (int32_t part = 0; part < HOST_PARTS; part++) {
-        profile_row *row = LIST_PUSH(&made->rows);
-        if (row == NULL) {
-            recorder_destroy(made);
-            return NULL;
-        }
-        row->label.category =
-            part == HOST_UPLOAD || part == HOST_DOWNLOAD ? OP_COPY : CATEGORY_HOST;
-        snprintf(row->label.op, sizeof row->label.op, "%s", part_names[part]);
-    }
-    made->most_events = most_events;
-    made->began = made->changed = since > 0 ? since : rt_clock_seconds();
-    if (since > 0) {
-        made->rows.items[HOST_START].calls = 1;
-        made->entered[HOST_START] = 1;
-        recorder_leave(made, HOST_START);
-    }
-    return made;
-}
-
-void recorder_destroy(recorder *profile) {
-    if (profile != NULL) {
-        pthread_mutex_destroy(&profile->lock);
-        free(profile->rows.items);
-        free(profile->meanwhile.items);
-        free(profile->trace.items);
-        free(profile);
-    }
-}
-
 static void trace(recorder *profile, profile_span span) {
     if (profile->most_events == 0) {
         return;
@@ -90,7 +50,8 @@ double recorder_tick(recorder *profile) {
     return span.end;
 }
 
-void recorder_enter(recorder *profile, host_part part) {
+static void enter(profiler *hook, host_part part) {
+    recorder *profile = recorder_of(hook);
     pthread_mutex_lock(&profile->lock);
     recorder_tick(profile);
     profile->entered[part]++;
@@ -100,14 +61,16 @@ void recorder_enter(recorder *profile, host_part part) {
     pthread_mutex_unlock(&profile->lock);
 }
 
-void recorder_leave(recorder *profile, host_part part) {
+static void leave(profiler *hook, host_part part) {
+    recorder *profile = recorder_of(hook);
     pthread_mutex_lock(&profile->lock);
     recorder_tick(profile);
     profile->entered[part]--;
     pthread_mutex_unlock(&profile->lock);
 }
 
-void recorder_count_transfer(recorder *profile, host_part part, size_t bytes) {
+static void count_transfer(profiler *hook, host_part part, size_t bytes) {
+    recorder *profile = recorder_of(hook);
     pthread_mutex_lock(&profile->lock);
     if (!profile->is_stopped) {
         profile->rows.items[part].bytes[HOME_ACTIVATIONS] += (double)bytes;
@@ -115,8 +78,8 @@ void recorder_count_transfer(recorder *profile, host_part part, size_t bytes) {
     pthread_mutex_unlock(&profile->lock);
 }
 
-void recorder_count_task(recorder *profile, const char *task, const rt_work *work,
-                         rt_status status) {
+static void count_task(profiler *hook, const char *task, const rt_work *work, rt_status status) {
+    recorder *profile = recorder_of(hook);
     pthread_mutex_lock(&profile->lock);
     if (!profile->is_stopped) {
         profile->task = task;
@@ -128,8 +91,9 @@ void recorder_count_task(recorder *profile, const char *task, const rt_work *wor
     pthread_mutex_unlock(&profile->lock);
 }
 
-bool recorder_adopt(recorder *profile, const char *name, const rt_backend *backend,
-                    const rt_device_request *request, const rt_device_info *info) {
+static bool adopt(profiler *hook, const char *name, const rt_backend *backend,
+                  const rt_device_request *request, const rt_device_info *info) {
+    recorder *profile = recorder_of(hook);
     pthread_mutex_lock(&profile->lock);
     const bool is_wanted = !profile->is_stopped;
     if (is_wanted) {
@@ -140,6 +104,51 @@ bool recorder_adopt(recorder *profile, const char *name, const rt_backend *backe
     }
     pthread_mutex_unlock(&profile->lock);
     return is_wanted;
+}
+
+static void destroy(profiler *hook) {
+    recorder *profile = recorder_of(hook);
+    pthread_mutex_destroy(&profile->lock);
+    free(profile->rows.items);
+    free(profile->meanwhile.items);
+    free(profile->trace.items);
+    free(profile);
+}
+
+recorder *recorder_create(double since, uint64_t most_events) {
+    recorder *profile = calloc(1, sizeof *profile);
+    if (profile == NULL) {
+        return NULL;
+    }
+    profile->hook = (profiler){.adopt = adopt,
+                               .destroy = destroy,
+                               .enter = enter,
+                               .leave = leave,
+                               .count_transfer = count_transfer,
+                               .count_task = count_task};
+    pthread_mutexattr_t kind;
+    pthread_mutexattr_init(&kind);
+    pthread_mutexattr_settype(&kind, PTHREAD_MUTEX_RECURSIVE);
+    pthread_mutex_init(&profile->lock, &kind);
+    pthread_mutexattr_destroy(&kind);
+    for (int32_t part = 0; part < HOST_PARTS; part++) {
+        profile_row *row = LIST_PUSH(&profile->rows);
+        if (row == NULL) {
+            destroy(&profile->hook);
+            return NULL;
+        }
+        row->label.category =
+            part == HOST_UPLOAD || part == HOST_DOWNLOAD ? OP_COPY : CATEGORY_HOST;
+        snprintf(row->label.op, sizeof row->label.op, "%s", part_names[part]);
+    }
+    profile->most_events = most_events;
+    profile->began = profile->changed = since > 0 ? since : rt_clock_seconds();
+    if (since > 0) {
+        profile->rows.items[HOST_START].calls = 1;
+        profile->entered[HOST_START] = 1;
+        leave(&profile->hook, HOST_START);
+    }
+    return profile;
 }
 
 static uint32_t hash_of(const row_label *label) {

@@ -5,30 +5,10 @@
 #ifndef RT_PROFILE_RECORDER_H
 #define RT_PROFILE_RECORDER_H
 
-#include "base/support.h"
-#include "ops/cost.h"
-#include "rt/family.h"
+#include "cost/cost.h"
+#include "device/profiler.h"
 
 #include <pthread.h>
-
-/* The host is in the last of those that have been entered and not left. */
-typedef enum host_part {
-    HOST_CALLER,
-    HOST_START,
-    HOST_TASK,
-    HOST_ALLOCATE,
-    HOST_DIGEST,
-    HOST_CLOSE,
-    HOST_LOAD,
-    HOST_OPEN,
-    HOST_COMPILE,
-    HOST_PROFILE,
-    HOST_UPLOAD,
-    HOST_DOWNLOAD,
-    HOST_LAUNCH,
-    HOST_WAIT,
-    HOST_PARTS
-} host_part;
 
 enum { CATEGORY_HOST = OP_COPY + 1, CATEGORIES, PRECISIONS = RT_PRECISION_INT4 + 1 };
 
@@ -63,6 +43,7 @@ typedef struct profile_span {
 typedef enum step_timing { TIMED_BY_BACKEND, TIMED_ONE_BY_ONE, TIMED_AS_GRAPHS } step_timing;
 
 typedef struct recorder {
+    profiler hook;
     pthread_mutex_t lock; /* recursive, and taken before a device's */
     bool is_stopped, is_short_of_memory;
     double began, changed; /* when the clock started, and when the host's part last changed */
@@ -70,7 +51,7 @@ typedef struct recorder {
     LIST(profile_row) rows; /* the host's parts come first */
 
     /* At most one run is queued and not yet counted. */
-    struct meter *pending;
+    meter *pending;
     LIST(profile_span) meanwhile; /* the host's, since its launch */
     double device_busy_until;
     step_timing timing;
@@ -93,32 +74,10 @@ typedef struct recorder {
     double ceiling_seconds;                                /* that measuring them took */
 } recorder;
 
-/* NULL if memory ran out. */
+static inline recorder *recorder_of(profiler *hook) { return (recorder *)hook; }
+
+/* NULL if memory ran out. The caller fills in the hook's functions for meters. */
 recorder *recorder_create(double since, uint64_t most_events);
-void recorder_destroy(recorder *profile);
-
-void recorder_enter(recorder *profile, host_part part);
-void recorder_leave(recorder *profile, host_part part);
-
-/* Runs a statement as one of the host's parts. `profile` may be NULL. */
-#define PROFILED(profile, part, statement)                                                         \
-    do {                                                                                           \
-        recorder *const profiling = (profile);                                                     \
-        if (profiling != NULL) {                                                                   \
-            recorder_enter(profiling, part);                                                       \
-        }                                                                                          \
-        statement; /* NOLINT(bugprone-macro-parentheses) */                                        \
-        if (profiling != NULL) {                                                                   \
-            recorder_leave(profiling, part);                                                       \
-        }                                                                                          \
-    } while (0)
-
-void recorder_count_transfer(recorder *profile, host_part part, size_t bytes);
-void recorder_count_task(recorder *profile, const char *task, const rt_work *work,
-                         rt_status status);
-/* Notes a device that has been opened. False if the profile has stopped, and does not want it. */
-bool recorder_adopt(recorder *profile, const char *name, const rt_backend *backend,
-                    const rt_device_request *request, const rt_device_info *info);
 
 /* The caller of the rest holds the lock. */
 

@@ -1,7 +1,24 @@
 #include "base/support.h"
 
+#include "rt/lock.h"
+#include "rt/observer.h"
+
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdlib.h>
+#include <time.h>
+
+double rt_clock_seconds(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+void rt_process_lock(void) { pthread_mutex_lock(&lock); }
+
+void rt_process_unlock(void) { pthread_mutex_unlock(&lock); }
 
 void *list_push(void *items_address, size_t *count, size_t *capacity, size_t item_size) {
     char *items;
@@ -18,7 +35,7 @@ void *list_push(void *items_address, size_t *count, size_t *capacity, size_t ite
     return memset(items + (*count)++ * item_size, 0, item_size);
 }
 
-char *text_format(const char *format, ...) {
+char *text_printf(const char *format, ...) {
     char *text;
     va_list arguments;
     va_start(arguments, format);
@@ -51,7 +68,7 @@ size_t text_next_item(const char **cursor, const char *separators, const char **
 
 char *path_beside(const char *file, const char *name) {
     const char *slash = name[0] == '/' ? NULL : strrchr(file, '/');
-    return text_format("%.*s%s", slash == NULL ? 0 : (int)(slash + 1 - file), file, name);
+    return text_printf("%.*s%s", slash == NULL ? 0 : (int)(slash + 1 - file), file, name);
 }
 
 void sized_copy(void *to, const void *from) {

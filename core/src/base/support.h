@@ -20,7 +20,7 @@
 void *list_push(void *items_address, size_t *count, size_t *capacity, size_t item_size);
 
 /* Like sprintf into new memory; NULL if it ran out. */
-RT_PRINTF(1, 2) char *text_format(const char *format, ...);
+RT_PRINTF(1, 2) char *text_printf(const char *format, ...);
 
 /* Adds to the string in `text`, and cuts off what does not fit. */
 RT_PRINTF(3, 4) void text_append(char *text, size_t size, const char *format, ...);

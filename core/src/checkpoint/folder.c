@@ -41,7 +41,7 @@ static const char *next_place(size_t *index) {
 }
 
 static rt_status list_place(const char *folder, const char *place, json_t *files, rt_error *error) {
-    char *path = text_format("%s/%s", folder, place);
+    char *path = text_printf("%s/%s", folder, place);
     if (path == NULL) {
         return RT_FAIL_MEMORY(error);
     }

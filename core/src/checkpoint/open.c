@@ -162,7 +162,7 @@ static rt_status read_weights(rt_checkpoint *checkpoint, const char *path, rt_er
 }
 
 static char *path_within(const char *folder, const char *name) {
-    return text_format("%s%s%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/", name);
+    return text_printf("%s%s%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/", name);
 }
 
 /* If it is that of a model in parts, it becomes the config. */

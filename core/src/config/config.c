@@ -64,7 +64,7 @@ rt_status config_put(rt_config *config, const config_entry *entry, rt_error *err
         .key = plain_name(entry->key),
         .value = strdup(entry->value),
         .origin = entry->origin != NULL ? strdup(entry->origin)
-                                        : text_format("%s.%s", entry->section, entry->key),
+                                        : text_printf("%s.%s", entry->section, entry->key),
         .file = entry->file != NULL ? strdup(entry->file) : NULL,
         .line = entry->line,
         .records = entry->records,

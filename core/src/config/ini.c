@@ -101,7 +101,7 @@ static int take_entry(void *user, const char *section, const char *key, const ch
         .section = unwrapped(section),
         .key = (char *)key,
         .value = unwrapped(value != NULL ? value : ""),
-        .origin = text_format("%s:%" PRIu64 ": %s", state->path, line, key),
+        .origin = text_printf("%s:%" PRIu64 ": %s", state->path, line, key),
         .file = (char *)state->path,
         .line = line,
     };

@@ -1,7 +1,5 @@
 #include "device/device.h"
 
-#include "profile/meter.h"
-
 #include <stdlib.h>
 
 rt_status device_open(const char *name, const rt_backend *backend, const rt_device_request *request,
@@ -123,8 +121,8 @@ static rt_status begin_copy(const rt_device *device, host_part part, size_t byte
     if (device->profile == NULL) {
         return RT_OK;
     }
-    recorder_count_transfer(device->profile, part, bytes);
-    return meter_settle(device->profile, error);
+    device->profile->count_transfer(device->profile, part, bytes);
+    return device->profile->settle(device->profile, error);
 }
 
 rt_status device_write(rt_device *device, rt_buffer *buffer, uint64_t offset, const void *data,
@@ -203,10 +201,10 @@ void device_adopt_choices(rt_device *device, const char *text) {
 
 void device_report_expansion(rt_device *device, rt_op op, const char *op_name) {
     pthread_mutex_lock(&device->lock);
-    const bool is_news = !device->expanded[op];
+    const bool is_first = !device->expanded[op];
     device->expanded[op] = true;
     pthread_mutex_unlock(&device->lock);
-    if (is_news) {
+    if (is_first) {
         rt_say(device->observer, RT_NOTE, "%s runs '%s' as primitives, which is slower",
                device->name, op_name);
     }

@@ -2,10 +2,9 @@
 #ifndef RT_DEVICE_DEVICE_H
 #define RT_DEVICE_DEVICE_H
 
-#include "ops/ops.h"
-#include "profile/recorder.h"
-#include "rt/backend.h"
-#include "rt/device.h"
+#include "device/profiler.h"
+#include "graph/definition.h"
+#include "rt/inbox.h"
 
 #include <pthread.h>
 
@@ -20,7 +19,7 @@ struct rt_device {
     uint64_t budget;          /* the bytes free at opening, or the memory limit if that is less */
     bool is_dry;              /* it only counts, so its stores are never filled */
 
-    recorder *profile; /* or NULL */
+    profiler *profile; /* or NULL */
 
     pthread_mutex_t lock;
     uint64_t allocated;
@@ -71,6 +70,16 @@ uint64_t device_cache_bytes(rt_device *device, const rt_shape *shape, rt_dtype d
 
 void device_choices(rt_device *device, char *text, size_t size);
 void device_adopt_choices(rt_device *device, const char *text);
+
+struct rt_inbox {
+    rt_device *device;
+    rt_host_buffer *buffer; /* NULL if the backend has none, and `memory` is from malloc */
+    void *memory;
+    size_t bytes;
+};
+
+/* The caller has checked that the tensor fits. */
+rt_status inbox_receive(rt_inbox *inbox, size_t place, const rt_tensor *tensor, rt_error *error);
 
 /* Tells the user, once for each op. */
 void device_report_expansion(rt_device *device, rt_op op, const char *op_name);

@@ -1,5 +1,3 @@
-#include "device/inbox.h"
-
 #include "device/device.h"
 
 #include <stdlib.h>
@@ -54,7 +52,7 @@ rt_status inbox_receive(rt_inbox *inbox, size_t place, const rt_tensor *tensor, 
                            tensor->bytes, error);
     }
     if (device->profile != NULL) {
-        recorder_count_transfer(device->profile, HOST_DOWNLOAD, tensor->bytes);
+        device->profile->count_transfer(device->profile, HOST_DOWNLOAD, tensor->bytes);
     }
     rt_status status;
     WITH_DEVICE_AS(device, HOST_DOWNLOAD,

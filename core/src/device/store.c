@@ -1,8 +1,9 @@
 /* Stores: declaring tensors, then laying them out in as few buffers as the device allows. */
-#include "device/store.h"
-
+#include "checkpoint/checkpoint.h"
 #include "device/device.h"
 
+#include <sched.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 typedef struct slab {
@@ -115,7 +116,8 @@ static const rt_stored *settle(rt_store *store, rt_stored *stored, rt_dtype own_
                                                                                        : NULL;
 }
 
-void stored_read(const rt_stored *stored, int64_t first, int64_t count, float *values) {
+/* Widens a weight's elements, across its parts. Many threads may call it at once. */
+static void stored_read(const rt_stored *stored, int64_t first, int64_t count, float *values) {
     /* A large table lets go of its pages as it is read, or it would be the peak of a small load. */
     enum { RELEASE_EVERY = 1 << 24 };
     for (const source_tensor *part = stored->parts; count > 0; part++) {
@@ -268,10 +270,111 @@ rt_status rt_store_check(const rt_store *store, rt_error *error) {
 
 /* Committing */
 
-void stored_release(const rt_stored *stored) {
+static void stored_release(const rt_stored *stored) {
     for (int32_t i = 0; i < stored->part_count; i++) {
         source_release(&stored->parts[i]);
     }
+}
+
+/* Dense tensors are converted on several threads, a tensor each, since one thread is far slower
+ * than a GPU takes the result. */
+enum { CHUNK = 1 << 18 /* elements at a time */, BYTES_PER_THREAD = 16 << 20, MOST_THREADS = 8 };
+
+typedef struct uploader {
+    rt_device *device;
+    _Atomic(const rt_stored *) *next; /* the first tensor that nobody has taken */
+    pthread_t thread;
+    rt_status status;
+    rt_error error;
+    float wide[CHUNK];
+    uint16_t narrow[CHUNK];
+} uploader;
+
+static void upload(uploader *own, const rt_stored *stored) {
+    rt_device *device = own->device;
+    const int64_t total = rt_shape_count(&stored->tensor.shape);
+    const size_t size = rt_dtype_size(stored->tensor.dtype);
+    for (int64_t first = 0; first < total && own->status == RT_OK; first += CHUNK) {
+        const int64_t count = total - first < CHUNK ? total - first : CHUNK;
+        const void *data = own->wide;
+        if (stored->is_state) {
+            memset(own->wide, 0, (size_t)count * size);
+        } else {
+            stored_read(stored, first, count, own->wide);
+        }
+        if (!stored->is_state && stored->tensor.dtype == RT_BF16) {
+            for (int64_t i = 0; i < count; i++) {
+                own->narrow[i] = rt_bf16_round(own->wide[i]);
+            }
+            data = own->narrow;
+        }
+        WITH_DEVICE(device,
+                    own->status = device->backend->write(device->context, stored->buffer,
+                                                         stored->offset + (uint64_t)first * size,
+                                                         data, (size_t)count * size, &own->error));
+    }
+    stored_release(stored);
+}
+
+static void *take_tensors(void *context) {
+    uploader *own = context;
+    for (const rt_stored *stored;
+         own->status == RT_OK && (stored = atomic_load(own->next)) != NULL;) {
+        if (atomic_compare_exchange_strong(own->next, &stored, stored->next) &&
+            stored->tensor.layout == RT_LAYOUT_STRIDED) {
+            upload(own, stored);
+        }
+    }
+    return NULL;
+}
+
+static int64_t count_threads(const rt_device *device, const rt_stored *first) {
+    uint64_t bytes = 0;
+    for (const rt_stored *stored = first; stored != NULL; stored = stored->next) {
+        bytes += stored->tensor.layout == RT_LAYOUT_STRIDED && !stored->is_state
+                     ? stored->tensor.bytes
+                     : 0;
+    }
+    cpu_set_t allowed;
+    int64_t count = device->threads > 0                                   ? device->threads
+                    : sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed)
+                                                                          : 1;
+    const int64_t useful = 1 + (int64_t)(bytes / BYTES_PER_THREAD);
+    count = count < useful ? count : useful;
+    return count < MOST_THREADS ? count : MOST_THREADS;
+}
+
+static rt_status upload_dense(rt_device *device, const rt_stored *first, rt_error *error) {
+    const int64_t wanted = count_threads(device, first);
+    uploader *team = calloc((size_t)wanted, sizeof *team);
+    if (team == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    _Atomic(const rt_stored *) next = first;
+    team[0].device = device;
+    team[0].next = &next;
+    /* If a thread cannot start, the others do its share. */
+    int64_t count = 1;
+    for (; count < wanted; count++) {
+        team[count].device = device;
+        team[count].next = &next;
+        if (pthread_create(&team[count].thread, NULL, take_tensors, &team[count]) != 0) {
+            break;
+        }
+    }
+    take_tensors(&team[0]);
+    rt_status status = RT_OK;
+    for (int64_t i = 0; i < count; i++) {
+        if (i > 0) {
+            pthread_join(team[i].thread, NULL);
+        }
+        if (team[i].status != RT_OK) {
+            status = team[i].status;
+            *error = team[i].error;
+        }
+    }
+    free(team);
+    return status;
 }
 
 static rt_status pack(rt_device *device, rt_stored *stored, rt_error *error) {

@@ -1,8 +1,6 @@
 /* Building a graph. */
-#include "graph/graph.h"
-
-#include "device/store.h"
-#include "ops/ops.h"
+#include "graph/definition.h"
+#include "rt/ops.h"
 
 #include <stdlib.h>
 
@@ -165,7 +163,7 @@ void graph_add(rt_graph *graph, graph_node *node) {
     if (graph_failed(graph) || !gather_inputs(&call) || !call.definition->check(&call)) {
         return;
     }
-    if (graph->target == NULL || call.definition->decompose == NULL || !graph_substitute(&call)) {
+    if (graph->target == NULL || call.definition->decompose == NULL || !graph->substitute(&call)) {
         commit(&call);
     }
     if (!graph_failed(graph)) {

@@ -5,6 +5,32 @@
 #include "rt/backend.h"
 #include "rt/device.h"
 #include "rt/graph.h"
+#include "rt/store.h"
+
+/* Which op may use a stored tensor. */
+typedef enum stored_role {
+    ROLE_ANY = RT_WEIGHT_ANY,
+    ROLE_LINEAR = RT_WEIGHT_LINEAR,
+    ROLE_GATED = RT_WEIGHT_GATED,
+    ROLE_CACHE,
+} stored_role;
+
+struct rt_stored {
+    rt_tensor tensor; /* with no buffer or offset */
+    stored_role role;
+    bool is_state;
+
+    /* Set by the commit */
+    rt_buffer *buffer;
+    uint64_t offset;
+
+    /* A weight's contents, until the commit: its parts in order, and a constant's own copy */
+    struct source_tensor *parts;
+    int32_t part_count;
+    float *copy;
+
+    struct rt_stored *next;
+};
 
 /* A piece of memory that values look into: a stored tensor, or else scratch. */
 typedef struct graph_storage {
@@ -31,13 +57,20 @@ typedef struct graph_node {
     rt_value recomputed_after; /* on the last node of a span: see rt_graph_recompute */
 } graph_node;
 
+struct op_call;
+
 /* Nodes are in the order they were added, which is an order they can run in. */
 struct rt_graph {
     LIST(graph_node) nodes;
     LIST(graph_value) values; /* value v is item v − 1 */
     LIST(graph_storage) storages;
     LIST(rt_value) outputs;
-    rt_device *target; /* if set, composites that it declines are expanded as they are added */
+
+    /* Set while a graph is lowered for a device. `substitute` is offered each checked composite. It
+     * returns false to have it added as it is, or else adds an equivalent and sets its outputs. */
+    rt_device *target;
+    bool (*substitute)(struct op_call *call);
+
     rt_error error;
 };
 
@@ -71,16 +104,6 @@ typedef struct op_call {
 
 /* Checks and adds node->op, and sets node->outputs. */
 void graph_add(rt_graph *graph, graph_node *node);
-
-/* Asks graph->target about a checked composite. Returns false if the call should be added as it is;
- * otherwise it has added something equal, and set call->node.outputs. */
-bool graph_substitute(op_call *call);
-
-/* Rebuilds `graph` in the empty `lowered`, with only ops that `device` runs. */
-void graph_lower(const rt_graph *graph, rt_device *device, rt_graph *lowered);
-
-/* Changes to bf16 those values of a lowered graph that are only ever read rounded to it. */
-void graph_narrow(rt_graph *graph);
 
 /* A node as its backend sees it, with offsets from the start of each storage and no buffers. */
 rt_step graph_step(const rt_graph *graph, const graph_node *node);

@@ -136,48 +136,6 @@ static bool rule_lacks(const rt_graph *graph, const graph_node *node, uint32_t w
     return (wanted >> RT_ATTENTION_RELATIVE & 1U) != 0;
 }
 
-/* The tokens between two offsets that lie in a tensor of `limit`. */
-static double run_length(const int32_t *offsets, int64_t limit) {
-    return fmax(0, fmin(offsets[1], (double)limit) - fmax(offsets[0], 0));
-}
-
-static op_reach reach(const rt_step *step, const int32_t *query_offsets,
-                      const int32_t *key_offsets) {
-    const rt_tensor *in = step->inputs;
-    op_reach total = {0};
-    for (int64_t i = 0; i + 1 < in[RT_ATTENTION_QUERY_OFFSETS].shape.extent[0]; i++) {
-        const double queries =
-            run_length(query_offsets + i, in[RT_ATTENTION_QUERY].shape.extent[0]);
-        const double keys = run_length(key_offsets + i, in[RT_ATTENTION_KEY].shape.extent[0]);
-        const double seeing = fmin(queries, keys);
-        total.queries += queries;
-        total.keys += queries > 0 ? keys : 0;
-        total.pairs +=
-            step->attributes.attention.causal ? seeing * (keys - (seeing - 1) / 2) : queries * keys;
-    }
-    return total;
-}
-
-/* Each pair and head has `of_keys` products as long as a key, and `of_values` as long as a value.
- */
-static void count_products(op_tally *tally, double of_keys, double of_values, int32_t bias) {
-    const int64_t *query = tally->in[RT_ATTENTION_QUERY].shape.extent;
-    const double value_size = (double)tally->in[RT_ATTENTION_VALUE].shape.extent[2];
-    tally->flops = 2 * tally->reach->pairs * (double)query[1] *
-                   (of_keys * (double)query[2] + of_values * value_size);
-    for (int32_t i = RT_ATTENTION_QUERY; i <= RT_ATTENTION_VALUE; i++) {
-        const int64_t *extent = tally->in[i].shape.extent;
-        const double rows = i == RT_ATTENTION_QUERY ? tally->reach->queries : tally->reach->keys;
-        tally->read[i] = op_bytes_of_some(&tally->in[i], rows * (double)(extent[1] * extent[2]));
-    }
-    tally->read[bias] = op_bytes_of_some(&tally->in[bias], (double)query[1] * tally->reach->pairs);
-}
-
-static void count(op_tally *tally) {
-    count_products(tally, 1, 1, RT_ATTENTION_BIAS);
-    tally->precision = tally->use->step.attributes.attention.precision;
-}
-
 const op_definition op_attention = {
     .name = "attention",
     .inputs = {"query", "key", "value", "query offsets", "key offsets", "relative?", "bias?"},
@@ -185,9 +143,7 @@ const op_definition op_attention = {
     .decompose = decompose,
     .differentiate = differentiate,
     .rule_lacks = rule_lacks,
-    .category = OP_ATTENTION,
-    .count = count,
-    .reach = reach,
+    .is_attention = true,
 };
 
 /* The attention whose gradient a node is */
@@ -236,22 +192,13 @@ static void decompose_gradient(rt_graph *graph, graph_node *node) {
     rt_graph_gradients(graph, loss, variables, count, node->outputs);
 }
 
-/* The scores again, and the gradients of the query and key; then those of the weights and value.
- * Whether a backend takes the leave to round shows in the type of its query. */
-static void count_gradient(op_tally *tally) {
-    count_products(tally, 3, 2, RT_BIASED_BIAS);
-    tally->precision = op_precision_of(&tally->in[RT_ATTENTION_QUERY]);
-}
-
 #define GRADIENT_OP(op, ...)                                                                       \
     const op_definition op_##op = {                                                                \
         .name = #op,                                                                               \
         .inputs = {"query", "key", "value", "query offsets", "key offsets", __VA_ARGS__},          \
         .check = check_gradient,                                                                   \
         .decompose = decompose_gradient,                                                           \
-        .category = OP_ATTENTION,                                                                  \
-        .count = count_gradient,                                                                   \
-        .reach = reach}
+        .is_attention = true}
 
 GRADIENT_OP(attention_gradient, "gradient");
 GRADIENT_OP(biased_attention_gradient, "gradient", "relative?", "bias?");

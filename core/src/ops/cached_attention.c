@@ -1,5 +1,4 @@
 /* The decomposition copies out a whole slot for every row and masks it. */
-#include "device/store.h"
 #include "ops/ops.h"
 
 static bool check(op_call *call) {
@@ -89,43 +88,11 @@ static void decompose(rt_graph *graph, graph_node *node) {
     node->outputs[1] = cache;
 }
 
-/* A slot's rows are adjacent, so they share one reading of its keys. */
-static op_reach reach(const rt_step *step, const int32_t *slots, const int32_t *positions) {
-    const int64_t *cache = step->inputs[RT_CACHED_CACHE].shape.extent;
-    op_reach total = {0};
-    int32_t last_slot = -1;
-    for (int64_t row = 0; row < step->inputs[RT_CACHED_SLOTS].shape.extent[0]; row++) {
-        if (slots[row] >= 0 && slots[row] < cache[0] && positions[row] >= 0 &&
-            positions[row] < cache[1]) {
-            total.queries++;
-            total.keys += slots[row] == last_slot ? 1 : positions[row] + 1;
-            total.pairs += positions[row] + 1;
-            last_slot = slots[row];
-        }
-    }
-    return total;
-}
-
-/* Of a slot's positions, the new ones are written and the others read. */
-static void count(op_tally *tally) {
-    const rt_tensor *cache = &tally->in[RT_CACHED_CACHE];
-    const double rows = tally->reach->queries;
-    const double size = (double)cache->shape.extent[4];
-    const double entry = 2 * (double)cache->shape.extent[3] * size;
-    tally->flops =
-        4 * tally->reach->pairs * (double)tally->in[RT_CACHED_QUERY].shape.extent[1] * size;
-    tally->read[RT_CACHED_TABLE] = op_bytes_of_some(&tally->in[RT_CACHED_TABLE], rows * size);
-    tally->read[RT_CACHED_CACHE] = op_bytes_of_some(cache, (tally->reach->keys - rows) * entry);
-    tally->written[1] = op_bytes_of_some(cache, rows * entry);
-}
-
 const op_definition op_cached_attention = {
     .name = "cached_attention",
     .inputs = {"query", "key", "value", "slots", "positions", "table?", "cache"},
     .takes_role = {[RT_CACHED_CACHE] = true},
     .check = check,
     .decompose = decompose,
-    .category = OP_ATTENTION,
-    .count = count,
-    .reach = reach,
+    .is_attention = true,
 };

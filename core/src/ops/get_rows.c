@@ -40,17 +40,10 @@ static bool rule_lacks(const rt_graph *graph, const graph_node *node, uint32_t w
     return rt_extent(graph, node->inputs[X], 0) > (int64_t)MOST_BLOCKS * FEWEST_IN_A_BLOCK;
 }
 
-static void count(op_tally *tally) {
-    const double results = (double)rt_shape_count(&tally->use->step.outputs[0].shape);
-    tally->read[X] = op_bytes_of_some(&tally->in[X], results);
-}
-
 const op_definition op_get_rows = {.name = "get_rows",
                                    .inputs = {"x", "picks"},
                                    .is_fusion = true,
                                    .check = check,
                                    .decompose = decompose,
                                    .differentiate = differentiate,
-                                   .rule_lacks = rule_lacks,
-                                   .category = OP_COPY,
-                                   .count = count};
+                                   .rule_lacks = rule_lacks};

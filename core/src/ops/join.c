@@ -43,5 +43,4 @@ const op_definition op_join = {.name = "join",
                                .is_fusion = true,
                                .check = check,
                                .decompose = decompose,
-                               .differentiate = differentiate,
-                               .category = OP_COPY};
+                               .differentiate = differentiate};

@@ -1,4 +1,3 @@
-#include "device/store.h"
 #include "ops/ops.h"
 
 static bool check(op_call *call) {
@@ -67,11 +66,9 @@ static OP_GRADIENT(differentiate) {
     of_inputs[RT_LINEAR_BIAS] = sum_to(graph, gradient, RT_SHAPE(rt_extent(graph, gradient, 1)));
 }
 
-static void count(op_tally *tally) {
-    const rt_tensor *weight = &tally->in[RT_LINEAR_WEIGHT];
-    tally->precision = op_precision_of(weight);
-    tally->flops =
-        2 * (double)tally->in[RT_LINEAR_X].shape.extent[0] * (double)rt_shape_count(&weight->shape);
+static double flops(const rt_step *step) {
+    return 2 * (double)step->inputs[RT_LINEAR_X].shape.extent[0] *
+           (double)rt_shape_count(&step->inputs[RT_LINEAR_WEIGHT].shape);
 }
 
 const op_definition op_linear = {
@@ -81,6 +78,5 @@ const op_definition op_linear = {
     .check = check,
     .decompose = decompose,
     .differentiate = differentiate,
-    .category = OP_PRODUCT,
-    .count = count,
+    .flops = flops,
 };

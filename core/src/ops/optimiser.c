@@ -1,5 +1,4 @@
 /* The two ops that write a trainer's state: one sums gradients, and one takes a step. */
-#include "device/store.h"
 #include "ops/ops.h"
 
 /* Makes result `result` the state that input `input` is, which no other input may look into. */

@@ -1,4 +1,3 @@
-#include "device/store.h"
 #include "ops/ops.h"
 
 static bool check_weight(op_call *call, int32_t input, rt_shape shape) {
@@ -45,11 +44,9 @@ static void decompose(rt_graph *graph, graph_node *node) {
                                  in[RT_PAIR_BIAS], in[RT_PAIR_X]);
 }
 
-static void count(op_tally *tally) {
-    const double results = (double)rt_shape_count(&tally->use->step.outputs[0].shape);
-    tally->precision = op_precision_of(&tally->in[RT_PAIR_UP]);
-    tally->flops = 4 * results * (double)tally->in[RT_PAIR_UP].shape.extent[0];
-    tally->read[RT_PAIR_X] = op_bytes_of_some(&tally->in[RT_PAIR_X], results);
+static double flops(const rt_step *step) {
+    return 4 * (double)rt_shape_count(&step->outputs[0].shape) *
+           (double)step->inputs[RT_PAIR_UP].shape.extent[0];
 }
 
 const op_definition op_pair_update = {
@@ -59,6 +56,5 @@ const op_definition op_pair_update = {
     .is_fusion = true,
     .check = check,
     .decompose = decompose,
-    .category = OP_PRODUCT,
-    .count = count,
+    .flops = flops,
 };

@@ -44,16 +44,9 @@ static bool rule_lacks(const rt_graph *graph, const graph_node *node, uint32_t w
     return wanted != 1U << X;
 }
 
-static void count(op_tally *tally) {
-    const int64_t *extent = tally->in[X].shape.extent;
-    tally->flops = (double)rt_shape_count(&tally->in[X].shape);
-    tally->read[TABLE] = op_bytes_of_some(&tally->in[TABLE], (double)(extent[0] * extent[2]));
-}
-
 const op_definition op_rope = {.name = "rope",
                                .inputs = {"x", "positions", "table"},
                                .check = check,
                                .decompose = decompose,
                                .differentiate = differentiate,
-                               .rule_lacks = rule_lacks,
-                               .count = count};
+                               .rule_lacks = rule_lacks};

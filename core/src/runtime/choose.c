@@ -280,8 +280,9 @@ rt_status runtime_open_device(const rt_runtime *runtime, rt_device **device, rt_
             continue;
         }
         memcpy((*device)->forced, forced, sizeof forced);
-        if (runtime->profile != NULL && recorder_adopt(runtime->profile, plugin->info.name,
-                                                       &plugin->backend, &request, &entry->info)) {
+        if (runtime->profile != NULL &&
+            runtime->profile->adopt(runtime->profile, plugin->info.name, &plugin->backend, &request,
+                                    &entry->info)) {
             (*device)->profile = runtime->profile;
         }
         if (request.memory_limit > 0 && request.memory_limit < (*device)->budget) {

@@ -1,7 +1,6 @@
 /* Loading a model and running its tasks. */
 #include "checkpoint/checkpoint.h"
 #include "device/device.h"
-#include "hub/hub.h"
 #include "runtime/runtime.h"
 
 #include <stdlib.h>
@@ -27,43 +26,11 @@ static rt_status open_bundled(rt_model *model, const char *task, rt_checkpoint *
     return status;
 }
 
-static int64_t pull_retries(const rt_config *config) {
-    return rt_config_get(config, "pull", &option_pull_retries).integer;
-}
-
-rt_status rt_model_pull(rt_runtime *runtime, const char *name, char *path, size_t size,
-                        rt_error *error) {
-    name = name != NULL ? name : runtime_setting(runtime, &option_model_path).text;
-    if (name == NULL) {
-        return RT_FAIL(error, RT_ERROR_INPUT, "pull needs a model, as in 'rt pull ORG/NAME'");
-    }
-    char cached[PATH_MAX];
-    bool is_unknown;
-    const rt_status status = hub_pull(name, pull_retries(runtime->config), true, &runtime->observer,
-                                      cached, &is_unknown, error);
-    if (status != RT_OK) {
-        return RT_FAIL(error, status, "%.600s: %s", name, error->message);
-    }
-    if (strlen(cached) >= size) {
-        return RT_FAIL(error, RT_ERROR_INPUT, "%s: its path needs %zu bytes", name,
-                       strlen(cached) + 1);
-    }
-    memcpy(path, cached, strlen(cached) + 1);
-    return RT_OK;
-}
-
-rt_status rt_load_checkpoint(const rt_load *request, const char *name, rt_checkpoint **checkpoint,
-                             rt_error *error) {
-    char local[PATH_MAX];
-    RT_TRY(hub_locate(name, pull_retries(request->config), request->observer, local, error));
-    return rt_checkpoint_open(local, checkpoint, error);
-}
-
 static rt_status open_named(rt_model *model, const char *path, rt_checkpoint **checkpoint,
                             rt_error *error) {
     const rt_load request = {.observer = &model->runtime->observer,
                              .config = model->runtime->config};
-    RT_TRY(rt_load_checkpoint(&request, path, checkpoint, error));
+    RT_TRY(model->runtime->library->host->load_checkpoint(&request, path, checkpoint, error));
     char families[512] = "";
     for (const found_plugin *plugin = model->runtime->plugins; plugin != NULL;
          plugin = plugin->next) {
@@ -325,10 +292,10 @@ rt_status model_run(rt_model *model, const char *task, const rt_config *options,
         job.config = config;
         job.task = found;
         job.model = model;
-        recorder *profile = model->device->profile;
+        profiler *profile = model->device->profile;
         PROFILED(profile, HOST_TASK, IN_C_LOCALE(status = found->run(model->network, &job, error)));
         if (profile != NULL) {
-            recorder_count_task(profile, found->name, job.work, status);
+            profile->count_task(profile, found->name, job.work, status);
         }
     }
     guard_swap(outside);
@@ -348,19 +315,4 @@ rt_status rt_model_run(rt_model *model, const char *task, const rt_config *optio
         sized_copy(work, &done);
     }
     return status;
-}
-
-rt_status rt_model_run_lane(rt_model *model, const char *task, const rt_config *options,
-                            const rt_lane *lane, rt_error *error) {
-    rt_lane own;
-    RT_TRY(lane_take(lane, &own, error));
-    const rt_task *found = rt_model_task(model, task);
-    if (found != NULL && rt_option_find(found->options, "shard", NULL) == NULL) {
-        return RT_FAIL(error, RT_ERROR_INPUT, "with a %s model, '%s' runs on one device",
-                       model->plugin->info.name, task);
-    }
-    rt_work done = {.size = sizeof done};
-    const rt_job job = {
-        .size = sizeof job, .observer = &model->runtime->observer, .work = &done, .lane = &own};
-    return model_run(model, task, options, job, error);
 }

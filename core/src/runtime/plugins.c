@@ -10,10 +10,6 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#define HOST_ENTRY(keyword, result, name, parameters, arguments) rt_##name,
-static const rt_host host = {sizeof host, RT_ABI_MAJOR, RT_ABI_MINOR,
-                             RT_HOST_FUNCTIONS(HOST_ENTRY)};
-
 /* The size of a struct up to and including a member. */
 #define SIZE_THROUGH(type, member) (offsetof(type, member) + sizeof(((type *)NULL)->member))
 
@@ -57,7 +53,7 @@ static bool backend_is_whole(const rt_backend *table) {
            table->discard != NULL && options_are_whole(table->options);
 }
 
-static bool family_is_whole(const rt_family *table) {
+static bool family_is_whole(const rt_runtime *runtime, const rt_family *table) {
     if (table->tasks == NULL || table->recognise == NULL || table->load == NULL ||
         table->unload == NULL) {
         return false;
@@ -70,15 +66,17 @@ static bool family_is_whole(const rt_family *table) {
     for (const rt_task *const *at = table->tasks; *at != NULL; at++) {
         const rt_task *task = *at;
         if (task->size < SIZE_THROUGH(rt_task, run) || !is_name(task->name) ||
-            rt_core_options(task->name) != NULL || task->summary == NULL || task->run == NULL ||
-            (uint32_t)task->precision > RT_PRECISION_INT4 || !options_are_whole(task->options)) {
+            builtin_options(runtime->library, task->name) != NULL || task->summary == NULL ||
+            task->run == NULL || (uint32_t)task->precision > RT_PRECISION_INT4 ||
+            !options_are_whole(task->options)) {
             return false;
         }
     }
     return true;
 }
 
-static rt_status take_table(const rt_plugin *plugin, found_plugin *found, rt_error *why) {
+static rt_status take_table(const rt_runtime *runtime, const rt_plugin *plugin, found_plugin *found,
+                            rt_error *why) {
     rt_backend backend = {.size = sizeof backend};
     rt_family family = {.size = sizeof family};
     if (plugin->kind != RT_PLUGIN_BACKEND && plugin->kind != RT_PLUGIN_MODEL) {
@@ -88,7 +86,7 @@ static rt_status take_table(const rt_plugin *plugin, found_plugin *found, rt_err
     if (plugin->table != NULL) {
         sized_copy(is_backend ? (void *)&backend : (void *)&family, plugin->table);
     }
-    if (is_backend ? !backend_is_whole(&backend) : !family_is_whole(&family)) {
+    if (is_backend ? !backend_is_whole(&backend) : !family_is_whole(runtime, &family)) {
         return RT_FAIL(why, RT_ERROR_INPUT,
                        "its table lacks a required function, or has a bad task or option");
     }
@@ -111,16 +109,16 @@ static rt_status vet(const rt_runtime *runtime, found_plugin *found, rt_error *w
         return RT_FAIL(why, RT_ERROR_INPUT, "it does not export rt_plugin_query");
     }
     memcpy(&query, &symbol, sizeof query);
-    const rt_plugin *plugin = query(&host);
+    const rt_plugin *plugin = query(runtime->library->host);
     if (plugin == NULL || plugin->size < SIZE_THROUGH(rt_plugin, abi_minor)) {
         return RT_FAIL(why, RT_ERROR_INPUT, "rt_plugin_query gave no description");
     }
     if (plugin->abi_major != RT_ABI_MAJOR || plugin->size < SIZE_THROUGH(rt_plugin, table) ||
-        plugin->abi_minor > RT_ABI_MINOR || plugin->host_size > sizeof host) {
+        plugin->abi_minor > RT_ABI_MINOR || plugin->host_size > sizeof(rt_host)) {
         return RT_FAIL(why, RT_ERROR_INPUT, "it was built for ABI %u.%u, and this rt has %d.%d",
                        plugin->abi_major, plugin->abi_minor, RT_ABI_MAJOR, RT_ABI_MINOR);
     }
-    if (!is_name(plugin->name) || rt_core_options(plugin->name) != NULL) {
+    if (!is_name(plugin->name) || builtin_options(runtime->library, plugin->name) != NULL) {
         return RT_FAIL(
             why, RT_ERROR_INPUT,
             "its name must be lower-case letters, digits and '_', and no core section's");
@@ -130,7 +128,7 @@ static rt_status vet(const rt_runtime *runtime, found_plugin *found, rt_error *w
         return RT_FAIL(why, RT_ERROR_INPUT, "the name '%s' is taken by %s", plugin->name,
                        earlier->info.path);
     }
-    return take_table(plugin, found, why);
+    return take_table(runtime, plugin, found, why);
 }
 
 /* The loader maps a library without looking at its length, and would die of a short one. */
@@ -220,7 +218,7 @@ static rt_status add_folder(rt_runtime *runtime, const char *beside, const char 
     for (int i = 0; i < count; i++) {
         if (status == RT_OK) {
             status =
-                add_file(runtime, text_format("%s/%s", folder, entries[i]->d_name), NULL, error);
+                add_file(runtime, text_printf("%s/%s", folder, entries[i]->d_name), NULL, error);
         }
         free(entries[i]);
     }
@@ -270,7 +268,7 @@ rt_status plugins_discover(rt_runtime *runtime, rt_error *error) {
     RT_TRY(add_folders(runtime, named.file != NULL ? named.file : "", named.text, error));
     RT_TRY(add_folders(runtime, "", secure_getenv("RT_PLUGIN_PATH"), error));
     Dl_info library;
-    if (dladdr(&host, &library) == 0) {
+    if (dladdr(runtime->library, &library) == 0) {
         return RT_FAIL(error, RT_ERROR_INTERNAL, "cannot tell which folder librt is in");
     }
     return add_folder(runtime, library.dli_fname, "rt/plugins", error);

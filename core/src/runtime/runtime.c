@@ -5,7 +5,50 @@
 
 #include <stdlib.h>
 
+const rt_option option_backend =
+    RT_OPTION("backend", .placeholder = "NAME[,NAME...]", .fallback = "auto",
+              .help = "the backend, or a list to try in order; auto takes the best here");
+const rt_option option_device =
+    RT_OPTION("device", .placeholder = "N|NAME|all", .fallback = "0",
+              .help = "which of the backend's devices: a number, a part of its name, or all");
+/* The words are in the order of rt_precision. */
+const rt_option option_precision =
+    RT_OPTION("precision", .type = RT_OPTION_WORD, .words = "f32|bf16|int8|int4",
+              .help = "how weights and the cache are held; each command has its own default");
+const rt_option option_cache_precision =
+    RT_OPTION("cache_precision", .type = RT_OPTION_WORD, .words = "f32|bf16|int8",
+              .help = "how the cache is held, if not as the weights are");
+const rt_option option_threads =
+    RT_OPTION("threads", .type = RT_OPTION_INTEGER, .placeholder = "N", .fallback = "auto",
+              .words = "auto", .least = 1, .most = 1024, .help = "CPU threads");
+const rt_option option_memory_limit =
+    RT_OPTION("memory_limit", .type = RT_OPTION_BYTES, .placeholder = "SIZE", .fallback = "auto",
+              .words = "auto", .help = "the most device memory to use, such as 8G");
+const rt_option option_plugin_path = RT_OPTION("plugin_path", .placeholder = "DIR[:DIR...]",
+                                               .help = "more folders to find plugins in");
+const rt_option option_plugin =
+    RT_OPTION("plugin", .placeholder = "FILE", .help = "a plugin to load before all others");
+const rt_option option_expand =
+    RT_OPTION("expand", .placeholder = "OP[,OP...]", .fallback = "none", .words = "none|all",
+              .help = "composite ops to run as primitives, or all, to check a backend");
+const rt_option option_model_path =
+    RT_OPTION("path", .placeholder = "PATH",
+              .help = "a folder, a weight file, or ORG/NAME[@REVISION] on the Hugging Face Hub");
+
 const char *rt_version(void) { return RT_VERSION; }
+
+const char *rt_precision_name(rt_precision precision) {
+    static const char *const names[] = {"f32", "bf16", "int8", "int4"};
+    return (size_t)precision < COUNT_OF(names) ? names[precision] : NULL;
+}
+
+const rt_option *const *builtin_options(const runtime_library *library, const char *section) {
+    const builtin_section *each = library->sections;
+    while (each->name != NULL && strcmp(each->name, section) != 0) {
+        each++;
+    }
+    return each->options;
+}
 
 const rt_plugin_info *rt_runtime_plugin(const rt_runtime *runtime, size_t index) {
     const found_plugin *plugin = runtime->plugins;
@@ -48,10 +91,9 @@ typedef struct section {
 } section;
 
 static bool section_at(const rt_runtime *runtime, size_t index, section *found) {
-    const core_section *own;
-    for (size_t i = 0; (own = core_section_at(i)) != NULL; i++) {
+    for (const builtin_section *each = runtime->library->sections; each->name != NULL; each++) {
         if (index-- == 0) {
-            *found = (section){own->name, own->options, false};
+            *found = (section){each->name, each->options, false};
             return true;
         }
     }
@@ -137,12 +179,13 @@ static rt_status start(rt_runtime *runtime, const rt_config *config, rt_error *e
     return RT_OK;
 }
 
-rt_status rt_runtime_open(const rt_config *config, const rt_observer *observer,
-                          rt_runtime **runtime, rt_error *error) {
+rt_status runtime_open(const runtime_library *library, const rt_config *config,
+                       const rt_observer *observer, rt_runtime **runtime, rt_error *error) {
     rt_runtime *made = calloc(1, sizeof *made);
     if (made == NULL) {
         return RT_FAIL_MEMORY(error);
     }
+    made->library = library;
     made->observer.size = sizeof made->observer;
     if (observer != NULL) {
         sized_copy(&made->observer, observer);
@@ -158,7 +201,9 @@ rt_status rt_runtime_open(const rt_config *config, const rt_observer *observer,
 
 void rt_runtime_close(rt_runtime *runtime) {
     if (runtime != NULL) {
-        recorder_destroy(runtime->profile);
+        if (runtime->profile != NULL) {
+            runtime->profile->destroy(runtime->profile);
+        }
         plugins_free(runtime);
         rt_config_destroy(runtime->config);
         free(runtime);

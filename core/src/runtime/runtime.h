@@ -3,10 +3,9 @@
 
 #include "base/guard.h"
 #include "config/config.h"
-#include "profile/recorder.h"
+#include "device/profiler.h"
 #include "rt/plugin.h"
 #include "rt/rt.h"
-#include "runtime/options.h"
 
 #include <pthread.h>
 
@@ -19,11 +18,31 @@ typedef struct found_plugin {
     struct found_plugin *next;
 } found_plugin;
 
+typedef struct builtin_section {
+    const char *name;
+    const rt_option *const *options;
+} builtin_section;
+
+/* What the core is told of the library that it is part of. */
+typedef struct runtime_library {
+    const rt_host *host;
+    const builtin_section *sections; /* those of no plugin; the last has no name */
+} runtime_library;
+
+/* NULL if no built-in section has that name. */
+const rt_option *const *builtin_options(const runtime_library *library, const char *section);
+
+/* The options of [runtime] and [model] that the core reads. */
+extern const rt_option option_backend, option_device, option_precision, option_cache_precision,
+    option_threads, option_memory_limit, option_plugin_path, option_plugin, option_expand,
+    option_model_path;
+
 struct rt_runtime {
+    const runtime_library *library;
     rt_config *config;
     rt_observer observer;
     found_plugin *plugins; /* in the order found */
-    recorder *profile;     /* or NULL */
+    profiler *profile;     /* or NULL */
     bool is_checking;      /* its device is for the conformance suite */
 };
 
@@ -52,6 +71,9 @@ static inline rt_setting runtime_setting(const rt_runtime *runtime, const rt_opt
                          option);
 }
 
+rt_status runtime_open(const runtime_library *library, const rt_config *config,
+                       const rt_observer *observer, rt_runtime **runtime, rt_error *error);
+
 rt_status plugins_discover(rt_runtime *runtime, rt_error *error);
 void plugins_free(rt_runtime *runtime);
 
@@ -66,9 +88,6 @@ rt_status runtime_open_device(const rt_runtime *runtime, rt_device **device, rt_
 
 /* Tells the guard of the plugins' files and of the INI files. */
 rt_status runtime_guard_inputs(const rt_runtime *runtime, const rt_config *config, rt_error *error);
-
-/* Checks a lane, and copies it at this build's size. */
-rt_status lane_take(const rt_lane *given, rt_lane *taken, rt_error *error);
 
 /* Loading comes in two parts, so that a benchmark can time the bare device between them. */
 rt_status model_open(rt_runtime *runtime, const char *path, const char *task, rt_model **model,

@@ -1,6 +1,6 @@
 /* Cached attention against f64. */
 #include "check/cases.h"
-#include "device/store.h"
+#include "graph/graph.h"
 
 #include <math.h>
 

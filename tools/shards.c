@@ -1,4 +1,5 @@
-/* Joining shards. Their formats are the families' own, so each family is offered them in turn. */
+/* Running a job in lanes, and merging shards. Only the families know the formats, so each is
+ * offered the shards in turn. */
 #include "runtime/runtime.h"
 
 static rt_status offer_in_turn(const rt_runtime *runtime, rt_merge_request request,
@@ -41,7 +42,8 @@ rt_status rt_merge(rt_runtime *runtime, const char *const *pieces, size_t count,
                  error);
 }
 
-rt_status lane_take(const rt_lane *given, rt_lane *taken, rt_error *error) {
+/* Checks a lane, and copies it at this build's size. */
+static rt_status lane_take(const rt_lane *given, rt_lane *taken, rt_error *error) {
     *taken = (rt_lane){.size = sizeof *taken};
     sized_copy(taken, given);
     return taken->folder != NULL && taken->index >= 0 && taken->index < taken->count &&
@@ -56,4 +58,19 @@ rt_status rt_merge_lanes(rt_runtime *runtime, const rt_lane *any, rt_error *erro
     rt_lane lanes;
     RT_TRY(lane_take(any, &lanes, error));
     return offer(runtime, (rt_merge_request){.lanes = &lanes}, error);
+}
+
+rt_status rt_model_run_lane(rt_model *model, const char *task, const rt_config *options,
+                            const rt_lane *lane, rt_error *error) {
+    rt_lane own;
+    RT_TRY(lane_take(lane, &own, error));
+    const rt_task *found = rt_model_task(model, task);
+    if (found != NULL && rt_option_find(found->options, "shard", NULL) == NULL) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "with a %s model, '%s' runs on one device",
+                       model->plugin->info.name, task);
+    }
+    rt_work done = {.size = sizeof done};
+    const rt_job job = {
+        .size = sizeof job, .observer = &model->runtime->observer, .work = &done, .lane = &own};
+    return model_run(model, task, options, job, error);
 }

@@ -1,10 +1,7 @@
 #include "rt/program.h"
 
 #include "device/device.h"
-#include "device/inbox.h"
-#include "device/store.h"
-#include "graph/plan.h"
-#include "profile/meter.h"
+#include "program/plan.h"
 
 #include <stdlib.h>
 
@@ -46,7 +43,7 @@ static void evict(rt_device *device, compiled *entry) {
         WITH_DEVICE(device, device->backend->discard(device->context, entry->executable));
     }
     if (entry->meter != NULL) {
-        meter_discard(entry->meter);
+        device->profile->discard(entry->meter);
     }
     free(entry->ports);
     *entry = (compiled){0};
@@ -128,16 +125,15 @@ static rt_status find_ports(const plan *made, rt_buffer *scratch, compiled *entr
     return RT_OK;
 }
 
-static void count_products(const plan *made, compiled *entry) {
-    for (size_t i = 0; i < made->steps.count; i++) {
-        const plan_step *step = &made->steps.items[i];
-        if (op_find(made->graph.nodes.items[step->node].op)->category == OP_PRODUCT) {
-            op_use use;
-            plan_use(made, step, NULL, &use);
-            const op_cost cost = op_cost_of(&use, NULL);
-            entry->flops += cost.flops;
-            entry->weight_bytes += cost.bytes[HOME_WEIGHTS];
-        }
+static void count_product(const rt_step *step, compiled *entry) {
+    const op_definition *definition = op_find(step->op);
+    if (definition->flops == NULL) {
+        return;
+    }
+    entry->flops += definition->flops(step);
+    for (int32_t i = 0; i < RT_MAX_INPUTS; i++) {
+        const bool is_stored = step->inputs[i].buffer != step->workspace.buffer;
+        entry->weight_bytes += is_stored ? (double)step->inputs[i].bytes : 0;
     }
 }
 
@@ -152,7 +148,6 @@ static rt_status compile(rt_program *program, const plan *made, compiled *entry,
         program->scratch_bytes = made->bytes;
     }
     RT_TRY(find_ports(made, program->scratch, entry, error));
-    count_products(made, entry);
 
     const size_t count = made->steps.count;
     rt_step *steps = calloc(count + 1, sizeof(rt_step));
@@ -164,9 +159,10 @@ static rt_status compile(rt_program *program, const plan *made, compiled *entry,
         for (size_t i = 0; i < count; i++) {
             plan_bind(made, &made->steps.items[i], program->scratch, &steps[i]);
             list[i] = &steps[i];
+            count_product(&steps[i], entry);
         }
         if (device->profile != NULL) {
-            status = meter_compile(device, made, program->scratch, list, &entry->meter, error);
+            status = device->profile->compile(device, made, list, &entry->meter, error);
         } else {
             WITH_DEVICE(device, status = device->backend->compile(device->context, list, count,
                                                                   &entry->executable, error));
@@ -258,7 +254,7 @@ static rt_status start(rt_device *device, const compiled *entry, const rt_source
         }
     }
     if (entry->meter != NULL) {
-        return meter_run(entry->meter, error);
+        return device->profile->run(entry->meter, error);
     }
     rt_status status;
     WITH_DEVICE(device, status = device->backend->run(device->context, entry->executable, error));

@@ -1,10 +1,6 @@
-/* The table of ops, and what their checks share. */
-#include "ops/ops.h"
+#include "graph/definition.h"
 
-#define OP_ROW(id, name) [RT_OP_##id] = &op_##name,
-static const op_definition *const definitions[OP_ID_LIMIT] = {OP_TABLE(OP_ROW)};
-
-const op_definition *op_find(rt_op op) { return (size_t)op < OP_ID_LIMIT ? definitions[op] : NULL; }
+#include "rt/ops.h"
 
 bool op_fail(op_call *call, const char *reason) {
     GRAPH_FAIL(call->graph, "%s: %s", call->definition->name, reason);

@@ -3,10 +3,10 @@
  * A product counts a multiply and an add for each term, padding rows included. An element-wise op
  * counts one operation for each element of its largest tensor, and a copy none. Each byte that a
  * step needs is counted once, however often a kernel loads it. */
-#ifndef RT_OPS_COST_H
-#define RT_OPS_COST_H
+#ifndef RT_COST_COST_H
+#define RT_COST_COST_H
 
-#include "rt/backend.h"
+#include "graph/definition.h"
 
 typedef enum op_category { OP_ELEMENTWISE, OP_PRODUCT, OP_ATTENTION, OP_COPY } op_category;
 
@@ -27,12 +27,19 @@ typedef struct op_reach {
     double pairs;   /* of a query and a key that it sees */
 } op_reach;
 
+/* From the contents of its inputs OP_REACH_INPUT and the next, which are dense and may hold
+ * anything. */
+op_reach op_reach_of(const rt_step *step, const int32_t *first, const int32_t *second);
+
 /* A step, with what its cost needs besides. */
 typedef struct op_use {
     rt_step step;
     op_home inputs[RT_MAX_INPUTS], outputs[RT_MAX_OUTPUTS];
     bool in_place; /* the first output is the first input's memory */
 } op_use;
+
+/* Of a step that is bound to its buffers. */
+op_use op_use_of(const rt_step *step);
 
 /* Only attention ops read `reach`. For the others it may be NULL. */
 op_cost op_cost_of(const op_use *use, const op_reach *reach);
@@ -41,20 +48,7 @@ static inline double op_cost_bytes(const op_cost *cost) {
     return cost->bytes[HOME_ACTIVATIONS] + cost->bytes[HOME_WEIGHTS] + cost->bytes[HOME_CACHE];
 }
 
-/* For an op's definition. It gets a tally in which every tensor is moved whole, and corrects it. */
-typedef struct op_tally {
-    const op_use *use;
-    const rt_tensor *in;
-    const op_reach *reach;
-    rt_precision precision;
-    double flops;
-    double read[RT_MAX_INPUTS], written[RT_MAX_OUTPUTS]; /* bytes */
-} op_tally;
-
-/* Of a tensor, only `count` elements are needed: their bytes, or the tensor's if that is less. */
-double op_bytes_of_some(const rt_tensor *tensor, double count);
-
-/* That in which a weight or a cache is held. */
+/* The precision in which a weight or a cache is held. */
 rt_precision op_precision_of(const rt_tensor *weight);
 
 #endif

@@ -1,7 +1,6 @@
-#include "graph/plan.h"
+#include "program/plan.h"
 
 #include "device/device.h"
-#include "device/store.h"
 
 #include <stdlib.h>
 
@@ -60,7 +59,7 @@ static void keep_reach_inputs(planner *state) {
     const rt_graph *graph = &state->made->graph;
     for (const graph_node *node = graph->nodes.items;
          node < graph->nodes.items + graph->nodes.count; node++) {
-        if (is_needed(state, node) && op_find(node->op)->reach != NULL) {
+        if (is_needed(state, node) && op_find(node->op)->is_attention) {
             state->last_use[storage_of(graph, node->inputs[OP_REACH_INPUT])] = SIZE_MAX;
             state->last_use[storage_of(graph, node->inputs[OP_REACH_INPUT + 1])] = SIZE_MAX;
         }
@@ -233,26 +232,4 @@ void plan_bind(const plan *made, const plan_step *planned, rt_buffer *scratch, r
     step->workspace.buffer = scratch;
     step->workspace.offset = planned->workspace_offset;
     step->workspace.bytes = planned->workspace_bytes;
-}
-
-static op_home home_of(const rt_graph *graph, rt_value value) {
-    const rt_stored *stored =
-        value != RT_NONE ? graph->storages.items[storage_of(graph, value)].stored : NULL;
-    return stored == NULL               ? HOME_ACTIVATIONS
-           : stored->role == ROLE_CACHE ? HOME_CACHE
-                                        : HOME_WEIGHTS;
-}
-
-void plan_use(const plan *made, const plan_step *planned, rt_buffer *scratch, op_use *use) {
-    const rt_graph *graph = &made->graph;
-    const graph_node *node = &graph->nodes.items[planned->node];
-    plan_bind(made, planned, scratch, &use->step);
-    for (int32_t i = 0; i < RT_MAX_INPUTS; i++) {
-        use->inputs[i] = home_of(graph, node->inputs[i]);
-    }
-    for (int32_t i = 0; i < RT_MAX_OUTPUTS; i++) {
-        use->outputs[i] = home_of(graph, node->outputs[i]);
-    }
-    use->in_place = node->inputs[0] != RT_NONE && use->inputs[0] == use->outputs[0] &&
-                    use->step.inputs[0].offset == use->step.outputs[0].offset;
 }

@@ -1,6 +1,7 @@
 /* A value that every reader rounds to bf16 can be written as bf16 in the first place. That halves
  * its traffic and spares the backend a pass to round it. */
 #include "device/device.h"
+#include "program/plan.h"
 
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-/* Pieces that several decompositions and gradients share. */
+/* Expressions that several decompositions and gradients share. */
 #include "ops/ops.h"
 
 #include <math.h>

@@ -1,6 +1,7 @@
 /* Lowering: a graph becomes one that a given device can run. */
 #include "device/device.h"
-#include "ops/ops.h"
+#include "program/plan.h"
+#include "rt/ops.h"
 
 #include <stdlib.h>
 
@@ -52,8 +53,8 @@ static void copy_stored_reach_inputs(op_call *call) {
     }
 }
 
-bool graph_substitute(op_call *call) {
-    if (call->graph->target->profile != NULL && call->definition->reach != NULL) {
+static bool substitute(op_call *call) {
+    if (call->graph->target->profile != NULL && call->definition->is_attention) {
         copy_stored_reach_inputs(call);
     }
     if (is_accepted(call, false)) {
@@ -165,6 +166,7 @@ void graph_lower(const rt_graph *graph, rt_device *device, rt_graph *lowered) {
         return;
     }
     lowered->target = device;
+    lowered->substitute = substitute;
     for (size_t at = 0; at < graph->nodes.count; at++) {
         if (!share(graph, notes, at)) {
             lower_node(graph, notes, &graph->nodes.items[at], lowered);
