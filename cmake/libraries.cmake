@@ -39,3 +39,9 @@ if(has_libhdf5-dev_VERSION VERSION_LESS 1.10.7 OR has_libhdf5-dev_VERSION VERSIO
                       "${has_libhdf5-dev_VERSION}. If a newer one is in a place of its own, set "
                       "PKG_CONFIG_PATH, and configure in an empty folder.\n")
 endif()
+
+if(has_libcurl4-gnutls-dev_VERSION VERSION_LESS 7.83)
+  message(FATAL_ERROR "rt needs libcurl 7.83 or later, and this is ${has_libcurl4-gnutls-dev_VERSION}. "
+                      "If a newer one is in a place of its own, set PKG_CONFIG_PATH, and configure in "
+                      "an empty folder.\n")
+endif()

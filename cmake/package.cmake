@@ -27,6 +27,6 @@ set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS ${PROJECT_BINARY_DIR}/lib)
 # These are opened at run time, so the tools cannot see them.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "libopenblas0, libcurl4 | libcurl3-gnutls")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libopenblas0, libcurl4 (>= 7.83) | libcurl3-gnutls (>= 7.83)")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libvulkan1, ca-certificates")
 include(CPack)

@@ -2,11 +2,11 @@
 pkg_check_modules(curl REQUIRED libcurl)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-add_library(rt-tools OBJECT ${sources})
+add_library(rt-tools OBJECT ${sources} ../plugins/cuda/policy.c)
 target_include_directories(rt-tools PUBLIC .)
 target_include_directories(rt-tools SYSTEM PRIVATE ${curl_INCLUDE_DIRS})
 target_compile_definitions(rt-tools PRIVATE RT_BUILDING_LIBRARY RT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(rt-tools PUBLIC rt-core)
+target_link_libraries(rt-tools PUBLIC rt-core rt-backend-common)
 
 # The core and the tools are one library. The C library has a librt.so.1 of its own, and -lrt means
 # that one. Hence the longer file name.

@@ -117,6 +117,10 @@ cpu_kernel cpu_copy, cpu_iota, cpu_unary, cpu_binary, cpu_select, cpu_random, cp
 /* Opens OpenBLAS, which cpu_matmul needs. */
 rt_status blas_open(int32_t threads, rt_error *error);
 
+/* While any program is between these two, OpenBLAS has one thread. Then it gets its count back. */
+void blas_enter(void);
+void blas_leave(void);
+
 static inline int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
 static inline int64_t divide_up(int64_t value, int64_t unit) { return (value + unit - 1) / unit; }

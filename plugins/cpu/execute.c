@@ -6,6 +6,7 @@
 
 struct rt_executable {
     size_t count;
+    bool uses_blas;
     double *marks; /* when each step began, and the last ended; NULL unless it is timed */
     cpu_step steps[];
 };
@@ -152,16 +153,17 @@ static cpu_tensor resolve(const rt_tensor *tensor) {
 
 rt_status cpu_compile(rt_context *context, const rt_step *const *steps, size_t count,
                       rt_executable **executable, rt_error *error) {
+    bool uses_blas = false;
     for (size_t at = 0; at < count; at++) {
-        if (steps[at]->op == RT_OP_MATMUL) {
-            RT_TRY(blas_open(context->threads, error));
-        }
+        uses_blas = uses_blas || steps[at]->op == RT_OP_MATMUL;
     }
+    RT_TRY(uses_blas ? blas_open(context->threads, error) : RT_OK);
     rt_executable *made = malloc(sizeof *made + count * sizeof made->steps[0]);
     if (made == NULL) {
         return RT_FAIL_MEMORY(error);
     }
     made->count = count;
+    made->uses_blas = uses_blas;
     made->marks = NULL;
     for (size_t at = 0; at < count; at++) {
         const rt_step *step = steps[at];
@@ -207,6 +209,9 @@ rt_status cpu_run(rt_context *context, rt_executable *executable, rt_error *erro
         atomic_store_explicit(&context->counters[i].taken, 0, memory_order_relaxed);
     }
     cpu_gate gate = {0};
+    if (executable->uses_blas) {
+        blas_enter();
+    }
     mark(executable, 0);
 #pragma omp parallel num_threads(context->threads)
     {
@@ -229,6 +234,9 @@ rt_status cpu_run(rt_context *context, rt_executable *executable, rt_error *erro
         }
     }
     mark(executable, executable->count);
+    if (executable->uses_blas) {
+        blas_leave();
+    }
     return RT_OK;
 }
 

@@ -3,10 +3,9 @@
 #define RT_CUDA_BACKEND_H
 
 #include "common/choices.h"
-#include "common/counts.h"
 #include "fused/fused.h"
 #include "libraries.h"
-#include "rt/backend.h"
+#include "policy.h"
 
 enum {
     WORKSPACE_BYTES = 32 << 20, /* what NVIDIA recommends for cuBLASLt on Hopper */
@@ -126,16 +125,8 @@ rt_status cuda_step_seconds(rt_context *context, rt_executable *executable, doub
 rt_status cuda_run(rt_context *context, rt_executable *executable, rt_error *error);
 void cuda_discard(rt_context *context, rt_executable *executable);
 
-/* ops/steps.c; these need no context to be current */
+/* ops/weights.c */
 
-bool cuda_accepts(rt_context *context, const rt_step *step);
-bool cuda_narrows(rt_context *context, const rt_step *step);
-uint64_t cuda_workspace_bytes(rt_context *context, const rt_step *step);
-uint64_t cuda_cache_bytes(rt_context *context, const rt_shape *shape, rt_dtype dtype);
-
-/* ops/weights.c; the first needs no context to be current */
-
-uint64_t cuda_packed_bytes(rt_context *context, const rt_matrix *weight);
 rt_status cuda_pack(rt_context *context, const rt_matrix *weight, rt_buffer *buffer,
                     uint64_t offset, rt_error *error);
 

@@ -83,17 +83,7 @@ rt_status cuda_describe(const rt_device_request *request, rt_device_info *info, 
              driver.version % 1000 / 10);
     info->rank = RT_RANK_NATIVE;
     info->free_bytes = total;
-    /* 4,096 on an H100: launches and the products' last waves are then a small part of a step. */
-    info->best_rows =
-        round_up(28 * (int64_t)found.multiprocessors, found.multiprocessors < 32 ? 16 : 1024);
-    info->queue_depth = 8;
-    info->joins_steps = true;
-    info->widens_inputs = true;
-    info->narrows_gradients = true;
-    info->widens_gradients = true;
-    info->precisions = 1U << RT_PRECISION_BF16 | 1U << RT_PRECISION_INT8;
-    info->cache_precisions = 1U << RT_PRECISION_INT8;
-    info->rotated_precisions = 1U << RT_PRECISION_INT8;
+    cuda_describe_policy(found.multiprocessors, info);
     return RT_OK;
 }
 

@@ -51,6 +51,10 @@ static uint64_t entered_free_bytes(rt_context *context) {
     return bytes;
 }
 
+static uint64_t workspace_bytes(rt_context *context, const rt_step *step) {
+    return cuda_workspace_bytes(has_bf16_arithmetic(&context->device), step);
+}
+
 static void list_choices(rt_context *context, char *text, size_t size) {
     choices_list(&context->tuner.made, text, size);
 }
@@ -73,7 +77,7 @@ static const rt_backend cuda_backend = {
     .run = entered_run,
     .discard = entered_discard,
     .accepts = cuda_accepts,
-    .workspace_bytes = cuda_workspace_bytes,
+    .workspace_bytes = workspace_bytes,
     .packed_bytes = cuda_packed_bytes,
     .pack = entered_pack,
     .cache_bytes = cuda_cache_bytes,

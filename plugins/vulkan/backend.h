@@ -30,7 +30,7 @@ enum {
     LEAST_BINDINGS = OUTPUT + 1,
     BINDINGS = STATISTICS + 1,
     CONSTANTS = 10,
-    IN_FLIGHT = 96,
+    SUBMIT_SLOTS = 96,
     STAGING_BYTES = 4 << 20,
 };
 
@@ -91,10 +91,10 @@ typedef struct pipeline {
 } pipeline;
 
 /* Submissions have serials from 1, and use these in turn. */
-typedef struct flight {
+typedef struct submit_slot {
     VkFence fence;
     VkCommandBuffer copies;
-} flight;
+} submit_slot;
 
 struct rt_context {
     library vk;
@@ -113,7 +113,7 @@ struct rt_context {
 
     VkQueue queue;
     VkCommandPool pool;
-    flight flights[IN_FLIGHT];
+    submit_slot submit_slots[SUBMIT_SLOTS];
     uint64_t submitted, finished;
     double patience; /* seconds to wait for one submission */
     rt_error broken; /* once set, every submission and wait gives it */

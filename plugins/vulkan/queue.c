@@ -11,7 +11,7 @@ rt_status queue_open(rt_context *context, rt_error *error) {
     const VkCommandBufferAllocateInfo one = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, NULL,
                                              context->pool, VK_COMMAND_BUFFER_LEVEL_PRIMARY, 1};
     const VkFenceCreateInfo fence = {.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
-    for (flight *at = context->flights; at < context->flights + IN_FLIGHT; at++) {
+    for (submit_slot *at = context->submit_slots; at < context->submit_slots + SUBMIT_SLOTS; at++) {
         RT_TRY(CALL(context, error, AllocateCommandBuffers, context->device, &one, &at->copies));
         RT_TRY(CALL(context, error, CreateFence, context->device, &fence, NULL, &at->fence));
     }
@@ -19,8 +19,8 @@ rt_status queue_open(rt_context *context, rt_error *error) {
 }
 
 void queue_close(rt_context *context) {
-    for (size_t i = 0; i < IN_FLIGHT; i++) {
-        context->vk.DestroyFence(context->device, context->flights[i].fence, NULL);
+    for (size_t i = 0; i < SUBMIT_SLOTS; i++) {
+        context->vk.DestroyFence(context->device, context->submit_slots[i].fence, NULL);
     }
     context->vk.DestroyCommandPool(context->device, context->pool, NULL);
 }
@@ -42,7 +42,7 @@ static rt_status check_whole(const rt_context *context, rt_error *error) {
 }
 
 static rt_status finish_next(rt_context *context, rt_error *error) {
-    VkFence fence = context->flights[(context->finished + 1) % IN_FLIGHT].fence;
+    VkFence fence = context->submit_slots[(context->finished + 1) % SUBMIT_SLOTS].fence;
     const VkResult result = context->vk.WaitForFences(context->device, 1, &fence, VK_TRUE,
                                                       (uint64_t)(context->patience * 1e9));
     if (result == VK_TIMEOUT) {
@@ -67,11 +67,11 @@ static rt_status finish_through(rt_context *context, uint64_t serial, rt_error *
     return RT_OK;
 }
 
-/* The next submission's flight, once the last to use it has finished. */
-static rt_status next_flight(rt_context *context, const flight **next, rt_error *error) {
+/* The next submission's slot, once the last to use it has finished. */
+static rt_status next_slot(rt_context *context, const submit_slot **next, rt_error *error) {
     const uint64_t serial = context->submitted + 1;
-    *next = &context->flights[serial % IN_FLIGHT];
-    return finish_through(context, serial > IN_FLIGHT ? serial - IN_FLIGHT : 0, error);
+    *next = &context->submit_slots[serial % SUBMIT_SLOTS];
+    return finish_through(context, serial > SUBMIT_SLOTS ? serial - SUBMIT_SLOTS : 0, error);
 }
 
 rt_status begin_commands(rt_context *context, VkCommandBuffer commands,
@@ -82,8 +82,8 @@ rt_status begin_commands(rt_context *context, VkCommandBuffer commands,
 }
 
 rt_status queue_copy(rt_context *context, region from, region to, rt_error *error) {
-    const flight *next;
-    RT_TRY(next_flight(context, &next, error));
+    const submit_slot *next;
+    RT_TRY(next_slot(context, &next, error));
     if (!context->is_copying) {
         RT_TRY(begin_commands(context, next->copies, VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT,
                               error));
@@ -98,8 +98,8 @@ rt_status queue_copy(rt_context *context, region from, region to, rt_error *erro
 }
 
 static rt_status submit(rt_context *context, VkCommandBuffer commands, rt_error *error) {
-    const flight *next;
-    RT_TRY(next_flight(context, &next, error));
+    const submit_slot *next;
+    RT_TRY(next_slot(context, &next, error));
     VkCommandBuffer list[2];
     VkSubmitInfo work = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO, .pCommandBuffers = list};
     if (context->is_copying) {
@@ -145,6 +145,6 @@ bool queue_drain(rt_context *context) {
 void queue_linger(rt_context *context) {
     const uint64_t two_seconds = 2000000000;
     context->vk.WaitForFences(context->device, 1,
-                              &context->flights[context->submitted % IN_FLIGHT].fence, VK_TRUE,
-                              two_seconds);
+                              &context->submit_slots[context->submitted % SUBMIT_SLOTS].fence,
+                              VK_TRUE, two_seconds);
 }

@@ -1,21 +1,12 @@
 #include "estimate/card.h"
 
+#include "cuda/policy.h"
+#include "device/device.h"
+
 #include <math.h>
 
 /* For the driver's context, cuBLASLt and the compiled graphs */
 static const double reserved_bytes = 0.6e9;
-
-static bool accepts(rt_context *context, const rt_step *step) {
-    (void)context;
-    return step->op != RT_OP_PAIR_UPDATE;
-}
-
-static bool narrows(rt_context *context, const rt_step *step) {
-    (void)context;
-    return step->op == RT_OP_LINEAR ? step->inputs[RT_LINEAR_WEIGHT].dtype != RT_F32
-                                    : step->op <= RT_OP_ACTIVATE_GRADIENT ||
-                                          step->op == RT_OP_GET_ROWS || step->op == RT_OP_JOIN;
-}
 
 static uint64_t bf16_bytes(const rt_tensor *tensor) {
     return 2 * (uint64_t)rt_shape_count(&tensor->shape);
@@ -41,10 +32,6 @@ static uint64_t unfinished_bytes(const rt_step *step) {
                          : 0;
 }
 
-bool is_attention_gradient(const rt_step *step) {
-    return step->op == RT_OP_ATTENTION_GRADIENT || step->op == RT_OP_BIASED_ATTENTION_GRADIENT;
-}
-
 /* A bf16 attention, or its gradient, first makes bf16 of each of its f32 operands. */
 static card_kernels attention_conversions(const rt_step *step) {
     const bool is_gradient = is_attention_gradient(step);
@@ -63,70 +50,23 @@ static card_kernels attention_conversions(const rt_step *step) {
 
 static uint64_t workspace_bytes(rt_context *context, const rt_step *step) {
     (void)context;
-    if (step->op != RT_OP_LINEAR) {
-        /* A gradient keeps 16 bytes for each query and head. */
-        const int64_t *query = step->inputs[0].shape.extent;
-        return (uint64_t)(attention_conversions(step).further_bytes / 2) +
-               (is_attention_gradient(step) ? 16 * (uint64_t)(query[0] * query[1]) : 0);
-    }
-    uint64_t bytes = unfinished_bytes(step);
-    for (int32_t i = RT_LINEAR_X; i <= RT_LINEAR_WEIGHT; i++) {
-        bytes += converts(step, i) ? bf16_bytes(&step->inputs[i]) : 0;
-    }
-    const bool is_bytes = step->inputs[RT_LINEAR_WEIGHT].dtype == RT_R8;
-    return bytes + (is_bytes ? bf16_bytes(&step->inputs[RT_LINEAR_X]) / 2 : 0);
-}
-
-/* q8 has a byte of scale for 16 weights. r8 has an f32 for a row, which is padded. */
-static uint64_t packed_bytes(rt_context *context, const rt_matrix *matrix) {
-    (void)context;
-    const uint64_t inputs = (uint64_t)matrix->inputs;
-    return (uint64_t)matrix->outputs * (matrix->dtype == RT_Q8   ? round_up(inputs, 16) / 16 * 17
-                                        : matrix->dtype == RT_R8 ? round_up(inputs, 64) + 4
-                                                                 : 0);
-}
-
-/* An int8 key or value has an f32 scale. */
-static uint64_t cache_bytes(rt_context *context, const rt_shape *shape, rt_dtype dtype) {
-    (void)context;
-    const uint64_t count = (uint64_t)rt_shape_count(shape);
-    return dtype == RT_Q8 ? count + count / (uint64_t)shape->extent[4] * sizeof(float)
-                          : count * rt_dtype_size(dtype);
-}
-
-static int64_t bucket(rt_context *context, int64_t rows) {
-    (void)context;
-    int64_t power = 1;
-    while (power < rows) {
-        power *= 2;
-    }
-    const int64_t step = rows > 8192 ? power / 16 : rows > 64 ? power / 4 : power;
-    return rows > 0 ? (rows + step - 1) / step * step : 1;
+    return cuda_workspace_bytes(true, step);
 }
 
 const rt_backend card_backend = {.size = sizeof(rt_backend),
-                                 .accepts = accepts,
-                                 .narrows = narrows,
+                                 .accepts = cuda_accepts,
+                                 .narrows = cuda_narrows,
                                  .workspace_bytes = workspace_bytes,
-                                 .packed_bytes = packed_bytes,
-                                 .cache_bytes = cache_bytes,
-                                 .bucket = bucket};
+                                 .packed_bytes = cuda_packed_bytes,
+                                 .cache_bytes = cuda_cache_bytes,
+                                 .bucket = gpu_bucket};
 
 rt_device_info card_info(const machine *card) {
-    const uint64_t count = (uint64_t)card->multiprocessors;
-    const uint32_t precisions =
-        1U << RT_PRECISION_F32 | 1U << RT_PRECISION_BF16 | 1U << RT_PRECISION_INT8;
-    return (rt_device_info){.size = sizeof(rt_device_info),
-                            .precisions = precisions,
-                            .cache_precisions = precisions,
-                            .free_bytes = (uint64_t)fmax(card->memory_bytes - reserved_bytes, 0),
-                            .best_rows = (int64_t)round_up(28 * count, count < 32 ? 16 : 1024),
-                            .queue_depth = 8,
-                            .joins_steps = true,
-                            .widens_inputs = true,
-                            .narrows_gradients = true,
-                            .widens_gradients = true,
-                            .rotated_precisions = 1U << RT_PRECISION_INT8};
+    rt_device_info info = {.size = sizeof info,
+                           .free_bytes = (uint64_t)fmax(card->memory_bytes - reserved_bytes, 0)};
+    cuda_describe_policy(card->multiprocessors, &info);
+    device_add_implied_precisions(&info);
+    return info;
 }
 
 static bool is_op(const op_use *use, rt_op op) { return use != NULL && use->step.op == op; }

@@ -1,5 +1,5 @@
-/* What an estimate assumes of a card: the CUDA backend's choices, which it must know on a machine
- * that has neither a card nor that plugin. */
+/* What an estimate assumes of a card: the CUDA backend's policy, and the kernels that its tuner
+ * usually chooses. */
 #ifndef RT_ESTIMATE_CARD_H
 #define RT_ESTIMATE_CARD_H
 
@@ -23,7 +23,5 @@ typedef struct card_kernels {
 } card_kernels;
 
 card_kernels card_kernels_of(const machine *card, neighbours steps);
-
-bool is_attention_gradient(const rt_step *step);
 
 #endif

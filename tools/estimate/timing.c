@@ -1,6 +1,7 @@
 #include "estimate/timing.h"
 
 #include "bench/efficiency.h"
+#include "cuda/policy.h"
 
 #include <math.h>
 

@@ -1,5 +1,6 @@
 #include "hub/http.h"
 
+#define CURL_DISABLE_DEPRECATION /* CURLOPT_PROTOCOLS_STR came only with 7.85 */
 #define CURL_DISABLE_TYPECHECK
 #include <curl/curl.h>
 #include <dlfcn.h>
@@ -11,6 +12,7 @@
 
 /* libcurl brings some thirty libraries with it, so only a run that needs it opens it. */
 #define CURL_FUNCTIONS(X)                                                                          \
+    X(version_info)                                                                                \
     X(global_init)                                                                                 \
     X(easy_init)                                                                                   \
     X(easy_cleanup)                                                                                \
@@ -34,11 +36,14 @@ static bool find_function(void *library, const char *name, void *place) {
     return function != NULL;
 }
 
+/* Before 7.83, libcurl would send the token along a redirect to another port or scheme. */
 static void open_library(void) {
     void *library = dlopen("libcurl.so.4", RTLD_NOW | RTLD_LOCAL);
     library = library != NULL ? library : dlopen("libcurl-gnutls.so.4", RTLD_NOW | RTLD_LOCAL);
 #define FIND(name) find_function(library, "curl_" #name, &curl.name) &&
-    curl.is_ready = CURL_FUNCTIONS(FIND) curl.global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK;
+    curl.is_ready = CURL_FUNCTIONS(FIND) curl.version_info(CURLVERSION_NOW)->version_num >=
+                        CURL_VERSION_BITS(7, 83, 0) &&
+                    curl.global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK;
 }
 
 static rt_status connect_once(hub_job *job, rt_error *error) {
@@ -46,7 +51,7 @@ static rt_status connect_once(hub_job *job, rt_error *error) {
     pthread_once(&once, open_library);
     if (!curl.is_ready) {
         return RT_FAIL(error, RT_ERROR_UNAVAILABLE,
-                       "downloading needs libcurl.so.4, which cannot be loaded; install libcurl");
+                       "downloading needs libcurl.so.4 of version 7.83 or later; install that");
     }
     job->connection = job->connection != NULL ? job->connection : curl.easy_init();
     return job->connection != NULL ? RT_OK : RT_FAIL_MEMORY(error);
@@ -57,6 +62,8 @@ void http_close(hub_job *job) {
         curl.easy_cleanup(job->connection);
     }
 }
+
+enum { MOST_REDIRECTS = 10 };
 
 typedef struct transfer {
     CURL *connection;
@@ -111,7 +118,9 @@ static void read_rate_limit(const char *value, http_reply *reply) {
 
 void http_read_header(const char *line, http_reply *reply) {
     const char *value;
-    if ((value = header_value(line, "link:")) != NULL) {
+    if (header_value(line, "HTTP/") != NULL) {
+        *reply = (http_reply){0}; /* it follows a redirect */
+    } else if ((value = header_value(line, "link:")) != NULL) {
         read_link(value, reply);
     } else if ((value = header_value(line, "retry-after:")) != NULL) {
         ask_to_wait(reply, strtol(value, NULL, 10));
@@ -166,12 +175,12 @@ static bool sends_token(const hub_job *job, const char *url) {
            is_at_endpoint(&job->settings, url);
 }
 
-static CURLcode perform(const hub_job *job, const char *url, transfer *state) {
+static CURLcode perform(const hub_job *job, transfer *state) {
     const hub_settings *settings = &job->settings;
     CURL *connection = state->connection;
     const http_request *request = state->request;
     struct curl_slist *headers = NULL;
-    if (sends_token(job, url)) {
+    if (sends_token(job, request->url)) {
         char line[sizeof settings->token + 32];
         snprintf(line, sizeof line, "Authorization: Bearer %s", settings->token);
         if ((headers = curl.slist_append(NULL, line)) == NULL) {
@@ -180,7 +189,12 @@ static CURLcode perform(const hub_job *job, const char *url, transfer *state) {
     }
     char range[32];
     snprintf(range, sizeof range, "%llu-", (unsigned long long)request->first_byte);
-    curl.easy_setopt(connection, CURLOPT_URL, url);
+    curl.easy_setopt(connection, CURLOPT_URL, request->url);
+    const bool is_plain = strncmp(settings->endpoint, "http://", strlen("http://")) == 0;
+    curl.easy_setopt(connection, CURLOPT_PROTOCOLS,
+                     (long)(CURLPROTO_HTTPS | (is_plain ? CURLPROTO_HTTP : 0)));
+    curl.easy_setopt(connection, CURLOPT_FOLLOWLOCATION, 1L);
+    curl.easy_setopt(connection, CURLOPT_MAXREDIRS, (long)MOST_REDIRECTS);
     curl.easy_setopt(connection, CURLOPT_HTTPHEADER, headers);
     curl.easy_setopt(connection, CURLOPT_RANGE, request->first_byte > 0 ? range : NULL);
     curl.easy_setopt(connection, CURLOPT_USERAGENT, "rt/" RT_VERSION);
@@ -219,6 +233,12 @@ static rt_status judge(const transfer *state, CURLcode result, rt_error *error) 
     if (result == CURLE_OK) {
         return RT_OK;
     }
+    if (result == CURLE_UNSUPPORTED_PROTOCOL) {
+        return RT_FAIL(error, RT_ERROR_IO, "the server points to a URL that is not https");
+    }
+    if (result == CURLE_TOO_MANY_REDIRECTS) {
+        return RT_FAIL(error, RT_ERROR_IO, "the server redirects over %d times", MOST_REDIRECTS);
+    }
     reply->has_no_address =
         result == CURLE_COULDNT_RESOLVE_HOST || result == CURLE_COULDNT_RESOLVE_PROXY;
     reply->may_recover = result != CURLE_PEER_FAILED_VERIFICATION &&
@@ -227,48 +247,28 @@ static rt_status judge(const transfer *state, CURLcode result, rt_error *error) 
                    state->fault[0] != '\0' ? state->fault : curl.easy_strerror(result));
 }
 
-static bool is_allowed(const hub_settings *settings, const char *url) {
-    return strncasecmp(url, "https://", 8) == 0 ||
-           (strncasecmp(url, "http://", 7) == 0 && strncmp(settings->endpoint, "http://", 7) == 0);
-}
-
-/* Redirects are followed here, since libcurl before 7.83 keeps a token across ports and schemes. */
-static rt_status follow(hub_job *job, const http_request *request, http_reply *reply,
-                        rt_error *error) {
-    enum { MOST_REDIRECTS = 10 };
+static rt_status attempt(hub_job *job, const http_request *request, http_reply *reply,
+                         rt_error *error) {
     *reply = (http_reply){0};
     RT_TRY(connect_once(job, error));
-    char url[HUB_URL_SIZE];
-    snprintf(url, sizeof url, "%s", request->url);
-    for (int32_t redirects = 0; redirects <= MOST_REDIRECTS; redirects++) {
-        *reply = (http_reply){0};
-        if (!is_allowed(&job->settings, url)) {
-            return RT_FAIL(error, RT_ERROR_IO, "the server points to a URL that is not https");
-        }
-        transfer state = {
-            .connection = job->connection, .request = request, .reply = reply, .error = error};
-        const CURLcode result = perform(job, url, &state);
-        job->is_token_refused |= reply->code == 401 && sends_token(job, url);
-        const char *next = NULL;
-        curl.easy_getinfo(job->connection, CURLINFO_REDIRECT_URL, &next);
-        const bool moves = result == CURLE_OK && reply->code / 100 == 3 && next != NULL;
-        snprintf(url, sizeof url, "%s", moves ? next : "");
-        /* It keeps the connections, and forgets the pointers into this frame. */
-        curl.easy_reset(job->connection);
-        if (!moves) {
-            return judge(&state, result, error);
-        }
-    }
-    return RT_FAIL(error, RT_ERROR_IO, "the server redirects over %d times", MOST_REDIRECTS);
+    transfer state = {
+        .connection = job->connection, .request = request, .reply = reply, .error = error};
+    const CURLcode result = perform(job, &state);
+    const char *last_url = "";
+    curl.easy_getinfo(job->connection, CURLINFO_EFFECTIVE_URL, &last_url);
+    job->is_token_refused |= reply->code == 401 && sends_token(job, last_url);
+    /* It keeps the connections, and forgets the pointers into this frame. */
+    curl.easy_reset(job->connection);
+    return judge(&state, result, error);
 }
 
 rt_status http_get(hub_job *job, const http_request *request, http_reply *reply, rt_error *error) {
     const bool was_refused = job->is_token_refused;
-    const rt_status status = follow(job, request, reply, error);
+    const rt_status status = attempt(job, request, reply, error);
     if (job->is_token_refused == was_refused) {
         return status;
     }
-    RT_TRY(follow(job, request, reply, error));
+    RT_TRY(attempt(job, request, reply, error));
     rt_say(job->observer, RT_WARNING,
            "%s: the Hub refuses the token, which may have expired; going on without it",
            job->typed);

@@ -58,7 +58,7 @@ const char *shape_text(const rt_shape *shape, char text[SHAPE_TEXT]);
 /* A row-major tensor with no buffer. */
 rt_tensor tensor_dense(rt_dtype dtype, rt_shape shape);
 
-static inline uint64_t round_up(uint64_t value, uint64_t unit) {
+static inline uint64_t align_up(uint64_t value, uint64_t unit) {
     return (value + unit - 1) / unit * unit;
 }
 

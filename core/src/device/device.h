@@ -40,6 +40,12 @@ struct rt_device {
 #define WITH_DEVICE_AS(device, part, statement)                                                    \
     PROFILED((device)->profile, part, WITH_DEVICE(device, statement))
 
+/* Every backend has f32, and a cache in f32 or bf16 if it has weights in that. */
+static inline void device_add_implied_precisions(rt_device_info *info) {
+    info->precisions |= 1U << RT_PRECISION_F32;
+    info->cache_precisions |= info->precisions & (1U << RT_PRECISION_F32 | 1U << RT_PRECISION_BF16);
+}
+
 /* `name`, `backend` and the request's observer must outlive the device. */
 rt_status device_open(const char *name, const rt_backend *backend, const rt_device_request *request,
                       const rt_device_info *info, rt_device **device, rt_error *error);

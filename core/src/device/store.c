@@ -100,7 +100,7 @@ static rt_stored *declare(rt_store *store, rt_dtype dtype, rt_shape shape, store
 }
 
 static uint64_t footprint(const rt_stored *stored) {
-    return round_up(stored->tensor.bytes, RT_ALIGNMENT);
+    return align_up(stored->tensor.bytes, RT_ALIGNMENT);
 }
 
 /* `own_bytes` is the size as `own_dtype` in the backend's layout, or 0 if it has none. */

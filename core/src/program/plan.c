@@ -79,7 +79,7 @@ static void release_before(planner *state, size_t node) {
 /* Takes the lowest gap that fits. */
 static rt_status place(planner *state, uint64_t bytes, size_t last, uint64_t *offset,
                        rt_error *error) {
-    block wanted = {0, round_up(bytes, RT_ALIGNMENT), last};
+    block wanted = {0, align_up(bytes, RT_ALIGNMENT), last};
     size_t at = 0;
     for (; at < state->blocks.count; at++) {
         const block *next = &state->blocks.items[at];

@@ -56,8 +56,7 @@ rt_status rt_runtime_device(const rt_runtime *runtime, const char *backend, int3
     const rt_device_request request = request_for(runtime, index);
     rt_device_info found = {.size = sizeof found};
     RT_TRY(plugin->backend.describe(&request, &found, error));
-    found.precisions |= 1U << RT_PRECISION_F32;
-    found.cache_precisions |= found.precisions & (1U << RT_PRECISION_F32 | 1U << RT_PRECISION_BF16);
+    device_add_implied_precisions(&found);
     sized_copy(info, &found);
     return RT_OK;
 }

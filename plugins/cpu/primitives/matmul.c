@@ -11,20 +11,23 @@
 enum { TILE_ROWS = 192, TILE_COLUMNS = 384 };
 
 static __typeof__(cblas_sgemm) *sgemm;
+static int (*get_threads)(void);
+static void (*set_threads)(int);
 static char failure[512];
+
+static bool find_function(void *library, const char *name, void *place) {
+    void *function = library != NULL ? dlsym(library, name) : NULL;
+    memcpy(place, &function, sizeof function);
+    return function != NULL;
+}
 
 static void open_once(void) {
     void *library = dlopen("libopenblas.so.0", RTLD_NOW | RTLD_LOCAL);
-    void *setter = library != NULL ? dlsym(library, "openblas_set_num_threads") : NULL;
-    void *product = setter != NULL ? dlsym(library, "cblas_sgemm") : NULL;
-    if (product == NULL) {
+    if (!find_function(library, "openblas_get_num_threads", &get_threads) ||
+        !find_function(library, "openblas_set_num_threads", &set_threads) ||
+        !find_function(library, "cblas_sgemm", &sgemm)) {
         snprintf(failure, sizeof failure, "%s", dlerror());
-        return;
     }
-    void (*set_threads)(int);
-    memcpy(&set_threads, &setter, sizeof setter);
-    memcpy(&sgemm, &product, sizeof product);
-    set_threads(1);
 }
 
 rt_status blas_open(int32_t threads, rt_error *error) {
@@ -43,6 +46,26 @@ rt_status blas_open(int32_t threads, rt_error *error) {
     return sgemm != NULL
                ? RT_OK
                : RT_FAIL(error, RT_ERROR_UNAVAILABLE, "matmul needs OpenBLAS: %s", failure);
+}
+
+/* OpenBLAS has one thread count for the whole process, and the host program may use it too. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static int running_programs, host_threads;
+
+void blas_enter(void) {
+    pthread_mutex_lock(&lock);
+    if (running_programs++ == 0 && (host_threads = get_threads()) != 1) {
+        set_threads(1);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+void blas_leave(void) {
+    pthread_mutex_lock(&lock);
+    if (--running_programs == 0 && host_threads != 1 && get_threads() == 1) {
+        set_threads(host_threads);
+    }
+    pthread_mutex_unlock(&lock);
 }
 
 typedef struct matrix {

@@ -10,50 +10,14 @@ static grid plain_grid(int64_t rows, int64_t heads, int64_t size) {
     return (grid){rows * heads, 1, WARP, (WARP + size) * (int64_t)sizeof(float)};
 }
 
-static bool is_narrow(const rt_step *step) {
-    return step->attributes.attention.precision == RT_PRECISION_BF16;
-}
-
-static uint64_t softmax_row_bytes(const rt_step *step) {
-    const int64_t *query = step->inputs[RT_ATTENTION_QUERY].shape.extent;
-    return is_attention_gradient(step)
-               ? (uint64_t)round_up(query[0] * query[1] * (int64_t)sizeof(softmax_row),
-                                    RT_ALIGNMENT)
-               : 0;
-}
-
-/* Query, key and value come first in every op. */
-static const int32_t operands[] = {RT_ATTENTION_QUERY, RT_ATTENTION_KEY, RT_ATTENTION_VALUE,
-                                   RT_BIASED_GRADIENT};
-enum { GRADIENT = 3, MOST_OPERANDS };
-
-static int32_t count_operands(const rt_step *step) {
-    return is_attention_gradient(step) ? MOST_OPERANDS : GRADIENT;
-}
-
-/* A card with no bf16 arithmetic runs the f32 kernels, on a copy of each rounded operand. */
-static uint64_t widened_copy_bytes(const card *device, const rt_step *step, const rt_tensor *in) {
-    return has_bf16_arithmetic(device) || step->op == RT_OP_CACHED_ATTENTION
-               ? 0
-               : (uint64_t)round_up(4 * rt_shape_count(&in->shape), RT_ALIGNMENT);
-}
-
-uint64_t attention_workspace(const card *device, const rt_step *step) {
-    uint64_t bytes = softmax_row_bytes(step);
-    for (int32_t i = 0; is_narrow(step) && i < count_operands(step); i++) {
-        const rt_tensor *in = &step->inputs[operands[i]];
-        bytes += narrowed_bytes(in) + widened_copy_bytes(device, step, in);
-    }
-    return bytes;
-}
-
 static void take_inputs(emitter *to, const rt_step *step, bool narrows, matrix *given) {
     char *workspace =
         address_of(step->workspace.buffer, step->workspace.offset + softmax_row_bytes(step));
     for (int32_t i = 0; i < count_operands(step); i++) {
-        const rt_tensor *in = &step->inputs[operands[i]];
+        const rt_tensor *in = attention_operand(step, i);
         given[i] = narrows ? emit_narrowed(to, in, &workspace) : matrix_of(in);
-        const uint64_t bytes = narrows ? widened_copy_bytes(&to->context->device, step, in) : 0;
+        const uint64_t bytes =
+            narrows ? widened_copy_bytes(has_bf16_arithmetic(&to->context->device), step, in) : 0;
         if (bytes > 0) {
             const matrix copy = {workspace, in->shape.extent[1] * in->shape.extent[2], false};
             emit_copy(to, given[i], (matrix){.data = NULL}, copy, in->shape.extent[0], copy.stride);
@@ -174,13 +138,14 @@ bool emit_attention_gradient(emitter *to, const span *what, int32_t variant) {
     take_inputs(to, step, is_narrow(step), given);
     const attention_gradient_arguments arguments = {
         .forward = packed_arguments(step, given),
-        .gradient = given[GRADIENT],
+        .gradient = given[GRADIENT_OPERAND],
         .of_query = matrix_of(&out[0]),
         .of_key = matrix_of(&out[1]),
         .of_value = matrix_of(&out[2]),
         .of_bias = data_of(&out[3]),
         .softmax_rows = address_of(step->workspace.buffer, step->workspace.offset)};
-    if (variant != PLAIN && !(suits_tiles(&arguments.forward) && is_aligned(given[GRADIENT], 8))) {
+    if (variant != PLAIN &&
+        !(suits_tiles(&arguments.forward) && is_aligned(given[GRADIENT_OPERAND], 8))) {
         return false;
     }
     if (arguments.of_bias != NULL) {
@@ -193,13 +158,6 @@ bool emit_attention_gradient(emitter *to, const span *what, int32_t variant) {
 }
 
 /* Cached */
-
-uint64_t cache_bytes(const rt_shape *shape, rt_dtype dtype) {
-    const int64_t count = rt_shape_count(shape);
-    return dtype == RT_Q8 ? (uint64_t)(bytes_before_steps(shape) +
-                                       count / shape->extent[4] * (int64_t)sizeof(float))
-                          : (uint64_t)count * rt_dtype_size(dtype);
-}
 
 static bool suits_decode(const cached_arguments *a) {
     return a->size % (a->steps != NULL ? BYTE_WIDTH : 8) == 0 && a->size <= DECODE_SIZE &&

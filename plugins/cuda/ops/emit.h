@@ -98,13 +98,12 @@ integers integers_of(const rt_tensor *tensor);
 /* Whether every row starts at a multiple of `count` elements, or of 16 bytes. Absent ones do. */
 bool is_aligned(matrix rows, int64_t count);
 
-/* steps.c: the ops that have one kernel */
-
-span_emitter emit_only_kernel;
-
 /* primitives.c */
 
 void emit_primitive(emitter *to, const rt_step *step);
+
+/* For the ops that have one kernel */
+span_emitter emit_only_kernel;
 
 /* Two gathers of rows and their sum, of which only the last is written. */
 span_emitter emit_embedding;
@@ -138,7 +137,6 @@ void emit_copy(emitter *to, matrix x, matrix addend, matrix out, int64_t rows, i
 
 /* The tensor as bf16 rows: itself, or a copy at *workspace, which then moves past it. */
 matrix emit_narrowed(emitter *to, const rt_tensor *tensor, char **workspace);
-uint64_t narrowed_bytes(const rt_tensor *tensor);
 
 /* norm.c */
 
@@ -180,24 +178,13 @@ span_emitter emit_norm_product;
 #define FUSED_PAIR(first, second) ((first) | (second) << 4)
 span_emitter emit_normed_products;
 
-uint64_t linear_workspace(const rt_step *step);
-
 /* weights.c */
-
-/* A weight as a product takes it. */
-typedef struct held_weight {
-    matmul_operand numbers;
-    int64_t columns, depth; /* with any padding */
-    const float *steps;     /* of each column, if it is r8 */
-    bool is_interleaved;
-} held_weight;
 
 /* A q8 weight is not what it gives until it has been widened. */
 held_weight weight_of(const rt_step *step);
 
 /* Makes bf16 of a q8 weight at *workspace, which then moves past it. Others stay as they are. */
 void emit_widened(emitter *to, const rt_tensor *weight, held_weight *held, char **workspace);
-uint64_t widened_bytes(const rt_tensor *weight);
 
 /* The bytes of a packed weight's numbers, which its steps follow. */
 uint64_t packed_number_bytes(const rt_step *step);
@@ -242,29 +229,8 @@ enum { ON_TENSOR_CORES, IN_F32, BY_CUDNN };
 
 span_emitter emit_attention, emit_attention_gradient, emit_cached_attention;
 
-static inline bool is_attention_gradient(const rt_step *step) {
-    return step->op == RT_OP_ATTENTION_GRADIENT || step->op == RT_OP_BIASED_ATTENTION_GRADIENT;
-}
-
-/* ATTENTION, or a gradient of it */
-static inline bool is_packed_attention(const rt_step *step) {
-    return step->op == RT_OP_ATTENTION || is_attention_gradient(step);
-}
-
-static inline bool is_attention(const rt_step *step) {
-    return is_packed_attention(step) || step->op == RT_OP_CACHED_ATTENTION;
-}
-
 static inline int32_t bias_input(const rt_step *step) {
     return is_attention_gradient(step) ? RT_BIASED_BIAS : RT_ATTENTION_BIAS;
-}
-
-uint64_t attention_workspace(const card *device, const rt_step *step);
-uint64_t cache_bytes(const rt_shape *shape, rt_dtype dtype);
-
-/* An int8 cache's steps follow its numbers. */
-static inline int64_t bytes_before_steps(const rt_shape *cache) {
-    return round_up(rt_shape_count(cache), 16);
 }
 
 #endif

@@ -20,30 +20,6 @@ static rt_dtype weight_type(const rt_step *step) { return step->inputs[RT_LINEAR
 
 static int64_t rows_of(const rt_step *step) { return step->outputs[0].shape.extent[0]; }
 
-/* As one row, to be narrowed with the output. */
-static rt_tensor bias_row(const rt_step *step) {
-    rt_tensor row = step->inputs[RT_LINEAR_BIAS];
-    const bool is_wanted = row.layout != RT_LAYOUT_ABSENT && step->outputs[0].dtype == RT_BF16;
-    row.shape = RT_SHAPE(1, is_wanted ? row.shape.extent[0] : 0);
-    return row;
-}
-
-static uint64_t aligned(int64_t bytes) { return (uint64_t)round_up(bytes, RT_ALIGNMENT); }
-
-uint64_t linear_workspace(const rt_step *step) {
-    const held_weight weight = weight_of(step);
-    const int64_t rows = rows_of(step);
-    if (weight_type(step) == RT_R8) {
-        return aligned(rows * weight.depth) + aligned(4 * rows) +
-               aligned(4 * rows * weight.columns);
-    }
-    const rt_tensor bias = bias_row(step);
-    const uint64_t sums = (uint64_t)(rows * weight.columns) * rt_dtype_size(step->outputs[0].dtype);
-    return narrowed_bytes(&bias) + widened_bytes(&step->inputs[RT_LINEAR_WEIGHT]) +
-           (weight_type(step) != RT_F32 ? narrowed_bytes(&step->inputs[RT_LINEAR_X]) : 0) +
-           (step->attributes.linear.gated ? sums : 0);
-}
-
 /* With a norm, x is made from that step's input. False if that cannot be done. `last` is the step
  * itself, or RoPE after it. */
 static bool stage(emitter *to, const rt_step *norm, const rt_step *step, const rt_step *last,

@@ -219,3 +219,12 @@ void emit_primitive(emitter *to, const rt_step *step) {
         emit_scatter(to, step);
     }
 }
+
+bool emit_only_kernel(emitter *to, const span *what, int32_t variant) {
+    (void)variant;
+    const rt_step *step = what->steps[0];
+    (step->op == RT_OP_SOFTMAX  ? emit_softmax
+     : step->op == RT_OP_SAMPLE ? emit_sample
+                                : emit_primitive)(to, step);
+    return true;
+}

@@ -53,12 +53,6 @@ bool emit_join(emitter *to, const span *what, int32_t variant) {
     return true;
 }
 
-uint64_t narrowed_bytes(const rt_tensor *tensor) {
-    return tensor->dtype == RT_BF16
-               ? 0
-               : (uint64_t)round_up(2 * rt_shape_count(&tensor->shape), RT_ALIGNMENT);
-}
-
 matrix emit_narrowed(emitter *to, const rt_tensor *tensor, char **workspace) {
     if (narrowed_bytes(tensor) == 0) {
         return (matrix){data_of(tensor), matrix_of(tensor).stride, true};

@@ -14,43 +14,6 @@
 
 #include <stdlib.h>
 
-/* Deeper sums of bytes could overflow. */
-enum { MOST_ROTATED_INPUTS = INT32_MAX / (128 * 128) };
-
-static held_weight layout_of(const rt_matrix *weight) {
-    const rt_dtype dtype = weight->dtype;
-    held_weight held = {.numbers = {.inner_stride = 1, .dtype = dtype},
-                        .is_interleaved = weight->gated && dtype != RT_Q8,
-                        .depth = dtype == RT_R8 ? round_up(weight->inputs, ROTATED_RUN)
-                                                : weight->inputs};
-    held.columns =
-        dtype == RT_Q8 ? weight->outputs : round_up(weight->outputs, (int64_t)2 * GATE_RUN);
-    held.numbers.outer_stride = dtype == RT_Q8 ? round_up(held.depth, BYTE_WIDTH) : held.depth;
-    return held;
-}
-
-static uint64_t number_bytes(const held_weight *held) {
-    return (uint64_t)(held->columns * held->numbers.outer_stride) *
-           (held->numbers.dtype == RT_BF16 ? 2 : 1);
-}
-
-uint64_t cuda_packed_bytes(rt_context *context, const rt_matrix *weight) {
-    (void)context;
-    const held_weight held = layout_of(weight);
-    const uint64_t numbers = number_bytes(&held);
-    switch (weight->dtype) {
-    case RT_BF16:
-        return weight->gated ? numbers : 0;
-    case RT_R8:
-        return held.depth <= MOST_ROTATED_INPUTS ? numbers + (uint64_t)held.columns * sizeof(float)
-                                                 : 0;
-    case RT_Q8:
-        return numbers + numbers / BYTE_WIDTH;
-    default:
-        return 0;
-    }
-}
-
 /* Packing */
 
 /* Gives the exponent as an f32 has it. */
@@ -142,10 +105,7 @@ held_weight weight_of(const rt_step *step) {
         return (held_weight){operand_of(weight, matrix_of(&lines)), .columns = extent[0],
                              .depth = extent[1]};
     }
-    held_weight held = layout_of(&(rt_matrix){.outputs = extent[0],
-                                              .inputs = extent[1],
-                                              .dtype = weight->dtype,
-                                              .gated = step->attributes.linear.gated});
+    held_weight held = packed_layout_of(step);
     held.numbers.data = data_of(weight);
     if (weight->dtype == RT_R8 && weight->buffer != NULL) {
         held.steps = address_of(weight->buffer, weight->offset + number_bytes(&held));
@@ -156,11 +116,6 @@ held_weight weight_of(const rt_step *step) {
 uint64_t packed_number_bytes(const rt_step *step) {
     const held_weight held = weight_of(step);
     return number_bytes(&held);
-}
-
-uint64_t widened_bytes(const rt_tensor *weight) {
-    const int64_t count = weight->shape.extent[0] * round_up(weight->shape.extent[1], BYTE_WIDTH);
-    return weight->dtype == RT_Q8 ? (uint64_t)round_up(2 * count, RT_ALIGNMENT) : 0;
 }
 
 void emit_widened(emitter *to, const rt_tensor *weight, held_weight *held, char **workspace) {

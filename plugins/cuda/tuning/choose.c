@@ -10,7 +10,7 @@ static void write_ban(const char *name, char key[CHOICE_KEY_SIZE]) {
 }
 
 /* True the first time for each name. */
-static bool is_news(tuning *tuner, const char *name) {
+static bool is_unreported(tuning *tuner, const char *name) {
     char entry[CHOICE_NAME_SIZE + 2];
     snprintf(entry, sizeof entry, "<%s>", name);
     const size_t length = strlen(tuner->reported);
@@ -29,7 +29,7 @@ static void warn_of_bans(rt_context *context) {
     tuning *tuner = &context->tuner;
     for (size_t i = 0; i < tuner->made.count; i++) {
         const char *key = tuner->made.items[i].key;
-        if (strncmp(key, BAN, strlen(BAN)) == 0 && is_news(tuner, key + strlen(BAN))) {
+        if (strncmp(key, BAN, strlen(BAN)) == 0 && is_unreported(tuner, key + strlen(BAN))) {
             rt_say(context->observer, RT_WARNING,
                    "the kernel %s is left out, since it once stopped this kind of GPU; %s says how",
                    key + strlen(BAN),
@@ -86,7 +86,7 @@ static void conclude(rt_context *context, const char *key, const entrant *entran
                      each->kernel->name, 1e6 * each->seconds);
         }
         has_failure |= each->result == FAILED;
-        if (each->result == FAILED && is_news(&context->tuner, each->kernel->name)) {
+        if (each->result == FAILED && is_unreported(&context->tuner, each->kernel->name)) {
             rt_say(context->observer, RT_WARNING,
                    "the kernel %s failed its self-test on %s, so %s runs instead: %s, in %s",
                    each->kernel->name, context->device.name, winner->name, each->reason, key);
@@ -117,7 +117,7 @@ static rt_status fail_trial(rt_context *context, const char *key, const entrant 
 static void report_plain_product(rt_context *context, const rt_step *step) {
     const rt_tensor *weight = &step->inputs[RT_LINEAR_WEIGHT];
     if (weight->shape.extent[1] > 0 && !is_listed(context->tuner.without, "cublaslt.0") &&
-        is_news(&context->tuner, "cublaslt")) {
+        is_unreported(&context->tuner, "cublaslt")) {
         rt_say(context->observer, RT_WARNING,
                "cuBLASLt has no algorithm for a product of %lld × %lld × %lld; using the plain "
                "kernel, which is slower",
