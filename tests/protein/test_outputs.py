@@ -185,7 +185,7 @@ def test_a_folder_that_exists_keeps_its_other_files():
         (["--max-length", 9], "give --long window, truncate or skip too"),
         (["--format", "h5"], "give -o"),
         (["--format", "npy", "-o", "/dev/null"], "needs a regular file"),
-        (["-o", "out.csv"], "or give --format"),
+        (["-o", "out.dat"], "or give --format"),
         (["-o", "missing/out.h5"], "missing/out.h5: cannot create"),
         (["more.fasta"], "unexpected argument 'more.fasta'"),
         (["-i", "more.fasta"], "the input is given twice"),
