@@ -62,10 +62,10 @@ static void *work(void *context) {
 
 /* Signals stay with the caller. If no thread can be had, the caller does the packing. */
 static void add_thread(compressor *blocks) {
-    sigset_t all;
+    sigset_t blocked;
     sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    sigfillset(&blocked);
+    pthread_sigmask(SIG_SETMASK, &blocked, &before);
     if (pthread_create(&blocks->threads[blocks->thread_count], NULL, work, blocks) == 0) {
         blocks->thread_count++;
     } else {
@@ -75,21 +75,21 @@ static void add_thread(compressor *blocks) {
 }
 
 compressor *compressor_create(int32_t level, compressor_sink *sink, void *context) {
-    compressor *made = calloc(1, sizeof *made);
-    if (made == NULL) {
+    compressor *blocks = calloc(1, sizeof *blocks);
+    if (blocks == NULL) {
         return NULL;
     }
     cpu_set_t allowed;
     const int cores =
         sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : MOST_THREADS;
-    made->most_threads = cores > MOST_THREADS ? MOST_THREADS : cores - 1;
-    made->level = level > 0 ? level : -1;
-    made->sink = sink;
-    made->context = context;
-    pthread_mutex_init(&made->lock, NULL);
-    pthread_cond_init(&made->has_work, NULL);
-    pthread_cond_init(&made->has_result, NULL);
-    return made;
+    blocks->most_threads = cores > MOST_THREADS ? MOST_THREADS : cores - 1;
+    blocks->level = level > 0 ? level : -1;
+    blocks->sink = sink;
+    blocks->context = context;
+    pthread_mutex_init(&blocks->lock, NULL);
+    pthread_cond_init(&blocks->has_work, NULL);
+    pthread_cond_init(&blocks->has_result, NULL);
+    return blocks;
 }
 
 void compressor_destroy(compressor *blocks) {

@@ -1,12 +1,47 @@
 #include "driver/driver.h"
 
 #include "driver/identity.h"
-#include "driver/ring.h"
+#include "driver/outputs.h"
+#include "driver/paths.h"
+#include "driver/publish.h"
 #include "formats/names.h"
+#include "results/writers.h"
 
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
+#include <zlib.h>
+
+/* The window is a ring. Records [written, admitted) are in the batch or done; record `admitted` has
+ * been read and waits for room if `read` is ahead. */
+typedef struct driver {
+    const driver_task *task;
+    const rt_observer *observer;
+    outputs files;
+    job_info *counts; /* the files' */
+    record *records;
+    char *data;
+    size_t capacity, data_stride;
+    uint64_t start, written, admitted, read;
+    uint64_t stop; /* the first record not to read; or UINT64_MAX for the input's end */
+    bool end;
+    bool is_surveyed;                    /* all of the input has been read once, and judged */
+    folder_claim *claim;                 /* while the records' files are checked; or NULL */
+    uint64_t written_cost, largest_cost; /* of the records that have been formatted */
+    uint64_t unusable;                   /* records that had failed as they were read */
+    bool is_torn;   /* a write or a save failed, so only the point saved before can be trusted */
+    rule_set rules; /* the task's, and any difference that the output's name makes */
+    buffer texts[DRIVER_MOST_FILES];
+    result_sink sinks[DRIVER_MOST_FILES];
+} driver;
+
+static record *ring_at(const driver *state, uint64_t index) {
+    return &state->records[index % state->capacity];
+}
+
+static bool is_drained(const driver *state) {
+    return state->end && state->written == state->admitted;
+}
 
 const rt_observer driver_silence = {.size = sizeof(rt_observer)};
 
@@ -44,7 +79,8 @@ static rt_status advance(const driver *state, rt_error *error) {
     return RT_OK;
 }
 
-rt_status ring_read(driver *state, uint64_t index, bool is_skipped, bool *end, rt_error *error) {
+static rt_status read_record(driver *state, uint64_t index, bool is_skipped, bool *end,
+                             rt_error *error) {
     const size_t place = index % state->capacity;
     void *data = memset(state->data + place * state->data_stride, 0, state->task->record_size);
     state->records[place] =
@@ -64,7 +100,7 @@ static rt_status fill_batch(driver *state, rt_error *error) {
             if (state->end) {
                 break;
             }
-            RT_TRY(ring_read(state, state->read, false, &state->end, error));
+            RT_TRY(read_record(state, state->read, false, &state->end, error));
             RT_TRY(state->end && state->stop != UINT64_MAX ? fail_changed(error) : RT_OK);
             state->unusable += ring_at(state, state->read)->has_failed;
             state->read += !state->end;
@@ -91,7 +127,7 @@ static bool is_done(const driver *state, uint64_t index) {
     return index < state->admitted && ring_at(state, index)->done;
 }
 
-void ring_release(const driver *state, uint64_t index) {
+static void release_record(const driver *state, uint64_t index) {
     if (state->task->release != NULL) {
         state->task->release(state->task->context, ring_at(state, index));
     }
@@ -142,7 +178,7 @@ static rt_status write_finished(driver *state, rt_error *error) {
         state->written_cost += finished->cost;
         state->largest_cost =
             finished->cost > state->largest_cost ? finished->cost : state->largest_cost;
-        ring_release(state, state->written++);
+        release_record(state, state->written++);
         if (state->texts[0].size >= FLUSH_BYTES) {
             RT_TRY(flush(state, error));
             may_pause = !state->end && !is_done(state, state->written + task->backlog);
@@ -166,7 +202,8 @@ static rt_status report_progress(const driver *state, rt_error *error) {
                   error);
 }
 
-rt_status ring_report_passing(const driver *state, uint64_t done, uint64_t total, rt_error *error) {
+static rt_status report_skipping(const driver *state, uint64_t done, uint64_t total,
+                                 rt_error *error) {
     enum { RECORDS_A_REPORT = 1024 };
     return done % RECORDS_A_REPORT == 0 ? report(state, done, total, "records looked over", error)
                                         : RT_OK;
@@ -188,25 +225,27 @@ static rt_status check_files_of(const driver *state, const record *given, rt_err
     return status;
 }
 
-rt_status ring_pass(driver *state, uint64_t first, uint64_t count, survey *costs, rt_error *error) {
+/* Reads past the records from `first` to before `count`, or with a survey past all of them. */
+static rt_status skip_records(driver *state, uint64_t first, uint64_t count, survey *costs,
+                              rt_error *error) {
     for (uint64_t index = first; costs != NULL || index < count; index++) {
         bool end = false;
-        RT_TRY(ring_read(state, index, true, &end, error));
+        RT_TRY(read_record(state, index, true, &end, error));
         if (end) {
             return costs != NULL ? RT_OK : fail_changed(error);
         }
         const uint64_t cost = ring_at(state, index)->cost;
         const rt_status status =
             state->claim != NULL ? check_files_of(state, ring_at(state, index), error) : RT_OK;
-        ring_release(state, index);
+        release_record(state, index);
         RT_TRY(status);
         RT_TRY(costs != NULL ? survey_add(costs, cost, error) : RT_OK);
-        RT_TRY(ring_report_passing(state, index + 1, count, error));
+        RT_TRY(report_skipping(state, index + 1, count, error));
     }
     return RT_OK;
 }
 
-rt_status ring_conclude(const driver *state, rt_error *error) {
+static rt_status conclude(const driver *state, rt_error *error) {
     const driver_task *task = state->task;
     state->counts->skipped = task->skipped != NULL ? *task->skipped : 0;
     return task->conclude != NULL ? task->conclude(task->context, error) : RT_OK;
@@ -216,18 +255,19 @@ rt_status ring_conclude(const driver *state, rt_error *error) {
 static rt_status survey_input(driver *state, rt_error *error) {
     const driver_task *task = state->task;
     survey costs = {.records = task->rewind == NULL ? task->total : 0};
-    const rt_status status = task->rewind != NULL ? ring_pass(state, 0, 0, &costs, error) : RT_OK;
+    const rt_status status =
+        task->rewind != NULL ? skip_records(state, 0, 0, &costs, error) : RT_OK;
     if (is_shard(state)) {
         shard_place(&state->counts->part, &costs);
     }
     state->is_surveyed = true;
     free(costs.sums);
     RT_TRY(status);
-    RT_TRY(ring_conclude(state, error));
+    RT_TRY(conclude(state, error));
     return task->rewind != NULL ? task->rewind(task->context, error) : RT_OK;
 }
 
-static rt_status look_ahead(driver *state, rt_error *error) {
+static rt_status survey_if_needed(driver *state, rt_error *error) {
     const char *folder = state->files.filled_folder;
     if (folder == NULL) {
         return is_shard(state) ? survey_input(state, error) : RT_OK;
@@ -251,7 +291,8 @@ static rt_status save_if_due(driver *state, rt_error *error) {
     return status;
 }
 
-rt_status ring_turn(driver *state, rt_error *error) {
+/* Refills the batch, advances it, and writes what has finished. */
+static rt_status run_step(driver *state, rt_error *error) {
     RT_TRY(fill_batch(state, error));
     if (state->written < state->admitted) {
         RT_TRY(advance(state, error));
@@ -264,14 +305,15 @@ rt_status ring_turn(driver *state, rt_error *error) {
 
 static rt_status compute(driver *state, rt_error *error) {
     RT_TRY(report_progress(state, error));
-    while (!ring_is_drained(state)) {
-        RT_TRY(ring_turn(state, error));
+    while (!is_drained(state)) {
+        RT_TRY(run_step(state, error));
     }
-    RT_TRY(is_shard(state) || state->is_surveyed ? RT_OK : ring_conclude(state, error));
+    RT_TRY(is_shard(state) || state->is_surveyed ? RT_OK : conclude(state, error));
     return flush_rows(state, true, error);
 }
 
-/* The job has failed, and has its message. After a signal, the backlog is sound and worth keeping.
+/* Saves a failed job, and keeps its message. After a signal, the finished records are written
+ * first.
  */
 static void save_last(driver *state, rt_status status) {
     rt_error ignored;
@@ -289,7 +331,7 @@ static rt_status fill_spools(driver *state, rt_work *work, rt_error *error) {
         outputs_add_headers(&state->files, state->texts);
     }
     const uint64_t start = state->counts->part.first + state->counts->done;
-    RT_TRY(task->rewind != NULL ? ring_pass(state, 0, start, NULL, error) : RT_OK);
+    RT_TRY(task->rewind != NULL ? skip_records(state, 0, start, NULL, error) : RT_OK);
     state->start = state->written = state->admitted = state->read = start;
     state->stop = is_shard(state) ? state->counts->part.end : UINT64_MAX;
     const double began = rt_clock_seconds();
@@ -304,6 +346,179 @@ static rt_status fill_spools(driver *state, rt_work *work, rt_error *error) {
     work->seconds = rt_clock_seconds() - began;
     return status;
 }
+
+/* Finishes an output that lacks records, which did not fit in memory. Only those are computed, and
+ * the text between them is copied from the earlier run's. */
+
+static rt_status copy_until(driver *state, gzFile from, uint64_t offset, rt_error *error) {
+    char piece[1 << 16];
+    for (uint64_t at; (at = (uint64_t)gztell(from)) < offset;) {
+        const int size = gzread(
+            from, piece, (unsigned)(offset - at < sizeof piece ? offset - at : sizeof piece));
+        if (size == 0 && offset == UINT64_MAX) {
+            break;
+        }
+        if (size <= 0) {
+            return fail_path(state->files.refill_source, "read", error);
+        }
+        buffer_add(&state->texts[0], piece, (size_t)size);
+        RT_TRY(outputs_write(&state->files, state->texts, error));
+        RT_TRY(report_skipping(state, 0, 0, error));
+    }
+    return RT_OK;
+}
+
+static rt_status compute_one(driver *state, uint64_t index, rt_error *error) {
+    RT_TRY(skip_records(state, state->read, index, NULL, error));
+    state->start += index - state->read;
+    state->written = state->admitted = state->read = index;
+    state->stop = index + 1;
+    for (state->end = false; !is_drained(state);) {
+        RT_TRY(run_step(state, error));
+    }
+    return RT_OK;
+}
+
+static rt_status copy_and_compute(driver *state, gzFile from, rt_error *error) {
+    const json_t *missing = state->files.to_refill;
+    for (size_t i = 0; i < json_array_size(missing); i++) {
+        const missing_record next = missing_at(missing, i);
+        RT_TRY(copy_until(state, from, next.offset, error));
+        RT_TRY(compute_one(state, next.index, error));
+    }
+    return copy_until(state, from, UINT64_MAX, error);
+}
+
+static rt_status refill(driver *state, rt_work *work, rt_error *error) {
+    const double began = rt_clock_seconds();
+    gzFile from = gzopen(state->files.refill_source, "rbe");
+    if (from == NULL) {
+        return fail_path(state->files.refill_source, "open", error);
+    }
+    const rt_status status = copy_and_compute(state, from, error);
+    gzclose(from);
+    work->seconds = rt_clock_seconds() - began;
+    return status == RT_OK ? outputs_seal(&state->files, error) : status;
+}
+
+/* A dry run of a long job. The sample is the job's first records, since neighbours may share their
+ * work, and it is scaled up by the records' costs. The costliest record sets the peak of memory, so
+ * it runs too, and stands only for itself. */
+
+/* The dry run's notes hold the whole job's totals, so that the input is read once for all devices.
+ */
+enum { NOTE_RECORDS, NOTE_COST, NOTE_LARGEST_COST, NOTE_COSTLIEST };
+
+static bool can_sample(const driver_task *task) { return task->rewind != NULL || task->total > 0; }
+
+/* The sample must be as large as the batch, or the draining of that would weigh too much. */
+static bool has_sample(const driver *state, const rt_dry_run *dry) {
+    return !state->end && can_sample(state->task) && state->written_cost > 0 &&
+           state->written >= state->admitted - state->written && dry->has_enough(dry);
+}
+
+static void note_record(uint64_t *notes, uint64_t index, uint64_t cost) {
+    notes[NOTE_RECORDS]++;
+    notes[NOTE_COST] += cost;
+    if (cost > notes[NOTE_LARGEST_COST]) {
+        notes[NOTE_LARGEST_COST] = cost;
+        notes[NOTE_COSTLIEST] = index;
+    }
+}
+
+/* No more is read. A record that waits for room would take a round of its own, so it is left out,
+ * unless its work is queued already. */
+static rt_status drain(driver *state, record *left_out, rt_error *error) {
+    if (state->read > state->admitted && state->task->admit != NULL) {
+        *left_out = *ring_at(state, --state->read);
+        release_record(state, state->read);
+    }
+    state->admitted = state->read;
+    for (state->end = true; !is_drained(state);) {
+        RT_TRY(run_step(state, error));
+    }
+    return RT_OK;
+}
+
+static rt_status look_over_rest(driver *state, const record *left_out, uint64_t *notes,
+                                rt_error *error) {
+    uint64_t seen[] = {state->written, state->written_cost, state->largest_cost, 0};
+    if (left_out->data != NULL) {
+        note_record(seen, left_out->index, left_out->cost);
+    }
+    for (;;) {
+        const uint64_t index = seen[NOTE_RECORDS];
+        bool end = false;
+        RT_TRY(read_record(state, index, true, &end, error));
+        if (end) {
+            break;
+        }
+        note_record(seen, index, ring_at(state, index)->cost);
+        release_record(state, index);
+        RT_TRY(report_skipping(state, index + 1, 0, error));
+    }
+    memcpy(notes, seen, sizeof seen);
+    return conclude(state, error);
+}
+
+static rt_status run_alone(driver *state, uint64_t index, rt_error *error) {
+    const driver_task *task = state->task;
+    RT_TRY(task->rewind(task->context, error));
+    RT_TRY(skip_records(state, 0, index, NULL, error));
+    state->written = state->admitted = state->read = index;
+    RT_TRY(read_record(state, index, false, &state->end, error));
+    state->read += !state->end;
+    if (!state->end && task->admit != NULL) {
+        state->admitted += task->admit(task->context, ring_at(state, index));
+    }
+    return drain(state, &(record){0}, error);
+}
+
+static rt_status scale_up(driver *state, rt_dry_run *dry, uint64_t *records, rt_error *error) {
+    const driver_task *task = state->task;
+    uint64_t *notes = dry->notes;
+    record left_out = {0};
+    RT_TRY(drain(state, &left_out, error));
+    if (task->rewind == NULL) {
+        *records = task->total;
+        dry->scale(dry, (double)task->total / (double)state->written);
+        return RT_OK;
+    }
+    RT_TRY(notes[NOTE_RECORDS] == 0 ? look_over_rest(state, &left_out, notes, error) : RT_OK);
+    *records = notes[NOTE_RECORDS];
+    const uint64_t apart = notes[NOTE_LARGEST_COST] > state->largest_cost + state->largest_cost / 16
+                               ? notes[NOTE_LARGEST_COST]
+                               : 0;
+    dry->scale(dry, (double)(notes[NOTE_COST] - apart) / (double)state->written_cost);
+    return apart > 0 ? run_alone(state, notes[NOTE_COSTLIEST], error) : RT_OK;
+}
+
+static rt_status run_sample(driver *state, const rt_job *job, rt_error *error) {
+    rt_dry_run *dry = job->dry_run;
+    uint64_t *records = &job->work->records;
+    if (rt_config_get(job->config, state->task->name, &driver_shard).given) {
+        rt_say(job->observer, RT_WARNING, "the estimate is of the whole job, and not of a shard");
+    }
+    const char *piped = identity_piped_input(state->task);
+    if (piped != NULL) {
+        return RT_FAIL(error, RT_ERROR_INPUT,
+                       "%s: an estimate reads its input more than once, so give a regular file",
+                       piped);
+    }
+    dry->samples_itself = true;
+    dry->scale(dry, 1);
+    while (!is_drained(state) && !has_sample(state, dry)) {
+        RT_TRY(run_step(state, error));
+    }
+    *records = state->written;
+    const rt_status status =
+        state->end ? conclude(state, error) : scale_up(state, dry, records, error);
+    dry->records = *records;
+    dry->failures = state->counts->failed - state->unusable;
+    return status;
+}
+
+/* The whole job */
 
 static void warn_of_rules(const rule_set *rules, const rt_job *job) {
     if (rules != NULL && rules->are_first && rules->difference != NULL) {
@@ -329,12 +544,12 @@ static rt_status drive(driver *state, const rt_job *job, rt_error *error) {
         return RT_FAIL_MEMORY(error);
     }
     if (job->dry_run != NULL) {
-        return sampling_run(state, job, error);
+        return run_sample(state, job, error);
     }
-    RT_TRY(files->is_resumed || files->to_refill != NULL ? RT_OK : look_ahead(state, error));
+    RT_TRY(files->is_resumed || files->to_refill != NULL ? RT_OK : survey_if_needed(state, error));
     RT_TRY(outputs_begin(files, error));
     RT_TRY(files->now.is_complete     ? RT_OK
-           : files->to_refill != NULL ? refill_run(state, job->work, error)
+           : files->to_refill != NULL ? refill(state, job->work, error)
                                       : fill_spools(state, job->work, error));
     return outputs_publish(files, error);
 }
@@ -348,14 +563,14 @@ void work_add_figure(rt_work *work, const char *name, double value) {
     }
 }
 
-/* A lane's merge speaks for it. */
+/* For a lane, the merge reports any missing records. */
 static rt_status check_whole(const outputs *files, const rt_job *job, rt_error *error) {
     const bool is_in_memory = file_is_in_memory(files->now.files);
-    const bool can_resume = files->run != NULL && identity_fleeting_input(files->task) == NULL;
+    const bool can_resume = files->run != NULL && identity_piped_input(files->task) == NULL;
     return job->lane != NULL || job->benchmark || job->dry_run != NULL
                ? RT_OK
-               : account_check_whole(
-                     &files->now.of, is_in_memory ? "the result" : files->paths[0],
+               : job_info_check_whole(
+                     &files->now.info, is_in_memory ? "the result" : files->paths[0],
                      can_resume ? "; with more memory, --resume computes just those" : "", error);
 }
 
@@ -389,7 +604,7 @@ static rt_status run_once(driver_task settled, const rt_job *job, bool *may_refi
     const size_t unit = alignof(max_align_t);
     driver state = {.task = task,
                     .observer = job->observer,
-                    .counts = &state.files.now.of,
+                    .counts = &state.files.now.info,
                     .stop = UINT64_MAX,
                     .capacity = task->window + task->backlog,
                     .data_stride = (task->record_size / unit + 1) * unit};
@@ -399,10 +614,10 @@ static rt_status run_once(driver_task settled, const rt_job *job, bool *may_refi
     job->work->unit = task->unit;
     job->work->records += job->dry_run != NULL ? 0 : state.written - state.start;
     for (uint64_t index = state.written; index < state.read; index++) {
-        ring_release(&state, index);
+        release_record(&state, index);
     }
     status = state.files.now.file_count > 1 ? outputs_fail_closed(status, error) : status;
-    *may_refill = status == RT_OK && had_failures && account_lists_missing(state.counts);
+    *may_refill = status == RT_OK && had_failures && job_info_lists_missing(state.counts);
     const rt_status outcome = status == RT_OK ? check_whole(&state.files, job, error) : status;
     outputs_close(&state.files, status, error);
     for (size_t i = 0; i < DRIVER_MOST_FILES; i++) {

@@ -3,7 +3,8 @@
  * read, compute and format a record. Memory does not grow with the number of records.
  *
  * A task that lists DRIVER_LONG_JOB among its options can be sharded and resumed, and each of its
- * files gets a receipt. It must then give the same result for a record whichever others are run. */
+ * files gets a provenance file. It must then give the same result for a record whichever others are
+ * run. */
 #ifndef RT_KIT_DRIVER_H
 #define RT_KIT_DRIVER_H
 

@@ -1,2 +1,2 @@
-#include "driver/receipt.h"
+#include "driver/provenance.h"
 #include "results/results.h"

@@ -4,14 +4,16 @@
 #include "driver/rules.h"
 #include "formats/digest.h"
 #include "formats/names.h"
+#include "sha.h"
 
 /* NULL if memory ran out. */
 static json_t *json_of_text(const char *text) {
     buffer valid = {0};
     buffer_add_utf8(&valid, text);
-    json_t *made = valid.failed ? NULL : json_stringn(valid.size > 0 ? valid.data : "", valid.size);
+    json_t *string =
+        valid.failed ? NULL : json_stringn(valid.size > 0 ? valid.data : "", valid.size);
     buffer_free(&valid);
-    return made;
+    return string;
 }
 
 static json_t *json_of_word(const char *words, int32_t index) {
@@ -87,7 +89,7 @@ static bool defines_result(const driver_task *task, const rt_option *option, rt_
     return defines;
 }
 
-const char *identity_fleeting_input(const driver_task *task) {
+const char *identity_piped_input(const driver_task *task) {
     for (const driver_input *each = task->inputs; each < task->inputs + DRIVER_MOST_INPUTS;
          each++) {
         if (each->path != NULL && each->digest == NULL && !path_is_regular(each->path)) {
@@ -103,27 +105,24 @@ const rt_records *identity_records(const rt_job *job, const driver_input *input)
 }
 
 static rt_status digest_of_records(const rt_records *records, digest *sum, rt_error *error) {
-    buffer bytes = {0};
+    sha hash = sha256_start();
     for (const rt_field *field = records->fields; field < records->fields + records->field_count;
          field++) {
-        const size_t count = (size_t)(records->count * rt_shape_count(&field->shape));
-        buffer_print(&bytes, "%s%c%d %zu\n", field->name, '\0', (int)field->type, count);
-        for (size_t i = 0; field->type == RT_FIELD_TEXT && i < count; i++) {
+        const int64_t count = records->count * rt_shape_count(&field->shape);
+        sha_add(&hash, field->name, strlen(field->name) + 1);
+        sha_add(&hash, (const int64_t[]){field->type, count}, 2 * sizeof(int64_t));
+        for (int64_t i = 0; field->type == RT_FIELD_TEXT && i < count; i++) {
             const char *text = ((const char *const *)field->data)[i];
-            buffer_print(&bytes, "%d%s%c", text != NULL, text != NULL ? text : "", '\0');
+            sha_add(&hash, text != NULL ? text : "", text != NULL ? strlen(text) + 1 : 1);
         }
-        if (field->type != RT_FIELD_TEXT && count > 0) {
-            buffer_add(&bytes, field->data, count * (field->type == RT_FIELD_F32 ? 4 : 8));
+        if (field->type != RT_FIELD_TEXT) {
+            sha_add(&hash, field->data, (size_t)count * (field->type == RT_FIELD_F32 ? 4 : 8));
         }
     }
-    const rt_status status = bytes.failed
-                                 ? RT_FAIL_MEMORY(error)
-                                 : digest_of(&(digest_part){bytes.data, bytes.size}, 1, sum, error);
-    buffer_free(&bytes);
-    return status;
+    return sha_finish(&hash, sum->bytes, NULL) ? RT_OK : RT_FAIL_MEMORY(error);
 }
 
-static rt_status add_input(const rt_job *job, const driver_input *input, account *made,
+static rt_status add_input(const rt_job *job, const driver_input *input, job_info *info,
                            rt_error *error) {
     char text[RT_DIGEST_TEXT];
     const char *known = input->digest;
@@ -137,11 +136,11 @@ static rt_status add_input(const rt_job *job, const driver_input *input, account
                                : digest_of_file(input->path, &sum, error));
         known = digest_text(&sum, text);
     }
-    json_object_del(json_object_get(made->job, "settings"), input->name);
-    return json_object_set_new(json_object_get(made->job, "input_sha256"), input->name,
+    json_object_del(json_object_get(info->job, "settings"), input->name);
+    return json_object_set_new(json_object_get(info->job, "input_sha256"), input->name,
                                known != NULL ? json_string(known) : json_null()) == 0 &&
                    (input->path == NULL ||
-                    json_object_set_new(made->paths, input->name, json_of_text(input->path)) == 0)
+                    json_object_set_new(info->paths, input->name, json_of_text(input->path)) == 0)
                ? RT_OK
                : RT_FAIL_MEMORY(error);
 }
@@ -157,7 +156,7 @@ void identity_stamp(const driver_task *task, struct stat stamps[DRIVER_MOST_INPU
 }
 
 /* A file that is removed, or whose name another takes, is still read as it was. */
-rt_status identity_check_inputs(const driver_task *task, const account *of,
+rt_status identity_check_inputs(const driver_task *task, const job_info *info,
                                 struct stat stamps[DRIVER_MOST_INPUTS], rt_error *error) {
     struct stat now[DRIVER_MOST_INPUTS];
     identity_stamp(task, now);
@@ -170,7 +169,7 @@ rt_status identity_check_inputs(const driver_task *task, const account *of,
         }
         const driver_input *input = &task->inputs[i];
         const char *known = json_string_value(
-            json_object_get(json_object_get(of->job, "input_sha256"), input->name));
+            json_object_get(json_object_get(info->job, "input_sha256"), input->name));
         digest sum;
         char text[RT_DIGEST_TEXT];
         RT_TRY(digest_of_file(input->path, &sum, error));
@@ -213,42 +212,42 @@ static bool add_misreading(json_t *job, misreading given) {
                0;
 }
 
-rt_status identity_make(const driver_task *task, const rt_job *job, account *made, json_t **run,
+rt_status identity_make(const driver_task *task, const rt_job *job, job_info *info, json_t **run,
                         rt_error *error) {
     rt_provenance from = {.size = sizeof from};
     RT_TRY(rt_job_provenance(job, &from, error));
-    snprintf(made->version, sizeof made->version, "%s", from.version);
-    made->job = json_pack(
+    snprintf(info->version, sizeof info->version, "%s", from.version);
+    info->job = json_pack(
         "{s:s, s:s, s:s, s:s, s:s, s:s, s:o, s:{}, s:{}}", "task", task->name, "family",
         from.family, "model_sha256", from.weights_digest, "model_config_sha256", from.config_digest,
         "precision", from.wanted_precision, "cache_precision", from.wanted_cache_precision, "seed",
         task->seed != NULL ? json_integer((json_int_t)*task->seed) : json_null(), "input_sha256",
         "settings");
-    made->paths = json_pack("{s:o}", "model", json_of_text(from.model_path));
+    info->paths = json_pack("{s:o}", "model", json_of_text(from.model_path));
     *run = json_pack("{s:s, s:s, s:o, s:s, s:s, s:i, s:f}", "rt_version", from.version, "backend",
                      from.backend, "device", json_of_text(from.device), "precision", from.precision,
                      "cache_precision", from.cache_precision, "records", 0, "seconds", 0.0);
-    if (made->job == NULL || made->paths == NULL || *run == NULL ||
-        !add_misreading(made->job, task->misread) ||
+    if (info->job == NULL || info->paths == NULL || *run == NULL ||
+        !add_misreading(info->job, task->misread) ||
         (from.extras_digest[0] != '\0' &&
-         json_object_set_new(made->job, extras_key, json_string(from.extras_digest)) != 0) ||
+         json_object_set_new(info->job, extras_key, json_string(from.extras_digest)) != 0) ||
         (from.correction[0] != '\0' &&
-         json_object_set_new(made->job, correction_key, json_string(from.correction)) != 0)) {
+         json_object_set_new(info->job, correction_key, json_string(from.correction)) != 0)) {
         return RT_FAIL_MEMORY(error);
     }
-    RT_TRY(add_settings(task, job, json_object_get(made->job, "settings"), error));
+    RT_TRY(add_settings(task, job, json_object_get(info->job, "settings"), error));
     for (const driver_input *each = task->inputs; each < task->inputs + DRIVER_MOST_INPUTS;
          each++) {
-        RT_TRY(add_input(job, each, made, error));
+        RT_TRY(add_input(job, each, info, error));
     }
     return RT_OK;
 }
 
 /* The first key whose value is not the same in both objects, or NULL. */
-static const char *differing_key(json_t *own, json_t *other) {
+static const char *differing_key(json_t *ours, json_t *other) {
     const char *key;
     json_t *value;
-    json_object_foreach (own, key, value) {
+    json_object_foreach (ours, key, value) {
         const json_t *counterpart = json_object_get(other, key);
         if (!json_equal(value, counterpart) && strcmp(key, misreading_key) != 0 &&
             (counterpart != NULL || strcmp(key, extras_key) != 0)) {
@@ -256,7 +255,7 @@ static const char *differing_key(json_t *own, json_t *other) {
         }
     }
     json_object_foreach (other, key, value) {
-        if (json_object_get(own, key) == NULL && strcmp(key, extras_key) != 0 &&
+        if (json_object_get(ours, key) == NULL && strcmp(key, extras_key) != 0 &&
             strcmp(key, misreading_key) != 0) {
             return key;
         }
@@ -283,9 +282,9 @@ bool identity_knows_misreading(const json_t *job) {
     return json_object_get(job, misreading_key) != NULL;
 }
 
-const char *identity_misreading(const json_t *own, const account *other,
+const char *identity_misreading(const json_t *ours, const job_info *other,
                                 char text[DIFFERENCE_TEXT]) {
-    const json_t *noted = json_object_get(own, misreading_key);
+    const json_t *noted = json_object_get(ours, misreading_key);
     const uint64_t first = (uint64_t)json_integer_value(json_object_get(noted, "first"));
     const uint64_t end = (uint64_t)json_integer_value(json_object_get(noted, "end"));
     if (json_object_get(other->job, extras_key) != NULL || identity_knows_misreading(other->job) ||
@@ -297,20 +296,20 @@ const char *identity_misreading(const json_t *own, const account *other,
     return text;
 }
 
-rt_status identity_vouch(const json_t *own, account *other, rt_error *error) {
-    json_t *noted = json_object_get(own, misreading_key);
+rt_status identity_mark_checked(const json_t *ours, job_info *other, rt_error *error) {
+    json_t *noted = json_object_get(ours, misreading_key);
     return noted == NULL || json_object_set(other->job, misreading_key, noted) == 0
                ? RT_OK
                : RT_FAIL_MEMORY(error);
 }
 
-const char *identity_difference(json_t *own, json_t *other, char text[DIFFERENCE_TEXT]) {
-    const char *key = differing_key(own, other);
+const char *identity_difference(json_t *ours, json_t *other, char text[DIFFERENCE_TEXT]) {
+    const char *key = differing_key(ours, other);
     if (key == NULL) {
         return NULL;
     }
-    const json_t *faults[] = {json_object_get(own, key), json_object_get(other, key)};
-    const json_t *older = faults[0] == NULL ? own : other;
+    const json_t *faults[] = {json_object_get(ours, key), json_object_get(other, key)};
+    const json_t *older = faults[0] == NULL ? ours : other;
     if (strcmp(key, correction_key) == 0 && json_object_get(older, extras_key) == NULL) {
         snprintf(text, DIFFERENCE_TEXT,
                  "rt 0.1.0 ran this model wrongly, as it %.200s, so that work must be done again",
@@ -325,24 +324,25 @@ const char *identity_difference(json_t *own, json_t *other, char text[DIFFERENCE
                                                 : "its model has another configuration";
     }
     const bool is_input = strcmp(key, "input_sha256") == 0;
-    own = json_object_get(own, key);
+    ours = json_object_get(ours, key);
     other = json_object_get(other, key);
-    const char *inner = differing_key(own, other);
+    const char *inner = differing_key(ours, other);
     if (inner != NULL) {
         key = inner;
-        own = json_object_get(own, key);
+        ours = json_object_get(ours, key);
         other = json_object_get(other, key);
     }
     if (strcmp(key, rules_option.key) == 0) {
-        return own == NULL ? "it goes by today's rules and not by rt 0.1.0's, which --rules 1 gives"
-                           : "it goes by the rules of rt 0.1.0, which --rules 1 gives";
+        return ours == NULL
+                   ? "it goes by today's rules and not by rt 0.1.0's, which --rules 1 gives"
+                   : "it goes by the rules of rt 0.1.0, which --rules 1 gives";
     }
     char values[2][VALUE_TEXT];
     if (is_input) {
         snprintf(text, DIFFERENCE_TEXT, "its '%.100s' has other contents", key);
     } else {
         snprintf(text, DIFFERENCE_TEXT, "its %.100s is %.100s, not %.100s", key,
-                 value_text(other, values[0]), value_text(own, values[1]));
+                 value_text(other, values[0]), value_text(ours, values[1]));
     }
     return text;
 }

@@ -1,4 +1,4 @@
-/* rt merge: joins the shards of one file of a job, by their receipts. */
+/* rt merge: joins the shards of one file of a job, by their provenance files. */
 #ifndef RT_KIT_MERGE_H
 #define RT_KIT_MERGE_H
 

@@ -55,9 +55,9 @@ rt_status named_files_count(const char *path, uint64_t *count, rt_error *error) 
 }
 
 static rt_status sum_file(void *sum, const char *name, const char *path, rt_error *error) {
-    uint32_t own;
-    RT_TRY(path_checksum(path, &own, error));
-    *(uint32_t *)sum += (uint32_t)crc32_z(own, (const Bytef *)name, strlen(name));
+    uint32_t checksum;
+    RT_TRY(path_checksum(path, &checksum, error));
+    *(uint32_t *)sum += (uint32_t)crc32_z(checksum, (const Bytef *)name, strlen(name));
     return RT_OK;
 }
 

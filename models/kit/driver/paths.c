@@ -1,5 +1,7 @@
 #include "driver/paths.h"
 
+#include "atomic_file.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -125,13 +127,6 @@ void path_restrict(const char *path, mode_t most) {
     }
 }
 
-rt_status path_replace(const char *from, const char *path, rt_error *error) {
-    if (access(path, F_OK) == 0) {
-        chmod(from, path_mode(path));
-    }
-    return rename(from, path) == 0 ? RT_OK : fail_writing(path, error);
-}
-
 rt_status path_make_parents(const char *path, rt_error *error) {
     char *parent = strdup(path);
     if (parent == NULL) {
@@ -165,19 +160,9 @@ rt_status fail_writing(const char *path, rt_error *error) {
 
 char *part_name(const char *path) { return path_format("%s.rt-part", path); }
 
-rt_status part_settle(char *part, const char *path, rt_status status, bool syncs, rt_error *error) {
-    if (status == RT_OK && syncs) {
-        const int descriptor = open(part, O_RDONLY | O_CLOEXEC);
-        if (descriptor < 0 || (fsync(descriptor) != 0 && errno != EINVAL)) {
-            status = fail_writing(path, error);
-        }
-        if (descriptor >= 0) {
-            close(descriptor);
-        }
-    }
-    status = status == RT_OK ? path_replace(part, path, error) : status;
-    if (status != RT_OK && part != NULL) {
-        unlink(part);
+rt_status part_settle(char *part, const char *path, rt_status status, rt_error *error) {
+    if (part != NULL && !atomic_file_commit(part, path, status == RT_OK) && status == RT_OK) {
+        status = fail_writing(path, error);
     }
     free(part);
     return status;
@@ -221,14 +206,13 @@ rt_status file_replace(const char *path, const buffer *content, mode_t most, rt_
     const int descriptor =
         open(part, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK,
              0666 & (most | S_IRWXU));
-    const bool is_written = descriptor >= 0 &&
-                            write_fully(descriptor, content->data, content->size) &&
-                            (fsync(descriptor) == 0 || errno == EINVAL);
+    const bool is_written =
+        descriptor >= 0 && write_fully(descriptor, content->data, content->size);
     const rt_status status = is_written ? RT_OK : fail_writing(path, error);
     if (descriptor >= 0) {
         close(descriptor);
     }
-    return part_settle(part, path, status, false, error);
+    return part_settle(part, path, status, error);
 }
 
 static rt_status read_open_file(int descriptor, const char *path, size_t most, buffer *content,

@@ -32,9 +32,6 @@ mode_t path_mode(const char *path);
 /* Takes from a file's group and others the permissions that `most` lacks. */
 void path_restrict(const char *path, mode_t most);
 
-/* Renames a file, which takes the permissions of the one that it replaces. */
-rt_status path_replace(const char *from, const char *path, rt_error *error);
-
 /* Makes the folders above `path`. One that cannot be made shows when `path` is. */
 rt_status path_make_parents(const char *path, rt_error *error);
 
@@ -45,7 +42,7 @@ rt_status fail_writing(const char *path, rt_error *error);
 /* A file is written under this name, in new memory, and then settled: renamed to `path` if `status`
  * is RT_OK, and otherwise removed. That frees the name. */
 char *part_name(const char *path);
-rt_status part_settle(char *part, const char *path, rt_status status, bool syncs, rt_error *error);
+rt_status part_settle(char *part, const char *path, rt_status status, rt_error *error);
 
 /* False with errno set. A signal does not end it. */
 bool write_fully(int descriptor, const void *data, size_t size);

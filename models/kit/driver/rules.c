@@ -1,7 +1,7 @@
 #include "driver/rules.h"
 
-#include "driver/lanes.h"
-#include "driver/resume_state.h"
+#include "driver/provenance.h"
+#include "driver/shard.h"
 
 const rt_option rules_option =
     RT_OPTION("rules", .type = RT_OPTION_WORD, .fallback = "2", .words = "1|2",
@@ -15,8 +15,8 @@ static rt_status find_in_state(const char *path, spool_assembly assembly, json_t
     resume_state saved;
     bool exists = false;
     const rt_status status = resume_state_read(name, &content, &saved, &exists, error);
-    *found = status == RT_OK && exists ? json_incref(saved.of.job) : NULL;
-    account_free(&saved.of);
+    *found = status == RT_OK && exists ? json_incref(saved.info.job) : NULL;
+    job_info_free(&saved.info);
     buffer_free(&content);
     free(name);
     return status;
@@ -28,14 +28,14 @@ static rt_status find_at(const char *path, spool_assembly assembly, json_t **fou
     if (*found != NULL) {
         return RT_OK;
     }
-    receipt read;
+    provenance read;
     bool holds = false;
-    rt_status status = receipt_read(path, &read, &holds, error);
+    rt_status status = provenance_read(path, &read, &holds, error);
     if (status == RT_OK && holds) {
-        status = receipt_fits(path, &read.file, false, &holds, error);
+        status = provenance_fits(path, &read.file, false, &holds, error);
     }
-    *found = status == RT_OK && holds ? json_incref(read.of.job) : NULL;
-    account_free(&read.of);
+    *found = status == RT_OK && holds ? json_incref(read.info.job) : NULL;
+    job_info_free(&read.info);
     return status;
 }
 

@@ -1,6 +1,5 @@
 #include "driver/seed.h"
 
-#include "driver/lanes.h"
 #include "driver/rules.h"
 #include "driver/shard.h"
 

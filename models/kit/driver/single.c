@@ -40,7 +40,7 @@ static void write_with_writer(void *context, const record *finished, buffer *tex
 }
 
 rt_status single_run(const single_task *task, const rt_job *job, rt_error *error) {
-    single_task own = *task;
+    single_task copy = *task;
     result_writer writers[2] = {{.format = NULL}};
     if (task->file.writers != NULL) {
         writers[0] = *task->file.writers;
@@ -51,7 +51,7 @@ rt_status single_run(const single_task *task, const rt_job *job, rt_error *error
                           .total = task->parts,
                           .header = task->header,
                           .window = 1,
-                          .context = &own,
+                          .context = &copy,
                           .read = read_record,
                           .is_full = is_full,
                           .advance = advance,

@@ -13,38 +13,39 @@ skips skips_for(const rt_job *job, const char *task) {
                    .strict = rt_config_get(job->config, task, &skips_strict).integer != 0};
 }
 
-rt_status skips_add(skips *all, rt_error *error, const char *format, ...) {
+rt_status skips_add(skips *skipped, rt_error *error, const char *format, ...) {
     char text[RT_MESSAGE_SIZE];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    if (all->strict) {
+    if (skipped->strict) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s", text);
     }
-    if (!all->muted) {
-        if (all->count++ == 0) {
-            snprintf(all->first, sizeof all->first, "%.*s", (int)sizeof all->first - 1, text);
+    if (!skipped->muted) {
+        if (skipped->count++ == 0) {
+            snprintf(skipped->first, sizeof skipped->first, "%.*s", (int)sizeof skipped->first - 1,
+                     text);
         }
-        if (all->count <= MOST_TOLD) {
-            rt_say(all->observer, RT_WARNING, "%s; skipped", text);
-        } else if (all->count == MOST_TOLD + 1) {
-            rt_say(all->observer, RT_WARNING, "more are skipped, and will only be counted");
+        if (skipped->count <= MOST_TOLD) {
+            rt_say(skipped->observer, RT_WARNING, "%s; skipped", text);
+        } else if (skipped->count == MOST_TOLD + 1) {
+            rt_say(skipped->observer, RT_WARNING, "more are skipped, and will only be counted");
         }
     }
     return RT_OK;
 }
 
-rt_status skips_conclude(const skips *all, uint64_t used, const char *unit, const char *source,
+rt_status skips_conclude(const skips *skipped, uint64_t used, const char *unit, const char *source,
                          rt_error *error) {
     if (used == 0) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: there are no %s%s%s%s", source,
-                       all->count > 0 ? "usable " : "", unit,
-                       all->first[0] != '\0' ? "; the first: " : "", all->first);
+                       skipped->count > 0 ? "usable " : "", unit,
+                       skipped->first[0] != '\0' ? "; the first: " : "", skipped->first);
     }
-    if (all->count > 0) {
-        rt_say(all->observer, RT_WARNING, "%s: skipped %" PRIu64 " of %" PRIu64 " %s", source,
-               all->count, all->count + used, unit);
+    if (skipped->count > 0) {
+        rt_say(skipped->observer, RT_WARNING, "%s: skipped %" PRIu64 " of %" PRIu64 " %s", source,
+               skipped->count, skipped->count + used, unit);
     }
     return RT_OK;
 }

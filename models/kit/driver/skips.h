@@ -21,12 +21,12 @@ extern const rt_option skips_strict;
 skips skips_for(const rt_job *job, const char *task);
 
 /* The text names the record and gives the reason. */
-RT_PRINTF(3, 4) rt_status skips_add(skips *all, rt_error *error, const char *format, ...);
+RT_PRINTF(3, 4) rt_status skips_add(skips *skipped, rt_error *error, const char *format, ...);
 
 /* Sums up a job in which `used` records of `source` were not skipped. `unit` is a plural. If
  * none is left, the error gives the first reason, since a refused job's warnings may not be shown.
  */
-rt_status skips_conclude(const skips *all, uint64_t used, const char *unit, const char *source,
+rt_status skips_conclude(const skips *skipped, uint64_t used, const char *unit, const char *source,
                          rt_error *error);
 
 #endif

@@ -143,41 +143,41 @@ static rt_status write_all(void *context, const void *data, size_t size, rt_erro
 
 rt_status spool_claim(const char *path, const rt_observer *observer, spool_assembly assembly,
                       int32_t level, spool **output, rt_error *error) {
-    spool *made = calloc(1, sizeof *made);
-    if (made == NULL) {
+    spool *opened = calloc(1, sizeof *opened);
+    if (opened == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    made->observer = observer;
-    made->descriptor = -1;
+    opened->observer = observer;
+    opened->descriptor = -1;
     rt_status status = RT_OK;
     if (path != NULL && strcmp(path, "-") != 0) {
-        made->name = path;
-        made->assembly = assembly;
-        status = open_file(made, error);
+        opened->name = path;
+        opened->assembly = assembly;
+        status = open_file(opened, error);
     }
-    if (status == RT_OK && assembly.assemble == NULL && spool_compresses(made->name)) {
-        made->blocks = compressor_create(level, write_all, made);
-        status = made->blocks != NULL ? RT_OK : RT_FAIL_MEMORY(error);
+    if (status == RT_OK && assembly.assemble == NULL && spool_compresses(opened->name)) {
+        opened->blocks = compressor_create(level, write_all, opened);
+        status = opened->blocks != NULL ? RT_OK : RT_FAIL_MEMORY(error);
     }
     if (status != RT_OK) {
-        spool_close(made);
+        spool_close(opened);
         return status;
     }
-    *output = made;
+    *output = opened;
     return RT_OK;
 }
 
 rt_status spool_open(const char *path, const rt_observer *observer, spool_assembly assembly,
                      spool **output, rt_error *error) {
-    spool *made;
-    RT_TRY(spool_claim(path, observer, assembly, 0, &made, error));
-    made->is_kept = false;
-    const rt_status status = spool_rewind(made, &(spool_mark){.bytes = 0}, error);
+    spool *opened;
+    RT_TRY(spool_claim(path, observer, assembly, 0, &opened, error));
+    opened->is_kept = false;
+    const rt_status status = spool_rewind(opened, &(spool_mark){.bytes = 0}, error);
     if (status != RT_OK) {
-        spool_close(made);
+        spool_close(opened);
         return status;
     }
-    *output = made;
+    *output = opened;
     return RT_OK;
 }
 

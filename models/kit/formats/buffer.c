@@ -55,19 +55,19 @@ void buffer_free(buffer *text) {
     *text = (buffer){0};
 }
 
-void buffers_free(buffer *all, int32_t count) {
+void buffers_free(buffer *buffers, int32_t count) {
     for (int32_t i = 0; i < count; i++) {
-        buffer_free(&all[i]);
+        buffer_free(&buffers[i]);
     }
 }
 
-rt_status buffers_hand_over(buffer *all, int32_t count, rt_source *inputs, rt_error *error) {
+rt_status buffers_hand_over(buffer *buffers, int32_t count, rt_source *inputs, rt_error *error) {
     for (int32_t i = 0; i < count; i++) {
-        if (all[i].failed) {
+        if (buffers[i].failed) {
             return RT_FAIL_MEMORY(error);
         }
-        inputs[i] = (rt_source){all[i].data, all[i].size};
-        all[i].size = 0;
+        inputs[i] = (rt_source){buffers[i].data, buffers[i].size};
+        buffers[i].size = 0;
     }
     return RT_OK;
 }

@@ -20,9 +20,9 @@ void buffer_free(buffer *text);
 
 /* For a program's inputs that grow row by row */
 
-void buffers_free(buffer *all, int32_t count);
+void buffers_free(buffer *buffers, int32_t count);
 
 /* Empties the buffers. What they held lasts until the next addition. */
-rt_status buffers_hand_over(buffer *all, int32_t count, rt_source *inputs, rt_error *error);
+rt_status buffers_hand_over(buffer *buffers, int32_t count, rt_source *inputs, rt_error *error);
 
 #endif

@@ -1,36 +1,19 @@
 #include "formats/digest.h"
 
-#include <errno.h>
+#include "sha.h"
+
 #include <fcntl.h>
-#include <openssl/evp.h>
-#include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
-static EVP_MD_CTX *start(void) {
-    EVP_MD_CTX *context = EVP_MD_CTX_new();
-    if (context != NULL && EVP_DigestInit_ex(context, EVP_sha256(), NULL) != 1) {
-        EVP_MD_CTX_free(context);
-        return NULL;
+rt_status digest_of(const digest_part *parts, size_t count, digest *sum, rt_error *error) {
+    sha hash = sha256_start();
+    for (size_t i = 0; i < count; i++) {
+        sha_add(&hash, parts[i].data, parts[i].size);
     }
-    return context;
+    return sha_finish(&hash, sum->bytes, NULL) ? RT_OK : RT_FAIL_MEMORY(error);
 }
 
-static rt_status finish(EVP_MD_CTX *context, digest *made, rt_error *error) {
-    const bool is_fine = context != NULL && EVP_DigestFinal_ex(context, made->bytes, NULL) == 1;
-    EVP_MD_CTX_free(context);
-    return is_fine ? RT_OK : RT_FAIL_MEMORY(error);
-}
-
-rt_status digest_of(const digest_part *parts, size_t count, digest *made, rt_error *error) {
-    EVP_MD_CTX *context = start();
-    for (size_t i = 0; context != NULL && i < count; i++) {
-        EVP_DigestUpdate(context, parts[i].data, parts[i].size);
-    }
-    return finish(context, made, error);
-}
-
-rt_status digest_of_file(const char *path, digest *made, rt_error *error) {
+rt_status digest_of_file(const char *path, digest *sum, rt_error *error) {
     const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0) {
         return rt_fail_opening(error, path);
@@ -40,17 +23,13 @@ rt_status digest_of_file(const char *path, digest *made, rt_error *error) {
         close(descriptor);
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: not a regular file", path);
     }
-    EVP_MD_CTX *context = start();
-    char piece[1 << 15];
-    ssize_t size = 0;
-    while (context != NULL && (size = read(descriptor, piece, sizeof piece)) > 0) {
-        EVP_DigestUpdate(context, piece, (size_t)size);
-    }
-    const int reason = errno;
+    sha hash = sha256_start();
+    sha_add_file(&hash, descriptor);
     close(descriptor);
-    RT_TRY(finish(context, made, error));
-    return size == 0 ? RT_OK
-                     : RT_FAIL(error, RT_ERROR_IO, "%s: cannot read: %s", path, strerror(reason));
+    return sha_finish(&hash, sum->bytes, NULL) ? RT_OK
+           : errno == ENOMEM
+               ? RT_FAIL_MEMORY(error)
+               : RT_FAIL(error, RT_ERROR_IO, "%s: cannot read: %s", path, strerror(errno));
 }
 
 const char *digest_text(const digest *given, char text[RT_DIGEST_TEXT]) {

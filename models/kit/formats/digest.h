@@ -13,10 +13,10 @@ typedef struct digest_part {
     size_t size;
 } digest_part;
 
-rt_status digest_of(const digest_part *parts, size_t count, digest *made, rt_error *error);
+rt_status digest_of(const digest_part *parts, size_t count, digest *sum, rt_error *error);
 
 /* Of a regular file. */
-rt_status digest_of_file(const char *path, digest *made, rt_error *error);
+rt_status digest_of_file(const char *path, digest *sum, rt_error *error);
 
 /* In hexadecimal. It returns `text`. */
 const char *digest_text(const digest *given, char text[RT_DIGEST_TEXT]);

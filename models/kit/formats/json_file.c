@@ -9,7 +9,7 @@
 
 enum { MOST_BYTES = 100000000 };
 
-static rt_status parse(rt_text *file, const char *path, buffer *text, json_t **made,
+static rt_status parse(rt_text *file, const char *path, buffer *text, json_t **root,
                        rt_error *error) {
     for (char *line = ""; line != NULL;) {
         RT_TRY(rt_text_read(file, &line, error));
@@ -22,20 +22,20 @@ static rt_status parse(rt_text *file, const char *path, buffer *text, json_t **m
         return RT_FAIL_MEMORY(error);
     }
     json_error_t fault;
-    if (json_text_parse(text->data, text->size, JSON_REJECT_DUPLICATES, made, &fault) ==
+    if (json_text_parse(text->data, text->size, JSON_REJECT_DUPLICATES, root, &fault) ==
         RT_ERROR_MEMORY) {
         return RT_FAIL_MEMORY(error);
     }
-    return *made != NULL ? RT_OK
+    return *root != NULL ? RT_OK
                          : RT_FAIL(error, RT_ERROR_INPUT, "%s:%d: not valid JSON: %s", path,
                                    fault.line, fault.text);
 }
 
-rt_status json_file_read(const char *path, json_t **made, rt_error *error) {
+rt_status json_file_read(const char *path, json_t **root, rt_error *error) {
     rt_text *file;
     RT_TRY(rt_text_open(path, MOST_BYTES, &file, error));
     buffer text = {0};
-    const rt_status status = parse(file, path, &text, made, error);
+    const rt_status status = parse(file, path, &text, root, error);
     buffer_free(&text);
     rt_text_close(file);
     return status;

@@ -7,7 +7,7 @@
 #include <stdbool.h>
 
 /* From anything that rt/text.h reads, up to 100 MB. */
-rt_status json_file_read(const char *path, json_t **made, rt_error *error);
+rt_status json_file_read(const char *path, json_t **root, rt_error *error);
 
 /* False unless `list` is `count` numbers that f32 can hold. */
 bool json_read_floats(const json_t *list, size_t count, float *values);

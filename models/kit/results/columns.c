@@ -225,9 +225,9 @@ rt_status columns_replay(replay *from, rt_error *error) {
         }
         for (size_t i = 0; i < run->count; i++) {
             uint64_t size;
-            from->record.size = 0;
-            RT_TRY(replay_read(from, sizeof size, &from->record, error));
-            memcpy(&size, from->record.data, sizeof size);
+            from->bytes.size = 0;
+            RT_TRY(replay_read(from, sizeof size, &from->bytes, error));
+            memcpy(&size, from->bytes.data, sizeof size);
             RT_TRY(replay_read(from, size, &run->values[i], error));
         }
         RT_TRY(end_row(run, -1, false, error));

@@ -86,16 +86,15 @@ rt_status embeddings_replay(replay *from, const embeddings *layout, embedding *n
         return RT_OK;
     }
     record_head head;
-    from->record.size = 0;
-    RT_TRY(replay_read(from, sizeof head, &from->record, error));
-    memcpy(&head, from->record.data, sizeof head);
+    from->bytes.size = 0;
+    RT_TRY(replay_read(from, sizeof head, &from->bytes, error));
+    memcpy(&head, from->bytes.data, sizeof head);
     const size_t value_bytes =
         embedding_offset(layout, KIND_COUNT, (int64_t)head.length) * sizeof(float);
-    from->record.size = 0;
-    RT_TRY(
-        replay_read(from, value_bytes + head.id_bytes + head.header_bytes, &from->record, error));
-    const char *id = from->record.data + value_bytes;
+    from->bytes.size = 0;
+    RT_TRY(replay_read(from, value_bytes + head.id_bytes + head.header_bytes, &from->bytes, error));
+    const char *id = from->bytes.data + value_bytes;
     *next = (embedding){id, id + head.id_bytes, (int64_t)head.length,
-                        (const float *)(void *)from->record.data};
+                        (const float *)(void *)from->bytes.data};
     return RT_OK;
 }

@@ -242,7 +242,7 @@ static rt_status check_place(driver_file *file, const char *path, rt_error *erro
 static rt_status assemble(void *context, FILE *written, const char *path, rt_error *error) {
     replay from = {.out = context, .written = written, .path = path};
     const rt_status status = from.out->format->assemble(&from, error);
-    buffer_free(&from.record);
+    buffer_free(&from.bytes);
     return status;
 }
 

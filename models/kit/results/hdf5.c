@@ -59,10 +59,10 @@ static hid_t add_array(writer *to, hid_t parent, const char *name, int64_t rows,
 }
 
 static hid_t add_kind(writer *to, hid_t parent, const char *name, embedding_kind kind,
-                      const embedding *record) {
+                      const embedding *next) {
     const embeddings *layout = to->layout;
-    const float *values = record->values + embedding_offset(layout, kind, record->length);
-    const int64_t rows = kind == KIND_PER_TOKEN || kind == KIND_CONTACTS ? record->length : 0;
+    const float *values = next->values + embedding_offset(layout, kind, next->length);
+    const int64_t rows = kind == KIND_PER_TOKEN || kind == KIND_CONTACTS ? next->length : 0;
     if (kind == KIND_CONTACTS || layout->layer_count == 1) {
         return add_array(to, parent, name, rows, kind == KIND_CONTACTS ? rows : layout->width,
                          values);
@@ -77,18 +77,18 @@ static hid_t add_kind(writer *to, hid_t parent, const char *name, embedding_kind
     return group;
 }
 
-static void add_record(writer *to, const char *key, const embedding *record) {
+static void add_record(writer *to, const char *key, const embedding *next) {
     const bool is_one = has_one_kind(to->layout);
     hid_t object = is_one ? H5I_INVALID_HID : add_group(to, to->file, key);
     for (embedding_kind kind = 0; kind < KIND_COUNT; kind++) {
         if (has_kind(to->layout, kind) && is_one) {
-            object = add_kind(to, to->file, key, kind, record);
+            object = add_kind(to, to->file, key, kind, next);
         } else if (has_kind(to->layout, kind)) {
-            checked(to, H5Oclose(add_kind(to, object, embedding_kind_names[kind], kind, record)));
+            checked(to, H5Oclose(add_kind(to, object, embedding_kind_names[kind], kind, next)));
         }
     }
-    add_text(to, object, "id", record->id);
-    add_text(to, object, "header", record->header);
+    add_text(to, object, "id", next->id);
+    add_text(to, object, "header", next->header);
     checked(to, H5Oclose(object));
 }
 
@@ -151,7 +151,7 @@ static rt_status write_file(const char *path, file_filler *fill, void *context, 
     rt_process_unlock();
     errno = to.code;
     status = status == RT_OK && to.failed ? fail_writing(path, error) : status;
-    return part_settle(part, path, status, true, error);
+    return part_settle(part, path, status, error);
 }
 
 /* Tables */
@@ -229,17 +229,17 @@ static rt_status fill_from_spool(void *context, writer *to, rt_error *error) {
     add_layers(to, to->layout->layers, (hsize_t)to->layout->layer_count);
     buffer key = {0};
     rt_status status = RT_OK;
-    embedding record;
-    while (!to->failed && (status = embeddings_replay(from, to->layout, &record, error)) == RT_OK &&
-           record.id != NULL) {
+    embedding next;
+    while (!to->failed && (status = embeddings_replay(from, to->layout, &next, error)) == RT_OK &&
+           next.id != NULL) {
         key.size = 0;
-        buffer_add_key(&key, record.id);
+        buffer_add_key(&key, next.id);
         buffer_add(&key, "", 1);
         if (key.failed) {
             status = RT_FAIL_MEMORY(error);
             break;
         }
-        add_record(to, key.data, &record);
+        add_record(to, key.data, &next);
     }
     buffer_free(&key);
     return status;
@@ -304,14 +304,14 @@ static hid_t copy_array(writer *to, hid_t from, hid_t parent, const char *name) 
                       H5Sget_simple_extent_dims(space, extents + (rank == 1), NULL) == rank &&
                       count > 0 && (hsize_t)H5Sget_simple_extent_npoints(space) == count;
     float *values = fits ? malloc(count * sizeof *values) : NULL;
-    const hid_t made =
+    const hid_t copy =
         values != NULL &&
                 H5Dread(from, H5T_NATIVE_FLOAT, H5S_ALL, H5S_ALL, H5P_DEFAULT, values) >= 0
             ? add_array(to, parent, name, (int64_t)extents[0], (int64_t)extents[1], values)
             : H5I_INVALID_HID;
     free(values);
     H5Sclose(space);
-    return made;
+    return copy;
 }
 
 typedef struct copy_place {
@@ -325,17 +325,17 @@ static herr_t copy_object(hid_t group, const char *name, const H5L_info_t *link,
     const hid_t from =
         link->type == H5L_TYPE_HARD ? H5Oopen(group, name, H5P_DEFAULT) : H5I_INVALID_HID;
     const bool is_group = H5Iget_type(from) == H5I_GROUP && at->depth < 2;
-    const hid_t made =
+    const hid_t copy =
         is_group ? add_group(at->to, at->parent, name) : copy_array(at->to, from, at->parent, name);
-    copy_place inside = {at->to, made, at->depth + 1};
+    copy_place inside = {at->to, copy, at->depth + 1};
     const bool is_read =
-        made >= 0 &&
+        copy >= 0 &&
         (!is_group ||
          H5Literate(from, H5_INDEX_NAME, H5_ITER_INC, NULL, copy_object, &inside) >= 0) &&
         (at->depth > 0 ||
-         (copy_text(at->to, from, made, "id") && copy_text(at->to, from, made, "header")));
-    if (made >= 0) {
-        checked(at->to, H5Oclose(made));
+         (copy_text(at->to, from, copy, "id") && copy_text(at->to, from, copy, "header")));
+    if (copy >= 0) {
+        checked(at->to, H5Oclose(copy));
     }
     H5Oclose(from);
     return at->to->failed ? 1 : is_read ? 0 : -1;

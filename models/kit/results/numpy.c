@@ -1,7 +1,7 @@
 /* One .npy array of float32, and a list with a line for each of its rows. Embeddings are [rows,
  * width], or [rows, layers, width]. Of other results the array is the last field, and the list has
  * the rest. */
-#include "driver/derived.h"
+#include "driver/publish.h"
 #include "formats/names.h"
 #include "results/writers.h"
 
@@ -53,14 +53,14 @@ static rt_status write_files(const char *path, bool lists_ids, array_filler *fil
         }
     }
     status = status == RT_OK && lists_ids ? derived_check_ids(path, parts[1], error) : status;
-    status = status == RT_OK ? receipt_remove(path, error) : status;
+    status = status == RT_OK ? provenance_remove(path, error) : status;
     if (!lists_ids) {
         free(parts[1]);
-    } else if ((status = part_settle(parts[1], ids_name, status, true, error)) == RT_OK) {
+    } else if ((status = part_settle(parts[1], ids_name, status, error)) == RT_OK) {
         path_restrict(ids_name, path_mode(path));
     }
     free(ids_name);
-    return part_settle(parts[0], path, status, true, error);
+    return part_settle(parts[0], path, status, error);
 }
 
 static const result_field *array_field(const driver_file *file) {
@@ -95,21 +95,21 @@ void numpy_spool_row(result_sink *out, const result_value *values) {
     embeddings_spool(&layout, &(embedding){line->data, "", 1, array}, out->text);
 }
 
-static void write_record(const driver_file *file, const embedding *record, array_files *to,
+static void write_record(const driver_file *file, const embedding *next, array_files *to,
                          buffer *lines) {
     const embeddings layout = layout_of(file);
     const bool by_token = has_kind(&layout, KIND_PER_TOKEN);
-    const int64_t rows = by_token ? record->length : 1;
+    const int64_t rows = by_token ? next->length : 1;
     to->rows += (uint64_t)rows;
     for (int64_t row = 0; row < rows; row++) {
         for (int64_t layer = 0; layer < layout.layer_count; layer++) {
-            fwrite(record->values + (layer * rows + row) * layout.width, sizeof(float),
+            fwrite(next->values + (layer * rows + row) * layout.width, sizeof(float),
                    (size_t)layout.width, to->array);
         }
         if (file->embeddings != NULL) {
-            buffer_add_cell(lines, record->id);
+            buffer_add_cell(lines, next->id);
         } else {
-            buffer_print(lines, "%s", record->id);
+            buffer_print(lines, "%s", next->id);
         }
         if (by_token) {
             buffer_print(lines, "\t%" PRId64, row + 1);
@@ -129,11 +129,10 @@ static rt_status fill_from_spool(void *context, array_files *to, rt_error *error
     }
     buffer lines = {0};
     rt_status status;
-    embedding record;
-    while ((status = embeddings_replay(from, &layout, &record, error)) == RT_OK &&
-           record.id != NULL) {
+    embedding next;
+    while ((status = embeddings_replay(from, &layout, &next, error)) == RT_OK && next.id != NULL) {
         lines.size = 0;
-        write_record(file, &record, to, &lines);
+        write_record(file, &next, to, &lines);
         if (lines.failed || ferror(to->array) ||
             (to->ids != NULL && fwrite(lines.data, 1, lines.size, to->ids) != lines.size)) {
             status = lines.failed ? RT_FAIL_MEMORY(error) : fail_writing(from->path, error);

@@ -80,14 +80,14 @@ static void put_tensor(archive *to, int64_t rows, int64_t columns, const float *
 }
 
 static void put_kind(archive *to, const embeddings *layout, embedding_kind kind,
-                     const embedding *record) {
+                     const embedding *next) {
     static const char *const keys[KIND_COUNT] = {"mean_representations", "representations",
                                                  "bos_representations", "contacts"};
-    const float *values = record->values + embedding_offset(layout, kind, record->length);
-    const int64_t rows = kind == KIND_PER_TOKEN ? record->length : 0;
+    const float *values = next->values + embedding_offset(layout, kind, next->length);
+    const int64_t rows = kind == KIND_PER_TOKEN ? next->length : 0;
     put_text(to, keys[kind]);
     if (kind == KIND_CONTACTS) {
-        put_tensor(to, record->length, record->length, values);
+        put_tensor(to, next->length, next->length, values);
     } else {
         put_codes(to, EMPTY_DICT);
         for (int32_t i = 0; i < layout->layer_count; i++) {
@@ -99,17 +99,17 @@ static void put_kind(archive *to, const embeddings *layout, embedding_kind kind,
     put_codes(to, SET_ITEM);
 }
 
-static void put_record(archive *to, const embeddings *layout, const embedding *record) {
+static void put_record(archive *to, const embeddings *layout, const embedding *next) {
     put_codes(to, "\x80\x02" EMPTY_DICT);
     put_text(to, "label");
-    put_text(to, record->id);
+    put_text(to, next->id);
     put_codes(to, SET_ITEM);
     put_text(to, "header");
-    put_text(to, record->header);
+    put_text(to, next->header);
     put_codes(to, SET_ITEM);
     for (embedding_kind kind = 0; kind < KIND_COUNT; kind++) {
         if (has_kind(layout, kind)) {
-            put_kind(to, layout, kind, record);
+            put_kind(to, layout, kind, next);
         }
     }
     put_codes(to, STOP);
@@ -118,16 +118,16 @@ static void put_record(archive *to, const embeddings *layout, const embedding *r
     add_member(to, "archive/version", "3\n", 2);
 }
 
-static rt_status write_record(const replay *from, const embedding *record, rt_error *error) {
+static rt_status write_record(const replay *from, const embedding *next, rt_error *error) {
     buffer path = {0};
     buffer_print(&path, "%s/", from->path);
-    buffer_add_key(&path, record->id);
+    buffer_add_key(&path, next->id);
     buffer_add(&path, ".pt", sizeof ".pt");
     rt_status status = path.failed ? RT_FAIL_MEMORY(error) : RT_OK;
     if (status == RT_OK) {
         archive to = {.zip = zipOpen64(path.data, APPEND_STATUS_CREATE)};
         if (to.zip != NULL) {
-            put_record(&to, from->out->file->embeddings, record);
+            put_record(&to, from->out->file->embeddings, next);
         }
         if (to.zip == NULL || zipClose(to.zip, NULL) != ZIP_OK || to.failed || to.pickle.failed) {
             status = fail_writing(path.data, error);
@@ -140,11 +140,11 @@ static rt_status write_record(const replay *from, const embedding *record, rt_er
 
 rt_status write_torch_folder(replay *from, rt_error *error) {
     for (;;) {
-        embedding record;
-        RT_TRY(embeddings_replay(from, from->out->file->embeddings, &record, error));
-        if (record.id == NULL) {
+        embedding next;
+        RT_TRY(embeddings_replay(from, from->out->file->embeddings, &next, error));
+        if (next.id == NULL) {
             return RT_OK;
         }
-        RT_TRY(write_record(from, &record, error));
+        RT_TRY(write_record(from, &next, error));
     }
 }

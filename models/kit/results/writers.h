@@ -3,7 +3,7 @@
 #define RT_KIT_WRITERS_H
 
 #include "driver/paths.h"
-#include "driver/receipt.h"
+#include "driver/provenance.h"
 #include "results/embeddings.h"
 
 /* Rows that wait to be given on together, held by column */
@@ -42,7 +42,7 @@ typedef struct replay {
     FILE *written;
     const char *path; /* of the output */
     uint64_t count;   /* records read */
-    buffer record;
+    buffer bytes;     /* of the last one */
 } replay;
 
 typedef rt_status result_joiner(const char *const *pieces, size_t count, const char *path,

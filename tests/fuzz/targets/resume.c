@@ -1,12 +1,12 @@
 /* The state that --resume reads, and the record beside an output. */
 #include "driver/identity.h"
-#include "driver/resume_state.h"
+#include "driver/provenance.h"
 #include "fuzz.h"
 
 #include <zlib.h>
 
 /* What a run or a merge goes on to do with it */
-static void use(account *found) {
+static void use(job_info *found) {
     char text[DIFFERENCE_TEXT];
     REQUIRE(found->failed <= found->done && found->part.first + found->done <= found->part.total);
     REQUIRE(identity_difference(found->job, found->job, text) == NULL);
@@ -14,25 +14,25 @@ static void use(account *found) {
     identity_difference(found->paths, found->job, text);
     json_t *joined = json_array();
     for (size_t i = 0; i < 2 * json_array_size(found->runs); i++) {
-        REQUIRE(account_add_run(joined, json_array_get(found->runs, i / 2)));
+        REQUIRE(job_info_add_run(joined, json_array_get(found->runs, i / 2)));
     }
     json_decref(joined);
-    REQUIRE(account_seconds(found) >= 0);
+    REQUIRE(job_info_seconds(found) >= 0);
 
     buffer packed = {0};
     json_t *whole;
-    account again;
+    job_info again;
     rt_error error;
-    buffer_add_json(&packed, account_pack(found), JSON_COMPACT);
+    buffer_add_json(&packed, job_info_pack(found), JSON_COMPACT);
     /* Writing rounds the seconds, which may take them past their limit. */
     if (!packed.failed) {
         if (fuzz_accepts(
-                account_parse(packed.data, packed.size, MOST_ACCOUNT_BYTES, &whole, &again, &error),
+                job_info_parse(packed.data, packed.size, MOST_INFO_BYTES, &whole, &again, &error),
                 &error)) {
             REQUIRE(again.done == found->done && again.part.index == found->part.index);
         }
         json_decref(whole);
-        account_free(&again);
+        job_info_free(&again);
     }
     buffer_free(&packed);
     fuzz_was_valid = true;
@@ -50,9 +50,9 @@ static void read_state(const uint8_t *data, size_t size) {
             const rt_source part = i < state.file_count ? state.tails[i] : state.summary;
             REQUIRE((const uint8_t *)part.data + part.bytes <= copy + size - sizeof checksum);
         }
-        use(&state.of);
+        use(&state.info);
     }
-    account_free(&state.of);
+    job_info_free(&state.info);
     free(copy);
 }
 
@@ -60,11 +60,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (size >= sizeof(uint32_t)) {
         read_state(data, size);
     }
-    receipt found;
+    provenance found;
     rt_error error;
-    if (fuzz_accepts(receipt_parse(data, size, &found, &error), &error)) {
-        use(&found.of);
+    if (fuzz_accepts(provenance_parse(data, size, &found, &error), &error)) {
+        use(&found.info);
     }
-    account_free(&found.of);
+    job_info_free(&found.info);
     return 0;
 }
