@@ -2,22 +2,22 @@
 
 #include <math.h>
 
-enum { LONGEST_USUAL_ALLELE = 16, MOST_OUTCOMES = 1024, KEYS_PER_TOKEN = 4 };
+enum { LONGEST_USUAL_ALLELE = 16, MOST_RESULTS = 1024, KEYS_PER_TOKEN = 4 };
 
 /* The sum over some rows of one window. Its tokens before `shared` are the reference's, which are
  * all of them for the reference itself. */
-typedef struct reading {
+typedef struct row_sum {
     digest key;
     row_span summed;
     int32_t shared;
     bool is_known;
     size_t tokens; /* where they start in `branch_tokens`, in bytes */
     int32_t pick;
-} reading;
+} row_sum;
 
-/* What the readings of one window need so far. */
+/* The part of a reference window that its row sums need so far, and the size of its branches. */
 typedef struct trunk {
-    size_t first_reading;
+    size_t first_sum;
     int32_t length;
     row_span picked;
     int64_t branch_tokens, branch_keys;
@@ -32,14 +32,14 @@ static int64_t width_of(const scorer *scores) {
 static int32_t *edited_tokens(const scorer *scores) {
     return scores->tokens + window_token_count(scores->size);
 }
-static size_t count_readings(const scorer *scores) {
-    return scores->current->readings.size / sizeof(reading);
+static size_t count_row_sums(const scorer *scores) {
+    return scores->current->row_sums.size / sizeof(row_sum);
 }
-static reading *reading_at(const scorer *scores, size_t index) {
-    return (reading *)(void *)scores->current->readings.data + index;
+static row_sum *row_sum_at(const scorer *scores, size_t index) {
+    return (row_sum *)(void *)scores->current->row_sums.data + index;
 }
-static double *sum_at(const scorer *scores, size_t index) {
-    return (double *)(void *)scores->current->sums.data + index * (size_t)width_of(scores);
+static double *values_at(const scorer *scores, size_t index) {
+    return (double *)(void *)scores->current->values.data + index * (size_t)width_of(scores);
 }
 static size_t sum_bytes(const scorer *scores) { return (size_t)width_of(scores) * sizeof(double); }
 static int32_t larger(int32_t a, int32_t b) { return a > b ? a : b; }
@@ -49,8 +49,8 @@ static bool is_clamped(const scorer *scores, const edit *change) {
            change->in.length - change->in.first < scores->size;
 }
 
-/* A short pass stands for the backend, its kernels and the processor, which all change the
- * rounding. */
+/* The backend, its kernels and the processor all change the rounding. So the variant cache's keys
+ * include the model's output for a short probe sequence. */
 rt_status scorer_use_cache(scorer *scores, const char *folder, int64_t most_bytes,
                            const rt_observer *observer, rt_error *error) {
     static const char probe[] = "GATTACAGGCTTCAAGTCCGATAGCTNGGA";
@@ -70,12 +70,12 @@ rt_status scorer_use_cache(scorer *scores, const char *folder, int64_t most_byte
         {facts, strlen(facts) + 1},
         {batch_values(&scores->packed, 0, 0), (size_t)(count * width_of(scores)) * sizeof(float)}};
     RT_TRY(digest_of(parts, 2, &scores->salt, error));
-    return cache_open(folder, most_bytes, observer, &scores->kept, error);
+    return variant_cache_open(folder, most_bytes, observer, &scores->cache, error);
 }
 
-/* A window's pass is run again when its branches have filled a batch. */
-uint64_t scorer_cost(const scorer *scores, const edit *change, cost_trail *trail) {
-    enum { BRANCHES_A_PASS = 16 };
+/* A trunk is computed again whenever its branches have filled a batch. */
+uint64_t scorer_cost(const scorer *scores, const edit *change, cost_cursor *cursor) {
+    enum { BRANCHES_PER_TRUNK = 16 };
     const int64_t window = window_start(change, scores->size);
     const int64_t locus = change->start - window;
     const int32_t end = is_likelihood(scores)
@@ -83,15 +83,15 @@ uint64_t scorer_cost(const scorer *scores, const edit *change, cost_trail *trail
                             : window_pooled_rows(scores->how, locus, scores->size).end;
     const bool moves_all = locus >= scores->size / 2 && strlen(change->ref) != strlen(change->alt);
     const int64_t shared = moves_all ? 0 : locus / WORD_SIZE < end ? locus / WORD_SIZE : end;
-    const bool is_neighbour = trail->contig == change->in.name && trail->window == window;
-    const int32_t reached = is_neighbour ? trail->reached : 0;
-    *trail = (cost_trail){change->in.name, window, larger(reached, end)};
+    const bool is_neighbour = cursor->contig == change->in.name && cursor->window == window;
+    const int32_t reached = is_neighbour ? cursor->reached : 0;
+    *cursor = (cost_cursor){change->in.name, window, larger(reached, end)};
 
     const llama *network = scores->packed.network;
     const uint64_t whole = llama_cost(network, end);
     const uint64_t branch = whole - llama_cost(network, shared);
-    return branch + llama_cost(network, trail->reached) - llama_cost(network, reached) +
-           (is_neighbour ? whole / BRANCHES_A_PASS : 0);
+    return branch + llama_cost(network, cursor->reached) - llama_cost(network, reached) +
+           (is_neighbour ? whole / BRANCHES_PER_TRUNK : 0);
 }
 
 void scorer_submit(scorer *scores, allele *next) {
@@ -106,66 +106,68 @@ void scorer_submit(scorer *scores, allele *next) {
 
 /* Leaves the edited window's tokens in place. In a likelihood, the rows that both windows have
  * cancel, and the closing tag is only ever a target. */
-static reading plan_edit(const scorer *scores, const edit *change) {
+static row_sum plan_edit(const scorer *scores, const edit *change) {
     char *edited = scores->letters + scores->size;
     window_edit(scores->letters, change, scores->size, edited);
     window_tokens(scores->packed.network, edited, scores->size, edited_tokens(scores));
     const int64_t locus = change->start - window_start(change, scores->size);
-    reading made = {.summed = is_likelihood(scores)
-                                  ? (row_span){0, window_token_count(scores->size) - 1}
-                                  : window_pooled_rows(scores->how, locus, scores->size)};
-    while (made.shared < made.summed.end &&
-           scores->tokens[made.shared] == edited_tokens(scores)[made.shared]) {
-        made.shared++;
+    row_sum planned = {.summed = is_likelihood(scores)
+                                     ? (row_span){0, window_token_count(scores->size) - 1}
+                                     : window_pooled_rows(scores->how, locus, scores->size)};
+    while (planned.shared < planned.summed.end &&
+           scores->tokens[planned.shared] == edited_tokens(scores)[planned.shared]) {
+        planned.shared++;
     }
-    made.summed.first = is_likelihood(scores) ? made.shared - 1 : made.summed.first;
-    return made;
+    planned.summed.first = is_likelihood(scores) ? planned.shared - 1 : planned.summed.first;
+    return planned;
 }
 
-static void require(scorer *scores, trunk *needs, const int32_t *tokens, reading *made) {
-    const row_span summed = made->summed;
-    needs->length = larger(needs->length, made->shared);
-    if (made->shared == summed.end) {
+static void require(scorer *scores, trunk *needs, const int32_t *tokens, row_sum *planned) {
+    const row_span summed = planned->summed;
+    needs->length = larger(needs->length, planned->shared);
+    if (planned->shared == summed.end) {
         const bool is_first = needs->picked.end == 0 || summed.first < needs->picked.first;
         needs->picked = (row_span){is_first ? summed.first : needs->picked.first,
                                    larger(needs->picked.end, summed.end)};
         return;
     }
-    needs->branch_tokens += summed.end - made->shared;
+    needs->branch_tokens += summed.end - planned->shared;
     needs->branch_keys += summed.end;
-    made->tokens = scores->branch_tokens.size;
+    planned->tokens = scores->branch_tokens.size;
     buffer_add(&scores->branch_tokens, tokens,
                (size_t)(summed.end + is_likelihood(scores)) * sizeof *tokens);
 }
 
-/* Finds the reading among this window's, or in the cache, or else plans it. */
-static rt_status take_reading(scorer *scores, trunk *needs, const int32_t *tokens, reading made,
+/* Finds the row sum among this window's or in the variant cache, or else plans it. */
+static rt_status take_row_sum(scorer *scores, trunk *needs, const int32_t *tokens, row_sum planned,
                               size_t *index, rt_error *error) {
     const digest_part parts[] = {
         {&scores->salt, sizeof scores->salt},
-        {&made.summed, sizeof made.summed},
-        {tokens, (size_t)(made.summed.end + is_likelihood(scores)) * sizeof *tokens}};
-    RT_TRY(digest_of(parts, 3, &made.key, error));
-    for (*index = needs->first_reading; *index < count_readings(scores); ++*index) {
-        if (memcmp(&reading_at(scores, *index)->key, &made.key, sizeof made.key) == 0) {
+        {&planned.summed, sizeof planned.summed},
+        {tokens, (size_t)(planned.summed.end + is_likelihood(scores)) * sizeof *tokens}};
+    RT_TRY(digest_of(parts, 3, &planned.key, error));
+    for (*index = needs->first_sum; *index < count_row_sums(scores); ++*index) {
+        if (memcmp(&row_sum_at(scores, *index)->key, &planned.key, sizeof planned.key) == 0) {
             return RT_OK;
         }
     }
-    buffer_repeat(&scores->current->sums, 0, sum_bytes(scores));
-    if (scores->current->sums.failed) {
+    buffer_repeat(&scores->current->values, 0, sum_bytes(scores));
+    if (scores->current->values.failed) {
         return RT_FAIL_MEMORY(error);
     }
-    made.is_known = cache_find(scores->kept, &made.key, sum_at(scores, *index), sum_bytes(scores));
-    if (!made.is_known) {
-        require(scores, needs, tokens, &made);
+    planned.is_known = variant_cache_find(scores->cache, &planned.key, values_at(scores, *index),
+                                          sum_bytes(scores));
+    if (!planned.is_known) {
+        require(scores, needs, tokens, &planned);
     }
-    buffer_add(&scores->current->readings, &made, sizeof made);
-    return scores->current->readings.failed || scores->branch_tokens.failed ? RT_FAIL_MEMORY(error)
+    buffer_add(&scores->current->row_sums, &planned, sizeof planned);
+    return scores->current->row_sums.failed || scores->branch_tokens.failed ? RT_FAIL_MEMORY(error)
                                                                             : RT_OK;
 }
 
-/* A window serves one site, and that site's other SNVs cost a few tokens each while the reference's
- * keys are at hand. So the cache keeps their states, in place of keys a thousand times the size. */
+/* While the trunk's keys and values are on the device, the site's other SNVs cost only a few tokens
+ * each. So their states go into the variant cache now; a KV cache would be a thousand times larger.
+ */
 static rt_status take_other_snvs(scorer *scores, trunk *needs, edit change, rt_error *error) {
     char ref[] = {change.ref[0], '\0'};
     change.ref = ref;
@@ -173,30 +175,30 @@ static rt_status take_other_snvs(scorer *scores, trunk *needs, edit change, rt_e
         char alt[] = {*base, '\0'};
         change.alt = alt;
         if (*base != ref[0]) {
-            RT_TRY(take_reading(scores, needs, edited_tokens(scores), plan_edit(scores, &change),
+            RT_TRY(take_row_sum(scores, needs, edited_tokens(scores), plan_edit(scores, &change),
                                 &(size_t){0}, error));
         }
     }
     return RT_OK;
 }
 
-static rt_status take_allele(scorer *scores, trunk *needs, reading edited, outcome made,
+static rt_status take_allele(scorer *scores, trunk *needs, row_sum edited, allele_result result,
                              rt_error *error) {
-    const edit *change = &made.of->change;
-    const reading plain = {.summed = edited.summed, .shared = edited.summed.end};
-    made.of->flags |= edited.shared == plain.shared ? FLAG_UNSEEN : 0U;
-    made.locus = (int32_t)(change->start - window_start(change, scores->size));
-    RT_TRY(take_reading(scores, needs, scores->tokens, plain, &made.readings[0], error));
-    RT_TRY(take_reading(scores, needs, edited_tokens(scores), edited, &made.readings[1], error));
-    buffer_add(&scores->current->outcomes, &made, sizeof made);
-    const bool has_keys = needs->length >= made.locus / WORD_SIZE;
-    return scores->kept != NULL && has_keys && !is_likelihood(scores) && scores->how.radius >= 0 &&
+    const edit *change = &result.of->change;
+    const row_sum plain = {.summed = edited.summed, .shared = edited.summed.end};
+    result.of->flags |= edited.shared == plain.shared ? FLAG_UNSEEN : 0U;
+    result.locus = (int32_t)(change->start - window_start(change, scores->size));
+    RT_TRY(take_row_sum(scores, needs, scores->tokens, plain, &result.row_sums[0], error));
+    RT_TRY(take_row_sum(scores, needs, edited_tokens(scores), edited, &result.row_sums[1], error));
+    buffer_add(&scores->current->results, &result, sizeof result);
+    const bool has_keys = needs->length >= result.locus / WORD_SIZE;
+    return scores->cache != NULL && has_keys && !is_likelihood(scores) && scores->how.radius >= 0 &&
                    !is_clamped(scores, change)
                ? take_other_snvs(scores, needs, *change, error)
                : RT_OK;
 }
 
-static void add_passes(scorer *scores, const trunk *needs) {
+static void add_sequences(scorer *scores, const trunk *needs) {
     batch *packed = &scores->packed;
     const int32_t targets = is_likelihood(scores);
     const int32_t first_row = batch_add(packed, scores->tokens, needs->length, 0, 0);
@@ -204,35 +206,38 @@ static void add_passes(scorer *scores, const trunk *needs) {
     for (int32_t row = needs->picked.first; row < needs->picked.end; row++) {
         batch_pick(packed, first_row + row, scores->tokens[row + targets]);
     }
-    for (size_t i = needs->first_reading; i < count_readings(scores); i++) {
-        reading *each = reading_at(scores, i);
+    for (size_t i = needs->first_sum; i < count_row_sums(scores); i++) {
+        row_sum *each = row_sum_at(scores, i);
         each->pick = first_pick + each->summed.first - needs->picked.first;
         if (each->is_known || each->shared == each->summed.end) {
             continue;
         }
         const int32_t *tokens =
             (const int32_t *)(void *)(scores->branch_tokens.data + each->tokens);
-        const int32_t own = batch_add(packed, tokens, each->summed.end, each->shared, first_row);
+        const int32_t branch_row =
+            batch_add(packed, tokens, each->summed.end, each->shared, first_row);
         each->pick = batch_count(packed, IN_PICKS);
         for (int32_t row = each->summed.first; row < each->summed.end; row++) {
-            batch_pick(packed, (row < each->shared ? first_row : own) + row, tokens[row + targets]);
+            batch_pick(packed, (row < each->shared ? first_row : branch_row) + row,
+                       tokens[row + targets]);
         }
     }
 }
 
-/* A window's further alleles get room beyond its pass, which would else be run again. A branch's
- * keys are copied for it, so they count too. */
-static bool has_room(const scorer *scores, const trunk *needs, const reading *next) {
+/* Once a trunk is in the batch, its length is added to the token budget, since splitting its
+ * alleles over two batches would compute it twice. Each branch gets a copy of the keys, which count
+ * too. */
+static bool has_room(const scorer *scores, const trunk *needs, const row_sum *next) {
     const int64_t length = larger(needs->length, next->summed.end);
     const int64_t tokens = batch_count(&scores->packed, IN_TOKENS) + length + needs->branch_tokens +
                            next->summed.end - next->shared;
     const int64_t keys =
         batch_count(&scores->packed, IN_KEY_ROWS) + length + needs->branch_keys + next->summed.end;
     const int64_t room =
-        scores->limits.tokens + (count_readings(scores) > needs->first_reading ? length : 0);
-    return scores->current->outcomes.size == 0 ||
-           (scores->current->outcomes.size < MOST_OUTCOMES * sizeof(outcome) && tokens <= room &&
-            keys <= KEYS_PER_TOKEN * room + scores->limits.keys);
+        scores->limits.tokens + (count_row_sums(scores) > needs->first_sum ? length : 0);
+    return scores->current->results.size == 0 ||
+           (scores->current->results.size < MOST_RESULTS * sizeof(allele_result) &&
+            tokens <= room && keys <= KEYS_PER_TOKEN * room + scores->limits.keys);
 }
 
 static double gc_of(const char *window, int32_t size) {
@@ -256,39 +261,39 @@ static rt_status add_window(scorer *scores, bool *is_full, rt_error *error) {
     RT_TRY(window_read(scores->genome, leader, scores->size, scores->letters, error));
     window_tokens(scores->packed.network, scores->letters, scores->size, scores->tokens);
     const double gc = gc_of(scores->letters, scores->size);
-    trunk needs = {.first_reading = count_readings(scores)};
+    trunk needs = {.first_sum = count_row_sums(scores)};
     scores->branch_tokens.size = 0;
     while (scores->waiting != NULL && have_one_window(scores, leader, &scores->waiting->change)) {
-        const reading next = plan_edit(scores, &scores->waiting->change);
+        const row_sum next = plan_edit(scores, &scores->waiting->change);
         *is_full = !has_room(scores, &needs, &next);
         if (*is_full) {
             break;
         }
-        RT_TRY(
-            take_allele(scores, &needs, next, (outcome){.of = scores->waiting, .gc = gc}, error));
+        RT_TRY(take_allele(scores, &needs, next, (allele_result){.of = scores->waiting, .gc = gc},
+                           error));
         scores->waiting = scores->waiting->next_waiting;
         scores->waiting_count--;
     }
     if (needs.length > 0) {
-        add_passes(scores, &needs);
+        add_sequences(scores, &needs);
     }
-    return scores->current->outcomes.failed ? RT_FAIL_MEMORY(error) : RT_OK;
+    return scores->current->results.failed ? RT_FAIL_MEMORY(error) : RT_OK;
 }
 
-static void finish_readings(scorer *scores) {
-    for (size_t i = 0; i < count_readings(scores); i++) {
-        const reading *each = reading_at(scores, i);
+static void finish_row_sums(scorer *scores) {
+    for (size_t i = 0; i < count_row_sums(scores); i++) {
+        const row_sum *each = row_sum_at(scores, i);
         const int32_t count = each->summed.end - each->summed.first;
         if (!each->is_known) {
             sum_rows(batch_values(&scores->packed, 0, each->pick), count, width_of(scores),
-                     sum_at(scores, i));
-            cache_keep(scores->kept, &each->key, sum_at(scores, i), sum_bytes(scores));
+                     values_at(scores, i));
+            variant_cache_put(scores->cache, &each->key, values_at(scores, i), sum_bytes(scores));
         }
         if (!is_likelihood(scores)) {
-            state_from_sum(scores->how, count, width_of(scores), sum_at(scores, i));
+            state_from_sum(scores->how, count, width_of(scores), values_at(scores, i));
         }
     }
-    cache_settle(scores->kept);
+    variant_cache_flush(scores->cache);
 }
 
 static rt_status start_batch(scorer *scores, rt_error *error) {
@@ -300,8 +305,8 @@ static rt_status start_batch(scorer *scores, rt_error *error) {
     if (scores->letters == NULL || scores->tokens == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    batch_notes *notes = scores->current = &scores->notes[scores->packed.started % 2];
-    notes->outcomes.size = notes->readings.size = notes->sums.size = 0;
+    host_batch *next = scores->current = &scores->batches[scores->packed.started % 2];
+    next->results.size = next->row_sums.size = next->values.size = 0;
     for (bool is_full = false; scores->waiting != NULL && !is_full;) {
         RT_TRY(add_window(scores, &is_full, error));
     }
@@ -312,33 +317,34 @@ bool scorer_is_busy(const scorer *scores) {
     return scores->waiting != NULL || scores->packed.finished < scores->packed.started;
 }
 
-rt_status scorer_advance(scorer *scores, const outcome **outcomes, size_t *count, rt_error *error) {
+rt_status scorer_advance(scorer *scores, const allele_result **results, size_t *count,
+                         rt_error *error) {
     *count = 0;
     const bool starts = scores->waiting != NULL;
     RT_TRY(starts ? start_batch(scores, error) : RT_OK);
     if (!batch_is_due(&scores->packed, starts)) {
         return RT_OK;
     }
-    scores->current = &scores->notes[scores->packed.finished % 2];
+    scores->current = &scores->batches[scores->packed.finished % 2];
     RT_TRY(batch_finish(&scores->packed, error));
-    finish_readings(scores);
-    outcome *all = (outcome *)(void *)scores->current->outcomes.data;
-    *outcomes = all;
-    *count = scores->current->outcomes.size / sizeof *all;
+    finish_row_sums(scores);
+    allele_result *finished = (allele_result *)(void *)scores->current->results.data;
+    *results = finished;
+    *count = scores->current->results.size / sizeof *finished;
     for (size_t i = 0; i < *count; i++) {
-        all[i].before = sum_at(scores, all[i].readings[0]);
-        all[i].after = sum_at(scores, all[i].readings[1]);
+        finished[i].before = values_at(scores, finished[i].row_sums[0]);
+        finished[i].after = values_at(scores, finished[i].row_sums[1]);
     }
     return RT_OK;
 }
 
 void scorer_free(scorer *scores) {
-    cache_close(scores->kept);
+    variant_cache_close(scores->cache);
     batch_free(&scores->packed);
     for (size_t i = 0; i < 2; i++) {
-        buffer_free(&scores->notes[i].outcomes);
-        buffer_free(&scores->notes[i].readings);
-        buffer_free(&scores->notes[i].sums);
+        buffer_free(&scores->batches[i].results);
+        buffer_free(&scores->batches[i].row_sums);
+        buffer_free(&scores->batches[i].values);
     }
     buffer_free(&scores->branch_tokens);
     free(scores->letters);

@@ -1,5 +1,7 @@
 #include "scoring.h"
 
+#include "formats/names.h"
+
 #include <inttypes.h>
 #include <math.h>
 
@@ -17,13 +19,13 @@ const rt_option scoring_batch_size =
 const rt_option scoring_progress = RT_OPTION("progress", .type = RT_OPTION_FLAG, .fallback = "true",
                                              .help = "geno-lewm-score's; it has no effect");
 
-enum { WINDOW = 1024 /* records in the driver's care at once */, MOST_HELD_BYTES = 64 << 20 };
+enum { WINDOW = 1024 /* records in flight */, MOST_HELD_BYTES = 64 << 20 };
 
 typedef struct job_state {
     const scoring *asked;
     calls input;
     scorer scores;
-    cost_trail trail;
+    cost_cursor cursor;
     annotation output;
     buffer header;
     size_t held_bytes; /* a line with many samples is long */
@@ -32,22 +34,23 @@ typedef struct job_state {
 
 static rt_status read_record(void *context, record *next, bool *end, rt_error *error) {
     job_state *state = context;
-    call *made = next->data;
-    const rt_status status = calls_read(&state->input, made, error);
+    call *variant = next->data;
+    const rt_status status = calls_read(&state->input, variant, error);
     if (status != RT_OK) {
-        call_free(made);
+        call_free(variant);
         return status;
     }
-    *end = made->line.fields[0] == NULL;
-    next->origin = source_origin(state->input.from, made->line.number);
-    state->held_bytes += made->line.size;
-    for (int32_t i = 0; i < made->count; i++) {
-        const bool is_usable = made->alleles[i].reason == SKIP_NONE;
-        next->cost +=
-            is_usable ? scorer_cost(&state->scores, &made->alleles[i].change, &state->trail) : 0;
+    *end = variant->line.fields[0] == NULL;
+    next->origin = source_origin(state->input.from, variant->line.number);
+    state->held_bytes += variant->line.size;
+    for (int32_t i = 0; i < variant->count; i++) {
+        const bool is_usable = variant->alleles[i].reason == SKIP_NONE;
+        next->cost += is_usable
+                          ? scorer_cost(&state->scores, &variant->alleles[i].change, &state->cursor)
+                          : 0;
         state->skipped += !is_usable;
         if (is_usable && !next->is_skipped) {
-            scorer_submit(&state->scores, &made->alleles[i]);
+            scorer_submit(&state->scores, &variant->alleles[i]);
         }
     }
     return RT_OK;
@@ -55,7 +58,7 @@ static rt_status read_record(void *context, record *next, bool *end, rt_error *e
 
 static rt_status rewind_input(void *context, rt_error *error) {
     job_state *state = context;
-    state->trail = (cost_trail){0};
+    state->cursor = (cost_cursor){0};
     return calls_rewind(&state->input, error);
 }
 
@@ -64,7 +67,7 @@ static bool is_full(void *context) {
     return state->scores.waiting_count >= WINDOW || state->held_bytes >= MOST_HELD_BYTES;
 }
 
-static double displacement(const outcome *each, int64_t width) {
+static double displacement(const allele_result *each, int64_t width) {
     double squares = 0;
     for (int64_t i = 0; i < width; i++) {
         squares += (each->after[i] - each->before[i]) * (each->after[i] - each->before[i]);
@@ -72,34 +75,34 @@ static double displacement(const outcome *each, int64_t width) {
     return sqrt(squares);
 }
 
-rt_status scoring_advance(const scoring *asked, scorer *scores, rt_error *error) {
-    const outcome *outcomes = NULL;
+static rt_status score_batch(const scoring *asked, scorer *scores, rt_error *error) {
+    const allele_result *results = NULL;
     size_t count;
-    RT_TRY(scorer_advance(scores, &outcomes, &count, error));
+    RT_TRY(scorer_advance(scores, &results, &count, error));
     for (size_t i = 0; i < count; i++) {
-        const outcome *each = &outcomes[i];
+        const allele_result *each = &results[i];
         each->of->score = asked->is_likelihood ? *each->before - *each->after
                                                : displacement(each, asked->network->width);
         each->of->is_scored = true;
     }
     return asked->surprise != NULL && count > 0
-               ? asked->surprise->score(asked->surprise->context, outcomes, count, error)
+               ? asked->surprise->score(asked->surprise->context, results, count, error)
                : RT_OK;
 }
 
 static rt_status advance(void *context, rt_error *error) {
     job_state *state = context;
-    return scoring_advance(state->asked, &state->scores, error);
+    return score_batch(state->asked, &state->scores, error);
 }
 
 static rt_status check(void *context, record *pending, rt_error *error) {
     (void)context;
     (void)error;
-    const call *own = pending->data;
+    const call *variant = pending->data;
     pending->done = true;
-    for (int32_t i = 0; i < own->count; i++) {
-        pending->done =
-            pending->done && (own->alleles[i].is_scored || own->alleles[i].reason != SKIP_NONE);
+    for (int32_t i = 0; i < variant->count; i++) {
+        pending->done = pending->done &&
+                        (variant->alleles[i].is_scored || variant->alleles[i].reason != SKIP_NONE);
     }
     return RT_OK;
 }
@@ -142,16 +145,13 @@ static rt_status conclude(void *context, rt_error *error) {
     return calls_conclude(&((job_state *)context)->input, error);
 }
 
-static rt_setting setting_of(const rt_job *job, const rt_option *option) {
-    return rt_config_get(job->config, "score", option);
-}
-
-rt_status scoring_prepare(const scoring *asked, const rt_job *job, int32_t size, scorer *scores,
-                          rt_error *error) {
+/* `size` is the window's, or 0 for the option's. Free the scorer whatever happens. */
+static rt_status prepare_scorer(const scoring *asked, const rt_job *job, int32_t size,
+                                scorer *scores, rt_error *error) {
     const llama *network = asked->network;
-    const rt_setting window = setting_of(job, &scoring_window);
-    const rt_setting mode = setting_of(job, &window_state);
-    const rt_setting budget = setting_of(job, &batch_option);
+    const rt_setting window = job_setting(job, scoring_window.key);
+    const rt_setting mode = job_setting(job, window_state.key);
+    const rt_setting budget = job_setting(job, batch_option.key);
     const char *origin = size > 0 ? "--window" : window.given ? window.origin : "--window-size";
     size = size > 0 ? size : (int32_t)window.integer;
     RT_TRY(llama_require_dna(network, error));
@@ -176,7 +176,7 @@ rt_status scoring_prepare(const scoring *asked, const rt_job *job, int32_t size,
 }
 
 static rt_status open_cache(const rt_job *job, scorer *scores, rt_error *error) {
-    const rt_setting folder = setting_of(job, &scoring_cache);
+    const rt_setting folder = job_setting(job, scoring_cache.key);
     if (!folder.given) {
         return RT_OK;
     }
@@ -184,7 +184,7 @@ static rt_status open_cache(const rt_job *job, scorer *scores, rt_error *error) 
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: set it before the model is loaded for 'score'",
                        folder.origin);
     }
-    return scorer_use_cache(scores, folder.text, setting_of(job, &scoring_cache_size).integer,
+    return scorer_use_cache(scores, folder.text, job_setting(job, scoring_cache_size.key).integer,
                             job->observer, error);
 }
 
@@ -223,8 +223,8 @@ static void describe_scores(job_state *state) {
     }
 }
 
-/* The driver records each option's value or else its default, and left_align's depends on the job.
- */
+/* The provenance file has the default of an option that was not given. That of left_align depends
+ * on the job, so the driver is shown a copy of the option with the default that applied. */
 static rt_status drive(const driver_task *task, const rt_job *job, bool aligns, rt_error *error) {
     rt_option left_align = calls_left_align;
     left_align.fallback = aligns ? "true" : "false";
@@ -234,12 +234,12 @@ static rt_status drive(const driver_task *task, const rt_job *job, bool aligns, 
                    sizeof(void *));
     }
     buffer_add(&options, &(const rt_option *){NULL}, sizeof(void *));
-    rt_task own_task = *job->task;
-    own_task.options = (const rt_option *const *)(void *)options.data;
-    rt_job own_job = *job;
-    own_job.task = &own_task;
+    rt_task recorded_task = *job->task;
+    recorded_task.options = (const rt_option *const *)(void *)options.data;
+    rt_job recorded_job = *job;
+    recorded_job.task = &recorded_task;
     const rt_status status =
-        options.failed ? RT_FAIL_MEMORY(error) : driver_run(task, &own_job, error);
+        options.failed ? RT_FAIL_MEMORY(error) : driver_run(task, &recorded_job, error);
     buffer_free(&options);
     return status;
 }
@@ -248,8 +248,8 @@ static rt_status score(const rt_job *job, job_state *state, rt_error *error) {
     const scoring *asked = state->asked;
     state->input.longest_allele = asked->surprise != NULL ? asked->surprise->longest_allele : 0;
     state->input.keeps_places = asked->surprise != NULL && scoring_writes_json_lines(job);
-    RT_TRY(calls_open(&state->input, job, "score", error));
-    RT_TRY(scoring_prepare(asked, job, state->input.window_size, &state->scores, error));
+    RT_TRY(calls_open(&state->input, job, error));
+    RT_TRY(prepare_scorer(asked, job, state->input.window_size, &state->scores, error));
     state->scores.genome = state->input.genome;
     describe_scores(state);
     driver_file file;
@@ -260,10 +260,10 @@ static rt_status score(const rt_job *job, job_state *state, rt_error *error) {
     }
     RT_TRY(open_cache(job, &state->scores, error));
     misreading misread;
-    RT_TRY(calls_find_misreading(&state->input, job, "score", &misread, error));
+    RT_TRY(calls_find_misreading(&state->input, job, &misread, error));
     /* Hashing a genome would take longer than scoring one variant. */
     const bool hashes_genome =
-        state->input.file != NULL || setting_of(job, &driver_resume).integer != 0;
+        state->input.file != NULL || job_setting(job, driver_resume.key).integer != 0;
     const driver_task task = {
         .name = "score",
         .unit = "records",
@@ -280,7 +280,7 @@ static rt_status score(const rt_job *job, job_state *state, rt_error *error) {
         .files = {file},
         .rewind = rewind_input,
         .inputs = {{"vcf", state->input.from.path, NULL},
-                   {"fasta", hashes_genome ? setting_of(job, &calls_fasta).text : NULL, NULL},
+                   {"fasta", hashes_genome ? job_setting(job, calls_fasta.key).text : NULL, NULL},
                    asked->inputs[0],
                    asked->inputs[1]},
         .incidental = (const rt_option *const[]){&scoring_cache, &scoring_cache_size,
@@ -299,8 +299,132 @@ static rt_status score_input(const scoring *asked, const rt_job *job, rt_error *
     return status;
 }
 
+/* rt bench score: variants of a random genome, in batches and one at a time */
+
+enum { FEWEST_SITES = 3, MOST_SITES = 1024 };
+
+typedef struct benchmark {
+    const scoring *asked;
+    scorer scores;
+    reference *genome;
+    char *letters;
+    allele alleles[MOST_SITES];
+} benchmark;
+
+bool scoring_is_standard_benchmark(const rt_job *job) {
+    return job->benchmark && !job_setting(job, calls_vcf.key).given &&
+           !job_setting(job, calls_variant.key).given;
+}
+
+void scoring_benchmark_letters(char *letters, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        letters[i] = WORD_LETTERS[hash_of(&i, sizeof i) % 4];
+    }
+}
+
+/* A deletion of one base if `change` is 0, and else the base that many further in the alphabet.
+ * No two sites have one window. */
+static rt_status submit(benchmark *state, int32_t site, int32_t change, rt_error *error) {
+    const int32_t start = state->scores.size / 2 + site;
+    const char *bases = state->letters + start;
+    const char ref[] = {bases[0], (char)(change == 0 ? bases[1] : '\0'), '\0'};
+    const char alt[] = {
+        WORD_LETTERS[(strcspn(WORD_LETTERS, (char[]){bases[0], '\0'}) + (size_t)change) % 4], '\0'};
+    const contig in = reference_find(state->genome, "");
+    allele *each = &state->alleles[site];
+    edit_free(&each->change);
+    *each = (allele){.text = NULL};
+    RT_TRY(edit_make(state->genome, &in, start + 1, ref, alt, false, &each->change, error));
+    scorer_submit(&state->scores, each);
+    return RT_OK;
+}
+
+static rt_status time_sites(benchmark *state, int32_t count, int32_t change, double *seconds,
+                            rt_error *error) {
+    const double start = rt_clock_seconds();
+    for (int32_t site = 0; site < count; site++) {
+        RT_TRY(submit(state, site, change, error));
+    }
+    while (scorer_is_busy(&state->scores)) {
+        RT_TRY(score_batch(state->asked, &state->scores, error));
+    }
+    *seconds = rt_clock_seconds() - start;
+    return RT_OK;
+}
+
+static rt_status make_genome(benchmark *state, rt_error *error) {
+    const size_t count = (size_t)state->scores.size + MOST_SITES + 2;
+    state->letters = calloc(count + 1, 1);
+    if (state->letters == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    scoring_benchmark_letters(state->letters, count);
+    RT_TRY(reference_from_letters(state->letters, 0, &state->genome, error));
+    state->scores.genome = state->genome;
+    return RT_OK;
+}
+
+/* The rate is that of cold SNVs in batches. Then come single variants at one site, with a cache
+ * that starts empty. */
+static rt_status measure(benchmark *state, const rt_job *job, rt_error *error) {
+    RT_TRY(prepare_scorer(state->asked, job, 0, &state->scores, error));
+    RT_TRY(make_genome(state, error));
+    const int64_t fitting =
+        16 * state->scores.limits.tokens / window_token_count(state->scores.size);
+    const bool is_gpu = rt_device_queue_depth(state->asked->network->device) > 0;
+    const int32_t sites = !is_gpu || fitting < FEWEST_SITES
+                              ? FEWEST_SITES
+                              : (int32_t)(fitting < MOST_SITES ? fitting : MOST_SITES);
+    /* A GPU's first run of each shape compiles it. */
+    state->scores.packed.work = NULL;
+    RT_TRY(is_gpu ? time_sites(state, sites, 1, &job->work->seconds, error) : RT_OK);
+    benchmark_starts(job);
+    state->scores.packed.work = job->work;
+    RT_TRY(time_sites(state, sites, 1, &job->work->seconds, error));
+    job->work->unit = "SNVs";
+    job->work->records = (uint64_t)sites;
+    if (job->dry_run != NULL) {
+        return RT_OK;
+    }
+
+    state->scores.packed.work = NULL;
+    RT_TRY(scorer_use_cache(&state->scores, NULL, INT32_MAX, job->observer, error));
+    static const struct {
+        const char *name;
+        int32_t change;
+    } singles[] = {{"cold_snv_seconds", 1}, {"warm_snv_seconds", 2}, {"warm_indel_seconds", 0}};
+    for (size_t i = 0; i < sizeof singles / sizeof singles[0]; i++) {
+        double seconds;
+        RT_TRY(time_sites(state, 1, singles[i].change, &seconds, error));
+        work_add_figure(job->work, singles[i].name, seconds);
+        if (i == 0) {
+            work_add_figure(job->work, "latency_seconds", seconds);
+            work_add_figure(job->work, "single_variant_latency_ms", 1000 * seconds);
+        }
+    }
+    return RT_OK;
+}
+
+static rt_status run_benchmark(const scoring *asked, const rt_job *job, rt_error *error) {
+    benchmark *state = calloc(1, sizeof *state);
+    if (state == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    state->asked = asked;
+    const rt_status status = measure(state, job, error);
+    for (int32_t site = 0; site < MOST_SITES; site++) {
+        edit_free(&state->alleles[site].change);
+    }
+    scorer_free(&state->scores);
+    reference_close(state->genome);
+    free(state->letters);
+    free(state);
+    return status;
+}
+
 rt_status scoring_run(const scoring *asked, const rt_job *job, rt_error *error) {
-    RT_TRY(timing_is_wanted(job) ? timing_run(asked, job, error) : score_input(asked, job, error));
+    RT_TRY(scoring_is_standard_benchmark(job) ? run_benchmark(asked, job, error)
+                                              : score_input(asked, job, error));
     work_add_figure(job->work, "batched_throughput_variants_per_s",
                     (double)job->work->records / job->work->seconds);
     return RT_OK;

@@ -18,43 +18,44 @@ static const json_t *find_bucket(const json_t *buckets, const char *name) {
     return NULL;
 }
 
-/* It drops the name's last field until the bucket has enough scores. */
-static const json_t *back_off(const json_t *buckets, curve *made) {
+/* Drops the last field of the bucket's name until it names a bucket with enough scores. */
+static const json_t *back_off(const json_t *buckets, curve *chosen) {
     for (;;) {
-        const json_t *found = find_bucket(buckets, made->bucket);
-        made->background = json_integer_value(json_object_get(found, "n_calibration"));
-        if (made->background >= ENOUGH || strcmp(made->bucket, "*") == 0) {
+        const json_t *found = find_bucket(buckets, chosen->bucket);
+        chosen->background = json_integer_value(json_object_get(found, "n_calibration"));
+        if (chosen->background >= ENOUGH || strcmp(chosen->bucket, "*") == 0) {
             return found;
         }
-        char *bar = strrchr(made->bucket, '|');
+        char *bar = strrchr(chosen->bucket, '|');
         if (bar != NULL) {
             *bar = '\0';
         } else {
-            memcpy(made->bucket, "*", 2);
+            memcpy(chosen->bucket, "*", 2);
         }
     }
 }
 
-static rt_status read_curve(const json_t *buckets, const char *path, curve *made, rt_error *error) {
-    const json_t *found = back_off(buckets, made);
-    made->count = json_array_size(json_object_get(found, "cdf"));
-    made->grid = calloc(2 * made->count + 1, sizeof *made->grid);
-    if (made->grid == NULL) {
+static rt_status read_curve(const json_t *buckets, const char *path, curve *chosen,
+                            rt_error *error) {
+    const json_t *found = back_off(buckets, chosen);
+    chosen->count = json_array_size(json_object_get(found, "cdf"));
+    chosen->grid = calloc(2 * chosen->count + 1, sizeof *chosen->grid);
+    if (chosen->grid == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    made->shares = made->grid + made->count;
+    chosen->cdf = chosen->grid + chosen->count;
     bool is_fine =
-        made->count > 0 && made->background > 0 &&
-        json_read_floats(json_object_get(found, "sigma_grid"), made->count, made->grid) &&
-        json_read_floats(json_object_get(found, "cdf"), made->count, made->shares);
-    for (size_t i = 0; is_fine && i < made->count; i++) {
-        is_fine = made->shares[i] >= (i > 0 ? made->shares[i - 1] : 0) && made->shares[i] <= 1 &&
-                  (i == 0 || made->grid[i] >= made->grid[i - 1]);
+        chosen->count > 0 && chosen->background > 0 &&
+        json_read_floats(json_object_get(found, "sigma_grid"), chosen->count, chosen->grid) &&
+        json_read_floats(json_object_get(found, "cdf"), chosen->count, chosen->cdf);
+    for (size_t i = 0; is_fine && i < chosen->count; i++) {
+        is_fine = chosen->cdf[i] >= (i > 0 ? chosen->cdf[i - 1] : 0) && chosen->cdf[i] <= 1 &&
+                  (i == 0 || chosen->grid[i] >= chosen->grid[i - 1]);
     }
     return is_fine
                ? RT_OK
                : RT_FAIL(error, RT_ERROR_INPUT, "%s: bucket '%s' is missing, or is no rising curve",
-                         path, made->bucket);
+                         path, chosen->bucket);
 }
 
 static rt_status read_table(const json_t *whole, const char *path, const char *hash,
@@ -101,7 +102,7 @@ void calibration_free(calibration *table) {
 static double interpolate(const curve *used, double score) {
     const size_t last = used->count - 1;
     if (score <= (double)used->grid[0] || score >= (double)used->grid[last]) {
-        return (double)used->shares[score <= (double)used->grid[0] ? 0 : last];
+        return (double)used->cdf[score <= (double)used->grid[0] ? 0 : last];
     }
     size_t above = 1;
     while ((double)used->grid[above] < score) {
@@ -109,7 +110,7 @@ static double interpolate(const curve *used, double score) {
     }
     const double left = (double)used->grid[above - 1];
     const double part = (score - left) / ((double)used->grid[above] - left);
-    return (1 - part) * (double)used->shares[above - 1] + part * (double)used->shares[above];
+    return (1 - part) * (double)used->cdf[above - 1] + part * (double)used->cdf[above];
 }
 
 void calibrate(const calibration *table, double gc, allele *scored) {

@@ -8,7 +8,7 @@ typedef struct curve {
     char bucket[32];
     int64_t background;
     size_t count;
-    float *grid, *shares; /* one block */
+    float *grid, *cdf; /* one block */
 } curve;
 
 /* Region and repeat class are always "other" and "none", as in the original's command line. So the

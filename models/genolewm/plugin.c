@@ -1,7 +1,7 @@
 #include "rt/kit/plugin.h"
 #include "driver/merge.h"
 
-#include "network.h"
+#include "model.h"
 
 static const rt_family family = {
     .size = sizeof family,

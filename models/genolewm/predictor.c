@@ -1,13 +1,20 @@
 #include "predictor.h"
 
-#include "forward.h"
-
 #include <math.h>
+
+edit_type type_of(const action *given) {
+    const size_t refs = strlen(given->ref);
+    const size_t alts = strlen(given->alt);
+    return refs == 1      ? (alts == 1 ? EDIT_SNV : EDIT_INSERTION)
+           : alts == 1    ? EDIT_DELETION
+           : refs == alts ? EDIT_MNV
+                          : EDIT_INDEL;
+}
 
 /* The encoder's digits are not in Carbon's order. */
 static const char digits[] = "ACGT";
 
-/* Its length, and then its bases as all the slots hold them, padded with A. */
+/* An allele's code has its length in the high bits, and below that its bases, padded with A. */
 enum { SLOT_BITS = 2 * WORD_SIZE, BASE_BITS = ALLELE_SLOTS * SLOT_BITS };
 static uint64_t code_of(const char *bases) {
     uint64_t code = (uint64_t)strlen(bases) << BASE_BITS;
@@ -51,13 +58,13 @@ static int32_t row_of(const char *bases, const uint64_t *codes, size_t distinct)
 }
 
 /* The angles are rounded to f32 as PyTorch rounds them. */
-static void fill_waves(const action *actions, int64_t count, int64_t half, float *waves) {
+static void fill_sinusoids(const action *actions, int64_t count, int64_t half, float *sinusoids) {
     const float decay = (float)(-log(WIDEST_WINDOW) / (double)(half > 1 ? half - 1 : 1));
     for (int64_t k = 0; k < half; k++) {
         const float frequency = (float)exp((double)((float)k * decay));
         for (int64_t i = 0; i < count; i++) {
-            waves[2 * half * i + k] = sinf((float)actions[i].locus * frequency);
-            waves[2 * half * i + half + k] = cosf((float)actions[i].locus * frequency);
+            sinusoids[2 * half * i + k] = sinf((float)actions[i].locus * frequency);
+            sinusoids[2 * half * i + half + k] = cosf((float)actions[i].locus * frequency);
         }
     }
 }
@@ -81,18 +88,19 @@ rt_status predictor_encode(predictor *model, const action *actions, int64_t coun
     const size_t distinct = list_alleles(actions, (size_t)count, codes);
     const int64_t padded = rt_device_bucket(network->device, count);
     const int64_t alleles = rt_device_bucket(network->device, (int64_t)distinct);
-    float *waves = zeroed(&model->waves, padded * network->size.position, sizeof *waves);
-    int32_t *choices = zeroed(&model->choices, 3 * padded, sizeof *choices);
+    float *sinusoids =
+        zeroed(&model->sinusoids, padded * network->size.position, sizeof *sinusoids);
+    int32_t *indices = zeroed(&model->indices, 3 * padded, sizeof *indices);
     int32_t *words = zeroed(&model->words, alleles * ALLELE_SLOTS, sizeof *words);
-    if (waves == NULL || choices == NULL || words == NULL ||
+    if (sinusoids == NULL || indices == NULL || words == NULL ||
         zeroed(&model->encoded, padded * network->size.action, sizeof(float)) == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    fill_waves(actions, count, network->size.position / 2, waves);
+    fill_sinusoids(actions, count, network->size.position / 2, sinusoids);
     for (int64_t i = 0; i < count; i++) {
-        choices[3 * i] = (int32_t)type_of(&actions[i]);
-        choices[3 * i + 1] = row_of(actions[i].ref, codes, distinct);
-        choices[3 * i + 2] = row_of(actions[i].alt, codes, distinct);
+        indices[3 * i] = (int32_t)type_of(&actions[i]);
+        indices[3 * i + 1] = row_of(actions[i].ref, codes, distinct);
+        indices[3 * i + 2] = row_of(actions[i].alt, codes, distinct);
     }
     for (size_t i = 0; i < distinct * ALLELE_SLOTS; i++) {
         const uint64_t code = codes[i / ALLELE_SLOTS];
@@ -102,8 +110,9 @@ rt_status predictor_encode(predictor *model, const action *actions, int64_t coun
                        : WORD_COUNT;
     }
     model->action_count = count;
-    const rt_source inputs[] = {
-        {waves, model->waves.size}, {choices, model->choices.size}, {words, model->words.size}};
+    const rt_source inputs[] = {{sinusoids, model->sinusoids.size},
+                                {indices, model->indices.size},
+                                {words, model->words.size}};
     return run(network, build_encoder, &model->encoding, RT_SHAPE(padded, alleles), inputs, 3,
                &model->encoded, error);
 }
@@ -145,8 +154,8 @@ rt_status predictor_run(predictor *model, const float *states, bool is_one_state
 void predictor_free(predictor *model) {
     rt_program_destroy(model->encoding);
     rt_program_destroy(model->predicting);
-    buffer *const buffers[] = {&model->alleles, &model->waves,  &model->choices,  &model->words,
-                               &model->encoded, &model->states, &model->predicted};
+    buffer *const buffers[] = {&model->alleles, &model->sinusoids, &model->indices,  &model->words,
+                               &model->encoded, &model->states,    &model->predicted};
     for (size_t i = 0; i < sizeof buffers / sizeof buffers[0]; i++) {
         buffer_free(buffers[i]);
     }

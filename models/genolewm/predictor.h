@@ -2,15 +2,32 @@
 #ifndef RT_GENOLEWM_PREDICTOR_H
 #define RT_GENOLEWM_PREDICTOR_H
 
-#include "actions.h"
-#include "rt/program.h"
+#include "model.h"
+
+/* An edit of a window, as the action encoder takes it */
+typedef struct action {
+    int32_t locus; /* from 0 */
+    char ref[LONGEST_ALLELE + 1], alt[LONGEST_ALLELE + 1];
+} action;
+
+/* As the encoder's type embedding numbers them */
+typedef enum edit_type {
+    EDIT_SNV,
+    EDIT_INSERTION,
+    EDIT_DELETION,
+    EDIT_MNV,
+    EDIT_INDEL,
+    EDIT_TYPES
+} edit_type;
+
+edit_type type_of(const action *given);
 
 /* Set the first, and leave the rest zero. */
 typedef struct predictor {
     const rt_network *network;
     rt_program *encoding, *predicting;
     int64_t action_count;
-    buffer alleles, waves, choices, words, encoded, states, predicted;
+    buffer alleles, sinusoids, indices, words, encoded, states, predicted;
 } predictor;
 
 /* Sets the actions for predictor_run. An allele that several of them have is encoded once. */

@@ -9,18 +9,18 @@ static const rt_option option_method = RT_OPTION(
     .help = "auto is the displacement, except that JSON lines are the original's, of surprise");
 enum { METHOD_AUTO, METHOD_DISPLACEMENT, METHOD_SURPRISE };
 
-typedef struct surpriser {
+typedef struct surprise_state {
     predictor model;
     buffer actions, states;
-} surpriser;
+} surprise_state;
 
-static rt_status score_surprise(void *context, const outcome *outcomes, size_t count,
+static rt_status score_surprise(void *context, const allele_result *results, size_t count,
                                 rt_error *error) {
-    surpriser *state = context;
+    surprise_state *state = context;
     const rt_network *network = state->model.network;
     const int64_t width = network->size.state;
     state->actions.size = state->states.size = 0;
-    for (const outcome *each = outcomes; each < outcomes + count; each++) {
+    for (const allele_result *each = results; each < results + count; each++) {
         action next = {.locus = each->locus};
         snprintf(next.ref, sizeof next.ref, "%s", each->of->change.ref);
         snprintf(next.alt, sizeof next.alt, "%s", each->of->change.alt);
@@ -37,7 +37,7 @@ static rt_status score_surprise(void *context, const outcome *outcomes, size_t c
                             (int64_t)count, error));
     RT_TRY(predictor_run(&state->model, (const float *)(void *)state->states.data, false, 1,
                          &predicted, error));
-    for (const outcome *each = outcomes; each < outcomes + count; each++, predicted += width) {
+    for (const allele_result *each = results; each < results + count; each++, predicted += width) {
         double squares = 0;
         for (int64_t i = 0; i < width; i++) {
             squares +=
@@ -51,9 +51,9 @@ static rt_status score_surprise(void *context, const outcome *outcomes, size_t c
     return RT_OK;
 }
 
-/* The benchmark's last variant has left its action and its state. The search runs all its
- * iterations. */
-static rt_status time_parts(const rt_job *job, surpriser *state, rt_error *error) {
+/* Times the action encoder, the predictor and a search that runs all its iterations. The action and
+ * the state are those of the benchmark's last variant. */
+static rt_status time_parts(const rt_job *job, surprise_state *state, rt_error *error) {
     const float *start = (const float *)(void *)state->states.data;
     const float *predicted;
     double marks[4] = {rt_clock_seconds()};
@@ -63,7 +63,7 @@ static rt_status time_parts(const rt_job *job, surpriser *state, rt_error *error
     marks[2] = rt_clock_seconds();
 
     char window[WIDEST_WINDOW + 1] = "";
-    timing_letters(window, WIDEST_WINDOW);
+    scoring_benchmark_letters(window, WIDEST_WINDOW);
     search plan = {.model = &state->model,
                    .settings = search_settings_of(job->config),
                    .window = window,
@@ -73,7 +73,7 @@ static rt_status time_parts(const rt_job *job, surpriser *state, rt_error *error
                                 ? plan.settings.horizon
                                 : state->model.network->size.most_steps;
     plan.settings.patience = plan.settings.iterations;
-    plan.settings.close_enough = 0;
+    plan.settings.stopping_distance = 0;
     rt_status status = RT_OK;
     while (status == RT_OK && plan.stop_reason == NULL) {
         status = search_iterate(&plan, error);
@@ -89,12 +89,12 @@ static rt_status time_parts(const rt_job *job, surpriser *state, rt_error *error
 static rt_status run(const rt_network *network, const rt_job *job, rt_error *error) {
     RT_TRY(require_carbon(network, error));
     const int32_t method = rt_config_get(job->config, "score", &option_method).word;
-    const bool is_surprise =
-        method == METHOD_SURPRISE ||
-        (method == METHOD_AUTO && (timing_is_wanted(job) || scoring_writes_json_lines(job)));
-    surpriser state = {.model = {.network = network}};
-    const judge surprise = {score_surprise, &state, LONGEST_ALLELE, WIDEST_WINDOW,
-                            is_calibrated(&network->table)};
+    const bool is_surprise = method == METHOD_SURPRISE ||
+                             (method == METHOD_AUTO && (scoring_is_standard_benchmark(job) ||
+                                                        scoring_writes_json_lines(job)));
+    surprise_state state = {.model = {.network = network}};
+    const surprise_model surprise = {score_surprise, &state, LONGEST_ALLELE, WIDEST_WINDOW,
+                                     is_calibrated(&network->table)};
     if (is_surprise && !job->benchmark) {
         rt_say(job->observer, RT_NOTE,
                "the predictor's author has withdrawn its results; the surprise is here for "
@@ -114,7 +114,8 @@ static rt_status run(const rt_network *network, const rt_job *job, rt_error *err
                    {"calibration", NULL,
                     network->calibration_digest[0] != '\0' ? network->calibration_digest : NULL}}};
     rt_status status = scoring_run(&asked, job, error);
-    if (status == RT_OK && is_surprise && timing_is_wanted(job) && job->dry_run == NULL) {
+    if (status == RT_OK && is_surprise && scoring_is_standard_benchmark(job) &&
+        job->dry_run == NULL) {
         status = time_parts(job, &state, error);
     }
     predictor_free(&state.model);

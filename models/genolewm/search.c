@@ -10,31 +10,31 @@ enum { MOST_ATTEMPTS = 4096 };
 /* Drawing */
 
 /* The random numbers of one action. */
-typedef struct draws {
+typedef struct random_stream {
     uint64_t seed;
     rt_philox_words counter;
-} draws;
+} random_stream;
 
-static double uniform(draws *from) {
+static double uniform(random_stream *from) {
     from->counter.word[0]++;
     return ((double)rt_philox(from->seed, from->counter).word[0] + 0.5) * 0x1p-32;
 }
 
-static int32_t below(draws *from, int64_t count) {
+static int32_t below(random_stream *from, int64_t count) {
     return (int32_t)(uniform(from) * (double)count);
 }
 
-/* Each length has half the chance of the one before. */
-static int32_t draw_length(draws *from, int32_t least, int32_t most) {
+/* Each length has half the probability of the one before. */
+static int32_t draw_length(random_stream *from, int32_t least, int32_t most) {
     return least + (int32_t)-log2(1 - uniform(from) * (1 - exp2(least - most - 1)));
 }
 
-static int64_t draw_index(draws *from, const double *running, int64_t count) {
-    const double mark = uniform(from) * running[count - 1];
+static int64_t draw_index(random_stream *from, const double *cumulative, int64_t count) {
+    const double mark = uniform(from) * cumulative[count - 1];
     int64_t low = 0;
     for (int64_t high = count - 1; low < high;) {
         const int64_t middle = (low + high) / 2;
-        if (running[middle] > mark) {
+        if (cumulative[middle] > mark) {
             high = middle;
         } else {
             low = middle + 1;
@@ -44,8 +44,8 @@ static int64_t draw_index(draws *from, const double *running, int64_t count) {
 }
 
 /* False if it falls in the margin or on an unknown base. An indel keeps its first base. */
-static bool try_action(const search *state, edit_type type, int64_t end, draws *from,
-                       action *made) {
+static bool try_action(const search *state, edit_type type, int64_t end, random_stream *from,
+                       action *drawn) {
     static const char bases[] = "ACGT";
     const bool is_substitution = type == EDIT_SNV || type == EDIT_MNV;
     const int32_t refs =
@@ -53,22 +53,22 @@ static bool try_action(const search *state, edit_type type, int64_t end, draws *
     const int32_t alts = is_substitution         ? refs
                          : type == EDIT_DELETION ? 1
                                                  : draw_length(from, 2, LONGEST_ALLELE);
-    const int64_t bin = draw_index(from, state->running_chances, state->bins);
+    const int64_t bin = draw_index(from, state->cumulative_bins, state->bins);
     const int64_t locus = state->settings.margin + bin * state->settings.bin_width +
                           below(from, state->settings.bin_width);
     if (locus + refs > end || (type == EDIT_INDEL && refs == alts)) {
         return false;
     }
-    *made = (action){.locus = (int32_t)locus};
-    memcpy(made->ref, state->window + locus, (size_t)refs);
-    if (strspn(made->ref, bases) < (size_t)refs) {
+    *drawn = (action){.locus = (int32_t)locus};
+    memcpy(drawn->ref, state->window + locus, (size_t)refs);
+    if (strspn(drawn->ref, bases) < (size_t)refs) {
         return false;
     }
     for (int32_t i = 0; i < alts; i++) {
-        const int64_t own = i < refs ? strchr(bases, made->ref[i]) - bases : 0;
-        made->alt[i] = bases[is_substitution ? (own + 1 + below(from, 3)) % 4
-                             : i == 0        ? own
-                                             : below(from, 4)];
+        const int64_t reference_base = i < refs ? strchr(bases, drawn->ref[i]) - bases : 0;
+        drawn->alt[i] = bases[is_substitution ? (reference_base + 1 + below(from, 3)) % 4
+                              : i == 0        ? reference_base
+                                              : below(from, 4)];
     }
     return true;
 }
@@ -76,18 +76,18 @@ static bool try_action(const search *state, edit_type type, int64_t end, draws *
 static rt_status draw_candidates(search *state, rt_error *error) {
     const search_settings *settings = &state->settings;
     const int64_t end = (int64_t)strlen(state->window) - settings->margin;
-    double running_types[EDIT_TYPES];
+    double cumulative_types[EDIT_TYPES];
     for (int32_t i = 0; i < EDIT_TYPES; i++) {
-        running_types[i] = state->type_chances[i] + (i > 0 ? running_types[i - 1] : 0);
+        cumulative_types[i] = state->type_probabilities[i] + (i > 0 ? cumulative_types[i - 1] : 0);
     }
     for (int64_t i = 0; i < state->bins; i++) {
-        state->running_chances[i] =
-            state->bin_chances[i] + (i > 0 ? state->running_chances[i - 1] : 0);
+        state->cumulative_bins[i] =
+            state->bin_probabilities[i] + (i > 0 ? state->cumulative_bins[i - 1] : 0);
     }
     for (int64_t i = 0; i < settings->samples * settings->horizon; i++) {
-        draws from = {settings->seed,
-                      {{0, (uint32_t)i, (uint32_t)(state->log.size / sizeof(iteration)), 0}}};
-        const edit_type type = (edit_type)draw_index(&from, running_types, EDIT_TYPES);
+        random_stream from = {
+            settings->seed, {{0, (uint32_t)i, (uint32_t)(state->log.size / sizeof(iteration)), 0}}};
+        const edit_type type = (edit_type)draw_index(&from, cumulative_types, EDIT_TYPES);
         for (int32_t attempt = 0; !try_action(state, type, end, &from, &state->candidates[i]);
              attempt++) {
             if (attempt == MOST_ATTEMPTS) {
@@ -99,7 +99,7 @@ static rt_status draw_candidates(search *state, rt_error *error) {
     return RT_OK;
 }
 
-/* Judging */
+/* Scoring */
 
 static double cost_of(cost_rule rule, const action *each) {
     static const double by_type[EDIT_TYPES] = {1, 2, 2, 2, 3};
@@ -126,7 +126,7 @@ static double distance_of(distance_rule rule, const float *a, const float *b, in
                                : fmax(0, 1 - product / fmax(sqrt(squares[0] * squares[1]), 1e-300));
 }
 
-static int by_value(const verdict *a, const verdict *b) {
+static int by_value(const candidate_score *a, const candidate_score *b) {
     const double gap = a->objective != b->objective ? a->objective - b->objective
                        : a->distance != b->distance ? a->distance - b->distance
                                                     : a->cost - b->cost;
@@ -135,10 +135,12 @@ static int by_value(const verdict *a, const verdict *b) {
 
 static int by_rank(const void *a, const void *b) {
     const int order = by_value(a, b);
-    return order != 0 ? order : (int)(((const verdict *)a)->index - ((const verdict *)b)->index);
+    return order != 0
+               ? order
+               : (int)(((const candidate_score *)a)->index - ((const candidate_score *)b)->index);
 }
 
-static rt_status judge_candidates(search *state, rt_error *error) {
+static rt_status score_candidates(search *state, rt_error *error) {
     const search_settings *settings = &state->settings;
     const int64_t width = state->model->network->size.state;
     const float *predicted;
@@ -146,25 +148,27 @@ static rt_status judge_candidates(search *state, rt_error *error) {
                             error));
     RT_TRY(predictor_run(state->model, state->start, true, settings->horizon, &predicted, error));
     for (int64_t i = 0; i < settings->samples; i++) {
-        verdict *made = &state->verdicts[i];
-        *made = (verdict){.distance = distance_of(settings->distance, predicted + i * width,
-                                                  state->target, width),
-                          .index = i};
+        candidate_score *scored = &state->scores[i];
+        *scored =
+            (candidate_score){.distance = distance_of(settings->distance, predicted + i * width,
+                                                      state->target, width),
+                              .index = i};
         for (int64_t step = 0; step < settings->horizon; step++) {
-            made->cost += cost_of(settings->cost, &state->candidates[i * settings->horizon + step]);
+            scored->cost +=
+                cost_of(settings->cost, &state->candidates[i * settings->horizon + step]);
         }
-        made->objective = made->distance + settings->cost_weight * made->cost;
+        scored->objective = scored->distance + settings->cost_weight * scored->cost;
     }
-    qsort(state->verdicts, (size_t)settings->samples, sizeof *state->verdicts, by_rank);
-    iteration entry = {.best = state->verdicts[0]};
+    qsort(state->scores, (size_t)settings->samples, sizeof *state->scores, by_rank);
+    iteration entry = {.best = state->scores[0]};
     for (int64_t i = 0; i < settings->elite; i++) {
-        entry.elite_distance += state->verdicts[i].distance / (double)settings->elite;
-        entry.elite_objective += state->verdicts[i].objective / (double)settings->elite;
+        entry.elite_distance += state->scores[i].distance / (double)settings->elite;
+        entry.elite_objective += state->scores[i].objective / (double)settings->elite;
     }
-    state->stale++;
+    state->rounds_without_gain++;
     if (state->log.size == 0 || by_value(&entry.best, &state->best) < 0) {
         state->best = entry.best;
-        state->stale = 0;
+        state->rounds_without_gain = 0;
         memcpy(state->best_actions, state->candidates + entry.best.index * settings->horizon,
                (size_t)settings->horizon * sizeof(action));
         memcpy(state->best_state, predicted + entry.best.index * width,
@@ -178,32 +182,32 @@ static void refit(search *state) {
     const search_settings *settings = &state->settings;
     const double share = (1 - settings->smoothing) / (double)(settings->elite * settings->horizon);
     for (int32_t i = 0; i < EDIT_TYPES; i++) {
-        state->type_chances[i] *= settings->smoothing;
+        state->type_probabilities[i] *= settings->smoothing;
     }
     for (int64_t i = 0; i < state->bins; i++) {
-        state->bin_chances[i] *= settings->smoothing;
+        state->bin_probabilities[i] *= settings->smoothing;
     }
     for (int64_t i = 0; i < settings->elite * settings->horizon; i++) {
         const action *each =
-            &state->candidates[state->verdicts[i / settings->horizon].index * settings->horizon +
+            &state->candidates[state->scores[i / settings->horizon].index * settings->horizon +
                                i % settings->horizon];
-        state->type_chances[type_of(each)] += share;
-        state->bin_chances[(each->locus - settings->margin) / settings->bin_width] += share;
+        state->type_probabilities[type_of(each)] += share;
+        state->bin_probabilities[(each->locus - settings->margin) / settings->bin_width] += share;
     }
 }
 
 static rt_status allocate(search *state, rt_error *error) {
     const search_settings *settings = &state->settings;
     state->candidates = calloc((size_t)(settings->samples * settings->horizon), sizeof(action));
-    state->verdicts = calloc((size_t)settings->samples, sizeof(verdict));
+    state->scores = calloc((size_t)settings->samples, sizeof(candidate_score));
     state->best_actions = calloc((size_t)settings->horizon, sizeof(action));
     state->best_state = calloc((size_t)state->model->network->size.state, sizeof(float));
-    state->bin_chances = calloc(2 * (size_t)state->bins + 1, sizeof(double));
-    if (state->candidates == NULL || state->verdicts == NULL || state->best_actions == NULL ||
-        state->best_state == NULL || state->bin_chances == NULL) {
+    state->bin_probabilities = calloc(2 * (size_t)state->bins + 1, sizeof(double));
+    if (state->candidates == NULL || state->scores == NULL || state->best_actions == NULL ||
+        state->best_state == NULL || state->bin_probabilities == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    state->running_chances = state->bin_chances + state->bins;
+    state->cumulative_bins = state->bin_probabilities + state->bins;
     return RT_OK;
 }
 
@@ -218,10 +222,10 @@ static rt_status start(search *state, rt_error *error) {
     state->bins = (inside + settings->bin_width - 1) / settings->bin_width;
     RT_TRY(allocate(state, error));
     for (int64_t i = 0; i < state->bins; i++) {
-        state->bin_chances[i] = 1 / (double)state->bins;
+        state->bin_probabilities[i] = 1 / (double)state->bins;
     }
     for (uint32_t i = 0; i < EDIT_TYPES; i++) {
-        state->type_chances[i] =
+        state->type_probabilities[i] =
             (double)(settings->types >> i & 1U) / __builtin_popcount(settings->types);
     }
     return RT_OK;
@@ -231,10 +235,10 @@ rt_status search_iterate(search *state, rt_error *error) {
     const search_settings *settings = &state->settings;
     RT_TRY(state->candidates == NULL ? start(state, error) : RT_OK);
     RT_TRY(draw_candidates(state, error));
-    RT_TRY(judge_candidates(state, error));
+    RT_TRY(score_candidates(state, error));
     refit(state);
-    state->stop_reason = state->best.distance < settings->close_enough ? "distance_threshold"
-                         : state->stale >= settings->patience          ? "patience"
+    state->stop_reason = state->best.distance < settings->stopping_distance ? "distance_threshold"
+                         : state->rounds_without_gain >= settings->patience ? "patience"
                          : state->log.size == (size_t)settings->iterations * sizeof(iteration)
                              ? "max_iterations"
                              : NULL;
@@ -246,14 +250,14 @@ rt_status search_evaluate(search *state, const action *actions, rt_error *error)
     RT_TRY(allocate(state, error));
     memcpy(state->candidates, actions, (size_t)state->settings.horizon * sizeof *actions);
     state->stop_reason = "edits_given";
-    return judge_candidates(state, error);
+    return score_candidates(state, error);
 }
 
 void search_free(search *state) {
     free(state->candidates);
-    free(state->verdicts);
+    free(state->scores);
     free(state->best_actions);
     free(state->best_state);
-    free(state->bin_chances);
+    free(state->bin_probabilities);
     buffer_free(&state->log);
 }

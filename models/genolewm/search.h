@@ -1,5 +1,5 @@
 /* The cross-entropy method: draws candidates of several edits, predicts where each leads, and moves
- * the chances of each type and position towards those of the best. */
+ * the probabilities of each type and position towards those of the best. */
 #ifndef RT_GENOLEWM_SEARCH_H
 #define RT_GENOLEWM_SEARCH_H
 
@@ -11,20 +11,20 @@ typedef enum distance_rule { DISTANCE_L2, DISTANCE_COSINE } distance_rule;
 
 typedef struct search_settings {
     int64_t horizon, iterations, samples, elite, patience, margin, bin_width;
-    double smoothing, close_enough, cost_weight;
+    double smoothing, stopping_distance, cost_weight;
     cost_rule cost;
     distance_rule distance;
     uint32_t types; /* a bit for each edit_type */
     uint64_t seed;
 } search_settings;
 
-typedef struct verdict {
+typedef struct candidate_score {
     double objective, distance, cost;
     int64_t index;
-} verdict;
+} candidate_score;
 
 typedef struct iteration {
-    verdict best;
+    candidate_score best;
     double elite_distance, elite_objective; /* means */
 } iteration;
 
@@ -36,18 +36,18 @@ typedef struct search {
     const float *start, *target;
 
     const char *stop_reason; /* NULL until it stops */
-    verdict best;
+    candidate_score best;
     action *best_actions;
     float *best_state;
     buffer log; /* of iterations */
 
-    int64_t bins, stale;
-    double type_chances[EDIT_TYPES], *bin_chances, *running_chances;
+    int64_t bins, rounds_without_gain;
+    double type_probabilities[EDIT_TYPES], *bin_probabilities, *cumulative_bins;
     action *candidates;
-    verdict *verdicts;
+    candidate_score *scores;
 } search;
 
-/* plan.c. Those that are not given are the original's. */
+/* planning.c. The defaults are geno-lewm's. */
 search_settings search_settings_of(const rt_config *config);
 
 rt_status search_iterate(search *state, rt_error *error);

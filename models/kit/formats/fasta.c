@@ -160,7 +160,7 @@ static rt_status fail_fastq(const fasta *file, const char *what, rt_error *error
                    rt_text_line_number(file->text), what);
 }
 
-/* Qualities may start with any sign, so only their number shows where they end. */
+/* Qualities may start with any character, so only their number shows where they end. */
 static rt_status take_qualities(fasta *file, const fasta_record *record, rt_error *error) {
     char *line = "";
     size_t count = 0;

@@ -75,25 +75,25 @@ typedef struct series {
     uint8_t seen[LONGEST_LIKELY / 8];
 } series;
 
-static void series_add(series *all, double number) {
-    const bool is_first = all->count++ == 0;
-    all->rises = all->rises || (!is_first && number > all->last);
-    all->falls = all->falls || (!is_first && number < all->last);
-    all->skips = all->skips || (!is_first && number != all->last + 1);
-    all->least = is_first ? number : fmin(all->least, number);
-    all->most = is_first ? number : fmax(all->most, number);
-    all->last = number;
+static void series_add(series *column, double number) {
+    const bool is_first = column->count++ == 0;
+    column->rises = column->rises || (!is_first && number > column->last);
+    column->falls = column->falls || (!is_first && number < column->last);
+    column->skips = column->skips || (!is_first && number != column->last + 1);
+    column->least = is_first ? number : fmin(column->least, number);
+    column->most = is_first ? number : fmax(column->most, number);
+    column->last = number;
     if (number < 0 || number >= LONGEST_LIKELY || number != floor(number)) {
-        all->is_unlike = true;
+        column->is_unlike = true;
         return;
     }
     const int32_t place = (int32_t)number;
-    all->repeats = all->repeats || (all->seen[place / 8] >> place % 8 & 1) != 0;
-    all->seen[place / 8] |= (uint8_t)(1 << place % 8);
+    column->repeats = column->repeats || (column->seen[place / 8] >> place % 8 & 1) != 0;
+    column->seen[place / 8] |= (uint8_t)(1 << place % 8);
 }
 
-/* A histogram gives each length once, and mostly in order. Counts repeat, and go up and down.
- * Of the weaker signs, it takes two. */
+/* Whether the columns look swapped. A histogram gives each length once and mostly in order, while
+ * counts repeat and go up and down. Failing that evidence, two of three weaker signs are needed. */
 static bool may_be_swapped(const series *lengths, const series *counts) {
     if (counts->is_unlike || counts->repeats) {
         return false;
@@ -331,7 +331,8 @@ static rt_status conclude(const reading *state, rt_error *error) {
     const double total = state->found->inside + state->found->outside;
     if (state->doubtful_line > 0 && state->has_whole && !state->has_fraction) {
         return RT_FAIL(error, RT_ERROR_INPUT,
-                       "%s:%" PRIu64 ": the other counts are whole, so this one's point may part "
+                       "%s:%" PRIu64
+                       ": the other counts are whole, so the point in this one could separate "
                        "thousands; leave it out, or add a 0 if it is a decimal point",
                        state->path, state->doubtful_line);
     }

@@ -114,9 +114,9 @@ static rt_status make_room(ids *seen, rt_error *error) {
     return RT_OK;
 }
 
-/* Of the word that ends at `end`. Any layout of a file has one of these signs before an id's last
- * word, so this is the same for the id and for its place in a line. Only ASCII counts, since an id
- * may have been recoded. */
+/* Hashes the word that ends at `end`. In FASTA and in tables, a blank or one of these signs
+ * precedes an id's last word, so an id hashes the same alone as in its line. Only ASCII counts,
+ * since an id may have been recoded. */
 static uint64_t last_word_hash(const char *text, const char *end) {
     enum { MOST_BYTES = 256 };
     const char *start = end;

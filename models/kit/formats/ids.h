@@ -1,4 +1,4 @@
-/* Gives each FASTA record an id of its own. */
+/* Gives each record a unique id. */
 #ifndef RT_KIT_IDS_H
 #define RT_KIT_IDS_H
 
@@ -22,9 +22,9 @@ typedef struct ids {
  * line. */
 void ids_find(id_rule rule, const fasta_record *record, buffer *id);
 
-/* If `id` has been claimed before, this adds a suffix: one that gives no id of the file at `from`,
- * unless that is a pipe or memory, where a later record may have to give way. The observer, which
- * may be NULL, hears of the first few, and from ids_report of how many there were. */
+/* If `id` has been claimed before, this adds a suffix: one that clashes with no id in the file. A
+ * pipe or memory is not searched ahead, so there a later record may be renamed too. The observer,
+ * which may be NULL, hears of the first few, and from ids_report of how many there were. */
 rt_status ids_claim(ids *seen, buffer *id, uint64_t line, record_source from,
                     const rt_observer *observer, rt_error *error);
 void ids_report(const ids *seen, const char *source, const rt_observer *observer);

@@ -1,6 +1,5 @@
 #include "formats/table.h"
 
-#include "formats/cells.h"
 #include "formats/names.h"
 #include "formats/table_lines.h"
 
@@ -8,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A quote counts only at the start of a cell. This gives its partner, or the end of the text. */
+/* A quote counts only at the start of a cell. Gives the closing quote, or the end of the text. */
 static const char *skip_quoted(const char *at) {
     for (at++; *at != '\0' && (at[0] != '"' || at[1] == '"'); at++) {
         at += at[0] == '"';
@@ -24,7 +23,8 @@ static bool is_unit(const char *word) {
                      strchr(")]", word[size - 1]) != NULL && strcspn(word, "0123456789.") >= size;
 }
 
-/* A line that is only being tried as a header does not show that the rules part. */
+/* rt 0.1.0 took a unit for a cell. That difference is recorded only once blanks are known to be the
+ * separator, and not while a line is merely being tried as a header. */
 static bool joins_units(const table *file) {
     return file->separator == ' '
                ? !rules_keep_first(file->rules, "took a unit for a cell of its own")
@@ -63,8 +63,8 @@ const char *table_bare_text(table *file, cell raw) {
     return file->key.failed ? "" : file->key.data;
 }
 
-survey table_survey(table *file, const char *line, char separator, const table_key *key) {
-    survey found = {.named = NO_COLUMN, .rank = NO_RANK, .fitting = NO_COLUMN};
+line_summary table_summarise(table *file, const char *line, char separator, const table_key *key) {
+    line_summary found = {.named = NO_COLUMN, .rank = NO_RANK, .fitting = NO_COLUMN};
     for (; line != NULL; found.width++) {
         const cell raw = table_next_cell(file, &line, separator, &found.is_open);
         found.filled = raw.size > 0 ? found.width + 1 : found.filled;
@@ -206,11 +206,11 @@ bool table_join_cells(table *file, const char *line, buffer *joined) {
 }
 
 void table_join_by(table *file, char separator) {
-    const char own = file->separator;
+    const char of_file = file->separator;
     file->separator = file->joiner;
     file->joiner = separator;
     table_join_cells(file, file->header.data, &file->joined);
-    file->separator = own;
+    file->separator = of_file;
     if (!file->joined.failed) {
         const buffer header = file->joined;
         file->joined = file->header;
@@ -246,13 +246,13 @@ static rt_status take_fields(table *file, const table_key *key, rt_error *error)
     file->separator = file->joiner = '\t';
     RT_TRY(take_record(file, 0, error));
     buffer_add(&file->header, file->line.data, file->line.size);
-    survey found = table_survey(file, file->line.data, '\t', key);
+    line_summary found = table_summarise(file, file->line.data, '\t', key);
     file->width = found.width;
     file->column = found.named;
     while (file->column == NO_COLUMN && !key->is_required &&
            file->line_number < (uint64_t)file->records->count) {
         RT_TRY(take_record(file, file->line_number + 1, error));
-        found = table_survey(file, file->line.data, '\t', key);
+        found = table_summarise(file, file->line.data, '\t', key);
         if (found.fitting_count > 1) {
             return RT_FAIL(error, RT_ERROR_INPUT,
                            "%s: cannot tell which column to read; head it '%.*s'", file->name,
@@ -280,8 +280,8 @@ static rt_status read_record(table *file, table_row *row, rt_error *error) {
 /* Opening and closing */
 
 static rt_status open_lines(record_source from, size_t longest, const rt_observer *observer,
-                            table **made, rt_error *error) {
-    table *file = *made = calloc(1, sizeof *file);
+                            table **opened, rt_error *error) {
+    table *file = *opened = calloc(1, sizeof *file);
     if (file == NULL) {
         return RT_FAIL_MEMORY(error);
     }
@@ -292,9 +292,9 @@ static rt_status open_lines(record_source from, size_t longest, const rt_observe
 }
 
 rt_status table_open(record_source from, table_key key, char separator, const rt_observer *observer,
-                     table **made, rt_error *error) {
-    RT_TRY(open_lines(from, LONGEST_ROW, observer, made, error));
-    table *file = *made;
+                     table **opened, rt_error *error) {
+    RT_TRY(open_lines(from, LONGEST_ROW, observer, opened, error));
+    table *file = *opened;
     file->joiner = separator;
     file->fits = key.fits;
     file->rules = key.rules;
@@ -305,12 +305,12 @@ rt_status table_open(record_source from, table_key key, char separator, const rt
 }
 
 rt_status table_open_numbers(const char *path, table_numbers layout, const rt_observer *observer,
-                             table **made, bool *has_header, rt_error *error) {
-    RT_TRY(open_lines(source_file(path), layout.longest_line, observer, made, error));
-    (*made)->layout = layout;
-    (*made)->rules = layout.rules;
-    (*made)->joiner = '\t';
-    return table_find_numbers(*made, has_header, error);
+                             table **opened, bool *has_header, rt_error *error) {
+    RT_TRY(open_lines(source_file(path), layout.longest_line, observer, opened, error));
+    (*opened)->layout = layout;
+    (*opened)->rules = layout.rules;
+    (*opened)->joiner = '\t';
+    return table_find_numbers(*opened, has_header, error);
 }
 
 void table_close(table *file) {
@@ -349,7 +349,7 @@ static bool ends_cell(const table *file, const char *quote) {
 /* Whether a line inside a quoted cell would be a whole row, were the quote a ditto or inch mark. */
 static bool looks_like_row(table *file, const char *line, bool opens_alone, bool opens_last) {
     const char *ditto = open_cell(file, line);
-    int32_t width = table_survey(file, line, file->separator, NULL).width;
+    int32_t width = table_summarise(file, line, file->separator, NULL).width;
     if (opens_alone && ditto != NULL && ends_cell(file, ditto)) {
         for (; *ditto != '\0'; ditto++) {
             width += *ditto == file->separator;
@@ -387,7 +387,7 @@ static rt_status take_rest_of_row(table *file, rt_error *error) {
     const bool opens_alone = quote != NULL && ends_cell(file, quote);
     const bool opens_last =
         quote != NULL &&
-        table_survey(file, file->line.data, file->separator, NULL).width == file->width;
+        table_summarise(file, file->line.data, file->separator, NULL).width == file->width;
     bool is_stray = opens_alone;
     uint64_t row_line = 0;
     for (uint64_t lines = 1; quote != NULL; lines++) {
@@ -414,15 +414,15 @@ static rt_status take_rest_of_row(table *file, rt_error *error) {
 
 /* Rows */
 
-/* A line that starts with '#' is a row if that begins a spreadsheet's error. So is one with a cell
- * for each column, if its first is a label such as #1 or the #### of a column that was too narrow.
- */
+/* A line that starts with '#' is a comment, with two exceptions: it starts with a spreadsheet's
+ * error such as #N/A, or it has a cell for each column and the first is a label such as #1, or the
+ * #### that a spreadsheet shows in a narrow column. */
 static bool is_remark(table *file, const char *line) {
     if (!is_comment(line)) {
         return false;
     }
     const bool is_whole = file->width > 1 && file->separator != ' ' &&
-                          table_survey(file, line, file->separator, NULL).width == file->width;
+                          table_summarise(file, line, file->separator, NULL).width == file->width;
     if (is_whole && file->column > 0) {
         return false;
     }

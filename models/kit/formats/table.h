@@ -1,5 +1,5 @@
 /* Reads a table as people save it. Each cell is kept as it was written, so that a row can be passed
- * through with columns added. Names of columns are written as for formats/headings.h.
+ * through with columns added. Names of columns are written as for heading_find.
  *
  * If two columns fit a name equally well, the table is refused: by table_open for the key, and else
  * by the next table_read. The first table_read also names the columns that nobody has asked for.
@@ -11,7 +11,7 @@
 #define RT_KIT_TABLE_H
 
 #include "formats/buffer.h"
-#include "formats/headings.h"
+#include "formats/cells.h"
 #include "formats/rule_set.h"
 #include "formats/source.h"
 #include "rt/observer.h"
@@ -23,10 +23,10 @@ typedef struct table_key {
     const char *names;
     bool is_required; /* false: failing those names, it is the only column that `fits` */
     bool (*fits)(const char *cell); /* both may be NULL if it is required */
-    /* For a cell that is no sign of the column, but is data if it stands there */
+    /* A weaker test than `fits`: it cannot find the column, but tells a row in it from a title. */
     bool (*may_fit)(const char *cell);
     rule_set *rules;         /* for the whole table; or NULL */
-    const char *first_names; /* those that the first rules know, if they are others */
+    const char *first_names; /* those that rt 0.1.0 knew, if they differ */
 } table_key;
 
 /* It lasts until the next read. */
@@ -38,10 +38,10 @@ typedef struct table_row {
 } table_row;
 
 /* Finds the header, below any title, and the separator: a tab, ';', ',' or blanks. A table of one
- * column or parted by blanks is joined by `separator`. One with no header is given one. Close it
+ * column or separated by blanks is joined by `separator`. One with no header is given one. Close it
  * whatever happens. */
 rt_status table_open(record_source from, table_key key, char separator, const rt_observer *observer,
-                     table **made, rt_error *error);
+                     table **opened, rt_error *error);
 
 /* A table that starts at its first row of numbers, and has no key. */
 typedef struct table_numbers {
@@ -55,7 +55,7 @@ typedef struct table_numbers {
 
 /* Sets *has_header. A file with no numbers has no columns and no rows. */
 rt_status table_open_numbers(const char *path, table_numbers layout, const rt_observer *observer,
-                             table **made, bool *has_header, rt_error *error);
+                             table **opened, bool *has_header, rt_error *error);
 void table_close(table *file);
 
 /* Whether table_open would take this line for a header that has one of the names. */
@@ -98,10 +98,10 @@ const char *table_cell(table *file, const char *text, int32_t column);
  * loses its quotes, and the doubling of those inside it. */
 void table_split(const table *file, const char *text, buffer *cells);
 
-/* Passes over blank lines, comments and repeats of the header. */
+/* Skips blank lines, comments and repeats of the header. */
 rt_status table_read(table *file, table_row *row, rt_error *error);
 
-/* Whether the last row has too few cells in a table parted by blanks, where nothing shows which
+/* Whether the last row has too few cells in a table separated by blanks, where nothing shows which
  * cell is missing. */
 bool table_row_is_unaligned(const table *file);
 

@@ -40,17 +40,17 @@ cell table_next_cell(const table *file, const char **cursor, char separator, boo
 /* Without quotes or blanks around it. It is kept in file->key. */
 const char *table_bare_text(table *file, cell raw);
 
-typedef struct survey {
+typedef struct line_summary {
     int32_t width;
     int32_t filled; /* the cells up to the last that is not empty */
     int32_t named, rank, named_count, fitting, fitting_count;
     bool is_open; /* its last cell goes on in the next line */
-} survey;
+} line_summary;
 
 static inline bool is_comment(const char *line) { return line[strspn(line, " ")] == '#'; }
 bool table_starts_with_error(table *file, const char *line);
 
-survey table_survey(table *file, const char *line, char separator, const table_key *key);
+line_summary table_summarise(table *file, const char *line, char separator, const table_key *key);
 rt_status table_check_memory(const table *file, rt_error *error);
 char *table_kept_line(const table *file, size_t place);
 size_t table_after_kept(const table *file, size_t place);
@@ -68,12 +68,5 @@ rt_status table_find_numbers(table *file, bool *has_header, rt_error *error);
 rt_status table_check_columns(table *file, rt_error *error);
 /* The key's heading may state any unit. */
 void table_claim_key(table *file, const table_key *key);
-
-static inline const char *key_first_names(const table_key *key) {
-    return key->first_names != NULL ? key->first_names : key->names;
-}
-
-/* The column of a header that the first rules find */
-int32_t table_first_column(table *file, const char *line, char separator, const char *names);
 
 #endif

@@ -77,48 +77,49 @@ char *upper_copy(const char *text) {
     return copy;
 }
 
-static void trim(edit *made) {
-    size_t refs = strlen(made->ref);
-    size_t alts = strlen(made->alt);
-    while (refs > 1 && alts > 1 && made->ref[refs - 1] == made->alt[alts - 1]) {
-        made->ref[--refs] = made->alt[--alts] = '\0';
+static void trim(edit *change) {
+    size_t refs = strlen(change->ref);
+    size_t alts = strlen(change->alt);
+    while (refs > 1 && alts > 1 && change->ref[refs - 1] == change->alt[alts - 1]) {
+        change->ref[--refs] = change->alt[--alts] = '\0';
     }
     size_t shared = 0;
-    while (shared + 1 < refs && shared + 1 < alts && made->ref[shared] == made->alt[shared]) {
+    while (shared + 1 < refs && shared + 1 < alts && change->ref[shared] == change->alt[shared]) {
         shared++;
     }
-    memmove(made->ref, made->ref + shared, refs - shared + 1);
-    memmove(made->alt, made->alt + shared, alts - shared + 1);
-    made->start += (int64_t)shared;
+    memmove(change->ref, change->ref + shared, refs - shared + 1);
+    memmove(change->alt, change->alt + shared, alts - shared + 1);
+    change->start += (int64_t)shared;
 }
 
-/* While trimmed alleles end alike, each can drop that letter for the one before them. */
-static rt_status align(const reference *genome, edit *made, rt_error *error) {
-    const size_t refs = strlen(made->ref);
-    const size_t alts = strlen(made->alt);
-    for (; made->start > made->in.first && made->ref[refs - 1] == made->alt[alts - 1] &&
-           made->ref[refs - 1] != 'N';
-         made->start--) {
+/* Left-aligns: while the trimmed alleles end in the same base, both drop it and gain the
+ * reference's base before them. */
+static rt_status align(const reference *genome, edit *change, rt_error *error) {
+    const size_t refs = strlen(change->ref);
+    const size_t alts = strlen(change->alt);
+    for (; change->start > change->in.first && change->ref[refs - 1] == change->alt[alts - 1] &&
+           change->ref[refs - 1] != 'N';
+         change->start--) {
         char before;
-        RT_TRY(reference_read(genome, &made->in, made->start - 1, 1, &before, error));
-        memmove(made->ref + 1, made->ref, refs - 1);
-        memmove(made->alt + 1, made->alt, alts - 1);
-        made->ref[0] = made->alt[0] = before;
+        RT_TRY(reference_read(genome, &change->in, change->start - 1, 1, &before, error));
+        memmove(change->ref + 1, change->ref, refs - 1);
+        memmove(change->alt + 1, change->alt, alts - 1);
+        change->ref[0] = change->alt[0] = before;
     }
     return RT_OK;
 }
 
 rt_status edit_make(const reference *genome, const contig *in, int64_t position, const char *ref,
-                    const char *alt, bool aligns, edit *made, rt_error *error) {
-    *made = (edit){*in, position - 1, upper_copy(ref), upper_copy(alt)};
-    if (made->ref == NULL || made->alt == NULL) {
+                    const char *alt, bool aligns, edit *change, rt_error *error) {
+    *change = (edit){*in, position - 1, upper_copy(ref), upper_copy(alt)};
+    if (change->ref == NULL || change->alt == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    trim(made);
-    return aligns ? align(genome, made, error) : RT_OK;
+    trim(change);
+    return aligns ? align(genome, change, error) : RT_OK;
 }
 
-void edit_free(edit *gone) {
-    free(gone->ref);
-    free(gone->alt);
+void edit_free(edit *change) {
+    free(change->ref);
+    free(change->alt);
 }

@@ -45,7 +45,7 @@ skip_reason check_alt(const char *ref, const char *alt);
 /* For alleles that passed both checks. It trims the bases that they share, down to one, and first
  * moves an indel as far left as it goes if `aligns`. Free it whatever happens. */
 rt_status edit_make(const reference *genome, const contig *in, int64_t position, const char *ref,
-                    const char *alt, bool aligns, edit *made, rt_error *error);
-void edit_free(edit *gone);
+                    const char *alt, bool aligns, edit *change, rt_error *error);
+void edit_free(edit *change);
 
 #endif

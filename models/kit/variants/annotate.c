@@ -54,7 +54,7 @@ static void add_word(const char *text, buffer *header) {
     }
 }
 
-static rt_status add_origins(const annotation *how, const calls *all, const rt_job *job,
+static rt_status add_origins(const annotation *how, const calls *input, const rt_job *job,
                              buffer *header, rt_error *error) {
     rt_provenance from = {.size = sizeof from};
     RT_TRY(rt_job_provenance(job, &from, error));
@@ -65,7 +65,7 @@ static rt_status add_origins(const annotation *how, const calls *all, const rt_j
     buffer_print(header, "%s%s cache_precision=%s\n", origins[PRECISION], from.precision,
                  from.cache_precision);
     buffer_print(header, "%smethod=%s %s left_align=%s", origins[SETTINGS], how->method,
-                 how->settings, all->aligns ? "true" : "false");
+                 how->settings, input->aligns ? "true" : "false");
     const char *aliases = job_setting(job, calls_contigs.key).text;
     if (aliases != NULL) {
         buffer_print(header, " contigs=");
@@ -75,7 +75,7 @@ static rt_status add_origins(const annotation *how, const calls *all, const rt_j
     return RT_OK;
 }
 
-static void add_vcf_meta(const annotation *how, const calls *all, buffer *header) {
+static void add_vcf_meta(const annotation *how, const calls *input, buffer *header) {
     static const char info[] = "##INFO=<ID=";
     static const char flags[] =
         "clamped: a contig's end moved the window; long: an allele has over 16 bases; "
@@ -90,7 +90,7 @@ static void add_vcf_meta(const annotation *how, const calls *all, buffer *header
         "The share of background scores that are no higher",
         "The background that was used",
         "The background's size over 1000, or 1"};
-    for (const char *line = vcf_meta(all->file); *line != '\0'; line = strchr(line, '\n') + 1) {
+    for (const char *line = vcf_meta(input->file); *line != '\0'; line = strchr(line, '\n') + 1) {
         if (!is_origin(line) &&
             (strncmp(line, info, strlen(info)) != 0 || !starts_with_key(line + strlen(info)))) {
             buffer_add(header, line, strcspn(line, "\n") + 1);
@@ -102,17 +102,17 @@ static void add_vcf_meta(const annotation *how, const calls *all, buffer *header
     }
 }
 
-rt_status annotate_vcf_header(const annotation *how, const calls *all, const rt_job *job,
+rt_status annotate_vcf_header(const annotation *how, const calls *input, const rt_job *job,
                               buffer *header, rt_error *error) {
-    if (all->file == NULL) {
+    if (input->file == NULL) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: one variant is written as TSV or JSON, not VCF",
-                       all->source);
+                       input->source);
     }
-    add_vcf_meta(how, all, header);
+    add_vcf_meta(how, input, header);
     /* A benchmark or a dry run writes no header, so it need not hash the weights. */
     RT_TRY(job->benchmark || job->dry_run != NULL ? RT_OK
-                                                  : add_origins(how, all, job, header, error));
-    buffer_print(header, "%s", vcf_columns(all->file));
+                                                  : add_origins(how, input, job, header, error));
+    buffer_print(header, "%s", vcf_columns(input->file));
     buffer_add(header, "", 1);
     return header->failed ? RT_FAIL_MEMORY(error) : RT_OK;
 }
@@ -261,9 +261,10 @@ void annotate_emit(const annotation *how, const call *scored, result_sink *out) 
 static json_t *json_of_text(const char *from) {
     buffer valid = {0};
     buffer_add_utf8(&valid, from != NULL ? from : ".");
-    json_t *made = valid.failed ? NULL : json_stringn(valid.size > 0 ? valid.data : "", valid.size);
+    json_t *string =
+        valid.failed ? NULL : json_stringn(valid.size > 0 ? valid.data : "", valid.size);
     buffer_free(&valid);
-    return made;
+    return string;
 }
 
 static json_t *json_of_value(const call *scored, const allele *each, value which) {
@@ -275,9 +276,9 @@ static json_t *json_of_value(const call *scored, const allele *each, value which
     }
     buffer text = {0};
     add_value(scored, each, which, &text);
-    json_t *made = text.failed ? NULL : json_stringn(text.data, text.size);
+    json_t *string = text.failed ? NULL : json_stringn(text.data, text.size);
     buffer_free(&text);
-    return made;
+    return string;
 }
 
 /* geno-lewm-score's keys */

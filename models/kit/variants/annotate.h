@@ -20,7 +20,7 @@ void annotate_emit(const annotation *how, const call *scored, result_sink *out);
 
 void annotate_json_lines(const annotation *how, const call *scored, buffer *text);
 
-rt_status annotate_vcf_header(const annotation *how, const calls *all, const rt_job *job,
+rt_status annotate_vcf_header(const annotation *how, const calls *input, const rt_job *job,
                               buffer *header, rt_error *error);
 void annotate_vcf_line(const call *scored, buffer *text);
 

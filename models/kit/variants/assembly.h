@@ -28,19 +28,19 @@ typedef struct assembly {
 } assembly;
 
 /* It forgets what it has counted. Free it whatever happens. */
-rt_status assembly_start(assembly *all, const reference *genome, const char *source,
+rt_status assembly_start(assembly *check, const reference *genome, const char *source,
                          const rt_observer *observer, rt_error *error);
-void assembly_free(assembly *all);
+void assembly_free(assembly *check);
 
 /* `found` is check_ref's reason, or any other for a record whose REF was not checked. */
-void assembly_count(assembly *all, const placement *where, skip_reason found);
+void assembly_count(assembly *check, const placement *where, skip_reason found);
 
 /* Fails if so many REFs do not match that the whole file is of another assembly. */
-rt_status assembly_check(const assembly *all, bool is_at_end, rt_error *error);
+rt_status assembly_check(const assembly *check, bool is_at_end, rt_error *error);
 
 /* Gives the reason for which no record of this contig may be scored, or SKIP_NONE. `name` is the
- * VCF's. It fails if it has let records of that contig through already. */
-rt_status assembly_judge(assembly *all, const placement *where, const char *name,
+ * VCF's. If some of the contig's records have been scored already, a reason is an error. */
+rt_status assembly_judge(assembly *check, const placement *where, const char *name,
                          skip_reason *reason, rt_error *error);
 
 #endif

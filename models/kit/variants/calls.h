@@ -36,7 +36,7 @@ typedef struct call {
     bool matches_by_chance; /* its REF is right, but its contig is of another assembly */
 } call;
 
-/* Start it as zeros, but for the first two if you need them. */
+/* Set what you need above the first gap, and leave the rest zero. */
 typedef struct calls {
     int32_t longest_allele; /* if not 0, a longer or an ambiguous one is not encodable */
     bool keeps_places;      /* indels are left-aligned only if the user asks */
@@ -50,7 +50,8 @@ typedef struct calls {
     buffer given;   /* that variant's line, whose size is 0 once it has been read */
     bool aligns, strict;
 
-    /* Records are read well ahead, so that a contig is judged before any of it is scored. */
+    /* Records are read well ahead, so that a contig of another assembly is noticed before any of
+     * its records is scored. */
     struct held_call *first_held, *last_held;
     size_t held_count, held_bytes;
     bool is_at_end;
@@ -63,22 +64,22 @@ typedef struct calls {
 } calls;
 
 /* Close them whatever happens. */
-rt_status calls_open(calls *all, const rt_job *job, const char *task, rt_error *error);
-void calls_close(calls *all);
+rt_status calls_open(calls *input, const rt_job *job, rt_error *error);
+void calls_close(calls *input);
 
 /* It fails if the records are of another assembly. Free the call whatever happens. */
-rt_status calls_read(calls *all, call *next, rt_error *error);
-void call_free(call *gone);
+rt_status calls_read(calls *input, call *next, rt_error *error);
+void call_free(call *variant);
 
 /* Finds the records that rt 0.1.0 scored wrongly, if the job may be joined to that release's work.
- * It reads the VCF apart, and silently. */
-rt_status calls_find_misreading(const calls *all, const rt_job *job, const char *task,
-                                misreading *found, rt_error *error);
+ * It reads the VCF a second time, with no warnings. */
+rt_status calls_find_misreading(const calls *input, const rt_job *job, misreading *found,
+                                rt_error *error);
 
-/* Goes back to the first record, and from then on says nothing. */
-rt_status calls_rewind(calls *all, rt_error *error);
+/* Goes back to the first record, and gives no more warnings. */
+rt_status calls_rewind(calls *input, rt_error *error);
 
 /* Tells how many ALTs were scored and why the others were not. It fails if none was. */
-rt_status calls_conclude(const calls *all, rt_error *error);
+rt_status calls_conclude(const calls *input, rt_error *error);
 
 #endif

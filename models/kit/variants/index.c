@@ -1,16 +1,117 @@
 #include "variants/index.h"
 
+#include "atomic_file.h"
 #include "formats/fasta.h"
 #include "rt/guard.h"
 #include "rt/text.h"
-#include "variants/fai.h"
 
 #include <errno.h>
+#include <htslib/bgzf.h>
+#include <htslib/hts.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+/* Checking an index */
+
+enum { END = -1, LONGEST_ROW = 1 << 20 };
+
+/* The index's columns after the name */
+enum { LENGTH, OFFSET, LINE_BASES, LINE_BYTES, COLUMNS };
+
+static bool is_blank(int byte) { return byte == ' ' || (byte >= '\t' && byte <= '\r'); }
+
+static int next_after_blanks(BGZF *file) {
+    int byte;
+    while (is_blank(byte = bgzf_getc(file))) {
+    }
+    return byte;
+}
+
+static bool take_header(BGZF *file, const char *name) {
+    if (next_after_blanks(file) != '>') {
+        return false;
+    }
+    int byte = next_after_blanks(file);
+    for (; *name != '\0' && byte == (unsigned char)*name; name++) {
+        byte = bgzf_getc(file);
+    }
+    const bool is_named = *name == '\0' && is_blank(byte);
+    while (is_named && byte >= 0 && byte != '\n') {
+        byte = bgzf_getc(file);
+    }
+    return is_named;
+}
+
+/* Whether a line's last base is at `offset`. It goes on to the next line. */
+static bool take_line_end(BGZF *file, int64_t offset) {
+    int byte = bgzf_useek(file, offset, SEEK_SET) == 0 ? bgzf_getc(file) : END;
+    if (byte <= ' ') {
+        return false;
+    }
+    while (is_blank(byte = bgzf_getc(file)) && byte != '\n') {
+    }
+    return byte == '\n' || byte == END;
+}
+
+static bool take_contig(BGZF *file, char *row) {
+    const char *name = strsep(&row, "\t");
+    int64_t of[COLUMNS];
+    for (int32_t i = 0; i < COLUMNS; i++) {
+        of[i] = row != NULL ? strtoll(row, &row, 10) : -1;
+        if (of[i] < 0 || of[i] > INT64_C(1) << 48) {
+            return false;
+        }
+    }
+    if (!take_header(file, name) || bgzf_utell(file) != of[OFFSET]) {
+        return false;
+    }
+    if (of[LENGTH] == 0 || of[LINE_BASES] == 0) {
+        return of[LENGTH] == 0;
+    }
+    const int64_t full_lines = (of[LENGTH] - 1) / of[LINE_BASES];
+    if (full_lines > 0 && (!take_line_end(file, of[OFFSET] + of[LINE_BASES] - 1) ||
+                           bgzf_utell(file) != of[OFFSET] + of[LINE_BYTES] ||
+                           of[LINE_BYTES] > INT64_MAX / 2 / full_lines)) {
+        return false;
+    }
+    return take_line_end(file, of[OFFSET] + full_lines * of[LINE_BYTES] +
+                                   (of[LENGTH] - 1) % of[LINE_BASES]);
+}
+
+static bool take_contigs(BGZF *file, rt_text *rows) {
+    rt_error ignored;
+    for (char *row; rt_text_read(rows, &row, &ignored) == RT_OK;) {
+        if (row == NULL) {
+            return next_after_blanks(file) == END;
+        }
+        if (!take_contig(file, row)) {
+            break;
+        }
+    }
+    return false;
+}
+
+bool fai_fits(const char *path, const char *fai, const char *gzi) {
+    BGZF *file = bgzf_open(path, "r");
+    if (file == NULL) {
+        return false;
+    }
+    rt_text *rows = NULL;
+    rt_error ignored;
+    const int compression = bgzf_compression(file);
+    const bool fits = (compression == no_compression ||
+                       (compression == bgzf && bgzf_index_load(file, gzi, NULL) == 0)) &&
+                      rt_text_open(fai, LONGEST_ROW, &rows, &ignored) == RT_OK &&
+                      take_contigs(file, rows);
+    rt_text_close(rows);
+    bgzf_close(file);
+    return fits;
+}
+
+/* Finding or building an index */
 
 /* A FASTA file, and its two indexes */
 enum { FASTA, FAI, GZI, FILE_COUNT };
@@ -20,11 +121,11 @@ typedef struct paths {
 
 static paths paths_of(const char *start, const char *rest) {
     static const char *const suffixes[FILE_COUNT] = {"", ".fai", ".gzi"};
-    paths made;
+    paths files;
     for (int32_t i = 0; i < FILE_COUNT; i++) {
-        snprintf(made.of[i], sizeof made.of[i], "%s%s%s", start, rest, suffixes[i]);
+        snprintf(files.of[i], sizeof files.of[i], "%s%s%s", start, rest, suffixes[i]);
     }
-    return made;
+    return files;
 }
 
 /* rt 0.1.0 looked for blanks in the first line of bases, and nowhere else. */
@@ -99,13 +200,14 @@ static rt_status write_tidy_copy(const char *name, const char *path, rt_error *e
     return status;
 }
 
-/* NULL unless the index at `own` fits. *is_misfit, which is NULL for a tidy copy, is set if htslib
- * would have taken it. When memory runs out, htslib may leave out a contig and still succeed. */
-static faidx_t *load(const char *path, const paths *own, bool *is_misfit) {
+/* NULL unless the index at `files` fits. *is_misfit, which is NULL for a tidy copy, is set if
+ * htslib would have taken it. When memory runs out, htslib may leave out a contig and still
+ * succeed. */
+static faidx_t *load(const char *path, const paths *files, bool *is_misfit) {
     errno = 0;
-    faidx_t *index = fai_load3(path, own->of[FAI], own->of[GZI], 0);
+    faidx_t *index = fai_load3(path, files->of[FAI], files->of[GZI], 0);
     if (index != NULL && errno != ENOMEM) {
-        if (is_misfit == NULL || fai_fits(path, own->of[FAI], own->of[GZI])) {
+        if (is_misfit == NULL || fai_fits(path, files->of[FAI], files->of[GZI])) {
             return index;
         }
         *is_misfit |= errno != ENOMEM;
@@ -114,11 +216,11 @@ static faidx_t *load(const char *path, const paths *own, bool *is_misfit) {
     return NULL;
 }
 
-/* NULL if it cannot be indexed. The index is made at `own`. */
-static faidx_t *build(const char *path, const paths *own, bool *is_misfit) {
+/* NULL if it cannot be indexed. The index is made at `files`. */
+static faidx_t *build(const char *path, const paths *files, bool *is_misfit) {
     errno = 0;
-    return fai_build3(path, own->of[FAI], own->of[GZI]) == 0 && errno != ENOMEM
-               ? load(path, own, is_misfit)
+    return fai_build3(path, files->of[FAI], files->of[GZI]) == 0 && errno != ENOMEM
+               ? load(path, files, is_misfit)
                : NULL;
 }
 
@@ -126,8 +228,8 @@ static bool make_folder(const char *start, char folder[PATH_MAX]) {
     return snprintf(folder, PATH_MAX, "%s.rt-XXXXXX", start) < PATH_MAX && mkdtemp(folder) != NULL;
 }
 
-/* The files are made in a folder of their own, so that no other job reads half of one. They then
- * move beside the FASTA file if `is_kept`, and else last only while they are open. */
+/* Builds the index in a temporary folder, so that no other job reads half of it. If `is_kept`, it
+ * then moves beside the FASTA file. Otherwise it is unlinked, and lasts while it is open. */
 static rt_status build_apart(const char *name, const paths *given, bool is_copied, bool is_kept,
                              faidx_t **index, bool *is_misfit, rt_error *error) {
     const char *variable = getenv("TMPDIR");
@@ -139,15 +241,16 @@ static rt_status build_apart(const char *name, const paths *given, bool is_copie
         return RT_FAIL(error, RT_ERROR_IO, "%s: cannot make an index in %s: %s", name, folder,
                        strerror(errno));
     }
-    const paths own = paths_of(folder, "/copy");
+    const paths scratch = paths_of(folder, "/copy");
     const rt_status status =
-        is_copied ? write_tidy_copy(given->of[FASTA], own.of[FASTA], error) : RT_OK;
-    *index = status == RT_OK
-                 ? build((is_copied ? &own : given)->of[FASTA], &own, is_copied ? NULL : is_misfit)
-                 : NULL;
+        is_copied ? write_tidy_copy(given->of[FASTA], scratch.of[FASTA], error) : RT_OK;
+    *index = status == RT_OK ? build((is_copied ? &scratch : given)->of[FASTA], &scratch,
+                                     is_copied ? NULL : is_misfit)
+                             : NULL;
     for (int32_t i = FILE_COUNT - 1; i >= 0; i--) {
-        if (i == FASTA || !is_kept || *index == NULL || rename(own.of[i], given->of[i]) != 0) {
-            unlink(own.of[i]);
+        if (i == FASTA || !is_kept || *index == NULL ||
+            !atomic_file_rename(scratch.of[i], given->of[i])) {
+            unlink(scratch.of[i]);
         }
     }
     rmdir(folder);

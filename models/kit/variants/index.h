@@ -10,4 +10,10 @@
 rt_status index_open(const char *name, const rt_observer *observer, faidx_t **index,
                      bool *was_misread, rt_error *error);
 
+/* Checks an index against its FASTA file, which htslib does not: each contig's name, start, first
+ * line end and last line end must be where the index says, and the file must hold nothing else. So
+ * it is false for another file's index, and for lines with blanks between their bases, which htslib
+ * indexes and then misreads. `gzi` is used only for BGZF. Each path must start with '/' or "./". */
+bool fai_fits(const char *path, const char *fai, const char *gzi);
+
 #endif

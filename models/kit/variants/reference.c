@@ -103,8 +103,8 @@ static rt_status list_in_memory(reference *genome, record_source from, rt_error 
 }
 
 rt_status reference_open(record_source source, const char *aliases, const rt_observer *observer,
-                         reference **made, rt_error *error) {
-    reference *genome = *made = calloc(1, sizeof *genome);
+                         reference **opened, rt_error *error) {
+    reference *genome = *opened = calloc(1, sizeof *genome);
     if (genome == NULL) {
         return RT_FAIL_MEMORY(error);
     }
@@ -134,13 +134,13 @@ rt_status reference_open(record_source source, const char *aliases, const rt_obs
     return RT_OK;
 }
 
-rt_status reference_from_letters(const char *letters, int64_t first, reference **made,
+rt_status reference_from_letters(const char *letters, int64_t first, reference **opened,
                                  rt_error *error) {
-    *made = malloc(sizeof **made);
-    if (*made == NULL) {
+    *opened = malloc(sizeof **opened);
+    if (*opened == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    **made = (reference){
+    **opened = (reference){
         .window = {"the window", first, first + (int64_t)strlen(letters), .letters = letters}};
     return RT_OK;
 }

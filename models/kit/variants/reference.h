@@ -29,9 +29,9 @@ typedef struct contig {
  * and need no index. `aliases` is NULL or like "MT=rCRS,1=chr1", and must outlive it. Close it
  * whatever happens. */
 rt_status reference_open(record_source from, const char *aliases, const rt_observer *observer,
-                         reference **made, rt_error *error);
+                         reference **opened, rt_error *error);
 /* Bases from `first` on of a contig that has every name. They must outlive it. */
-rt_status reference_from_letters(const char *letters, int64_t first, reference **made,
+rt_status reference_from_letters(const char *letters, int64_t first, reference **opened,
                                  rt_error *error);
 void reference_close(reference *genome);
 

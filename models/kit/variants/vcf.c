@@ -170,7 +170,7 @@ static void list_contigs(vcf_file *file) {
     }
 }
 
-/* A title has too few cells for a record, and comes before the columns' names. */
+/* A line before #CHROM that has too few cells for a record is a title, and is skipped. */
 static rt_status read_header(vcf_file *file, rt_error *error) {
     for (int32_t titles = 0;;) {
         RT_TRY(read_line(file, &file->waiting, error));
@@ -213,8 +213,8 @@ static rt_status read_header(vcf_file *file, rt_error *error) {
 }
 
 rt_status vcf_file_open(record_source from, const rt_observer *observer, bool is_strict,
-                        vcf_file **made, rt_error *error) {
-    vcf_file *file = *made = calloc(1, sizeof *file);
+                        vcf_file **opened, rt_error *error) {
+    vcf_file *file = *opened = calloc(1, sizeof *file);
     if (file == NULL) {
         return RT_FAIL_MEMORY(error);
     }
@@ -251,22 +251,22 @@ int64_t vcf_contig_length(const vcf_file *file, const char *name) {
     return found != NULL ? found->length : 0;
 }
 
-rt_status vcf_split(const char *text, vcf_line *made, rt_error *error) {
+rt_status vcf_split(const char *text, vcf_line *line, rt_error *error) {
     char *rest = strdup(text);
     if (rest == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    made->size = strlen(text) + 1;
+    line->size = strlen(text) + 1;
     for (int32_t i = 0; i < VCF_REST; i++) {
-        made->fields[i] = strsep(&rest, "\t");
-        unquote(made->fields[i]);
+        line->fields[i] = strsep(&rest, "\t");
+        unquote(line->fields[i]);
     }
-    made->fields[VCF_REST] = rest;
-    const char *position = made->fields[VCF_POS];
+    line->fields[VCF_REST] = rest;
+    const char *position = line->fields[VCF_POS];
     const size_t digits = position != NULL ? strspn(position, "0123456789") : 0;
-    const bool is_record = made->fields[VCF_ALT] != NULL && made->fields[VCF_REF][0] != '\0' &&
+    const bool is_record = line->fields[VCF_ALT] != NULL && line->fields[VCF_REF][0] != '\0' &&
                            digits > 0 && digits < 18 && position[digits] == '\0';
-    made->position = is_record ? strtoll(position, NULL, 10) : -1;
+    line->position = is_record ? strtoll(position, NULL, 10) : -1;
     return RT_OK;
 }
 

@@ -36,7 +36,7 @@ typedef struct vcf_line {
 /* "-" is standard input. If `is_strict`, a doubt about the file is an error.
  * Close it whatever happens. */
 rt_status vcf_file_open(record_source from, const rt_observer *observer, bool is_strict,
-                        vcf_file **made, rt_error *error);
+                        vcf_file **opened, rt_error *error);
 void vcf_file_close(vcf_file *file);
 
 /* The lines that start with "##", and the one that names the columns, each with its newline. What
@@ -50,6 +50,6 @@ int64_t vcf_contig_length(const vcf_file *file, const char *name);
 rt_status vcf_file_read(vcf_file *file, vcf_line *next, rt_error *error);
 
 /* From one line of text, which it copies. */
-rt_status vcf_split(const char *text, vcf_line *made, rt_error *error);
+rt_status vcf_split(const char *text, vcf_line *line, rt_error *error);
 
 #endif

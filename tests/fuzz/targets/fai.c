@@ -1,6 +1,6 @@
 /* A FASTA file's index, against one small file. */
-#include "variants/fai.h"
 #include "fuzz.h"
+#include "variants/index.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
