@@ -447,7 +447,8 @@ typedef struct weight_files {
     char encoder[PATH_MAX], predictor[PATH_MAX];
 } weight_files;
 
-static rt_status read_folder(const rt_load *request, rt_network *network, weight_files *files, rt_error *error) {
+static rt_status read_folder(const rt_load *request, rt_network *network, weight_files *files,
+                             rt_error *error) {
     const rt_checkpoint *manifest = request->checkpoint;
     char path[PATH_MAX];
     RT_TRY(manifest_check(manifest, network->id, error));

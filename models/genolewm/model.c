@@ -35,14 +35,18 @@ void declare_action_encoder(kit_weights *weights, rt_network *network) {
     size->position = joined - size->type - 2 * width;
 
     network->types = kit_table(weights, "type_embedding", TYPE_ROWS, size->type, KIT_F32);
-    network->words = kit_table(weights, "seq_encoder.token_embedding", WORD_COUNT + 1, size->word, KIT_F32);
+    network->words =
+        kit_table(weights, "seq_encoder.token_embedding", WORD_COUNT + 1, size->word, KIT_F32);
     if (size->word != width) {
-        network->word_projection = kit_linear(weights, "seq_encoder.token_projection", width, size->word, 0);
+        network->word_projection =
+            kit_linear(weights, "seq_encoder.token_projection", width, size->word, 0);
     }
-    for (int i = 0; i < ALLELE_BLOCKS && kit_scope(weights, "seq_encoder.encoder.layers.%d.", i); i++) {
+    for (int i = 0; i < ALLELE_BLOCKS && kit_scope(weights, "seq_encoder.encoder.layers.%d.", i);
+         i++) {
         attention_block *layers = &network->allele_blocks[i];
         layers->output = kit_linear(weights, "self_attn.out_proj", width, width, 0);
-        weights_cross_attention(weights, "self_attn.in_proj_", width, 0, &layers->query, &layers->key_value);
+        weights_cross_attention(weights, "self_attn.in_proj_", width, 0, &layers->query,
+                                &layers->key_value);
         layers->query_norm = declare_norm(weights, "norm1", width);
         layers->up = kit_linear(weights, "linear1", width, width, 0);
         layers->down = kit_linear(weights, "linear2", width, width, 0);
@@ -54,10 +58,12 @@ void declare_action_encoder(kit_weights *weights, rt_network *network) {
     }
 }
 
-static void declare_block(kit_weights *weights, const dimensions *size, bool has_two_norms, attention_block *layers) {
+static void declare_block(kit_weights *weights, const dimensions *size, bool has_two_norms,
+                          attention_block *layers) {
     const int64_t width = size->hidden;
     layers->query_norm = declare_norm(weights, has_two_norms ? "query_norm" : "attn_norm", width);
-    layers->memory_norm = has_two_norms ? declare_norm(weights, "memory_norm", width) : layers->query_norm;
+    layers->memory_norm =
+        has_two_norms ? declare_norm(weights, "memory_norm", width) : layers->query_norm;
     layers->output = kit_linear(weights, "attn.out_proj", width, width, 0);
     weights_cross_attention(weights, "attn.in_proj_", width, 0, &layers->query, &layers->key_value);
     layers->feed_norm = declare_norm(weights, "ffn_norm", width);
@@ -70,7 +76,8 @@ void declare_predictor(kit_weights *weights, rt_network *network) {
     size->state = size_or(size->state, kit_extent(weights, "output_mlp.3", 0, 1024));
     size->hidden = kit_extent(weights, "token_type_embedding", 1, 768);
     size->inner = kit_extent(weights, "cross_blocks.0.ffn.net.0", 0, 768);
-    size->most_steps = size_or(size->most_steps, kit_extent(weights, "step_position_embedding", 0, 17) - 1);
+    size->most_steps =
+        size_or(size->most_steps, kit_extent(weights, "step_position_embedding", 0, 17) - 1);
     size->heads = size_or(size->heads, 8);
     size->cross_blocks = size_or(size->cross_blocks, 6);
     const int64_t width = size->hidden;
@@ -79,7 +86,8 @@ void declare_predictor(kit_weights *weights, rt_network *network) {
     }
 
     network->token_types = kit_table(weights, "token_type_embedding", 2, width, KIT_F32);
-    network->steps = kit_table(weights, "step_position_embedding", size->most_steps + 1, width, KIT_F32);
+    network->steps =
+        kit_table(weights, "step_position_embedding", size->most_steps + 1, width, KIT_F32);
     if (size->state != width) {
         network->state_projection = kit_linear(weights, "state_projection", width, size->state, 0);
     }
@@ -148,15 +156,15 @@ static rt_value attend(rt_graph *graph, const attention_block *weights, attentio
 static rt_value encode_alleles(rt_graph *graph, const rt_network *network, rt_value words,
                                int64_t alleles) {
     const int64_t width = network->size.allele;
-    rt_value x = apply(graph, network->word_projection,
-                       kit_lookup(graph, network->words, words), RT_NONE);
+    rt_value x =
+        apply(graph, network->word_projection, kit_lookup(graph, network->words, words), RT_NONE);
     for (const attention_block *each = network->allele_blocks;
          each < network->allele_blocks + ALLELE_BLOCKS; each++) {
         x = kit_normalise(
             graph, each->query_norm,
             attend(graph, each, (attention_layout){alleles, ALLELE_HEADS, false}, x, x, x));
         x = kit_normalise(graph, each->feed_norm,
-                        apply(graph, each->down, apply_gelu(graph, each->up, x), x));
+                          apply(graph, each->down, apply_gelu(graph, each->up, x), x));
     }
     x = rt_reshape(graph, x, RT_SHAPE(alleles, ALLELE_SLOTS * width));
     rt_value sum = rt_slice(graph, x, 1, 0, width);
@@ -208,14 +216,16 @@ static rt_value interleave(rt_graph *graph, rt_value z, rt_value y) {
     return layer_matrix(graph, rt_join(graph, parts, 2, 1));
 }
 
-/* Adds to x [candidates × steps, width] the embeddings of its token type and of each step. The state
- * has type 0 and step 0, and the actions have type 1 and the steps from 1 on. */
+/* Adds to x [candidates × steps, width] the embeddings of its token type and of each step. The
+ * state has type 0 and step 0, and the actions have type 1 and the steps from 1 on. */
 static rt_value add_step_embeddings(rt_graph *graph, const rt_network *network, rt_value x,
                                     int64_t type, int64_t steps) {
     const rt_shape shape = rt_graph_shape(graph, x);
-    const rt_value kind = rt_slice(graph, rt_graph_stored(graph, network->token_types->weight), 0, type, 1);
-    const rt_value places = rt_add(
-        graph, kind, rt_slice(graph, rt_graph_stored(graph, network->steps->weight), 0, type, steps));
+    const rt_value kind =
+        rt_slice(graph, rt_graph_stored(graph, network->token_types->weight), 0, type, 1);
+    const rt_value places =
+        rt_add(graph, kind,
+               rt_slice(graph, rt_graph_stored(graph, network->steps->weight), 0, type, steps));
     x = rt_reshape(graph, x, RT_SHAPE(shape.extent[0] / steps, steps, shape.extent[1]));
     return rt_reshape(graph, rt_add(graph, x, places), shape);
 }

@@ -64,8 +64,8 @@ rt_status require_carbon(const rt_network *network, rt_error *error);
 
 /* model.c */
 
-/* Each declares the tensors of the weights' current file. A size that the YAML file has not set comes
- * from the tensors, or for random weights from the published model. */
+/* Each declares the tensors of the weights' current file. A size that the YAML file has not set
+ * comes from the tensors, or for random weights from the published model. */
 void declare_action_encoder(kit_weights *weights, rt_network *network);
 void declare_predictor(kit_weights *weights, rt_network *network);
 
