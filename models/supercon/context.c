@@ -109,9 +109,9 @@ void runner_close(runner *model) {
 }
 
 int64_t part_width(const rt_network *network, part which) {
-    static const size_id ids[PART_COUNT] = {SIZE_LATENT,   SIZE_LATENT, SIZE_ONE,
-                                            SIZE_FEATURES, SIZE_SKIP,   SIZE_STOICH};
-    return network->sizes[ids[which]];
+    static const size_id widths[PART_COUNT] = {SIZE_LATENT,   SIZE_LATENT, SIZE_ONE,
+                                               SIZE_FEATURES, SIZE_SKIP,   SIZE_STOICH};
+    return network->sizes[widths[which]];
 }
 
 static rt_status not_finite(rt_error *error) {
@@ -300,6 +300,27 @@ rt_status context_find_statistics(task_context *context, rt_error *error) {
     return status;
 }
 
+static bool admit(void *context, record *next) {
+    task_context *state = context;
+    if (next->done) {
+        return true;
+    }
+    if (state->count == state->model.decoder.batch) {
+        return false;
+    }
+    state->model.batch[state->count] = next->data;
+    state->records[state->count++] = next;
+    return true;
+}
+
+static rt_status rewind_table(void *context, rt_error *error) {
+    return materials_rewind(&((task_context *)context)->table, error);
+}
+
+static rt_status conclude(void *context, rt_error *error) {
+    return materials_conclude(&((const task_context *)context)->table, error);
+}
+
 rt_status context_drive(task_context *context, driver_task task, rt_error *error) {
     char paths[2][PATH_MAX];
     const rt_network *network = context->model.network;
@@ -314,20 +335,12 @@ rt_status context_drive(task_context *context, driver_task task, rt_error *error
     task.context = context;
     task.skipped = &context->table.skipped.count;
     task.rules = &context->rules;
+    if (context->table.file != NULL) {
+        task.admit = admit;
+        task.rewind = rewind_table;
+        task.conclude = conclude;
+    }
     return driver_run(&task, context->job, error);
-}
-
-bool context_admit(void *context, record *next) {
-    task_context *state = context;
-    if (next->done) {
-        return true;
-    }
-    if (state->count == state->model.decoder.batch) {
-        return false;
-    }
-    state->model.batch[state->count] = next->data;
-    state->records[state->count++] = next;
-    return true;
 }
 
 /* The standard input of `rt bench` */

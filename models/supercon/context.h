@@ -109,11 +109,9 @@ void context_close(task_context *context);
 /* For tasks that encode. The statistics are the model's own, or else those of --known. */
 rt_status context_find_statistics(task_context *context, rt_error *error);
 
-/* Runs a long job. It fills in what the tasks have in common. */
+/* Runs a long job. It fills in what the tasks have in common. With a table, a record's data
+ * starts with its material, and the task's `advance` finds the batch in `records`. */
 rt_status context_drive(task_context *context, driver_task task, rt_error *error);
-
-/* A driver_task's `admit`, for records whose data starts with a material */
-bool context_admit(void *context, record *next);
 
 /* Adds the materials of --known and of the model's KNOWN_FILE. */
 rt_status read_known(const rt_network *network, const rt_job *job, rule_set *rules,

@@ -1,10 +1,6 @@
 /* rt embed: each material's latent, or another of the network's vectors. */
 #include "context.h"
-#include "formats/ids.h"
-#include "formats/names.h"
 #include "results/embeddings.h"
-
-#include <stdlib.h>
 
 /* The words are in the order of `part`, and then the features. */
 static const rt_option option_part =
@@ -20,7 +16,6 @@ typedef struct entry {
 
 typedef struct embedder {
     task_context shared;
-    ids seen;
     bool renames; /* repeated formulas, unless they come from memory and return there */
     part which;
     embeddings output;
@@ -49,19 +44,13 @@ static rt_status read_record(void *context, record *next, bool *end, rt_error *e
     buffer_add(&item->id, from->written.data, from->written.size);
     rt_status status = item->id.failed ? RT_FAIL_MEMORY(error) : RT_OK;
     if (status == RT_OK && state->renames) {
-        status = ids_claim(&state->seen, &item->id, row.line, from->source, from->skipped.observer,
+        status = ids_claim(&from->seen, &item->id, row.line, from->source, from->skipped.observer,
                            error);
     }
     if (status != RT_OK) {
         release(state, next);
     }
     return status;
-}
-
-static rt_status rewind_input(void *context, rt_error *error) {
-    embedder *state = context;
-    ids_free(&state->seen);
-    return materials_rewind(&state->shared.table, error);
 }
 
 static rt_status advance(void *context, rt_error *error) {
@@ -74,13 +63,14 @@ static rt_status advance(void *context, rt_error *error) {
     }
     for (int64_t i = 0; i < shared->count; i++) {
         entry *item = shared->records[i]->data;
-        double features[INPUT_COUNT] = {0};
         if (state->which == PART_COUNT) {
+            double features[INPUT_COUNT];
             features_of(&item->given, features);
-        }
-        for (int64_t k = 0; k < width; k++) {
-            item->values[k] = state->which == PART_COUNT ? (float)features[k]
-                                                         : shared->model.vectors[i * width + k];
+            for (int32_t k = 0; k < FEATURE_COUNT; k++) {
+                item->values[k] = (float)features[k];
+            }
+        } else {
+            memcpy(item->values, shared->model.vectors + i * width, (size_t)width * sizeof(float));
         }
         shared->records[i]->done = true;
     }
@@ -92,13 +82,6 @@ static void emit(void *context, const record *finished, result_sink *out) {
     (void)context;
     const entry *item = finished->data;
     results_add_embedding(out, &(embedding){item->id.data, item->id.data, 1, item->values});
-}
-
-static rt_status conclude(void *context, rt_error *error) {
-    const embedder *state = context;
-    ids_report(&state->seen, input_name(state->shared.table.source.path),
-               state->shared.job->observer);
-    return materials_conclude(&state->shared.table, error);
 }
 
 static rt_status embed(const rt_network *network, embedder *state, rt_error *error) {
@@ -123,14 +106,11 @@ static rt_status embed(const rt_network *network, embedder *state, rt_error *err
     const driver_task task = {.record_size = sizeof(entry) + (size_t)width * sizeof(float),
                               .window = (size_t)shared->model.decoder.batch,
                               .read = read_record,
-                              .admit = context_admit,
                               .advance = advance,
                               .emit = emit,
                               .release = release,
                               .id_of = id_of,
-                              .conclude = conclude,
-                              .files = {file},
-                              .rewind = rewind_input};
+                              .files = {file}};
     return context_drive(shared, task, error);
 }
 
@@ -138,7 +118,6 @@ static rt_status run(const rt_network *network, const rt_job *job, rt_error *err
     embedder state = {.shared = {.job = job}};
     const rt_status status = embed(network, &state, error);
     context_close(&state.shared);
-    ids_free(&state.seen);
     return status;
 }
 

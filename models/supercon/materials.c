@@ -42,12 +42,14 @@ rt_status materials_open(material_table *from, rt_error *error) {
 rt_status materials_rewind(material_table *from, rt_error *error) {
     table_close(from->file);
     from->file = NULL;
+    ids_free(&from->seen);
     from->skipped.observer = &driver_silence;
     return materials_open(from, error);
 }
 
 void materials_close(material_table *from) {
     table_close(from->file);
+    ids_free(&from->seen);
     buffer_free(&from->written);
 }
 
@@ -131,8 +133,9 @@ rt_status materials_compare_rules(const material_table *from, rt_error *error) {
 }
 
 rt_status materials_conclude(const material_table *from, rt_error *error) {
-    return skips_conclude(&from->skipped, from->used, "formulas", input_name(from->source.path),
-                          error);
+    const char *name = input_name(from->source.path);
+    ids_report(&from->seen, name, from->skipped.observer);
+    return skips_conclude(&from->skipped, from->used, "formulas", name, error);
 }
 
 rt_status materials_read_all(const char *path, skips skipped, buffer *list, rt_error *error) {

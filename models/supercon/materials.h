@@ -3,6 +3,7 @@
 #define RT_SUPERCON_MATERIALS_H
 
 #include "driver/skips.h"
+#include "formats/ids.h"
 #include "model.h"
 
 /* After the ops, whose parameters would shadow its type. */
@@ -17,6 +18,7 @@ typedef struct material_table {
     int32_t tc_column, unit_column;
     skips skipped;
     uint64_t used;
+    ids seen;       /* for a task whose ids are the formulas */
     buffer written; /* the last row's formula, as it stands */
 } material_table;
 

@@ -2,13 +2,10 @@
  * tensors. */
 #include "model.h"
 
-#include "formats/model_config.h"
-#include "formats/model_files.h"
 #include "training/folder.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 
 #define ENCODER "encoder_state_dict."
 #define DECODER "decoder_state_dict."
@@ -16,8 +13,9 @@
 #define POOL "element_encoder.element_attention."
 #define BLOCKS DECODER "transformer_decoder.layers."
 
-enum { MOST_LAYERS = 1024, WIDEST = 1 << 16, GELU = 1, DROPS = 2, FROZEN = 4 };
+enum { GELU = 1, DROPS = 2, FROZEN = 4 };
 
+/* Each is a linear layer, and then any norm, GELU and dropout. */
 static const struct {
     const char *name, *norm;
     size_id inputs, outputs;
@@ -115,38 +113,37 @@ void supercon_scale(rt_network *network, int64_t width, int64_t inner, int64_t l
     derive_sizes(network->sizes);
 }
 
-/* Leaves `size` alone if the tensor is missing or no matrix; declaring it will then say so. */
-static void take_rows(const rt_checkpoint *checkpoint, const char *half, const char *name,
-                      int64_t *size) {
-    char whole[WEIGHT_NAME_SIZE];
-    snprintf(whole, sizeof whole, "%s%s.weight", half, name);
-    const rt_shape *shape = rt_checkpoint_shape(checkpoint, whole);
-    if (shape != NULL && shape->rank == 2 && shape->extent[0] > 0 && shape->extent[0] <= WIDEST) {
-        *size = shape->extent[0];
+static void read_sizes(kit_weights *weights, rt_network *network) {
+    int64_t *sizes = network->sizes;
+    supercon_scale(network, 512, 2048, 2048);
+    for (layer_id id = LAYER_COUNT; id-- > 0;) {
+        kit_scope(weights, "%s", half_of(id));
+        sizes[plans[id].outputs] = kit_extent(weights, plans[id].name, 0, sizes[plans[id].outputs]);
+    }
+    derive_sizes(sizes);
+    kit_scope(weights, BLOCKS);
+    sizes[SIZE_INNER] = kit_extent(weights, "0.linear1", 0, sizes[SIZE_INNER]);
+    network->depth = kit_count(weights, "%d.norm1 %d.norm2", 12);
+    if (sizes[SIZE_MODEL] % HEADS != 0 || sizes[SIZE_ELEMENT] % HEADS != 0) {
+        kit_refuse(weights, "widths of %" PRId64 " and %" PRId64 " do not each make 8 heads",
+                   sizes[SIZE_MODEL], sizes[SIZE_ELEMENT]);
     }
 }
 
-static rt_status read_sizes(const rt_checkpoint *checkpoint, rt_network *network, rt_error *error) {
-    supercon_scale(network, 512, 2048, 2048);
-    network->depth = 12;
-    for (layer_id id = LAYER_COUNT; id-- > 0;) {
-        take_rows(checkpoint, half_of(id), plans[id].name, &network->sizes[plans[id].outputs]);
+/* No tensor shows the heads, so a file that records another count is refused. Only a folder that rt
+ * trained has a config.json, whose sizes must be the tensors'. */
+static void check_config(kit_weights *weights, const rt_network *network) {
+    const struct {
+        const char *key;
+        int64_t value;
+    } known[] = {
+        {"format_version", TRAINING_FORMAT_VERSION}, {"config.nhead", HEADS},
+        {"width", network->sizes[SIZE_MODEL]},       {"layers", network->depth},
+        {"inner", network->sizes[SIZE_INNER]},       {"latent", network->sizes[SIZE_LATENT]}};
+    for (size_t i = 0; i < sizeof known / sizeof known[0]; i++) {
+        kit_integer(weights, known[i].key, known[i].value, known[i].value, 0);
     }
-    take_rows(checkpoint, BLOCKS, "0.linear1", &network->sizes[SIZE_INNER]);
-    derive_sizes(network->sizes);
-    /* By two tensors, so that one that is missing is reported as that. */
-    for (int32_t i = 0; i < 2 * MOST_LAYERS; i++) {
-        char name[WEIGHT_NAME_SIZE];
-        snprintf(name, sizeof name, BLOCKS "%d.norm%d.weight", i / 2, 1 + i % 2);
-        network->depth = rt_checkpoint_shape(checkpoint, name) != NULL ? i / 2 + 1 : network->depth;
-    }
-    if (network->sizes[SIZE_MODEL] % HEADS != 0 || network->sizes[SIZE_ELEMENT] % HEADS != 0) {
-        return RT_FAIL(error, RT_ERROR_INPUT,
-                       "%s: widths of %" PRId64 " and %" PRId64 " do not each make 8 heads",
-                       rt_checkpoint_path(checkpoint), network->sizes[SIZE_MODEL],
-                       network->sizes[SIZE_ELEMENT]);
-    }
-    return RT_OK;
+    kit_require(weights, "model_type", "'supercon'");
 }
 
 double supercon_flops(const rt_network *network, int64_t materials, int64_t rows) {
@@ -164,118 +161,36 @@ double supercon_flops(const rt_network *network, int64_t materials, int64_t rows
     return 2 * sum;
 }
 
-/* Declaring. A new model starts as PyTorch's layers do, with Xavier's rule for the decoder's
+/* Weights. A new model starts as PyTorch's layers do, with Xavier's rule for the decoder's
  * matrices. */
 
-typedef struct loader {
-    rt_network *network;
-    const char *half;
-    bool is_frozen;
-} loader;
-
-static const rt_stored *declare(loader from, const char *name, const char *ending,
-                                weight_spec spec) {
-    char prefix[WEIGHT_NAME_SIZE];
-    snprintf(prefix, sizeof prefix, "%s%s", from.half, name);
-    spec.prefix = prefix;
-    spec.names[0] = ending;
-    spec.is_frozen = from.is_frozen;
-    return weights_declare(&from.network->weights, spec);
-}
-
-static weight_start xavier(int64_t outputs, int64_t inputs) {
-    return (weight_start){.spread = sqrtf(6 / (float)(outputs + inputs))};
-}
-
-static pair declare_norm(loader from, const char *name, int64_t width) {
-    pair made;
-    made.weight =
-        declare(from, name, ".weight", (weight_spec){.shape = RT_SHAPE(width), .start.centre = 1});
-    made.bias = declare(from, name, ".bias", (weight_spec){.shape = RT_SHAPE(width)});
-    return made;
-}
-
-static pair declare_product(loader from, const char *name, int64_t outputs, int64_t inputs,
-                            rt_precision precision) {
-    const weight_start usual = {.spread = 1 / sqrtf((float)inputs)};
-    const bool is_joined = strstr(name, "in_proj") != NULL;
-    const weight_spec matrix = {.shape = RT_SHAPE(outputs, inputs),
-                                .use = RT_WEIGHT_LINEAR,
-                                .precision = precision,
-                                .start = strcmp(from.half, ENCODER) == 0 ? usual
-                                                                         : xavier(outputs, inputs)};
-    pair made = {NULL, NULL};
-    if (from.network->weights.is_trained || strcmp(name, "multihead_attn.in_proj") != 0) {
-        made.weight = declare(from, name, is_joined ? "_weight" : ".weight", matrix);
-    }
-    made.bias =
-        declare(from, name, is_joined ? "_bias" : ".bias",
-                (weight_spec){.shape = RT_SHAPE(outputs),
-                              .start.spread = strstr(name, "attn") != NULL ? 0 : usual.spread});
-    return made;
-}
-
-/* Queries are made of the tokens' rows, and keys and values of the memory's, so each is packed
- * alone. */
-static rt_status declare_cross_parts(loader from, block *made, rt_error *error) {
-    const rt_network *network = from.network;
-    const int64_t width = network->sizes[SIZE_MODEL];
-    char name[WEIGHT_NAME_SIZE];
-    snprintf(name, sizeof name, "%smultihead_attn.in_proj_weight", from.half);
-    const rt_shape *found = rt_checkpoint_shape(network->weights.checkpoint, name);
-    const rt_shape shape = RT_SHAPE(3 * width, width);
-    /* A file that claims a great width gets no more memory than its own tensor would fill. */
-    const bool may_fit = network->path == NULL || (found != NULL && rt_shape_equal(found, &shape));
-    float *values = malloc((may_fit ? (size_t)rt_shape_count(&shape) : 1) * sizeof *values);
-    const rt_status status = values == NULL ? RT_FAIL_MEMORY(error)
-                                            : rt_checkpoint_read(network->weights.checkpoint, name,
-                                                                 shape, values, error);
-    for (int64_t part = 0; status == RT_OK && part < 2; part++) {
-        made->cross_parts[part] = rt_store_constant(
-            network->weights.store, values + part * width * width,
-            RT_SHAPE((1 + part) * width, width), RT_WEIGHT_LINEAR, network->precision);
-    }
-    free(values);
-    return status;
-}
-
-static rt_status declare_block(rt_network *network, int32_t index, rt_error *error) {
-    char prefix[64];
-    snprintf(prefix, sizeof prefix, BLOCKS "%d.", index);
-    const loader from = {network, prefix, false};
-    const int64_t width = network->sizes[SIZE_MODEL];
-    const rt_precision precision = network->precision;
-    block *made = &network->blocks[index];
-    made->norms[0] = declare_norm(from, "norm1", width);
-    made->self_input = declare_product(from, "self_attn.in_proj", 3 * width, width, precision);
-    made->self_output = declare_product(from, "self_attn.out_proj", width, width, precision);
-    made->norms[1] = declare_norm(from, "norm2", width);
-    made->cross_input =
-        declare_product(from, "multihead_attn.in_proj", 3 * width, width, precision);
-    made->cross_output = declare_product(from, "multihead_attn.out_proj", width, width, precision);
-    made->norms[2] = declare_norm(from, "norm3", width);
-    made->up = declare_product(from, "linear1", network->sizes[SIZE_INNER], width, precision);
-    made->down = declare_product(from, "linear2", width, network->sizes[SIZE_INNER], precision);
-    RT_TRY(weights_check(&network->weights, error));
-    return network->weights.is_trained ? RT_OK : declare_cross_parts(from, made, error);
-}
-
 /* The encoder and the last two layers stay f32. They are a twentieth of the weights. */
-static void declare_layers(rt_network *network, layer_id first, layer_id end) {
+static void declare_layers(kit_weights *weights, rt_network *network, layer_id first,
+                           layer_id end) {
     for (layer_id id = first; id < end; id++) {
-        const loader from = {network, half_of(id), (plans[id].traits & FROZEN) != 0};
         const int64_t outputs = network->sizes[plans[id].outputs];
-        const bool is_large = id >= FIRST_DECODER_LAYER && id < STOICH_MEMORY_0;
-        layer *made = &network->layers[id];
-        *made = (layer){.activates = (plans[id].traits & GELU) != 0,
-                        .drops = (plans[id].traits & DROPS) != 0};
-        made->product =
-            declare_product(from, plans[id].name, outputs, network->sizes[plans[id].inputs],
-                            is_large ? network->precision : RT_PRECISION_F32);
-        if (plans[id].norm != NULL) {
-            made->norm = declare_norm(from, plans[id].norm, outputs);
-        }
+        const uint32_t frozen = (plans[id].traits & FROZEN) != 0 ? WEIGHT_FROZEN : 0;
+        const uint32_t options = id < FIRST_DECODER_LAYER ? KIT_F32
+                                 : id < STOICH_MEMORY_0   ? WEIGHT_XAVIER
+                                                          : KIT_F32 | WEIGHT_XAVIER;
+        network->layers[id] = kit_linear(weights, plans[id].name, outputs,
+                                         network->sizes[plans[id].inputs], options | frozen);
+        network->norms[id] = kit_norm(weights, plans[id].norm, outputs, TORCH_EPSILON, frozen);
     }
+}
+
+static void declare_block(kit_weights *weights, block *layers, int64_t width, int64_t inner) {
+    const uint32_t attention = WEIGHT_XAVIER | WEIGHT_ZERO_BIAS;
+    layers->norms[0] = kit_norm(weights, "norm1", width, TORCH_EPSILON, 0);
+    layers->self_input = kit_linear(weights, "self_attn.in_proj_", 3 * width, width, attention);
+    layers->self_output = kit_linear(weights, "self_attn.out_proj", width, width, attention);
+    layers->norms[1] = kit_norm(weights, "norm2", width, TORCH_EPSILON, 0);
+    weights_cross_attention(weights, "multihead_attn.in_proj_", width, attention,
+                            &layers->cross_query, &layers->cross_key_value);
+    layers->cross_output = kit_linear(weights, "multihead_attn.out_proj", width, width, attention);
+    layers->norms[2] = kit_norm(weights, "norm3", width, TORCH_EPSILON, 0);
+    layers->up = kit_linear(weights, "linear1", inner, width, WEIGHT_XAVIER);
+    layers->down = kit_linear(weights, "linear2", width, inner, WEIGHT_XAVIER);
 }
 
 static void fill_positions(rt_shape shape, float *values) {
@@ -288,118 +203,72 @@ static void fill_positions(rt_shape shape, float *values) {
     }
 }
 
-rt_status supercon_declare(rt_network *network, rt_error *error) {
-    network->blocks = calloc((size_t)network->depth, sizeof *network->blocks);
-    if (network->blocks == NULL) {
-        return RT_FAIL_MEMORY(error);
-    }
-    RT_TRY(rt_store_create(network->device, "the weights", &network->weights.store, error));
+void supercon_declare(kit_weights *weights, rt_network *network) {
     const int64_t element = network->sizes[SIZE_ELEMENT];
     const int64_t width = network->sizes[SIZE_MODEL];
-    loader from = {network, ENCODER, false};
-    network->element_table = declare(
-        from, EMBEDDING, "element_embed.weight",
-        (weight_spec){.shape = RT_SHAPE(119, element), .start = {.spread = 1, .is_normal = true}});
-    network->pool_query = declare(from, POOL, "query",
-                                  (weight_spec){.shape = RT_SHAPE(HEADS, element / HEADS),
-                                                .start = xavier(HEADS, element / HEADS)});
-    declare_layers(network, 0, FIRST_DECODER_LAYER);
+    const int64_t head_size = element / HEADS;
+    const weight_start xavier = {.spread = sqrtf(6 / (float)(HEADS + head_size))};
+    kit_scope(weights, ENCODER);
+    network->element_table = kit_table(weights, EMBEDDING "element_embed", 119, element, KIT_F32);
+    network->pool_query =
+        weights_tensor(weights, POOL "query", RT_SHAPE(HEADS, head_size), xavier, 0);
+    declare_layers(weights, network, 0, FIRST_DECODER_LAYER);
 
-    network->weights.group = 1;
-    from.half = DECODER;
-    network->token_table = declare(
-        from, "token_embedding", ".weight",
-        (weight_spec){.shape = RT_SHAPE(TOKEN_COUNT, width), .start = xavier(TOKEN_COUNT, width)});
-    declare_layers(network, FIRST_DECODER_LAYER, LAYER_COUNT);
-    network->output_norm = declare_norm(from, "output_proj.0", width);
-    from.is_frozen = true;
-    network->position_table = declare(
-        from, "pos_encoding", ".pe",
-        (weight_spec){.shape = RT_SHAPE(1, POSITIONS, width), .start.fill = fill_positions});
-    for (int32_t index = 0; index < network->depth; index++) {
-        RT_TRY(declare_block(network, index, error));
+    weights->group = 1;
+    kit_scope(weights, DECODER);
+    network->token_table =
+        kit_table(weights, "token_embedding", TOKEN_COUNT, width, KIT_F32 | WEIGHT_XAVIER);
+    declare_layers(weights, network, FIRST_DECODER_LAYER, LAYER_COUNT);
+    network->output_norm = kit_norm(weights, "output_proj.0", width, TORCH_EPSILON, 0);
+    network->position_table =
+        weights_tensor(weights, "pos_encoding.pe", RT_SHAPE(1, POSITIONS, width),
+                       (weight_start){.fill = fill_positions}, WEIGHT_FROZEN);
+    network->blocks = kit_allocate(weights, network->depth, sizeof *network->blocks);
+    for (int32_t i = 0; i < network->depth && kit_scope(weights, BLOCKS "%d.", i); i++) {
+        declare_block(weights, &network->blocks[i], width, network->sizes[SIZE_INNER]);
     }
-    return RT_OK;
 }
 
-/* No tensor shows the heads, so a file that records another count is refused. Only a folder that rt
- * trained has a config.json, whose sizes must be the tensors'. */
-static rt_status check_config(const rt_checkpoint *checkpoint, const rt_network *network,
-                              rt_error *error) {
-    const struct {
-        const char *key;
-        int64_t value;
-    } known[] = {
-        {"format_version", TRAINING_FORMAT_VERSION}, {"config.nhead", HEADS},
-        {"width", network->sizes[SIZE_MODEL]},       {"layers", network->depth},
-        {"inner", network->sizes[SIZE_INNER]},       {"latent", network->sizes[SIZE_LATENT]}};
-    model_config config = model_config_start(checkpoint, error);
-    for (size_t i = 0; i < sizeof known / sizeof known[0]; i++) {
-        model_config_integer(&config, known[i].key, known[i].value, known[i].value, &(int64_t){0});
-    }
-    model_config_require(&config, "model_type", "'supercon'");
-    return model_config_finish(&config);
-}
-
-static rt_status fill_network(const rt_load *request, rt_network *network, rt_error *error) {
-    rt_checkpoint *checkpoint = network->weights.checkpoint = request->checkpoint;
-    RT_TRY(read_sizes(checkpoint, network, error));
-    RT_TRY(check_config(checkpoint, network, error));
-    RT_TRY(weights_keep_path(checkpoint, &network->path, error));
-    RT_TRY(supercon_declare(network, error));
-    /* The trainer saves its own state beside the two halves. */
-    RT_TRY(model_refuse_unused(checkpoint,
-                               "*optimizer_state* *scheduler_state* entropy_manager_state.* "
-                               "norm_stats.* history.* epoch prev_* best_*",
-                               error, "the model of January 2026, which is the one that rt reads"));
-    return weights_commit(&network->weights, request, error);
+static void declare(kit_weights *weights, rt_network *network) {
+    const rt_load *request = kit_request(weights);
+    network->device = request->device;
+    network->precision = request->precision;
+    network->cache_precision = request->cache_precision;
+    network->path = weights->path;
+    read_sizes(weights, network);
+    check_config(weights, network);
+    supercon_declare(weights, network);
+    /* The original's trainer saves its state beside the two halves. */
+    kit_scope(weights, "%s", "");
+    kit_ignore_tensors(weights, "*optimizer_state* *scheduler_state* entropy_manager_state.* "
+                                "norm_stats.* history.* epoch prev_* best_*");
+    weights_refuse_unused(weights, "the model of January 2026, which is the one that rt reads");
 }
 
 rt_status supercon_load(const rt_load *request, rt_network **network, rt_error *error) {
-    rt_network *made = malloc(sizeof *made);
-    if (made == NULL) {
-        return RT_FAIL_MEMORY(error);
-    }
-    *made = (rt_network){.device = request->device,
-                         .precision = request->precision,
-                         .cache_precision = request->cache_precision};
-    const rt_status status = fill_network(request, made, error);
-    if (status != RT_OK) {
-        supercon_unload(made);
-        return status;
-    }
-    *network = made;
-    return RT_OK;
-}
-
-void supercon_unload(rt_network *network) {
-    weights_free(&network->weights);
-    free(network->blocks);
-    free(network->path);
-    free(network);
+    return kit_load(request, sizeof(rt_network), declare, network, error);
 }
 
 /* Graphs */
-
-static rt_value normed(rt_graph *graph, rt_value x, pair norm) {
-    return rt_layer_norm(graph, x, norm.weight, norm.bias, 1e-5F);
-}
 
 /* Layers `first` to `last` in turn */
 static rt_value chain(rt_graph *graph, const rt_network *network, rt_value x, layer_id first,
                       layer_id last, training_pass *pass) {
     for (layer_id id = first; id <= last; id++) {
-        const layer *own = &network->layers[id];
-        const bool has_norm = own->norm.weight != NULL;
-        const rt_activation activation = own->activates ? RT_ACTIVATION_GELU : RT_ACTIVATION_NONE;
-        x = layer_linear(graph, &network->weights, x, own->product.weight,
-                         (rt_epilogue){.bias = own->product.bias,
-                                       .activation = has_norm ? RT_ACTIVATION_NONE : activation});
-        x = has_norm ? normed(graph, x, own->norm) : x;
-        x = has_norm && own->activates ? rt_activate(graph, x, activation) : x;
-        x = own->drops ? layer_dropout(graph, pass, x) : x;
+        const bool activates = (plans[id].traits & GELU) != 0;
+        const kit_layer *norm = network->norms[id];
+        const rt_epilogue then = {.activation = activates && norm == NULL ? RT_ACTIVATION_GELU
+                                                                          : RT_ACTIVATION_NONE};
+        x = kit_project(graph, network->layers[id], x, then);
+        x = norm != NULL ? kit_normalise(graph, norm, x) : x;
+        x = norm != NULL && activates ? rt_activate(graph, x, RT_ACTIVATION_GELU) : x;
+        x = (plans[id].traits & DROPS) != 0 ? layer_dropout(graph, pass, x) : x;
     }
     return x;
+}
+
+static rt_value project(rt_graph *graph, const kit_layer *linear, rt_value x) {
+    return kit_project(graph, linear, x, (rt_epilogue){0});
 }
 
 /* [rows, parts × width] as [rows, parts × HEADS, size] */
@@ -428,88 +297,66 @@ static rt_value attend(rt_graph *graph, rt_attention_inputs in, bool causal) {
 
 encoded build_encoder(rt_graph *graph, const rt_network *network, int64_t materials,
                       training_pass *pass) {
-    encoded made = {.features = rt_graph_input(graph, RT_F32, RT_SHAPE(materials, INPUT_COUNT))};
+    encoded latent = {.features = rt_graph_input(graph, RT_F32, RT_SHAPE(materials, INPUT_COUNT))};
     const rt_value numbers = rt_graph_input(graph, RT_I32, RT_SHAPE(materials * SLOTS));
     const rt_value fractions = rt_graph_input(graph, RT_F32, RT_SHAPE(materials * SLOTS, 1));
     rt_attention_inputs pool = {.key_offsets =
                                     rt_graph_input(graph, RT_I32, RT_SHAPE(materials + 1))};
 
     const rt_value slots =
-        rt_multiply(graph,
-                    layer_rows(graph, &network->weights,
-                               rt_graph_stored(graph, network->element_table), numbers),
-                    fractions);
+        rt_multiply(graph, kit_lookup(graph, network->element_table, numbers), fractions);
     pool.query = rt_broadcast(graph, rt_graph_stored(graph, network->pool_query),
                               RT_SHAPE(materials, HEADS, network->sizes[SIZE_ELEMENT] / HEADS));
-    pool.key = by_heads(graph, chain(graph, network, slots, POOL_KEY, POOL_KEY, pass), 1);
-    pool.value = by_heads(graph, chain(graph, network, slots, POOL_VALUE, POOL_VALUE, pass), 1);
+    pool.key = by_heads(graph, project(graph, network->layers[POOL_KEY], slots), 1);
+    pool.value = by_heads(graph, project(graph, network->layers[POOL_VALUE], slots), 1);
     pool.query_offsets = rt_range(graph, materials + 1);
     rt_value branches[3];
     branches[0] =
         chain(graph, network, attend(graph, pool, false), POOL_OUTPUT, ELEMENT_OUTPUT, pass);
-    branches[1] = chain(graph, network, rt_slice(graph, made.features, 1, 0, FEATURE_COUNT),
+    branches[1] = chain(graph, network, rt_slice(graph, latent.features, 1, 0, FEATURE_COUNT),
                         MAGPIE_0, MAGPIE_1, pass);
     branches[2] =
-        chain(graph, network, rt_slice(graph, made.features, 1, FEATURE_TC, 1), TC_0, TC_1, pass);
+        chain(graph, network, rt_slice(graph, latent.features, 1, FEATURE_TC, 1), TC_0, TC_1, pass);
     const rt_value top =
         chain(graph, network, rt_join(graph, branches, 3, 1), FUSION, ENCODER_1, pass);
-    made.mean = chain(graph, network, top, MEAN, MEAN, pass);
-    made.log_variance = chain(graph, network, top, LOG_VARIANCE, LOG_VARIANCE, pass);
-    return made;
+    latent.mean = chain(graph, network, top, MEAN, MEAN, pass);
+    latent.log_variance = chain(graph, network, top, LOG_VARIANCE, LOG_VARIANCE, pass);
+    return latent;
 }
 
 heads build_heads(rt_graph *graph, const rt_network *network, rt_value latent, int64_t memory_rows,
                   training_pass *pass) {
     const rt_value shared = chain(graph, network, latent, BACKBONE_0, BACKBONE_1, pass);
-    heads made;
-    made.tc = chain(graph, network, shared, TC_HEAD_0, TC_HEAD_1, pass);
-    made.magpie = chain(graph, network, shared, MAGPIE_HEAD_0, MAGPIE_HEAD_1, pass);
-    made.skip = chain(graph, network, shared, SKIP_HEAD, SKIP_HEAD, pass);
-    made.stoich = chain(graph, network, latent, FRACTION_0, FRACTION_2, pass);
+    heads outputs;
+    outputs.tc = chain(graph, network, shared, TC_HEAD_0, TC_HEAD_1, pass);
+    outputs.magpie = chain(graph, network, shared, MAGPIE_HEAD_0, MAGPIE_HEAD_1, pass);
+    outputs.skip = chain(graph, network, shared, SKIP_HEAD, SKIP_HEAD, pass);
+    outputs.stoich = chain(graph, network, latent, FRACTION_0, FRACTION_2, pass);
     rt_value rows[3];
     rows[0] = chain(graph, network, latent, LATENT_MEMORY_0, LATENT_MEMORY_1, pass);
-    rows[1] = chain(graph, network, made.skip, SKIP_MEMORY_0, SKIP_MEMORY_1, pass);
-    rows[2] = chain(graph, network, made.stoich, STOICH_MEMORY_0, STOICH_MEMORY_1, pass);
-    made.memory =
+    rows[1] = chain(graph, network, outputs.skip, SKIP_MEMORY_0, SKIP_MEMORY_1, pass);
+    rows[2] = chain(graph, network, outputs.stoich, STOICH_MEMORY_0, STOICH_MEMORY_1, pass);
+    outputs.memory =
         rt_reshape(graph, rt_join(graph, rows, memory_rows == MEMORY_ROWS ? 3 : 2, 1),
                    RT_SHAPE(rt_extent(graph, latent, 0) * memory_rows, network->sizes[SIZE_MODEL]));
-    return made;
-}
-
-/* Part 0 makes queries, and part 1 keys and values. */
-static rt_value cross_projection(rt_graph *graph, const rt_network *network, const block *own,
-                                 int64_t part, rt_value x) {
-    const int64_t width = network->sizes[SIZE_MODEL];
-    const rt_value bias = rt_slice(graph, rt_graph_stored(graph, own->cross_input.bias), 0,
-                                   part * width, (1 + part) * width);
-    rt_value matrix = rt_graph_stored(graph, own->cross_parts[part]);
-    if (network->weights.is_trained) {
-        matrix = rt_slice(graph, rt_graph_stored(graph, own->cross_input.weight), 0, part * width,
-                          (1 + part) * width);
-        matrix = rt_cast(graph, matrix, rt_precision_dtype(network->precision));
-    }
-    return RT_ADD_OP(graph, RT_OP_LINEAR, (.linear = {.scale = 1}), x, matrix, bias);
+    return outputs;
 }
 
 decoder_rows build_whole_rows(rt_graph *graph, int64_t materials, int64_t sequences, int64_t rows,
                               rt_value memory) {
-    decoder_rows made = {.memory = memory};
-    made.tokens = rt_graph_input(graph, RT_I32, RT_SHAPE(rows));
-    made.positions = rt_graph_input(graph, RT_I32, RT_SHAPE(rows));
-    made.targets = rt_graph_input(graph, RT_I32, RT_SHAPE(rows));
-    made.material_offsets = rt_graph_input(graph, RT_I32, RT_SHAPE(materials + 1));
-    made.sequence_offsets = rt_graph_input(graph, RT_I32, RT_SHAPE(sequences + 1));
-    return made;
+    decoder_rows inputs = {.memory = memory};
+    inputs.tokens = rt_graph_input(graph, RT_I32, RT_SHAPE(rows));
+    inputs.positions = rt_graph_input(graph, RT_I32, RT_SHAPE(rows));
+    inputs.targets = rt_graph_input(graph, RT_I32, RT_SHAPE(rows));
+    inputs.material_offsets = rt_graph_input(graph, RT_I32, RT_SHAPE(materials + 1));
+    inputs.sequence_offsets = rt_graph_input(graph, RT_I32, RT_SHAPE(sequences + 1));
+    return inputs;
 }
 
 /* `step` is NULL for whole sequences, here and below. */
 static rt_value self_attention(rt_graph *graph, const rt_network *network, int64_t index,
                                rt_value x, const decoder_rows *rows, const decode_rows *step) {
-    const pair input = network->blocks[index].self_input;
-    x = by_heads(
-        graph,
-        layer_linear(graph, &network->weights, x, input.weight, (rt_epilogue){.bias = input.bias}),
-        3);
+    x = by_heads(graph, project(graph, network->blocks[index].self_input, x), 3);
     const rt_value query = heads_of(graph, x, 0);
     const rt_value key = heads_of(graph, x, 1);
     const rt_value value = heads_of(graph, x, 2);
@@ -528,16 +375,16 @@ static rt_value self_attention(rt_graph *graph, const rt_network *network, int64
 
 static rt_value cross_attention(rt_graph *graph, const rt_network *network, int64_t index,
                                 rt_value x, const decoder_rows *rows, const decode_rows *step) {
-    const block *weights = &network->blocks[index];
+    const block *layers = &network->blocks[index];
     const int64_t materials = rt_extent(graph, rows->material_offsets, 0) - 1;
     rt_value keys_values = step == NULL
-                               ? cross_projection(graph, network, weights, 1, rows->memory)
+                               ? project(graph, layers->cross_key_value, rows->memory)
                                : rt_slice(graph, rt_graph_stored(graph, step->memories[index]), 0,
                                           0, materials * step->memory_rows);
     const int64_t memory_rows = rt_extent(graph, keys_values, 0) / materials;
     keys_values = by_heads(graph, keys_values, 2);
     rt_attention_inputs in = {.query_offsets = rows->material_offsets};
-    in.query = by_heads(graph, cross_projection(graph, network, weights, 0, x), 1);
+    in.query = by_heads(graph, project(graph, layers->cross_query, x), 1);
     in.key = heads_of(graph, keys_values, 0);
     in.value = heads_of(graph, keys_values, 1);
     in.key_offsets =
@@ -547,30 +394,30 @@ static rt_value cross_attention(rt_graph *graph, const rt_network *network, int6
 
 static rt_value build_blocks(rt_graph *graph, const rt_network *network, const decoder_rows *rows,
                              const decode_rows *step, training_pass *pass) {
-    const weight_set *all = &network->weights;
     const rt_value places = rt_reshape(graph, rt_graph_stored(graph, network->position_table),
                                        RT_SHAPE(POSITIONS, network->sizes[SIZE_MODEL]));
 
     /* x: [rows, width] */
-    rt_value x = layer_rows(graph, all, rt_graph_stored(graph, network->token_table), rows->tokens);
+    rt_value x = kit_lookup(graph, network->token_table, rows->tokens);
     x = layer_dropout(graph, pass, rt_add(graph, x, rt_get_rows(graph, places, rows->positions)));
     for (int64_t index = 0; index < network->depth; index++) {
-        const block *own = &network->blocks[index];
+        const block *layers = &network->blocks[index];
         const rt_value input = x;
-        rt_value y =
-            self_attention(graph, network, index, normed(graph, x, own->norms[0]), rows, step);
-        x = layer_dropped(graph, all, pass, y, own->self_output.weight,
-                          (rt_epilogue){own->self_output.bias, .residual = x});
-        y = cross_attention(graph, network, index, normed(graph, x, own->norms[1]), rows, step);
-        x = layer_dropped(graph, all, pass, y, own->cross_output.weight,
-                          (rt_epilogue){own->cross_output.bias, .residual = x});
-        y = layer_dropped(graph, all, pass, normed(graph, x, own->norms[2]), own->up.weight,
-                          (rt_epilogue){own->up.bias, .activation = RT_ACTIVATION_GELU});
-        x = layer_dropped(graph, all, pass, y, own->down.weight,
-                          (rt_epilogue){own->down.bias, .residual = x});
+        rt_value y = kit_normalise(graph, layers->norms[0], x);
+        y = self_attention(graph, network, index, y, rows, step);
+        x = layer_project_dropped(graph, pass, layers->self_output, y,
+                                  (rt_epilogue){.residual = x});
+        y = kit_normalise(graph, layers->norms[1], x);
+        y = cross_attention(graph, network, index, y, rows, step);
+        x = layer_project_dropped(graph, pass, layers->cross_output, y,
+                                  (rt_epilogue){.residual = x});
+        y = kit_normalise(graph, layers->norms[2], x);
+        y = layer_project_dropped(graph, pass, layers->up, y,
+                                  (rt_epilogue){.activation = RT_ACTIVATION_GELU});
+        x = layer_project_dropped(graph, pass, layers->down, y, (rt_epilogue){.residual = x});
         layer_end_block(graph, pass, input, x);
     }
-    return normed(graph, x, network->output_norm);
+    return kit_normalise(graph, network->output_norm, x);
 }
 
 rt_value build_decoder(rt_graph *graph, const rt_network *network, const decoder_rows *rows,
@@ -586,8 +433,7 @@ static void decode_start(rt_graph *graph, rt_value latents, rt_value places,
     const rt_value memory =
         build_heads(graph, network, latents, memory_rows, &(training_pass){0}).memory;
     for (int64_t index = 0; index < network->depth; index++) {
-        const rt_value keys_values =
-            cross_projection(graph, network, &network->blocks[index], 1, memory);
+        const rt_value keys_values = project(graph, network->blocks[index].cross_key_value, memory);
         rt_set_rows(graph, rt_graph_stored(graph, memories[index]), places, keys_values);
     }
 }

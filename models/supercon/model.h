@@ -88,47 +88,35 @@ typedef enum layer_id {
     LAYER_COUNT
 } layer_id;
 
-typedef struct pair {
-    const rt_stored *weight, *bias;
-} pair;
-
-/* A product, and then any norm, GELU and dropout */
-typedef struct layer {
-    pair product, norm;
-    bool activates, drops;
-} layer;
-
 typedef struct block {
-    pair norms[3];
-    pair self_input, self_output;
-    pair cross_input, cross_output;
-    const rt_stored *cross_parts[2]; /* to run: cross_input's rows for queries, and for the rest */
-    pair up, down;
+    const kit_layer *norms[3];
+    const kit_layer *self_input, *self_output;
+    const kit_layer *cross_query, *cross_key_value, *cross_output;
+    const kit_layer *up, *down;
 } block;
 
 struct rt_network {
+    kit_weights *weights;
     rt_device *device;
     rt_precision precision, cache_precision;
     int64_t sizes[SIZE_COUNT];
     int64_t depth;
-    char *path; /* of the checkpoint; NULL if it is random */
+    const char *path; /* of the checkpoint; NULL if it is random */
 
-    weight_set weights;
-    const rt_stored *element_table, *pool_query, *token_table, *position_table;
-    layer layers[LAYER_COUNT];
+    const kit_layer *element_table, *token_table, *output_norm;
+    const rt_stored *pool_query, *position_table;
+    const kit_layer *layers[LAYER_COUNT], *norms[LAYER_COUNT]; /* not every layer has a norm */
     block *blocks;
-    pair output_norm;
 };
 
 bool supercon_recognise(const rt_checkpoint *checkpoint);
 rt_status supercon_load(const rt_load *request, rt_network **network, rt_error *error);
-void supercon_unload(rt_network *network);
 
 /* Sets the sizes of a new model, in the published proportions to its width, but for these three. */
 void supercon_scale(rt_network *network, int64_t width, int64_t inner, int64_t latent);
 
-/* Makes the blocks and the store, and declares the weights in it. */
-rt_status supercon_declare(rt_network *network, rt_error *error);
+/* Declares the layers, for the sizes that are set. */
+void supercon_declare(kit_weights *weights, rt_network *network);
 
 /* Of the products for this many materials, and rows of tokens */
 double supercon_flops(const rt_network *network, int64_t materials, int64_t rows);

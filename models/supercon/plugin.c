@@ -9,7 +9,7 @@ static const rt_family family = {
                                       &supercon_score, &supercon_train, NULL},
     .recognise = supercon_recognise,
     .load = supercon_load,
-    .unload = supercon_unload,
+    .unload = kit_unload,
     .merge = merge_plain,
 };
 

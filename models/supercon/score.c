@@ -26,10 +26,6 @@ static rt_status read_record(void *context, record *next, bool *end, rt_error *e
     return item->row == NULL ? RT_FAIL_MEMORY(error) : RT_OK;
 }
 
-static rt_status rewind_input(void *context, rt_error *error) {
-    return materials_rewind(&((task_context *)context)->table, error);
-}
-
 static rt_status advance(void *context, rt_error *error) {
     task_context *shared = context;
     RT_TRY(shared->count > 0 ? runner_reconstruct(&shared->model, shared->count, error) : RT_OK);
@@ -66,10 +62,6 @@ static void release(void *context, record *finished) {
     free(((entry *)finished->data)->row);
 }
 
-static rt_status conclude(void *context, rt_error *error) {
-    return materials_conclude(&((const task_context *)context)->table, error);
-}
-
 static rt_status score(const rt_network *network, task_context *shared, rt_error *error) {
     shared->table.replaced = "rt_decoded|rt_exact|rt_forced_exact|rt_tc|rt_method|rt_score";
     shared->table.output = setting_of(shared->job, &driver_output).text;
@@ -91,13 +83,10 @@ static rt_status score(const rt_network *network, task_context *shared, rt_error
     const driver_task task = {.record_size = sizeof(entry),
                               .window = 2 * (size_t)shared->model.decoder.batch,
                               .read = read_record,
-                              .admit = context_admit,
                               .advance = advance,
                               .emit = emit,
                               .release = release,
-                              .conclude = conclude,
-                              .files = {{.fields = fields}},
-                              .rewind = rewind_input};
+                              .files = {{.fields = fields}}};
     const rt_status status =
         header == NULL ? RT_FAIL_MEMORY(error) : context_drive(shared, task, error);
     free(header);

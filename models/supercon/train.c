@@ -569,9 +569,13 @@ static rt_status choose_rules(const training *state, const rt_job *job, rule_set
 }
 
 static rt_status train(training *state, const rt_job *job, training_task *model, rt_error *error) {
-    RT_TRY(recipe_read(job, state->network.precision, &state->given, error));
-    RT_TRY(choose_sizes(&state->network, job, error));
-    RT_TRY(supercon_declare(&state->network, error));
+    rt_network *network = &state->network;
+    RT_TRY(recipe_read(job, network->precision, &state->given, error));
+    RT_TRY(choose_sizes(network, job, error));
+    RT_TRY(weights_open_trained(network->device, network->precision, &network->weights, error));
+    supercon_declare(network->weights, network);
+    RT_TRY(weights_check(network->weights, error));
+    model->trained = network->weights;
     rule_set rules = {.are_first = false};
     RT_TRY(choose_rules(state, job, &rules, error));
     skips skipped = skips_for(job, "train");
@@ -602,11 +606,9 @@ static rt_status run(const rt_network *loaded, const rt_job *job, rt_error *erro
                       .policy = sampler_of(job),
                       .copies =
                           policy_weight > 0 ? recipe_setting(job, &option_samples).integer : 0};
-    state.network.weights = (weight_set){.is_trained = true};
-    state.network.blocks = NULL;
+    state.network.weights = NULL;
     training_task model = {.context = &state,
                            .device = loaded->device,
-                           .trained = &state.network.weights,
                            .start = loaded->path,
                            .figures = loss_figures,
                            .example_rows = 30,
@@ -619,8 +621,7 @@ static rt_status run(const rt_network *loaded, const rt_job *job, rt_error *erro
                            .report = report};
     const rt_status status = train(&state, job, &model, error);
     json_decref(model.identity);
-    weights_free(&state.network.weights);
-    free(state.network.blocks);
+    weights_destroy(state.network.weights);
     free_tables(&state);
     return status;
 }
