@@ -1,6 +1,6 @@
 #include "scoring.h"
 
-#include "formats/names.h"
+#include "driver/standard_input.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -307,7 +307,7 @@ typedef struct benchmark {
     const scoring *asked;
     scorer scores;
     reference *genome;
-    char *letters;
+    buffer letters;
     allele alleles[MOST_SITES];
 } benchmark;
 
@@ -316,17 +316,11 @@ bool scoring_is_standard_benchmark(const rt_job *job) {
            !job_setting(job, calls_variant.key).given;
 }
 
-void scoring_benchmark_letters(char *letters, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        letters[i] = WORD_LETTERS[hash_of(&i, sizeof i) % 4];
-    }
-}
-
 /* A deletion of one base if `change` is 0, and else the base that many further in the alphabet.
  * No two sites have one window. */
 static rt_status submit(benchmark *state, int32_t site, int32_t change, rt_error *error) {
     const int32_t start = state->scores.size / 2 + site;
-    const char *bases = state->letters + start;
+    const char *bases = state->letters.data + start;
     const char ref[] = {bases[0], (char)(change == 0 ? bases[1] : '\0'), '\0'};
     const char alt[] = {
         WORD_LETTERS[(strcspn(WORD_LETTERS, (char[]){bases[0], '\0'}) + (size_t)change) % 4], '\0'};
@@ -353,13 +347,11 @@ static rt_status time_sites(benchmark *state, int32_t count, int32_t change, dou
 }
 
 static rt_status make_genome(benchmark *state, rt_error *error) {
-    const size_t count = (size_t)state->scores.size + MOST_SITES + 2;
-    state->letters = calloc(count + 1, 1);
-    if (state->letters == NULL) {
-        return RT_FAIL_MEMORY(error);
-    }
-    scoring_benchmark_letters(state->letters, count);
-    RT_TRY(reference_from_letters(state->letters, 0, &state->genome, error));
+    standard_letters_add(&state->letters, WORD_LETTERS, 0, state->scores.size + MOST_SITES + 2);
+    buffer_add(&state->letters, "", 1);
+    RT_TRY(state->letters.failed
+               ? RT_FAIL_MEMORY(error)
+               : reference_from_letters(state->letters.data, 0, &state->genome, error));
     state->scores.genome = state->genome;
     return RT_OK;
 }
@@ -417,7 +409,7 @@ static rt_status run_benchmark(const scoring *asked, const rt_job *job, rt_error
     }
     scorer_free(&state->scores);
     reference_close(state->genome);
-    free(state->letters);
+    buffer_free(&state->letters);
     free(state);
     return status;
 }

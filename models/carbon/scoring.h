@@ -39,6 +39,5 @@ bool scoring_writes_json_lines(const rt_job *job);
 
 /* Whether this is `rt bench score` with no variants of the user's. */
 bool scoring_is_standard_benchmark(const rt_job *job);
-void scoring_benchmark_letters(char *letters, size_t count);
 
 #endif

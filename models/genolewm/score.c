@@ -1,5 +1,6 @@
 /* rt score with GenoLeWM: Carbon's displacement at this model's settings, or the surprise. */
 #include "carbon/scoring.h"
+#include "driver/standard_input.h"
 #include "search.h"
 
 #include <math.h>
@@ -63,7 +64,9 @@ static rt_status time_parts(const rt_job *job, surprise_state *state, rt_error *
     marks[2] = rt_clock_seconds();
 
     char window[WIDEST_WINDOW + 1] = "";
-    scoring_benchmark_letters(window, WIDEST_WINDOW);
+    for (uint64_t i = 0; i < WIDEST_WINDOW; i++) {
+        window[i] = WORD_LETTERS[standard_draw(0, i, 4)];
+    }
     search plan = {.model = &state->model,
                    .settings = search_settings_of(job->config),
                    .window = window,
@@ -88,7 +91,7 @@ static rt_status time_parts(const rt_job *job, surprise_state *state, rt_error *
 
 static rt_status run(const rt_network *network, const rt_job *job, rt_error *error) {
     RT_TRY(require_carbon(network, error));
-    const int32_t method = rt_config_get(job->config, "score", &option_method).word;
+    const int32_t method = job_setting(job, option_method.key).word;
     const bool is_surprise = method == METHOD_SURPRISE ||
                              (method == METHOD_AUTO && (scoring_is_standard_benchmark(job) ||
                                                         scoring_writes_json_lines(job)));

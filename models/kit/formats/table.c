@@ -50,6 +50,21 @@ cell table_next_cell(const table *file, const char **cursor, char separator, boo
     return (cell){start, (size_t)(end - start)};
 }
 
+void table_take_cell(const char **cursor, char separator, buffer *text) {
+    static const table no_rules;
+    const cell raw = table_next_cell(&no_rules, cursor, separator, &(bool){false});
+    const char *at = raw.text;
+    if (*at == '"') {
+        const char *closing = skip_quoted(at++);
+        for (; at < closing; at += 1 + (*at == '"')) {
+            buffer_add(text, at, 1);
+        }
+        at += *at == '"';
+    }
+    buffer_add(text, at, at < raw.text + raw.size ? (size_t)(raw.text + raw.size - at) : 0);
+    buffer_add(text, "", 1);
+}
+
 const char *table_bare_text(table *file, cell raw) {
     while (raw.size > 0 && strchr("\" \t", raw.text[0]) != NULL) {
         raw = (cell){raw.text + 1, raw.size - 1};

@@ -94,9 +94,9 @@ void table_use_column(table *file, int32_t column);
  * of the row's key. */
 const char *table_cell(table *file, const char *text, int32_t column);
 
-/* Adds each cell of a row's text or of the header to `cells`, with a terminator. A quoted cell
- * loses its quotes, and the doubling of those inside it. */
-void table_split(const table *file, const char *text, buffer *cells);
+/* Adds the next cell of a row's text or of the header to `text`, with a terminator. A quoted cell
+ * loses its quotes, and the doubling of those inside it. The cursor becomes NULL after the last. */
+void table_take_cell(const char **cursor, char separator, buffer *text);
 
 /* Skips blank lines, comments and repeats of the header. */
 rt_status table_read(table *file, table_row *row, rt_error *error);

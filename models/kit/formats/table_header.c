@@ -26,24 +26,6 @@ const char *table_cell(table *file, const char *text, int32_t column) {
     return table_bare_text(file, found);
 }
 
-void table_split(const table *file, const char *text, buffer *cells) {
-    for (bool is_open; text != NULL;) {
-        const cell raw = table_next_cell(file, &text, file->joiner, &is_open);
-        bool is_quoted = raw.size > 0 && raw.text[0] == '"';
-        for (size_t i = is_quoted; i < raw.size; i++) {
-            if (is_quoted && raw.text[i] == '"') {
-                is_quoted = i + 1 < raw.size && raw.text[i + 1] == '"';
-                if (!is_quoted) {
-                    continue;
-                }
-                i++;
-            }
-            buffer_add(cells, &raw.text[i], 1);
-        }
-        buffer_add(cells, "", 1);
-    }
-}
-
 static const char *next_heading(table *file, const char **cursor) {
     bool is_open;
     return table_bare_text(file, table_next_cell(file, cursor, file->joiner, &is_open));

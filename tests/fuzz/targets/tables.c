@@ -58,7 +58,9 @@ static void read_from_memory(const char *text, double number, char separator) {
                        &fuzz_observer, &file, &error) == RT_OK);
     table_join_by(file, separator);
     REQUIRE(table_read(file, &row, &error) == RT_OK && row.line == 1);
-    table_split(file, row.text, &cells);
+    for (const char *cursor = row.text; cursor != NULL;) {
+        table_take_cell(&cursor, separator, &cells);
+    }
     const size_t size = strlen(text) + 1;
     REQUIRE(strcmp(cells.data, text) == 0 && strcmp(cells.data + size, text) == 0);
     const char *digits = cells.data + 2 * size;
