@@ -24,4 +24,12 @@ static inline float attention_scale(const llama *network) {
     return 1 / sqrtf((float)network->head_size);
 }
 
+/* About how many tokens to run at once, and how many keys beyond those, by the device's speed and
+ * room. `asked` is the user's number of tokens, or 0. */
+typedef struct batch_limits {
+    int64_t tokens, keys;
+} batch_limits;
+batch_limits batch_limits_for(const llama *network, int64_t asked);
+extern const rt_option batch_option;
+
 #endif

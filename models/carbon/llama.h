@@ -2,8 +2,7 @@
 #ifndef RT_CARBON_LLAMA_H
 #define RT_CARBON_LLAMA_H
 
-#include "rt/family.h"
-#include "rt/store.h"
+#include "tokens/network.h"
 
 /* From `dna_start` on, the tokens are these three and then the 6-mers. */
 enum { DNA_OPEN, DNA_CLOSE, DNA_UNKNOWN, DNA_FIRST_WORD, WORD_SIZE = 6, WORD_COUNT = 4096 };
@@ -19,6 +18,7 @@ typedef struct block {
 } block;
 
 typedef struct llama {
+    kit_network tokens; /* see llama_describe */
     int64_t layers, width, heads, groups, head_size, inner, vocabulary, positions;
     int64_t dna_start; /* −1 if the model has no tokens for DNA */
     double epsilon, rope_base;
@@ -32,6 +32,9 @@ typedef struct llama {
     const rt_stored *embedding, *rope, *final_norm, *head;
     block *blocks;
 } llama;
+
+/* forward.c. Fills in `tokens` from the sizes. The model must stay at one address. */
+void llama_describe(llama *network, const rt_load *request);
 
 /* load.c */
 

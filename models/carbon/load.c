@@ -268,6 +268,7 @@ rt_status llama_load(const rt_load *request, llama_needs needs, llama *network, 
         RT_TRY(read_config(request->checkpoint, network, error));
         RT_TRY(read_dna_config(request->checkpoint, network, error));
     }
+    llama_describe(network, request);
     network->device = request->device;
     network->precision = request->precision;
     network->cache_precision = request->cache_precision;

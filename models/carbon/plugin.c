@@ -1,5 +1,4 @@
 #include "rt/kit/plugin.h"
-#include "embeddings/embeddings.h"
 
 #include "scoring.h"
 #include "tasks.h"
@@ -34,7 +33,7 @@ static const rt_family family = {
     .load = load,
     .unload = unload,
     .files = (const char *const[]){"dna_config.json", NULL},
-    .merge = embeddings_merge,
+    .merge = kit_merge,
 };
 
 KIT_PLUGIN("carbon", "Carbon, a Llama model of DNA", &family)

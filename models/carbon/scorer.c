@@ -24,10 +24,10 @@ typedef struct trunk {
 } trunk;
 
 static bool is_likelihood(const scorer *scores) {
-    return scores->packed.what == YIELD_PROBABILITIES;
+    return scores->packed.request.picks == PICK_LOG_PROBABILITY;
 }
 static int64_t width_of(const scorer *scores) {
-    return is_likelihood(scores) ? 1 : scores->packed.network->width;
+    return is_likelihood(scores) ? 1 : scores->network->width;
 }
 static int32_t *edited_tokens(const scorer *scores) {
     return scores->tokens + window_token_count(scores->size);
@@ -54,21 +54,22 @@ static bool is_clamped(const scorer *scores, const edit *change) {
 rt_status scorer_use_cache(scorer *scores, const char *folder, int64_t most_bytes,
                            const rt_observer *observer, rt_error *error) {
     static const char probe[] = "GATTACAGGCTTCAAGTCCGATAGCTNGGA";
-    const llama *network = scores->packed.network;
+    const llama *network = scores->network;
     int32_t tokens[2 + sizeof probe / WORD_SIZE];
     const int32_t count = window_token_count(sizeof probe - 1);
     window_tokens(network, probe, sizeof probe - 1, tokens);
-    batch_add(&scores->packed, tokens, count, 0, 0);
+    token_batch_add(&scores->packed, tokens, count, 0, 0);
     for (int32_t row = 0; row < count; row++) {
-        batch_pick(&scores->packed, row, tokens[row]);
+        token_batch_pick(&scores->packed, row, tokens[row]);
     }
-    RT_TRY(batch_run(&scores->packed, error));
+    RT_TRY(token_batch_run(&scores->packed, error));
     char facts[256];
     snprintf(facts, sizeof facts, "%s %d %d %d %a %a", network->digest, (int)network->precision,
-             (int)scores->packed.what, scores->packed.depth, network->epsilon, network->rope_base);
-    const digest_part parts[] = {
-        {facts, strlen(facts) + 1},
-        {batch_values(&scores->packed, 0, 0), (size_t)(count * width_of(scores)) * sizeof(float)}};
+             is_likelihood(scores) ? 2 : 0, scores->packed.request.depth, network->epsilon,
+             network->rope_base);
+    const digest_part parts[] = {{facts, strlen(facts) + 1},
+                                 {token_batch_picked(&scores->packed, 0),
+                                  (size_t)(count * width_of(scores)) * sizeof(float)}};
     RT_TRY(digest_of(parts, 2, &scores->salt, error));
     return variant_cache_open(folder, most_bytes, observer, &scores->cache, error);
 }
@@ -87,7 +88,7 @@ uint64_t scorer_cost(const scorer *scores, const edit *change, cost_cursor *curs
     const int32_t reached = is_neighbour ? cursor->reached : 0;
     *cursor = (cost_cursor){change->in.name, window, larger(reached, end)};
 
-    const llama *network = scores->packed.network;
+    const llama *network = scores->network;
     const uint64_t whole = llama_cost(network, end);
     const uint64_t branch = whole - llama_cost(network, shared);
     return branch + llama_cost(network, cursor->reached) - llama_cost(network, reached) +
@@ -109,7 +110,7 @@ void scorer_submit(scorer *scores, allele *next) {
 static row_sum plan_edit(const scorer *scores, const edit *change) {
     char *edited = scores->letters + scores->size;
     window_edit(scores->letters, change, scores->size, edited);
-    window_tokens(scores->packed.network, edited, scores->size, edited_tokens(scores));
+    window_tokens(scores->network, edited, scores->size, edited_tokens(scores));
     const int64_t locus = change->start - window_start(change, scores->size);
     row_sum planned = {.summed = is_likelihood(scores)
                                      ? (row_span){0, window_token_count(scores->size) - 1}
@@ -199,12 +200,12 @@ static rt_status take_allele(scorer *scores, trunk *needs, row_sum edited, allel
 }
 
 static void add_sequences(scorer *scores, const trunk *needs) {
-    batch *packed = &scores->packed;
+    token_batch *packed = &scores->packed;
     const int32_t targets = is_likelihood(scores);
-    const int32_t first_row = batch_add(packed, scores->tokens, needs->length, 0, 0);
-    const int32_t first_pick = batch_count(packed, IN_PICKS);
+    const int32_t first_row = token_batch_add(packed, scores->tokens, needs->length, 0, 0);
+    const int32_t first_pick = token_batch_count(packed, IN_PICKS);
     for (int32_t row = needs->picked.first; row < needs->picked.end; row++) {
-        batch_pick(packed, first_row + row, scores->tokens[row + targets]);
+        token_batch_pick(packed, first_row + row, scores->tokens[row + targets]);
     }
     for (size_t i = needs->first_sum; i < count_row_sums(scores); i++) {
         row_sum *each = row_sum_at(scores, i);
@@ -215,11 +216,11 @@ static void add_sequences(scorer *scores, const trunk *needs) {
         const int32_t *tokens =
             (const int32_t *)(void *)(scores->branch_tokens.data + each->tokens);
         const int32_t branch_row =
-            batch_add(packed, tokens, each->summed.end, each->shared, first_row);
-        each->pick = batch_count(packed, IN_PICKS);
+            token_batch_add(packed, tokens, each->summed.end, each->shared, first_row);
+        each->pick = token_batch_count(packed, IN_PICKS);
         for (int32_t row = each->summed.first; row < each->summed.end; row++) {
-            batch_pick(packed, (row < each->shared ? first_row : branch_row) + row,
-                       tokens[row + targets]);
+            token_batch_pick(packed, (row < each->shared ? first_row : branch_row) + row,
+                             tokens[row + targets]);
         }
     }
 }
@@ -229,10 +230,10 @@ static void add_sequences(scorer *scores, const trunk *needs) {
  * too. */
 static bool has_room(const scorer *scores, const trunk *needs, const row_sum *next) {
     const int64_t length = larger(needs->length, next->summed.end);
-    const int64_t tokens = batch_count(&scores->packed, IN_TOKENS) + length + needs->branch_tokens +
-                           next->summed.end - next->shared;
-    const int64_t keys =
-        batch_count(&scores->packed, IN_KEY_ROWS) + length + needs->branch_keys + next->summed.end;
+    const int64_t tokens = token_batch_count(&scores->packed, IN_TOKENS) + length +
+                           needs->branch_tokens + next->summed.end - next->shared;
+    const int64_t keys = token_batch_count(&scores->packed, IN_KEY_ROWS) + length +
+                         needs->branch_keys + next->summed.end;
     const int64_t room =
         scores->limits.tokens + (count_row_sums(scores) > needs->first_sum ? length : 0);
     return scores->current->results.size == 0 ||
@@ -259,7 +260,7 @@ static bool have_one_window(const scorer *scores, const edit *a, const edit *b) 
 static rt_status add_window(scorer *scores, bool *is_full, rt_error *error) {
     const edit *leader = &scores->waiting->change;
     RT_TRY(window_read(scores->genome, leader, scores->size, scores->letters, error));
-    window_tokens(scores->packed.network, scores->letters, scores->size, scores->tokens);
+    window_tokens(scores->network, scores->letters, scores->size, scores->tokens);
     const double gc = gc_of(scores->letters, scores->size);
     trunk needs = {.first_sum = count_row_sums(scores)};
     scores->branch_tokens.size = 0;
@@ -285,7 +286,7 @@ static void finish_row_sums(scorer *scores) {
         const row_sum *each = row_sum_at(scores, i);
         const int32_t count = each->summed.end - each->summed.first;
         if (!each->is_known) {
-            sum_rows(batch_values(&scores->packed, 0, each->pick), count, width_of(scores),
+            sum_rows(token_batch_picked(&scores->packed, each->pick), count, width_of(scores),
                      values_at(scores, i));
             variant_cache_put(scores->cache, &each->key, values_at(scores, i), sum_bytes(scores));
         }
@@ -310,7 +311,7 @@ static rt_status start_batch(scorer *scores, rt_error *error) {
     for (bool is_full = false; scores->waiting != NULL && !is_full;) {
         RT_TRY(add_window(scores, &is_full, error));
     }
-    return batch_start(&scores->packed, error);
+    return token_batch_start(&scores->packed, error);
 }
 
 bool scorer_is_busy(const scorer *scores) {
@@ -322,11 +323,11 @@ rt_status scorer_advance(scorer *scores, const allele_result **results, size_t *
     *count = 0;
     const bool starts = scores->waiting != NULL;
     RT_TRY(starts ? start_batch(scores, error) : RT_OK);
-    if (!batch_is_due(&scores->packed, starts)) {
+    if (!token_batch_is_due(&scores->packed, starts)) {
         return RT_OK;
     }
     scores->current = &scores->batches[scores->packed.finished % 2];
-    RT_TRY(batch_finish(&scores->packed, error));
+    RT_TRY(token_batch_finish(&scores->packed, error));
     finish_row_sums(scores);
     allele_result *finished = (allele_result *)(void *)scores->current->results.data;
     *results = finished;
@@ -340,7 +341,7 @@ rt_status scorer_advance(scorer *scores, const allele_result **results, size_t *
 
 void scorer_free(scorer *scores) {
     variant_cache_close(scores->cache);
-    batch_free(&scores->packed);
+    token_batch_free(&scores->packed);
     for (size_t i = 0; i < 2; i++) {
         buffer_free(&scores->batches[i].results);
         buffer_free(&scores->batches[i].row_sums);

@@ -5,7 +5,8 @@
 #ifndef RT_CARBON_SCORER_H
 #define RT_CARBON_SCORER_H
 
-#include "batch.h"
+#include "forward.h"
+#include "tokens/batch.h"
 #include "variants/cache.h"
 #include "variants/calls.h"
 #include "windows.h"
@@ -24,10 +25,11 @@ typedef struct host_batch {
     buffer results, row_sums, values;
 } host_batch;
 
-/* Set the members above the gap, and leave the rest zero. `packed.what` chooses states or
+/* Set the members above the gap, and leave the rest zero. The batch picks states or
  * likelihoods. */
 typedef struct scorer {
-    batch packed;
+    const llama *network;
+    token_batch packed;
     const reference *genome;
     int32_t size; /* a window's, in bases */
     pooling how;

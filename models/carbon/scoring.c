@@ -164,9 +164,10 @@ static rt_status prepare_scorer(const scoring *asked, const rt_job *job, int32_t
                        asked->surprise->widest_window);
     }
     *scores =
-        (scorer){.packed = {.network = network,
-                            .what = asked->is_likelihood ? YIELD_PROBABILITIES : YIELD_STATES,
-                            .depth = asked->depth,
+        (scorer){.network = network,
+                 .packed = {&network->tokens,
+                            {asked->depth,
+                             .picks = asked->is_likelihood ? PICK_LOG_PROBABILITY : PICK_STATES},
                             .work = job->work},
                  .size = size,
                  .how = {mode.given ? (state_mode)mode.word : asked->how.mode, asked->how.radius},
@@ -180,7 +181,7 @@ static rt_status open_cache(const rt_job *job, scorer *scores, rt_error *error) 
     if (!folder.given) {
         return RT_OK;
     }
-    if (scores->packed.network->digest[0] == '\0') {
+    if (scores->network->digest[0] == '\0') {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: set it before the model is loaded for 'score'",
                        folder.origin);
     }

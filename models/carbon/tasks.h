@@ -10,7 +10,6 @@ struct rt_network {
 
 extern const rt_task carbon_score, carbon_embed, carbon_generate, carbon_logits;
 
-/* benchmarks.c */
-rt_benchmark_hook carbon_logits_input, carbon_embed_input, carbon_generate_input;
+rt_benchmark_hook carbon_generate_input;
 
 #endif

@@ -42,11 +42,10 @@ void window_edit(const char *window, const edit *change, int32_t size, char *edi
     }
 }
 
-void window_tokens(const llama *network, const char *window, int32_t size, int32_t *tokens) {
+int32_t window_words(const llama *network, const char *window, int32_t size, int32_t *tokens) {
     static const int8_t digits[UINT8_MAX + 1] = {
-        ['A'] = 1, ['T'] = 2, ['C'] = 3, ['G'] = 4}; /* plus 1 */
-    const int32_t start = (int32_t)network->dna_start;
-    *tokens++ = start + DNA_OPEN;
+        ['A'] = 1, ['T'] = 2, ['C'] = 3, ['G'] = 4, ['a'] = 1, ['t'] = 2, ['c'] = 3, ['g'] = 4};
+    int32_t count = 0;
     for (int32_t first = 0; first < size; first += WORD_SIZE) {
         int32_t word = 0;
         bool is_known = true;
@@ -55,9 +54,15 @@ void window_tokens(const llama *network, const char *window, int32_t size, int32
             word = 4 * word + digit;
             is_known &= digit >= 0;
         }
-        *tokens++ = start + (is_known ? DNA_FIRST_WORD + word : DNA_UNKNOWN);
+        tokens[count++] =
+            (int32_t)network->dna_start + (is_known ? DNA_FIRST_WORD + word : DNA_UNKNOWN);
     }
-    *tokens = start + DNA_CLOSE;
+    return count;
+}
+
+void window_tokens(const llama *network, const char *window, int32_t size, int32_t *tokens) {
+    tokens[0] = network->tokens.start;
+    tokens[1 + window_words(network, window, size, tokens + 1)] = network->tokens.end;
 }
 
 row_span window_pooled_rows(pooling how, int64_t locus, int32_t size) {

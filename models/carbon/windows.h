@@ -22,7 +22,8 @@ static inline int32_t window_token_count(int32_t size) {
 }
 
 /* A short tail is padded with A, and a 6-mer with any other letter than A, C, G and T is unknown.
- */
+ * The first gives the count, and the second adds the tags. */
+int32_t window_words(const llama *network, const char *window, int32_t size, int32_t *tokens);
 void window_tokens(const llama *network, const char *window, int32_t size, int32_t *tokens);
 
 /* In the order of the option's words. The release pooled one token to the left of the locus. */

@@ -1,11 +1,11 @@
 /* rt plan and rt rollout, which predict the state of a window of DNA after edits. */
-#include "carbon/batch.h"
 #include "carbon/dna.h"
 #include "driver/seed.h"
 #include "driver/single.h"
 #include "driver/standard_input.h"
 #include "formats/json_file.h"
 #include "search.h"
+#include "tokens/batch.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -152,22 +152,22 @@ static rt_status encode(const rt_network *network, pooling how, given_state *sta
     }
     int32_t tokens[2 + WIDEST_WINDOW / WORD_SIZE];
     window_tokens(carbon, state->window.letters, state->window.length, tokens);
-    batch packed = {.network = carbon, .depth = network->depth};
-    batch_add(&packed, tokens, count, 0, 0);
+    token_batch packed = {&carbon->tokens, .request = {network->depth, .picks = PICK_STATES}};
+    token_batch_add(&packed, tokens, count, 0, 0);
     for (int32_t row = 0; row < count; row++) {
-        batch_pick(&packed, row, 0);
+        token_batch_pick(&packed, row, 0);
     }
     double *sum = calloc((size_t)carbon->width, sizeof *sum);
-    const rt_status status = sum == NULL ? RT_FAIL_MEMORY(error) : batch_run(&packed, error);
+    const rt_status status = sum == NULL ? RT_FAIL_MEMORY(error) : token_batch_run(&packed, error);
     if (status == RT_OK) {
-        sum_rows(batch_values(&packed, 0, 0), count, carbon->width, sum);
+        sum_rows(token_batch_picked(&packed, 0), count, carbon->width, sum);
         state_from_sum(how, count, carbon->width, sum);
         for (int64_t i = 0; i < carbon->width; i++) {
             state->values[i] = (float)sum[i];
         }
     }
     free(sum);
-    batch_free(&packed);
+    token_batch_free(&packed);
     return status;
 }
 

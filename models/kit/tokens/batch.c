@@ -263,9 +263,8 @@ static void count_work(const token_batch *batch) {
     const batch_cost *cost = &batch->cost;
     const double tokens = token_batch_count(batch, IN_TOKENS);
     const double picks = token_batch_count(batch, IN_PICKS);
-    batch->work->flops +=
-        2 * (tokens * cost->token_weights + picks * cost->pick_weights) +
-        batch->pairs * (cost->pair_flops + cost->pick_pair_flops * picks / tokens);
+    batch->work->flops += 2 * (tokens * cost->token_weights + picks * cost->pick_weights) +
+                          batch->pairs * cost->pair_flops;
     batch->work->weight_bytes +=
         (cost->token_weights + cost->pick_weights) * rt_precision_bytes(batch->network->precision);
 }

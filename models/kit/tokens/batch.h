@@ -49,10 +49,11 @@ enum {
 enum { SIZE_TOKENS, SIZE_KEYS, SIZE_SEQUENCES, SIZE_PICKS, SIZE_POSITIONS };
 
 /* The arithmetic, which the builder reads off the graph. The last block needs only a key and a
- * value for a row that is not picked, so the rest of it counts for each pick. */
+ * value for a row that is not picked, so its other products count for each pick, and its attention
+ * is left out. */
 typedef struct batch_cost {
     double token_weights, pick_weights;
-    double pair_flops, pick_pair_flops; /* for a query and a key */
+    double pair_flops; /* for a query and a key */
 } batch_cost;
 
 typedef struct posted_batch {

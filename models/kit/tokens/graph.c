@@ -138,7 +138,6 @@ rt_value kit_attention(kit_batch *batch, rt_attention_inputs in, float scale, rt
     }
     /* From here on, no row reaches another. */
     state->has_picked = true;
-    state->cost.pick_pair_flops = 4 * joined;
     state->cost.token_weights = rt_graph_linear_weights(graph) - joined * (double)network->width;
     *residual = rt_gather_rows(graph, *residual, state->in[IN_PICKS]);
     return rt_gather_rows(graph, mixed, state->in[IN_PICKS]);

@@ -2,7 +2,6 @@
 #include "tokens/network.h"
 
 #include "driver/merge.h"
-#include "formats/tokens.h"
 #include "tokens/heatmap.h"
 
 #include <inttypes.h>
@@ -128,7 +127,19 @@ int32_t network_frame(const kit_network *network, const int32_t *tokens, int32_t
 
 rt_status network_read_tokens(const kit_network *network, rt_setting list, int32_t **tokens,
                               int32_t *count, rt_error *error) {
-    RT_TRY(tokens_from(list, network->vocabulary, tokens, count, error));
+    *count = 0;
+    *tokens = calloc(strlen(list.text), sizeof **tokens);
+    if (*tokens == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    for (int64_t token; rt_list_next(&list.text, &token);) {
+        if (token < 0 || token >= network->vocabulary) {
+            return RT_FAIL(error, RT_ERROR_INPUT,
+                           "%s: item %d is %" PRId64 "; expected a token from 0 to %" PRId64,
+                           list.origin, *count + 1, token, network->vocabulary - 1);
+        }
+        (*tokens)[(*count)++] = (int32_t)token;
+    }
     return network->most_tokens == 0 || *count <= network->most_tokens
                ? RT_OK
                : RT_FAIL(error, RT_ERROR_INPUT, "%s: this model takes at most %" PRId64 " tokens",

@@ -93,6 +93,12 @@ static rt_status check(void *context, const fasta_record *record, rt_error *erro
     if (record->is_cut) {
         return SKIP(record->line, "is over the limit of %d letters", FASTA_MOST_LETTERS);
     }
+    if (count < 0 && network->molecule == KIT_DNA) {
+        return sequence_reader_skip(&reader->records,
+                                    fasta_line_of(reader->records.file, text.stray), error,
+                                    "in '%.200s', character %zu is no letter of DNA",
+                                    reader->records.id.data, text.stray + 1);
+    }
     if (count < 0) {
         return SKIP(fasta_line_of(reader->records.file, text.stray),
                     "has %s, which is no %s, as character %zu",
