@@ -10,20 +10,19 @@ static rt_value as_heads(rt_graph *graph, const llama *network, rt_value x) {
 }
 
 rt_value llama_embed(rt_graph *graph, const llama *network, rt_value tokens) {
-    return rt_cast(graph, rt_get_rows(graph, rt_graph_stored(graph, network->embedding), tokens),
-                   RT_F32);
+    return kit_lookup(graph, network->embedding, tokens);
 }
 
 static rt_value project(rt_graph *graph, const llama *network, rt_value x,
-                        const rt_stored *weight) {
-    return as_heads(graph, network, rt_linear(graph, x, weight, (rt_epilogue){0}));
+                        const kit_layer *weight) {
+    return as_heads(graph, network, kit_project(graph, weight, x, (rt_epilogue){0}));
 }
 
 projections block_start(rt_graph *graph, const llama *network, int64_t layer, rt_value x) {
     const block *weights = &network->blocks[layer];
     const int64_t heads = network->heads;
     const int64_t groups = network->groups;
-    const rt_value normed = rt_rms_norm(graph, x, weights->attention_norm, (float)network->epsilon);
+    const rt_value normed = kit_normalise(graph, weights->attention_norm, x);
     projections qkv = {.query_key = RT_NONE};
     rt_value key_value;
     if (weights->query_key_value != NULL) {
@@ -50,10 +49,10 @@ rt_value block_finish(rt_graph *graph, const llama *network, int64_t layer, rt_v
         x = rt_gather_rows(graph, x, picks);
         mixed = rt_gather_rows(graph, mixed, picks);
     }
-    x = rt_linear(graph, mixed, weights->output, (rt_epilogue){.residual = x});
-    const rt_value normed = rt_rms_norm(graph, x, weights->feed_norm, (float)network->epsilon);
-    const rt_value gated = rt_linear(graph, normed, weights->gate_up, swiglu);
-    return rt_linear(graph, gated, weights->down, (rt_epilogue){.residual = x});
+    x = kit_project(graph, weights->output, mixed, (rt_epilogue){.residual = x});
+    const rt_value normed = kit_normalise(graph, weights->feed_norm, x);
+    const rt_value gated = kit_project(graph, weights->gate_up, normed, swiglu);
+    return kit_project(graph, weights->down, gated, (rt_epilogue){.residual = x});
 }
 
 /* As a token model */
@@ -88,12 +87,11 @@ static rt_value apply_block(kit_batch *batch, int64_t layer, rt_value x) {
 }
 
 static rt_value final_norm(kit_batch *batch, rt_value x) {
-    const llama *network = batch->model;
-    return rt_rms_norm(batch->graph, x, network->final_norm, (float)network->epsilon);
+    return kit_normalise(batch->graph, ((const llama *)batch->model)->final_norm, x);
 }
 
 static rt_value head(kit_batch *batch, rt_value x) {
-    return rt_linear(batch->graph, x, ((const llama *)batch->model)->head, (rt_epilogue){0});
+    return kit_project(batch->graph, ((const llama *)batch->model)->head, x, (rt_epilogue){0});
 }
 
 void llama_describe(llama *network, const rt_load *request) {

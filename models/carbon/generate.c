@@ -61,8 +61,8 @@ static rt_value build_blocks(rt_graph *graph, const decode_rows *rows, const voi
 /* Only 6-mers are drawn. */
 static rt_value build_head(rt_graph *graph, rt_value x, const void *context) {
     const llama *network = context;
-    x = rt_rms_norm(graph, x, network->final_norm, (float)network->epsilon);
-    const rt_value logits = rt_linear(graph, x, network->head, (rt_epilogue){0});
+    x = kit_normalise(graph, network->final_norm, x);
+    const rt_value logits = kit_project(graph, network->head, x, (rt_epilogue){0});
     return rt_copy(
         graph, rt_slice(graph, logits, 1, network->dna_start + DNA_FIRST_WORD, WORD_COUNT), RT_F32);
 }

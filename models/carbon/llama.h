@@ -2,6 +2,7 @@
 #ifndef RT_CARBON_LLAMA_H
 #define RT_CARBON_LLAMA_H
 
+#include "rt/kit/weights.h"
 #include "tokens/network.h"
 
 /* From `dna_start` on, the tokens are these three and then the 6-mers. */
@@ -12,9 +13,9 @@ enum { DNA_OPEN, DNA_CLOSE, DNA_UNKNOWN, DNA_FIRST_WORD, WORD_SIZE = 6, WORD_COU
 enum { MOST_LAYERS = 1024 };
 
 typedef struct block {
-    const rt_stored *attention_norm, *output, *feed_norm, *gate_up, *down;
+    const kit_layer *attention_norm, *output, *feed_norm, *gate_up, *down;
     /* One weight for all three; or NULL, and two that are held in different precisions */
-    const rt_stored *query_key_value, *query, *key_value;
+    const kit_layer *query_key_value, *query, *key_value;
 } block;
 
 typedef struct llama {
@@ -28,8 +29,9 @@ typedef struct llama {
 
     rt_device *device;
     rt_precision precision, cache_precision;
-    rt_store *weights;
-    const rt_stored *embedding, *rope, *final_norm, *head;
+    kit_weights *weights;
+    const kit_layer *embedding, *final_norm, *head;
+    const rt_stored *rope;
     block *blocks;
 } llama;
 

@@ -180,8 +180,7 @@ void kit_endings(kit_weights *weights, const char *of_weights, const char *of_bi
     weights->bias_endings = of_biases;
 }
 
-/* A name that is too long is cut, and so is reported as missing. */
-RT_PRINTF(1, 2) static tensor_name format_name(const char *format, ...) {
+tensor_name tensor_named(const char *format, ...) {
     tensor_name name;
     va_list arguments;
     va_start(arguments, format);
@@ -194,8 +193,30 @@ static bool has(const rt_checkpoint *checkpoint, const char *name) {
     return checkpoint != NULL && rt_checkpoint_shape(checkpoint, name) != NULL;
 }
 
+/* Expands "a{b,c}d" to "abd" and "acd", and gives the number of parts. */
+static int32_t split_parts(const char *name, tensor_name parts[WEIGHT_MOST_PARTS]) {
+    const char *open = strchr(name, '{');
+    const char *close = open != NULL ? strchr(open, '}') : NULL;
+    if (close == NULL) {
+        parts[0] = tensor_named("%s", name);
+        return 1;
+    }
+    int32_t count = 0;
+    for (const char *part = open + 1; part < close && count < WEIGHT_MOST_PARTS; count++) {
+        const int length = (int)strcspn(part, ",}");
+        parts[count] =
+            tensor_named("%.*s%.*s%s", (int)(open - name), name, length, part, close + 1);
+        part += length + 1;
+    }
+    return count;
+}
+
 tensor_name weights_find(const rt_checkpoint *checkpoint, const char *scope, const char *name,
                          const char *endings) {
+    tensor_name parts[WEIGHT_MOST_PARTS];
+    if (strchr(name, '{') != NULL && split_parts(name, parts) > 0) {
+        name = parts[0].text;
+    }
     tensor_name first = {""};
     do {
         const int length = (int)strcspn(name, "|");
@@ -205,7 +226,7 @@ tensor_name weights_find(const rt_checkpoint *checkpoint, const char *scope, con
             char ending[LISTED_WORD_SIZE];
             const bool has_ending = word_list_next(&rest, ending);
             const tensor_name whole =
-                format_name("%s%.*s%s", scope, length, name, ending + (has_ending && drops_dot));
+                tensor_named("%s%.*s%s", scope, length, name, ending + (has_ending && drops_dot));
             if (has(checkpoint, whole.text)) {
                 return whole;
             }
@@ -246,28 +267,11 @@ int64_t kit_count(const kit_weights *weights, const char *names, int64_t otherwi
         const char *mark = strstr(name, "%d");
         for (int32_t i = count; mark != NULL && i < MOST_LAYERS; i++) {
             const tensor_name numbered =
-                format_name("%.*s%d%s", (int)(mark - name), name, i, mark + 2);
+                tensor_named("%.*s%d%s", (int)(mark - name), name, i, mark + 2);
             count = kit_has(weights, numbered.text) ? i + 1 : count;
         }
     }
     return count > 0 ? count : otherwise;
-}
-
-/* Expands "a{b,c}d" to "abd" and "acd", and gives the number of parts. */
-static int32_t split_parts(const char *name, tensor_name parts[WEIGHT_MOST_PARTS]) {
-    const char *open = strchr(name, '{');
-    const char *close = open != NULL ? strchr(open, '}') : NULL;
-    if (close == NULL) {
-        parts[0] = format_name("%s", name);
-        return 1;
-    }
-    int32_t count = 0;
-    for (const char *part = open + 1; part < close && count < WEIGHT_MOST_PARTS; count++) {
-        const int length = (int)strcspn(part, ",}");
-        parts[count] = format_name("%.*s%.*s%s", (int)(open - name), name, length, part, close + 1);
-        part += length + 1;
-    }
-    return count;
 }
 
 /* Tensors that the model does not use */

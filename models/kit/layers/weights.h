@@ -107,8 +107,12 @@ typedef struct tensor_name {
     char text[WEIGHT_NAME_SIZE];
 } tensor_name;
 
+/* A name that is too long is cut, and so will be reported as missing. */
+RT_PRINTF(1, 2) tensor_name tensor_named(const char *format, ...);
+
 /* The whole name of a tensor in the checkpoint: `scope`, an alternative of `name`, and one of
- * `endings` unless that list is empty. If it has none, the first of them. */
+ * `endings` unless that list is empty. If it has none, the first of them. Joined parts stand for
+ * their first. */
 tensor_name weights_find(const rt_checkpoint *checkpoint, const char *scope, const char *name,
                          const char *endings);
 
