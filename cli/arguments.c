@@ -139,7 +139,8 @@ static rt_status run_pass(command_line *line, pass which, rt_config *config, rt_
             RT_TRY(take_value(line, &at, option, &typed, error));
             RT_TRY(apply_global(line, option, &typed, which, config, error));
         }
-        /* A hole keeps an option that lacks its value from taking the word after this one. */
+        /* Leave NULL in its place, so that an earlier option with no value cannot take the next
+         * word. */
         for (int i = first; option != NULL && which == FLAGS && i <= at; i++) {
             line->words[i] = NULL;
         }
@@ -283,11 +284,11 @@ rt_status take_command_options(command_line *line, const rt_runtime *runtime,
         flag typed = split_flag(line->words[at]);
         const char *section = task;
         const rt_option *option = task != NULL ? match_task(&typed, runtime, task) : NULL;
-        const rt_option *own =
+        const rt_option *builtin =
             command != NULL ? match(&typed, rt_core_options(command->section)) : NULL;
-        if (own != NULL && (option == NULL || own->is_output)) {
+        if (builtin != NULL && (option == NULL || builtin->is_output)) {
             section = command->section;
-            option = own;
+            option = builtin;
         }
         if (option == NULL) {
             return fail_unknown(&typed, name, error);

@@ -38,11 +38,7 @@ typedef struct core_command {
 } core_command;
 
 extern const core_command bench_command, budget_command, compare_command, quality_command,
-    estimate_command, plugins_command, check_command, pull_command, merge_command,
-    completion_command;
-
-/* task.c */
-rt_status run_task(const request *asked, rt_error *error);
+    estimate_command, plugins_command, check_command, completion_command;
 
 /* arguments.c */
 
@@ -98,14 +94,12 @@ bool terminal_is_stopped(void);
 /* Takes the live progress line off the screen, before something else is printed. */
 void terminal_clear_progress(void);
 
-/* For a run that succeeds, but whose answer is not yes; or over 128, for one whose child was
- * killed. */
+/* Sets a nonzero status without an error: for a missed budget, say, or 128 + the signal that killed
+ * a child. */
 void terminal_set_exit_status(int status);
 
 /* Reports how the run ended and gives the exit status, or dies of the signal that stopped it. */
 int terminal_close(rt_status status, rt_error *error);
-
-/* json.c */
 
 /* Prints and frees `value`, which is NULL if memory ran out. */
 rt_status print_json(json_t *value, rt_error *error);

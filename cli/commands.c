@@ -1,5 +1,36 @@
-/* Reads which command is asked for, with its operands and options. */
+/* The table of commands, the two smallest of them, and reading which one is asked for. */
 #include "cli.h"
+
+#include <limits.h>
+
+static rt_status prepare_pull(const request *asked, rt_error *error) {
+    return asked->operand == NULL
+               ? RT_OK
+               : rt_config_set(asked->config, "model", "path", asked->operand, NULL, error);
+}
+
+static rt_status pull(const request *asked, rt_error *error) {
+    char path[PATH_MAX];
+    RT_TRY(rt_model_pull(asked->runtime, NULL, path, sizeof path, error));
+    terminal_clear_progress();
+    puts(path);
+    return RT_OK;
+}
+
+static const core_command pull_command = {
+    "pull",     "pull",
+    "ORG/NAME", "fetch a model from the Hugging Face Hub, and print its folder",
+    TAKES_WORD, .prepare = prepare_pull,
+    .run = pull};
+
+static rt_status merge(const request *asked, rt_error *error) {
+    return rt_merge(asked->runtime, asked->list, asked->list_count,
+                    core_setting(asked->config, "merge", "output").text, error);
+}
+
+static const core_command merge_command = {
+    "merge",    "merge",     "PIECE...", "join the outputs of a job's shards, in order",
+    TAKES_LIST, .run = merge};
 
 const core_command *const core_commands[] = {
     &bench_command,

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* The file "lanes" is this, the number of lanes, and their noise. */
+/* The file "lanes" is this, the number of lanes, and their shared random seed. */
 #define LANES_START "rt-lanes 1 "
 
 static bool is_file_or_folder(const char *output) {

@@ -11,16 +11,16 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-typedef enum news_kind { NEWS_MESSAGE, NEWS_PROGRESS, NEWS_END } news_kind;
+typedef enum message_kind { MESSAGE_TEXT, MESSAGE_PROGRESS, MESSAGE_END } message_kind;
 
-typedef struct news {
-    news_kind kind;
+typedef struct lane_message {
+    message_kind kind;
     int32_t lane;
     int32_t level; /* of a message, or the status at the end */
     uint64_t done, total;
     char text[RT_MESSAGE_SIZE]; /* a message, or a unit */
-} news;
-_Static_assert(sizeof(news) <= PIPE_BUF, "lanes' writes must not mingle");
+} lane_message;
+_Static_assert(sizeof(lane_message) <= PIPE_BUF, "lanes' writes must not mingle");
 
 typedef struct sender {
     int pipe;
@@ -29,7 +29,7 @@ typedef struct sender {
     double sent_at;
 } sender;
 
-static void send_news(const sender *to, news item, const char *text) {
+static void send_to_parent(const sender *to, lane_message item, const char *text) {
     item.lane = to->lane;
     snprintf(item.text, sizeof item.text, "%s", text);
     while (write(to->pipe, &item, sizeof item) < 0 && errno == EINTR) {
@@ -37,7 +37,7 @@ static void send_news(const sender *to, news item, const char *text) {
 }
 
 static void send_message(void *context, rt_level level, const char *text) {
-    send_news(context, (news){.kind = NEWS_MESSAGE, .level = (int32_t)level}, text);
+    send_to_parent(context, (lane_message){.kind = MESSAGE_TEXT, .level = (int32_t)level}, text);
 }
 
 static bool send_progress(void *context, uint64_t done, uint64_t total, const char *unit) {
@@ -47,7 +47,8 @@ static bool send_progress(void *context, uint64_t done, uint64_t total, const ch
         terminal_catch_signals();
     }
     if (!to->has_begun || (total > 0 && (done == total || time - to->sent_at > 0.1))) {
-        send_news(to, (news){.kind = NEWS_PROGRESS, .done = done, .total = total}, unit);
+        send_to_parent(to, (lane_message){.kind = MESSAGE_PROGRESS, .done = done, .total = total},
+                       unit);
         to->sent_at = time;
     }
     to->has_begun = true;
@@ -105,14 +106,14 @@ rt_status list_all_devices(const rt_runtime *runtime, device_list *found, rt_err
 typedef struct lane_state {
     pid_t process;  /* 0 unless it is running */
     int32_t device; /* in the list */
-    bool has_ended; /* by its own word */
+    bool has_ended; /* it has sent MESSAGE_END */
     uint64_t done, total;
     char unit[32];
 } lane_state;
 
-enum { HEARD_SLOTS = 1 << 20 };
+enum { SEEN_SLOTS = 1 << 20 };
 
-typedef struct crew {
+typedef struct workers {
     rt_config *config;
     const char *task;
     const rt_lane *lanes;
@@ -123,181 +124,183 @@ typedef struct crew {
     bool has_begun;
     rt_error failure; /* the first */
     lane_state each[RT_MOST_LANES];
-    /* Hashes of messages. Every lane reads the whole input, and tells of the same faults. */
-    uint64_t heard[HEARD_SLOTS];
-} crew;
+    /* Hashes of the messages shown so far. Every lane reads the whole input, so they repeat. */
+    uint64_t seen[SEEN_SLOTS];
+} workers;
 
-static rt_status work_in_lane(const crew *all, const rt_lane *lane, int32_t device,
+static rt_status work_in_lane(const workers *team, const rt_lane *lane, int32_t device,
                               const rt_observer *observer, rt_error *error) {
-    const device_list *devices = all->devices;
+    const device_list *devices = team->devices;
     if (devices->backend[0] != '\0') {
         char number[16];
         snprintf(number, sizeof number, "%d", devices->numbers[device]);
-        RT_TRY(rt_config_set(all->config, "runtime", "backend", devices->backend, NULL, error));
-        RT_TRY(rt_config_set(all->config, "runtime", "device", number, NULL, error));
+        RT_TRY(rt_config_set(team->config, "runtime", "backend", devices->backend, NULL, error));
+        RT_TRY(rt_config_set(team->config, "runtime", "device", number, NULL, error));
     }
     rt_runtime *runtime;
     const double started = rt_clock_seconds();
-    RT_TRY(rt_runtime_open(all->config, observer, &runtime, error));
+    RT_TRY(rt_runtime_open(team->config, observer, &runtime, error));
     const rt_status status =
-        load_and_run(runtime, all->config, all->task, lane, started, observer, error);
+        load_and_run(runtime, team->config, team->task, lane, started, observer, error);
     rt_runtime_close(runtime);
     return status;
 }
 
-static void stop_all(crew *all, const rt_error *reason) {
-    if (all->failure.status != RT_OK) {
+static void stop_all(workers *team, const rt_error *reason) {
+    if (team->failure.status != RT_OK) {
         return;
     }
-    all->failure = *reason;
-    for (int32_t i = 0; i < all->started; i++) {
-        if (all->each[i].process != 0) {
-            kill(all->each[i].process, SIGTERM);
+    team->failure = *reason;
+    for (int32_t i = 0; i < team->started; i++) {
+        if (team->each[i].process != 0) {
+            kill(team->each[i].process, SIGTERM);
         }
     }
 }
 
-static void start_lane(crew *all, int32_t device) {
-    if (all->started == all->lanes->count || all->failure.status != RT_OK) {
+static void start_lane(workers *team, int32_t device) {
+    if (team->started == team->lanes->count || team->failure.status != RT_OK) {
         return;
     }
     rt_error error = {RT_OK, ""};
     const pid_t child = start_child();
     if (child < 0) {
         fail_start(&error);
-        stop_all(all, &error);
+        stop_all(team, &error);
         return;
     }
     if (child == 0) {
-        close(all->ends[0]);
-        sender to = {.pipe = all->ends[1], .lane = all->started};
+        close(team->ends[0]);
+        sender to = {.pipe = team->ends[1], .lane = team->started};
         const rt_observer observer = {sizeof observer, &to,           NULL,
                                       send_message,    send_progress, NULL};
-        rt_lane lane = *all->lanes;
-        lane.index = all->started;
-        const rt_status status = work_in_lane(all, &lane, device, &observer, &error);
+        rt_lane lane = *team->lanes;
+        lane.index = team->started;
+        const rt_status status = work_in_lane(team, &lane, device, &observer, &error);
         if (status != RT_OK && terminal_is_stopped()) {
             exit(terminal_close(status, &error));
         }
-        send_news(&to, (news){.kind = NEWS_END, .level = (int32_t)status}, error.message);
+        send_to_parent(&to, (lane_message){.kind = MESSAGE_END, .level = (int32_t)status},
+                       error.message);
         exit(EXIT_SUCCESS);
     }
-    all->each[all->started++] = (lane_state){.process = child, .device = device};
-    all->running++;
+    team->each[team->started++] = (lane_state){.process = child, .device = device};
+    team->running++;
 }
 
-static void fail_lane(crew *all, const lane_state *lane, rt_status status, const char *text) {
+static void fail_lane(workers *team, const lane_state *lane, rt_status status, const char *text) {
     rt_error error;
-    if (status == RT_ERROR_INPUT || all->devices->count == 1) {
+    if (status == RT_ERROR_INPUT || team->devices->count == 1) {
         rt_error_set(&error, status, "%s", text);
     } else {
-        rt_error_set(&error, status, "device %d: %s", all->devices->numbers[lane->device], text);
+        rt_error_set(&error, status, "device %d: %s", team->devices->numbers[lane->device], text);
     }
-    stop_all(all, &error);
+    stop_all(team, &error);
 }
 
-static bool is_fresh(crew *all, const char *text) {
+static bool is_fresh(workers *team, const char *text) {
     uint64_t hash = UINT64_C(0xCBF29CE484222325);
     for (; *text != '\0'; text++) {
         hash = (hash ^ (unsigned char)*text) * UINT64_C(0x100000001B3);
     }
-    uint64_t *slot = &all->heard[(hash ^ hash >> 32) % HEARD_SLOTS];
+    uint64_t *slot = &team->seen[(hash ^ hash >> 32) % SEEN_SLOTS];
     const bool is = *slot != hash;
     *slot = hash;
     return is;
 }
 
-static void take_news(crew *all) {
-    for (news item; read(all->ends[0], &item, sizeof item) == sizeof item;) {
-        lane_state *lane = &all->each[item.lane];
-        if (item.kind == NEWS_MESSAGE && is_fresh(all, item.text)) {
-            all->terminal->message(all->terminal->context, (rt_level)item.level, item.text);
-        } else if (item.kind == NEWS_PROGRESS) {
-            all->has_begun = true;
+static void read_messages(workers *team) {
+    for (lane_message item; read(team->ends[0], &item, sizeof item) == sizeof item;) {
+        lane_state *lane = &team->each[item.lane];
+        if (item.kind == MESSAGE_TEXT && is_fresh(team, item.text)) {
+            team->terminal->message(team->terminal->context, (rt_level)item.level, item.text);
+        } else if (item.kind == MESSAGE_PROGRESS) {
+            team->has_begun = true;
             lane->done = item.done;
             lane->total = item.total;
             snprintf(lane->unit, sizeof lane->unit, "%.31s", item.text);
-        } else if (item.kind == NEWS_END) {
+        } else if (item.kind == MESSAGE_END) {
             lane->has_ended = true;
             if (item.level != RT_OK) {
-                fail_lane(all, lane, (rt_status)item.level, item.text);
+                fail_lane(team, lane, (rt_status)item.level, item.text);
             }
         }
     }
 }
 
 /* It sums the lanes that count the same thing as the last one to have started. */
-static void show_progress(crew *all) {
+static void show_progress(workers *team) {
     const char *unit = "";
-    for (int32_t i = 0; i < all->started; i++) {
-        unit = all->each[i].unit[0] != '\0' ? all->each[i].unit : unit;
+    for (int32_t i = 0; i < team->started; i++) {
+        unit = team->each[i].unit[0] != '\0' ? team->each[i].unit : unit;
     }
     uint64_t done = 0;
     uint64_t total = 0;
-    bool is_total_known = all->started == all->lanes->count;
-    for (const lane_state *lane = all->each; lane < all->each + all->started; lane++) {
+    bool is_total_known = team->started == team->lanes->count;
+    for (const lane_state *lane = team->each; lane < team->each + team->started; lane++) {
         const bool counts = strcmp(lane->unit, unit) == 0;
         done += counts ? lane->done : 0;
         total += lane->total;
         is_total_known = is_total_known && (counts || lane->has_ended);
     }
-    if (!all->terminal->progress(all->terminal->context, done, is_total_known ? total : 0, unit)) {
-        stop_all(all, &(rt_error){RT_ERROR_CANCELLED, "stopped"});
+    if (!team->terminal->progress(team->terminal->context, done, is_total_known ? total : 0,
+                                  unit)) {
+        stop_all(team, &(rt_error){RT_ERROR_CANCELLED, "stopped"});
     }
 }
 
-static void collect_ended(crew *all) {
-    for (lane_state *lane = all->each; lane < all->each + all->started; lane++) {
+static void collect_ended(workers *team) {
+    for (lane_state *lane = team->each; lane < team->each + team->started; lane++) {
         int how;
         if (lane->process == 0 || waitpid(lane->process, &how, WNOHANG) != lane->process) {
             continue;
         }
         lane->process = 0;
-        all->running--;
-        take_news(all);
+        team->running--;
+        read_messages(team);
         if (!lane->has_ended || how != 0) {
             char text[128];
             snprintf(text, sizeof text, "its process ended: %s",
                      WIFSIGNALED(how) ? strsignal(WTERMSIG(how)) : "it failed");
             /* As if rt itself had been killed, so that a scheduler knows to try again */
-            if (WIFSIGNALED(how) && all->failure.status == RT_OK) {
+            if (WIFSIGNALED(how) && team->failure.status == RT_OK) {
                 terminal_set_exit_status(128 + WTERMSIG(how));
             }
-            fail_lane(all, lane, RT_ERROR_INTERNAL, text);
+            fail_lane(team, lane, RT_ERROR_INTERNAL, text);
         }
-        start_lane(all, lane->device);
+        start_lane(team, lane->device);
     }
 }
 
 rt_status run_lanes(rt_config *config, const char *task, const rt_lane *lanes,
                     const device_list *devices, const rt_observer *terminal, rt_error *error) {
     enum { MILLISECONDS = 20 };
-    crew *all = calloc(1, sizeof *all);
-    if (all == NULL || pipe2(all->ends, O_CLOEXEC) != 0) {
-        const rt_status status = all == NULL ? RT_FAIL_MEMORY(error) : fail_start(error);
-        free(all);
+    workers *team = calloc(1, sizeof *team);
+    if (team == NULL || pipe2(team->ends, O_CLOEXEC) != 0) {
+        const rt_status status = team == NULL ? RT_FAIL_MEMORY(error) : fail_start(error);
+        free(team);
         return status;
     }
-    fcntl(all->ends[0], F_SETFL, O_NONBLOCK);
-    all->config = config;
-    all->task = task;
-    all->lanes = lanes;
-    all->devices = devices;
-    all->terminal = terminal;
+    fcntl(team->ends[0], F_SETFL, O_NONBLOCK);
+    team->config = config;
+    team->task = task;
+    team->lanes = lanes;
+    team->devices = devices;
+    team->terminal = terminal;
     for (int32_t device = 0; device < devices->count; device++) {
-        start_lane(all, device);
+        start_lane(team, device);
     }
-    while (all->running > 0) {
-        poll(&(struct pollfd){.fd = all->ends[0], .events = POLLIN}, 1, MILLISECONDS);
-        take_news(all);
-        if (all->has_begun) {
-            show_progress(all);
+    while (team->running > 0) {
+        poll(&(struct pollfd){.fd = team->ends[0], .events = POLLIN}, 1, MILLISECONDS);
+        read_messages(team);
+        if (team->has_begun) {
+            show_progress(team);
         }
-        collect_ended(all);
+        collect_ended(team);
     }
-    close(all->ends[0]);
-    close(all->ends[1]);
-    *error = all->failure;
-    free(all);
+    close(team->ends[0]);
+    close(team->ends[1]);
+    *error = team->failure;
+    free(team);
     return error->status;
 }

@@ -36,7 +36,7 @@ static rt_status run_and_merge(rt_runtime *runtime, rt_config *config, const cha
     }
     const double start = rt_clock_seconds();
     rt_status status = run_lanes(config, task, &folder->lanes, devices, terminal, error);
-    /* As on one device, bad input throws away only a trifle of work. */
+    /* As on one device, bad input discards the saved work only if it took very little time. */
     *keeps = status != RT_ERROR_INPUT || folder->is_resumed || rt_clock_seconds() - start >= 10;
     status = status == RT_OK ? rt_merge_lanes(runtime, &folder->lanes, error) : status;
     *keeps = *keeps && status != RT_OK && !folder->is_temporary && lane_folder_has_work(folder);

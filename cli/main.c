@@ -2,6 +2,17 @@
 
 #include <stdlib.h>
 
+
+static rt_status run_task(const request *asked, rt_error *error) {
+    bool has_run = false;
+    RT_TRY(check_profile_files(asked->runtime, asked->config, asked->task, error));
+    RT_TRY(command_lanes(asked->runtime, asked->config, asked->task, &asked->observer, &has_run,
+                         error));
+    return has_run ? RT_OK
+                   : load_and_run(asked->runtime, asked->config, asked->task, NULL, asked->started,
+                                  &asked->observer, error);
+}
+
 static rt_status perform(request *asked, rt_error *error) {
     const core_command *command = asked->command;
     if (command != NULL && profile_flag(asked->config) != NULL) {

@@ -58,7 +58,7 @@ static rt_status check_apart(rt_setting file, rt_setting other, rt_error *error)
     return RT_OK;
 }
 
-/* A model, an INI file and an output's record are safe too, though no option names them. */
+/* Also refuses to replace a model, an INI file or a provenance file, which no option names. */
 static rt_status check_replaceable(rt_setting file, rt_error *error) {
     static const char record[] = ".rt.json";
     const size_t length = strlen(file.text);
@@ -119,12 +119,13 @@ rt_status check_profile_files(const rt_runtime *runtime, const rt_config *config
 /* A lane's file has its number before the extension, as in trace.lane0.json. */
 static rt_status write_file(const rt_runtime *runtime, rt_profile_format format, const char *path,
                             const rt_lane *lane, rt_error *error) {
-    char own[PATH_MAX + 32];
+    char lane_path[PATH_MAX + 32];
     if (lane != NULL && !path_is_special(path)) {
         const char *dot = strrchr(path, '.');
         dot = dot != NULL && strchr(dot, '/') == NULL ? dot : path + strlen(path);
-        snprintf(own, sizeof own, "%.*s.lane%d%s", (int)(dot - path), path, lane->index, dot);
-        path = own;
+        snprintf(lane_path, sizeof lane_path, "%.*s.lane%d%s", (int)(dot - path), path, lane->index,
+                 dot);
+        path = lane_path;
     }
     /* Again, since the job may have derived this name for an output. */
     RT_TRY(path_is_special(path)
@@ -186,17 +187,19 @@ rt_status load_and_run(rt_runtime *runtime, const rt_config *config, const char 
     const rt_status status = lane != NULL ? rt_model_run_lane(model, task, NULL, lane, error)
                                           : rt_model_run(model, task, NULL, NULL, NULL, error);
     rt_model_close(model);
-    /* A refused job prints its error alone, and another's error counts for more than its profile's.
+    /* A refused job gets no profile. If both the job and its profile fail, the job's error is
+     * shown.
      */
     if (!profiles || status == RT_ERROR_INPUT) {
         return status;
     }
-    rt_error own;
-    const rt_status reported = report(runtime, config, lane, status == RT_OK, observer, &own);
+    rt_error report_error;
+    const rt_status reported =
+        report(runtime, config, lane, status == RT_OK, observer, &report_error);
     if (reported != RT_OK && status != RT_OK) {
-        rt_say(observer, RT_WARNING, "%s", own.message);
+        rt_say(observer, RT_WARNING, "%s", report_error.message);
     } else if (reported != RT_OK) {
-        *error = own;
+        *error = report_error;
     }
     return status != RT_OK ? status : reported;
 }

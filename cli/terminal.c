@@ -189,3 +189,19 @@ int terminal_close(rt_status status, rt_error *error) {
     print_line("", error->message);
     return terminal.exit_status > 128 ? terminal.exit_status : status == RT_ERROR_INPUT ? 2 : 1;
 }
+
+
+rt_status print_json(json_t *value, rt_error *error) {
+    char *text = json_dumps(value, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
+    json_decref(value);
+    if (text == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    puts(text);
+    free(text);
+    return RT_OK;
+}
+
+void json_set_figure(json_t *object, const char *key, double value) {
+    json_object_set_new(object, key, json_figure(value));
+}

@@ -62,8 +62,8 @@ rt_status rt_merge_lanes(rt_runtime *runtime, const rt_lane *any, rt_error *erro
 
 rt_status rt_model_run_lane(rt_model *model, const char *task, const rt_config *options,
                             const rt_lane *lane, rt_error *error) {
-    rt_lane own;
-    RT_TRY(lane_take(lane, &own, error));
+    rt_lane checked;
+    RT_TRY(lane_take(lane, &checked, error));
     const rt_task *found = rt_model_task(model, task);
     if (found != NULL && rt_option_find(found->options, "shard", NULL) == NULL) {
         return RT_FAIL(error, RT_ERROR_INPUT, "with a %s model, '%s' runs on one device",
@@ -71,6 +71,6 @@ rt_status rt_model_run_lane(rt_model *model, const char *task, const rt_config *
     }
     rt_work done = {.size = sizeof done};
     const rt_job job = {
-        .size = sizeof job, .observer = &model->runtime->observer, .work = &done, .lane = &own};
+        .size = sizeof job, .observer = &model->runtime->observer, .work = &done, .lane = &checked};
     return model_run(model, task, options, job, error);
 }

@@ -2,17 +2,16 @@
 
 #include <math.h>
 
-static rt_status append(growing *list, const void *items, size_t count, size_t size,
-                        rt_error *error) {
+static rt_status append(float_list *list, const float *values, size_t count, rt_error *error) {
     if (list->data == NULL || list->count + count > list->room) {
         const size_t room = (list->count + count) / 2 * 3 + 16;
-        void *data = realloc(list->data, room * size);
+        float *data = reallocarray(list->data, room, sizeof *data);
         if (data == NULL) {
             return RT_FAIL_MEMORY(error);
         }
-        *list = (growing){data, list->count, room};
+        *list = (float_list){data, list->count, room};
     }
-    memcpy((char *)list->data + list->count * size, items, count * size);
+    memcpy(list->data + list->count, values, count * sizeof *values);
     list->count += count;
     return RT_OK;
 }
@@ -45,8 +44,8 @@ static double divergence(const float *reference, const float *found, size_t coun
     const double shifts[] = {log_total(reference, count), log_total(found, count)};
     double sum = 0;
     for (size_t i = 0; i < count; i++) {
-        const double log_chance = reference[i] - shifts[0];
-        sum += exp(log_chance) * (log_chance - (found[i] - shifts[1]));
+        const double log_probability = reference[i] - shifts[0];
+        sum += exp(log_probability) * (log_probability - (found[i] - shifts[1]));
     }
     return sum;
 }
@@ -62,13 +61,12 @@ static double cosine(const float *a, const float *b, size_t count) {
     return sums[0] / sqrt(sums[1] * sums[2]);
 }
 
-static rt_status compare_row(agreement *state, rt_error *error) {
-    const size_t count = state->reference.count;
+static rt_status compare_row(agreement *state, const float *reference, size_t count,
+                             rt_error *error) {
     if (count > state->held.count - state->used) {
         return fail_unequal(error);
     }
-    const float *reference = state->reference.data;
-    const float *found = (const float *)state->held.data + state->used;
+    const float *found = state->held.data + state->used;
     const double distance = state->kind == RESULT_LOGITS ? divergence(reference, found, count)
                                                          : 1 - cosine(reference, found, count);
     state->sum += distance;
@@ -76,58 +74,44 @@ static rt_status compare_row(agreement *state, rt_error *error) {
     state->same_tops += top_of(reference, count) == top_of(found, count);
     state->rows++;
     state->used += count;
-    state->reference.count = 0;
     return RT_OK;
 }
 
-/* Reading */
-
-/* A line of labels has no number, and nor has a row that was skipped. */
-static rt_status take_line(agreement *state, const char *line, rt_error *error) {
-    if (state->kind == RESULT_SCORES) {
-        /* A quoted cell may go on in the next line. A quote within a plain cell opens none. */
-        for (const char *at = line; (at = strchr(at, '"')) != NULL; at++) {
-            state->is_in_quotes =
-                !state->is_in_quotes && (at == line || strchr("\t,;\"", at[-1]) != NULL);
-        }
-        if (state->is_in_quotes) {
-            return RT_OK;
-        }
-        for (const char *next; (next = strpbrk(line, "\t,;")) != NULL;) {
-            line = next + 1;
-        }
-        if (!state->is_past_header) {
-            state->is_past_header = strcmp(line, "rt_score") == 0;
-            return RT_OK;
-        }
+/* Logits or embeddings are the field that holds arrays of f32. A row is its last axis. */
+static rt_status take_rows(agreement *state, const rt_field *field, int64_t records,
+                           rt_error *error) {
+    const float *values = field->data;
+    const size_t count = (size_t)(records * rt_shape_count(&field->shape));
+    if (!state->is_reference) {
+        return append(&state->held, values, count, error);
     }
-    for (int32_t i = 0; i < state->labels; i++) {
-        line += strcspn(line, "\t");
-        line += *line == '\t';
+    const size_t width = (size_t)field->shape.extent[field->shape.rank - 1];
+    for (size_t first = 0; first < count; first += width) {
+        RT_TRY(compare_row(state, values + first, width, error));
     }
-    growing *list = state->is_reference ? &state->reference : &state->held;
-    for (char *end;; line = end) {
-        const float number = strtof(line, &end);
-        if (end == line) {
-            break;
-        }
-        RT_TRY(append(list, &number, 1, sizeof number, error));
-    }
-    const bool is_row = state->kind != RESULT_SCORES && state->reference.count > 0;
-    return is_row ? compare_row(state, error) : RT_OK;
+    return RT_OK;
 }
 
-rt_status agreement_write(void *context, const void *data, size_t bytes, rt_error *error) {
+/* A record that was skipped has NaN. */
+static rt_status take_scores(agreement *state, const double *scores, int64_t count,
+                             rt_error *error) {
+    float_list *list = state->is_reference ? &state->reference : &state->held;
+    for (int64_t i = 0; i < count; i++) {
+        RT_TRY(isnan(scores[i]) ? RT_OK : append(list, &(float){(float)scores[i]}, 1, error));
+    }
+    return RT_OK;
+}
+
+rt_status agreement_take(void *context, const rt_records *records, rt_error *error) {
     agreement *state = context;
-    for (const char *at = data, *end = at + bytes; at < end;) {
-        const char *newline = memchr(at, '\n', (size_t)(end - at));
-        const char *next = newline != NULL ? newline + 1 : end;
-        RT_TRY(append(&state->line, at, (size_t)(next - at), 1, error));
-        at = next;
-        if (newline != NULL) {
-            ((char *)state->line.data)[state->line.count - 1] = '\0';
-            state->line.count = 0;
-            RT_TRY(take_line(state, state->line.data, error));
+    for (size_t i = 0; i < records->field_count; i++) {
+        const rt_field *field = &records->fields[i];
+        if (state->kind != RESULT_SCORES && field->type == RT_FIELD_F32 && field->shape.rank > 0) {
+            return take_rows(state, field, records->count, error);
+        }
+        if (state->kind == RESULT_SCORES && field->type == RT_FIELD_F64 &&
+            strcmp(field->name, "rt_score") == 0) {
+            return take_scores(state, field->data, records->count, error);
         }
     }
     return RT_OK;
@@ -199,7 +183,6 @@ rt_status agreement_conclude(agreement *state, figure figures[MOST_FIGURES], rt_
 }
 
 void agreement_free(agreement *state) {
-    free(state->line.data);
     free(state->held.data);
     free(state->reference.data);
 }

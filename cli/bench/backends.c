@@ -30,18 +30,18 @@ static rt_status look_for_device(const request *asked, rt_error *error) {
 
 /* It prints the report or the error, and exits with the rt_status. */
 static int time_in_child(void *context) {
-    const turn *own = context;
-    rt_config *config = own->asked->config;
+    const turn *timed = context;
+    rt_config *config = timed->asked->config;
     rt_error error;
     char *text = NULL;
     rt_status status =
-        rt_config_set(config, "runtime", "backend", own->backend, "--backends", &error);
-    if (status == RT_OK && own->device != NULL) {
-        status = rt_config_set(config, "runtime", "device", own->device, "--backends", &error);
+        rt_config_set(config, "runtime", "backend", timed->backend, "--backends", &error);
+    if (status == RT_OK && timed->device != NULL) {
+        status = rt_config_set(config, "runtime", "device", timed->device, "--backends", &error);
     }
     if (status == RT_OK) {
-        status = own->only_looks ? look_for_device(own->asked, &error)
-                                 : time_task(own->asked, &text, &error);
+        status = timed->only_looks ? look_for_device(timed->asked, &error)
+                                   : time_task(timed->asked, &text, &error);
     }
     fputs(status != RT_OK ? error.message : text != NULL ? text : "", stdout);
     free(text);
@@ -71,18 +71,18 @@ static rt_status add_report(json_t **report, json_t *next, rt_error *error) {
     return failed ? RT_FAIL_MEMORY(error) : RT_OK;
 }
 
-static rt_status take_turn(turn own, json_t **report, rt_error *error) {
+static rt_status take_turn(turn timed, json_t **report, rt_error *error) {
     child_result result;
     json_t *next = NULL;
-    rt_status status = child_run(time_in_child, &own, false, &result, error);
+    rt_status status = child_run(time_in_child, &timed, false, &result, error);
     if (status == RT_OK && result.exit_status > RT_ERROR_INTERNAL) {
         status = RT_FAIL(error, RT_ERROR_INTERNAL, "the benchmark on %s died with status %d",
-                         own.backend, result.exit_status);
+                         timed.backend, result.exit_status);
     } else if (status == RT_OK && result.exit_status != 0) {
         status = RT_FAIL(error, (rt_status)result.exit_status, "%s", result.output);
     }
-    if (status == RT_OK && !own.only_looks) {
-        status = report_parse(result.output, own.backend, &next, error);
+    if (status == RT_OK && !timed.only_looks) {
+        status = report_parse(result.output, timed.backend, &next, error);
         status = status == RT_OK ? add_report(report, next, error) : status;
     }
     free(result.output);

@@ -3,7 +3,7 @@
 #include "rt/bench.h"
 
 static rt_status apply_to(json_t *report, const char *path, rt_error *error) {
-    char *text = json_text_of(report, 0);
+    char *text = json_dumps(report, 0);
     char *checked = NULL;
     json_t *parsed = NULL;
     json_error_t fault;
@@ -31,13 +31,13 @@ rt_status budgets_apply(json_t *report, const char *path, rt_error *error) {
 rt_status budgets_conclude(json_t *report, rt_error *error) {
     json_t *each;
     for (size_t i = 0; (each = report_at(report, i)) != NULL; i++) {
-        const json_t *all = json_object_get(each, "budgets");
-        for (size_t k = 0; k < json_array_size(all); k++) {
-            const char *result = report_text(json_array_get(all, k), "result");
+        const json_t *budgets = json_object_get(each, "budgets");
+        for (size_t k = 0; k < json_array_size(budgets); k++) {
+            const char *result = report_text(json_array_get(budgets, k), "result");
             if (strcmp(result, "unmeasured") == 0) {
                 return RT_FAIL(error, RT_ERROR_INPUT,
                                "%s has a budget, but this benchmark did not measure it",
-                               report_text(json_array_get(all, k), "name"));
+                               report_text(json_array_get(budgets, k), "name"));
             }
             if (strcmp(result, "missed") == 0) {
                 terminal_set_exit_status(1);

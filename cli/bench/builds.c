@@ -28,8 +28,8 @@ bool build_find(const char *path, char *program, size_t size) {
     return false;
 }
 
-/* How many words an option that only the comparison has takes up; 0 for any other word. */
-static size_t own_words(const char *word) {
+/* The number of words taken by one of rt bench compare's options; 0 for any other word. */
+static size_t comparison_words(const char *word) {
     static const char *const flags[] = {"--threshold", "--rounds"};
     for (size_t i = 0; i < sizeof flags / sizeof flags[0]; i++) {
         const size_t length = strlen(flags[i]);
@@ -56,8 +56,8 @@ static size_t add_typed(const request *asked, const char **words, size_t count) 
     const size_t compare = last_before(typed, first, "compare");
     const size_t bench = last_before(typed, compare, "bench");
     for (size_t at = 1; typed[at] != NULL; at++) {
-        bool is_kept = at != bench && at != compare && own_words(typed[at]) == 0 &&
-                       own_words(typed[at - 1]) < 2;
+        bool is_kept = at != bench && at != compare && comparison_words(typed[at]) == 0 &&
+                       comparison_words(typed[at - 1]) < 2;
         for (size_t i = 0; i < asked->list_count; i++) {
             is_kept = is_kept && typed[at] != asked->list[i];
         }
@@ -68,8 +68,8 @@ static size_t add_typed(const request *asked, const char **words, size_t count) 
     return count;
 }
 
-/* Left to itself, glibc gives a later run used pages or fresh ones as the heap happens to lie, and
- * the mere length of a build's path moves that. With a fixed threshold they are always fresh. */
+/* Fixes glibc's mmap threshold. Otherwise the heap's layout, which even the length of a build's
+ * path changes, decides whether a run reuses pages or faults in new ones. */
 static int execute(void *context) {
     char *const *words = context;
     setenv("MALLOC_MMAP_THRESHOLD_", "131072", 0);

@@ -22,7 +22,7 @@ static rt_status choose_place(const request *asked, char path[PATH_MAX], bool *p
     return report_check_place(path, error);
 }
 
-/* So that a fault in the file is told before the work. */
+/* Reads the budgets early, so that an error in their file is reported before the benchmark runs. */
 static rt_status try_budgets(const char *path, const char *task, rt_error *error) {
     json_t *blank = json_pack("{s:s}", "task", task);
     const rt_status status =

@@ -79,17 +79,17 @@ static rt_status check_jobs(const comparison *state, rt_error *error) {
 
 /* Two reports */
 
-static rt_status read_side(side *own, rt_error *error) {
-    RT_TRY(report_read(own->path, &own->report, error));
-    const json_t *rates = json_object_get(own->report, "sample_records_per_second");
+static rt_status read_side(side *build, rt_error *error) {
+    RT_TRY(report_read(build->path, &build->report, error));
+    const json_t *rates = json_object_get(build->report, "sample_records_per_second");
     for (size_t i = 0; i == 0 || i < json_array_size(rates); i++) {
-        RT_TRY(add_rate(own, json_number_value(json_array_get(rates, i)), error));
+        RT_TRY(add_rate(build, json_number_value(json_array_get(rates, i)), error));
     }
     return RT_OK;
 }
 
-/* One report's samples cannot show how the machine's speed changed between the two. The change in
- * the peak that bounds the job can. It is NaN if there is none to go by. */
+/* How much the machine's speed changed between two reports, judged by the measured peak that bounds
+ * the job. NaN if a report lacks that peak. */
 static double drift_between(const json_t *old, const json_t *new) {
     const double arithmetic =
         report_number(old, "flops") / report_number(old, "ceiling_flops_per_second");
@@ -126,20 +126,20 @@ static rt_status compare_reports(comparison *state, rt_error *error) {
 /* Two builds */
 
 /* What else runs on a machine can only slow a run, so the fastest stands for the turn. */
-static rt_status take_turn(const comparison *state, side *own, rt_error *error) {
+static rt_status take_turn(const comparison *state, side *build, rt_error *error) {
     json_t *report;
-    RT_TRY(build_take_turn(own->program, state->asked, &report, error));
+    RT_TRY(build_take_turn(build->program, state->asked, &report, error));
     const json_t *rates = json_object_get(report, "sample_records_per_second");
     double rate = 0;
     for (size_t i = 0; i < json_array_size(rates); i++) {
         rate = fmax(rate, json_number_value(json_array_get(rates, i)));
     }
-    if (own->report == NULL) {
-        own->report = report;
+    if (build->report == NULL) {
+        build->report = report;
     } else {
         json_decref(report);
     }
-    return add_rate(own, rate, error);
+    return add_rate(build, rate, error);
 }
 
 static rt_status shift_so_far(comparison *state, double confidence, rt_error *error) {
@@ -173,20 +173,20 @@ static rt_status compare_builds(comparison *state, rt_error *error) {
 
 /* The answer */
 
-static double median_rate(side *own) {
-    quantile_sort(own->times, own->count);
-    return exp(-quantile_of(own->times, own->count, 0.5));
+static double median_rate(side *build) {
+    quantile_sort(build->times, build->count);
+    return exp(-quantile_of(build->times, build->count, 0.5));
 }
 
-static json_t *describe_side(side *own) {
-    return json_pack("{s:o, s:O?, s:I, s:o}", "path", json_text(own->path), "commit",
-                     json_object_get(own->report, "commit"), "samples", (json_int_t)own->count,
-                     "records_per_second", json_figure(median_rate(own)));
+static json_t *describe_side(side *build) {
+    return json_pack("{s:o, s:O?, s:I, s:o}", "path", json_text(build->path), "commit",
+                     json_object_get(build->report, "commit"), "samples", (json_int_t)build->count,
+                     "records_per_second", json_figure(median_rate(build)));
 }
 
-static void print_side(const char *label, side *own) {
-    printf("%-10s%s: %.4g %s a second, the median of %zu\n", label, own->path, median_rate(own),
-           report_text(own->report, "unit"), own->count);
+static void print_side(const char *label, side *build) {
+    printf("%-10s%s: %.4g %s a second, the median of %zu\n", label, build->path, median_rate(build),
+           report_text(build->report, "unit"), build->count);
 }
 
 static void print_text(comparison *state, int exit_status) {

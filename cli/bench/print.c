@@ -115,9 +115,9 @@ void print_report(json_t *report) {
 void print_budgets(json_t *report) {
     json_t *each;
     for (size_t i = 0; (each = report_at(report, i)) != NULL; i++) {
-        const json_t *all = json_object_get(each, "budgets");
-        for (size_t k = 0; k < json_array_size(all); k++) {
-            const json_t *budget = json_array_get(all, k);
+        const json_t *budgets = json_object_get(each, "budgets");
+        for (size_t k = 0; k < json_array_size(budgets); k++) {
+            const json_t *budget = json_array_get(budgets, k);
             const char *name = report_text(budget, "name");
             const double value = report_number(budget, "value");
             const bool is_most = !isnan(report_number(budget, "at_most"));

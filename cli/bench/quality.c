@@ -22,7 +22,7 @@ typedef struct comparison {
     char backend[64];
 } comparison;
 
-/* The results must come to the observer, as a table. */
+/* The results must come to the observer. */
 static rt_status redirect(comparison *state, const rt_task *task, rt_config *options,
                           rt_error *error) {
     const rt_option *output = rt_option_find(task->options, "output", NULL);
@@ -39,18 +39,18 @@ static rt_status redirect(comparison *state, const rt_task *task, rt_config *opt
         return RT_FAIL(error, RT_ERROR_INPUT,
                        "bench quality writes no results, so it takes no --heatmap");
     }
-    if (state->results.kind == RESULT_EMBEDDINGS) {
-        const char *kinds =
-            include != NULL ? rt_config_get(state->config, task->name, include).text : NULL;
-        if (kinds != NULL && strpbrk(kinds, ", ") != NULL) {
-            return RT_FAIL(error, RT_ERROR_INPUT,
-                           "bench quality compares one kind of --include at a time");
-        }
-        state->results.labels = kinds != NULL && strcasestr(kinds, "per_tok") != NULL ? 2 : 1;
-    }
-    return rt_option_find(task->options, "format", NULL) != NULL
-               ? rt_config_set(options, task->name, "format", "tsv", "bench quality", error)
+    const char *kinds =
+        include != NULL ? rt_config_get(state->config, task->name, include).text : NULL;
+    return kinds != NULL && strpbrk(kinds, ", ") != NULL
+               ? RT_FAIL(error, RT_ERROR_INPUT,
+                         "bench quality compares one kind of --include at a time")
                : RT_OK;
+}
+
+static rt_status refuse_text(void *context, const void *data, size_t bytes, rt_error *error) {
+    (void)context, (void)data, (void)bytes;
+    return RT_FAIL(error, RT_ERROR_INPUT,
+                   "this model's task gives only text, and no fields to compare");
 }
 
 static rt_status run_lines(comparison *state, rt_model *model, const char *path, rt_text *text,
@@ -121,7 +121,6 @@ static rt_status run_both(comparison *state, figure *figures, rt_error *error) {
         return RT_FAIL(error, RT_ERROR_INPUT, "there were no results to compare");
     }
     state->results.is_reference = true;
-    state->results.is_past_header = false;
     state->observer.message = NULL; /* the first run has said it all */
     RT_TRY(rt_config_set(state->config, "runtime", "backend", state->backend, NULL, error));
     RT_TRY(rt_config_set(state->config, "runtime", "precision", "f32", NULL, error));
@@ -152,21 +151,22 @@ static rt_status report(const comparison *state, const figure *figures, rt_error
         }
         return RT_OK;
     }
-    json_t *all = json_pack("{s:i, s:s, s:s, s:s, s:s, s:s, s:I}", "format_version", 1,
-                            "rt_version", rt_version(), "task", state->task, "backend",
-                            state->backend, "precision", state->precision, "cache_precision",
-                            state->cache_precision, "compared", (json_int_t)results->rows);
+    json_t *object = json_pack("{s:i, s:s, s:s, s:s, s:s, s:s, s:I}", "format_version", 1,
+                               "rt_version", rt_version(), "task", state->task, "backend",
+                               state->backend, "precision", state->precision, "cache_precision",
+                               state->cache_precision, "compared", (json_int_t)results->rows);
     for (size_t i = 0; i < MOST_FIGURES && figures[i].key != NULL; i++) {
-        json_set_figure(all, figures[i].key, figures[i].value);
+        json_set_figure(object, figures[i].key, figures[i].value);
     }
-    return print_json(all, error);
+    return print_json(object, error);
 }
 
 static rt_status run(const request *asked, rt_error *error) {
     const char *task = asked->task;
     comparison state = {.task = task, .config = asked->config, .observer = asked->observer};
     state.observer.context = &state.results;
-    state.observer.write = agreement_write;
+    state.observer.write = refuse_text;
+    state.observer.results = agreement_take;
     while (task == NULL || strcmp(task, tasks[state.results.kind]) != 0) {
         if (state.results.kind++ == RESULT_SCORES) {
             return RT_FAIL(error, RT_ERROR_INPUT,

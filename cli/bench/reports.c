@@ -88,7 +88,7 @@ rt_status report_check_place(const char *path, rt_error *error) {
 }
 
 rt_status report_write(const json_t *report, const char *path, rt_error *error) {
-    char *text = json_text_of(report, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+    char *text = json_dumps(report, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
     if (text == NULL) {
         return RT_FAIL_MEMORY(error);
     }

@@ -11,8 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define json_text_of json_dumps
-
 /* A JSON string, with '?' for bytes that are not UTF-8, as a path may have. */
 static inline json_t *json_text(const char *text) {
     json_t *value = json_string(text);

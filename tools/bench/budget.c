@@ -11,7 +11,8 @@
 #define SCOPE(key) &(const rt_option)RT_OPTION(key, .help = "")
 static const rt_option format_version =
     RT_OPTION("format_version", .type = RT_OPTION_INTEGER, .least = 1, .most = INT32_MAX);
-/* But for the first, each is a field of the report, which must then be the same. */
+/* The keys that say which reports a budget is for. All but the first must match the report's field.
+ */
 static const rt_option *const scope[] = {&format_version,  SCOPE("task"),      SCOPE("family"),
                                          SCOPE("backend"), SCOPE("precision"), NULL};
 
@@ -83,11 +84,11 @@ static rt_status judge(const rt_config *file, const config_entry *entry, const j
     }
     double limit;
     RT_TRY(read_limit(file, entry, &limit, error));
-    json_t *all = json_object_get(report, "measurements");
-    json_t *measured = json_object_get(all, entry->key);
+    json_t *budgets = json_object_get(report, "measurements");
+    json_t *measured = json_object_get(budgets, entry->key);
     suggestion best = {.typed = entry->key};
-    for (void *at = json_object_iter(all); measured == NULL && at != NULL;
-         at = json_object_iter_next(all, at)) {
+    for (void *at = json_object_iter(budgets); measured == NULL && at != NULL;
+         at = json_object_iter_next(budgets, at)) {
         suggestion_offer(&best, json_object_iter_key(at));
     }
     if (best.nearest != NULL) {
@@ -135,7 +136,7 @@ rt_status rt_bench_check(const char *report, const char *budget_path, char **che
                                     : RT_FAIL(error, RT_ERROR_INPUT, "a report is a JSON object");
     status = status == RT_OK ? rt_config_load(file, budget_path, error) : status;
     status = status == RT_OK ? check(file, budget_path, parsed, error) : status;
-    if (status == RT_OK && (*checked = json_text_of(parsed, REPORT_FORMAT)) == NULL) {
+    if (status == RT_OK && (*checked = json_dumps(parsed, REPORT_FORMAT)) == NULL) {
         status = RT_FAIL_MEMORY(error);
     }
     rt_config_destroy(file);

@@ -88,7 +88,7 @@ rt_status inputs_check_repeatable(const bench_inputs *inputs, rt_error *error) {
     return RT_OK;
 }
 
-/* Anything but a regular file is passed over. */
+/* Anything but a regular file is skipped. */
 static bool add_file(sha *sum, int folder, const char *name) {
     struct stat facts;
     if (fstatat(folder, name, &facts, 0) != 0 || !S_ISREG(facts.st_mode)) {
@@ -144,9 +144,9 @@ rt_status inputs_hash(const char *path, json_t *entry, rt_error *error) {
 rt_status inputs_describe(const bench_inputs *inputs, bool hashes, json_t *options, json_t *files,
                           rt_error *error) {
     for (const rt_option *const *at = inputs->task->options; at != NULL && *at != NULL; at++) {
-        const rt_setting own = users_setting(inputs, *at);
+        const rt_setting typed = users_setting(inputs, *at);
         const rt_setting used =
-            own.given ? own : rt_config_get(inputs->standard, inputs->task->name, *at);
+            typed.given ? typed : rt_config_get(inputs->standard, inputs->task->name, *at);
         const bool is_file =
             may_be_input(*at, used) && (is_pipe(used.text) || access(used.text, F_OK) == 0);
         if (!used.given) {
@@ -154,7 +154,7 @@ rt_status inputs_describe(const bench_inputs *inputs, bool hashes, json_t *optio
         }
         json_t *entry = !is_file ? json_text(used.text)
                                  : json_pack("{s:o, s:n, s:n}", "path",
-                                             own.given ? json_text(own.text) : json_null(),
+                                             typed.given ? json_text(typed.text) : json_null(),
                                              "sha256", "size_bytes");
         if (json_object_set_new(is_file ? files : options, (*at)->key, entry) != 0) {
             return RT_FAIL_MEMORY(error);

@@ -12,7 +12,7 @@ static inline void quantile_sort(double *values, size_t count) {
     qsort(values, count, sizeof *values, quantile_order);
 }
 
-/* Of one or more sorted values, along the line between the two nearest. */
+/* Of one or more sorted values, by linear interpolation. */
 static inline double quantile_of(const double *sorted, size_t count, double share) {
     const double place = share * (double)(count - 1);
     const size_t below = (size_t)place;

@@ -187,7 +187,7 @@ static void put_medians(draft *state) {
         for (size_t i = 0; i < count; i++) {
             const rt_work *work = &done->samples[i].work;
             const double least = ceiling_seconds(done, work);
-            const double all[COUNT_OF(names)] = {
+            const double values_of_run[COUNT_OF(names)] = {
                 (double)work->records / work->seconds,
                 work->seconds,
                 done->samples[i].latency_seconds,
@@ -195,22 +195,23 @@ static void put_medians(draft *state) {
                 least / work->seconds,
                 (double)work->tokens / or_nan((double)work->passes),
                 (double)work->accepted / or_nan((double)work->guesses)};
-            state->values[i] = all[which];
+            state->values[i] = values_of_run[which];
         }
         put_series(state, names[which], count, 0.5);
     }
-    const rt_figure *own = done->samples[0].work.figures;
-    for (size_t which = 0; which < RT_MOST_FIGURES && own[which].name != NULL; which++) {
+    const rt_figure *task_figures = done->samples[0].work.figures;
+    for (size_t which = 0; which < RT_MOST_FIGURES && task_figures[which].name != NULL; which++) {
         for (size_t i = 0; i < count; i++) {
-            state->values[i] = figure_of(&done->samples[i].work, own[which].name);
+            state->values[i] = figure_of(&done->samples[i].work, task_figures[which].name);
         }
-        put_series(state, own[which].name, count, 0.5);
+        put_series(state, task_figures[which].name, count, 0.5);
     }
 }
 
 static void put_measurements(draft *state) {
     const benchmark *done = state->done;
-    json_t *all = state->measurements = put(state, state->report, "measurements", json_object());
+    json_t *measurements = state->measurements =
+        put(state, state->report, "measurements", json_object());
     state->spread = put(state, state->report, "spread", json_object());
     put_medians(state);
     state->values[0] = or_nan(done->ceilings[0].flops_per_second);
@@ -219,11 +220,11 @@ static void put_measurements(draft *state) {
     state->values[0] = or_nan(done->ceilings[0].bytes_per_second);
     state->values[1] = or_nan(done->ceilings[1].bytes_per_second);
     put_series(state, "ceiling_bytes_per_second", 2, 1);
-    put(state, all, "load_seconds", json_figure(done->load_seconds));
-    put_integer(state, all, "loaded_bytes", done->loaded_bytes);
-    put_integer(state, all, "peak_host_bytes", done->peak_host_bytes);
-    put_integer(state, all, "peak_device_bytes", done->peak_device_bytes);
-    put_integer(state, all, "peak_memory_bytes",
+    put(state, measurements, "load_seconds", json_figure(done->load_seconds));
+    put_integer(state, measurements, "loaded_bytes", done->loaded_bytes);
+    put_integer(state, measurements, "peak_host_bytes", done->peak_host_bytes);
+    put_integer(state, measurements, "peak_device_bytes", done->peak_device_bytes);
+    put_integer(state, measurements, "peak_memory_bytes",
                 (uint64_t)fmax((double)done->peak_host_bytes, (double)done->peak_device_bytes));
 
     json_t *rates = put(state, state->report, "sample_records_per_second", json_array());
@@ -241,7 +242,7 @@ static rt_status fill(draft *state, char **text, rt_error *error) {
     put(state, state->report, "limitations", limitations_of(state->done, state->report));
     put(state, state->report, "budgets", json_array());
     put(state, state->report, "other_backends", json_array());
-    *text = state->failed ? NULL : json_text_of(state->report, REPORT_FORMAT);
+    *text = state->failed ? NULL : json_dumps(state->report, REPORT_FORMAT);
     return *text != NULL ? RT_OK : RT_FAIL_MEMORY(error);
 }
 

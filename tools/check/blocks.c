@@ -45,27 +45,27 @@ static weight declare_matrix(rt_store *store, int64_t outputs, int64_t inputs, b
 
 /* The second table's picks may be out of range, which gives zeros. */
 static network make_network(form is, rt_precision precision) {
-    network made = {.is = is};
+    network net = {.is = is};
     rt_store *store = kept_store();
     rt_store_rotate(store, true);
     for (int32_t t = 0; t < 2; t++) {
-        made.tables[t] = declare_floats(store, RT_SHAPE(TABLE_ROWS, is.width), true);
-        made.picks[t] = kept(is.rows, sizeof(int32_t));
+        net.tables[t] = declare_floats(store, RT_SHAPE(TABLE_ROWS, is.width), true);
+        net.picks[t] = kept(is.rows, sizeof(int32_t));
         for (int64_t row = 0; row < is.rows; row++) {
-            made.picks[t][row] = (int32_t)random_below((uint32_t)(TABLE_ROWS + 2 * t)) - t;
+            net.picks[t][row] = (int32_t)random_below((uint32_t)(TABLE_ROWS + 2 * t)) - t;
         }
     }
     const int64_t sums = is.gated ? 2 * is.inner : is.inner;
     for (int32_t i = 0; i < BLOCKS; i++) {
-        made.blocks[i].gain = declare_floats(store, RT_SHAPE(is.width), true);
-        made.blocks[i].shift = declare_floats(store, RT_SHAPE(is.width), is.centred);
-        made.blocks[i].up = declare_matrix(store, sums, is.width, is.gated, precision);
-        made.blocks[i].up_bias = declare_floats(store, RT_SHAPE(sums), is.has_biases);
-        made.blocks[i].down = declare_matrix(store, is.width, is.inner, false, precision);
-        made.blocks[i].down_bias = declare_floats(store, RT_SHAPE(is.width), is.has_biases);
+        net.blocks[i].gain = declare_floats(store, RT_SHAPE(is.width), true);
+        net.blocks[i].shift = declare_floats(store, RT_SHAPE(is.width), is.centred);
+        net.blocks[i].up = declare_matrix(store, sums, is.width, is.gated, precision);
+        net.blocks[i].up_bias = declare_floats(store, RT_SHAPE(sums), is.has_biases);
+        net.blocks[i].down = declare_matrix(store, is.width, is.inner, false, precision);
+        net.blocks[i].down_bias = declare_floats(store, RT_SHAPE(is.width), is.has_biases);
     }
     MUST(rt_store_commit(store, &checking->error));
-    return made;
+    return net;
 }
 
 /* It yields what the blocks add, so that the embedding does not hide their errors. */

@@ -68,13 +68,13 @@ static rt_value add_training_link(rt_graph *graph, link_kind kind, const rt_valu
 static rt_value add_link(trial *test, const chain *at) {
     rt_graph *graph = test->graph;
     const int64_t size = at->width / HEADS;
-    rt_value all = given_floats(test, at->x, RT_SHAPE(ROWS, 3 * at->width));
-    all = at->feed != NULL ? rt_linear(graph, all, at->feed, (rt_epilogue){0}) : all;
+    rt_value qkv = given_floats(test, at->x, RT_SHAPE(ROWS, 3 * at->width));
+    qkv = at->feed != NULL ? rt_linear(graph, qkv, at->feed, (rt_epilogue){0}) : qkv;
     const rt_value table = given_floats(test, at->table, RT_SHAPE(ROWS, size));
     rt_value parts[3];
     rt_value heads[3];
     for (int32_t i = 0; i < 3; i++) {
-        parts[i] = rt_slice(graph, all, 1, i * at->width, at->width);
+        parts[i] = rt_slice(graph, qkv, 1, i * at->width, at->width);
         heads[i] = rt_reshape(graph, parts[i], RT_SHAPE(ROWS, HEADS, size));
     }
     const rt_value positions = rt_range(graph, ROWS);
@@ -84,7 +84,7 @@ static rt_value add_link(trial *test, const chain *at) {
     case SUM_NORM:
         return rt_layer_norm(graph, rt_add(graph, parts[0], parts[1]), at->bias, at->bias, 0.01F);
     case GLU:
-        return rt_glu(graph, rt_slice(graph, all, 1, 0, 2 * at->width), RT_ACTIVATION_GELU);
+        return rt_glu(graph, rt_slice(graph, qkv, 1, 0, 2 * at->width), RT_ACTIVATION_GELU);
     case ROPE:
         return rt_rope(graph, heads[0], positions, table);
     case SOFTMAX:
@@ -115,7 +115,7 @@ static rt_value add_link(trial *test, const chain *at) {
                          rt_slice(graph, parts[0], 1, 0, at->width - 16));
     case LOG_PROBABILITY:
         return rt_log_probability(
-            graph, rt_reshape(graph, all, RT_SHAPE(ROWS * at->width, 3)),
+            graph, rt_reshape(graph, qkv, RT_SHAPE(ROWS * at->width, 3)),
             rt_broadcast(graph, rt_integer(graph, 1), RT_SHAPE(ROWS * at->width)));
     case LINEAR:
         return rt_linear(graph, parts[0], at->weight, (rt_epilogue){.scale = 0.5F});
@@ -132,31 +132,31 @@ static rt_value add_link(trial *test, const chain *at) {
 
 static rt_value build(trial *test, const void *context) {
     const chain *at = context;
-    const rt_value made = rt_reshape(test->graph, add_link(test, at), RT_SHAPE(ROWS, at->width));
+    const rt_value linked = rt_reshape(test->graph, add_link(test, at), RT_SHAPE(ROWS, at->width));
     const rt_value rounded =
-        at->is_rounded ? rt_linear(test->graph, made, at->identity, (rt_epilogue){0}) : made;
-    return at->is_kept ? rt_subtract(test->graph, rounded, made) : rounded;
+        at->is_rounded ? rt_linear(test->graph, linked, at->identity, (rt_epilogue){0}) : linked;
+    return at->is_kept ? rt_subtract(test->graph, rounded, linked) : rounded;
 }
 
 static chain make_chain(link_kind kind, int64_t width, bool is_fed) {
-    chain made = {.kind = kind,
-                  .width = width,
-                  .x = random_floats(width * 3 * ROWS),
-                  .table = random_table(ROWS, width / HEADS)};
+    chain result = {.kind = kind,
+                    .width = width,
+                    .x = random_floats(width * 3 * ROWS),
+                    .table = random_table(ROWS, width / HEADS)};
     rt_store *store = kept_store();
-    made.identity = identity_of(store, width);
-    made.feed = is_fed ? identity_of(store, 3 * width) : NULL;
-    made.weight = rt_store_constant(store, random_weights(width, width), RT_SHAPE(width, width),
-                                    RT_WEIGHT_LINEAR, RT_PRECISION_BF16);
-    made.gate_up =
+    result.identity = identity_of(store, width);
+    result.feed = is_fed ? identity_of(store, 3 * width) : NULL;
+    result.weight = rt_store_constant(store, random_weights(width, width), RT_SHAPE(width, width),
+                                      RT_WEIGHT_LINEAR, RT_PRECISION_BF16);
+    result.gate_up =
         rt_store_constant(store, random_weights(2 * width, width), RT_SHAPE(2 * width, width),
                           RT_WEIGHT_GATED, RT_PRECISION_BF16);
-    made.bias = rt_store_constant(store, random_floats(width), RT_SHAPE(width), RT_WEIGHT_ANY,
-                                  RT_PRECISION_F32);
-    made.cache =
+    result.bias = rt_store_constant(store, random_floats(width), RT_SHAPE(width), RT_WEIGHT_ANY,
+                                    RT_PRECISION_F32);
+    result.cache =
         rt_store_cache(store, RT_SHAPE(1, ROWS, 2, HEADS, width / HEADS), RT_PRECISION_BF16);
     MUST(rt_store_commit(store, &checking->error));
-    return made;
+    return result;
 }
 
 static void a_value_is_rounded_only_for_those_who_round_it(void) {

@@ -43,24 +43,24 @@ static void guarded_release(rt_context *context, rt_buffer *buffer) {
 
 static rt_status guarded_allocate(rt_context *context, uint64_t bytes, rt_buffer **buffer,
                                   rt_error *error) {
-    block made = {.bytes = bytes + GUARD_BYTES};
-    RT_TRY(guard.real->allocate(context, made.bytes, &made.buffer, error));
-    made.before = malloc(2 * made.bytes);
-    block *place = made.before != NULL ? LIST_PUSH(&guard.blocks) : NULL;
+    block added = {.bytes = bytes + GUARD_BYTES};
+    RT_TRY(guard.real->allocate(context, added.bytes, &added.buffer, error));
+    added.before = malloc(2 * added.bytes);
+    block *place = added.before != NULL ? LIST_PUSH(&guard.blocks) : NULL;
     if (place == NULL) {
-        free(made.before);
-        guard.real->release(context, made.buffer);
+        free(added.before);
+        guard.real->release(context, added.buffer);
         return RT_FAIL_MEMORY(error);
     }
-    made.after = made.before + made.bytes;
-    *place = made;
-    memset(made.before, POISON, made.bytes);
+    added.after = added.before + added.bytes;
+    *place = added;
+    memset(added.before, POISON, added.bytes);
     const rt_status status =
-        guard.real->write(context, made.buffer, 0, made.before, made.bytes, error);
+        guard.real->write(context, added.buffer, 0, added.before, added.bytes, error);
     if (status == RT_OK) {
-        *buffer = made.buffer;
+        *buffer = added.buffer;
     } else {
-        guarded_release(context, made.buffer);
+        guarded_release(context, added.buffer);
     }
     return status;
 }
@@ -84,43 +84,43 @@ static bool is_within_one(const ranges *list, const rt_tensor *tensor) {
     return false;
 }
 
-static bool note_ranges(watched *made, const rt_step *step) {
-    bool has_memory = add_range(&made->written, &step->workspace);
+static bool note_ranges(watched *program, const rt_step *step) {
+    bool has_memory = add_range(&program->written, &step->workspace);
     for (int32_t i = 0; i < RT_MAX_INPUTS; i++) {
         const rt_tensor *in = &step->inputs[i];
-        if (in->layout != RT_LAYOUT_ABSENT && !is_within_one(&made->written, in)) {
-            has_memory = has_memory && add_range(&made->needed, in);
+        if (in->layout != RT_LAYOUT_ABSENT && !is_within_one(&program->written, in)) {
+            has_memory = has_memory && add_range(&program->needed, in);
         }
     }
     for (int32_t i = 0; i < RT_MAX_OUTPUTS && step->outputs[i].layout != RT_LAYOUT_ABSENT; i++) {
-        has_memory = has_memory && add_range(&made->written, &step->outputs[i]);
+        has_memory = has_memory && add_range(&program->written, &step->outputs[i]);
     }
     return has_memory;
 }
 
-static void free_watched(watched *made) {
-    free(made->written.items);
-    free(made->needed.items);
-    free(made);
+static void free_watched(watched *program) {
+    free(program->written.items);
+    free(program->needed.items);
+    free(program);
 }
 
 static rt_status guarded_compile(rt_context *context, const rt_step *const *steps, size_t count,
                                  rt_executable **executable, rt_error *error) {
-    watched *made = calloc(1, sizeof *made);
-    if (made == NULL) {
+    watched *program = calloc(1, sizeof *program);
+    if (program == NULL) {
         return RT_FAIL_MEMORY(error);
     }
     bool has_memory = true;
     for (size_t i = 0; has_memory && i < count; i++) {
-        has_memory = note_ranges(made, steps[i]);
+        has_memory = note_ranges(program, steps[i]);
     }
     const rt_status status =
-        has_memory ? guard.real->compile(context, steps, count, &made->executable, error)
+        has_memory ? guard.real->compile(context, steps, count, &program->executable, error)
                    : RT_FAIL_MEMORY(error);
     if (status == RT_OK) {
-        *executable = (rt_executable *)made;
+        *executable = (rt_executable *)program;
     } else {
-        free_watched(made);
+        free_watched(program);
     }
     return status;
 }

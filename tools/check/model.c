@@ -32,22 +32,22 @@ static decoder make_decoder(rt_precision precision) {
     rt_store *store = kept_store();
 #define MATRIX(outputs, inputs, use)                                                               \
     declare(store, random_weights(outputs, inputs), RT_SHAPE(outputs, inputs), use, precision)
-    decoder made;
-    made.embedding = MATRIX(TOKENS, WIDTH, RT_WEIGHT_ANY);
-    made.head = MATRIX(TOKENS, WIDTH, RT_WEIGHT_LINEAR);
-    made.table = declare(store, random_table(LENGTH, SIZE), RT_SHAPE(LENGTH, SIZE), RT_WEIGHT_ANY,
-                         RT_PRECISION_F32);
+    decoder net;
+    net.embedding = MATRIX(TOKENS, WIDTH, RT_WEIGHT_ANY);
+    net.head = MATRIX(TOKENS, WIDTH, RT_WEIGHT_LINEAR);
+    net.table = declare(store, random_table(LENGTH, SIZE), RT_SHAPE(LENGTH, SIZE), RT_WEIGHT_ANY,
+                        RT_PRECISION_F32);
     for (int32_t i = 0; i < LAYERS; i++) {
-        made.layers[i].joined = MATRIX((int64_t)3 * WIDTH, WIDTH, RT_WEIGHT_LINEAR);
-        made.layers[i].output = MATRIX(WIDTH, WIDTH, RT_WEIGHT_LINEAR);
-        made.layers[i].gate_up = MATRIX((int64_t)2 * INNER, WIDTH, RT_WEIGHT_GATED);
-        made.layers[i].down = MATRIX(WIDTH, INNER, RT_WEIGHT_LINEAR);
-        made.layers[i].cache =
+        net.layers[i].joined = MATRIX((int64_t)3 * WIDTH, WIDTH, RT_WEIGHT_LINEAR);
+        net.layers[i].output = MATRIX(WIDTH, WIDTH, RT_WEIGHT_LINEAR);
+        net.layers[i].gate_up = MATRIX((int64_t)2 * INNER, WIDTH, RT_WEIGHT_GATED);
+        net.layers[i].down = MATRIX(WIDTH, INNER, RT_WEIGHT_LINEAR);
+        net.layers[i].cache =
             rt_store_cache(store, RT_SHAPE(SEQUENCES, LENGTH, 2, HEADS, SIZE),
                            has_cache_precision(precision) ? precision : RT_PRECISION_BF16);
     }
     MUST(rt_store_commit(store, &checking->error));
-    return made;
+    return net;
 }
 
 /* Its inputs are tokens, slots and positions. */

@@ -34,35 +34,35 @@ static const rt_stored *store_vector(rt_store *store, const float *values, int64
  * before the mean is taken off is lost. */
 static projection make_projection(form is, rt_precision precision) {
     const int64_t sums = count_sums(&is);
-    projection made = {is,
-                       random_floats(is.rows * INNER),
-                       random_floats(is.rows * is.width),
-                       random_table(POSITIONS, is.size),
-                       kept(is.rows, sizeof(int32_t)),
-                       random_weights(is.width, INNER),
-                       random_floats(is.width),
-                       random_floats(is.width),
-                       random_weights(sums, is.width),
-                       random_floats(sums),
-                       {.down = NULL}};
+    projection result = {is,
+                         random_floats(is.rows * INNER),
+                         random_floats(is.rows * is.width),
+                         random_table(POSITIONS, is.size),
+                         kept(is.rows, sizeof(int32_t)),
+                         random_weights(is.width, INNER),
+                         random_floats(is.width),
+                         random_floats(is.width),
+                         random_weights(sums, is.width),
+                         random_floats(sums),
+                         {.down = NULL}};
     for (int64_t i = 0; is.centred && i < is.rows * is.width; i++) {
-        made.residual[i] += 200 + 4 * (float)(i % is.width) / (float)is.width;
+        result.residual[i] += 200 + 4 * (float)(i % is.width) / (float)is.width;
     }
     for (int64_t row = 0; row < is.rows; row++) {
-        made.positions[row] = (int32_t)((row + 1) % (POSITIONS + 2) - 1);
+        result.positions[row] = (int32_t)((row + 1) % (POSITIONS + 2) - 1);
     }
     rt_store *store = kept_store();
-    made.stored.identity = identity_of(store, is.size);
+    result.stored.identity = identity_of(store, is.size);
     rt_store_rotate(store, true);
-    made.stored.down =
-        rt_store_constant(store, made.down, RT_SHAPE(is.width, INNER), RT_WEIGHT_LINEAR, precision);
-    made.stored.up =
-        rt_store_constant(store, made.up, RT_SHAPE(sums, is.width), RT_WEIGHT_LINEAR, precision);
-    made.stored.gain = store_vector(store, made.gain, is.width);
-    made.stored.shift = store_vector(store, made.shift, is.width);
-    made.stored.bias = store_vector(store, made.bias, sums);
+    result.stored.down = rt_store_constant(store, result.down, RT_SHAPE(is.width, INNER),
+                                           RT_WEIGHT_LINEAR, precision);
+    result.stored.up =
+        rt_store_constant(store, result.up, RT_SHAPE(sums, is.width), RT_WEIGHT_LINEAR, precision);
+    result.stored.gain = store_vector(store, result.gain, is.width);
+    result.stored.shift = store_vector(store, result.shift, is.width);
+    result.stored.bias = store_vector(store, result.bias, sums);
     MUST(rt_store_commit(store, &checking->error));
-    return made;
+    return result;
 }
 
 /* Products with the identity read the heads, so that they may be bf16. It yields the turned heads'

@@ -32,61 +32,61 @@ static void escape(void) { longjmp(((suite *)checking)->way_out, 1); }
 /* A backend warns when a slower kernel stands in, and the cases would then see only that one. The
  * results say which ops ran as primitives, so the notes about that are left out. */
 static void take_message(void *context, rt_level level, const char *text) {
-    suite *all = context;
+    suite *state = context;
     if (level == RT_WARNING) {
-        snprintf(all->warning, sizeof all->warning, "%s", text);
-    } else if (all->state.device == NULL) {
-        rt_say(all->observer, level, "%s", text);
+        snprintf(state->warning, sizeof state->warning, "%s", text);
+    } else if (state->state.device == NULL) {
+        rt_say(state->observer, level, "%s", text);
     }
 }
 
-static rt_status choose_parts(const rt_runtime *runtime, suite *all, rt_error *error) {
+static rt_status choose_parts(const rt_runtime *runtime, suite *state, rt_error *error) {
     const rt_setting setting = rt_config_get(runtime->config, "check_backend", &option_check_ops);
     const char *names[COUNT_OF(parts)];
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         names[i] = parts[i].name;
-        all->chosen[i] = setting.word == 0;
+        state->chosen[i] = setting.word == 0;
     }
     return setting.word == 0 ? RT_OK
                              : choose_names(setting, names, COUNT_OF(names),
-                                            "an op or another check", all->chosen, error);
+                                            "an op or another check", state->chosen, error);
 }
 
-static void run_part(suite *all, const part *which, rt_check *result) {
-    rt_device *device = all->state.device;
-    all->state.random = 1;
-    all->state.cases = 0;
+static void run_part(suite *state, const part *which, rt_check *result) {
+    rt_device *device = state->state.device;
+    state->state.random = 1;
+    state->state.cases = 0;
     device->expanded[which->op] = false;
-    if (setjmp(all->way_out) != 0) {
-        result->failure = all->state.error.message;
+    if (setjmp(state->way_out) != 0) {
+        result->failure = state->state.error.message;
     } else {
         which->run();
         forget();
         result->expanded = device->expanded[which->op];
-        if (all->is_timed && which->op != 0) {
+        if (state->is_timed && which->op != 0) {
             guard_enable(device, false);
-            time_op(which->op, all->timed_in, result);
+            time_op(which->op, state->timed_in, result);
         }
     }
     forget();
     guard_enable(device, true);
-    result->cases = all->state.cases;
-    if (result->failure == NULL && all->warning[0] != '\0') {
-        result->failure = all->warning;
+    result->cases = state->state.cases;
+    if (result->failure == NULL && state->warning[0] != '\0') {
+        result->failure = state->warning;
     }
 }
 
-static rt_status run_parts(suite *all, rt_check_report *report, void *context, rt_error *error) {
-    const rt_device *device = all->state.device;
+static rt_status run_parts(suite *state, rt_check_report *report, void *context, rt_error *error) {
+    const rt_device *device = state->state.device;
     char failed[512] = "";
     for (size_t i = 0; i <= COUNT_OF(parts); i++) {
         rt_check result = {.size = sizeof result, .backend = device->name, .device = &device->info};
         if (i == 0) {
             result.name = "open";
-            result.failure = all->warning[0] != '\0' ? all->warning : NULL;
-        } else if (all->chosen[i - 1]) {
+            result.failure = state->warning[0] != '\0' ? state->warning : NULL;
+        } else if (state->chosen[i - 1]) {
             result.name = parts[i - 1].name;
-            run_part(all, &parts[i - 1], &result);
+            run_part(state, &parts[i - 1], &result);
         } else {
             continue;
         }
@@ -94,7 +94,7 @@ static rt_status run_parts(suite *all, rt_check_report *report, void *context, r
             text_append(failed, sizeof failed, "%s%s", failed[0] != '\0' ? ", " : "", result.name);
         }
         report(context, &result);
-        all->warning[0] = '\0';
+        state->warning[0] = '\0';
     }
     return failed[0] == '\0'
                ? RT_OK
@@ -103,22 +103,22 @@ static rt_status run_parts(suite *all, rt_check_report *report, void *context, r
 
 rt_status rt_check_run(rt_runtime *runtime, rt_check_report *report, void *context,
                        rt_error *error) {
-    suite all = {.state.escape = escape, .observer = &runtime->observer};
-    RT_TRY(choose_parts(runtime, &all, error));
+    suite state = {.state.escape = escape, .observer = &runtime->observer};
+    RT_TRY(choose_parts(runtime, &state, error));
     rt_runtime watched = *runtime;
     watched.is_checking = true;
     watched.observer =
-        (rt_observer){.size = sizeof(rt_observer), .context = &all, .message = take_message};
-    RT_TRY(runtime_open_device(&watched, &all.state.device, error));
-    guard_device(all.state.device);
-    checking = &all.state;
-    all.is_timed =
+        (rt_observer){.size = sizeof(rt_observer), .context = &state, .message = take_message};
+    RT_TRY(runtime_open_device(&watched, &state.state.device, error));
+    guard_device(state.state.device);
+    checking = &state.state;
+    state.is_timed =
         rt_config_get(runtime->config, "check_backend", &option_check_bench).integer != 0;
     const rt_setting precision = runtime_setting(runtime, &option_precision);
-    all.timed_in = precision.given ? (rt_precision)precision.word : RT_PRECISION_BF16;
-    const rt_status status = run_parts(&all, report, context, error);
+    state.timed_in = precision.given ? (rt_precision)precision.word : RT_PRECISION_BF16;
+    const rt_status status = run_parts(&state, report, context, error);
     checking = NULL;
-    free(all.state.kept.items);
-    device_close(all.state.device);
+    free(state.state.kept.items);
+    device_close(state.state.device);
     return status;
 }

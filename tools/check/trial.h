@@ -1,5 +1,6 @@
 /* What the conformance cases stand on: seeded numbers, running one graph, and comparing results.
- * A failure leaves the case at once, so a case keeps nothing but what `kept` and its kin give. */
+ * A failure leaves the case by longjmp, so a case allocates only through `kept` and the functions
+ * beside it. */
 #ifndef RT_CHECK_TRIAL_H
 #define RT_CHECK_TRIAL_H
 

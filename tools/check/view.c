@@ -9,9 +9,9 @@ static int64_t row_width(const rt_shape *shape) {
 }
 
 view view_of(const float *data, rt_shape shape, int64_t margin, bool is_fed) {
-    view made = {.shape = shape, .margin = margin};
+    view result = {.shape = shape, .margin = margin};
     if (data == NULL) {
-        return made;
+        return result;
     }
     const int64_t width = row_width(&shape);
     const int64_t pitch = width + 2 * margin;
@@ -19,13 +19,13 @@ view view_of(const float *data, rt_shape shape, int64_t margin, bool is_fed) {
     for (int64_t row = 0; row < shape.extent[0]; row++) {
         memcpy(wide + row * pitch + margin, data + row * width, (size_t)width * sizeof *data);
     }
-    made.wide = wide;
+    result.wide = wide;
     if (is_fed) {
         rt_store *store = kept_store();
-        made.identity = identity_of(store, pitch);
+        result.identity = identity_of(store, pitch);
         MUST(rt_store_commit(store, &checking->error));
     }
-    return made;
+    return result;
 }
 
 rt_value given_view(trial *test, const view *of) {

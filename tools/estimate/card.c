@@ -35,17 +35,17 @@ static uint64_t unfinished_bytes(const rt_step *step) {
 /* A bf16 attention, or its gradient, first makes bf16 of each of its f32 operands. */
 static card_kernels attention_conversions(const rt_step *step) {
     const bool is_gradient = is_attention_gradient(step);
-    card_kernels made = {0, 0};
+    card_kernels kernels = {0, 0};
     for (int32_t i = 0; (is_gradient || step->op == RT_OP_ATTENTION) && i <= RT_BIASED_GRADIENT;
          i++) {
         if ((i <= RT_ATTENTION_VALUE || (is_gradient && i == RT_BIASED_GRADIENT)) &&
             step->attributes.attention.precision == RT_PRECISION_BF16 &&
             step->inputs[i].dtype == RT_F32) {
-            made.count++;
-            made.further_bytes += 2 * (double)bf16_bytes(&step->inputs[i]);
+            kernels.count++;
+            kernels.further_bytes += 2 * (double)bf16_bytes(&step->inputs[i]);
         }
     }
-    return made;
+    return kernels;
 }
 
 static uint64_t workspace_bytes(rt_context *context, const rt_step *step) {
@@ -72,32 +72,32 @@ rt_device_info card_info(const machine *card) {
 static bool is_op(const op_use *use, rt_op op) { return use != NULL && use->step.op == op; }
 
 static card_kernels product_kernels(const machine *card, neighbours steps) {
-    const rt_step *step = &steps.own->step;
-    card_kernels made = {1, 0};
+    const rt_step *step = &steps.current->step;
+    card_kernels kernels = {1, 0};
     for (int32_t i = RT_LINEAR_X; i <= RT_LINEAR_WEIGHT; i++) {
-        made.count += converts(step, i);
-        made.further_bytes += converts(step, i) ? 2 * (double)bf16_bytes(&step->inputs[i]) : 0;
+        kernels.count += converts(step, i);
+        kernels.further_bytes += converts(step, i) ? 2 * (double)bf16_bytes(&step->inputs[i]) : 0;
     }
     /* x is read and written as bytes, unless its norm does that. */
-    const bool is_bytes = is_product(steps.own, RT_R8);
+    const bool is_bytes = is_product(steps.current, RT_R8);
     if (is_bytes && !is_op(steps.before, RT_OP_NORM)) {
-        made.count++;
-        made.further_bytes += 1.5 * (double)bf16_bytes(&step->inputs[RT_LINEAR_X]);
+        kernels.count++;
+        kernels.further_bytes += 1.5 * (double)bf16_bytes(&step->inputs[RT_LINEAR_X]);
     }
     const bool is_unfinished = is_bytes || step->attributes.linear.gated ||
                                step->attributes.linear.activation != RT_ACTIVATION_NONE;
-    if (is_unfinished && !(card->fuses_products && !is_product(steps.own, RT_F32))) {
-        made.count++;
-        made.further_bytes += 2 * (double)(unfinished_bytes(step) > 0 ? unfinished_bytes(step)
-                                                                      : step->outputs[0].bytes);
+    if (is_unfinished && !(card->fuses_products && !is_product(steps.current, RT_F32))) {
+        kernels.count++;
+        kernels.further_bytes += 2 * (double)(unfinished_bytes(step) > 0 ? unfinished_bytes(step)
+                                                                         : step->outputs[0].bytes);
     }
-    return made;
+    return kernels;
 }
 
 /* Between two bf16 products it has no pass of its own. A centred one has a kernel that reads the
  * second weight instead, which pays if that is smaller than x. */
 static card_kernels norm_kernels(const machine *card, neighbours steps) {
-    const rt_step *step = &steps.own->step;
+    const rt_step *step = &steps.current->step;
     if (is_product(steps.after, RT_R8)) {
         return (card_kernels){1, -(double)bf16_bytes(&step->outputs[0]) / 2};
     }
@@ -111,7 +111,7 @@ static card_kernels norm_kernels(const machine *card, neighbours steps) {
 }
 
 static bool is_fused_rope(const machine *card, neighbours steps) {
-    const rt_step *step = &steps.own->step;
+    const rt_step *step = &steps.current->step;
     const int64_t size = step->inputs[0].shape.extent[2];
     return card->fuses_products && is_op(steps.before, RT_OP_LINEAR) &&
            steps.before->step.outputs[0].offset == step->inputs[0].offset &&
@@ -120,15 +120,15 @@ static bool is_fused_rope(const machine *card, neighbours steps) {
 
 /* A gradient's second kernel reads the operands again. */
 static card_kernels attention_kernels(const rt_step *step) {
-    card_kernels made = attention_conversions(step);
-    made.count += is_attention_gradient(step) ? 2 : 1;
-    made.further_bytes +=
+    card_kernels kernels = attention_conversions(step);
+    kernels.count += is_attention_gradient(step) ? 2 : 1;
+    kernels.further_bytes +=
         is_attention_gradient(step) ? (double)(step->outputs[0].bytes + step->outputs[1].bytes) : 0;
-    return made;
+    return kernels;
 }
 
 card_kernels card_kernels_of(const machine *card, neighbours steps) {
-    const rt_step *step = &steps.own->step;
+    const rt_step *step = &steps.current->step;
     const card_kernels alone = {1, 0};
     /* A step that is joined to a neighbour spares the writing and reading of one result. */
     const card_kernels joined = {0, -2 * (double)step->outputs[0].bytes};

@@ -13,7 +13,7 @@ rt_device_info card_info(const machine *card);
 
 /* A step, and those on either side of it in its program, which may be NULL. */
 typedef struct neighbours {
-    const op_use *before, *own, *after;
+    const op_use *before, *current, *after;
 } neighbours;
 
 /* The kernels that a step takes, and the bytes that they move beyond the step's own tensors, or

@@ -110,22 +110,23 @@ static void discard(rt_context *context, rt_executable *executable) {
 static rt_status compile(rt_context *context, const rt_step *const *steps, size_t count,
                          rt_executable **executable, rt_error *error) {
     const counter *counts = counter_of(context);
-    rt_executable *made = calloc(1, sizeof *made + counts->machine_count * sizeof(tally));
-    if (made == NULL || (made->steps = calloc(count + 1, sizeof *made->steps)) == NULL) {
-        free(made);
+    rt_executable *program = calloc(1, sizeof *program + counts->machine_count * sizeof(tally));
+    if (program == NULL || (program->steps = calloc(count + 1, sizeof *program->steps)) == NULL) {
+        free(program);
         return RT_FAIL_MEMORY(error);
     }
-    made->count = count;
+    program->count = count;
     for (size_t at = 0; at < count; at++) {
-        made->steps[at] = op_use_of(steps[at]);
-        made->weight_bytes += op_cost_of(&made->steps[at], &(op_reach){0}).bytes[HOME_WEIGHTS];
+        program->steps[at] = op_use_of(steps[at]);
+        program->weight_bytes +=
+            op_cost_of(&program->steps[at], &(op_reach){0}).bytes[HOME_WEIGHTS];
     }
-    for (const op_use *use = made->steps; use < made->steps + count; use++) {
+    for (const op_use *use = program->steps; use < program->steps + count; use++) {
         if (!varies(use)) {
-            tally_for_all(counts, made->fixed, made, use, NULL);
+            tally_for_all(counts, program->fixed, program, use, NULL);
         }
     }
-    *executable = made;
+    *executable = program;
     return RT_OK;
 }
 

@@ -28,16 +28,16 @@ typedef struct estimate {
 /* measured.c */
 
 /* Gives each machine the report of `[estimate] measured` that suits the job best. */
-rt_status measured_read(estimate *made, rt_error *error);
+rt_status measured_read(estimate *state, rt_error *error);
 
-double forecast_ceiling_seconds(const estimate *made, size_t index);
+double forecast_ceiling_seconds(const estimate *state, size_t index);
 
 /* Sets a forecast's `slowness` by its report. */
-rt_status measured_apply(const estimate *made, size_t index, rt_error *error);
+rt_status measured_apply(const estimate *state, size_t index, rt_error *error);
 
 /* machine.c */
 
-/* The device that a machine is to a job, within `[runtime] memory_limit`. */
+/* A machine as a device for this job, within `[runtime] memory_limit`. */
 rt_device_info machine_info(const dry_job *job, const machine *of);
 
 /* Fills in the processor's rates, in the job's precision. Those that are not 0 stand, and
@@ -46,6 +46,6 @@ rt_status machine_rate(const dry_job *job, const json_t *report, machine *proces
                        rt_error *error);
 
 /* result.c. NULL if memory ran out. */
-json_t *result_of(const estimate *made);
+json_t *result_of(const estimate *state);
 
 #endif

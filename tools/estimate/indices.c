@@ -6,10 +6,10 @@
 /* A chain of steps is followed afresh for each reader, so its length is limited. */
 enum { MOST_STEPS_FOLLOWED = 64 };
 
-bool indices_keep(indices *all, const rt_buffer *buffer, uint64_t offset, const void *data,
+bool indices_keep(indices *memory, const rt_buffer *buffer, uint64_t offset, const void *data,
                   size_t bytes) {
     int32_t *words = malloc(bytes);
-    known *added = words != NULL ? LIST_PUSH(&all->inputs) : NULL;
+    known *added = words != NULL ? LIST_PUSH(&memory->inputs) : NULL;
     if (added == NULL) {
         free(words);
         return false;
@@ -18,12 +18,12 @@ bool indices_keep(indices *all, const rt_buffer *buffer, uint64_t offset, const 
     return true;
 }
 
-void indices_clear(indices *all) {
-    for (size_t i = 0; i < all->inputs.count; i++) {
-        free(all->inputs.items[i].words);
+void indices_clear(indices *memory) {
+    for (size_t i = 0; i < memory->inputs.count; i++) {
+        free(memory->inputs.items[i].words);
     }
-    free(all->inputs.items);
-    *all = (indices){0};
+    free(memory->inputs.items);
+    *memory = (indices){0};
 }
 
 static bool lies_in(const rt_tensor *tensor, const rt_buffer *buffer, uint64_t offset,
@@ -82,7 +82,7 @@ static int32_t iota_at(const rt_step *step, int64_t element) {
 }
 
 typedef struct search {
-    const indices *all;
+    const indices *memory;
     const op_use *steps;
     int32_t followed;
 } search;
@@ -139,8 +139,8 @@ static int32_t *elements_of(search *state, size_t reader, int32_t input) {
             return NULL;
         }
     }
-    for (size_t i = 0; writer == reader && i < state->all->inputs.count; i++) {
-        const known *each = &state->all->inputs.items[i];
+    for (size_t i = 0; writer == reader && i < state->memory->inputs.count; i++) {
+        const known *each = &state->memory->inputs.items[i];
         source = lies_in(tensor, each->buffer, each->offset, each->bytes) ? *each : source;
     }
     if (source.words != NULL) {
@@ -153,6 +153,6 @@ static int32_t *elements_of(search *state, size_t reader, int32_t input) {
 
 /* NOLINTEND(misc-no-recursion) */
 
-int32_t *indices_of(const indices *all, const op_use *steps, size_t reader, int32_t input) {
-    return elements_of(&(search){all, steps, 0}, reader, input);
+int32_t *indices_of(const indices *memory, const op_use *steps, size_t reader, int32_t input) {
+    return elements_of(&(search){memory, steps, 0}, reader, input);
 }

@@ -19,14 +19,14 @@ typedef struct indices {
 } indices;
 
 /* Copies an input. False if memory ran out. */
-bool indices_keep(indices *all, const rt_buffer *buffer, uint64_t offset, const void *data,
+bool indices_keep(indices *memory, const rt_buffer *buffer, uint64_t offset, const void *data,
                   size_t bytes);
-void indices_clear(indices *all);
+void indices_clear(indices *memory);
 
 /* The step before `reader` that last wrote to the tensor, or `reader` itself if none did. */
 size_t indices_writer(const op_use *steps, size_t reader, const rt_tensor *tensor);
 
 /* The elements of an input of step `reader`, dense and in new memory; NULL if that ran out. */
-int32_t *indices_of(const indices *all, const op_use *steps, size_t reader, int32_t input);
+int32_t *indices_of(const indices *memory, const op_use *steps, size_t reader, int32_t input);
 
 #endif

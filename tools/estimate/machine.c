@@ -1,4 +1,4 @@
-/* What a machine of the table is to a job: its device, and the processor's rates. */
+/* Describes a machine from the table as a device, and measures the CPU's rates. */
 #include "estimate/card.h"
 #include "estimate/estimate.h"
 
@@ -42,21 +42,22 @@ rt_status machine_rate(const dry_job *job, const json_t *report, machine *proces
     }
     rt_ceilings wide;
     RT_TRY(measure(job->opened->device, RT_PRECISION_F32, &wide, error));
-    rt_ceilings own = wide;
-    RT_TRY(precision != RT_PRECISION_F32 ? measure(job->opened->device, precision, &own, error)
+    rt_ceilings narrow = wide;
+    RT_TRY(precision != RT_PRECISION_F32 ? measure(job->opened->device, precision, &narrow, error)
                                          : RT_OK);
 
     const char *theirs = report_text(report, "precision");
     const double flops = report_number(report, "ceiling_flops_per_second");
     const bool is_alike = strcmp(theirs, rt_precision_name(precision)) == 0;
-    const double pace = is_alike && flops > 0 ? flops / own.flops_per_second : 1;
+    const double pace = is_alike && flops > 0 ? flops / narrow.flops_per_second : 1;
     const double bytes = report_number(report, "ceiling_bytes_per_second");
     processor->f32_flops = first_known(processor->f32_flops, pace * wide.flops_per_second);
     if (precision != RT_PRECISION_F32) {
-        processor->narrow_flops = first_known(processor->narrow_flops, pace * own.flops_per_second);
+        processor->narrow_flops =
+            first_known(processor->narrow_flops, pace * narrow.flops_per_second);
     }
     processor->bytes_per_second =
         first_known(processor->bytes_per_second,
-                    first_known(bytes, fmax(wide.bytes_per_second, own.bytes_per_second)));
+                    first_known(bytes, fmax(wide.bytes_per_second, narrow.bytes_per_second)));
     return RT_OK;
 }

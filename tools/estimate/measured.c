@@ -12,26 +12,27 @@ static bool says(const json_t *report, const char *key, const char *text) {
 
 /* Matching reports to machines */
 
-static rt_status find_machine(const estimate *made, const json_t *report, const char *path,
+static rt_status find_machine(const estimate *state, const json_t *report, const char *path,
                               size_t *index, rt_error *error) {
     const char *device = report_text(report, "device");
-    const rt_device *own = made->job.opened->device;
-    if (!says(report, "backend", own->name)) {
-        *index = table_find_card(&made->devices, device);
+    const rt_device *processor = state->job.opened->device;
+    if (!says(report, "backend", processor->name)) {
+        *index = table_find_card(&state->devices, device);
         return *index > 0 ? RT_OK
                           : RT_FAIL(error, RT_ERROR_INPUT,
                                     "%s: no card of %s is '%.200s'; add one, or give that name as "
                                     "a card's 'reported_as'",
-                                    path, made->devices.path, device);
+                                    path, state->devices.path, device);
     }
     *index = 0;
-    return says(report, "device", own->info.name) && says(report, "device_detail", own->info.detail)
+    return says(report, "device", processor->info.name) &&
+                   says(report, "device_detail", processor->info.detail)
                ? RT_OK
                : RT_FAIL(error, RT_ERROR_INPUT,
                          "%s: it is of %.200s (%.200s), but this is %s (%s); estimate on that "
                          "machine, with the same --threads",
-                         path, device, report_text(report, "device_detail"), own->info.name,
-                         own->info.detail);
+                         path, device, report_text(report, "device_detail"), processor->info.name,
+                         processor->info.detail);
 }
 
 static int32_t likeness(const dry_job *job, const json_t *report) {
@@ -42,12 +43,12 @@ static int32_t likeness(const dry_job *job, const json_t *report) {
            (model->path != NULL && says(report, "model", model->path));
 }
 
-static rt_status offer(estimate *made, json_t *report, const char *path, bool is_further,
+static rt_status offer(estimate *state, json_t *report, const char *path, bool is_further,
                        rt_error *error) {
     size_t index;
-    const rt_status status = find_machine(made, report, path, &index, error);
+    const rt_status status = find_machine(state, report, path, &index, error);
     if (status != RT_OK && is_further) {
-        rt_say(made->job.observer, RT_NOTE, "%s", error->message);
+        rt_say(state->job.observer, RT_NOTE, "%s", error->message);
         return RT_OK;
     }
     RT_TRY(status);
@@ -57,38 +58,40 @@ static rt_status offer(estimate *made, json_t *report, const char *path, bool is
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: it has no 'records' or 'records_per_second'",
                        path);
     }
-    forecast *own = &made->forecasts[index];
+    forecast *device_forecast = &state->forecasts[index];
     const int32_t gain =
-        own->report != NULL ? likeness(&made->job, report) - likeness(&made->job, own->report) : 1;
+        device_forecast->report != NULL
+            ? likeness(&state->job, report) - likeness(&state->job, device_forecast->report)
+            : 1;
     if (gain < 0 || (gain == 0 && is_further)) {
         return RT_OK;
     }
-    json_decref(own->report);
-    free(own->report_path);
-    own->report = json_incref(report);
-    own->report_path = strdup(path);
-    return own->report_path != NULL ? RT_OK : RT_FAIL_MEMORY(error);
+    json_decref(device_forecast->report);
+    free(device_forecast->report_path);
+    device_forecast->report = json_incref(report);
+    device_forecast->report_path = strdup(path);
+    return device_forecast->report_path != NULL ? RT_OK : RT_FAIL_MEMORY(error);
 }
 
-static rt_status read_file(estimate *made, const char *path, rt_error *error) {
+static rt_status read_file(estimate *state, const char *path, rt_error *error) {
     json_t *report = NULL;
     RT_TRY(checkpoint_load_json(path, &report, error));
     rt_status status = report_check(report, path, error);
     for (size_t i = 0; status == RT_OK && report_at(report, i) != NULL; i++) {
-        status = offer(made, report_at(report, i), path, report_at(report, 1) != NULL, error);
+        status = offer(state, report_at(report, i), path, report_at(report, 1) != NULL, error);
     }
     json_decref(report);
     return status;
 }
 
-rt_status measured_read(estimate *made, rt_error *error) {
-    const rt_setting named = rt_config_get(made->job.runtime.config, "estimate", &option_measured);
+rt_status measured_read(estimate *state, rt_error *error) {
+    const rt_setting named = rt_config_get(state->job.runtime.config, "estimate", &option_measured);
     const char *cursor = named.given ? named.text : "";
     const char *item;
     for (size_t length; (length = text_next_item(&cursor, ",", &item)) > 0;) {
         char *path = strndup(item, length);
         const rt_status status =
-            path != NULL ? read_file(made, path, error) : RT_FAIL_MEMORY(error);
+            path != NULL ? read_file(state, path, error) : RT_FAIL_MEMORY(error);
         free(path);
         RT_TRY(status);
     }
@@ -101,9 +104,9 @@ rt_status measured_read(estimate *made, rt_error *error) {
 static rt_status settings_of(const dry_job *job, const json_t *report, rt_config *config,
                              rt_error *error) {
     const char *task = report_text(report, "task");
-    const rt_config *own = job->runtime.config;
-    for (size_t i = 0; i < own->entries.count; i++) {
-        const config_entry *entry = &own->entries.items[i];
+    const rt_config *current = job->runtime.config;
+    for (size_t i = 0; i < current->entries.count; i++) {
+        const config_entry *entry = &current->entries.items[i];
         const bool is_kept =
             strcmp(entry->section, task) != 0 && strcmp(entry->key, option_memory_limit.key) != 0;
         RT_TRY(is_kept ? config_put(config, entry, error) : RT_OK);
@@ -162,19 +165,19 @@ static bool has_inputs(const json_t *report) {
 
 /* The seconds that the report's job takes with the assumed efficiencies, or 0 if its model or its
  * input is not here. */
-static rt_status recount(const estimate *made, size_t index, double *seconds, rt_error *error) {
-    const json_t *report = made->forecasts[index].report;
-    machine on = made->devices.machines.items[index];
+static rt_status recount(const estimate *state, size_t index, double *seconds, rt_error *error) {
+    const json_t *report = state->forecasts[index].report;
+    machine on = state->devices.machines.items[index];
     *seconds = 0;
-    if (!has_model(&made->job, report) || !has_inputs(report)) {
+    if (!has_model(&state->job, report) || !has_inputs(report)) {
         return RT_OK;
     }
     rt_config *config;
     RT_TRY(rt_config_create(&config, error));
     dry_job job = {0};
-    rt_runtime runtime = made->job.runtime;
-    runtime.observer = *made->job.observer;
-    rt_status status = settings_of(&made->job, report, config, error);
+    rt_runtime runtime = state->job.runtime;
+    runtime.observer = *state->job.observer;
+    rt_status status = settings_of(&state->job, report, config, error);
     if (status == RT_OK) {
         status = dry_job_open(&job, &runtime, config, report_text(report, "task"), true, error);
     }
@@ -195,28 +198,29 @@ static rt_status recount(const estimate *made, size_t index, double *seconds, rt
     return status == RT_ERROR_INPUT || status == RT_ERROR_IO ? RT_OK : status;
 }
 
-double forecast_ceiling_seconds(const estimate *made, size_t index) {
-    const double *of = made->forecasts[index].work.of;
-    return ceiling_seconds(&made->devices.machines.items[index], made->job.opened->precision,
+double forecast_ceiling_seconds(const estimate *state, size_t index) {
+    const double *of = state->forecasts[index].work.of;
+    return ceiling_seconds(&state->devices.machines.items[index], state->job.opened->precision,
                            of[TALLY_FLOPS], of[TALLY_BYTES + HOME_WEIGHTS],
                            of[TALLY_BYTES + HOME_CACHE]);
 }
 
-/* The assumed efficiencies still say how one size differs from another, and the report corrects
- * their level. Without its job, it can only lend its share of the ceiling to this one. */
-rt_status measured_apply(const estimate *made, size_t index, rt_error *error) {
-    forecast *own = &made->forecasts[index];
-    const json_t *report = own->report;
-    own->slowness = 1;
-    if (report == NULL || own->run.refusal.status != RT_OK) {
+/* Scales the forecast by the report's measured time over the time estimated for the report's job.
+ * If that job cannot be estimated here, assumes that this one reaches the same share of the
+ * ceiling. */
+rt_status measured_apply(const estimate *state, size_t index, rt_error *error) {
+    forecast *device_forecast = &state->forecasts[index];
+    const json_t *report = device_forecast->report;
+    device_forecast->slowness = 1;
+    if (report == NULL || device_forecast->run.refusal.status != RT_OK) {
         return RT_OK;
     }
     double assumed;
-    RT_TRY(recount(made, index, &assumed, error));
-    own->is_recounted = assumed > 0;
-    if (!own->is_recounted) {
-        const machine *on = &made->devices.machines.items[index];
-        const rt_precision precision = made->job.opened->precision;
+    RT_TRY(recount(state, index, &assumed, error));
+    device_forecast->is_recounted = assumed > 0;
+    if (!device_forecast->is_recounted) {
+        const machine *on = &state->devices.machines.items[index];
+        const rt_precision precision = state->job.opened->precision;
         const double least = ceiling_seconds(on, precision, report_number(report, "flops"),
                                              report_number(report, "weight_bytes"),
                                              report_number(report, "cache_bytes"));
@@ -224,12 +228,13 @@ rt_status measured_apply(const estimate *made, size_t index, rt_error *error) {
             return RT_FAIL(error, RT_ERROR_INPUT,
                            "%s: its model or input is not here, so it must have FLOPs and be in "
                            "this job's precision, %s",
-                           own->report_path, rt_precision_name(precision));
+                           device_forecast->report_path, rt_precision_name(precision));
         }
-        assumed = least * tally_seconds(&own->work, on) / forecast_ceiling_seconds(made, index);
+        assumed = least * tally_seconds(&device_forecast->work, on) /
+                  forecast_ceiling_seconds(state, index);
     }
     const double ratio =
         report_number(report, "records") / report_number(report, "records_per_second") / assumed;
-    own->slowness = isfinite(ratio) && ratio > 0 ? ratio : 1;
+    device_forecast->slowness = isfinite(ratio) && ratio > 0 ? ratio : 1;
     return RT_OK;
 }

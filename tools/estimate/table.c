@@ -31,19 +31,19 @@ static const rt_option *const processor_keys[] = {&memory, &bandwidth, &bf16, &f
 static const rt_option *const card_keys[] = {
     &memory, &bandwidth, &bf16, &f32, &price, &name, &reported_as, &multiprocessors, &fuses, NULL};
 
-static rt_status add_machine(table *made, const char *id, bool is_card, rt_error *error) {
-    const rt_config *file = made->file;
+static rt_status add_machine(table *devices, const char *id, bool is_card, rt_error *error) {
+    const rt_config *file = devices->file;
     RT_TRY(config_check(file, id, is_card ? card_keys : processor_keys, error));
     for (const rt_option *const *key = required; is_card && *key != NULL; key++) {
         if (!rt_config_get(file, id, *key).given) {
-            return RT_FAIL(error, RT_ERROR_INPUT, "%s: [%.100s] needs the key '%s'", made->path, id,
-                           (*key)->key);
+            return RT_FAIL(error, RT_ERROR_INPUT, "%s: [%.100s] needs the key '%s'", devices->path,
+                           id, (*key)->key);
         }
     }
-    if (made->machines.count > MOST_CARDS) {
-        return RT_FAIL(error, RT_ERROR_INPUT, "%s: more than %d cards", made->path, MOST_CARDS);
+    if (devices->machines.count > MOST_CARDS) {
+        return RT_FAIL(error, RT_ERROR_INPUT, "%s: more than %d cards", devices->path, MOST_CARDS);
     }
-    machine *added = LIST_PUSH(&made->machines);
+    machine *added = LIST_PUSH(&devices->machines);
     if (added == NULL) {
         return RT_FAIL_MEMORY(error);
     }
@@ -65,10 +65,10 @@ static rt_status add_machine(table *made, const char *id, bool is_card, rt_error
     return RT_OK;
 }
 
-static bool has_section(const table *made, const char *section) {
+static bool has_section(const table *devices, const char *section) {
     bool has = strcmp(section, "table") == 0;
-    for (size_t i = 0; i < made->machines.count; i++) {
-        has = has || strcmp(made->machines.items[i].id, section) == 0;
+    for (size_t i = 0; i < devices->machines.count; i++) {
+        has = has || strcmp(devices->machines.items[i].id, section) == 0;
     }
     return has;
 }
@@ -90,20 +90,20 @@ static rt_status find_file(rt_setting named, char **path, rt_error *error) {
     return *path != NULL ? RT_OK : RT_FAIL_MEMORY(error);
 }
 
-rt_status device_table_read(rt_setting named, table *made, rt_error *error) {
-    RT_TRY(find_file(named, &made->path, error));
-    RT_TRY(rt_config_create(&made->file, error));
-    RT_TRY(rt_config_load(made->file, made->path, error));
-    const rt_setting found = rt_config_get(made->file, "table", &version);
+rt_status device_table_read(rt_setting named, table *devices, rt_error *error) {
+    RT_TRY(find_file(named, &devices->path, error));
+    RT_TRY(rt_config_create(&devices->file, error));
+    RT_TRY(rt_config_load(devices->file, devices->path, error));
+    const rt_setting found = rt_config_get(devices->file, "table", &version);
     if (found.integer > VERSION) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: this rt reads version %d, not %" PRId64,
                        found.origin, VERSION, found.integer);
     }
-    RT_TRY(config_check(made->file, "table", (const rt_option *const[]){&version, NULL}, error));
-    RT_TRY(add_machine(made, "cpu", false, error));
-    for (size_t i = 0; i < made->file->entries.count; i++) {
-        const char *section = made->file->entries.items[i].section;
-        RT_TRY(has_section(made, section) ? RT_OK : add_machine(made, section, true, error));
+    RT_TRY(config_check(devices->file, "table", (const rt_option *const[]){&version, NULL}, error));
+    RT_TRY(add_machine(devices, "cpu", false, error));
+    for (size_t i = 0; i < devices->file->entries.count; i++) {
+        const char *section = devices->file->entries.items[i].section;
+        RT_TRY(has_section(devices, section) ? RT_OK : add_machine(devices, section, true, error));
     }
     return RT_OK;
 }

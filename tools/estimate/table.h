@@ -24,9 +24,9 @@ typedef struct table {
     LIST(machine) machines;
 } table;
 
-/* Reads the file that `named` gives, or else the installed one. Free the zeroed `made` whether or
- * not this succeeds. */
-rt_status device_table_read(rt_setting named, table *made, rt_error *error);
+/* Reads the file that `named` gives, or else the installed one. Free the zeroed `devices` whether
+ * or not this succeeds. */
+rt_status device_table_read(rt_setting named, table *devices, rt_error *error);
 void table_free(table *devices);
 
 /* The index of the card that a driver calls `name`, or 0 if there is none. */

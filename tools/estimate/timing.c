@@ -37,7 +37,7 @@ static step_time time_on_card(const machine *on, neighbours steps, const op_cost
     static const double products = 0.6, in_bytes = 0.5, flash = 0.25, gradient = 0.07,
                         decoding = 0.5, memory = 0.85;
     static const double launch_seconds = 3e-6;
-    const rt_step *step = &steps.own->step;
+    const rt_step *step = &steps.current->step;
     const bool is_bytes = step->op == RT_OP_LINEAR && step->inputs[RT_LINEAR_WEIGHT].dtype == RT_R8;
     const rt_precision precision =
         is_bytes || cost->precision == RT_PRECISION_F32 ? cost->precision : RT_PRECISION_BF16;
@@ -112,7 +112,7 @@ static step_time time_on_processor(const machine *on, const rt_step *step, const
 
 void tally_step(tally *sum, const machine *on, neighbours steps, const op_reach *reach,
                 double program_bytes) {
-    const op_use *use = steps.own;
+    const op_use *use = steps.current;
     const op_cost cost = op_cost_of(use, reach);
     const step_time time = on->is_card
                                ? time_on_card(on, steps, &cost)
@@ -147,8 +147,8 @@ double ceiling_seconds(const machine *on, rt_precision precision, double flops, 
                          on->bytes_per_second);
 }
 
-/* Each weight is read or drawn, converted and packed, and a file's is hashed for the record. The
- * processor takes all its pages at once. */
+/* Each weight is read or drawn, converted and packed, and a file's is hashed for the provenance
+ * file. The processor takes all its pages at once. */
 double start_seconds(const machine *on, double weights, double bytes) {
     return 1.5e-9 * weights + (on->is_card ? 2 : 0.02 + bytes / (0.1 * on->bytes_per_second));
 }

@@ -14,7 +14,7 @@ static bool is_missing(const char *path) {
     return lstat(path, &facts) != 0 && (errno == ENOENT || errno == ENOTDIR);
 }
 
-/* What has the marks of a mistyped path is not sent to a server. */
+/* A name that looks like a mistyped local path is not sent to a server. */
 static bool is_for_the_hub(const char *typed) {
     hub_name name;
     if (!hub_parse_name(typed, &name) || folder_is_weight_name(name.repository)) {

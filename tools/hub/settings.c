@@ -76,10 +76,10 @@ static bool find_path(const char *given, const char *name, char path[PATH_MAX]) 
     if (given != NULL) {
         return expand(given, "", path);
     }
-    const char *own = variable("HF_HOME");
+    const char *hf_home = variable("HF_HOME");
     char rest[32];
-    snprintf(rest, sizeof rest, "%s/%s", own != NULL ? "" : "/huggingface", name);
-    return expand(either(own, either(variable("XDG_CACHE_HOME"), "~/.cache")), rest, path);
+    snprintf(rest, sizeof rest, "%s/%s", hf_home != NULL ? "" : "/huggingface", name);
+    return expand(either(hf_home, either(variable("XDG_CACHE_HOME"), "~/.cache")), rest, path);
 }
 
 static rt_status read_token(hub_settings *settings, rt_error *error) {

@@ -17,14 +17,14 @@ static json_t *figure_if(bool is_known, double value) {
 }
 
 /* Takes `object`, and gives NULL if memory ran out. */
-static json_t *with_figures(const summary *all, json_t *object, const figures *own) {
+static json_t *with_figures(const summary *totals, json_t *object, const figures *row) {
     json_t *more =
-        json_pack("{sf sf sI sf sf sf sf so so}", "seconds", own->seconds, "hidden_seconds",
-                  own->hidden_seconds, "calls", (json_int_t)own->calls, "flops", own->flops,
-                  "weight_bytes", own->bytes[HOME_WEIGHTS], "cache_bytes", own->bytes[HOME_CACHE],
-                  "activation_bytes", own->bytes[HOME_ACTIVATIONS], "ceiling_seconds",
-                  figure_if(all->has_ceilings, own->ceiling_seconds), "lost_seconds",
-                  figure_if(all->has_ceilings, own->lost_seconds));
+        json_pack("{sf sf sI sf sf sf sf so so}", "seconds", row->seconds, "hidden_seconds",
+                  row->hidden_seconds, "calls", (json_int_t)row->calls, "flops", row->flops,
+                  "weight_bytes", row->bytes[HOME_WEIGHTS], "cache_bytes", row->bytes[HOME_CACHE],
+                  "activation_bytes", row->bytes[HOME_ACTIVATIONS], "ceiling_seconds",
+                  figure_if(totals->has_ceilings, row->ceiling_seconds), "lost_seconds",
+                  figure_if(totals->has_ceilings, row->lost_seconds));
     if (json_object_update_new(object, more) != 0) {
         json_decref(object);
         return NULL;
@@ -32,10 +32,10 @@ static json_t *with_figures(const summary *all, json_t *object, const figures *o
     return object;
 }
 
-static json_t *line_json(const summary *all, const summary_line *line) {
+static json_t *line_json(const summary *totals, const summary_line *line) {
     const row_label *label = line->label;
     const bool has_precision = line->depth == OF_SHAPE && category_multiplies(line->category);
-    return with_figures(all,
+    return with_figures(totals,
                         line->depth == OF_CATEGORY
                             ? json_pack("{ss}", "category", category_key(line->category))
                         : line->depth == OF_OP
@@ -45,12 +45,12 @@ static json_t *line_json(const summary *all, const summary_line *line) {
                         &line->sum);
 }
 
-static json_t *categories_json(const summary *all) {
+static json_t *categories_json(const summary *totals) {
     static const char *const children[] = {[OF_CATEGORY] = "ops", [OF_OP] = "shapes"};
     json_t *lists[OF_SHAPE + 1] = {json_array()};
-    for (const summary_line *line = all->lines.items; line < all->lines.items + all->lines.count;
-         line++) {
-        json_t *object = line_json(all, line);
+    for (const summary_line *line = totals->lines.items;
+         line < totals->lines.items + totals->lines.count; line++) {
+        json_t *object = line_json(totals, line);
         bool is_whole = json_array_append_new(lists[line->depth], object) == 0;
         if (is_whole && line->depth < OF_SHAPE) {
             lists[line->depth + 1] = json_array();
@@ -65,9 +65,9 @@ static json_t *categories_json(const summary *all) {
     return lists[OF_CATEGORY];
 }
 
-static json_t *ceilings_json(const summary *all) {
-    const recorder *profile = all->profile;
-    if (!all->has_ceilings) {
+static json_t *ceilings_json(const summary *totals) {
+    const recorder *profile = totals->profile;
+    if (!totals->has_ceilings) {
         return json_null();
     }
     json_t *rates = json_object();
@@ -83,10 +83,10 @@ static json_t *ceilings_json(const summary *all) {
                      profile->bytes_per_second);
 }
 
-rt_status write_json(const summary *all, FILE *stream, rt_error *error) {
+rt_status write_json(const summary *totals, FILE *stream, rt_error *error) {
     static const char *const timings[] = {
         [TIMED_BY_BACKEND] = "backend", [TIMED_ONE_BY_ONE] = "steps", [TIMED_AS_GRAPHS] = "graphs"};
-    const recorder *profile = all->profile;
+    const recorder *profile = totals->profile;
     /* clang-format off */
     json_t *whole = json_pack("{ss si ss ss? sb ss? so ss sf sf sf so s{sf sf sf} so so}",
         "format", "rt-profile",
@@ -97,16 +97,16 @@ rt_status write_json(const summary *all, FILE *stream, rt_error *error) {
         "backend", profile->backend_name,
         "device", device_json(profile),
         "timing", timings[profile->timing],
-        "wall_seconds", all->wall_seconds,
-        "waited_seconds", all->waited_seconds,
+        "wall_seconds", totals->wall_seconds,
+        "waited_seconds", totals->waited_seconds,
         "measuring_seconds", profile->ceiling_seconds,
-        "ceilings", ceilings_json(all),
+        "ceilings", ceilings_json(totals),
         "needed", "flops", profile->task_flops, "weight_bytes", profile->task_weight_bytes,
                   "cache_bytes", profile->task_cache_bytes,
-        "sum", with_figures(all, json_object(), &all->total),
-        "categories", categories_json(all));
+        "sum", with_figures(totals, json_object(), &totals->total),
+        "categories", categories_json(totals));
     /* clang-format on */
-    char *text = json_text_of(whole, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+    char *text = json_dumps(whole, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
     json_decref(whole);
     if (text == NULL) {
         return RT_FAIL_MEMORY(error);

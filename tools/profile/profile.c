@@ -12,18 +12,18 @@
 
 rt_status rt_profile_start(rt_runtime *runtime, const rt_profile_request *request,
                            rt_error *error) {
-    rt_profile_request own = {.size = sizeof own};
+    rt_profile_request settings = {.size = sizeof settings};
     if (request != NULL) {
-        sized_copy(&own, request);
+        sized_copy(&settings, request);
     }
     if (runtime->profile != NULL) {
         return RT_FAIL(error, RT_ERROR_INPUT, "the runtime has a profile already");
     }
-    if (!(own.since >= 0 && own.since <= rt_clock_seconds())) {
+    if (!(settings.since >= 0 && settings.since <= rt_clock_seconds())) {
         return RT_FAIL(error, RT_ERROR_INPUT,
                        "a profile's start must be an earlier rt_clock_seconds");
     }
-    recorder *profile = recorder_create(own.since, own.trace_events);
+    recorder *profile = recorder_create(settings.since, settings.trace_events);
     if (profile == NULL) {
         return RT_FAIL_MEMORY(error);
     }
@@ -99,7 +99,7 @@ static rt_status measure(recorder *profile, void *context, rt_error *error) {
         return RT_OK;
     }
     const double start = rt_clock_seconds();
-    /* Whatever the backend says as it opens, it has said once. */
+    /* The backend's messages were shown when the device was first opened. */
     const rt_observer deaf = {.size = sizeof deaf};
     rt_device_request request = profile->request;
     request.observer = &deaf;
@@ -128,14 +128,14 @@ static rt_status write_to(recorder *profile, void *context, rt_error *error) {
                    ? write_trace(profile, to->stream, error)
                    : RT_FAIL(error, RT_ERROR_INPUT, "the profile was started with no trace");
     }
-    summary all;
-    rt_status status = summary_make(profile, &all, error);
+    summary totals;
+    rt_status status = summary_make(profile, &totals, error);
     if (status == RT_OK && to->format == RT_PROFILE_JSON) {
-        status = write_json(&all, to->stream, error);
+        status = write_json(&totals, to->stream, error);
     } else if (status == RT_OK) {
-        write_table(&all, to->stream);
+        write_table(&totals, to->stream);
     }
-    free(all.lines.items);
+    free(totals.lines.items);
     return status;
 }
 

@@ -176,36 +176,36 @@ rt_status recorder_row(recorder *profile, const row_label *label, uint32_t *row,
     if (find_row(profile, label, row)) {
         return RT_OK;
     }
-    row_label own = *label;
+    row_label key = *label;
     if (profile->rows.count >= MOST_ROWS) {
-        snprintf(own.shape, sizeof own.shape, "other");
-        if (find_row(profile, &own, row)) {
+        snprintf(key.shape, sizeof key.shape, "other");
+        if (find_row(profile, &key, row)) {
             return RT_OK;
         }
     }
-    profile_row *made = LIST_PUSH(&profile->rows);
-    if (made == NULL) {
+    profile_row *entry = LIST_PUSH(&profile->rows);
+    if (entry == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    made->label = own;
-    made->hash = hash_of(&own);
+    entry->label = key;
+    entry->hash = hash_of(&key);
     return RT_OK;
 }
 
 void recorder_count_step(recorder *profile, uint32_t row, const op_cost *cost, double begin,
                          double seconds) {
-    profile_row *own = &profile->rows.items[row];
+    profile_row *entry = &profile->rows.items[row];
     const double bytes = op_cost_bytes(cost);
-    own->calls++;
-    own->seconds += seconds;
-    own->flops += cost->flops;
+    entry->calls++;
+    entry->seconds += seconds;
+    entry->flops += cost->flops;
     for (int32_t home = 0; home < HOME_COUNT; home++) {
-        own->bytes[home] += cost->bytes[home];
+        entry->bytes[home] += cost->bytes[home];
     }
     const double intensity = fmax(1, cost->flops / fmax(bytes, 1));
     const int32_t band = (int32_t)fmin(2 * log2(intensity), INTENSITIES - 1);
-    own->by_intensity[band].flops += cost->flops;
-    own->by_intensity[band].bytes += bytes;
+    entry->by_intensity[band].flops += cost->flops;
+    entry->by_intensity[band].bytes += bytes;
     trace(profile, (profile_span){begin, begin + seconds, (float)cost->flops, (float)bytes, row});
 }
 

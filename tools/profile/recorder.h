@@ -1,6 +1,7 @@
 /* What a profile has seen. The host is in one part at a time, timed by its own clock, and the
- * device's steps are timed by the backend. Host time that a step covers is taken out as hidden. So
- * nothing is a remainder, and the rows reach the wall time only if the steps explain the waiting.
+ * device's steps are timed by the backend. Host time that a step covers is taken out as hidden. No
+ * row is computed as a remainder, so the rows add up to the wall time only if the steps account for
+ * all waiting.
  */
 #ifndef RT_PROFILE_RECORDER_H
 #define RT_PROFILE_RECORDER_H

@@ -24,27 +24,27 @@ void figures_add(figures *sum, const figures *part) {
     sum->lost_seconds += part->lost_seconds;
 }
 
-static figures figures_of(const summary *all, const profile_row *row) {
-    const recorder *profile = all->profile;
-    figures own = {.calls = (double)row->calls,
+static figures figures_of(const summary *totals, const profile_row *row) {
+    const recorder *profile = totals->profile;
+    figures sum = {.calls = (double)row->calls,
                    .seconds = fmax(0, row->seconds - row->hidden_seconds),
                    .hidden_seconds = row->hidden_seconds,
                    .flops = row->flops};
-    memcpy(own.bytes, row->bytes, sizeof own.bytes);
+    memcpy(sum.bytes, row->bytes, sizeof sum.bytes);
     const double rate = category_multiplies(row->label.category)
                             ? profile->flops_per_second[row->label.precision]
                             : 0;
-    for (int32_t band = 0; all->has_ceilings && band < INTENSITIES; band++) {
-        own.ceiling_seconds += fmax(rate > 0 ? row->by_intensity[band].flops / rate : 0,
+    for (int32_t band = 0; totals->has_ceilings && band < INTENSITIES; band++) {
+        sum.ceiling_seconds += fmax(rate > 0 ? row->by_intensity[band].flops / rate : 0,
                                     row->by_intensity[band].bytes / profile->bytes_per_second);
     }
-    own.lost_seconds = fmax(0, own.seconds - own.ceiling_seconds);
-    return own;
+    sum.lost_seconds = fmax(0, sum.seconds - sum.ceiling_seconds);
+    return sum;
 }
 
 typedef struct sorted_row {
     const profile_row *row;
-    figures own;
+    figures sum;
     double op_seconds;
 } sorted_row;
 
@@ -59,30 +59,30 @@ static int compare_rows(const void *first, const void *second) {
     const sorted_row *b = second;
     int order = longer_first(a->op_seconds, b->op_seconds);
     order = order != 0 ? order : strcmp(a->row->label.op, b->row->label.op);
-    return order != 0 ? order : longer_first(a->own.seconds, b->own.seconds);
+    return order != 0 ? order : longer_first(a->sum.seconds, b->sum.seconds);
 }
 
-static size_t sort_category(const summary *all, int32_t category, sorted_row *sorted) {
+static size_t sort_category(const summary *totals, int32_t category, sorted_row *sorted) {
     size_t count = 0;
-    for (size_t i = 0; i < all->profile->rows.count; i++) {
-        const profile_row *row = &all->profile->rows.items[i];
+    for (size_t i = 0; i < totals->profile->rows.count; i++) {
+        const profile_row *row = &totals->profile->rows.items[i];
         if (row->label.category == category && i != HOST_WAIT &&
             (row->calls > 0 || row->seconds > 0)) {
-            sorted[count++] = (sorted_row){row, figures_of(all, row), 0};
+            sorted[count++] = (sorted_row){row, figures_of(totals, row), 0};
         }
     }
     for (sorted_row *each = sorted; each < sorted + count; each++) {
         for (const sorted_row *other = sorted; other < sorted + count; other++) {
             each->op_seconds +=
-                is_same_op(&each->row->label, &other->row->label) ? other->own.seconds : 0;
+                is_same_op(&each->row->label, &other->row->label) ? other->sum.seconds : 0;
         }
     }
     qsort(sorted, count, sizeof *sorted, compare_rows);
     return count;
 }
 
-static rt_status add_line(summary *all, summary_line line, rt_error *error) {
-    summary_line *place = LIST_PUSH(&all->lines);
+static rt_status add_line(summary *totals, summary_line line, rt_error *error) {
+    summary_line *place = LIST_PUSH(&totals->lines);
     if (place == NULL) {
         return RT_FAIL_MEMORY(error);
     }
@@ -90,38 +90,41 @@ static rt_status add_line(summary *all, summary_line line, rt_error *error) {
     return RT_OK;
 }
 
-static rt_status add_category(summary *all, int32_t category, sorted_row *sorted, rt_error *error) {
-    const size_t count = sort_category(all, category, sorted);
-    const size_t head = all->lines.count;
-    RT_TRY(add_line(all, (summary_line){.depth = OF_CATEGORY, .category = category}, error));
+static rt_status add_category(summary *totals, int32_t category, sorted_row *sorted,
+                              rt_error *error) {
+    const size_t count = sort_category(totals, category, sorted);
+    const size_t head = totals->lines.count;
+    RT_TRY(add_line(totals, (summary_line){.depth = OF_CATEGORY, .category = category}, error));
     for (size_t op = 0, i = 0; i < count; i++) {
         const row_label *label = &sorted[i].row->label;
         if (i == 0 || !is_same_op(label, &sorted[i - 1].row->label)) {
-            op = all->lines.count;
-            RT_TRY(add_line(
-                all, (summary_line){.depth = OF_OP, .category = category, .label = label}, error));
+            op = totals->lines.count;
+            RT_TRY(add_line(totals,
+                            (summary_line){.depth = OF_OP, .category = category, .label = label},
+                            error));
         }
         if (label->shape[0] != '\0') {
-            RT_TRY(add_line(all, (summary_line){OF_SHAPE, category, label, sorted[i].own}, error));
+            RT_TRY(
+                add_line(totals, (summary_line){OF_SHAPE, category, label, sorted[i].sum}, error));
         }
-        figures_add(&all->lines.items[op].sum, &sorted[i].own);
-        figures_add(&all->lines.items[head].sum, &sorted[i].own);
-        figures_add(&all->total, &sorted[i].own);
+        figures_add(&totals->lines.items[op].sum, &sorted[i].sum);
+        figures_add(&totals->lines.items[head].sum, &sorted[i].sum);
+        figures_add(&totals->total, &sorted[i].sum);
     }
     return RT_OK;
 }
 
-rt_status summary_make(const recorder *profile, summary *made, rt_error *error) {
+rt_status summary_make(const recorder *profile, summary *totals, rt_error *error) {
     static const int32_t order[] = {OP_PRODUCT, OP_ATTENTION, OP_ELEMENTWISE, OP_COPY,
                                     CATEGORY_HOST};
-    *made = (summary){.profile = profile,
-                      .wall_seconds = profile->changed - profile->began,
-                      .waited_seconds = profile->rows.items[HOST_WAIT].seconds,
-                      .has_ceilings = profile->bytes_per_second > 0};
+    *totals = (summary){.profile = profile,
+                        .wall_seconds = profile->changed - profile->began,
+                        .waited_seconds = profile->rows.items[HOST_WAIT].seconds,
+                        .has_ceilings = profile->bytes_per_second > 0};
     sorted_row *sorted = malloc(profile->rows.count * sizeof *sorted);
     rt_status status = sorted != NULL ? RT_OK : RT_FAIL_MEMORY(error);
     for (size_t i = 0; status == RT_OK && i < COUNT_OF(order); i++) {
-        status = add_category(made, order[i], sorted, error);
+        status = add_category(totals, order[i], sorted, error);
     }
     free(sorted);
     return status;

@@ -34,8 +34,8 @@ typedef struct summary {
     bool has_ceilings;
 } summary;
 
-/* Free `made->lines.items` whether or not this succeeds. */
-rt_status summary_make(const recorder *profile, summary *made, rt_error *error);
+/* Free `totals->lines.items` whether or not this succeeds. */
+rt_status summary_make(const recorder *profile, summary *totals, rt_error *error);
 
 /* As JSON and a trace have it, such as "matrix_products". */
 const char *category_key(int32_t category);
@@ -46,8 +46,8 @@ static inline bool category_multiplies(int32_t category) {
 }
 
 /* These leave the stream's errors to the caller. */
-void write_table(const summary *all, FILE *stream);
-rt_status write_json(const summary *all, FILE *stream, rt_error *error);
+void write_table(const summary *totals, FILE *stream);
+rt_status write_json(const summary *totals, FILE *stream, rt_error *error);
 rt_status write_trace(const recorder *profile, FILE *stream, rt_error *error);
 
 /* json.c. Null if no device was opened. */

@@ -20,41 +20,41 @@ static const char *amount_text(double amount, char text[CELL]) {
     return amount > 0 ? text : "-";
 }
 
-static void write_time(const summary *all, int32_t indent, const char *name, double seconds,
+static void write_time(const summary *totals, int32_t indent, const char *name, double seconds,
                        FILE *stream) {
     fprintf(stream, "%*s%-*.*s %9.3f %5.1f%%", indent, "", NAME_WIDTH - indent, NAME_WIDTH - indent,
-            name, seconds, 100 * seconds / all->wall_seconds);
+            name, seconds, 100 * seconds / totals->wall_seconds);
 }
 
-static void write_line(const summary *all, int32_t indent, const char *name, const figures *own,
+static void write_line(const summary *totals, int32_t indent, const char *name, const figures *row,
                        FILE *stream) {
     const double bytes =
-        own->bytes[HOME_ACTIVATIONS] + own->bytes[HOME_WEIGHTS] + own->bytes[HOME_CACHE];
+        row->bytes[HOME_ACTIVATIONS] + row->bytes[HOME_WEIGHTS] + row->bytes[HOME_CACHE];
     char cells[3][CELL];
-    write_time(all, indent, name, own->seconds, stream);
-    fprintf(stream, " %6s %6s %6s", amount_text(own->calls, cells[0]),
-            amount_text(own->flops, cells[1]), amount_text(bytes, cells[2]));
-    if (own->ceiling_seconds > 0 && own->seconds > 0) {
-        fprintf(stream, " %6.0f%%", 100 * own->ceiling_seconds / own->seconds);
+    write_time(totals, indent, name, row->seconds, stream);
+    fprintf(stream, " %6s %6s %6s", amount_text(row->calls, cells[0]),
+            amount_text(row->flops, cells[1]), amount_text(bytes, cells[2]));
+    if (row->ceiling_seconds > 0 && row->seconds > 0) {
+        fprintf(stream, " %6.0f%%", 100 * row->ceiling_seconds / row->seconds);
     } else {
         fprintf(stream, " %7s", "-");
     }
-    if (all->has_ceilings) {
-        fprintf(stream, " %9.3f\n", own->lost_seconds);
+    if (totals->has_ceilings) {
+        fprintf(stream, " %9.3f\n", row->lost_seconds);
     } else {
         fprintf(stream, " %9s\n", "-");
     }
 }
 
 /* Writes the main ones of the shapes from `first` on, and returns the line after them all. */
-static const summary_line *write_shapes(const summary *all, const summary_line *first,
+static const summary_line *write_shapes(const summary *totals, const summary_line *first,
                                         FILE *stream) {
     const summary_line *line = first;
     figures rest = {0};
     size_t others = 0;
     char name[sizeof first->label->shape + CELL];
-    for (; line < all->lines.items + all->lines.count && line->depth == OF_SHAPE; line++) {
-        if (line >= first + MOST_SHAPES || line->sum.seconds < least_share * all->wall_seconds) {
+    for (; line < totals->lines.items + totals->lines.count && line->depth == OF_SHAPE; line++) {
+        if (line >= first + MOST_SHAPES || line->sum.seconds < least_share * totals->wall_seconds) {
             figures_add(&rest, &line->sum);
             others++;
             continue;
@@ -63,11 +63,11 @@ static const summary_line *write_shapes(const summary *all, const summary_line *
         if (category_multiplies(line->category)) {
             text_append(name, sizeof name, " in %s", rt_precision_name(line->label->precision));
         }
-        write_line(all, 4, name, &line->sum, stream);
+        write_line(totals, 4, name, &line->sum, stream);
     }
     if (others > 0 && first + others < line) {
         snprintf(name, sizeof name, "%zu more", others);
-        write_line(all, 4, name, &rest, stream);
+        write_line(totals, 4, name, &rest, stream);
     }
     return line;
 }
@@ -84,10 +84,10 @@ static void write_heading(const recorder *profile, FILE *stream) {
             "share", "calls", "FLOPs", "bytes", "ceiling", "lost");
 }
 
-static void write_ceilings(const summary *all, FILE *stream) {
-    const recorder *profile = all->profile;
+static void write_ceilings(const summary *totals, FILE *stream) {
+    const recorder *profile = totals->profile;
     char text[CELL];
-    if (!all->has_ceilings) {
+    if (!totals->has_ceilings) {
         fputs("No ceilings were measured.\n", stream);
         return;
     }
@@ -102,20 +102,20 @@ static void write_ceilings(const summary *all, FILE *stream) {
             amount_text(profile->bytes_per_second, text), profile->ceiling_seconds);
 }
 
-static void write_notes(const summary *all, FILE *stream) {
-    const recorder *profile = all->profile;
+static void write_notes(const summary *totals, FILE *stream) {
+    const recorder *profile = totals->profile;
     char text[CELL];
-    if (all->total.hidden_seconds > 0) {
+    if (totals->total.hidden_seconds > 0) {
         fprintf(stream,
                 "The host waited %.3f s for the device, and did %.3f s of work beside it that the "
                 "rows leave out.\n",
-                all->waited_seconds, all->total.hidden_seconds);
+                totals->waited_seconds, totals->total.hidden_seconds);
     }
     if (profile->task_flops > 0) {
         fprintf(stream, "By the task's own count, it needs %s FLOPs.\n",
                 amount_text(profile->task_flops, text));
     }
-    write_ceilings(all, stream);
+    write_ceilings(totals, stream);
     if (profile->timing != TIMED_BY_BACKEND) {
         fprintf(stream, "The backend gives no times, so the host's clock timed %s.\n",
                 profile->timing == TIMED_ONE_BY_ONE ? "its steps one by one" : "whole graphs");
@@ -130,23 +130,24 @@ static void write_notes(const summary *all, FILE *stream) {
     }
 }
 
-void write_table(const summary *all, FILE *stream) {
+void write_table(const summary *totals, FILE *stream) {
     static const char *const names[CATEGORIES] = {[OP_PRODUCT] = "matrix products",
                                                   [OP_ATTENTION] = "attention",
                                                   [OP_ELEMENTWISE] = "element-wise",
                                                   [OP_COPY] = "copies",
                                                   [CATEGORY_HOST] = "host"};
-    write_heading(all->profile, stream);
-    for (const summary_line *line = all->lines.items; line < all->lines.items + all->lines.count;
-         line = write_shapes(all, line + 1, stream)) {
-        write_line(all, 2 * (int32_t)line->depth,
+    write_heading(totals->profile, stream);
+    for (const summary_line *line = totals->lines.items;
+         line < totals->lines.items + totals->lines.count;
+         line = write_shapes(totals, line + 1, stream)) {
+        write_line(totals, 2 * (int32_t)line->depth,
                    line->depth == OF_OP ? line->label->op : names[line->category], &line->sum,
                    stream);
     }
-    write_line(all, 0, "sum", &all->total, stream);
-    write_time(all, 0, "unexplained", all->wall_seconds - all->total.seconds, stream);
+    write_line(totals, 0, "sum", &totals->total, stream);
+    write_time(totals, 0, "unexplained", totals->wall_seconds - totals->total.seconds, stream);
     fputs("\n", stream);
-    write_time(all, 0, "wall time", all->wall_seconds, stream);
+    write_time(totals, 0, "wall time", totals->wall_seconds, stream);
     fputs("\n\n", stream);
-    write_notes(all, stream);
+    write_notes(totals, stream);
 }

@@ -9,8 +9,8 @@
 
 enum { FORMAT_VERSION = 1, HOST_TRACK = 1, DEVICE_TRACK = 2 };
 
-/* The format counts microseconds. A reader turns them into whole nanoseconds, and takes slices that
- * then overlap for a fault, so times are eighths, which both it and a double hold exactly. */
+/* The format counts microseconds. Perfetto rounds them to nanoseconds and rejects slices that then
+ * overlap, so times are multiples of 1/8, which are exact both there and in a double. */
 static double microseconds(const recorder *profile, double time) {
     return round((time - profile->began) * 8e6) / 8;
 }
@@ -39,7 +39,7 @@ static void write_name(const char *of, int32_t track, const char *quoted, FILE *
 
 rt_status write_trace(const recorder *profile, FILE *stream, rt_error *error) {
     json_t *name = profile->backend != NULL ? device_json(profile) : json_string("device");
-    char *device = json_text_of(name, JSON_ENCODE_ANY);
+    char *device = json_dumps(name, JSON_ENCODE_ANY);
     json_decref(name);
     if (device == NULL) {
         return RT_FAIL_MEMORY(error);

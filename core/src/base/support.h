@@ -26,7 +26,7 @@ RT_PRINTF(1, 2) char *text_printf(const char *format, ...);
 RT_PRINTF(3, 4) void text_append(char *text, size_t size, const char *format, ...);
 
 /* Finds the next item of a list such as "a, b", with blanks trimmed, and moves the cursor past it.
- * Empty items are passed over. Returns its length, or 0 at the end. */
+ * Empty items are skipped. Returns its length, or 0 at the end. */
 size_t text_next_item(const char **cursor, const char *separators, const char **item);
 
 /* `name` in the folder that holds `file`, or `name` itself if it is absolute; in new memory. */

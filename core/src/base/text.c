@@ -212,16 +212,16 @@ static encoding take_byte_order_mark(rt_text *text) {
 }
 
 rt_status rt_text_open(const char *path, size_t longest, rt_text **text, rt_error *error) {
-    rt_text *made = calloc(1, sizeof *made);
+    rt_text *reader = calloc(1, sizeof *reader);
     const rt_status status =
-        made == NULL ? RT_FAIL_MEMORY(error) : input_open(path, &made->file, error);
+        reader == NULL ? RT_FAIL_MEMORY(error) : input_open(path, &reader->file, error);
     if (status != RT_OK) {
-        rt_text_close(made);
+        rt_text_close(reader);
         return status;
     }
-    made->longest = longest;
-    made->encoding = take_byte_order_mark(made);
-    *text = made;
+    reader->longest = longest;
+    reader->encoding = take_byte_order_mark(reader);
+    *text = reader;
     return RT_OK;
 }
 

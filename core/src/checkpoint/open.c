@@ -265,7 +265,7 @@ static rt_status read_config(rt_checkpoint *checkpoint, rt_error *error) {
     } else {
         return RT_OK;
     }
-    checkpoint->config_text = json_text_of(checkpoint->config, JSON_COMPACT);
+    checkpoint->config_text = json_dumps(checkpoint->config, JSON_COMPACT);
     return checkpoint->config_text != NULL ? RT_OK : RT_FAIL_MEMORY(error);
 }
 
@@ -296,15 +296,15 @@ static rt_status read_checkpoint(rt_checkpoint *checkpoint, rt_error *error) {
 }
 
 rt_status rt_checkpoint_open(const char *path, rt_checkpoint **checkpoint, rt_error *error) {
-    rt_checkpoint *made = calloc(1, sizeof *made);
-    const rt_status status = made == NULL || (made->path = strdup(path)) == NULL
+    rt_checkpoint *opened = calloc(1, sizeof *opened);
+    const rt_status status = opened == NULL || (opened->path = strdup(path)) == NULL
                                  ? RT_FAIL_MEMORY(error)
-                                 : read_checkpoint(made, error);
+                                 : read_checkpoint(opened, error);
     if (status != RT_OK) {
-        rt_checkpoint_close(made);
+        rt_checkpoint_close(opened);
         return status;
     }
-    *checkpoint = made;
+    *checkpoint = opened;
     return RT_OK;
 }
 

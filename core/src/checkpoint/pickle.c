@@ -210,7 +210,7 @@ static void set_state(machine *state) {
     }
 }
 
-/* A pickler numbers what it remembers in order, so no true index is ahead of the steps. */
+/* A pickler numbers its memo in order, so a valid index never exceeds the count of opcodes read. */
 static void remember(machine *state, uint64_t index) {
     if (index > state->steps) {
         fail(state, "a memo index is out of order");

@@ -4,26 +4,26 @@
 
 rt_status device_open(const char *name, const rt_backend *backend, const rt_device_request *request,
                       const rt_device_info *info, rt_device **device, rt_error *error) {
-    rt_device *made = malloc(sizeof *made);
-    if (made == NULL) {
+    rt_device *opened = malloc(sizeof *opened);
+    if (opened == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    *made = (rt_device){.name = name,
-                        .backend = backend,
-                        .info = *info,
-                        .observer = request->observer,
-                        .threads = request->threads,
-                        .budget = info->free_bytes,
-                        .lock = PTHREAD_MUTEX_INITIALIZER};
-    const rt_status status = backend->open(request, &made->context, error);
+    *opened = (rt_device){.name = name,
+                          .backend = backend,
+                          .info = *info,
+                          .observer = request->observer,
+                          .threads = request->threads,
+                          .budget = info->free_bytes,
+                          .lock = PTHREAD_MUTEX_INITIALIZER};
+    const rt_status status = backend->open(request, &opened->context, error);
     if (status != RT_OK) {
-        free(made);
+        free(opened);
         return status;
     }
     if (backend->free_bytes != NULL) {
-        made->budget = made->info.free_bytes = backend->free_bytes(made->context);
+        opened->budget = opened->info.free_bytes = backend->free_bytes(opened->context);
     }
-    *device = made;
+    *device = opened;
     return RT_OK;
 }
 

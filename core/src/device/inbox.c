@@ -8,24 +8,24 @@ static bool can_download(const rt_backend *backend) {
 }
 
 rt_status rt_inbox_create(rt_device *device, size_t bytes, rt_inbox **inbox, rt_error *error) {
-    rt_inbox *made = malloc(sizeof *made);
-    if (made == NULL) {
+    rt_inbox *created = malloc(sizeof *created);
+    if (created == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    *made = (rt_inbox){.device = device, .bytes = bytes};
+    *created = (rt_inbox){.device = device, .bytes = bytes};
     rt_status status;
     if (can_download(device->backend)) {
         WITH_DEVICE(device, status = device->backend->host_allocate(
-                                device->context, bytes, &made->buffer, &made->memory, error));
+                                device->context, bytes, &created->buffer, &created->memory, error));
     } else {
-        made->memory = malloc(bytes);
-        status = made->memory != NULL ? RT_OK : RT_FAIL_MEMORY(error);
+        created->memory = malloc(bytes);
+        status = created->memory != NULL ? RT_OK : RT_FAIL_MEMORY(error);
     }
     if (status != RT_OK) {
-        free(made);
+        free(created);
         return status;
     }
-    *inbox = made;
+    *inbox = created;
     return RT_OK;
 }
 

@@ -103,13 +103,13 @@ static uint64_t footprint(const rt_stored *stored) {
     return align_up(stored->tensor.bytes, RT_ALIGNMENT);
 }
 
-/* `own_bytes` is the size as `own_dtype` in the backend's layout, or 0 if it has none. */
-static const rt_stored *settle(rt_store *store, rt_stored *stored, rt_dtype own_dtype,
-                               uint64_t own_bytes) {
-    if (own_bytes > 0) {
-        stored->tensor.dtype = own_dtype;
+/* `packed_bytes` is the size as `packed_dtype` in the backend's layout, or 0 if it has none. */
+static const rt_stored *settle(rt_store *store, rt_stored *stored, rt_dtype packed_dtype,
+                               uint64_t packed_bytes) {
+    if (packed_bytes > 0) {
+        stored->tensor.dtype = packed_dtype;
         stored->tensor.layout = RT_LAYOUT_BACKEND;
-        stored->tensor.bytes = own_bytes;
+        stored->tensor.bytes = packed_bytes;
     }
     store->bytes += footprint(stored);
     return require(store, store->bytes < UINT64_MAX / 4, RT_ERROR_MEMORY, "too large") ? stored
@@ -290,39 +290,39 @@ typedef struct uploader {
     uint16_t narrow[CHUNK];
 } uploader;
 
-static void upload(uploader *own, const rt_stored *stored) {
-    rt_device *device = own->device;
+static void upload(uploader *worker, const rt_stored *stored) {
+    rt_device *device = worker->device;
     const int64_t total = rt_shape_count(&stored->tensor.shape);
     const size_t size = rt_dtype_size(stored->tensor.dtype);
-    for (int64_t first = 0; first < total && own->status == RT_OK; first += CHUNK) {
+    for (int64_t first = 0; first < total && worker->status == RT_OK; first += CHUNK) {
         const int64_t count = total - first < CHUNK ? total - first : CHUNK;
-        const void *data = own->wide;
+        const void *data = worker->wide;
         if (stored->is_state) {
-            memset(own->wide, 0, (size_t)count * size);
+            memset(worker->wide, 0, (size_t)count * size);
         } else {
-            stored_read(stored, first, count, own->wide);
+            stored_read(stored, first, count, worker->wide);
         }
         if (!stored->is_state && stored->tensor.dtype == RT_BF16) {
             for (int64_t i = 0; i < count; i++) {
-                own->narrow[i] = rt_bf16_round(own->wide[i]);
+                worker->narrow[i] = rt_bf16_round(worker->wide[i]);
             }
-            data = own->narrow;
+            data = worker->narrow;
         }
-        WITH_DEVICE(device,
-                    own->status = device->backend->write(device->context, stored->buffer,
-                                                         stored->offset + (uint64_t)first * size,
-                                                         data, (size_t)count * size, &own->error));
+        WITH_DEVICE(device, worker->status =
+                                device->backend->write(device->context, stored->buffer,
+                                                       stored->offset + (uint64_t)first * size,
+                                                       data, (size_t)count * size, &worker->error));
     }
     stored_release(stored);
 }
 
 static void *take_tensors(void *context) {
-    uploader *own = context;
+    uploader *worker = context;
     for (const rt_stored *stored;
-         own->status == RT_OK && (stored = atomic_load(own->next)) != NULL;) {
-        if (atomic_compare_exchange_strong(own->next, &stored, stored->next) &&
+         worker->status == RT_OK && (stored = atomic_load(worker->next)) != NULL;) {
+        if (atomic_compare_exchange_strong(worker->next, &stored, stored->next) &&
             stored->tensor.layout == RT_LAYOUT_STRIDED) {
-            upload(own, stored);
+            upload(worker, stored);
         }
     }
     return NULL;

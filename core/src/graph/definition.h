@@ -14,7 +14,7 @@ typedef struct op_definition {
     const char *name;
     const char *inputs[RT_MAX_INPUTS]; /* a '?' ends the name of an optional one */
     bool takes_role[RT_MAX_INPUTS];    /* the input may be a linear weight or a cache */
-    bool is_fusion; /* its decomposition is in composites, which take its packed weights */
+    bool is_fusion; /* it decomposes into other composites, so its weights may be packed */
     bool (*check)(op_call *call);
     void (*decompose)(rt_graph *graph, graph_node *node); /* sets node->outputs */
     /* The decomposition gives the gradient if there is no rule, or if the rule lacks one that is

@@ -124,7 +124,7 @@ static bool gather_inputs(op_call *call) {
         }
         call->in[i] = graph_value_of(call->graph, value)->tensor;
         const rt_stored *stored = op_stored(call, i);
-        /* A model is held to the role on every backend; a decomposition knows the layout. */
+        /* Roles are checked in a model's graph, whatever the backend, but not while lowering it. */
         if (stored != NULL && stored->role != ROLE_ANY && !definition->takes_role[i] &&
             call->graph->target == NULL) {
             return op_fail_input(call, i, "was stored for another use");

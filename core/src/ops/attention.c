@@ -111,7 +111,7 @@ static void decompose(rt_graph *graph, graph_node *node) {
     node->outputs[0] = rt_transpose(graph, mixed, 0, 1);
 }
 
-/* The input whose gradient each result of the gradient ops is */
+/* For each result of the gradient ops, the input that it is the gradient of */
 static const int32_t differentiated[] = {RT_ATTENTION_QUERY, RT_ATTENTION_KEY, RT_ATTENTION_VALUE,
                                          RT_ATTENTION_BIAS};
 

@@ -58,10 +58,10 @@ static rt_value state_written(const rt_graph *graph, const graph_node *node) {
 }
 
 static bool was_written_from_what_varies(const walk *at, rt_value stored) {
-    const graph_value *own = graph_value_of(at->graph, stored);
-    for (rt_value earlier = 1; own->version > 0 && earlier < stored; earlier++) {
+    const graph_value *value_info = graph_value_of(at->graph, stored);
+    for (rt_value earlier = 1; value_info->version > 0 && earlier < stored; earlier++) {
         if (note_of(at, earlier)->varies &&
-            graph_value_of(at->graph, earlier)->storage == own->storage) {
+            graph_value_of(at->graph, earlier)->storage == value_info->storage) {
             return true;
         }
     }
@@ -98,10 +98,10 @@ static void contribute(const walk *at, rt_value value, rt_value gradient) {
 static void note_slice(walk *at, const graph_node *node, rt_value gradient) {
     value_note *whole = note_of(at, node->inputs[0]);
     const int64_t start = node->attributes.view.start;
-    slice_note *made = LIST_PUSH(&at->slices);
-    if (graph_check_allocated(at->graph, made)) {
-        *made = (slice_note){node->attributes.view.axis, start, start + node->attributes.view.count,
-                             gradient, whole->last_slice};
+    slice_note *slice = LIST_PUSH(&at->slices);
+    if (graph_check_allocated(at->graph, slice)) {
+        *slice = (slice_note){node->attributes.view.axis, start,
+                              start + node->attributes.view.count, gradient, whole->last_slice};
         whole->last_slice = at->slices.count;
     }
 }
@@ -192,7 +192,7 @@ static size_t copy_span(walk *at, size_t last) {
     return first;
 }
 
-/* It calls itself only for what it has just added, which is simpler than what that stands for. */
+/* It recurses only into a decomposition or a copy that it has just added, so it ends. */
 /* NOLINTNEXTLINE(misc-no-recursion) */
 static void walk_back(walk *at, size_t first) {
     rt_graph *graph = at->graph;
@@ -240,7 +240,7 @@ static void walk_back(walk *at, size_t first) {
     }
 }
 
-/* The walk stops at these, which would silently lose a part of the gradient. */
+/* A gradient cannot pass a write to a state, so this is an error rather than a silent zero. */
 static void refuse_written_states(const walk *at, size_t count) {
     for (size_t index = 0; index < count && !graph_failed(at->graph); index++) {
         const graph_node *node = &at->graph->nodes.items[index];

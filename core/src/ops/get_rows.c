@@ -14,9 +14,9 @@ static void decompose(rt_graph *graph, graph_node *node) {
 
 enum { FEWEST_IN_A_BLOCK = 64, MOST_BLOCKS = 32 };
 
-/* A scatter adds the rows of one pick in turn, and a GPU has nothing else to do meanwhile. A
- * product with the picks as a one-hot matrix is parallel, and as deterministic. It takes x's rows
- * in blocks, so that the matrix is about as large as the gradient at most. */
+/* A deterministic scatter adds repeated picks serially, which leaves a GPU idle. A product with the
+ * picks as a one-hot matrix is deterministic and parallel. It takes x's rows in blocks, so that the
+ * matrix is about as large as the gradient at most. */
 static OP_GRADIENT(differentiate) {
     const int64_t rows = rt_extent(graph, node->inputs[X], 0);
     const int64_t width = rt_extent(graph, gradient, 1);
@@ -25,9 +25,10 @@ static OP_GRADIENT(differentiate) {
     rt_value parts[MOST_BLOCKS];
     int32_t count = 0;
     for (int64_t first = 0; first < rows; first += block) {
-        const rt_value own =
+        const rt_value block_rows =
             rt_slice(graph, numbers, 0, first, block < rows - first ? block : rows - first);
-        const rt_value one_hot = rt_cast(graph, rt_equal(graph, own, node->inputs[PICKS]), RT_F32);
+        const rt_value one_hot =
+            rt_cast(graph, rt_equal(graph, block_rows, node->inputs[PICKS]), RT_F32);
         parts[count++] = RT_ADD_OP(graph, RT_OP_LINEAR, (.linear = {.scale = 1}), one_hot,
                                    rt_transpose(graph, gradient, 0, 1));
     }

@@ -1,7 +1,7 @@
 /* The two ops that write a trainer's state: one sums gradients, and one takes a step. */
 #include "ops/ops.h"
 
-/* Makes result `result` the state that input `input` is, which no other input may look into. */
+/* Declares that `result` overwrites the state in `input`. No other input may be a view of it. */
 static bool yield_written(op_call *call, int32_t result, int32_t input, rt_shape shape) {
     const rt_stored *stored = op_stored(call, input);
     bool is_own = stored != NULL && stored->is_state && rt_tensor_is_dense(&call->in[input]);

@@ -254,10 +254,10 @@ static OP_GRADIENT(differentiate_scatter) {
         of_inputs[0] =
             rt_scatter(graph, gradient, axis, index, filled_like(graph, index, 0), false);
         /* Scattering the updates' own numbers shows which of them were overwritten. */
-        const rt_value own = index_along(graph, index, axis, 0, 1);
+        const rt_value positions = index_along(graph, index, axis, 0, 1);
         const rt_value blank = index_along(graph, gradient, axis, 0, 0);
-        const rt_value kept = rt_scatter(graph, blank, axis, index, own, false);
-        const rt_value wins = rt_equal(graph, rt_gather(graph, kept, axis, index), own);
+        const rt_value kept = rt_scatter(graph, blank, axis, index, positions, false);
+        const rt_value wins = rt_equal(graph, rt_gather(graph, kept, axis, index), positions);
         of_inputs[2] = where(graph, wins, of_inputs[2]);
     }
 }

@@ -33,7 +33,7 @@ static rt_value nucleus(rt_graph *graph, rt_value z, rt_value top_p) {
     const rt_value previous = rt_subtract(graph, ranks, rt_integer(graph, 1));
     const rt_value before =
         rt_gather(graph, sums, 1, rt_broadcast(graph, previous, rt_graph_shape(graph, z)));
-    /* Rounding can take a sum past 1, which must not cost top-p 1 a token. */
+    /* Rounding can take the sum past 1, but a top-p of 1 must still keep every token. */
     const rt_value kept = rt_less_equal(graph, rt_min(graph, before, rt_float(graph, 1)), top_p);
     return rt_scatter(graph, kept, 1, order, kept, false);
 }

@@ -119,9 +119,9 @@ static bool are_equal(const rt_graph *graph, const value_note *notes, const grap
 /* If an earlier node equals this one, it stands in. Otherwise this one is noted for later ones. */
 static bool share(const rt_graph *graph, value_note *notes, size_t at) {
     const graph_node *node = &graph->nodes.items[at];
-    value_note *own = &notes[node->outputs[0]];
+    value_note *note = &notes[node->outputs[0]];
     if (!may_be_shared(graph, notes, node)) {
-        own->first = node->kind == NODE_STORED ? node->outputs[0] : RT_NONE;
+        note->first = node->kind == NODE_STORED ? node->outputs[0] : RT_NONE;
         return false;
     }
     value_note *input = &notes[notes[node->inputs[0]].first];
@@ -129,12 +129,12 @@ static bool share(const rt_graph *graph, value_note *notes, size_t at) {
         const graph_node *other = &graph->nodes.items[link - 1];
         const value_note *found = &notes[other->outputs[0]];
         if (are_equal(graph, notes, node, other)) {
-            *own = (value_note){.lowered = found->lowered, .first = found->first};
+            *note = (value_note){.lowered = found->lowered, .first = found->first};
             return true;
         }
         link = found->earlier_reader;
     }
-    *own = (value_note){.first = node->outputs[0], .earlier_reader = input->last_reader};
+    *note = (value_note){.first = node->outputs[0], .earlier_reader = input->last_reader};
     input->last_reader = at + 1;
     return false;
 }

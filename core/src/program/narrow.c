@@ -5,8 +5,9 @@
 
 #include <stdlib.h>
 
-/* What a storage's readers need, from the least up. USE_ROUNDED: each rounds it to bf16. USE_ROUGH:
- * some reader does not, but rounds what it makes of it. USE_NARROW: it is to be written as bf16. */
+/* The precision that a storage's readers need, from the least up. USE_ROUNDED: every reader rounds
+ * it to bf16. USE_ROUGH: some reader takes f32, but rounds its own result. USE_NARROW: it is to be
+ * written as bf16. */
 typedef enum storage_use { USE_NONE, USE_ROUNDED, USE_ROUGH, USE_WIDE, USE_NARROW } storage_use;
 
 typedef struct storage_note {
@@ -129,8 +130,9 @@ static void find_uses(const rt_graph *graph, storage_note *notes) {
         for (int32_t i = 0; i < RT_MAX_INPUTS; i++) {
             if (node->inputs[i] != RT_NONE) {
                 storage_use *use = &note_of(graph, notes, node->inputs[i])->use;
-                const storage_use own = casts_output ? USE_WIDE : use_by(graph, node, i, *result);
-                *use = own > *use ? own : *use;
+                const storage_use needed =
+                    casts_output ? USE_WIDE : use_by(graph, node, i, *result);
+                *use = needed > *use ? needed : *use;
             }
         }
     }

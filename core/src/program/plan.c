@@ -11,7 +11,7 @@ typedef struct block {
 } block;
 
 typedef struct planner {
-    plan *made;
+    plan *result;
     size_t *last_use;   /* of each storage: a node's index + 1, or 0 if nothing needs it */
     LIST(block) blocks; /* by offset */
 } planner;
@@ -22,7 +22,7 @@ static size_t storage_of(const rt_graph *graph, rt_value value) {
 
 /* An op runs if it writes a state, or something later needs its result. */
 static bool is_needed(const planner *state, const graph_node *node) {
-    const rt_graph *graph = &state->made->graph;
+    const rt_graph *graph = &state->result->graph;
     if (node->kind != NODE_OP || graph_value_of(graph, node->outputs[0])->tensor.bytes == 0) {
         return false;
     }
@@ -36,7 +36,7 @@ static bool is_needed(const planner *state, const graph_node *node) {
 }
 
 static void find_last_uses(planner *state) {
-    const rt_graph *graph = &state->made->graph;
+    const rt_graph *graph = &state->result->graph;
     for (size_t i = 0; i < graph->outputs.count; i++) {
         state->last_use[storage_of(graph, graph->outputs.items[i])] = SIZE_MAX;
     }
@@ -56,7 +56,7 @@ static void find_last_uses(planner *state) {
 
 /* A profile reads, after a run, what decided the cost of its attention. */
 static void keep_reach_inputs(planner *state) {
-    const rt_graph *graph = &state->made->graph;
+    const rt_graph *graph = &state->result->graph;
     for (const graph_node *node = graph->nodes.items;
          node < graph->nodes.items + graph->nodes.count; node++) {
         if (is_needed(state, node) && op_find(node->op)->is_attention) {
@@ -95,15 +95,15 @@ static rt_status place(planner *state, uint64_t bytes, size_t last, uint64_t *of
     memmove(blocks + at + 1, blocks + at, (state->blocks.count - 1 - at) * sizeof *blocks);
     blocks[at] = wanted;
     *offset = wanted.offset;
-    if (wanted.offset + wanted.bytes > state->made->bytes) {
-        state->made->bytes = wanted.offset + wanted.bytes;
+    if (wanted.offset + wanted.bytes > state->result->bytes) {
+        state->result->bytes = wanted.offset + wanted.bytes;
     }
     return RT_OK;
 }
 
 /* A scatter that is the last to need a whole tensor writes in its memory, and so copies nothing. */
 static bool place_over_input(const planner *state, size_t at) {
-    const rt_graph *graph = &state->made->graph;
+    const rt_graph *graph = &state->result->graph;
     const graph_node *node = &graph->nodes.items[at];
     if (node->kind != NODE_OP || node->op != RT_OP_SCATTER) {
         return false;
@@ -116,19 +116,19 @@ static bool place_over_input(const planner *state, size_t at) {
         storage_of(graph, node->inputs[2]) == x->storage) {
         return false;
     }
-    const size_t made = storage_of(graph, node->outputs[0]);
-    state->made->offsets[made] = state->made->offsets[x->storage];
+    const size_t output = storage_of(graph, node->outputs[0]);
+    state->result->offsets[output] = state->result->offsets[x->storage];
     for (block *each = state->blocks.items; each < state->blocks.items + state->blocks.count;
          each++) {
-        if (each->offset == state->made->offsets[made] && each->bytes > 0) {
-            each->last = state->last_use[made] - 1;
+        if (each->offset == state->result->offsets[output] && each->bytes > 0) {
+            each->last = state->last_use[output] - 1;
         }
     }
     return true;
 }
 
 static rt_status place_outputs(planner *state, size_t at, rt_error *error) {
-    const rt_graph *graph = &state->made->graph;
+    const rt_graph *graph = &state->result->graph;
     const graph_node *node = &graph->nodes.items[at];
     if (place_over_input(state, at)) {
         return RT_OK;
@@ -138,15 +138,15 @@ static rt_status place_outputs(planner *state, size_t at, rt_error *error) {
         const graph_storage *storage = &graph->storages.items[index];
         const size_t last = state->last_use[index] > 0 ? state->last_use[index] - 1 : at;
         if (storage->stored == NULL) {
-            RT_TRY(place(state, storage->bytes, last, &state->made->offsets[index], error));
+            RT_TRY(place(state, storage->bytes, last, &state->result->offsets[index], error));
         }
     }
     return RT_OK;
 }
 
 static rt_status place_all(planner *state, rt_device *device, rt_error *error) {
-    plan *made = state->made;
-    const rt_graph *graph = &made->graph;
+    plan *result = state->result;
+    const rt_graph *graph = &result->graph;
     /* Every input is written before the first op runs. */
     for (size_t at = 0; at < graph->nodes.count; at++) {
         if (graph->nodes.items[at].kind == NODE_INPUT) {
@@ -157,11 +157,11 @@ static rt_status place_all(planner *state, rt_device *device, rt_error *error) {
         if (!is_needed(state, &graph->nodes.items[at])) {
             continue;
         }
-        const size_t count = made->steps.count;
+        const size_t count = result->steps.count;
         const bool may_join = device->info.joins_steps && count > 0;
-        release_before(state, may_join ? made->steps.items[count - 1].node : at);
+        release_before(state, may_join ? result->steps.items[count - 1].node : at);
         RT_TRY(place_outputs(state, at, error));
-        plan_step *planned = LIST_PUSH(&made->steps);
+        plan_step *planned = LIST_PUSH(&result->steps);
         if (planned == NULL) {
             return RT_FAIL_MEMORY(error);
         }
@@ -185,7 +185,7 @@ rt_status plan_make(const rt_graph *graph, rt_device *device, plan *result, rt_e
         return error->status;
     }
     const size_t storages = result->graph.storages.count + 1;
-    planner state = {.made = result, .last_use = calloc(storages, sizeof(size_t))};
+    planner state = {.result = result, .last_use = calloc(storages, sizeof(size_t))};
     result->offsets = calloc(storages, sizeof(uint64_t));
     rt_status status;
     if (state.last_use == NULL || result->offsets == NULL) {
@@ -202,32 +202,32 @@ rt_status plan_make(const rt_graph *graph, rt_device *device, plan *result, rt_e
     return status;
 }
 
-void plan_free(plan *made) {
-    graph_free(&made->graph);
-    free(made->steps.items);
-    free(made->offsets);
+void plan_free(plan *result) {
+    graph_free(&result->graph);
+    free(result->steps.items);
+    free(result->offsets);
 }
 
-rt_tensor plan_tensor(const plan *made, rt_value value, rt_buffer *scratch) {
+rt_tensor plan_tensor(const plan *result, rt_value value, rt_buffer *scratch) {
     if (value == RT_NONE) {
         return (rt_tensor){.layout = RT_LAYOUT_ABSENT};
     }
-    const graph_value *found = graph_value_of(&made->graph, value);
-    const rt_stored *stored = made->graph.storages.items[found->storage].stored;
+    const graph_value *found = graph_value_of(&result->graph, value);
+    const rt_stored *stored = result->graph.storages.items[found->storage].stored;
     rt_tensor tensor = found->tensor;
     tensor.buffer = stored != NULL ? stored->buffer : scratch;
-    tensor.offset += stored != NULL ? stored->offset : made->offsets[found->storage];
+    tensor.offset += stored != NULL ? stored->offset : result->offsets[found->storage];
     return tensor;
 }
 
-void plan_bind(const plan *made, const plan_step *planned, rt_buffer *scratch, rt_step *step) {
-    const graph_node *node = &made->graph.nodes.items[planned->node];
+void plan_bind(const plan *result, const plan_step *planned, rt_buffer *scratch, rt_step *step) {
+    const graph_node *node = &result->graph.nodes.items[planned->node];
     *step = (rt_step){.size = sizeof *step, .op = node->op, .attributes = node->attributes};
     for (int32_t i = 0; i < RT_MAX_INPUTS; i++) {
-        step->inputs[i] = plan_tensor(made, node->inputs[i], scratch);
+        step->inputs[i] = plan_tensor(result, node->inputs[i], scratch);
     }
     for (int32_t i = 0; i < RT_MAX_OUTPUTS; i++) {
-        step->outputs[i] = plan_tensor(made, node->outputs[i], scratch);
+        step->outputs[i] = plan_tensor(result, node->outputs[i], scratch);
     }
     step->workspace.buffer = scratch;
     step->workspace.offset = planned->workspace_offset;

@@ -24,10 +24,10 @@ void graph_narrow(rt_graph *graph);
 
 /* Lowers and plans. Free the zeroed `result` whether or not this succeeds. */
 rt_status plan_make(const rt_graph *graph, rt_device *device, plan *result, rt_error *error);
-void plan_free(plan *made);
+void plan_free(plan *result);
 
 /* A value or a step at its place, given the scratch buffer. */
-rt_tensor plan_tensor(const plan *made, rt_value value, rt_buffer *scratch);
-void plan_bind(const plan *made, const plan_step *planned, rt_buffer *scratch, rt_step *step);
+rt_tensor plan_tensor(const plan *result, rt_value value, rt_buffer *scratch);
+void plan_bind(const plan *result, const plan_step *planned, rt_buffer *scratch, rt_step *step);
 
 #endif

@@ -69,25 +69,25 @@ void rt_program_destroy(rt_program *program) {
     }
 }
 
-static rt_status make_plan(const rt_program *program, const rt_shape *sizes, plan *made,
+static rt_status make_plan(const rt_program *program, const rt_shape *sizes, plan *planned,
                            rt_error *error) {
     rt_graph graph = {0};
     program->builder(&graph, sizes, program->context);
-    const rt_status status = plan_make(&graph, program->device, made, error);
+    const rt_status status = plan_make(&graph, program->device, planned, error);
     graph_free(&graph);
     /* A backend is never asked for an empty buffer. */
-    made->bytes = made->bytes > 0 ? made->bytes : RT_ALIGNMENT;
+    planned->bytes = planned->bytes > 0 ? planned->bytes : RT_ALIGNMENT;
     return status;
 }
 
 rt_status rt_program_measure(rt_program *program, rt_shape sizes, uint64_t *bytes,
                              rt_error *error) {
-    plan made = {0};
+    plan planned = {0};
     rt_status status;
     PROFILED(program->device->profile, HOST_COMPILE,
-             status = make_plan(program, &sizes, &made, error));
-    *bytes = made.bytes;
-    plan_free(&made);
+             status = make_plan(program, &sizes, &planned, error));
+    *bytes = planned.bytes;
+    plan_free(&planned);
     return status;
 }
 
@@ -102,9 +102,9 @@ static rt_status check_committed(const rt_graph *graph, rt_error *error) {
     return RT_OK;
 }
 
-static rt_status find_ports(const plan *made, rt_buffer *scratch, compiled *entry,
+static rt_status find_ports(const plan *planned, rt_buffer *scratch, compiled *entry,
                             rt_error *error) {
-    const rt_graph *graph = &made->graph;
+    const rt_graph *graph = &planned->graph;
     for (size_t at = 0; at < graph->nodes.count; at++) {
         entry->input_count += graph->nodes.items[at].kind == NODE_INPUT;
     }
@@ -116,11 +116,11 @@ static rt_status find_ports(const plan *made, rt_buffer *scratch, compiled *entr
     rt_tensor *port = entry->ports;
     for (size_t at = 0; at < graph->nodes.count; at++) {
         if (graph->nodes.items[at].kind == NODE_INPUT) {
-            *port++ = plan_tensor(made, graph->nodes.items[at].outputs[0], scratch);
+            *port++ = plan_tensor(planned, graph->nodes.items[at].outputs[0], scratch);
         }
     }
     for (size_t i = 0; i < graph->outputs.count; i++) {
-        *port++ = plan_tensor(made, graph->outputs.items[i], scratch);
+        *port++ = plan_tensor(planned, graph->outputs.items[i], scratch);
     }
     return RT_OK;
 }
@@ -137,19 +137,20 @@ static void count_product(const rt_step *step, compiled *entry) {
     }
 }
 
-static rt_status compile(rt_program *program, const plan *made, compiled *entry, rt_error *error) {
+static rt_status compile(rt_program *program, const plan *planned, compiled *entry,
+                         rt_error *error) {
     rt_device *device = program->device;
-    RT_TRY(check_committed(&made->graph, error));
-    if (made->bytes > program->scratch_bytes) {
-        RT_TRY(device_check_piece(device, made->bytes, "the scratch memory", error));
+    RT_TRY(check_committed(&planned->graph, error));
+    if (planned->bytes > program->scratch_bytes) {
+        RT_TRY(device_check_piece(device, planned->bytes, "the scratch memory", error));
         release_scratch(program);
-        RT_TRY(
-            device_allocate(device, made->bytes, "the scratch memory", &program->scratch, error));
-        program->scratch_bytes = made->bytes;
+        RT_TRY(device_allocate(device, planned->bytes, "the scratch memory", &program->scratch,
+                               error));
+        program->scratch_bytes = planned->bytes;
     }
-    RT_TRY(find_ports(made, program->scratch, entry, error));
+    RT_TRY(find_ports(planned, program->scratch, entry, error));
 
-    const size_t count = made->steps.count;
+    const size_t count = planned->steps.count;
     rt_step *steps = calloc(count + 1, sizeof(rt_step));
     const rt_step **list = calloc(count + 1, sizeof(rt_step *));
     rt_status status;
@@ -157,12 +158,12 @@ static rt_status compile(rt_program *program, const plan *made, compiled *entry,
         status = RT_FAIL_MEMORY(error);
     } else {
         for (size_t i = 0; i < count; i++) {
-            plan_bind(made, &made->steps.items[i], program->scratch, &steps[i]);
+            plan_bind(planned, &planned->steps.items[i], program->scratch, &steps[i]);
             list[i] = &steps[i];
             count_product(&steps[i], entry);
         }
         if (device->profile != NULL) {
-            status = device->profile->compile(device, made, list, &entry->meter, error);
+            status = device->profile->compile(device, planned, list, &entry->meter, error);
         } else {
             WITH_DEVICE(device, status = device->backend->compile(device->context, list, count,
                                                                   &entry->executable, error));
@@ -175,13 +176,13 @@ static rt_status compile(rt_program *program, const plan *made, compiled *entry,
 
 static rt_status replace(rt_program *program, const rt_shape *sizes, compiled *entry,
                          rt_error *error) {
-    plan made = {0};
+    plan planned = {0};
     compiled fresh = {.sizes = *sizes, .last_used = ++program->clock};
-    rt_status status = make_plan(program, sizes, &made, error);
+    rt_status status = make_plan(program, sizes, &planned, error);
     if (status == RT_OK) {
-        status = compile(program, &made, &fresh, error);
+        status = compile(program, &planned, &fresh, error);
     }
-    plan_free(&made);
+    plan_free(&planned);
     if (status != RT_OK) {
         free(fresh.ports);
         return status;

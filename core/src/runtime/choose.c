@@ -20,7 +20,7 @@ typedef struct choice {
     candidate candidates[MOST_CANDIDATES];
     size_t count;
     bool by_rank;
-    char reasons[RT_MESSAGE_SIZE]; /* why each was passed over */
+    char reasons[RT_MESSAGE_SIZE]; /* why each was skipped */
     rt_error last;
 } choice;
 
@@ -61,15 +61,15 @@ rt_status rt_runtime_device(const rt_runtime *runtime, const char *backend, int3
     return RT_OK;
 }
 
-static void pass_over(choice *state, candidate *entry) {
+static void skip(choice *state, candidate *entry) {
     entry->usable = false;
     text_append(state->reasons, sizeof state->reasons, "%s%s: %s",
                 state->reasons[0] != '\0' ? ". " : "", entry->name, state->last.message);
 }
 
-static void pass_over_software(choice *state, candidate *entry) {
+static void skip_software(choice *state, candidate *entry) {
     rt_error_set(&state->last, RT_ERROR_UNAVAILABLE, "%s is a software device", entry->info.name);
-    pass_over(state, entry);
+    skip(state, entry);
 }
 
 /* The first of the best rank. */
@@ -144,13 +144,13 @@ static void keep_to_gpus(choice *state) {
     }
     for (candidate *entry = state->candidates; entry < state->candidates + state->count; entry++) {
         if (entry->usable && entry->info.rank < RT_RANK_CPU) {
-            pass_over_software(state, entry);
+            skip_software(state, entry);
         } else if (entry->usable && entry->info.rank == RT_RANK_CPU) {
             rt_error_set(&state->last, RT_ERROR_UNAVAILABLE,
                          "Slurm gave this job GPUs (%s), so it runs on the processor only with "
                          "--backend %s",
                          variable, entry->name);
-            pass_over(state, entry);
+            skip(state, entry);
         }
     }
 }
@@ -167,7 +167,7 @@ static void add_candidate(choice *state, const char *name, size_t length) {
     entry->info.size = sizeof entry->info;
     entry->usable = true;
     if (find_device(state->runtime, entry, &state->last) != RT_OK) {
-        pass_over(state, entry);
+        skip(state, entry);
     }
 }
 
@@ -210,7 +210,7 @@ static void explain_losers(choice *state, const candidate *chosen) {
     const candidate *end = state->by_rank ? state->candidates + state->count : chosen;
     for (candidate *entry = state->candidates; entry < end; entry++) {
         if (entry->usable && entry != chosen && entry->info.rank < RT_RANK_CPU) {
-            pass_over_software(state, entry);
+            skip_software(state, entry);
         }
     }
 }
@@ -271,7 +271,7 @@ rt_status runtime_open_device(const rt_runtime *runtime, rt_device **device, rt_
     choice state = {.runtime = runtime};
     list_candidates(&state);
 
-    for (candidate *entry; (entry = best_candidate(&state)) != NULL; pass_over(&state, entry)) {
+    for (candidate *entry; (entry = best_candidate(&state)) != NULL; skip(&state, entry)) {
         const found_plugin *plugin = plugins_find(runtime, entry->name);
         const rt_device_request request = request_for(runtime, entry->index);
         if (device_open(plugin->info.name, &plugin->backend, &request, &entry->info, device,

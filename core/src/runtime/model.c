@@ -120,33 +120,33 @@ static rt_status choose_precisions(rt_model *model, const rt_task *task, rt_erro
 rt_status model_open(rt_runtime *runtime, const char *path, const char *task, rt_model **model,
                      rt_checkpoint **checkpoint, rt_error *error) {
     RT_TRY(rt_runtime_check_task(runtime, task, error));
-    rt_model *made = *model = calloc(1, sizeof *made);
-    if (made == NULL) {
+    rt_model *opened = *model = calloc(1, sizeof *opened);
+    if (opened == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    made->runtime = runtime;
-    made->read.what = "the model";
-    pthread_mutex_init(&made->lock, NULL);
+    opened->runtime = runtime;
+    opened->read.what = "the model";
+    pthread_mutex_init(&opened->lock, NULL);
     /* The device comes first, so that nobody fetches a model for a node that cannot run the job. */
     rt_status status;
     PROFILED(runtime->profile, HOST_OPEN,
-             status = runtime_open_device(runtime, &made->device, error));
+             status = runtime_open_device(runtime, &opened->device, error));
     RT_TRY(status);
     path = path != NULL ? path : runtime_setting(runtime, &option_model_path).text;
-    made->plugin = find_modelless(runtime, task);
-    if (made->plugin == NULL) {
-        guard *outside = guard_swap(&made->read);
-        status = path != NULL ? open_named(made, path, checkpoint, error)
-                              : open_bundled(made, task, checkpoint, error);
+    opened->plugin = find_modelless(runtime, task);
+    if (opened->plugin == NULL) {
+        guard *outside = guard_swap(&opened->read);
+        status = path != NULL ? open_named(opened, path, checkpoint, error)
+                              : open_bundled(opened, task, checkpoint, error);
         guard_swap(outside);
         RT_TRY(status);
-        made->path = strdup(path != NULL ? path : rt_checkpoint_path(*checkpoint));
-        RT_TRY(made->path != NULL ? RT_OK : RT_FAIL_MEMORY(error));
+        opened->path = strdup(path != NULL ? path : rt_checkpoint_path(*checkpoint));
+        RT_TRY(opened->path != NULL ? RT_OK : RT_FAIL_MEMORY(error));
     }
     const rt_task *found;
-    RT_TRY(find_task(made, task, runtime->config, &found, error));
-    made->task = found->name;
-    return choose_precisions(made, found, error);
+    RT_TRY(find_task(opened, task, runtime->config, &found, error));
+    opened->task = found->name;
+    return choose_precisions(opened, found, error);
 }
 
 rt_status model_fill(rt_model *model, rt_checkpoint *checkpoint, rt_error *error) {
@@ -172,25 +172,25 @@ rt_status model_fill(rt_model *model, rt_checkpoint *checkpoint, rt_error *error
 
 static rt_status load(rt_runtime *runtime, const char *path, const char *task, rt_model **model,
                       rt_error *error) {
-    rt_model *made = NULL;
+    rt_model *opened = NULL;
     rt_checkpoint *checkpoint = NULL;
-    rt_status status = model_open(runtime, path, task, &made, &checkpoint, error);
+    rt_status status = model_open(runtime, path, task, &opened, &checkpoint, error);
     if (status == RT_OK) {
-        status = model_fill(made, checkpoint, error);
+        status = model_fill(opened, checkpoint, error);
     }
     if (status != RT_OK) {
         rt_checkpoint_close(checkpoint);
-        rt_model_close(made);
+        rt_model_close(opened);
         return status;
     }
     if (checkpoint != NULL && rt_checkpoint_random_name(checkpoint) != NULL &&
         strcmp(task, "train") != 0) {
         rt_say(&runtime->observer, RT_NOTICE,
                "%s has random weights, so its results mean nothing; it is for timing and to train",
-               made->path);
+               opened->path);
     }
-    made->unhashed = checkpoint;
-    *model = made;
+    opened->unhashed = checkpoint;
+    *model = opened;
     return RT_OK;
 }
 
@@ -306,10 +306,10 @@ rt_status model_run(rt_model *model, const char *task, const rt_config *options,
 
 rt_status rt_model_run(rt_model *model, const char *task, const rt_config *options,
                        const rt_observer *observer, rt_work *work, rt_error *error) {
-    rt_observer own = {.size = sizeof own};
-    sized_copy(&own, observer != NULL ? observer : &model->runtime->observer);
+    rt_observer copy = {.size = sizeof copy};
+    sized_copy(&copy, observer != NULL ? observer : &model->runtime->observer);
     rt_work done = {.size = sizeof done};
-    const rt_job job = {.size = sizeof job, .observer = &own, .work = &done};
+    const rt_job job = {.size = sizeof job, .observer = &copy, .work = &done};
     const rt_status status = model_run(model, task, options, job, error);
     if (work != NULL) {
         sized_copy(work, &done);

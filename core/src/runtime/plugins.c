@@ -228,7 +228,7 @@ static rt_status add_folder(rt_runtime *runtime, const char *beside, const char 
     return status;
 }
 
-/* An empty item is passed over, and so never stands for the current folder. */
+/* An empty item is skipped, and so never stands for the current folder. */
 static rt_status add_folders(rt_runtime *runtime, const char *beside, const char *list,
                              rt_error *error) {
     const char *item;

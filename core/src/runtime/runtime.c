@@ -110,8 +110,9 @@ static bool section_at(const rt_runtime *runtime, size_t index, section *found) 
     return task != NULL;
 }
 
-/* A section that nothing here has is taken for another node's, unless it is nearly the name of one
- * that has this very key. `home` is a section here that has the key, or NULL. */
+/* An unknown section is assumed to be for a plugin on another node. It is an error only if it looks
+ * like a misspelling of a section that has this key. `home` is a section here that has the key, or
+ * NULL. */
 static rt_status check_stray_section(const rt_runtime *runtime, const config_entry *entry,
                                      const char *home, rt_error *error) {
     suggestion best = {.typed = entry->section};
@@ -181,21 +182,21 @@ static rt_status start(rt_runtime *runtime, const rt_config *config, rt_error *e
 
 rt_status runtime_open(const runtime_library *library, const rt_config *config,
                        const rt_observer *observer, rt_runtime **runtime, rt_error *error) {
-    rt_runtime *made = calloc(1, sizeof *made);
-    if (made == NULL) {
+    rt_runtime *opened = calloc(1, sizeof *opened);
+    if (opened == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    made->library = library;
-    made->observer.size = sizeof made->observer;
+    opened->library = library;
+    opened->observer.size = sizeof opened->observer;
     if (observer != NULL) {
-        sized_copy(&made->observer, observer);
+        sized_copy(&opened->observer, observer);
     }
-    const rt_status status = start(made, config, error);
+    const rt_status status = start(opened, config, error);
     if (status != RT_OK) {
-        rt_runtime_close(made);
+        rt_runtime_close(opened);
         return status;
     }
-    *runtime = made;
+    *runtime = opened;
     return RT_OK;
 }
 

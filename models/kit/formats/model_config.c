@@ -114,7 +114,7 @@ void model_config_flag(model_config *config, const char *key, bool *value) {
 
 static void require_value(model_config *config, const char *key, const json_t *value,
                           const char *values) {
-    char *text = json_text_of(value, JSON_ENCODE_ANY | JSON_COMPACT | JSON_REAL_PRECISION(15));
+    char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_COMPACT | JSON_REAL_PRECISION(15));
     if (text == NULL) {
         config->status = RT_FAIL_MEMORY(config->error);
         return;

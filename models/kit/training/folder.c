@@ -105,7 +105,7 @@ rt_status folder_write(const training_folder *folder, const char *name, const bu
 }
 
 static void add_json(buffer *text, json_t *object, size_t flags) {
-    char *dumped = object != NULL ? json_text_of(object, flags) : NULL;
+    char *dumped = object != NULL ? json_dumps(object, flags) : NULL;
     text->failed = text->failed || dumped == NULL;
     buffer_print(text, "%s", dumped != NULL ? dumped : "");
     free(dumped);
@@ -124,7 +124,7 @@ rt_status folder_write_json(const training_folder *folder, const char *name, jso
 
 rt_status folder_write_config(training_folder *folder, json_t *config, rt_error *error) {
     enum { DIGITS = 15 };
-    folder->config = json_text_of(config, JSON_COMPACT | JSON_REAL_PRECISION(DIGITS));
+    folder->config = json_dumps(config, JSON_COMPACT | JSON_REAL_PRECISION(DIGITS));
     RT_TRY(folder_write_json(folder, "config.json", config, DIGITS, error));
     return folder->config != NULL ? RT_OK : RT_FAIL_MEMORY(error);
 }
@@ -173,7 +173,7 @@ static rt_status make_header(const weight_set *trained, const char *config, cons
                              buffer *text, rt_error *error) {
     char version[16];
     snprintf(version, sizeof version, "%d", TRAINING_FORMAT_VERSION);
-    char *dumped = state != NULL ? json_text_of(state, JSON_COMPACT) : NULL;
+    char *dumped = state != NULL ? json_dumps(state, JSON_COMPACT) : NULL;
     json_t *metadata = json_pack("{ss ss}", "format", "pt", "format_version", version);
     text->failed =
         (state != NULL && json_object_set_new(metadata, "state", json_string(dumped)) != 0) ||

@@ -52,9 +52,9 @@ static void add_row(sums to, int64_t first, double factor, double size, const fl
 
 static void expect_query(const backward *at, int32_t sequence, int64_t query, int64_t head) {
     const packed *of = &at->of;
-    const int64_t own = query * of->heads + head;
+    const int64_t query_head = query * of->heads + head;
     const int64_t first = of->key_offsets[sequence] * of->groups + head / (of->heads / of->groups);
-    const float *gradient = at->gradient + own * of->value_size;
+    const float *gradient = at->gradient + query_head * of->value_size;
     const int64_t count = packed_weights(of, sequence, query, head, at->weights);
     double mean = 0;
     double mean_size = 0;
@@ -73,10 +73,10 @@ static void expect_query(const backward *at, int32_t sequence, int64_t query, in
         const double score = weight * (at->slopes[j] - mean);
         const double size = 2 * fabs(score) + weight * mean_size;
         const int64_t key = first + j * of->groups;
-        add_row(at->expected[QUERY], own * of->size, of->scale * score, of->scale * size,
+        add_row(at->expected[QUERY], query_head * of->size, of->scale * score, of->scale * size,
                 of->key + key * of->size, of->size);
         add_row(at->expected[KEY], key * of->size, of->scale * score, of->scale * size,
-                of->query + own * of->size, of->size);
+                of->query + query_head * of->size, of->size);
         add_row(at->expected[VALUE], key * of->value_size, weight, weight, gradient,
                 of->value_size);
         if (of->longest > 0) {
@@ -166,16 +166,16 @@ static void every_head_size_matches_f64_across_tiles(void) {
         {96, 96, 1, 1, 1, 0, 1, 67},  {128, 128, 1, 1, 0, 0, 0, 70}, {37, 21, 1, 1, 1, 0, 0, 33},
         {64, 64, 1, 0, 1, 0, 0, 70},  {128, 128, 1, 0, 0, 0, 0, 33}, {28, 44, 1, 0, 0, 3, 1, 130}};
     for (size_t choice = 0; choice < COUNT_OF(cases); choice++) {
-        const int32_t *own = cases[choice];
-        const int32_t lengths[][2] = {{3, choice % 2 == 0 ? 3 : 66}, {own[7], own[7]}, {17, 1}};
-        check_backward((packed){.heads = own[2],
+        const int32_t *row = cases[choice];
+        const int32_t lengths[][2] = {{3, choice % 2 == 0 ? 3 : 66}, {row[7], row[7]}, {17, 1}};
+        check_backward((packed){.heads = row[2],
                                 .groups = choice == 5 ? 2 : 1,
-                                .size = own[0],
-                                .value_size = own[1],
-                                .precision = own[3] != 0 ? RT_PRECISION_BF16 : RT_PRECISION_F32,
-                                .causal = own[4] != 0,
-                                .reach = own[5],
-                                .longest = own[6] != 0 ? own[7] + 1 : 0},
+                                .size = row[0],
+                                .value_size = row[1],
+                                .precision = row[3] != 0 ? RT_PRECISION_BF16 : RT_PRECISION_F32,
+                                .causal = row[4] != 0,
+                                .reach = row[5],
+                                .longest = row[6] != 0 ? row[7] + 1 : 0},
                        (handover){choice % 3 == 1 ? 8 : 0, choice % 4 < 2 ? 15 : 0}, lengths,
                        COUNT_OF(lengths));
     }

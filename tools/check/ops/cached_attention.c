@@ -199,9 +199,9 @@ void check_cached_attention(void) {
                                         {4, 2, 128, 0}, {1, 1, 64, -30}, {2, 2, 24, 0}};
     for (rt_precision each = RT_PRECISION_BF16; has_cache_precision(each); each++) {
         for (size_t i = 0; i < COUNT_OF(narrow); i++) {
-            const int32_t *own = narrow[i];
-            check_decoding((decoding){own[0], own[1], own[2], each, true, .exponent = own[3]},
-                           own[1] != 1);
+            const int32_t *row = narrow[i];
+            check_decoding((decoding){row[0], row[1], row[2], each, true, .exponent = row[3]},
+                           row[1] != 1);
         }
     }
 }

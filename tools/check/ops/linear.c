@@ -30,22 +30,22 @@ static rt_value build(trial *test, const void *context) {
 
 static layer make_layer(int64_t rows, int64_t inputs, int64_t outputs, rt_precision precision,
                         rt_epilogue then, bool has_extras) {
-    layer made = {
+    layer result = {
         .rows = rows, .inputs = inputs, .outputs = outputs, .precision = precision, .then = then};
     const int64_t height = then.gated ? 2 * outputs : outputs;
-    made.x = random_floats(rows * (inputs + MARGIN));
-    made.weight = random_floats(height * inputs);
+    result.x = random_floats(rows * (inputs + MARGIN));
+    result.weight = random_floats(height * inputs);
     rt_store *store = kept_store();
-    made.stored = rt_store_constant(store, made.weight, RT_SHAPE(height, inputs),
-                                    then.gated ? RT_WEIGHT_GATED : RT_WEIGHT_LINEAR, precision);
+    result.stored = rt_store_constant(store, result.weight, RT_SHAPE(height, inputs),
+                                      then.gated ? RT_WEIGHT_GATED : RT_WEIGHT_LINEAR, precision);
     if (has_extras) {
-        made.bias = random_floats(height);
-        made.residual = random_floats(rows * (outputs + MARGIN));
-        made.then.bias =
-            rt_store_constant(store, made.bias, RT_SHAPE(height), RT_WEIGHT_ANY, RT_PRECISION_F32);
+        result.bias = random_floats(height);
+        result.residual = random_floats(rows * (outputs + MARGIN));
+        result.then.bias = rt_store_constant(store, result.bias, RT_SHAPE(height), RT_WEIGHT_ANY,
+                                             RT_PRECISION_F32);
     }
     MUST(rt_store_commit(store, &checking->error));
-    return made;
+    return result;
 }
 
 static void round_operands(layer *at) {
@@ -218,8 +218,8 @@ static void a_nan_reaches_its_own_row_only(rt_precision precision) {
 
 /* Rotated weights */
 
-/* The exact sum, and how far off it may be. Errors of 1/40 in both rows, in directions of their
- * own, seldom move it by more than 1/40 of their lengths' product over the root of the inputs. */
+/* The exact sum, and how far off it may be. Independent errors of 1/40 in both rows seldom move it
+ * by more than ‖x‖ ‖w‖ / (40 √inputs). */
 static double rough_product(const layer *at, int64_t row, int64_t output, double *slack) {
     double sum = at->bias != NULL ? at->bias[output] : 0;
     double squares[2] = {0};

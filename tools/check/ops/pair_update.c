@@ -70,8 +70,8 @@ void check_pair_update(void) {
     for (size_t choice = 0; choice < (has_precision(RT_PRECISION_BF16) ? 4 : 2) * COUNT_OF(sizes);
          choice++) {
         forget();
-        const int64_t *own = sizes[choice % COUNT_OF(sizes)];
-        update at = {own[0], own[1], own[2], own[3],
+        const int64_t *size = sizes[choice % COUNT_OF(sizes)];
+        update at = {size[0], size[1], size[2], size[3],
                      .dtype = choice < 2 * COUNT_OF(sizes) ? RT_F32 : RT_BF16};
         at.picks = choice % 2 == 1 ? kept(at.rows * at.columns + 1, sizeof *at.picks) : NULL;
         for (int64_t pair = 0; at.picks != NULL && pair < at.rows * at.columns; pair++) {

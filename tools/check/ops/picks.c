@@ -51,13 +51,16 @@ void check_log_probability(void) {
         for (int64_t row = 0; row < rows; row++) {
             /* A row's exponentials would overflow or vanish. Padding may hold anything, and the
              * last row has all but its last token masked. */
-            float *own = logits + row * tokens;
+            float *row_logits = logits + row * tokens;
             for (int64_t i = 0; i < tokens; i++) {
-                own[i] = own[i] * (row % 3 == 1 ? 200.0F : 3) + (row % 2 == 0 ? -1000.0F : 1000);
-                own[i] = row == 2 ? NAN : row == rows - 1 && i < tokens - 1 ? -INFINITY : own[i];
+                row_logits[i] =
+                    row_logits[i] * (row % 3 == 1 ? 200.0F : 3) + (row % 2 == 0 ? -1000.0F : 1000);
+                row_logits[i] = row == 2                            ? NAN
+                                : row == rows - 1 && i < tokens - 1 ? -INFINITY
+                                                                    : row_logits[i];
             }
             at.picks[row] = row == rows - 1 ? (int32_t)(choice % 2) * at.picks[0] : at.picks[row];
-            expected[row] = log_probability_of(own, tokens, at.picks[row]);
+            expected[row] = log_probability_of(row_logits, tokens, at.picks[row]);
         }
         at.x = view_of(logits, RT_SHAPE(rows, tokens), sizes[choice][2], false);
         check_close(trial_run(build, &at, rows), expected, rows, 2e-6);

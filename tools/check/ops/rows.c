@@ -27,14 +27,16 @@ static rt_value build(trial *test, const void *context) {
 /* The first case has no rows, and a few have many. */
 static rows make_rows(rt_op op, int64_t width, float spread, float centre) {
     forget();
-    rows made = {.op = op, .count = 1 + random_below(5), .width = width};
-    made.count = checking->cases == 0 ? 0 : width == 768 && random_below(2) == 0 ? 100 : made.count;
-    made.turned = random_below(3) == 0;
-    made.x = random_floats(made.count * width);
-    for (int64_t i = 0; i < made.count * width; i++) {
-        made.x[i] = made.x[i] * spread + centre;
+    rows result = {.op = op, .count = 1 + random_below(5), .width = width};
+    result.count = checking->cases == 0                   ? 0
+                   : width == 768 && random_below(2) == 0 ? 100
+                                                          : result.count;
+    result.turned = random_below(3) == 0;
+    result.x = random_floats(result.count * width);
+    for (int64_t i = 0; i < result.count * width; i++) {
+        result.x[i] = result.x[i] * spread + centre;
     }
-    return made;
+    return result;
 }
 
 /* x as [count, width] */

@@ -28,56 +28,57 @@ static rt_value build(trial *test, const void *context) {
 }
 
 static sampling make_sampling(int64_t rows, float temperature, float top_p) {
-    sampling made = {rows,
-                     TOKENS,
-                     kept(rows, sizeof scores),
-                     {temperature, top_p},
-                     UINT64_C(0x123456789),
-                     kept(rows, sizeof(uint64_t)),
-                     kept(rows, sizeof(int32_t))};
+    sampling result = {rows,
+                       TOKENS,
+                       kept(rows, sizeof scores),
+                       {temperature, top_p},
+                       UINT64_C(0x123456789),
+                       kept(rows, sizeof(uint64_t)),
+                       kept(rows, sizeof(int32_t))};
     for (int64_t row = 0; row < rows; row++) {
-        memcpy(made.logits + row * TOKENS, scores, sizeof scores);
-        made.records[row] = (uint64_t)(row % 10) << 32 | (uint64_t)(row / 10 % 20);
-        made.positions[row] = (int32_t)(row / 200);
+        memcpy(result.logits + row * TOKENS, scores, sizeof scores);
+        result.records[row] = (uint64_t)(row % 10) << 32 | (uint64_t)(row / 10 % 20);
+        result.positions[row] = (int32_t)(row / 200);
     }
-    return made;
+    return result;
 }
 
 /* A token stays if those likelier than it hold at most top-p. */
-static double *chances_of(const float *logits, int64_t tokens, double temperature, double top_p) {
-    double *chances = kept(2 * tokens, sizeof *chances);
-    double *all = chances + tokens;
+static double *probabilities_of(const float *logits, int64_t tokens, double temperature,
+                                double top_p) {
+    double *probabilities = kept(2 * tokens, sizeof *probabilities);
+    double *softmax = probabilities + tokens;
     double total = 0;
     for (int32_t i = 0; i < tokens; i++) {
-        all[i] = logits[i] / temperature;
+        softmax[i] = logits[i] / temperature;
     }
-    softmax_of(all, tokens);
+    softmax_of(softmax, tokens);
     for (int32_t i = 0; i < tokens; i++) {
         double before = 0;
         for (int32_t j = 0; j < tokens; j++) {
-            before += all[j] > all[i] ? all[j] : 0;
+            before += softmax[j] > softmax[i] ? softmax[j] : 0;
         }
-        total += chances[i] = before <= top_p ? all[i] : 0;
+        total += probabilities[i] = before <= top_p ? softmax[i] : 0;
     }
     for (int32_t i = 0; i < tokens; i++) {
-        chances[i] /= total;
+        probabilities[i] /= total;
     }
-    return chances;
+    return probabilities;
 }
 
 static void check_draws(const sampling *at) {
     int32_t *expected = kept(at->rows, sizeof *expected);
     double *noisy = kept(at->tokens, sizeof *noisy);
     for (int64_t row = 0; row < at->rows; row++) {
-        const double *chances =
-            chances_of(at->logits + row * at->tokens, at->tokens, at->settings[0], at->settings[1]);
+        const double *probabilities = probabilities_of(at->logits + row * at->tokens, at->tokens,
+                                                       at->settings[0], at->settings[1]);
         uint32_t best = 0;
         for (uint32_t token = 0; token < at->tokens; token++) {
             const rt_philox_words counter = {{token, (uint32_t)at->positions[row],
                                               (uint32_t)at->records[row],
                                               (uint32_t)(at->records[row] >> 32)}};
             noisy[token] =
-                log(chances[token]) - log(-log((double)rt_philox_uniform(at->seed, counter)));
+                log(probabilities[token]) - log(-log((double)rt_philox_uniform(at->seed, counter)));
             best = noisy[token] > noisy[best] ? token : best;
         }
         expected[row] = (int32_t)best;

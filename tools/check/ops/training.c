@@ -209,7 +209,7 @@ static void add_states(single *at, int32_t count) {
     MUST(rt_store_commit(store, &checking->error));
 }
 
-/* A sum that starts forgets even a NaN, as a skipped step leaves one. */
+/* Starting a sum must overwrite even a NaN, which a skipped step leaves behind. */
 static void a_sum_starts_or_grows(extents size, bool adds) {
     single at = single_of(RT_OP_ACCUMULATE, (rt_attributes){.words = {0}}, size);
     add_states(&at, 1);
@@ -310,14 +310,14 @@ static void products_of_views_match(rt_dtype dtype) {
     static const int64_t shapes[][4] = {{13, 71, 139, 0}, {72, 40, 24, 0}, {16, 523, 8, 8},
                                         {1, 21, 5, 3},    {37, 1, 5, 0},   {12, 20, 1, 4}};
     for (size_t choice = 0; choice < 4 * COUNT_OF(shapes); choice++) {
-        const int64_t *own = shapes[choice / 4];
+        const int64_t *shape = shapes[choice / 4];
         const bool is_turned[] = {choice % 2 == 1, choice / 2 % 2 == 1};
         /* A wide row would need a large identity. */
-        const bool is_fed = choice % 3 != 1 && (own[1] < 100 || (is_turned[0] && is_turned[1]));
-        a_weight_may_be_any_value((loose){own[0],
-                                          own[1],
-                                          own[2],
-                                          own[3],
+        const bool is_fed = choice % 3 != 1 && (shape[1] < 100 || (is_turned[0] && is_turned[1]));
+        a_weight_may_be_any_value((loose){shape[0],
+                                          shape[1],
+                                          shape[2],
+                                          shape[3],
                                           {is_turned[0], is_turned[1]},
                                           is_fed,
                                           .has_extras = choice % 5 == 1,
