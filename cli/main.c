@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-
 static rt_status run_task(const request *asked, rt_error *error) {
     bool has_run = false;
     RT_TRY(check_profile_files(asked->runtime, asked->config, asked->task, error));

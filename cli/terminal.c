@@ -190,7 +190,6 @@ int terminal_close(rt_status status, rt_error *error) {
     return terminal.exit_status > 128 ? terminal.exit_status : status == RT_ERROR_INPUT ? 2 : 1;
 }
 
-
 rt_status print_json(json_t *value, rt_error *error) {
     char *text = json_dumps(value, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
     json_decref(value);
