@@ -344,7 +344,8 @@ heads build_heads(rt_graph *graph, const rt_network *network, rt_value latent, i
 
 decoder_rows build_whole_rows(rt_graph *graph, int64_t materials, int64_t sequences, int64_t rows,
                               rt_value memory) {
-    decoder_rows inputs = {.memory = memory};
+    decoder_rows inputs = {.memory = memory,
+                           .memory_rows = rt_extent(graph, memory, 0) / materials};
     inputs.tokens = rt_graph_input(graph, RT_I32, RT_SHAPE(rows));
     inputs.positions = rt_graph_input(graph, RT_I32, RT_SHAPE(rows));
     inputs.targets = rt_graph_input(graph, RT_I32, RT_SHAPE(rows));
@@ -380,15 +381,14 @@ static rt_value cross_attention(rt_graph *graph, const rt_network *network, int6
     rt_value keys_values = step == NULL
                                ? project(graph, layers->cross_key_value, rows->memory)
                                : rt_slice(graph, rt_graph_stored(graph, step->memories[index]), 0,
-                                          0, materials * step->memory_rows);
-    const int64_t memory_rows = rt_extent(graph, keys_values, 0) / materials;
+                                          0, materials * rows->memory_rows);
     keys_values = by_heads(graph, keys_values, 2);
     rt_attention_inputs in = {.query_offsets = rows->material_offsets};
     in.query = by_heads(graph, project(graph, layers->cross_query, x), 1);
     in.key = heads_of(graph, keys_values, 0);
     in.value = heads_of(graph, keys_values, 1);
     in.key_offsets =
-        rt_multiply(graph, rt_range(graph, materials + 1), rt_integer(graph, memory_rows));
+        rt_multiply(graph, rt_range(graph, materials + 1), rt_integer(graph, rows->memory_rows));
     return attend(graph, in, false);
 }
 
@@ -426,10 +426,9 @@ rt_value build_decoder(rt_graph *graph, const rt_network *network, const decoder
                  pass);
 }
 
-static void decode_start(rt_graph *graph, rt_value latents, rt_value places,
+static void decode_start(rt_graph *graph, rt_value latents, int64_t memory_rows, rt_value places,
                          const rt_stored *const *memories, const void *context) {
     const rt_network *network = context;
-    const int64_t memory_rows = rt_extent(graph, places, 0) / rt_extent(graph, latents, 0);
     const rt_value memory =
         build_heads(graph, network, latents, memory_rows, &(training_pass){0}).memory;
     for (int64_t index = 0; index < network->depth; index++) {
@@ -441,7 +440,8 @@ static void decode_start(rt_graph *graph, rt_value latents, rt_value places,
 static rt_value decode_blocks(rt_graph *graph, const decode_rows *step, const void *context) {
     const decoder_rows rows = {.tokens = step->tokens,
                                .positions = step->positions,
-                               .material_offsets = step->memory_offsets};
+                               .material_offsets = step->memory_offsets,
+                               .memory_rows = step->memory_rows};
     return build_blocks(graph, context, &rows, step, &(training_pass){0});
 }
 

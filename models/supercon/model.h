@@ -1,6 +1,5 @@
 /* The superconductor VAE. An encoder turns a composition, its features and its Tc into a latent.
- * Heads read that, and a transformer decoder writes the formula, attending to a memory made from
- * it. */
+ * Heads read that, and a transformer decoder writes the formula, attending to a memory of it. */
 #ifndef RT_SUPERCON_MODEL_H
 #define RT_SUPERCON_MODEL_H
 
@@ -169,6 +168,7 @@ typedef struct decoder_rows {
     rt_value tokens, positions, targets;
     rt_value material_offsets, sequence_offsets; /* of the rows */
     rt_value memory;
+    int64_t memory_rows; /* for each material */
 } decoder_rows;
 
 /* Declares a decoder_batch's inputs. */

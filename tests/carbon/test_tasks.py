@@ -82,6 +82,14 @@ def test_samples_follow_the_model_and_do_not_depend_on_the_batch():
     assert succeed(*job, "--batch", 2, "--threads", 1).stdout == succeed(*job).stdout
 
 
+def test_prompts_wait_for_a_slot_when_the_kv_cache_does_not_fit():
+    """A cache of 16 slots for the longest prompt would take over 1 MB."""
+    lengths = [6, 600, 30, 12, 1800, 6, 60, 900]
+    Path("in.fa").write_text("".join(f">s{n}\n{'GATCCA' * (n // 6)}\n" for n in lengths))
+    job = [*GENERATE, "--prompts", "in.fa", "--length", 18, "--seed", 1, "-n", 3, "--batch", 16]
+    assert succeed(*job, "--memory-limit", "1200K").stdout == succeed(*job).stdout
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [

@@ -77,35 +77,32 @@ def test_every_head_matches_and_bf16_is_within_its_bound(backend):
 
 
 @on_gpus_in_the_full_tier
-def test_the_cached_decoder_spells_what_the_processor_s_does(backend):
-    job = [
-        "generate",
-        *MODEL,
-        "-n",
-        3,
-        "--seed",
-        1,
-        "--precision",
-        "f32",
-        "--top-k",
-        9,
-        "--temperature",
-        0.3,
-    ]
+def test_the_cached_decoder_gives_the_cpu_s_formulas(backend):
+    job = ["generate", *MODEL, "-n", 3, "--seed", 1, "--precision", "f32"]
+    job += ["--top-k", 9, "--temperature", 0.3]
     assert (
         succeed(*job, **options_for(backend)).stdout
         == succeed(*job, "--batch", 1, "--threads", 1).stdout
     )
 
 
-def test_a_score_is_the_sum_of_the_logits_chances():
+@on_gpus_in_the_full_tier
+def test_a_formula_that_takes_over_a_slot_is_as_it_would_be_alone(backend):
+    job = ["generate", *MODEL, "-n", 8, "--seed", 4, "--precision", "f32", "--temperature", 3]
+    alone = succeed(*job, "--batch", 1).stdout
+    lengths = [len(line.split("\t")[1]) for line in alone.splitlines()[4:7]]
+    assert min(lengths) < 80 < max(lengths)  # so one ends while another runs
+    assert succeed(*job, "--batch", 3, **options_for(backend)).stdout == alone
+
+
+def test_a_score_is_the_sum_of_the_logits_log_probabilities():
     case = CASES[0]
     stage(case)
     rows = np.array(case["logits_28_rows"])
-    chances = rows - np.logaddexp.reduce(rows, axis=1, keepdims=True)
+    log_probabilities = rows - np.logaddexp.reduce(rows, axis=1, keepdims=True)
     found = succeed("score", *MODEL, "table.csv").stdout.splitlines()[1].split(",")
     assert float(found[-1]) == pytest.approx(
-        chances[range(len(rows)), case["tokens"][1:]].sum(), rel=1e-5
+        log_probabilities[range(len(rows)), case["tokens"][1:]].sum(), rel=1e-5
     )
     assert float(found[-3]) == pytest.approx(
         40 + 2 * (case["tc_head"] - case["tc_normalised"]), rel=1e-5

@@ -24,7 +24,8 @@ static void build_start(rt_graph *graph, const rt_shape *sizes, const void *cont
     const rt_value places =
         rt_add(graph, rt_multiply(graph, slots, rt_integer(graph, model->memory_rows)),
                rt_range(graph, model->memory_rows));
-    model->start(graph, latents, rt_reshape(graph, places, RT_SHAPE(count * model->memory_rows)),
+    model->start(graph, latents, model->memory_rows,
+                 rt_reshape(graph, places, RT_SHAPE(count * model->memory_rows)),
                  state->caches + model->layers, model->context);
 }
 
@@ -177,8 +178,9 @@ static rt_status fit_waiting(decode_state *state, rt_error *error) {
     }
     const bool has_slots =
         count <= state->slot_count || (state->is_short && 2 * longest > state->capacity);
-    return has_slots && longest <= state->capacity ? RT_OK
-                                                   : decode_fit(state, count, longest, true, error);
+    return count < 1 || (has_slots && longest <= state->capacity)
+               ? RT_OK
+               : decode_fit(state, count, longest, true, error);
 }
 
 /* Steps */
@@ -352,9 +354,6 @@ rt_status decode_advance(void *context, rt_error *error) {
     }
     /* Starting sequences takes a pass over the weights, so wait for a quarter of the slots. */
     RT_TRY(4 * state->running <= 3 * state->slot_count ? take_slots(state, error) : RT_OK);
-    if (state->running == 0) {
-        return RT_OK;
-    }
     const bool is_prompt = has_prompts(state);
     const int64_t rows = add_rows(state, is_prompt);
     RT_TRY(run_step(state, rows, is_prompt, error));

@@ -35,7 +35,7 @@ typedef struct decode_model {
      * layer has a state of keys and values, [slots × memory_rows, 2 × groups × head_size]. `start`
      * sets their rows `places` from `latents` [sequences, latent_width]. */
     int64_t latent_width, memory_rows;
-    void (*start)(rt_graph *graph, rt_value latents, rt_value places,
+    void (*start)(rt_graph *graph, rt_value latents, int64_t memory_rows, rt_value places,
                   const rt_stored *const *memories, const void *context);
 } decode_model;
 
@@ -91,7 +91,7 @@ rt_status decode_fit(decode_state *state, int64_t slots, int64_t capacity, bool 
 rt_status decode_declare(decode_state *state, rt_store *store, int64_t slots, int64_t capacity,
                          uint64_t *scratch, rt_error *error);
 
-/* Queues a sequence. decode_finish then runs all that are queued to their ends. */
+/* Queues a sequence. decode_finish then runs those that are queued, at least one, to their ends. */
 void decode_add(decode_state *state, decode_sequence *next);
 rt_status decode_finish(decode_state *state, rt_error *error);
 
