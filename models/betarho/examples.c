@@ -175,7 +175,7 @@ static rt_status read_all(examples *data, chains *found, const recipe *given, co
     skips skipped = skips_for(job, "train");
     skips parts = skipped; /* rows and files, which are not counted among the chains */
     const char *atoms = recipe_setting(job, &option_frame_atoms).text;
-    RT_TRY(feature_sources_open(&data->sources, job, "train", ID_WORD, &skipped, error));
+    RT_TRY(feature_sources_open(&data->sources, job, ID_WORD, skipped, error));
     RT_TRY(structures_read(given->data, found, &parts, error));
     RT_TRY(atoms != NULL ? labels_read_frame_atoms(atoms, found, &parts, error) : RT_OK);
     for (size_t index = 0; index < chains_count(found); index++) {

@@ -1,17 +1,24 @@
 /* rt fold: a structure for each sequence, one sequence a step. */
 #include "batch.h"
+#include "driver/named_files.h"
 #include "driver/rules.h"
+#include "formats/names.h"
 #include "layers/noise.h"
-#include "results.h"
+#include "structures/distance_map.h"
+#include "structures/labels.h"
+#include "structures/pdb.h"
 
 #include <inttypes.h>
 
 static const rt_option option_input =
-    RT_OPTION("input", .placeholder = "FILE", .is_operand = true,
+    RT_OPTION("input", .placeholder = "FILE", .is_operand = true, .record_fields = "sequence",
               .help = "FASTA, RNAfold's output, or a table of target_id and sequence");
 static const rt_option option_output = RT_OPTION(
     "output", .is_output = true, .letter = 'o', .placeholder = "FOLDER|FILE",
     .help = "a folder, or a file named .csv, .tsv or .pdb; else the table goes to standard output");
+static const rt_option option_format =
+    RT_OPTION("format", .type = RT_OPTION_WORD, .words = "folder|csv|tsv|pdb",
+              .help = "without it, the name of the output decides");
 static const rt_option option_length = RT_OPTION(
     "length", .type = RT_OPTION_INTEGER, .placeholder = "N", .fallback = "300", .least = 1,
     .most = CHAIN_MOST_RESIDUES, .help = "of the random sequences of a benchmark with no input");
@@ -19,14 +26,19 @@ static const rt_option option_count =
     RT_OPTION("count", .letter = 'n', .type = RT_OPTION_INTEGER, .placeholder = "N",
               .fallback = "20", .least = 1, .most = INT32_MAX, .help = "how many of them");
 
+typedef struct result {
+    rna chain;
+    point *points; /* owns the rest */
+    float *confidences, *angles;
+} result;
+
 typedef struct folding {
     const rt_network *network;
     const rt_job *job;
-    const char *path; /* NULL for random sequences */
-    id_rule rule;
-    result_format format;
+    record_source input; /* its path is NULL for random sequences */
+    bool has_angles;     /* only tables and memory take them */
     rule_set rules;
-    skips skipped, unfit;
+    skips unfit;
     sequences file;
     feature_sources sources;
     features found;
@@ -39,10 +51,6 @@ typedef struct folding {
     uint64_t having[KIND_COUNT]; /* the sequences with each kind of feature */
 } folding;
 
-static rt_setting setting(const folding *state, const rt_option *option) {
-    return rt_config_get(state->job->config, "fold", option);
-}
-
 static void build(rt_graph *graph, const rt_shape *sizes, const void *context) {
     const folding *state = context;
     const rt_network *network = state->network;
@@ -54,7 +62,7 @@ static void build(rt_graph *graph, const rt_shape *sizes, const void *context) {
                  rt_unary(graph, RT_UNARY_NEGATE, build_confidence(graph, network, &structure)));
     rt_graph_output(graph,
                     rt_divide(graph, rt_float(graph, 1), rt_add(graph, odds, rt_float(graph, 1))));
-    if (state->format == FORMAT_TSV) {
+    if (state->has_angles) {
         rt_graph_output(graph, build_angles(graph, network, &structure));
     }
 }
@@ -69,8 +77,8 @@ static void release(void *context, record *finished) {
 }
 
 static rt_status draw_sequence(const folding *state, uint64_t index, rna *drawn, rt_error *error) {
-    drawn->length = (int64_t)index < setting(state, &option_count).integer
-                        ? (int32_t)setting(state, &option_length).integer
+    drawn->length = (int64_t)index < job_setting(state->job, "count").integer
+                        ? (int32_t)job_setting(state->job, "length").integer
                         : 0;
     for (int32_t i = 0; i < drawn->length; i++) {
         buffer_add(
@@ -96,23 +104,25 @@ static rt_status read_usable(folding *state, rna *next, rt_error *error) {
             return status;
         }
         const rt_error cause = *error;
-        RT_TRY(skips_add(&state->skipped, error, "%s", cause.message));
+        RT_TRY(skips_add(&state->file.reader.skipped, error, "%s", cause.message));
     }
 }
 
 static rt_status read_record(void *context, record *next, bool *end, rt_error *error) {
     folding *state = context;
     rna *given = &((result *)next->data)->chain;
-    const rt_status status = state->path != NULL ? read_usable(state, given, error)
-                                                 : draw_sequence(state, next->index, given, error);
+    const rt_status status = state->input.path != NULL
+                                 ? read_usable(state, given, error)
+                                 : draw_sequence(state, next->index, given, error);
     *end = status == RT_OK && given->length == 0;
     if (status != RT_OK || *end) {
         release(state, next);
         return status;
     }
-    /* A residue's own work is about that of 40 pairs. */
+    /* A residue costs about as much as 40 pairs. */
     next->cost = (uint64_t)given->length * ((uint64_t)given->length + 40);
-    if (!state->skipped.muted) {
+    next->origin = source_origin(state->input, given->line);
+    if (!state->file.reader.skipped.muted) {
         state->count++;
         features_count(&state->found, state->having);
     }
@@ -120,10 +130,7 @@ static rt_status read_record(void *context, record *next, bool *end, rt_error *e
 }
 
 static rt_status rewind_input(void *context, rt_error *error) {
-    folding *state = context;
-    sequences_close(&state->file);
-    state->skipped.muted = true;
-    return sequences_open(&state->file, state->path, state->rule, &state->skipped, error);
+    return sequences_rewind(&((folding *)context)->file, error);
 }
 
 static const char *id_of(const record *given) {
@@ -144,10 +151,11 @@ static rt_status conclude(void *context, rt_error *error) {
                    is_learnt ? "lack" : "have");
         }
     }
-    return skips_conclude(&state->skipped, state->count, "sequences", state->file.name, error);
+    return skips_conclude(&state->file.reader.skipped, state->count, "sequences",
+                          state->input.path != NULL ? input_name(state->input.path) : NULL, error);
 }
 
-/* Folding. The window is one record, so the features that were last read are its own. */
+/* Folding. The window is one record, so the features that were last read belong to it. */
 
 static bool admit(void *context, record *next) {
     ((folding *)context)->current = next;
@@ -175,7 +183,7 @@ static rt_status check_room(folding *state, int64_t padded, rt_error *error) {
 
 static rt_status run_model(folding *state, result *item, int64_t padded, rt_error *error) {
     const size_t count = (size_t)padded;
-    const size_t numbers = count * (state->format == FORMAT_TSV ? 4 + 2 * ANGLE_COUNT : 4);
+    const size_t numbers = count * (state->has_angles ? 4 + 2 * ANGLE_COUNT : 4);
     float *values = calloc(numbers, sizeof *values);
     if (values == NULL) {
         return RT_FAIL_MEMORY(error);
@@ -183,7 +191,7 @@ static rt_status run_model(folding *state, result *item, int64_t padded, rt_erro
     item->points = (point *)(void *)values;
     item->confidences = values + 3 * count;
     item->angles = values + 4 * count;
-    item->is_random = state->network->path == NULL;
+
     rt_shape sizes;
     rt_source inputs[FORWARD_INPUTS];
     batch_start(&state->inputs, padded);
@@ -194,7 +202,7 @@ static rt_status run_model(folding *state, result *item, int64_t padded, rt_erro
                                  {item->confidences, count * sizeof(float)},
                                  {item->angles, count * sizeof(float[2 * ANGLE_COUNT])}};
     RT_TRY(rt_program_run(state->program, sizes, inputs, FORWARD_INPUTS, outputs,
-                          state->format == FORMAT_TSV ? 3 : 2, error));
+                          state->has_angles ? 3 : 2, error));
     for (size_t i = 0; i < numbers; i++) {
         if (!isfinite(values[i])) {
             return RT_FAIL(error, RT_ERROR_NUMERIC,
@@ -217,31 +225,143 @@ static rt_status advance(void *context, rt_error *error) {
     return state->current->has_failed ? RT_OK : run_model(state, item, padded, error);
 }
 
-static void format(void *context, const record *finished, buffer *text) {
-    if (!finished->has_failed) {
-        results_write(((const folding *)context)->format, finished->data, text);
+/* Results. Tables and memory get a row for each residue. */
+
+enum { FIRST_ANGLE = 7 };
+#define NUMBER(name)                                                                               \
+    { name, .type = RT_FIELD_F64 }
+static const result_field fields[] = {{"id", .type = RT_FIELD_TEXT},
+                                      {"resid", .type = RT_FIELD_I64},
+                                      {"resname", .type = RT_FIELD_TEXT},
+                                      NUMBER("x"),
+                                      NUMBER("y"),
+                                      NUMBER("z"),
+                                      NUMBER("confidence"),
+                                      NUMBER("sin_1"),
+                                      NUMBER("cos_1"),
+                                      NUMBER("sin_2"),
+                                      NUMBER("cos_2"),
+                                      NUMBER("sin_3"),
+                                      NUMBER("cos_3"),
+                                      NUMBER("sin_4"),
+                                      NUMBER("cos_4"),
+                                      NUMBER("sin_5"),
+                                      NUMBER("cos_5"),
+                                      NUMBER("sin_6"),
+                                      NUMBER("cos_6"),
+                                      NUMBER("sin_7"),
+                                      NUMBER("cos_7"),
+                                      {0}};
+
+static void emit(void *context, const record *finished, result_sink *out) {
+    (void)context;
+    const result *item = finished->data;
+    for (int64_t i = 0; i < item->chain.length; i++) {
+        const char letter[] = {item->chain.letters.data[i], '\0'};
+        const float *at = item->points[i].at;
+        result_value values[FIRST_ANGLE + 2 * ANGLE_COUNT] = {{.text = item->chain.id.data},
+                                                              {.integer = i + 1},
+                                                              {.text = letter},
+                                                              {.number = at[0]},
+                                                              {.number = at[1]},
+                                                              {.number = at[2]},
+                                                              {.number = item->confidences[i]}};
+        for (int32_t k = 0; k < 2 * ANGLE_COUNT; k++) {
+            values[FIRST_ANGLE + k].number = item->angles[i * 2 * ANGLE_COUNT + k];
+        }
+        results_add(out, values);
     }
+}
+
+static void write_submission(void *context, const record *finished, buffer *text) {
+    (void)context;
+    const result *item = finished->data;
+    labels_write(text, item->chain.id.data, item->chain.letters.data, item->points);
+}
+
+static void write_pdb(void *context, const record *finished, buffer *text) {
+    const result *item = finished->data;
+    const bool is_random = ((const folding *)context)->network->weights->path == NULL;
+    pdb_write(text, item->chain.id.data, item->chain.letters.data, item->points, item->confidences,
+              is_random);
+}
+
+/* With no id, `ending` is the whole name. It frees the contents. */
+static void add_file(buffer *text, const char *id, const char *ending, buffer *contents) {
+    buffer name = {0};
+    if (id != NULL) {
+        buffer_add_key(&name, id);
+    }
+    buffer_add(&name, ending, strlen(ending) + 1);
+    text->failed = text->failed || name.failed || contents->failed;
+    if (!text->failed) {
+        named_files_add(text, name.data, contents->data, contents->size);
+    }
+    buffer_free(&name);
+    buffer_free(contents);
+}
+
+static const char submission_name[] = "submission.csv";
+
+static void write_folder(void *context, const record *finished, buffer *text) {
+    const result *item = finished->data;
+    const char *id = item->chain.id.data;
+    buffer contents = {0};
+    write_pdb(context, finished, &contents);
+    add_file(text, id, ".pdb", &contents);
+    distance_map_draw(&contents, id, item->points, item->chain.length);
+    add_file(text, id, ".svg", &contents);
+    write_submission(context, finished, &contents);
+    add_file(text, NULL, submission_name, &contents);
+}
+
+static const result_writer writers[] = {{"csv", write_submission, .header = labels_header},
+                                        {"pdb", .write = write_pdb},
+                                        {"folder", write_folder, labels_header, submission_name,
+                                         (const char *const[]){".pdb", ".svg", NULL}},
+                                        {0}};
+
+/* Setting up */
+
+static rt_status choose_output(folding *state, driver_file *output, rt_error *error) {
+    const char *path = job_setting(state->job, "output").text;
+    const bool is_stream = path == NULL || strcmp(path, "-") == 0 || spool_is_direct(path);
+    *output = (driver_file){fields, .writers = writers, .usual = is_stream ? "csv" : "folder",
+                            .format = state->job->benchmark ? "csv" : NULL, .path = path};
+    RT_TRY(results_choose(output, state->job, error));
+    state->has_angles = true;
+    for (const result_writer *writer = writers; writer->format != NULL; writer++) {
+        state->has_angles = state->has_angles && strcmp(writer->format, output->format) != 0;
+    }
+    return rules_choose(state->job, "fold", *output, &state->rules, error);
+}
+
+static rt_status open_inputs(folding *state, const driver_file *output, rt_error *error) {
+    const id_rule rule = (id_rule)job_setting(state->job, ids_option.key).word;
+    skips skipped = skips_for(state->job, "fold");
+    skipped.rules = &state->rules;
+    RT_TRY(feature_sources_open(&state->sources, state->job, rule, skipped, error));
+    if (state->input.path == NULL) {
+        return RT_OK;
+    }
+    RT_TRY(sequences_open(&state->file, state->input, rule, skipped, error));
+    /* In a file, the id is all that tells one chain's rows from the next one's. */
+    const bool is_in_memory = strcmp(output->format, RESULTS_IN_MEMORY) == 0;
+    state->file.reader.renaming = is_in_memory ? RENAME_IN_FILES : RENAME_ALWAYS;
+    return sequences_compare_rules(&state->file, error);
 }
 
 static rt_status fold(folding *state, rt_error *error) {
     const rt_job *job = state->job;
-    if (state->path == NULL && !job->benchmark) {
+    if (state->input.path == NULL && !job->benchmark) {
         return RT_FAIL(error, RT_ERROR_INPUT,
                        "fold needs a file of sequences, as in 'rt fold rna.fasta -o out/'");
     }
-    const char *output = setting(state, &option_output).text;
-    state->format = job->benchmark ? FORMAT_CSV : results_format(job, output);
-    driver_file first = results_file(state->format);
-    first.path = output;
-    RT_TRY(rules_choose(job, "fold", first, &state->rules, error));
-    state->skipped.rules = &state->rules;
-    RT_TRY(feature_sources_open(&state->sources, job, "fold", state->rule, &state->skipped, error));
-    RT_TRY(state->path != NULL
-               ? sequences_open(&state->file, state->path, state->rule, &state->skipped, error)
-               : RT_OK);
-    RT_TRY(sequences_compare_rules(&state->file, error));
+    driver_file output;
+    RT_TRY(choose_output(state, &output, error));
+    RT_TRY(open_inputs(state, &output, error));
     char features_digest[RT_DIGEST_TEXT];
-    const bool is_digested = state->sources.folder != NULL && output != NULL;
+    const bool is_digested = state->sources.folder != NULL && output.path != NULL;
     RT_TRY(is_digested ? feature_sources_digest(&state->sources, features_digest, error) : RT_OK);
     RT_TRY(rt_program_create(state->network->device, build, state, &state->program, error));
     state->room = rt_device_room(state->network->device);
@@ -249,34 +369,34 @@ static rt_status fold(folding *state, rt_error *error) {
     const driver_task task = {
         .name = "fold",
         .unit = "sequences",
-        .header = results_header(state->format),
+
         .record_size = sizeof(result),
         .window = 1,
         .context = state,
         .read = read_record,
         .admit = admit,
         .advance = advance,
-        .format = format,
+        .emit = emit,
         .release = release,
         .conclude = conclude,
         .output = &option_output,
-        .files = {results_file(state->format)},
+        .files = {output},
         .rewind = rewind_input,
         .id_of = id_of,
-        .inputs = {{"input", .path = state->path},
+        .inputs = {{"input", .path = state->input.path},
                    {"pairs", .path = state->sources.path},
                    {"features", .digest = is_digested ? features_digest : NULL}},
         .incidental = (const rt_option *const[]){&option_length, &option_count, NULL},
         .rules = &state->rules,
-        .skipped = &state->skipped.count};
+        .skipped = &state->file.reader.skipped.count};
     return driver_run(&task, job, error);
 }
 
 static rt_status run(const rt_network *network, const rt_job *job, rt_error *error) {
-    folding state = {.network = network, .job = job, .skipped = skips_for(job, "fold")};
-    state.unfit = state.skipped;
-    state.path = setting(&state, &option_input).text;
-    state.rule = (id_rule)setting(&state, &ids_option).word;
+    folding state = {.network = network,
+                     .job = job,
+                     .input = source_of(job, &option_input),
+                     .unfit = skips_for(job, "fold")};
     const rt_status status = fold(&state, error);
     rt_program_destroy(state.program);
     sequences_close(&state.file);
@@ -291,7 +411,7 @@ const rt_task betarho_fold = {
     .name = "fold",
     .summary = "predict RNA structures",
     .options =
-        (const rt_option *const[]){&option_input, &option_output, &results_option, &option_pairs,
+        (const rt_option *const[]){&option_input, &option_output, &option_format, &option_pairs,
                                    &option_features, &ids_option, &skips_strict, &rules_option,
                                    DRIVER_LONG_JOB, &option_length, &option_count, NULL},
     .precision = RT_PRECISION_F32,

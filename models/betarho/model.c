@@ -1,7 +1,6 @@
 /* BetaRho's sizes, weights and maths. */
 #include "model.h"
-#include "formats/model_config.h"
-#include "formats/model_files.h"
+
 #include "layers/shapes.h"
 #include "model.h"
 
@@ -49,48 +48,32 @@ bool betarho_recognise(const rt_checkpoint *checkpoint) {
            rt_checkpoint_shape(checkpoint, "ipa_module.residue_adapter.weight") != NULL;
 }
 
-/* A PyTorch file has the keys under `config`. */
-static void read_sizes(model_config *config, dimensions *sizes) {
-    for (size_t i = 0; i < KEY_COUNT; i++) {
-        char names[128];
-        snprintf(names, sizeof names, "%s config.%s", keys[i].key, keys[i].key);
-        if (!model_config_integer(config, names, 1, keys[i].most, size_at(sizes, i))) {
-            model_config_refuse(config, "its config lacks '%s'", keys[i].key);
-        }
-    }
-    if (sizes->width % BLOCK_HEADS != 0) {
-        model_config_refuse(config, "a width of %" PRId64 " does not make 4 heads", sizes->width);
-    }
-}
-
-/* The original's trainer stores no scale, and applies none. */
-static rt_status read_config(const rt_checkpoint *checkpoint, rt_network *network,
-                             rt_error *error) {
-    const char *name = rt_checkpoint_random_name(checkpoint);
-    network->features = -1;
-    network->scale = name != NULL ? USUAL_SCALE : 1;
-    if (name != NULL) {
-        network->sizes = strcmp(name, "betarho") == 0 ? betarho_large : betarho_small;
-        return RT_OK;
-    }
-    model_config config = model_config_start(checkpoint, error);
-    int64_t version = FORMAT_VERSION;
-    model_config_integer(&config, "format_version", 1, INT32_MAX, &version);
-    if (version > FORMAT_VERSION) {
-        model_config_refuse(&config, "it is from a later version of rt");
+/* A PyTorch file has the sizes under `config`. The original's trainer stores no scale, and applies
+ * none. */
+static void read_config(kit_weights *weights, rt_network *network) {
+    if (kit_integer(weights, "format_version", 1, INT32_MAX, FORMAT_VERSION) > FORMAT_VERSION) {
+        kit_refuse(weights, "it is from a later version of rt");
     }
     for (int32_t kind = 0; kind < KIND_COUNT; kind++) {
         char key[32];
-        double is_used = -1;
-        model_config_number(&config, key_of(kind, key), 0, 1, &is_used);
-        if (is_used >= 0) {
-            network->features = (network->features > 0 ? network->features : 0) | (is_used > 0)
-                                                                                      << kind;
+        const double is_used = kit_number(weights, key_of(kind, key), 0, 1, -1);
+        const int32_t known = network->features > 0 ? network->features : 0;
+        network->features = is_used >= 0 ? known | (is_used > 0) << kind : network->features;
+    }
+    network->scale = kit_number(weights, "coordinate_scale", 1e-3, 1e3, 1);
+    for (size_t i = 0; i < KEY_COUNT; i++) {
+        char names[128];
+        snprintf(names, sizeof names, "%s config.%s", keys[i].key, keys[i].key);
+        int64_t *size = size_at(&network->sizes, i);
+        *size = kit_integer(weights, names, 1, keys[i].most, 0);
+        if (*size == 0) {
+            kit_refuse(weights, "its config lacks '%s'", keys[i].key);
         }
     }
-    model_config_number(&config, "coordinate_scale", 1e-3, 1e3, &network->scale);
-    read_sizes(&config, &network->sizes);
-    return model_config_finish(&config);
+    if (network->sizes.width % BLOCK_HEADS != 0) {
+        kit_refuse(weights, "a width of %" PRId64 " does not make 4 heads", network->sizes.width);
+    }
+    weights_next_config(weights, NULL, NULL);
 }
 
 json_t *betarho_config(const rt_network *network) {
@@ -128,125 +111,93 @@ static void fill_relative(rt_shape shape, float *values) {
     betarho_positions(-REACH, shape.extent[0], shape.extent[1], values);
 }
 
-static void declare_embedding(rt_network *network) {
-    weight_set *weights = &network->weights;
-    const affine_style style = {"embedding_module.", RT_PRECISION_F32, .is_split = true};
+static void declare_embedding(kit_weights *weights, rt_network *network) {
+    const dimensions *sizes = &network->sizes;
+    const uint32_t by_parts = KIT_F32 | WEIGHT_UNPACKED;
+    kit_scope(weights, "embedding_module.");
     network->base_table =
-        weights_declare(weights, (weight_spec){style.prefix,
-                                               {"sequence_embedding.embedding.weight"},
-                                               .shape = RT_SHAPE(BASE_COUNT + 1, TABLE_WIDTH),
-                                               .start = {.spread = 1, .is_normal = true}});
-    network->relative_table =
-        weights_declare(weights, (weight_spec){style.prefix,
-                                               {"relative_pos_encoding.embeddings.weight"},
-                                               .shape = RT_SHAPE(2 * REACH + 1, TABLE_WIDTH),
-                                               .start.fill = fill_relative});
+        kit_table(weights, "sequence_embedding.embedding", BASE_COUNT + 1, TABLE_WIDTH, KIT_F32);
+    network->relative_table = weights_tensor(weights, "relative_pos_encoding.embeddings.weight",
+                                             RT_SHAPE(2 * REACH + 1, TABLE_WIDTH),
+                                             (weight_start){.fill = fill_relative}, 0);
     network->residue_input =
-        affine_declare(weights, style, "residue_projection", network->sizes.width, RESIDUE_INPUTS);
-    network->pair_input = affine_declare(weights, style, "pair_projection",
-                                         network->sizes.pair_width, 2 + TABLE_WIDTH);
+        kit_linear(weights, "residue_projection", sizes->width, RESIDUE_INPUTS, by_parts);
+    network->pair_input =
+        kit_linear(weights, "pair_projection", sizes->pair_width, 2 + TABLE_WIDTH, by_parts);
+    kit_ignore_tensors(weights, "positional_encoding.pe");
 }
 
-static void declare_block(rt_network *network, int32_t index) {
-    char prefix[64];
-    snprintf(prefix, sizeof prefix, "transformer_blocks.%d.", index);
-    weight_set *weights = &network->weights;
-    const affine_style usual = {.prefix = prefix, .precision = network->precision};
-    const int64_t width = network->sizes.width;
-    const int64_t pair = network->sizes.pair_width;
-    block *layers = &network->blocks[index];
-    layers->attention_norm = affine_declare_norm(weights, prefix, "residue_attn_norm", width);
-    layers->attention_input.weight =
-        weights_declare(weights, (weight_spec){prefix,
-                                               {"residue_attention.in_proj_weight"},
-                                               RT_SHAPE(3 * width, width),
-                                               RT_WEIGHT_LINEAR,
-                                               network->precision,
-                                               .start.spread = sqrtf(6 / (float)(4 * width))});
-    layers->attention_input.bias = weights_declare(
-        weights,
-        (weight_spec){prefix, {"residue_attention.in_proj_bias"}, .shape = RT_SHAPE(3 * width)});
+static void declare_block(kit_weights *weights, int64_t width, int64_t pair, block *layers) {
+    layers->attention_norm = kit_norm(weights, "residue_attn_norm", width, TORCH_EPSILON, 0);
+    layers->attention_input = kit_linear(weights, "residue_attention.in_proj_", 3 * width, width,
+                                         WEIGHT_XAVIER | WEIGHT_ZERO_BIAS);
     layers->attention_output =
-        affine_declare(weights, (affine_style){prefix, network->precision, .has_zero_bias = true},
-                       "residue_attention.out_proj", width, width);
-    layers->feed_norm = affine_declare_norm(weights, prefix, "residue_ffn_norm", width);
-    layers->feed[0] = affine_declare(weights, usual, "residue_ffn.0", 4 * width, width);
-    layers->feed[1] = affine_declare(weights, usual, "residue_ffn.3", width, 4 * width);
-    layers->pair_norm = affine_declare_norm(weights, prefix, "pair_norm", pair);
+        kit_linear(weights, "residue_attention.out_proj", width, width, WEIGHT_ZERO_BIAS);
+    layers->feed_norm = kit_norm(weights, "residue_ffn_norm", width, TORCH_EPSILON, 0);
+    layers->feed[0] = kit_linear(weights, "residue_ffn.0", 4 * width, width, 0);
+    layers->feed[1] = kit_linear(weights, "residue_ffn.3", width, 4 * width, 0);
+    layers->pair_norm = kit_norm(weights, "pair_norm", pair, TORCH_EPSILON, 0);
     layers->pair[0] =
-        affine_declare(weights, (affine_style){prefix, network->precision, .is_split = true},
-                       "pair_update_mlp.0", 2 * pair, 2 * width + pair);
-    layers->pair[1] = affine_declare(weights, usual, "pair_update_mlp.3", pair, 2 * pair);
+        kit_linear(weights, "pair_update_mlp.0", 2 * pair, 2 * width + pair, WEIGHT_UNPACKED);
+    layers->pair[1] = kit_linear(weights, "pair_update_mlp.3", pair, 2 * pair, 0);
 }
 
-/* No loss reaches it. */
-static void declare_angles(rt_network *network) {
+/* The layers that give a frame or a confidence stay f32. */
+static void declare_structure(kit_weights *weights, rt_network *network) {
+    enum { FRAME_HIDDEN = 192, CONFIDENCE_HIDDEN = 128 };
+    const dimensions *sizes = &network->sizes;
+    kit_scope(weights, "ipa_module.");
+    network->single_adapter = kit_linear(weights, "residue_adapter", SINGLE_WIDTH, sizes->width, 0);
+    network->single_norm = kit_norm(weights, "layer_norm_s", SINGLE_WIDTH, TORCH_EPSILON, 0);
+    network->pair_adapter = kit_linear(weights, "pair_adapter", PAIR_WIDTH, sizes->pair_width, 0);
+    network->pair_norm = kit_norm(weights, "layer_norm_z", PAIR_WIDTH, TORCH_EPSILON, 0);
+    kit_scope(weights, "ipa_module.frame_initializer.");
+    network->first_origin[0] =
+        kit_linear(weights, "coord_initializer.0", FRAME_HIDDEN, SINGLE_WIDTH, KIT_F32);
+    network->first_origin[1] = kit_linear(weights, "coord_initializer.2", 3, FRAME_HIDDEN, KIT_F32);
+    network->first_axes[0] =
+        kit_linear(weights, "orientation_initializer.0", FRAME_HIDDEN, SINGLE_WIDTH, KIT_F32);
+    network->first_axes[1] =
+        kit_linear(weights, "orientation_initializer.2", 6, FRAME_HIDDEN, KIT_F32);
+    kit_scope(weights, "ipa_module.ipa.");
+    network->attention = (point_attention){SINGLE_WIDTH, PAIR_WIDTH, sizes->heads,
+                                           sizes->key_points, .value_points = sizes->value_points};
+    point_attention_declare(&network->attention, weights);
+    kit_scope(weights, "ipa_module.");
+    network->attention_norm = kit_norm(weights, "layer_norm_ipa", SINGLE_WIDTH, TORCH_EPSILON, 0);
+    network->frame_update =
+        kit_linear(weights, "bb_update.linear", 6, SINGLE_WIDTH, KIT_F32 | WEIGHT_ZERO_BIAS);
+    network->confidence[0] =
+        kit_linear(weights, "confidence_predictor.0", CONFIDENCE_HIDDEN, SINGLE_WIDTH, KIT_F32);
+    network->confidence[1] =
+        kit_linear(weights, "confidence_predictor.2", 1, CONFIDENCE_HIDDEN, KIT_F32);
+}
+
+/* No loss depends on the angles, so their layers are frozen. */
+static void declare_angles(kit_weights *weights, angle_head *head) {
     enum { HIDDEN = 128 };
-    weight_set *weights = &network->weights;
-    const affine_style style = {"ipa_module.angle_resnet.", RT_PRECISION_F32, .has_zero_bias = true,
-                                .is_frozen = true};
-    angle_head *head = &network->angles;
-    head->latest = affine_declare(weights, style, "linear_in", HIDDEN, SINGLE_WIDTH);
-    head->initial = affine_declare(weights, style, "linear_initial", HIDDEN, SINGLE_WIDTH);
+    const uint32_t frozen = KIT_F32 | WEIGHT_ZERO_BIAS | WEIGHT_FROZEN;
+    kit_scope(weights, "ipa_module.angle_resnet.");
+    head->latest = kit_linear(weights, "linear_in", HIDDEN, SINGLE_WIDTH, frozen);
+    head->initial = kit_linear(weights, "linear_initial", HIDDEN, SINGLE_WIDTH, frozen);
     for (int32_t i = 0; i < 2 * ANGLE_BLOCKS; i++) {
         char name[32];
         snprintf(name, sizeof name, "layers.%d.linear_%d", i / 2, 1 + i % 2);
-        head->blocks[i / 2][i % 2] = affine_declare(weights, style, name, HIDDEN, HIDDEN);
+        head->blocks[i / 2][i % 2] = kit_linear(weights, name, HIDDEN, HIDDEN, frozen);
     }
-    head->output = affine_declare(weights, style, "linear_out", (int64_t)2 * ANGLE_COUNT, HIDDEN);
+    head->output = kit_linear(weights, "linear_out", (int64_t)2 * ANGLE_COUNT, HIDDEN, frozen);
 }
 
-/* What yields a frame or a confidence stays f32. */
-static void declare_structure(rt_network *network) {
-    enum { FRAME_HIDDEN = 192, CONFIDENCE_HIDDEN = 128 };
-    weight_set *weights = &network->weights;
+void betarho_declare_layers(rt_network *network) {
+    kit_weights *weights = network->weights;
     const dimensions *sizes = &network->sizes;
-    const char *prefix = "ipa_module.";
-    const affine_style usual = {.prefix = prefix, .precision = network->precision};
-    const affine_style exact = {.prefix = prefix};
-    const affine_style first = {.prefix = "ipa_module.frame_initializer."};
-    network->single_adapter =
-        affine_declare(weights, usual, "residue_adapter", SINGLE_WIDTH, sizes->width);
-    network->single_norm = affine_declare_norm(weights, prefix, "layer_norm_s", SINGLE_WIDTH);
-    network->pair_adapter =
-        affine_declare(weights, usual, "pair_adapter", PAIR_WIDTH, sizes->pair_width);
-    network->pair_norm = affine_declare_norm(weights, prefix, "layer_norm_z", PAIR_WIDTH);
-    network->first_origin[0] =
-        affine_declare(weights, first, "coord_initializer.0", FRAME_HIDDEN, SINGLE_WIDTH);
-    network->first_origin[1] =
-        affine_declare(weights, first, "coord_initializer.2", 3, FRAME_HIDDEN);
-    network->first_axes[0] =
-        affine_declare(weights, first, "orientation_initializer.0", FRAME_HIDDEN, SINGLE_WIDTH);
-    network->first_axes[1] =
-        affine_declare(weights, first, "orientation_initializer.2", 6, FRAME_HIDDEN);
-    network->attention = (point_attention){.width = SINGLE_WIDTH,
-                                           .pair_width = PAIR_WIDTH,
-                                           .heads = sizes->heads,
-                                           .key_points = sizes->key_points,
-                                           .value_points = sizes->value_points};
-    point_attention_declare(&network->attention, weights, "ipa_module.ipa.", network->precision);
-    network->attention_norm = affine_declare_norm(weights, prefix, "layer_norm_ipa", SINGLE_WIDTH);
-    network->frame_update = affine_declare(weights, (affine_style){prefix, .has_zero_bias = true},
-                                           "bb_update.linear", 6, SINGLE_WIDTH);
-    network->confidence[0] =
-        affine_declare(weights, exact, "confidence_predictor.0", CONFIDENCE_HIDDEN, SINGLE_WIDTH);
-    network->confidence[1] =
-        affine_declare(weights, exact, "confidence_predictor.2", 1, CONFIDENCE_HIDDEN);
-}
-
-rt_status betarho_declare(rt_network *network, rt_error *error) {
-    network->blocks = calloc((size_t)network->sizes.blocks, sizeof *network->blocks);
-    if (network->blocks == NULL) {
-        return RT_FAIL_MEMORY(error);
+    declare_embedding(weights, network);
+    network->blocks = kit_allocate(weights, sizes->blocks, sizeof *network->blocks);
+    for (int i = 0; i < sizes->blocks && kit_scope(weights, "transformer_blocks.%d.", i); i++) {
+        declare_block(weights, sizes->width, sizes->pair_width, &network->blocks[i]);
     }
-    RT_TRY(rt_store_create(network->device, "the weights", &network->weights.store, error));
-    declare_embedding(network);
-    for (int32_t index = 0; index < network->sizes.blocks; index++) {
-        declare_block(network, index);
-    }
-    declare_structure(network);
-    declare_angles(network);
-    return weights_check(&network->weights, error);
+    declare_structure(weights, network);
+    declare_angles(weights, &network->angles);
 }
 
 double betarho_flops(const rt_network *network, int64_t length) {
@@ -265,37 +216,27 @@ double betarho_flops(const rt_network *network, int64_t length) {
     return 2 * (double)length * ((double)by_residue + (double)length * (double)by_pair);
 }
 
-static rt_status fill_network(const rt_load *request, rt_network *network, rt_error *error) {
-    rt_checkpoint *checkpoint = network->weights.checkpoint = request->checkpoint;
-    RT_TRY(read_config(checkpoint, network, error));
-    RT_TRY(weights_keep_path(checkpoint, &network->path, error));
-    RT_TRY(betarho_declare(network, error));
-    RT_TRY(model_refuse_unused(checkpoint, "embedding_module.positional_encoding.pe", error,
-                               "a model of its config"));
-    RT_TRY(strcmp(request->task, "train") != 0 ? betarho_narrow(network, error) : RT_OK);
-    return weights_commit(&network->weights, request, error);
+static void declare(kit_weights *weights, rt_network *network) {
+    const rt_load *request = kit_request(weights);
+    const char *random_name = rt_checkpoint_random_name(request->checkpoint);
+    network->device = request->device;
+    network->precision = request->precision;
+    network->features = -1;
+    if (random_name != NULL) {
+        network->scale = USUAL_SCALE;
+        network->sizes = strcmp(random_name, "betarho") == 0 ? betarho_large : betarho_small;
+    } else {
+        read_config(weights, network);
+    }
+    betarho_declare_layers(network);
+    weights_refuse_unused(weights, "a model of its config");
+    if (kit_ok(weights) && strcmp(request->task, "train") != 0) {
+        betarho_narrow(network, kit_error(weights));
+    }
 }
 
 rt_status betarho_load(const rt_load *request, rt_network **network, rt_error *error) {
-    rt_network *created = malloc(sizeof *created);
-    if (created == NULL) {
-        return RT_FAIL_MEMORY(error);
-    }
-    *created = (rt_network){.device = request->device, .precision = request->precision};
-    const rt_status status = fill_network(request, created, error);
-    if (status != RT_OK) {
-        betarho_unload(created);
-        return status;
-    }
-    *network = created;
-    return RT_OK;
-}
-
-void betarho_unload(rt_network *network) {
-    weights_free(&network->weights);
-    free(network->blocks);
-    free(network->path);
-    free(network);
+    return kit_load(request, sizeof(rt_network), declare, network, error);
 }
 
 /* The graph. Pairs do not affect residues before the structure module, and never affect each other.
@@ -321,18 +262,19 @@ typedef struct builder {
     pair_terms terms[MOST_BLOCKS];
 } builder;
 
-static rt_value linear(const builder *in, affine layer, rt_value x, rt_activation activation) {
-    return affine_apply(in->graph, &in->network->weights, layer, x, activation, RT_NONE);
+static rt_value linear(const builder *in, const kit_layer *layer, rt_value x,
+                       rt_activation activation) {
+    return kit_project(in->graph, layer, x, (rt_epilogue){.activation = activation});
 }
 
-static rt_value perceptron(const builder *in, const affine layers[2], rt_value x) {
+static rt_value perceptron(const builder *in, const kit_layer *const layers[2], rt_value x) {
     return linear(in, layers[1], linear(in, layers[0], x, RT_ACTIVATION_RELU), RT_ACTIVATION_NONE);
 }
 
 /* residual + dropout(layer(x)) */
-static rt_value branch(const builder *in, affine layer, rt_value x, rt_value residual) {
-    return layer_dropped(in->graph, &in->network->weights, in->pass, x, layer.weight,
-                         (rt_epilogue){.bias = layer.bias, .residual = residual});
+static rt_value branch(const builder *in, const kit_layer *layer, rt_value x, rt_value residual) {
+    return layer_project_dropped(in->graph, in->pass, layer, x,
+                                 (rt_epilogue){.residual = residual});
 }
 
 /* Rows' ids, which keep dropout the same however a batch is cut into micro-batches and bands */
@@ -365,7 +307,7 @@ static void number_residues(const builder *in, int64_t copies) {
 static rt_value embed_residues(builder *in) {
     rt_graph *graph = in->graph;
     const rt_network *network = in->network;
-    const affine layer = network->residue_input;
+    const kit_layer *layer = network->residue_input;
     const int64_t residues = in->chains * in->length;
     const int64_t width = network->sizes.width;
     const rt_value bases = rt_graph_input(graph, RT_I32, RT_SHAPE(residues));
@@ -379,11 +321,10 @@ static rt_value embed_residues(builder *in) {
         rt_reshape(graph, rt_select(graph, is_real, rt_float(graph, 0), rt_float(graph, -1e30F)),
                    RT_SHAPE(in->chains, 1, 1, in->length));
 
-    const rt_value rows =
-        layer_rows(graph, &network->weights, rt_graph_stored(graph, network->base_table), bases);
-    rt_value h =
-        affine_part(graph, rows, affine_columns(graph, layer, 0, TABLE_WIDTH), layer.bias, RT_NONE);
-    h = affine_part(graph, features, affine_columns(graph, layer, ENTROPY_INPUT, 2), NULL, h);
+    const rt_value rows = kit_lookup(graph, network->base_table, bases);
+    rt_value h = layer_product(graph, rows, layer_columns(graph, layer, 0, TABLE_WIDTH),
+                               layer->bias, RT_NONE);
+    h = layer_product(graph, features, layer_columns(graph, layer, ENTROPY_INPUT, 2), NULL, h);
     h = rt_reshape(graph, h, RT_SHAPE(in->chains, in->length, width));
     return layer_matrix(graph, rt_add(graph, h, positions));
 }
@@ -395,7 +336,7 @@ static rt_value self_attention(const builder *in, rt_value joined) {
     const int64_t size = in->network->sizes.width / BLOCK_HEADS;
     joined =
         rt_reshape(graph, joined, RT_SHAPE(in->chains, in->length, (int64_t)3 * BLOCK_HEADS, size));
-    if (!in->network->weights.is_trained) {
+    if (!in->network->weights->is_trained) {
         const rt_value offsets = rt_reshape(
             graph, rt_multiply(graph, rt_range(graph, 2), COUNT_OF(in, length)), RT_SHAPE(2));
         rt_attention_inputs inputs = {.query_offsets = offsets, .key_offsets = offsets};
@@ -426,29 +367,29 @@ static rt_value self_attention(const builder *in, rt_value joined) {
 
 static rt_value update_residues(const builder *in, const block *layers, rt_value input) {
     rt_graph *graph = in->graph;
-    rt_value x = affine_norm(graph, layers->attention_norm, input);
+    rt_value x = kit_normalise(graph, layers->attention_norm, input);
     x = self_attention(in, linear(in, layers->attention_input, x, RT_ACTIVATION_NONE));
     number_residues(in, 1);
     rt_value h = branch(in, layers->attention_output, x, input);
-    x = linear(in, layers->feed[0], affine_norm(graph, layers->feed_norm, h), RT_ACTIVATION_RELU);
+    x = linear(in, layers->feed[0], kit_normalise(graph, layers->feed_norm, h), RT_ACTIVATION_RELU);
     h = branch(in, layers->feed[1], layer_dropout(graph, in->pass, x), h);
     layer_end_block(graph, in->pass, input, h);
     return h;
 }
 
-static pair_terms split_pair_layer(const builder *in, affine layer, rt_value h) {
+static pair_terms split_pair_layer(const builder *in, const kit_layer *layer, rt_value h) {
     rt_graph *graph = in->graph;
     const int64_t width = in->network->sizes.width;
     const int64_t pair = in->network->sizes.pair_width;
     pair_terms terms;
     terms.by_row =
-        affine_part(graph, h, affine_columns(graph, layer, 0, width), layer.bias, RT_NONE);
+        layer_product(graph, h, layer_columns(graph, layer, 0, width), layer->bias, RT_NONE);
     terms.by_row = rt_reshape(graph, terms.by_row, RT_SHAPE(in->chains, in->length, 1, 2 * pair));
     terms.by_column =
-        affine_part(graph, h, affine_columns(graph, layer, width, width), NULL, RT_NONE);
+        layer_product(graph, h, layer_columns(graph, layer, width, width), NULL, RT_NONE);
     terms.by_column =
         rt_reshape(graph, terms.by_column, RT_SHAPE(in->chains, 1, in->length, 2 * pair));
-    terms.columns = affine_columns(graph, layer, 2 * width, pair);
+    terms.columns = layer_columns(graph, layer, 2 * width, pair);
     return terms;
 }
 
@@ -470,14 +411,14 @@ static band band_at(const builder *in, int64_t first, int64_t rows) {
 
 static rt_value embed_pairs(const builder *in, const band *at) {
     rt_graph *graph = in->graph;
-    const rt_value z = layer_rows(graph, &in->network->weights, in->relative, at->distances);
+    const rt_value z = layer_rows(graph, in->network->weights, in->relative, at->distances);
     if (!in->has_features) {
         return z;
     }
     const rt_value features =
         layer_matrix(graph, rt_slice(graph, in->pair_features, 1, at->first, at->rows));
-    return affine_part(graph, features, affine_columns(graph, in->network->pair_input, 0, 2), NULL,
-                       z);
+    return layer_product(graph, features, layer_columns(graph, in->network->pair_input, 0, 2), NULL,
+                         z);
 }
 
 /* With no features, the first block's pairs are rows of the table. */
@@ -489,18 +430,18 @@ static rt_value fold_pairs(const builder *in, const band *at) {
         const pair_terms *terms = &in->terms[index];
         const rt_value inputs[] = {
             [RT_PAIR_X] = z,
-            [RT_PAIR_GAIN] = rt_graph_stored(graph, layers->pair_norm.weight),
-            [RT_PAIR_SHIFT] = rt_graph_stored(graph, layers->pair_norm.bias),
+            [RT_PAIR_GAIN] = rt_graph_stored(graph, layers->pair_norm->weight),
+            [RT_PAIR_SHIFT] = rt_graph_stored(graph, layers->pair_norm->bias),
             [RT_PAIR_UP] = terms->columns,
             [RT_PAIR_BY_ROW] =
                 layer_matrix(graph, rt_slice(graph, terms->by_row, 1, at->first, at->rows)),
             [RT_PAIR_BY_COLUMN] = layer_matrix(graph, terms->by_column),
-            [RT_PAIR_DOWN] = rt_graph_stored(graph, layers->pair[1].weight),
-            [RT_PAIR_BIAS] = rt_graph_stored(graph, layers->pair[1].bias),
+            [RT_PAIR_DOWN] = rt_graph_stored(graph, layers->pair[1]->weight),
+            [RT_PAIR_BIAS] = rt_graph_stored(graph, layers->pair[1]->bias),
             [RT_PAIR_PICKS] = z == in->relative ? at->distances : RT_NONE,
         };
         z = rt_graph_add(graph, RT_OP_PAIR_UPDATE, inputs, RT_PAIR_PICKS + 1,
-                         &(rt_attributes){.norm = {AFFINE_EPSILON, true}});
+                         &(rt_attributes){.norm = {layers->pair_norm->epsilon, true}});
     }
     return z;
 }
@@ -512,7 +453,7 @@ static rt_value update_pairs(const builder *in, int64_t index, const band *at, r
     const pair_terms *terms = &in->terms[index];
     const rt_value by_row = rt_slice(graph, terms->by_row, 1, at->first, at->rows);
     rt_value x = layer_matrix(graph, rt_add(graph, by_row, terms->by_column));
-    x = affine_part(graph, affine_norm(graph, layers->pair_norm, z), terms->columns, NULL, x);
+    x = layer_product(graph, kit_normalise(graph, layers->pair_norm, z), terms->columns, NULL, x);
     x = layer_dropout(graph, in->pass, rt_activate(graph, x, RT_ACTIVATION_RELU));
     x = branch(in, layers->pair[1], x, z);
     layer_end_block(graph, in->pass, z, x);
@@ -525,7 +466,7 @@ static int64_t rows_in_a_band(const builder *in) {
     enum { CACHED_PAIRS = 1 << 12, QUEUED_PAIRS = 1 << 18, TRAINED_BANDS = 8 };
     const int64_t pairs =
         rt_device_queue_depth(in->network->device) > 0 ? QUEUED_PAIRS : CACHED_PAIRS;
-    const int64_t most = in->network->weights.is_trained ? TRAINED_BANDS : MOST_BANDS;
+    const int64_t most = in->network->weights->is_trained ? TRAINED_BANDS : MOST_BANDS;
     const int64_t wanted = (in->chains * in->length * in->length - 1) / pairs + 1;
     return (in->length - 1) / (wanted < most ? wanted : most) + 1;
 }
@@ -535,8 +476,8 @@ static void make_pairs(builder *in, pair_bands *pairs) {
     const rt_network *network = in->network;
     const rt_value table = rt_graph_stored(graph, network->relative_table);
     in->relative =
-        affine_part(graph, table, affine_columns(graph, network->pair_input, 2, TABLE_WIDTH),
-                    network->pair_input.bias, RT_NONE);
+        layer_product(graph, table, layer_columns(graph, network->pair_input, 2, TABLE_WIDTH),
+                      network->pair_input->bias, RT_NONE);
     const int32_t sites = in->pass->sites;
     const int64_t most = rows_in_a_band(in);
     for (int64_t first = 0; first < in->length; first += most) {
@@ -544,18 +485,19 @@ static void make_pairs(builder *in, pair_bands *pairs) {
         number_rows(in, COUNT_OF(in, first_pair), COUNT_OF(in, length), at.first, at.rows,
                     in->length);
         in->pass->sites = sites;
-        rt_value z = network->weights.is_trained ? embed_pairs(in, &at) : fold_pairs(in, &at);
-        for (int64_t index = 0; network->weights.is_trained && index < network->sizes.blocks;
+        rt_value z = network->weights->is_trained ? embed_pairs(in, &at) : fold_pairs(in, &at);
+        for (int64_t index = 0; network->weights->is_trained && index < network->sizes.blocks;
              index++) {
             z = update_pairs(in, index, &at, z);
         }
         const int64_t width = network->attention.pair_width;
         z = linear(in, network->pair_adapter, z, RT_ACTIVATION_NONE);
         z = width == PAIR_WIDTH
-                ? affine_norm(graph, network->pair_norm, z)
-                : rt_rms_norm(graph, z, NULL, AFFINE_EPSILON * PAIR_WIDTH / (float)width);
+                ? kit_normalise(graph, network->pair_norm, z)
+                : rt_rms_norm(graph, z, NULL,
+                              network->pair_norm->epsilon * PAIR_WIDTH / (float)width);
         z = rt_reshape(graph, z, RT_SHAPE(in->chains, at.rows, in->length, width));
-        point_attention_add_band(graph, &network->weights, &network->attention, pairs, z);
+        point_attention_add_band(graph, &network->attention, pairs, z);
     }
 }
 
@@ -577,14 +519,13 @@ static void place_residues(const builder *in, rt_value h, const pair_bands *pair
     rt_graph *graph = in->graph;
     const rt_network *network = in->network;
     const rt_value bias = point_attention_bias(graph, pairs, in->mask);
-    rt_value s = affine_norm(graph, network->single_norm,
-                             linear(in, network->single_adapter, h, RT_ACTIVATION_NONE));
+    rt_value s = kit_normalise(graph, network->single_norm,
+                               linear(in, network->single_adapter, h, RT_ACTIVATION_NONE));
     structure->first_single = s;
     frames placed = first_frames(in, s);
     for (int64_t i = 0; i < network->sizes.iterations; i++) {
-        s = point_attention_apply(graph, &network->weights, &network->attention, s, placed, pairs,
-                                  bias);
-        s = affine_norm(graph, network->attention_norm, s);
+        s = point_attention_apply(graph, &network->attention, s, placed, pairs, bias);
+        s = kit_normalise(graph, network->attention_norm, s);
         placed =
             frames_update(graph, placed, linear(in, network->frame_update, s, RT_ACTIVATION_NONE));
         structure->placed[i] =
@@ -617,21 +558,20 @@ rt_value build_confidence(rt_graph *graph, const rt_network *network, const fold
                       from->single);
 }
 
-static rt_value after_relu(rt_graph *graph, const rt_network *network, affine layer, rt_value x,
-                           rt_value residual) {
-    return affine_apply(graph, &network->weights, layer, rt_max(graph, x, rt_float(graph, 0)),
-                        RT_ACTIVATION_NONE, residual);
+static rt_value after_relu(rt_graph *graph, const kit_layer *layer, rt_value x, rt_value residual) {
+    return kit_project(graph, layer, rt_max(graph, x, rt_float(graph, 0)),
+                       (rt_epilogue){.residual = residual});
 }
 
 rt_value build_angles(rt_graph *graph, const rt_network *network, const folded *from) {
     const angle_head *head = &network->angles;
-    rt_value a = after_relu(graph, network, head->latest, from->single, RT_NONE);
-    a = after_relu(graph, network, head->initial, from->first_single, a);
+    rt_value a = after_relu(graph, head->latest, from->single, RT_NONE);
+    a = after_relu(graph, head->initial, from->first_single, a);
     for (int32_t i = 0; i < ANGLE_BLOCKS; i++) {
-        a = after_relu(graph, network, head->blocks[i][1],
-                       after_relu(graph, network, head->blocks[i][0], a, RT_NONE), a);
+        a = after_relu(graph, head->blocks[i][1], after_relu(graph, head->blocks[i][0], a, RT_NONE),
+                       a);
     }
-    a = rt_reshape(graph, after_relu(graph, network, head->output, a, RT_NONE),
+    a = rt_reshape(graph, after_relu(graph, head->output, a, RT_NONE),
                    RT_SHAPE(rt_extent(graph, a, 0), ANGLE_COUNT, 2));
     const rt_value square = rt_reduce(graph, RT_BINARY_ADD, rt_multiply(graph, a, a));
     return rt_divide(graph, a,

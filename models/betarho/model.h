@@ -1,9 +1,9 @@
 /* BetaRho: a transformer over residues that updates their pairs, and a structure module that
  * places a frame for each residue. */
-#ifndef RT_MODEL_H
-#define RT_MODEL_H
+#ifndef RT_BETARHO_MODEL_H
+#define RT_BETARHO_MODEL_H
 
-#include "layers/point_attention.h"
+#include "point_attention.h"
 
 #include <jansson.h>
 
@@ -34,41 +34,41 @@ enum { HAS_PAIRING = 1, HAS_COUPLINGS = 2, HAS_ENTROPY = 4, HAS_ACCESSIBILITY = 
 extern const char *const betarho_kinds[KIND_COUNT];
 
 typedef struct block {
-    affine attention_norm, attention_input, attention_output;
-    affine feed_norm, feed[2];
-    affine pair_norm, pair[2];
+    const kit_layer *attention_norm, *attention_input, *attention_output;
+    const kit_layer *feed_norm, *feed[2];
+    const kit_layer *pair_norm, *pair[2];
 } block;
 
 typedef struct angle_head {
-    affine latest, initial, blocks[ANGLE_BLOCKS][2], output;
+    const kit_layer *latest, *initial, *blocks[ANGLE_BLOCKS][2], *output;
 } angle_head;
 
 struct rt_network {
+    kit_weights *weights;
     rt_device *device;
     rt_precision precision;
-    char *path; /* NULL if the weights are random */
+
     dimensions sizes;
     double scale;     /* ångströms to a unit of the frames' origins */
     int32_t features; /* that it was trained with, or −1 if that is unknown */
-    weight_set weights;
 
-    const rt_stored *base_table, *relative_table;
-    affine residue_input, pair_input;
+    const kit_layer *base_table;
+    const rt_stored *relative_table;
+    const kit_layer *residue_input, *pair_input;
     block *blocks;
-    affine single_adapter, single_norm, pair_adapter, pair_norm;
-    affine first_origin[2], first_axes[2];
+    const kit_layer *single_adapter, *single_norm, *pair_adapter, *pair_norm;
+    const kit_layer *first_origin[2], *first_axes[2];
     point_attention attention;
-    affine attention_norm, frame_update;
+    const kit_layer *attention_norm, *frame_update;
     angle_head angles;
-    affine confidence[2];
+    const kit_layer *confidence[2];
 };
 
 bool betarho_recognise(const rt_checkpoint *checkpoint);
 rt_status betarho_load(const rt_load *request, rt_network **network, rt_error *error);
-void betarho_unload(rt_network *network);
 
-/* Makes the store and the blocks, for the sizes that are set. */
-rt_status betarho_declare(rt_network *network, rt_error *error);
+/* Declares the layers, for the sizes that are set. */
+void betarho_declare_layers(rt_network *network);
 
 /* For folding: replaces three of the declared layers, so that a pair needs fewer numbers than
  * PAIR_WIDTH. attention.pair_width then says how many, and they take an RMS norm with no gain. */

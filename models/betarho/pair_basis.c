@@ -19,9 +19,9 @@ static rt_status read_pair(const rt_network *network, const char *name, rt_shape
                            float *weight, float *bias, rt_error *error) {
     char whole[WEIGHT_NAME_SIZE];
     snprintf(whole, sizeof whole, "ipa_module.%s.weight", name);
-    RT_TRY(rt_checkpoint_read(network->weights.checkpoint, whole, shape, weight, error));
+    RT_TRY(rt_checkpoint_read(network->weights->checkpoint, whole, shape, weight, error));
     snprintf(whole, sizeof whole, "ipa_module.%s.bias", name);
-    return rt_checkpoint_read(network->weights.checkpoint, whole, RT_SHAPE(shape.extent[0]), bias,
+    return rt_checkpoint_read(network->weights->checkpoint, whole, RT_SHAPE(shape.extent[0]), bias,
                               error);
 }
 
@@ -33,7 +33,7 @@ static double dot(const double *a, const double *b) {
     return sum;
 }
 
-/* A step of Gram and Schmidt's, on one of the adapter's columns. It gives its place in the basis.
+/* One step of Gram-Schmidt, on a column of the adapter. `place` gets its coordinates.
  */
 static void add_vector(basis *space, int64_t index, const float *column, int64_t stride,
                        float *place, int64_t place_stride) {
@@ -74,20 +74,10 @@ static rt_status find_basis(const rt_network *network, basis *space, float *spar
     return RT_OK;
 }
 
-static affine constant(const rt_network *network, const float *weight, const float *bias,
-                       int64_t outputs, int64_t inputs) {
-    rt_store *store = network->weights.store;
-    affine layer = {.precision = network->precision};
-    layer.weight = rt_store_constant(store, weight, RT_SHAPE(outputs, inputs), RT_WEIGHT_LINEAR,
-                                     network->precision);
-    layer.bias = rt_store_constant(store, bias, RT_SHAPE(outputs), RT_WEIGHT_ANY, RT_PRECISION_F32);
-    return layer;
-}
-
 /* Rewrites a layer whose last inputs are `groups` pairs, or mixtures of them whose shares add up
  * to 1. The rows close up as they are rewritten. */
 static rt_status fold_into(const rt_network *network, const basis *by, const char *name,
-                           rt_shape shape, int64_t groups, float *weight, affine *layer,
+                           rt_shape shape, int64_t groups, float *weight, const kit_layer **layer,
                            rt_error *error) {
     float bias[SINGLE_WIDTH];
     RT_TRY(read_pair(network, name, shape, weight, bias, error));
@@ -111,7 +101,8 @@ static rt_status fold_into(const rt_network *network, const basis *by, const cha
             }
         }
     }
-    *layer = constant(network, weight, bias, shape.extent[0], others + groups * by->width);
+    *layer = weights_constant_linear(network->weights, weight, bias, shape.extent[0],
+                                     others + groups * by->width, 0);
     return RT_OK;
 }
 
@@ -119,8 +110,8 @@ static rt_status narrow(rt_network *network, basis *space, rt_shape output, floa
                         rt_error *error) {
     point_attention *layer = &network->attention;
     RT_TRY(find_basis(network, space, spare, error));
-    network->pair_adapter =
-        constant(network, space->weight, space->bias, space->width, space->inputs);
+    network->pair_adapter = weights_constant_linear(network->weights, space->weight, space->bias,
+                                                    space->width, space->inputs, 0);
     layer->pair_width = space->width;
     RT_TRY(fold_into(network, space, "ipa.linear_b", RT_SHAPE(layer->heads, PAIR_WIDTH), 1, spare,
                      &layer->pair_bias, error));

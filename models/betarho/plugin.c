@@ -8,7 +8,7 @@ static const rt_family family = {
     .tasks = (const rt_task *const[]){&betarho_fold, &betarho_score, &betarho_train, NULL},
     .recognise = betarho_recognise,
     .load = betarho_load,
-    .unload = betarho_unload,
+    .unload = kit_unload,
     .merge = merge_plain,
 };
 

@@ -1,5 +1,7 @@
 #include "rna_features.h"
 
+#include "driver/driver.h"
+#include "formats/names.h"
 #include "structures/npz.h"
 
 #include <dirent.h>
@@ -40,30 +42,29 @@ static rt_status read_pairs(feature_sources *sources, sequences *file, rt_error 
         }
     }
     qsort(sources->paired.data, paired_count(sources), sizeof(rna), by_id);
-    return paired_count(sources) > 0
-               ? RT_OK
-               : RT_FAIL(error, RT_ERROR_INPUT, "%s: found no dot-bracket", file->name);
+    return paired_count(sources) > 0 ? RT_OK
+                                     : RT_FAIL(error, RT_ERROR_INPUT, "%s: found no dot-bracket",
+                                               input_name(sources->path));
 }
 
-rt_status feature_sources_open(feature_sources *sources, const rt_job *job, const char *task,
-                               id_rule rule, skips *skipped, rt_error *error) {
-    *sources = (feature_sources){.folder = rt_config_get(job->config, task, &option_features).text};
+rt_status feature_sources_open(feature_sources *sources, const rt_job *job, id_rule rule,
+                               skips skipped, rt_error *error) {
+    *sources = (feature_sources){.folder = job_setting(job, "features").text};
     struct stat facts;
     if (sources->folder != NULL &&
         (stat(sources->folder, &facts) != 0 || !S_ISDIR(facts.st_mode))) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: there is no such folder of features",
                        sources->folder);
     }
-    const char *pairs = rt_config_get(job->config, task, &option_pairs).text;
+    const char *pairs = job_setting(job, "pairs").text;
     if (pairs == NULL || is_dot_bracket(pairs)) {
         sources->brackets = pairs;
         return RT_OK;
     }
     sources->path = pairs;
-    /* Its faults are not counted among the sequences'. */
-    skips uncounted = *skipped;
+
     sequences file;
-    rt_status status = sequences_open(&file, pairs, rule, &uncounted, error);
+    rt_status status = sequences_open(&file, source_file(pairs), rule, skipped, error);
     status = status == RT_OK ? read_pairs(sources, &file, error) : status;
     sequences_close(&file);
     return status;

@@ -17,9 +17,10 @@ typedef struct feature_sources {
     buffer paired;        /* of rna */
 } feature_sources;
 
-/* Close it whatever happens. */
-rt_status feature_sources_open(feature_sources *sources, const rt_job *job, const char *task,
-                               id_rule rule, skips *skipped, rt_error *error);
+/* Faults in the file of pairs are reported, but not counted in `skipped`. Close it whatever
+ * happens. */
+rt_status feature_sources_open(feature_sources *sources, const rt_job *job, id_rule rule,
+                               skips skipped, rt_error *error);
 void feature_sources_close(feature_sources *sources);
 
 /* Of every feature file in the folder, which must be given */

@@ -14,6 +14,16 @@ static const rt_option option_truth =
     RT_OPTION("truth", .placeholder = "FILE|FOLDER",
               .help = "the true structures, as PDB files or a table of labels; needs no model");
 
+static const result_field fields[] = {{"id", .type = RT_FIELD_TEXT},
+                                      {"residues", .type = RT_FIELD_I64},
+                                      {"candidate", .type = RT_FIELD_I64},
+                                      {"conformer", .type = RT_FIELD_I64},
+                                      {"rmsd", .type = RT_FIELD_F64},
+                                      {"lddt", .type = RT_FIELD_F64},
+                                      {"rt_method", .type = RT_FIELD_TEXT},
+                                      {"rt_score", .type = RT_FIELD_F64},
+                                      {0}};
+
 /* The best of a prediction's candidates against any true conformer */
 typedef struct scored {
     const chain *predicted, *truth;
@@ -30,7 +40,7 @@ typedef struct scoring {
     rule_set rules;
     size_t next;
     uint64_t noted; /* how many pairs of chains needed a note */
-    char separator;
+
     uint64_t count;
     struct {
         double sum, count;
@@ -174,19 +184,19 @@ static bool admit(void *context, record *next) {
     return true;
 }
 
-static void format(void *context, const record *finished, buffer *text) {
+static void emit(void *context, const record *finished, result_sink *out) {
     scoring *state = context;
-    const char apart = state->separator;
     const scored *item = finished->data;
     state->written.sum += item->tm_score;
     state->written.count++;
-    buffer_add_field(text, item->predicted->id, apart);
-    buffer_print(text, "%c%d%c%d%c%d%c%.9g%c", apart, item->residues, apart, item->candidate + 1,
-                 apart, item->conformer + 1, apart, item->rmsd, apart);
-    if (!isnan(item->lddt)) {
-        buffer_print(text, "%.9g", item->lddt);
-    }
-    buffer_print(text, "%ctm-score%c%.9g\n", apart, apart, item->tm_score);
+    results_add(out, (result_value[]){{.text = item->predicted->id},
+                                      {.integer = item->residues},
+                                      {.integer = item->candidate + 1},
+                                      {.integer = item->conformer + 1},
+                                      {.number = item->rmsd},
+                                      {.number = item->lddt},
+                                      {.text = "tm-score"},
+                                      {.number = item->tm_score}});
 }
 
 static rt_status conclude(void *context, rt_error *error) {
@@ -224,9 +234,9 @@ static rt_status tell_mean(void *context, buffer *text, rt_error *error) {
 }
 
 static rt_status score(scoring *state, const rt_job *job, rt_error *error) {
-    const char *input = rt_config_get(job->config, "score", &option_input).text;
-    const char *truth = rt_config_get(job->config, "score", &option_truth).text;
-    const char *output = rt_config_get(job->config, "score", &driver_output).text;
+    const char *input = job_setting(job, "input").text;
+    const char *truth = job_setting(job, "truth").text;
+    const char *output = job_setting(job, "output").text;
     if (input == NULL || truth == NULL) {
         return RT_FAIL(
             error, RT_ERROR_INPUT,
@@ -235,7 +245,7 @@ static rt_status score(scoring *state, const rt_job *job, rt_error *error) {
     state->source = input_name(input);
     state->observer = job->observer;
     RT_TRY(rules_choose(job, "score", (driver_file){.path = output}, &state->rules, error));
-    state->separator = rules_own_separator(&state->rules, output);
+
     state->predicted.needs_names_or_atoms = state->truth.needs_names_or_atoms =
         state->rules.are_first;
     /* Rows and files that are left out are not counted among the predictions. */
@@ -254,24 +264,20 @@ static rt_status score(scoring *state, const rt_job *job, rt_error *error) {
     char digests[2][RT_DIGEST_TEXT];
     RT_TRY(chains_digest(&state->predicted, digests[0], error));
     RT_TRY(chains_digest(&state->truth, digests[1], error));
-    char header[] = "id,residues,candidate,conformer,rmsd,lddt,rt_method,rt_score\n";
-    for (char *at = header; (at = strchr(at, ',')) != NULL; at++) {
-        *at = state->separator;
-    }
     const driver_task task = {
         .name = "score",
         .unit = "structures",
         .total = chains_count(&state->predicted),
-        .header = header,
+
         .record_size = sizeof(scored),
         .window = 1,
         .context = state,
         .read = read_record,
         .admit = admit,
         .advance = find_best,
-        .format = format,
+        .emit = emit,
         .conclude = conclude,
-        .files = {{.format = state->separator == ',' ? "csv" : "tsv"}},
+        .files = {{fields, .usual = "csv"}},
         .rewind = rewind_input,
         .inputs = {{"input", .digest = digests[0]}, {"truth", .digest = digests[1]}},
         .rules = &state->rules,

@@ -2,12 +2,11 @@
 
 #include "driver/driver.h"
 #include "driver/paths.h"
-#include "formats/names.h"
+
 #include "rt/text.h"
 #include "structures/chains.h"
 
 #include <ctype.h>
-#include <inttypes.h>
 
 static const char openers[] = "([{<";
 static const char closers[] = ")]}>";
@@ -101,14 +100,14 @@ static const char *take_text(rna *to, const char *text, size_t size) {
 
 /* Whether a table's header comes before any FASTA one. A pipe cannot be read twice, and is FASTA.
  */
-static rt_status is_table(const char *path, bool *found, rt_error *error) {
+static rt_status is_table(record_source from, bool *found, rt_error *error) {
     enum { MOST_LINES = 1000 };
     *found = false;
-    if (!path_is_regular(path)) {
+    if (from.records != NULL || !path_is_regular(from.path)) {
         return RT_OK;
     }
     rt_text *text;
-    RT_TRY(rt_text_open(path, FASTA_LONGEST_LINE, &text, error));
+    RT_TRY(rt_text_open(from.path, FASTA_LONGEST_LINE, &text, error));
     rt_status status = RT_OK;
     char *line;
     for (int32_t i = 0; i < MOST_LINES && !*found; i++) {
@@ -122,27 +121,82 @@ static rt_status is_table(const char *path, bool *found, rt_error *error) {
     return status;
 }
 
-static rt_status open_rows(const char *path, rule_set *rules, const rt_observer *observer,
-                           table **rows, rt_error *error) {
-    const table_key key = {.names = "sequence", .is_required = true, .rules = rules};
-    return table_open(source_file(path), key, ',', observer, rows, error);
+static rt_status open_rows(const sequences *file, const rt_observer *observer, table **rows,
+                           rt_error *error) {
+    const table_key key = {
+        .names = "sequence", .is_required = true, .rules = file->reader.skipped.rules};
+    return table_open(file->reader.from, key, ',', observer, rows, error);
 }
 
-rt_status sequences_open(sequences *file, const char *path, id_rule rule, skips *skipped,
-                         rt_error *error) {
-    *file = (sequences){path, input_name(path), rule, skipped,
-                        .observer = skipped->muted ? &driver_silence : skipped->observer};
-    bool has_rows;
-    RT_TRY(is_table(path, &has_rows, error));
-    if (!has_rows) {
-        return fasta_open(source_file(path), file->observer, &file->records, error);
-    }
-    RT_TRY(open_rows(path, skipped->rules, file->observer, &file->rows, error));
+static rt_status open_table(sequences *file, const rt_observer *observer, rt_error *error) {
+    RT_TRY(open_rows(file, observer, &file->rows, error));
     file->id_column = table_column(file->rows, "target_id|id|name");
     file->pairs_column = table_column(file->rows, "dot_bracket|secondary_structure|structure");
-    return file->id_column >= 0
-               ? RT_OK
-               : RT_FAIL(error, RT_ERROR_INPUT, "%s: found no column 'target_id'", file->name);
+    return file->id_column >= 0 ? RT_OK
+                                : RT_FAIL(error, RT_ERROR_INPUT, "%s: found no column 'target_id'",
+                                          file->reader.from.path);
+}
+
+static void take_pairs_if_any(sequences *file, const char *pairs) {
+    if (file->fault == NULL && pairs != NULL && pairs[0] != '\0') {
+        file->fault = rna_take_pairs(file->next, pairs, strlen(pairs));
+    }
+}
+
+/* A cell lasts only until the next is asked for, so the row is parsed here. */
+static rt_status read_row(void *context, fasta_record *found, rt_error *error) {
+    sequences *file = context;
+    table_row row;
+    RT_TRY(table_read(file->rows, &row, error));
+    *found = (fasta_record){.line = row.line};
+    if (row.text != NULL) {
+        file->fault = row.is_too_wide ? "it has more cells than the header"
+                                      : take_text(file->next, row.key, strlen(row.key));
+        take_pairs_if_any(file, file->pairs_column >= 0
+                                    ? table_cell(file->rows, row.text, file->pairs_column)
+                                    : NULL);
+        found->header = table_cell(file->rows, row.text, file->id_column);
+    }
+    return RT_OK;
+}
+
+static rt_status check_record(void *context, const fasta_record *found, rt_error *error) {
+    sequences *file = context;
+    sequence_reader *reader = &file->reader;
+    if (file->rows == NULL) {
+        const rt_field *pairs = reader->from.records != NULL
+                                    ? rt_records_field(reader->from.records, "dot_bracket")
+                                    : NULL;
+        char digits[SOURCE_DIGITS];
+        file->fault = take_text(file->next, found->letters, found->count);
+        take_pairs_if_any(file, pairs != NULL ? source_text(pairs, found->line - 1, digits) : NULL);
+    }
+    if (file->next->letters.failed || file->next->partners.failed) {
+        return RT_FAIL_MEMORY(error);
+    }
+    return file->fault == NULL ? RT_OK
+                               : sequence_reader_skip(reader, found->line, error, "'%.200s': %s",
+                                                      reader->id.data, file->fault);
+}
+
+rt_status sequences_open(sequences *file, record_source from, id_rule rule, skips skipped,
+                         rt_error *error) {
+    *file = (sequences){.reader = {from, skipped, rule, .context = file, .check = check_record}};
+    bool has_rows;
+    RT_TRY(is_table(from, &has_rows, error));
+    if (!has_rows) {
+        return fasta_open(from, skipped.observer, &file->reader.file, error);
+    }
+    file->reader.rule = ID_HEADER;
+    file->reader.read = read_row;
+    return open_table(file, skipped.observer, error);
+}
+
+rt_status sequences_rewind(sequences *file, rt_error *error) {
+    sequence_reader_rewind(&file->reader);
+    table_close(file->rows);
+    file->rows = NULL;
+    return file->reader.read != NULL ? open_table(file, &driver_silence, error) : RT_OK;
 }
 
 rt_status sequences_compare_rules(const sequences *file, rt_error *error) {
@@ -150,7 +204,7 @@ rt_status sequences_compare_rules(const sequences *file, rt_error *error) {
         return RT_OK;
     }
     table *rows;
-    rt_status status = open_rows(file->path, file->skipped->rules, &driver_silence, &rows, error);
+    rt_status status = open_rows(file, &driver_silence, &rows, error);
     for (table_row row = {.text = ""}; status == RT_OK && row.text != NULL;) {
         status = table_read(rows, &row, error);
     }
@@ -159,65 +213,20 @@ rt_status sequences_compare_rules(const sequences *file, rt_error *error) {
 }
 
 void sequences_close(sequences *file) {
-    fasta_close(file->records);
+    sequence_reader_close(&file->reader);
     table_close(file->rows);
-    ids_free(&file->seen);
-    *file = (sequences){.name = NULL};
-}
-
-/* Both leave the line as 0 at the end. */
-
-static rt_status read_record(sequences *file, rna *next, uint64_t *line, const char **fault,
-                             rt_error *error) {
-    fasta_record found;
-    RT_TRY(fasta_read(file->records, &found, error));
-    if (found.header != NULL) {
-        *line = found.line;
-        ids_find(file->rule, &found, &next->id);
-        *fault = take_text(next, found.letters, found.count);
-    }
-    return RT_OK;
-}
-
-static rt_status read_row(sequences *file, rna *next, uint64_t *line, const char **fault,
-                          rt_error *error) {
-    table_row row;
-    RT_TRY(table_read(file->rows, &row, error));
-    if (row.text == NULL) {
-        return RT_OK;
-    }
-    *line = row.line;
-    *fault = row.is_too_wide ? "it has more cells than the header"
-                             : take_text(next, row.key, strlen(row.key));
-    const char *pairs =
-        file->pairs_column >= 0 ? table_cell(file->rows, row.text, file->pairs_column) : "";
-    *fault =
-        *fault == NULL && pairs[0] != '\0' ? rna_take_pairs(next, pairs, strlen(pairs)) : *fault;
-    const fasta_record named = {.header = table_cell(file->rows, row.text, file->id_column),
-                                .line = row.line};
-    ids_find(ID_HEADER, &named, &next->id);
-    return RT_OK;
 }
 
 rt_status sequences_read(sequences *file, rna *next, rt_error *error) {
-    for (;;) {
-        uint64_t line = 0;
-        const char *fault = NULL;
-        next->id.size = 0;
-        RT_TRY((file->rows != NULL ? read_row : read_record)(file, next, &line, &fault, error));
-        if (next->id.failed || next->letters.failed || next->partners.failed) {
-            return RT_FAIL_MEMORY(error);
-        }
-        if (line == 0) {
-            next->length = 0;
-            ids_report(&file->seen, file->name, file->observer);
-            return RT_OK;
-        }
-        if (fault == NULL) {
-            return ids_claim(&file->seen, &next->id, line, source_file(file->path), file->observer,
-                             error);
-        }
-        RT_TRY(skips_add(file->skipped, error, "%s:%" PRIu64 ": '%.200s': %s", file->name, line,
-                         next->id.data, fault));
+    file->next = next;
+    fasta_record found;
+    RT_TRY(sequence_reader_next(&file->reader, &found, error));
+    if (found.header == NULL) {
+        next->length = 0;
+        return RT_OK;
     }
+    next->line = found.line;
+    next->id.size = 0;
+    buffer_add(&next->id, file->reader.id.data, file->reader.id.size);
+    return next->id.failed ? RT_FAIL_MEMORY(error) : RT_OK;
 }

@@ -172,9 +172,9 @@ static rt_status prepare_micro_batch(void *context, const training_batch *from, 
 static rt_status begin(void *context, rt_error *error) {
     const training *state = context;
     const float zeros[TABLE_WIDTH] = {0};
-    RT_TRY(rt_store_write(state->network.weights.store, state->network.base_table,
+    RT_TRY(rt_store_write(state->network.weights->store, state->network.base_table->weight,
                           BASE_COUNT * sizeof zeros, zeros, sizeof zeros, error));
-    return state->loaded->path != NULL
+    return state->loaded->weights->path != NULL
                ? warm_start(state->loaded, &state->network, state->job->observer, error)
                : RT_OK;
 }
@@ -209,13 +209,14 @@ static rt_status choose_for_new_model(const training *state, int32_t *size, rt_e
 static rt_status choose_sizes(training *state, training_task *model, rt_error *error) {
     const rt_network *loaded = state->loaded;
     int32_t size = recipe_setting(state->job, &option_size).word;
-    const bool is_open = loaded->path == NULL && loaded->sizes.width == betarho_large.width;
+    const bool is_open =
+        loaded->weights->path == NULL && loaded->sizes.width == betarho_large.width;
     RT_TRY(size == SIZE_AUTO && is_open ? choose_for_new_model(state, &size, error) : RT_OK);
     state->network.sizes = size == SIZE_AUTO    ? loaded->sizes
                            : size == SIZE_SMALL ? betarho_small
                                                 : betarho_large;
     model->start = memcmp(&state->network.sizes, &loaded->sizes, sizeof(dimensions)) == 0
-                       ? loaded->path
+                       ? loaded->weights->path
                        : NULL;
     return RT_OK;
 }
@@ -241,7 +242,11 @@ static rt_status train(training *state, training_task *model, rt_error *error) {
     RT_TRY(examples_read(&state->data, &state->given, job, error));
     RT_TRY(choose_sizes(state, model, error));
     state->network.features = state->data.features;
-    RT_TRY(betarho_declare(&state->network, error));
+    RT_TRY(weights_open_trained(state->network.device, state->network.precision,
+                                &state->network.weights, error));
+    model->trained = state->network.weights;
+    betarho_declare_layers(&state->network);
+    RT_TRY(weights_check(model->trained, error));
     for (example_set set = 0; set < SET_COUNT; set++) {
         model->examples[set] = examples_count(&state->data, set);
     }
@@ -260,16 +265,16 @@ static rt_status train(training *state, training_task *model, rt_error *error) {
 }
 
 static rt_status run(const rt_network *loaded, const rt_job *job, rt_error *error) {
-    training state = {.loaded = loaded,
-                      .job = job,
-                      .network = {loaded->device, loaded->precision, .scale = loaded->scale,
-                                  .weights.is_trained = true},
-                      .loss = {(float)recipe_setting(job, &option_clamp).number,
-                               (float)recipe_setting(job, &option_far).number,
-                               (float)recipe_setting(job, &option_confidence).number}};
+    training state = {
+        .loaded = loaded,
+        .job = job,
+        .network = {.device = loaded->device, loaded->precision, .scale = loaded->scale},
+        .loss = {(float)recipe_setting(job, &option_clamp).number,
+                 (float)recipe_setting(job, &option_far).number,
+                 (float)recipe_setting(job, &option_confidence).number}};
     training_task model = {.context = &state,
                            .device = loaded->device,
-                           .trained = &state.network.weights,
+
                            .figures = loss_figures,
                            .example_rows = 500,
                            .build = build,
@@ -282,8 +287,7 @@ static rt_status run(const rt_network *loaded, const rt_job *job, rt_error *erro
     json_decref(model.identity);
     micro_batcher_free(&state.batcher);
     examples_free(&state.data);
-    weights_free(&state.network.weights);
-    free(state.network.blocks);
+    weights_destroy(state.network.weights);
     return status;
 }
 

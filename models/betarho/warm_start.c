@@ -138,14 +138,15 @@ static rt_status copy_tensor(void *context, const saved_tensor *tensor, rt_error
 rt_status warm_start(const rt_network *old, const rt_network *target, const rt_observer *observer,
                      rt_error *error) {
     copying state = {.old = old, .target = target};
-    RT_TRY(rt_checkpoint_open(old->path, &state.checkpoint, error));
-    const rt_status status = parameters_each(&target->weights, false, copy_tensor, &state, error);
+    RT_TRY(rt_checkpoint_open(old->weights->path, &state.checkpoint, error));
+    const rt_status status = parameters_each(target->weights, false, copy_tensor, &state, error);
     rt_checkpoint_close(state.checkpoint);
     if (status == RT_OK) {
         rt_say(observer, RT_NOTICE,
                "%s has other sizes: copied %d tensors whole and %d in part, and %d start anew; "
                "that is %" PRId64 " of the %" PRId64 " numbers",
-               old->path, state.whole, state.partial, state.fresh, state.copied, state.total);
+               old->weights->path, state.whole, state.partial, state.fresh, state.copied,
+               state.total);
     }
     return status;
 }

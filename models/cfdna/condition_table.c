@@ -8,7 +8,6 @@
 #include <inttypes.h>
 #include <math.h>
 #include <strings.h>
-#include <sys/stat.h>
 
 /* A target comes before a measurement, so that generate's own table gives its reads again. */
 #define LENGTH_NAMES                                                                               \
@@ -58,7 +57,8 @@ static rt_status refuse_lookalike(condition_table *from, int32_t column, int32_t
                : RT_FAIL(error, RT_ERROR_INPUT,
                          "%s: cannot tell whether '%.60s' is the column '%s'; give it that name, "
                          "or one unlike it",
-                         from->path, table_cell(from->file, table_header(from->file), column),
+                         from->source.path,
+                         table_cell(from->file, table_header(from->file), column),
                          known[condition].word);
 }
 
@@ -101,8 +101,7 @@ static rt_status open_file(condition_table *from, const rt_observer *observer, r
                                           "|" FIRST_FF_NAMES "|origin"};
     table_close(from->file);
     from->next_row = 0;
-    const rt_status status =
-        table_open(source_file(from->path), key, '\t', observer, &from->file, error);
+    const rt_status status = table_open(from->source, key, '\t', observer, &from->file, error);
     if (status != RT_OK) {
         const bool lacks_header = strstr(error->message, "found no column") != NULL;
         return lacks_header ? RT_FAIL(error, status, "%s, 'gc', 'ff' or 'origin'", error->message)
@@ -111,6 +110,15 @@ static rt_status open_file(condition_table *from, const rt_observer *observer, r
     for (int32_t i = 0; i < COLUMN_COUNT; i++) {
         from->columns[i] = table_measure(from->file, known[i].names, known[i].first_names,
                                          known[i].unit, &from->has_unit[i]);
+    }
+    from->prompt_column =
+        from->source.records != NULL ? table_column(from->file, "prompt_tokens") : -1;
+    if (from->prompt_column >= 0) {
+        from->max_tokens_column = table_column(from->file, "max_tokens");
+        from->prompt = from->prompt != NULL
+                           ? from->prompt
+                           : calloc((size_t)from->network->positions, sizeof *from->prompt);
+        return from->prompt != NULL ? RT_OK : RT_FAIL_MEMORY(error);
     }
     return RT_OK;
 }
@@ -162,6 +170,23 @@ static rt_status take_cell(const condition_table *from, int32_t column, const ch
     return RT_OK;
 }
 
+static rt_status take_prompt(const condition_table *from, const char *text, condition_row *row,
+                             rt_error *fault) {
+    RT_TRY(parse_tokens(from->network, table_cell(from->file, text, from->prompt_column),
+                        "prompt_tokens", from->prompt, &row->prompt_size, fault));
+    if (from->max_tokens_column < 0) {
+        return RT_OK;
+    }
+    const char *cell = table_cell(from->file, text, from->max_tokens_column);
+    double number;
+    if (!cells_number(cell, '\t', &number) || number != floor(number) || number < 1) {
+        return RT_FAIL(fault, RT_ERROR_INPUT,
+                       "max_tokens: expected a whole number from 1 up, not '%.40s'", cell);
+    }
+    row->max_tokens = (int32_t)fmin(number, INT32_MAX);
+    return RT_OK;
+}
+
 static rt_status take_row(const condition_table *from, const table_row *line, condition_row *row,
                           rt_error *fault) {
     *row = (condition_row){.is_usable = false};
@@ -181,6 +206,7 @@ static rt_status take_row(const condition_table *from, const table_row *line, co
         RT_TRY(row->has[i] ? take_cell(from, i, cell, row, fault) : RT_OK);
         has_any = has_any || row->has[i];
     }
+    RT_TRY(from->prompt != NULL ? take_prompt(from, line->text, row, fault) : RT_OK);
     /* Such as a note under the table */
     row->is_usable = has_any;
     return has_any ? RT_OK : RT_FAIL(fault, RT_ERROR_INPUT, "the row gives no condition");
@@ -217,7 +243,7 @@ static rt_status look_through(condition_table *from, uint64_t most, skips *skipp
         if (take_row(from, &line, &row, &fault) == RT_OK) {
             count_row(from, &row);
         } else {
-            rt_error_set(&fault, RT_ERROR_INPUT, "%s:%" PRIu64 ": %s", from->path, line.line,
+            rt_error_set(&fault, RT_ERROR_INPUT, "%s: %s", source_at(from->source, line.line).text,
                          fault.message);
             RT_TRY(skips_add(skipped, error, "%s", fault.message));
         }
@@ -228,7 +254,7 @@ static rt_status look_through(condition_table *from, uint64_t most, skips *skipp
             return RT_FAIL(error, RT_ERROR_INPUT,
                            "%s: '%.60s' has no number over 1, so it may hold fractions; head it "
                            "'%s', and write any percentage with its sign",
-                           from->path,
+                           from->source.path,
                            table_cell(from->file, table_header(from->file), from->columns[i]),
                            known[i].word);
         }
@@ -237,7 +263,8 @@ static rt_status look_through(condition_table *from, uint64_t most, skips *skipp
     if (from->usable == 0 && fault.status != RT_OK) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s; no row is usable", fault.message);
     }
-    return most > 0 ? skips_conclude(skipped, from->usable, "rows", from->path, error) : RT_OK;
+    return most > 0 ? skips_conclude(skipped, from->usable, "rows", from->source.path, error)
+                    : RT_OK;
 }
 
 /* So that the user sees at once if a column's name was not understood. */
@@ -250,17 +277,16 @@ static void describe(const condition_table *from, const rt_observer *observer) {
                      known[i].word);
         }
     }
-    rt_say(observer, RT_NOTE, "%s: %" PRIu64 " reads, with their %s", from->path, from->usable,
-           words);
+    rt_say(observer, RT_NOTE, "%s: %" PRIu64 " reads, with their %s", from->source.path,
+           from->usable, words);
 }
 
-rt_status condition_table_open(const rt_network *network, const char *path, uint64_t most,
+rt_status condition_table_open(const rt_network *network, record_source source, uint64_t most,
                                skips *skipped, condition_table *from, rt_error *error) {
     *from = (condition_table){
-        .network = network, .path = path, .rules = skipped->rules, .shortest = INT64_MAX};
-    struct stat facts;
-    if (strcmp(path, "-") == 0 ||
-        (stat(path, &facts) == 0 && !S_ISREG(facts.st_mode) && !S_ISDIR(facts.st_mode))) {
+        .network = network, .source = source, .rules = skipped->rules, .shortest = INT64_MAX};
+    const char *path = source.path;
+    if (!source_can_rewind(source) && (strcmp(path, "-") == 0 || spool_is_direct(path))) {
         return RT_FAIL(error, RT_ERROR_INPUT,
                        "%s: the conditions are read twice, so they must be in a file, not a pipe",
                        path);
@@ -271,11 +297,14 @@ rt_status condition_table_open(const rt_network *network, const char *path, uint
     return open_file(from, &driver_silence, error);
 }
 
-void condition_table_close(condition_table *from) { table_close(from->file); }
+void condition_table_close(condition_table *from) {
+    table_close(from->file);
+    free(from->prompt);
+}
 
 static rt_status fail_changed(const condition_table *from, rt_error *error) {
     return RT_FAIL(error, RT_ERROR_INPUT, "%s: the file changed while it was being read",
-                   from->path);
+                   from->source.path);
 }
 
 rt_status condition_table_read(condition_table *from, uint64_t index, condition_row *row,

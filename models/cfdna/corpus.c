@@ -1,4 +1,5 @@
 #include "corpus.h"
+#include "driver/skips.h"
 #include "formats/digest.h"
 #include "formats/fasta.h"
 #include "formats/names.h"
@@ -155,10 +156,7 @@ static void add_blocks(corpus *data, const recipe *given, const fasta_record *co
             count++;
         }
         const size_t start = data->bases.size;
-        buffer_add(&data->bases, contig->letters + at, count >= longest ? count : 0);
-        for (size_t i = start; i < data->bases.size; i++) {
-            data->bases.data[i] = (char)token_of_letter(data->bases.data[i]);
-        }
+        add_base_tokens(&data->bases, contig->letters + at, count >= longest ? count : 0);
         add_span(data, given, start);
         at += count > 0 ? count : 1;
     }
@@ -183,9 +181,15 @@ static rt_status read_records(corpus *data, const recipe *given, fasta *file, sk
                 input_name(given->data));
         } else {
             mates_note(ends, &next);
-            RT_TRY(take_read(data->network, &next, input_name(given->data), skipped, &data->bases,
-                             error));
-            add_span(data, given, start);
+            rt_error fault;
+            if (check_read(data->network, &next, &fault) == RT_OK) {
+                add_base_tokens(&data->bases, next.letters, next.count);
+                add_span(data, given, start);
+            } else {
+                RT_TRY(skips_add(skipped, error, "%s: %s",
+                                 source_at(source_file(given->data), next.line).text,
+                                 fault.message));
+            }
         }
     }
 }

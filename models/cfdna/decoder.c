@@ -1,4 +1,5 @@
 #include "decoder.h"
+
 #include "tuner.h"
 
 #include <inttypes.h>
@@ -19,7 +20,7 @@ typedef struct decode_state {
     int32_t *new_slots;
     float (*features)[FEATURE_COUNT];
     step_input *inputs;
-    float keep_probability; /* the probability that a right guess is kept, if acceptance is held */
+    float keep_probability; /* of a right guess, under --acceptance */
 } decode_state;
 
 /* Choosing the batch size */
@@ -142,6 +143,7 @@ static rt_status decode_state_make(const rt_network *network, const decoder_sett
                              .settings = *settings,
                              .depth_limit = MOST_DEPTH,
                              .kept = {.allow_short = settings->allow_short,
+                                      .takes_any_prompt = settings->has_prompts,
                                       .holds_acceptance = settings->acceptance.given}};
     RT_TRY(fit_device(device, observer, error));
     device->new_slots = calloc((size_t)device->slots, sizeof *device->new_slots);
@@ -196,10 +198,11 @@ static rt_status post_inputs(decode_state *device, int64_t count, int32_t depth,
     for (int64_t i = count; i < reads; i++) {
         device->inputs[i].slot = -1;
     }
-    const float settings[] = {device->settings.temperature, device->settings.top_p};
+    const sampler *sampling = &device->settings.sampling;
+    const float settings[] = {sampling->temperature, sampling->top_p};
     const rt_source sources[] = {{device->inputs, (size_t)reads * sizeof *device->inputs},
                                  {settings, sizeof settings},
-                                 {&device->settings.seed, sizeof device->settings.seed},
+                                 {&sampling->seed, sizeof sampling->seed},
                                  {&device->keep_probability, sizeof device->keep_probability}};
     rt_store *store = device->kept.sequences.store;
     if (depth > 0 && draft_refresh_near(drafter)) {
@@ -344,7 +347,9 @@ bool decoder_admit(decoder *batch, record *next) {
     row *place = &batch->rows[batch->used++];
     fragment *read = next->data;
     place->read = next;
-    read->prompt_size = conditions_prompt(&read->given, place->prompt);
+    if (read->tokens == NULL) {
+        read->prompt_size = conditions_prompt(&read->given, place->prompt);
+    }
     read->has_slot = true;
     return true;
 }
@@ -361,16 +366,15 @@ static rt_status start_new_rows(decoder *batch, rt_error *error) {
     return count > 0 ? post_admission(device, count, error) : RT_OK;
 }
 
-/* The last base is never fed back. */
-static int32_t end_of(const fragment *read) {
-    return read->prompt_size + (int32_t)read->given.length - 1;
-}
+/* The last token is never fed back. */
+static int32_t end_of(const fragment *read) { return read->prompt_size + read->most_drawn - 1; }
 
 static step_input input_for(const row *at, int32_t depth) {
     fragment *read = at->read->data;
     step_input input = {at->read->index, at->slot, read->posted++, end_of(read), {0}};
     for (int32_t i = 0; i <= depth && read->prompted < read->prompt_size; i++) {
-        input.prompt[i] = at->prompt[read->prompted++];
+        const int32_t next = read->prompted++;
+        input.prompt[i] = read->tokens != NULL ? read->tokens[next] + 1 : at->prompt[next];
     }
     /* No guess may stand in for the rest of the prompt. */
     input.end = read->prompted < read->prompt_size ? read->prompted : input.end;
@@ -433,8 +437,8 @@ static void count_step(const decoder *batch, int64_t rows, int64_t keys) {
         2 * layers * width * rt_precision_bytes(network->cache_precision) * (double)keys;
 }
 
-/* Unmasked, a token may be no base. EOS and PAD end the read; any other costs it a base. `logits`
- * may be NULL. */
+/* Unmasked, a token may be no base. EOS ends the read, and so does PAD unless the caller takes the
+ * tokens themselves; any other costs it a base. `logits` may be NULL. */
 static void take_token(decoder *batch, fragment *read, int32_t token, const float *logits) {
     if (logits != NULL) {
         draft_learn(&batch->drafter, read->context, read->size, logits);
@@ -443,7 +447,11 @@ static void take_token(decoder *batch, fragment *read, int32_t token, const floa
         read->bases[read->size++] = "ACGT"[token];
         read->context = draft_context_after(read->context, token);
     }
-    read->ended = token == TOKEN_EOS || token == TOKEN_PAD || read->position == end_of(read);
+    if (read->tokens != NULL) {
+        read->tokens[read->position] = token;
+    }
+    read->ended = token == TOKEN_EOS || (token == TOKEN_PAD && read->tokens == NULL) ||
+                  read->position == end_of(read);
     batch->work->tokens++;
 }
 
@@ -454,8 +462,8 @@ static rt_status take_rows(decoder *batch, const record *owner, const step_resul
     const int64_t first = i * result->rows;
     const int32_t length = result->lengths != NULL ? result->lengths[i] : result->rows;
     const int32_t last = result->last_rows != NULL ? result->last_rows[i] : 0;
-    for (int32_t step = 0; step <= last && !read->ended; step++) {
-        const int32_t token = result->tokens[first + step];
+    for (int32_t offset = 0; offset <= last && !read->ended; offset++) {
+        const int32_t token = result->tokens[first + offset];
         if (token < 0) {
             return RT_FAIL(error, RT_ERROR_NUMERIC,
                            "the logits of read %" PRIu64 " are not finite; check the weights",
@@ -463,9 +471,10 @@ static rt_status take_rows(decoder *batch, const record *owner, const step_resul
         }
         if (++read->position >= read->prompt_size) {
             take_token(batch, read, token,
-                       i < result->observed ? result->logits + (first + step) * BASE_COUNT : NULL);
-            report->guesses += step + 1 < length;
-            report->accepted += step < last;
+                       i < result->observed ? result->logits + (first + offset) * BASE_COUNT
+                                            : NULL);
+            report->guesses += offset + 1 < length;
+            report->accepted += offset < last;
         }
     }
     return RT_OK;

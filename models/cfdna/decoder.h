@@ -8,6 +8,7 @@
 #ifndef RT_CFDNA_DECODER_H
 #define RT_CFDNA_DECODER_H
 
+#include "decode/sampler.h"
 #include "driver/driver.h"
 #include "lengths.h"
 #include "step.h"
@@ -17,22 +18,27 @@ typedef struct fragment {
     conditions given;
     origin source;
 
-    /* Only the decoder uses these. */
+    int32_t most_drawn; /* tokens; given.length, unless the caller gave a prompt */
+    /* The caller's prompt, with room for the drawn tokens after it. If this is NULL, as is usual,
+     * the decoder makes the prompt from the conditions. */
+    int32_t *tokens;
     int32_t prompt_size;
+
+    /* Only the decoder sets these. */
     int32_t prompted;      /* tokens of the prompt that have been posted */
     int32_t posted, taken; /* steps */
     int32_t position;      /* after those taken */
     int32_t context;       /* the draft's, after `bases` */
     bool has_slot, ended;
 
-    int32_t size; /* of `bases`, which has no terminator */
+    int32_t size; /* of `bases`, which a zero follows */
     char bases[];
 } fragment;
 
 typedef struct decoder_settings {
-    uint64_t seed;
-    float temperature, top_p;
+    sampler sampling;
     bool allow_short;
+    bool has_prompts; /* every fragment has `tokens`, and `depth` is 0 */
     int64_t capacity; /* the most tokens that a read is fed */
     uint64_t reads;
     rt_setting batch, depth; /* each a number, or the word "auto" */

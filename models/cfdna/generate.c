@@ -1,4 +1,4 @@
-/* rt generate: its options, and the pieces that it hands to the driver. */
+/* rt generate: its options, and the callbacks that it gives to the driver. */
 #include "driver/rules.h"
 #include "driver/seed.h"
 #include "driver/shard.h"
@@ -11,12 +11,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-static const rt_option option_temperature =
-    RT_OPTION("temperature", .type = RT_OPTION_NUMBER, .placeholder = "T", .fallback = "0.95",
-              .most = 1000, .help = "0 takes the likeliest base");
-static const rt_option option_top_p =
-    RT_OPTION("top_p", .type = RT_OPTION_NUMBER, .placeholder = "P", .fallback = "0.96", .most = 1,
-              .help = "keep the likeliest tokens up to this probability; 1 keeps all");
 static const rt_option option_batch =
     RT_OPTION("batch", .type = RT_OPTION_INTEGER, .placeholder = "N|auto", .fallback = "auto",
               .words = "auto", .least = 1, .most = 1 << 22,
@@ -47,10 +41,6 @@ typedef struct generation {
     char profile_digests[MOST_MATES][RT_DIGEST_TEXT];
 } generation;
 
-static rt_setting setting_of(const rt_job *job, const rt_option *option) {
-    return rt_config_get(job->config, "generate", option);
-}
-
 /* For the driver */
 
 static rt_status read_record(void *context, record *next, bool *end, rt_error *error) {
@@ -58,8 +48,9 @@ static rt_status read_record(void *context, record *next, bool *end, rt_error *e
     fragment *read = next->data;
     *end = next->index >= state->wanted.count;
     if (!*end) {
-        RT_TRY(targets_draw(&state->wanted, state->settings.seed, next->index, &read->given,
-                            &read->source, error));
+        RT_TRY(
+            targets_draw(&state->wanted, state->settings.sampling.seed, next->index, read, error));
+        next->origin = source_origin(state->wanted.table.source, next->index + 1);
         /* A skipped row keeps its number, so that every read is named for its own row. */
         next->is_gap = read->given.length == 0;
     }
@@ -75,24 +66,18 @@ static rt_status advance(void *context, rt_error *error) {
     return decoder_advance(((generation *)context)->batch, error);
 }
 
-static void format(void *context, const record *finished, buffer *text) {
+static void emit(void *context, const record *finished, result_sink *out) {
     generation *state = context;
-    const destinations *to = &state->written;
-    if (finished->is_gap) {
-        return;
-    }
-    if (to->format == FORMAT_TSV) {
-        format_truth(finished, text);
-    } else {
-        format_reads(&state->machine, state->settings.seed, to->format, finished, text,
-                     to->second_mate != NO_FILE ? &text[to->second_mate] : NULL);
-    }
-    if (to->truth != NO_FILE) {
-        format_truth(finished, &text[to->truth]);
-    }
-    if (to->report != NO_FILE) {
+    destinations_emit(&state->written, &state->machine, state->settings.sampling.seed, finished,
+                      out);
+    if (state->written.report != NO_FILE) {
         tally_add(&state->report, finished->data);
     }
+}
+
+static void release(void *context, record *finished) {
+    (void)context;
+    free(((fragment *)finished->data)->tokens);
 }
 
 static void save(void *context, buffer *text) {
@@ -115,29 +100,33 @@ static rt_status finish(void *context, buffer *text, rt_error *error) {
 static rt_status read_options(const rt_network *network, const rt_job *job, generation *state,
                               rt_error *error) {
     targets *wanted = &state->wanted;
-    RT_TRY(
-        destinations_choose(job, setting_of(job, &option_paired).word < 0, &state->written, error));
+    RT_TRY(destinations_choose(job, &state->written, error));
     RT_TRY(rules_choose(job, "generate", state->written.files[0], &state->rules, error));
     RT_TRY(sequencer_make(network, job, &state->rules, &state->machine, error));
     RT_TRY(targets_make(network, job, &state->rules, wanted, error));
-    rt_setting batch = setting_of(job, &option_batch);
-    rt_setting depth = setting_of(job, &option_speculate);
-    const rt_setting acceptance = setting_of(job, &option_acceptance);
+    rt_setting batch = job_setting(job, "batch");
+    rt_setting depth = job_setting(job, "speculate");
+    const rt_setting acceptance = job_setting(job, "acceptance");
     if (job->benchmark) {
         /* Random weights are too easy to guess for a fair figure. */
         depth = depth.given || acceptance.given ? depth : (rt_setting){.word = -1};
         if (!batch.given) {
             batch = (rt_setting){.origin = batch.origin, .word = -1, .integer = STANDARD_BATCH};
         }
-        if (!setting_of(job, &option_count).given && wanted->table.path == NULL) {
+        if (!job_setting(job, "count").given && wanted->table.source.path == NULL) {
             wanted->count =
                 (uint64_t)(batch.word < 0 ? batch.integer : rt_device_best_rows(network->device));
         }
     }
+    const bool has_prompts = wanted->table.prompt != NULL;
+    if (has_prompts) {
+        depth = (rt_setting){.word = -1};
+        destinations_add_tokens(&state->written);
+    }
     state->settings = (decoder_settings){
-        .temperature = (float)setting_of(job, &option_temperature).number,
-        .top_p = (float)setting_of(job, &option_top_p).number,
-        .allow_short = setting_of(job, &option_allow_short).integer != 0,
+        .sampling = sampler_of(job),
+        .has_prompts = has_prompts,
+        .allow_short = job_setting(job, "allow_short").integer != 0,
         /* The last base is never fed back. */
         .capacity = wanted->longest_prompt + wanted->longest - 1,
         .reads = wanted->count,
@@ -147,8 +136,8 @@ static rt_status read_options(const rt_network *network, const rt_job *job, gene
         /* What speculation gains depends on the weights, which a dry run does not read. */
         .never_guesses = job->dry_run != NULL,
     };
-    return seed_for_job(job, "generate", state->written.files[0].path, &state->settings.seed,
-                        error);
+    return seed_for_job(job, "generate", state->written.files[0].path,
+                        &state->settings.sampling.seed, error);
 }
 
 /* Without the folders of an absolute path, which differ from node to node. */
@@ -159,20 +148,20 @@ static const char *short_name(const char *path) {
 
 /* The page lists only what defines the fragments, so it is the same however the job was run. */
 static rt_status start_report(const rt_job *job, generation *state, rt_error *error) {
-    static const rt_option *const listed[] = {
-        &option_conditions,  &option_length, &option_gc_spread,   &option_ff,
-        &option_temperature, &option_top_p,  &option_allow_short, &option_drop_out_of_range};
+    static const char *const listed[] = {"conditions",  "length",           "gc",
+                                         "ff",          "temperature",      "top_p",
+                                         "allow_short", "drop_out_of_range"};
     RT_TRY(tally_make(state->wanted.longest, &state->report, error));
     char seed[32];
-    snprintf(seed, sizeof seed, "%" PRIu64, state->settings.seed);
+    snprintf(seed, sizeof seed, "%" PRIu64, state->settings.sampling.seed);
     rt_provenance from = {.size = sizeof from};
     RT_TRY(rt_job_provenance(job, &from, error));
     tally_note(&state->report, "model", short_name(from.model_path));
     tally_note(&state->report, "seed", seed);
     for (size_t i = 0; i < sizeof listed / sizeof listed[0]; i++) {
-        const char *text = setting_of(job, listed[i]).text;
+        const char *text = job_setting(job, listed[i]).text;
         if (text != NULL) {
-            tally_note(&state->report, listed[i]->key, text);
+            tally_note(&state->report, listed[i], text);
         }
     }
     tally_note(&state->report, "model_sha256", from.weights_digest);
@@ -189,13 +178,13 @@ static rt_status start_report(const rt_job *job, generation *state, rt_error *er
 /* What was learnt stands for a profile's file, which may be huge or a pipe. */
 static rt_status list_inputs(const rt_job *job, generation *state, driver_input *inputs,
                              rt_error *error) {
-    *inputs++ = (driver_input){option_conditions.key, state->wanted.table.path, NULL};
+    *inputs++ = (driver_input){option_conditions.key, state->wanted.table.source.path, NULL};
     if (state->wanted.distribution.is_file) {
-        *inputs++ = (driver_input){option_length.key, setting_of(job, &option_length).text, NULL};
+        *inputs++ = (driver_input){option_length.key, job_setting(job, "length").text, NULL};
     }
     for (int32_t mate = 0; mate < MOST_MATES; mate++) {
         const quality_profile *profile = &state->machine.profiles[mate];
-        const rt_setting file = setting_of(job, &option_profiles[mate]);
+        const rt_setting file = job_setting(job, option_profiles[mate].key);
         if (profile->is_file && file.given) {
             const size_t size = (size_t)profile->cycles * sizeof *profile->weights;
             digest sum;
@@ -235,19 +224,20 @@ static rt_status generate(const rt_network *network, const rt_job *job, generati
     driver_task task = {.name = "generate",
                         .unit = state->machine.mates > 1 ? "pairs" : "reads",
                         .total = state->wanted.count,
-                        .record_size = sizeof(fragment) + (size_t)state->wanted.longest,
+                        .record_size = sizeof(fragment) + (size_t)state->wanted.longest + 1,
                         .window = window_for(state, job->work->batch),
                         .context = state,
                         .read = read_record,
                         .admit = admit,
                         .advance = advance,
-                        .format = format,
+                        .emit = emit,
+                        .release = release,
                         .backlog = (size_t)job->work->batch,
                         .incidental =
                             (const rt_option *const[]){&option_speculate, &option_acceptance, NULL},
                         .rules = &state->rules,
                         .skipped = &skipped,
-                        .seed = &state->settings.seed};
+                        .seed = &state->settings.sampling.seed};
     memcpy(task.files, state->written.files, sizeof task.files);
     RT_TRY(list_inputs(job, state, task.inputs, error));
     if (state->written.report != NO_FILE) {
@@ -277,7 +267,9 @@ static const rt_option *const options[] = {
     &option_count, &driver_output, &option_format,
     &option_length, &option_drop_out_of_range, &option_gc_spread, &option_ff,
     &option_conditions, &skips_strict,
-    &option_temperature, &option_top_p, &option_allow_short, &seed_option,
+    SAMPLER_TEMPERATURE("0.95", 1000, "0 takes the likeliest base"),
+    SAMPLER_TOP_P("0.96", "keep the likeliest tokens up to this probability; 1 keeps all"),
+    &option_allow_short, &seed_option,
     &option_paired, &option_output2, &option_interleaved, &option_adapters[0], &option_adapters[1],
     &option_quality, &option_profiles[0], &option_profiles[1],
     &option_truth, &option_report,

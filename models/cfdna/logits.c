@@ -16,40 +16,17 @@ static const rt_option option_length =
     RT_OPTION("length", .type = RT_OPTION_INTEGER, .placeholder = "N", .fallback = "165",
               .least = 1, .most = INT32_MAX, .help = "the fragment's length");
 
+static const rt_option option_gc =
+    RT_OPTION("gc", .type = RT_OPTION_NUMBER, .placeholder = "X|none", .fallback = "0.42",
+              .words = "none", .most = 1, .help = "the target GC fraction");
+
 typedef struct logits_input {
     const rt_network *network;
     conditions given;
-    int64_t count;
+    int32_t count;
     int32_t *tokens;
     float *logits;
 } logits_input;
-
-static rt_status read_tokens(rt_setting setting, logits_input *state, rt_error *error) {
-    const rt_network *network = state->network;
-    if (setting.text == NULL) {
-        state->count = conditions_prompt(&state->given, state->tokens);
-        return RT_OK;
-    }
-    for (const char *at = setting.text;; at += *at == ',') {
-        char *end;
-        const long long token = strtoll(at, &end, 10);
-        if (end == at || strchr(", ", *end) == NULL || token < 0 || token >= network->vocabulary) {
-            return RT_FAIL(error, RT_ERROR_INPUT,
-                           "%s: item %" PRId64 " is '%.*s'; expected a token from 0 to %" PRId64,
-                           setting.origin, state->count + 1, (int)strcspn(at, ","), at,
-                           network->vocabulary - 1);
-        }
-        if (state->count == network->positions) {
-            return RT_FAIL(error, RT_ERROR_INPUT, "%s: this model takes at most %" PRId64 " tokens",
-                           setting.origin, network->positions);
-        }
-        state->tokens[state->count++] = (int32_t)token;
-        at = end + strspn(end, " ");
-        if (*at == '\0') {
-            return RT_OK;
-        }
-    }
-}
 
 static void build(rt_graph *graph, const rt_shape *sizes, const void *sequence) {
     build_start(graph, sequence, 1);
@@ -105,16 +82,19 @@ static rt_status compute(logits_input *state, rt_error *error) {
 
 static rt_status run(const rt_network *network, const rt_job *job, rt_error *error) {
     const double began = rt_clock_seconds();
-    logits_input state = {.network = network, .given = conditions_from(job->config, "logits")};
-    const rt_setting length = rt_config_get(job->config, "logits", &option_length);
+    logits_input state = {.network = network, .given = conditions_from(job)};
+    const rt_setting length = job_setting(job, "length");
     RT_TRY(check_length(network, (double)length.integer, length.origin, error));
     state.given.length = length.integer;
     state.tokens = malloc((size_t)network->positions * sizeof *state.tokens);
     if (state.tokens == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    rt_status status =
-        read_tokens(rt_config_get(job->config, "logits", &option_tokens), &state, error);
+    const rt_setting tokens = job_setting(job, "tokens");
+    state.count = conditions_prompt(&state.given, state.tokens);
+    rt_status status = tokens.text != NULL ? parse_tokens(network, tokens.text, tokens.origin,
+                                                          state.tokens, &state.count, error)
+                                           : RT_OK;
     if (status == RT_OK && (status = compute(&state, error)) == RT_OK) {
         const int64_t width = network->vocabulary;
         count_products(network, state.count, job->work);

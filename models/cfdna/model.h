@@ -1,47 +1,35 @@
 /* cfDNA-Gen: a decoder over bases, conditioned on a fragment's length, GC content and fetal
  * fraction. The conditions enter twice: as prompt tokens, and as a vector added at every position.
  */
-#ifndef RT_MODEL_H
-#define RT_MODEL_H
+#ifndef RT_CFDNA_MODEL_H
+#define RT_CFDNA_MODEL_H
 
 #include "layers/weights.h"
 #include "rt/family.h"
 
-typedef struct dense {
-    const rt_stored *weight, *bias;
-} dense;
-
-typedef struct perceptron {
-    dense first, second;
-} perceptron;
-
 typedef struct block {
-    const rt_stored *attention_norm, *query_key_value, *output;
-    const rt_stored *feed_norm, *gate_up, *down;
+    const kit_layer *attention_norm, *query_key_value, *output;
+    const kit_layer *feed_norm, *gate_up, *down;
 } block;
 
 struct rt_network {
+    kit_weights *weights;
     rt_device *device;
     rt_precision precision, cache_precision;
     int64_t vocabulary, width, layers, heads, head_size, inner;
     int64_t positions;    /* max_seq_len */
     int64_t length_scale; /* max_fragment_length */
 
-    char *path; /* of the checkpoint; NULL if it is random */
-    weight_set weights;
-
-    const rt_stored *embedding, *head, *final_norm, *rope;
-    dense length;
-    perceptron gc, ff;
+    const kit_layer *embedding, *length, *gc[2], *ff[2], *final_norm, *head;
+    const rt_stored *rope;
     block *blocks;
 };
 
 bool cfdna_recognise(const rt_checkpoint *checkpoint);
 rt_status cfdna_load(const rt_load *request, rt_network **network, rt_error *error);
-void cfdna_unload(rt_network *network);
 
-/* Makes the blocks and the store, and declares the weights in it. */
-rt_status cfdna_declare(rt_network *network, rt_error *error);
+/* Declares the layers, for the sizes that are set. */
+void cfdna_declare_layers(rt_network *network);
 
 /* What the sequences being decoded keep on the device, a slot each. */
 typedef struct sequence_state {
@@ -112,10 +100,10 @@ typedef struct conditions {
     double gc, ff;
 } conditions;
 
-extern const rt_option option_gc, option_ff;
+extern const rt_option option_ff;
 
-/* With the length left at 0. */
-conditions conditions_from(const rt_config *config, const char *section);
+/* From the task's options `gc` and `ff`, where any word gives NaN. The length is left at 0. */
+conditions conditions_from(const rt_job *job);
 
 /* The longest fragment that the network takes. */
 static inline int64_t longest_fragment(const rt_network *network) {
@@ -133,6 +121,11 @@ rt_status check_length(const rt_network *network, double length, const char *ori
 
 /* Returns how many tokens there are. */
 int32_t conditions_prompt(const conditions *given, int32_t tokens[LONGEST_PROMPT]);
+
+/* Reads ids with commas between them. `tokens` has room for the network's positions. A message
+ * starts with `origin`. */
+rt_status parse_tokens(const rt_network *network, const char *text, const char *origin,
+                       int32_t *tokens, int32_t *count, rt_error *error);
 
 void conditions_features(const rt_network *network, const conditions *given,
                          float features[FEATURE_COUNT]);

@@ -1,15 +1,14 @@
 #include "output.h"
-#include "driver/endings.h"
+
 #include "driver/paths.h"
 #include "output.h"
 #include "report/page.h"
 
 #include <inttypes.h>
-#include <math.h>
+#include <strings.h>
 
 /* Choosing the files */
 
-/* The words are in the order of read_format. */
 const rt_option option_format =
     RT_OPTION("format", .type = RT_OPTION_WORD, .words = "fastq|fasta|tsv",
               .help = "without it, the name of the output decides, or else fastq");
@@ -27,20 +26,19 @@ const rt_option option_report = RT_OPTION("report", .is_output = true, .placehol
  * are half the text, and keep the usual one. */
 enum { QUICK_LEVEL = 3 };
 
-static rt_setting setting_of(const rt_job *job, const rt_option *option) {
-    return rt_config_get(job->config, "generate", option);
-}
-
-/* By the name's ending, or else FASTQ. */
-static read_format choose_format(const rt_job *job, const char *path) {
-    const rt_setting word = setting_of(job, &option_format);
-    if (word.given) {
-        return (read_format)word.word;
-    }
-    return endings_promise(path, "fasta") ? FORMAT_FASTA
-           : endings_promise(path, "tsv") ? FORMAT_TSV
-                                          : FORMAT_FASTQ;
-}
+static const result_field read_fields[] = {{"id", .type = RT_FIELD_TEXT},
+                                           {"sequence", .type = RT_FIELD_TEXT},
+                                           {"quality", .type = RT_FIELD_TEXT},
+                                           {0}};
+static const result_field truth_fields[TRUTH_FIELDS + 1] = {
+    {"id", .type = RT_FIELD_TEXT},
+    {"origin", .type = RT_FIELD_TEXT, .absent = "NA"},
+    {"length", .type = RT_FIELD_I64},
+    {"target_length", .type = RT_FIELD_I64},
+    {"gc", .type = RT_FIELD_F64},
+    {"target_gc", .type = RT_FIELD_F64, .absent = "NA"},
+    {"ff", .type = RT_FIELD_F64, .absent = "NA"},
+    {"sequence", .type = RT_FIELD_TEXT}};
 
 /* Standard output, a pipe or a device, beside which no second file can be named. */
 static bool is_stream(const char *path) {
@@ -78,14 +76,6 @@ static char *name_mate(const char *path, int32_t mate) {
                        cut + (word != NULL));
 }
 
-static driver_file file_of(read_format format, const char *path, const char *part) {
-    static const char *const names[] = {"fastq", "fasta", "tsv"};
-    return (driver_file){.format = names[format],
-                         .path = path,
-                         .part = part,
-                         .header = format == FORMAT_TSV ? TRUTH_HEADER : NULL};
-}
-
 static int32_t add_file(destinations *to, driver_file file) {
     if (file.path == NULL) {
         return NO_FILE;
@@ -96,8 +86,8 @@ static int32_t add_file(destinations *to, driver_file file) {
 
 static rt_status add_mates(const rt_job *job, destinations *to, rt_error *error) {
     driver_file *first = &to->files[0];
-    const rt_setting second = setting_of(job, &option_output2);
-    const bool is_interleaved = setting_of(job, &option_interleaved).integer != 0;
+    const rt_setting second = job_setting(job, "output2");
+    const bool is_interleaved = job_setting(job, "interleaved").integer != 0;
     if (second.given && is_interleaved) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: --interleaved writes only one file",
                        second.origin);
@@ -106,43 +96,67 @@ static rt_status add_mates(const rt_job *job, destinations *to, rt_error *error)
         return RT_OK;
     }
     for (int32_t mate = 0; mate < MOST_MATES && !second.given; mate++) {
-        to->made_names[mate] = name_mate(first->path, mate);
-        RT_TRY(to->made_names[mate] != NULL ? RT_OK : RT_FAIL_MEMORY(error));
+        to->derived_names[mate] = name_mate(first->path, mate);
+        RT_TRY(to->derived_names[mate] != NULL ? RT_OK : RT_FAIL_MEMORY(error));
     }
-    first->is_derived = !second.given && strcmp(first->path, to->made_names[0]) != 0;
+    first->is_derived = !second.given && strcmp(first->path, to->derived_names[0]) != 0;
     if (first->is_derived && !job->benchmark) {
-        rt_say(job->observer, RT_NOTE, "the mates go to %s and %s", to->made_names[0],
-               to->made_names[1]);
+        rt_say(job->observer, RT_NOTE, "the mates go to %s and %s", to->derived_names[0],
+               to->derived_names[1]);
     }
-    first->path = second.given ? first->path : to->made_names[0];
+    first->path = second.given ? first->path : to->derived_names[0];
     first->part = "R1";
     to->second_mate =
-        add_file(to, file_of(to->format, second.given ? second.text : to->made_names[1], "R2"));
-    to->files[to->second_mate].is_derived = !second.given;
+        add_file(to, (driver_file){read_fields, .format = first->format,
+                                   .path = second.given ? second.text : to->derived_names[1],
+                                   .part = "R2", .is_derived = !second.given});
     return RT_OK;
 }
 
-rt_status destinations_choose(const rt_job *job, bool is_paired, destinations *to,
-                              rt_error *error) {
-    const char *path = setting_of(job, &driver_output).text;
-    const read_format format = choose_format(job, path);
-    *to = (destinations){.files = {file_of(format, path, NULL)},
-                         .count = 1,
-                         .format = format,
-                         .second_mate = NO_FILE};
-    const rt_setting second = setting_of(job, &option_output2);
-    if (is_paired && format == FORMAT_TSV) {
+/* In memory, a table also has the reads, if an option asks for sequencing. */
+static void make_table(const rt_job *job, bool is_in_memory, destinations *to) {
+    static const char *const names[] = {"read1", "quality1", "read2", "quality2"};
+    const bool is_sequenced = to->mates > 1 || job_setting(job, "quality").given ||
+                              strcasecmp(job_setting(job, "quality_profile").text, "none") != 0;
+    to->mates = is_in_memory && is_sequenced ? to->mates : 0;
+    memcpy(to->fields, truth_fields, sizeof truth_fields);
+    for (int32_t i = 0; i < 2 * to->mates; i++) {
+        to->fields[TRUTH_FIELDS + i] = (result_field){names[i], .type = RT_FIELD_TEXT};
+    }
+    to->files[0].fields = to->fields;
+}
+
+rt_status destinations_choose(const rt_job *job, destinations *to, rt_error *error) {
+    const bool is_paired = job_setting(job, "paired").word < 0;
+    *to = (destinations){
+        .files = {{read_fields, .usual = "fastq", .path = job_setting(job, "output").text}},
+        .count = 1,
+        .second_mate = NO_FILE,
+        .mates = is_paired ? MOST_MATES : 1};
+    RT_TRY(results_choose(&to->files[0], job, error));
+    const char *format = to->files[0].format;
+    const bool is_in_memory = strcmp(format, RESULTS_IN_MEMORY) == 0;
+    to->has_scores = strcmp(format, "fasta") != 0;
+    to->is_table = to->has_scores && strcmp(format, "fastq") != 0;
+    const rt_setting second = job_setting(job, "output2");
+    if (is_paired && to->is_table && !is_in_memory) {
         return RT_FAIL(error, RT_ERROR_INPUT,
                        "pairs are written as FASTQ or FASTA; --truth FILE adds the table, and "
                        "--paired none gives it alone");
     }
-    if (!is_paired && second.given) {
+    if (!is_paired && second.given && !is_in_memory) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: there is no R2 without --paired", second.origin);
     }
-    RT_TRY(is_paired ? add_mates(job, to, error) : RT_OK);
-    to->truth = add_file(to, file_of(FORMAT_TSV, setting_of(job, &option_truth).text, "truth"));
+    if (to->is_table) {
+        make_table(job, is_in_memory, to);
+    } else if (is_paired) {
+        RT_TRY(add_mates(job, to, error));
+    }
+    const char *truth = job_setting(job, "truth").text;
+    to->truth = add_file(to, (driver_file){truth_fields, .format = is_stream(truth) ? "tsv" : NULL,
+                                           .path = truth, .part = "truth"});
     to->report = add_file(to, (driver_file){.format = PAGE_FORMAT,
-                                            .path = setting_of(job, &option_report).text,
+                                            .path = job_setting(job, "report").text,
                                             .part = "report"});
     for (int32_t i = is_paired ? 0 : 1; i < to->count; i++) {
         to->files[i].level = QUICK_LEVEL;
@@ -150,63 +164,93 @@ rt_status destinations_choose(const rt_job *job, bool is_paired, destinations *t
     return RT_OK;
 }
 
+void destinations_add_tokens(destinations *to) {
+    to->fields[TRUTH_FIELDS + 2 * to->mates] = (result_field){"tokens", .type = RT_FIELD_TEXT};
+}
+
 void destinations_free(destinations *to) {
     for (int32_t mate = 0; mate < MOST_MATES; mate++) {
-        free(to->made_names[mate]);
+        free(to->derived_names[mate]);
     }
+    buffer_free(&to->scratch);
 }
 
-/* Formatting */
+/* Rows */
 
-#define NAME "synthetic_cfdna_%08" PRIu64
-
-static void print_condition(double value, buffer *text) {
-    if (isnan(value)) {
-        buffer_print(text, "NA\t");
-    } else {
-        buffer_print(text, "%.9g\t", value);
-    }
-}
-
-void format_truth(const record *finished, buffer *text) {
-    static const char *const origins[] = {
-        [ORIGIN_NONE] = "NA", [ORIGIN_MATERNAL] = "maternal", [ORIGIN_FETAL] = "fetal"};
-    const fragment *read = finished->data;
+static void fill_truth(const char *id, const fragment *read, result_value values[TRUTH_FIELDS]) {
+    static const char *const origins[ORIGIN_COUNT] = {
+        [ORIGIN_MATERNAL] = "maternal", [ORIGIN_FETAL] = "fetal"};
     int32_t strong = 0;
     for (int32_t i = 0; i < read->size; i++) {
         strong += read->bases[i] == 'G' || read->bases[i] == 'C';
     }
-    buffer_print(text, NAME "\t%s\t%d\t%" PRId64 "\t%.9g\t", finished->index, origins[read->source],
-                 read->size, read->given.length, read->size > 0 ? (double)strong / read->size : 0);
-    print_condition(read->given.gc, text);
-    print_condition(read->given.ff, text);
-    buffer_add(text, read->bases, (size_t)read->size);
-    buffer_add(text, "\n", 1);
+    const double gc = read->size > 0 ? (double)strong / read->size : 0;
+    const result_value truth[TRUTH_FIELDS] = {{.text = id},
+                                              {.text = origins[read->source]},
+                                              {.integer = read->size},
+                                              {.integer = read->given.length},
+                                              {.number = gc},
+                                              {.number = read->given.gc},
+                                              {.number = read->given.ff},
+                                              {.text = read->bases}};
+    memcpy(values, truth, sizeof truth);
 }
 
-void format_reads(const sequencer *machine, uint64_t seed, read_format format,
-                  const record *finished, buffer *first, buffer *second) {
+/* Sets the fields that follow the truth's: each mate's bases and scores, and any tokens. Their text
+ * lies in `scratch`. False if memory ran out. */
+static bool fill_reads(destinations *to, const sequencer *machine, uint64_t seed,
+                       const record *finished, result_value *values) {
+    const fragment *read = finished->data;
+    const size_t line = sequencer_cycles(machine, read) + 1;
+    buffer *text = &to->scratch;
+    text->size = 0;
+    buffer_repeat(text, '\0', 2 * (size_t)to->mates * line);
+    for (int32_t i = read->prompt_size; read->tokens != NULL && i <= read->position; i++) {
+        buffer_print(text, i > read->prompt_size ? ",%d" : "%d", read->tokens[i]);
+    }
+    buffer_add(text, "", 1);
+    if (text->failed) {
+        return false;
+    }
+    char *next = text->data;
+    for (int32_t mate = 0; mate < to->mates; mate++, next += 2 * line) {
+        sequencer_read(machine, seed, finished, mate, next, to->has_scores ? next + line : NULL);
+        *values++ = (result_value){.text = next};
+        *values++ = (result_value){.text = next + line};
+    }
+    *values = (result_value){.text = next};
+    return true;
+}
+
+void destinations_emit(destinations *to, const sequencer *machine, uint64_t seed,
+                       const record *finished, result_sink *out) {
     /* In two files, mates have one name and Illumina's comment. In one, tools look for /1 and /2.
      */
     static const char *const apart[] = {" 1:N:0:ATCACG", " 2:N:0:ATCACG"};
     static const char *const interleaved[] = {"/1", "/2"};
-    const bool has_scores = format == FORMAT_FASTQ;
-    const size_t cycles = sequencer_cycles(machine, finished->data);
-    for (int32_t mate = 0; mate < machine->mates && mate < MOST_MATES; mate++) {
-        buffer *text = mate > 0 && second != NULL ? second : first;
-        buffer_print(text, "%c" NAME "%s\n", has_scores ? '@' : '>', finished->index,
-                     machine->mates == 1 ? ""
-                     : second != NULL    ? apart[mate]
-                                         : interleaved[mate]);
-        /* The lines are laid out first, and then filled in. */
-        const size_t bases = text->size;
-        buffer_repeat(text, '\n', cycles + 1);
-        buffer_add(text, "+\n", has_scores ? 2 : 0);
-        const size_t scores = text->size;
-        buffer_repeat(text, '\n', has_scores ? cycles + 1 : 0);
-        if (!text->failed) {
-            sequencer_read(machine, seed, finished, mate, text->data + bases,
-                           has_scores ? text->data + scores : NULL);
-        }
+    char id[64];
+    const int id_size = snprintf(id, sizeof id, "synthetic_cfdna_%08" PRIu64, finished->index);
+    result_value values[MOST_FIELDS];
+    if (!fill_reads(to, machine, seed, finished, values + TRUTH_FIELDS)) {
+        results_fail(out);
+        return;
+    }
+    if (to->is_table || to->truth != NO_FILE) {
+        fill_truth(id, finished->data, values);
+    }
+    if (to->truth != NO_FILE) {
+        results_add(results_at(out, to->truth), values);
+    }
+    if (to->is_table) {
+        results_add(out, values);
+        return;
+    }
+    const bool is_apart = to->second_mate != NO_FILE;
+    for (int32_t mate = 0; mate < to->mates && mate < MOST_MATES; mate++) {
+        const char *suffix = to->mates == 1 ? "" : is_apart ? apart[mate] : interleaved[mate];
+        memcpy(id + id_size, suffix, strlen(suffix) + 1);
+        const result_value *read = &values[TRUTH_FIELDS + 2 * mate];
+        results_add(results_at(out, is_apart && mate > 0 ? to->second_mate : 0),
+                    (result_value[]){{.text = id}, read[0], read[1]});
     }
 }

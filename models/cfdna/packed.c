@@ -82,21 +82,22 @@ double gc_share(const uint8_t *bases, int64_t count) {
     return (double)found / (double)count;
 }
 
-rt_status take_read(const rt_network *network, const fasta_record *read, const char *source,
-                    skips *skipped, buffer *bases, rt_error *error) {
+rt_status check_read(const rt_network *network, const fasta_record *read, rt_error *fault) {
     if (read->count == 0 || (int64_t)read->count > longest_fragment(network)) {
-        return skips_add(
-            skipped, error,
-            "%s:%" PRIu64 ": the read has %s%zu bases, and this model takes 1 to %" PRId64, source,
-            read->line, read->is_cut ? "over " : "", read->count, longest_fragment(network));
+        return RT_FAIL(fault, RT_ERROR_INPUT,
+                       "the read has %s%zu bases, and this model takes 1 to %" PRId64,
+                       read->is_cut ? "over " : "", read->count, longest_fragment(network));
     }
     const size_t called = strspn(read->letters, "ACGTacgt");
-    if (called < read->count) {
-        return skips_add(skipped, error, "%s:%" PRIu64 ": base %zu of the read is not A, C, G or T",
-                         source, read->line, called + 1);
+    return called == read->count ? RT_OK
+                                 : RT_FAIL(fault, RT_ERROR_INPUT,
+                                           "base %zu of the read is not A, C, G or T", called + 1);
+}
+
+void add_base_tokens(buffer *bases, const char *letters, size_t count) {
+    const size_t start = bases->size;
+    buffer_add(bases, letters, count);
+    for (size_t i = start; i < bases->size; i++) {
+        bases->data[i] = (char)token_of_letter(bases->data[i]);
     }
-    for (size_t i = 0; i < read->count; i++) {
-        buffer_add(bases, &(uint8_t){token_of_letter(read->letters[i])}, 1);
-    }
-    return bases->failed ? RT_FAIL_MEMORY(error) : RT_OK;
 }

@@ -2,7 +2,6 @@
 #ifndef RT_CFDNA_PACKED_H
 #define RT_CFDNA_PACKED_H
 
-#include "driver/skips.h"
 #include "formats/fasta.h"
 #include "model.h"
 #include "rt/program.h"
@@ -24,7 +23,7 @@ rt_status packed_seal(packed *batch, rt_device *device, rt_shape *sizes,
                       rt_source inputs[PACKED_INPUTS], rt_error *error);
 
 /* Declares those inputs, and yields the logits. A row that predicts nothing has target −1. For
- * dropout, pass->ids comes as the number of fragments in the batch's earlier passes. */
+ * dropout, pass->ids comes as the number of fragments in the batch's earlier micro-batches. */
 rt_value packed_build(rt_graph *graph, const rt_network *network, const rt_shape *sizes,
                       training_pass *pass, rt_value *targets);
 
@@ -33,8 +32,9 @@ uint8_t token_of_letter(char letter);
 
 double gc_share(const uint8_t *bases, int64_t count);
 
-/* Adds a read's tokens to `bases`. If the network cannot take it, it is skipped, and adds none. */
-rt_status take_read(const rt_network *network, const fasta_record *read, const char *source,
-                    skips *skipped, buffer *bases, rt_error *error);
+/* Fails, with the reason, if the network cannot take the read. */
+rt_status check_read(const rt_network *network, const fasta_record *read, rt_error *fault);
+
+void add_base_tokens(buffer *bases, const char *letters, size_t count);
 
 #endif

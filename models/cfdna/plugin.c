@@ -14,7 +14,7 @@ static const rt_family family = {
         (const rt_task *const[]){&cfdna_generate, &cfdna_logits, &cfdna_score, &cfdna_train, NULL},
     .recognise = cfdna_recognise,
     .load = cfdna_load,
-    .unload = cfdna_unload,
+    .unload = kit_unload,
     .bundled_model = "../../../share/rt/cfdna-demo",
     .bundled_notice =
         "using the bundled demo model, not cfDNA-Gen's weights; --model PATH loads others",

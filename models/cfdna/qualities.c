@@ -1,14 +1,12 @@
 #include "qualities.h"
 
 #include "draws.h"
-#include "rt/text.h"
+#include "formats/fasta.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <strings.h>
 #include <unistd.h>
-
-enum { MOST_LESSONS = 100000, LONGEST_LINE = 1 << 24 };
 
 /* NovaSeq 6000's three scores. The rates are made up: low scores come in short runs, and more often
  * late in a read and in the second mate. */
@@ -54,118 +52,78 @@ static rt_status weigh_line(rt_setting setting, const char *numbers, quality_pro
 
 /* Learning from FASTQ */
 
-typedef struct lesson {
-    const char *path;
-    rt_text *text;
-    quality_profile *profile;
+typedef struct score_counts {
     uint64_t reads, bases, score_sum;
     int32_t cycles;
     int32_t lowest, highest;
-} lesson;
+} score_counts;
 
-static rt_status fail_at_line(const lesson *state, const char *fault, rt_error *error) {
-    return RT_FAIL(error, RT_ERROR_INPUT, "%s:%" PRIu64 ": %s", state->path,
-                   rt_text_line_number(state->text), fault);
-}
-
-/* The next line that is not blank, without blanks around it; or NULL. */
-static rt_status read_line(const lesson *state, char **line, rt_error *error) {
-    do {
-        RT_TRY(rt_text_read(state->text, line, error));
-        if (*line != NULL) {
-            *line += strspn(*line, " \t\x1A");
-        }
-    } while (*line != NULL && **line == '\0');
-    for (char *end = *line != NULL ? strchr(*line, '\0') : NULL;
-         end != NULL && (end[-1] == ' ' || end[-1] == '\t');) {
-        *--end = '\0';
-    }
-    return RT_OK;
-}
-
-static rt_status read_more(const lesson *state, char **line, rt_error *error) {
-    RT_TRY(read_line(state, line, error));
-    return *line != NULL ? RT_OK : fail_at_line(state, "the file ends inside a read", error);
-}
-
-/* Bases and scores may each take several lines. */
-static rt_status learn_read(lesson *state, rt_error *error) {
-    char *line;
-    size_t bases = 0;
-    RT_TRY(read_more(state, &line, error));
-    while (line[0] != '+') {
-        if (line[0] == '@') {
-            return fail_at_line(state, "expected a line that starts with '+'", error);
-        }
-        bases += strlen(line);
-        RT_TRY(read_more(state, &line, error));
-    }
+/* False if a score is out of range. */
+static bool count_scores(const fasta_record *read, quality_profile *profile, score_counts *seen) {
     int32_t before = ANY_SCORE;
-    for (size_t cycle = 0; cycle < bases;) {
-        RT_TRY(read_more(state, &line, error));
-        if (cycle + strlen(line) > bases) {
-            return fail_at_line(state, "the read's scores are not as many as its bases", error);
+    for (size_t cycle = 0; cycle < read->count; cycle++) {
+        const int32_t score = (unsigned char)read->qualities[cycle] - '!';
+        if (score < 0 || score >= SCORE_COUNT) {
+            return false;
         }
-        for (; *line != '\0'; line++, cycle++) {
-            const int32_t score = (unsigned char)*line - '!';
-            if (score < 0 || score >= SCORE_COUNT) {
-                return fail_at_line(state, "a score is not one of '!' to '~'", error);
-            }
-            state->lowest = score < state->lowest ? score : state->lowest;
-            state->highest = score > state->highest ? score : state->highest;
-            if (cycle < (size_t)state->profile->cycles) {
-                state->profile->weights[cycle][ANY_SCORE][score]++;
-                state->profile->weights[cycle][before][score] += before != ANY_SCORE;
-                state->cycles = (int32_t)cycle < state->cycles ? state->cycles : (int32_t)cycle + 1;
-                state->bases++;
-                state->score_sum += (uint64_t)score;
-            }
-            before = score;
+        seen->lowest = score < seen->lowest ? score : seen->lowest;
+        seen->highest = score > seen->highest ? score : seen->highest;
+        if (cycle < (size_t)profile->cycles) {
+            profile->weights[cycle][ANY_SCORE][score]++;
+            profile->weights[cycle][before][score] += before != ANY_SCORE;
+            seen->cycles = (int32_t)cycle < seen->cycles ? seen->cycles : (int32_t)cycle + 1;
+            seen->bases++;
+            seen->score_sum += (uint64_t)score;
         }
+        before = score;
     }
-    return RT_OK;
+    return true;
 }
 
-static rt_status learn_reads(lesson *state, rt_error *error) {
-    for (char *line; state->reads < MOST_LESSONS; state->reads++) {
-        RT_TRY(read_line(state, &line, error));
-        if (line == NULL) {
+static rt_status count_reads(const char *path, fasta *file, quality_profile *profile,
+                             score_counts *seen, rt_error *error) {
+    enum { MOST_READS = 100000 };
+    for (fasta_record read; seen->reads < MOST_READS; seen->reads++) {
+        RT_TRY(fasta_read(file, &read, error));
+        if (read.header == NULL) {
             break;
         }
-        if (line[0] != '@') {
-            return fail_at_line(state, "expected a FASTQ read, which starts with '@'", error);
+        if (read.qualities == NULL || !count_scores(&read, profile, seen)) {
+            return RT_FAIL(error, RT_ERROR_INPUT, "%s:%" PRIu64 ": %s", path, read.line,
+                           read.qualities == NULL ? "expected a FASTQ read, which starts with '@'"
+                                                  : "a score is not one of '!' to '~'");
         }
-        RT_TRY(learn_read(state, error));
     }
-    return state->bases > 0
+    return seen->bases > 0
                ? RT_OK
-               : RT_FAIL(error, RT_ERROR_INPUT, "%s: there are no scores to learn", state->path);
+               : RT_FAIL(error, RT_ERROR_INPUT, "%s: there are no scores to learn", path);
 }
 
 /* Phred+64 runs from ';' (Solexa's −5) to about 'i'. Short reads in Phred+33 end by 'S', which is
  * 50, and long reads that score higher have low scores too, or nothing but the highest. */
-static bool is_phred64(const lesson *state) {
-    return state->lowest >= ';' - '!' && state->lowest <= 'j' - '!' && state->highest > 'S' - '!';
+static bool is_phred64(const score_counts *seen) {
+    return seen->lowest >= ';' - '!' && seen->lowest <= 'j' - '!' && seen->highest > 'S' - '!';
 }
 
 static rt_status learn(const char *path, rule_set *rules, const rt_observer *observer,
                        quality_profile *profile, rt_error *error) {
-    lesson state = {.path = path, .profile = profile, .lowest = SCORE_COUNT};
-    RT_TRY(rt_text_open(path, LONGEST_LINE, &state.text, error));
-    const rt_status status = learn_reads(&state, error);
-    rt_text_close(state.text);
+    score_counts seen = {.lowest = SCORE_COUNT};
+    fasta *file;
+    RT_TRY(fasta_open_reads(source_file(path), SIZE_MAX, observer, &file, error));
+    const rt_status status = count_reads(path, file, profile, &seen, error);
+    fasta_close(file);
     RT_TRY(status);
-    if (is_phred64(&state) && !rules_keep_first(rules, "read Phred+64 scores 31 too high")) {
+    if (is_phred64(&seen) && !rules_keep_first(rules, "read Phred+64 scores 31 too high")) {
         return RT_FAIL(
             error, RT_ERROR_INPUT,
             "%s: its scores run from '%c' to '%c', so they are Phred+64; convert them to "
             "Phred+33, as 'seqkit convert' does",
-            path, state.lowest + '!', state.highest + '!');
+            path, seen.lowest + '!', seen.highest + '!');
     }
     rt_say(observer, RT_NOTE, "%s: learnt %d cycles from %" PRIu64 " reads, mean score %.1f%s",
-           path, state.cycles, state.reads, (double)state.score_sum / (double)state.bases,
-           state.cycles < profile->cycles ? "; any later cycle draws as the last does" : "");
-    profile->cycles = state.cycles;
+           path, seen.cycles, seen.reads, (double)seen.score_sum / (double)seen.bases,
+           seen.cycles < profile->cycles ? "; any later cycle draws as the last does" : "");
+    profile->cycles = seen.cycles;
     return RT_OK;
 }
 

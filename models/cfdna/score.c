@@ -2,8 +2,7 @@
 #include "driver/driver.h"
 #include "driver/rules.h"
 #include "driver/standard_input.h"
-#include "formats/ids.h"
-#include "formats/names.h"
+#include "formats/sequence_reader.h"
 #include "packed.h"
 
 #include <inttypes.h>
@@ -11,12 +10,18 @@
 #include <stdlib.h>
 
 static const rt_option option_input =
-    RT_OPTION("input", .placeholder = "FILE", .is_operand = true,
+    RT_OPTION("input", .placeholder = "FILE", .is_operand = true, .record_fields = "sequence",
               .help = "FASTQ or FASTA, plain or gzip; - is standard input");
-static const rt_option option_own_gc =
+static const rt_option option_gc =
     RT_OPTION("gc", .type = RT_OPTION_NUMBER, .placeholder = "X|none|own", .fallback = "none",
               .words = "none|own", .most = 1,
               .help = "the GC fraction that the model is told; own is each read's");
+
+static const result_field fields[] = {{"id", .type = RT_FIELD_TEXT},
+                                      {"length", .type = RT_FIELD_I64},
+                                      {"rt_method", .type = RT_FIELD_TEXT},
+                                      {"rt_score", .type = RT_FIELD_F64},
+                                      {0}};
 
 typedef struct scored {
     buffer id, bases;
@@ -26,17 +31,15 @@ typedef struct scored {
 
 typedef struct scoring {
     const rt_network *network;
-    const char *path, *source;
-    fasta *file;
-    skips skipped;
+    sequence_reader reads;
     conditions given;
-    bool takes_own_gc;
-    char separator;
+    bool measures_gc;
+
     rt_program *program;
     int64_t most_rows;
     packed batch;
     float *log_probabilities; /* of each row's target */
-    uint64_t count;
+
     rt_work *work;
 } scoring;
 
@@ -55,38 +58,38 @@ static void release(void *context, record *finished) {
     buffer_free(&item->bases);
 }
 
-static rt_status read_record(void *context, record *next, bool *end, rt_error *error) {
+static rt_status skip_if_unusable(void *context, const fasta_record *read, rt_error *error) {
     scoring *state = context;
+    rt_error fault;
+    return check_read(state->network, read, &fault) == RT_OK
+               ? RT_OK
+               : sequence_reader_skip(&state->reads, read->line, error, "%s", fault.message);
+}
+
+static rt_status read_record(void *context, record *next, bool *end, rt_error *error) {
+    sequence_reader *reads = &((scoring *)context)->reads;
     scored *item = next->data;
     fasta_record read;
-    rt_status status;
-    do {
-        status = fasta_read(state->file, &read, error);
-        *end = status == RT_OK && read.header == NULL;
-        if (status == RT_OK && !*end) {
-            status = take_read(state->network, &read, state->source, &state->skipped, &item->bases,
-                               error);
-        }
-    } while (status == RT_OK && !*end && item->bases.size == 0);
-    if (status == RT_OK && !*end) {
-        ids_find(ID_WORD, &read, &item->id);
-        state->count++;
-        next->cost = item->bases.size + LONGEST_PROMPT;
-        status = item->id.failed ? RT_FAIL_MEMORY(error) : RT_OK;
+    RT_TRY(sequence_reader_next(reads, &read, error));
+    *end = read.header == NULL;
+    if (*end) {
+        return RT_OK;
     }
-    if (status != RT_OK) {
-        release(state, next);
+    next->cost = read.count + LONGEST_PROMPT;
+    next->origin = source_origin(reads->from, read.line);
+    buffer_add(&item->id, reads->id.data, reads->id.size);
+    add_base_tokens(&item->bases, read.letters, read.count);
+    if (item->id.failed || item->bases.failed) {
+        release(context, next);
+        return RT_FAIL_MEMORY(error);
     }
-    return status;
+    return RT_OK;
 }
 
 static rt_status rewind_input(void *context, rt_error *error) {
-    scoring *state = context;
-    fasta_close(state->file);
-    state->file = NULL;
-    state->skipped.muted = true;
-    return fasta_open_reads(source_file(state->path), FASTA_MOST_LETTERS, NULL, &state->file,
-                            error);
+    (void)error;
+    sequence_reader_rewind(&((scoring *)context)->reads);
+    return RT_OK;
 }
 
 static bool admit(void *context, record *next) {
@@ -98,7 +101,7 @@ static bool admit(void *context, record *next) {
     if (state->batch.rows + LONGEST_PROMPT + given.length > state->most_rows) {
         return false;
     }
-    given.gc = state->takes_own_gc ? gc_share(bases, given.length) : given.gc;
+    given.gc = state->measures_gc ? gc_share(bases, given.length) : given.gc;
     item->first_row = state->batch.rows;
     packed_add(&state->batch, state->network, &given, bases, false);
     item->end_row = state->batch.rows;
@@ -129,17 +132,17 @@ static rt_status check(void *context, record *pending, rt_error *error) {
                          "the score of '%.200s' is not finite; check the weights", item->id.data);
 }
 
-static void format(void *context, const record *finished, buffer *text) {
-    const scoring *state = context;
+static void emit(void *context, const record *finished, result_sink *out) {
+    (void)context;
     const scored *item = finished->data;
-    buffer_add_field(text, item->id.data, state->separator);
-    buffer_print(text, "%c%zu%clikelihood%c%.9g\n", state->separator, item->bases.size,
-                 state->separator, state->separator, item->score);
+    results_add(out, (result_value[]){{.text = item->id.data},
+                                      {.integer = (int64_t)item->bases.size},
+                                      {.text = "likelihood"},
+                                      {.number = item->score}});
 }
 
 static rt_status conclude(void *context, rt_error *error) {
-    const scoring *state = context;
-    return skips_conclude(&state->skipped, state->count, "reads", state->source, error);
+    return sequence_reader_conclude(&((scoring *)context)->reads, "reads", error);
 }
 
 static rt_status choose_rows(scoring *state, rt_error *error) {
@@ -160,31 +163,25 @@ static rt_status choose_rows(scoring *state, rt_error *error) {
 }
 
 static rt_status score(scoring *state, const rt_job *job, rt_error *error) {
-    const char *input = rt_config_get(job->config, "score", &option_input).text;
-    const char *output = rt_config_get(job->config, "score", &driver_output).text;
-    if (input == NULL) {
+    sequence_reader *reads = &state->reads;
+    *reads = (sequence_reader){
+        source_of(job, &option_input), skips_for(job, "score"), .renaming = RENAME_NEVER,
+        .takes_fastq = true,           .context = state,        .check = skip_if_unusable};
+    if (reads->from.path == NULL) {
         return RT_FAIL(error, RT_ERROR_INPUT,
                        "a cfDNA model scores reads, as in 'rt score reads.fastq'");
     }
-    const rt_setting gc = rt_config_get(job->config, "score", &option_own_gc);
-    const rt_setting ff = rt_config_get(job->config, "score", &option_ff);
-    state->given = (conditions){0, gc.word < 0 ? gc.number : NAN, ff.word < 0 ? ff.number : NAN};
-    state->takes_own_gc = gc.word == 1;
-    state->path = input;
-    state->source = input_name(input);
+    state->given = conditions_from(job);
+    state->measures_gc = job_setting(job, "gc").word == 1;
     rule_set rules;
-    RT_TRY(rules_choose(job, "score", (driver_file){.path = output}, &rules, error));
-    state->separator = rules_own_separator(&rules, output);
-    RT_TRY(fasta_open_reads(source_file(input), FASTA_MOST_LETTERS, job->observer, &state->file,
-                            error));
+    RT_TRY(rules_choose(job, "score", (driver_file){.path = job_setting(job, "output").text},
+                        &rules, error));
+    RT_TRY(fasta_open_reads(reads->from, FASTA_MOST_LETTERS, job->observer, &reads->file, error));
     RT_TRY(
         rt_program_create(state->network->device, build, state->network, &state->program, error));
     RT_TRY(choose_rows(state, error));
     const driver_task task = {.name = "score",
                               .unit = "reads",
-                              .header = state->separator == ','
-                                            ? "id,length,rt_method,rt_score\n"
-                                            : "id\tlength\trt_method\trt_score\n",
                               .record_size = sizeof(scored),
                               .window = (size_t)state->most_rows / 2,
                               .context = state,
@@ -192,21 +189,21 @@ static rt_status score(scoring *state, const rt_job *job, rt_error *error) {
                               .admit = admit,
                               .advance = advance,
                               .check = check,
-                              .format = format,
+                              .emit = emit,
                               .release = release,
                               .conclude = conclude,
-                              .files = {{.format = state->separator == ',' ? "csv" : "tsv"}},
+                              .files = {{fields, .usual = "csv"}},
                               .rewind = rewind_input,
-                              .inputs = {{"input", input, NULL}},
+                              .inputs = {{"input", reads->from.path, NULL}},
                               .rules = &rules,
-                              .skipped = &state->skipped.count};
+                              .skipped = &reads->skipped.count};
     return driver_run(&task, job, error);
 }
 
 static rt_status run(const rt_network *network, const rt_job *job, rt_error *error) {
-    scoring state = {.network = network, .skipped = skips_for(job, "score"), .work = job->work};
+    scoring state = {.network = network, .work = job->work};
     const rt_status status = score(&state, job, error);
-    fasta_close(state.file);
+    sequence_reader_close(&state.reads);
     rt_program_destroy(state.program);
     buffers_free(state.batch.inputs, PACKED_INPUTS);
     free(state.log_probabilities);
@@ -223,7 +220,7 @@ const rt_task cfdna_score = {
     .size = sizeof(rt_task),
     .name = "score",
     .summary = "give each read's log-likelihood",
-    .options = (const rt_option *const[]){&option_input, &driver_output, &option_own_gc, &option_ff,
+    .options = (const rt_option *const[]){&option_input, &driver_output, &option_gc, &option_ff,
                                           &skips_strict, &rules_option, DRIVER_LONG_JOB, NULL},
     .precision = RT_PRECISION_F32,
     .benchmark_input = benchmark_input,

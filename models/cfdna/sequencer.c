@@ -30,8 +30,8 @@ const rt_option option_profiles[] = {
 
 /* The second mate takes the first's setting unless it has its own. */
 static rt_setting setting_for(const rt_job *job, const rt_option *options, int32_t mate) {
-    const rt_setting setting = rt_config_get(job->config, "generate", &options[mate]);
-    return setting.given ? setting : rt_config_get(job->config, "generate", &options[0]);
+    const rt_setting setting = job_setting(job, options[mate].key);
+    return setting.given ? setting : job_setting(job, options[0].key);
 }
 
 static rt_status read_adapter(rt_setting setting, int32_t mate, sequencer *machine,
@@ -49,7 +49,7 @@ static rt_status read_adapter(rt_setting setting, int32_t mate, sequencer *machi
 }
 
 static void warn_if_unused(const rt_job *job, const rt_option *option) {
-    const rt_setting setting = rt_config_get(job->config, "generate", option);
+    const rt_setting setting = job_setting(job, option->key);
     if (setting.given) {
         rt_say(job->observer, RT_WARNING, "%s does nothing without --paired", setting.origin);
     }
@@ -57,11 +57,10 @@ static void warn_if_unused(const rt_job *job, const rt_option *option) {
 
 rt_status sequencer_make(const rt_network *network, const rt_job *job, rule_set *rules,
                          sequencer *machine, rt_error *error) {
-    const rt_setting paired = rt_config_get(job->config, "generate", &option_paired);
-    *machine = (sequencer){
-        .mates = paired.word < 0 ? MOST_MATES : 1,
-        .cycles = paired.word < 0 ? (int32_t)paired.integer : 0,
-        .constant_score = (int32_t)rt_config_get(job->config, "generate", &option_quality).integer};
+    const rt_setting paired = job_setting(job, "paired");
+    *machine = (sequencer){.mates = paired.word < 0 ? MOST_MATES : 1,
+                           .cycles = paired.word < 0 ? (int32_t)paired.integer : 0,
+                           .constant_score = (int32_t)job_setting(job, "quality").integer};
     for (int32_t mate = 0; mate < machine->mates; mate++) {
         RT_TRY(read_adapter(setting_for(job, option_adapters, mate), mate, machine, error));
         const rt_setting profile = setting_for(job, option_profiles, mate);

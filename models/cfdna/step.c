@@ -233,8 +233,10 @@ static rt_value draw_one(const step_builder *in, rt_value last_tokens, rt_value 
     rt_graph *graph = in->graph;
     const rt_value prompt = column(graph, in->inputs, COLUMN_OF(prompt));
     const rt_value slots = in->state->leads != NULL ? slots_before_the_end(in) : in->slots;
+    const rt_value token =
+        in->state->takes_any_prompt ? rt_subtract(graph, prompt, rt_integer(graph, 1)) : prompt;
     const rt_value drawn =
-        flat(graph, draw(in, rt_select(graph, prompt, prompt, last_tokens), slots, logits));
+        flat(graph, draw(in, rt_select(graph, prompt, token, last_tokens), slots, logits));
     rt_graph_output(graph, drawn);
     return drawn;
 }

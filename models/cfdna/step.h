@@ -7,8 +7,8 @@
  *
  * All that one step needs of the one before stays on the device, so it can be posted before that
  * one ends. A wrong guess's key and value need no undoing: the next step writes over them. */
-#ifndef RT_STEP_H
-#define RT_STEP_H
+#ifndef RT_CFDNA_STEP_H
+#define RT_CFDNA_STEP_H
 
 #include "draft.h"
 
@@ -28,6 +28,7 @@ typedef struct step_input {
 typedef struct slot_state {
     sequence_state sequences;
     bool allow_short;
+    bool takes_any_prompt;        /* token 0 too, so step_input has each plus 1; only at depth 0 */
     bool holds_acceptance;        /* right guesses are dropped at random, for --acceptance */
     const rt_stored *last_tokens; /* i32 [slots] */
     const rt_stored *leads;       /* i32 [slots]: the rows kept, beyond one a step */
@@ -40,10 +41,10 @@ typedef struct slot_state {
 rt_status slots_declare(const rt_network *network, int64_t slots, int64_t capacity, bool speculates,
                         slot_state *state, rt_error *error);
 
-/* As build_start, for sizes {reads} and a pass_state. */
+/* As build_start, for sizes {reads} and a slot_state. */
 void build_admission(rt_graph *graph, const rt_shape *sizes, const void *state);
 
-/* For sizes {reads, depth} and a pass_state. The inputs are a step_input for each read, the
+/* For sizes {reads, depth} and a slot_state. The inputs are a step_input for each read, the
  * sampler's settings and seed, and any probability of keeping a right guess. */
 void build_step(rt_graph *graph, const rt_shape *sizes, const void *state);
 
@@ -52,8 +53,8 @@ typedef struct step_result {
     int32_t rows;             /* the most that a read may have */
     const int32_t *tokens;    /* [reads, rows], as drawn */
     const int32_t *last_rows; /* [reads]: the last that is kept; NULL at depth 0 */
-    const int32_t *lengths;   /* [reads]: the rows that each had; NULL if all had all */
-    const float *logits;      /* [teachers, rows, BASE_COUNT] */
+    const int32_t *lengths;   /* [reads]: the rows that each had; NULL if each had `rows` */
+    const float *logits;      /* [observed, rows, BASE_COUNT] */
     int64_t observed;         /* how many reads, from the first, the draft learns from */
 } step_result;
 

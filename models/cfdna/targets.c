@@ -19,12 +19,8 @@ const rt_option option_gc_spread =
     RT_OPTION("gc", .placeholder = "X|normal:MEAN,SD|uniform:LOW,HIGH|none", .fallback = "0.42",
               .help = "the target GC fraction, or the distribution of each read's");
 const rt_option option_conditions =
-    RT_OPTION("conditions", .placeholder = "FILE",
+    RT_OPTION("conditions", .placeholder = "FILE", .record_fields = "",
               .help = "a table with a row for each read, and any of length, gc, ff and origin");
-
-static rt_setting setting_of(const rt_job *job, const rt_option *option) {
-    return rt_config_get(job->config, "generate", option);
-}
 
 static bool is_fraction(double number) { return number >= 0 && number <= 1; }
 
@@ -61,16 +57,16 @@ static double draw_gc(const gc_spread *gc, uint64_t seed, uint64_t index) {
 
 static rt_status read_table(const rt_network *network, const rt_job *job, targets *wanted,
                             rt_error *error) {
-    const rt_setting count = setting_of(job, &option_count);
+    const rt_setting count = job_setting(job, "count");
     skips skipped = skips_for(job, "generate");
     skipped.rules = wanted->rules;
-    RT_TRY(condition_table_open(network, setting_of(job, &option_conditions).text,
+    RT_TRY(condition_table_open(network, source_of(job, &option_conditions),
                                 count.given ? wanted->count : UINT64_MAX, &skipped, &wanted->table,
                                 error));
     if (count.given && wanted->table.rows < wanted->count) {
         return RT_FAIL(error, RT_ERROR_INPUT,
                        "%s: %s has only %" PRIu64 " rows; leave the count out to take them all",
-                       count.origin, wanted->table.path, wanted->table.rows);
+                       count.origin, wanted->table.source.path, wanted->table.rows);
     }
     wanted->count = wanted->table.rows;
     wanted->shortest = wanted->table.shortest;
@@ -84,7 +80,7 @@ static void warn_about_ff(const rt_job *job, const targets *wanted) {
     const uint64_t *filled = wanted->table.filled;
     if (drawn->is_plasma && isnan(wanted->ff) && filled[COLUMN_FF] + filled[COLUMN_ORIGIN] == 0) {
         rt_say(job->observer, RT_NOTE, "with --ff none, every plasma read is maternal");
-    } else if (!drawn->is_plasma && !isnan(wanted->ff) && setting_of(job, &option_ff).given) {
+    } else if (!drawn->is_plasma && !isnan(wanted->ff) && job_setting(job, "ff").given) {
         rt_say(
             job->observer, RT_WARNING,
             "--ff with %s does nothing in the published weights; only --length plasma simulates a "
@@ -97,11 +93,11 @@ static void warn_about_ff(const rt_job *job, const targets *wanted) {
 
 static rt_status read_lengths(const rt_network *network, const rt_job *job, targets *wanted,
                               rt_error *error) {
-    rt_setting length = setting_of(job, &option_length);
+    rt_setting length = job_setting(job, "length");
     length.text = job->benchmark && !length.given ? "165" : length.text;
     lengths *drawn = &wanted->distribution;
-    const length_rules rules = {setting_of(job, &option_drop_out_of_range).integer != 0,
-                                job->observer, wanted->rules};
+    const length_rules rules = {job_setting(job, "drop_out_of_range").integer != 0, job->observer,
+                                wanted->rules};
     RT_TRY(lengths_make(network, length, rules, drawn, error));
     /* The summary lets the user see at once if a file's columns were not what they seemed. */
     if (drawn->is_file) {
@@ -115,22 +111,28 @@ static rt_status read_lengths(const rt_network *network, const rt_job *job, targ
 
 rt_status targets_make(const rt_network *network, const rt_job *job, rule_set *rules,
                        targets *wanted, rt_error *error) {
-    const rt_setting ff = setting_of(job, &option_ff);
+    const rt_setting ff = job_setting(job, "ff");
     *wanted = (targets){.rules = rules,
                         .ff = ff.word < 0 ? ff.number : NAN,
-                        .count = (uint64_t)setting_of(job, &option_count).integer,
+                        .count = (uint64_t)job_setting(job, "count").integer,
                         .shortest = INT64_MAX};
-    RT_TRY(read_gc(setting_of(job, &option_gc_spread), &wanted->gc, error));
+    RT_TRY(read_gc(job_setting(job, "gc"), &wanted->gc, error));
     int32_t prompt[LONGEST_PROMPT];
     wanted->longest_prompt =
         conditions_prompt(&(conditions){1, wanted->gc.first, wanted->ff}, prompt);
-    if (setting_of(job, &option_conditions).text != NULL) {
+    if (job_setting(job, "conditions").text != NULL) {
         RT_TRY(read_table(network, job, wanted, error));
     }
     if (wanted->longest == 0 || wanted->table.filled[COLUMN_LENGTH] < wanted->table.usable) {
         RT_TRY(read_lengths(network, job, wanted, error));
     }
-    warn_about_ff(job, wanted);
+    if (wanted->table.prompt != NULL) {
+        /* A prompt and what is drawn after it may share the positions in any way. */
+        wanted->shortest = wanted->longest_prompt = 1;
+        wanted->longest = network->positions;
+    } else {
+        warn_about_ff(job, wanted);
+    }
     return RT_OK;
 }
 
@@ -139,19 +141,37 @@ void targets_free(targets *from) {
     condition_table_close(&from->table);
 }
 
-rt_status targets_draw(targets *from, uint64_t seed, uint64_t index, conditions *given,
-                       origin *source, rt_error *error) {
+/* The last token is never fed back, so it needs no position. */
+static rt_status copy_prompt(const condition_table *table, const condition_row *row, fragment *read,
+                             rt_error *error) {
+    const int32_t most = (int32_t)table->network->positions + 1;
+    read->tokens = malloc((size_t)most * sizeof *read->tokens);
+    if (read->tokens == NULL) {
+        return RT_FAIL_MEMORY(error);
+    }
+    read->prompt_size = row->prompt_size;
+    memcpy(read->tokens, table->prompt, (size_t)row->prompt_size * sizeof *read->tokens);
+    const int32_t asked = row->max_tokens > 0 ? row->max_tokens : read->most_drawn;
+    read->most_drawn = asked < most - row->prompt_size ? asked : most - row->prompt_size;
+    return RT_OK;
+}
+
+rt_status targets_draw(targets *from, uint64_t seed, uint64_t index, fragment *read,
+                       rt_error *error) {
     condition_row row = {.is_usable = true};
-    if (from->table.path != NULL) {
+    if (from->table.source.path != NULL) {
         RT_TRY(condition_table_read(&from->table, index, &row, error));
     }
-    *given = (conditions){0, row.has[COLUMN_GC] ? row.given.gc : draw_gc(&from->gc, seed, index),
-                          row.has[COLUMN_FF] ? row.given.ff : from->ff};
-    *source = row.source;
-    if (row.is_usable) {
-        given->length = row.has[COLUMN_LENGTH]
-                            ? row.given.length
-                            : lengths_draw(&from->distribution, seed, index, given->ff, source);
+    if (!row.is_usable) {
+        return RT_OK;
     }
-    return RT_OK;
+    conditions *given = &read->given;
+    given->gc = row.has[COLUMN_GC] ? row.given.gc : draw_gc(&from->gc, seed, index);
+    given->ff = row.has[COLUMN_FF] ? row.given.ff : from->ff;
+    read->source = row.source;
+    given->length = row.has[COLUMN_LENGTH]
+                        ? row.given.length
+                        : lengths_draw(&from->distribution, seed, index, given->ff, &read->source);
+    read->most_drawn = (int32_t)given->length;
+    return row.prompt_size > 0 ? copy_prompt(&from->table, &row, read, error) : RT_OK;
 }

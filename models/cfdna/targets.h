@@ -4,6 +4,7 @@
 #define RT_CFDNA_TARGETS_H
 
 #include "condition_table.h"
+#include "decoder.h"
 
 extern const rt_option option_count, option_length, option_drop_out_of_range, option_gc_spread,
     option_conditions;
@@ -18,7 +19,7 @@ typedef struct targets {
     lengths distribution; /* unset if the table has every length */
     gc_spread gc;
     double ff;
-    condition_table table; /* its path is NULL if there is none */
+    condition_table table;
 
     uint64_t count; /* of reads, with the table's skipped rows */
     int64_t shortest, longest;
@@ -30,8 +31,9 @@ rt_status targets_make(const rt_network *network, const rt_job *job, rule_set *r
                        targets *wanted, rt_error *error);
 void targets_free(targets *from);
 
-/* Indices must rise from call to call. A row that is skipped gives a length of 0. */
-rt_status targets_draw(targets *from, uint64_t seed, uint64_t index, conditions *given,
-                       origin *source, rt_error *error);
+/* Fills in a zeroed fragment; the caller frees its `tokens`. Indices must rise from call to call. A
+ * row that is skipped leaves the length 0. */
+rt_status targets_draw(targets *from, uint64_t seed, uint64_t index, fragment *read,
+                       rt_error *error);
 
 #endif

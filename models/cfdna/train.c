@@ -110,13 +110,14 @@ static json_t *config_of(const void *context) {
                      "max_fragment_length", (json_int_t)network->length_scale);
 }
 
-static rt_status choose_sizes(rt_network *network, const rt_job *job, rt_error *error) {
+static rt_status choose_sizes(rt_network *network, const char *start, const rt_job *job,
+                              rt_error *error) {
     const recipe_size sizes[] = {{&option_width, &network->width},
                                  {&option_layers, &network->layers},
                                  {&option_heads, &network->heads},
                                  {&option_inner, &network->inner},
                                  {NULL, NULL}};
-    recipe_take_sizes(job, network->path, sizes);
+    recipe_take_sizes(job, start, sizes);
     if (network->width % (2 * network->heads) != 0 || network->width < 4) {
         return RT_FAIL(error, RT_ERROR_INPUT,
                        "a width of %" PRId64 " does not make %" PRId64 " heads of an even size",
@@ -126,11 +127,28 @@ static rt_status choose_sizes(rt_network *network, const rt_job *job, rt_error *
     return RT_OK;
 }
 
+/* A new model's matrices start as normal noise. */
+static rt_status declare_weights(rt_network *network, rt_error *error) {
+    RT_TRY(weights_open_trained(network->device, network->precision, &network->weights, error));
+    cfdna_declare_layers(network);
+    RT_TRY(weights_check(network->weights, error));
+    const float spread = 0.45F / sqrtf((float)network->width);
+    for (size_t i = 0; i < parameter_count(network->weights); i++) {
+        parameter *each = parameter_at(network->weights, i);
+        if (each->shape.rank == 2) {
+            each->start = (weight_start){.spread = each->shape.extent[1] > 1 ? spread : 0.2F,
+                                         .is_normal = true};
+        }
+    }
+    return RT_OK;
+}
+
 static rt_status train(training *state, const rt_job *job, training_task *model, rt_error *error) {
     rt_network *network = &state->network;
     RT_TRY(recipe_read(job, network->precision, &state->given, error));
-    RT_TRY(choose_sizes(network, job, error));
-    RT_TRY(cfdna_declare(network, error));
+    RT_TRY(choose_sizes(network, model->start, job, error));
+    RT_TRY(declare_weights(network, error));
+    model->trained = network->weights;
     state->data = (corpus){.network = network,
                            .is_reference = recipe_setting(job, &option_reference).integer != 0};
     RT_TRY(corpus_read(&state->data, &state->given, job, error));
@@ -151,12 +169,11 @@ static rt_status run(const rt_network *loaded, const rt_job *job, rt_error *erro
     training state = {.network = *loaded,
                       .ff = recipe_setting(job, &option_sample_ff),
                       .hide = recipe_setting(job, &option_hide).number};
-    state.network.weights = (weight_set){.is_trained = true};
-    state.network.blocks = NULL;
+    state.network.weights = NULL;
     training_task model = {.context = &state,
                            .device = loaded->device,
-                           .trained = &state.network.weights,
-                           .start = loaded->path,
+
+                           .start = loaded->weights->path,
                            .figures = (const char *const[]){"loss", NULL},
                            .example_rows = 170,
                            .build = build,
@@ -165,10 +182,10 @@ static rt_status run(const rt_network *loaded, const rt_job *job, rt_error *erro
                            .config = config_of};
     const rt_status status = train(&state, job, &model, error);
     json_decref(model.identity);
-    weights_free(&state.network.weights);
+    weights_destroy(state.network.weights);
     corpus_free(&state.data);
     buffers_free(state.batch.inputs, PACKED_INPUTS);
-    free(state.network.blocks);
+
     free(state.bases);
     return status;
 }

@@ -1,5 +1,5 @@
 /* Point attention does not see a rigid motion of all the frames, and does see anything less. */
-#include "layers/point_attention.h"
+#include "../../models/betarho/point_attention.h"
 #include "layers/shapes.h"
 #include "support/rig.h"
 
@@ -10,7 +10,7 @@ enum { LENGTH = 9, WIDTH = 24, PAIR = 8, RESULTS = LENGTH * WIDTH };
 typedef enum motion { STILL, RIGID, ONLY_ORIGINS, ONLY_AXES, MOTION_COUNT } motion;
 
 typedef struct subject {
-    weight_set weights;
+
     point_attention layer;
     motion moved;
 } subject;
@@ -23,10 +23,10 @@ static rt_value scattered(rt_graph *graph, rt_shape shape, float step) {
 
 static frames scattered_frames(rt_graph *graph, int64_t count, float step) {
     const rt_value along = scattered(graph, RT_SHAPE(count, 3), step);
-    frames made;
-    made.rotation = frames_axes(graph, along, scattered(graph, RT_SHAPE(count, 3), 2 * step));
-    made.origin = layer_scale(graph, scattered(graph, RT_SHAPE(count, 3, 1), 3 * step), 2);
-    return made;
+    frames placed;
+    placed.rotation = frames_axes(graph, along, scattered(graph, RT_SHAPE(count, 3), 2 * step));
+    placed.origin = layer_scale(graph, scattered(graph, RT_SHAPE(count, 3, 1), 3 * step), 2);
+    return placed;
 }
 
 static rt_value build(trial *run, const void *context) {
@@ -42,21 +42,23 @@ static rt_value build(trial *run, const void *context) {
         placed.rotation = rt_matmul(graph, by.rotation, placed.rotation);
     }
     pair_bands pairs = {0};
-    point_attention_add_band(graph, &at->weights, &at->layer, &pairs,
+    point_attention_add_band(graph, &at->layer, &pairs,
                              scattered(graph, RT_SHAPE(1, LENGTH, LENGTH, PAIR), 0.1F));
     const rt_value bias = point_attention_bias(graph, &pairs, rt_float(graph, 0));
     const rt_value s = layer_scale(graph, scattered(graph, RT_SHAPE(LENGTH, WIDTH), 0.2F), 10);
-    return rt_subtract(
-        graph, point_attention_apply(graph, &at->weights, &at->layer, s, placed, &pairs, bias), s);
+    return rt_subtract(graph, point_attention_apply(graph, &at->layer, s, placed, &pairs, bias), s);
 }
 
 static void only_a_rigid_motion_leaves_point_attention_unchanged(void **state) {
     (void)state;
-    subject at = {.weights.store = kept_store(), .layer = {WIDTH, PAIR, 2, 3, .value_points = 4}};
-    CHECK(rt_checkpoint_open("random:any", &at.weights.checkpoint, &last_error));
-    point_attention_declare(&at.layer, &at.weights, "", RT_PRECISION_F32);
-    CHECK(rt_store_commit(at.weights.store, &last_error));
-    rt_checkpoint_close(at.weights.checkpoint);
+    subject at = {.layer = {WIDTH, PAIR, 2, 3, .value_points = 4}};
+    rt_load request = {.size = sizeof request, .device = shared.device, .task = "fold"};
+    kit_weights *weights;
+    CHECK(rt_checkpoint_open("random:any", &request.checkpoint, &last_error));
+    CHECK(weights_open(&request, &weights, &last_error));
+    point_attention_declare(&at.layer, weights);
+    CHECK(weights_finish(weights, &last_error));
+    rt_checkpoint_close(request.checkpoint);
     const float *still = trial_run(build, &at, RESULTS);
     for (at.moved = RIGID; at.moved < MOTION_COUNT; at.moved++) {
         const float *moved = trial_run(build, &at, RESULTS);
@@ -68,6 +70,7 @@ static void only_a_rigid_motion_leaves_point_attention_unchanged(void **state) {
         const double change = sqrt(squares[0] / squares[1]);
         assert_true(at.moved == RIGID ? change < 1e-5 : change > 0.1);
     }
+    weights_destroy(weights);
 }
 
 int main(int count, char **arguments) {

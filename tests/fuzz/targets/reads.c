@@ -23,8 +23,8 @@ static bool read_conditions(const char *path) {
     skips skipped = {.observer = &fuzz_observer};
     condition_table rows;
     rt_error error;
-    const bool is_valid =
-        fuzz_accepts(condition_table_open(&network, path, 100, &skipped, &rows, &error), &error);
+    const bool is_valid = fuzz_accepts(
+        condition_table_open(&network, source_file(path), 100, &skipped, &rows, &error), &error);
     for (uint64_t i = 0; is_valid && i < rows.rows; i++) {
         condition_row row;
         REQUIRE(condition_table_read(&rows, i, &row, &error) == RT_OK);

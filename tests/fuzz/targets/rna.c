@@ -12,18 +12,19 @@ static void check_pairs(const rna *next) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    skips skipped = {.observer = &fuzz_observer};
+    const skips skipped = {.observer = &fuzz_observer};
     sequences file = {0};
     rna next = {0};
     rt_error error;
     bool is_valid = fuzz_accepts(
-        sequences_open(&file, fuzz_file(data, size), ID_WORD, &skipped, &error), &error);
+        sequences_open(&file, source_file(fuzz_file(data, size)), ID_WORD, skipped, &error),
+        &error);
     while (is_valid && (is_valid = fuzz_accepts(sequences_read(&file, &next, &error), &error)) &&
            next.length > 0) {
         REQUIRE(strspn(next.letters.data, "ACGUN") == (size_t)next.length);
         check_pairs(&next);
     }
-    fuzz_was_valid = is_valid && skipped.count == 0;
+    fuzz_was_valid = is_valid && file.reader.skipped.count == 0;
     rna_free(&next);
     sequences_close(&file);
     return 0;

@@ -1,7 +1,7 @@
 /* Rigid frames, one for each residue. A frame maps a point p to R p + t. All of it is f32. Points
  * are columns: [residues, 3, points]. */
-#ifndef RT_KIT_FRAMES_H
-#define RT_KIT_FRAMES_H
+#ifndef RT_BETARHO_FRAMES_H
+#define RT_BETARHO_FRAMES_H
 
 #include "rt/ops.h"
 
@@ -22,6 +22,6 @@ rt_value frames_undo(rt_graph *graph, frames by, rt_value points);
 frames frames_update(rt_graph *graph, frames old, rt_value change);
 
 /* [chains, length, 3, length]: each origin of a chain, as each of that chain's frames sees it. */
-rt_value frames_view_origins(rt_graph *graph, frames all, int64_t chains);
+rt_value frames_view_origins(rt_graph *graph, frames placed, int64_t chains);
 
 #endif

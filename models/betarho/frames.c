@@ -1,4 +1,4 @@
-#include "layers/frames.h"
+#include "frames.h"
 
 #include "layers/shapes.h"
 
@@ -60,19 +60,19 @@ frames frames_update(rt_graph *graph, frames old, rt_value change) {
                                        RT_SHAPE(rt_extent(graph, v, 0), 1, 1));
     const rt_value turn =
         rt_multiply(graph, rt_add(graph, across, rt_matmul(graph, across, across)), factor);
-    frames made;
-    made.rotation = rt_add(graph, old.rotation, rt_matmul(graph, old.rotation, turn));
-    made.origin = frames_apply(graph, old, as_point(graph, rt_slice(graph, change, 1, 3, 3)));
-    return made;
+    frames result;
+    result.rotation = rt_add(graph, old.rotation, rt_matmul(graph, old.rotation, turn));
+    result.origin = frames_apply(graph, old, as_point(graph, rt_slice(graph, change, 1, 3, 3)));
+    return result;
 }
 
-rt_value frames_view_origins(rt_graph *graph, frames all, int64_t chains) {
-    const int64_t length = rt_extent(graph, all.origin, 0) / chains;
-    const rt_value back = rt_transpose(graph, all.rotation, 1, 2);
+rt_value frames_view_origins(rt_graph *graph, frames placed, int64_t chains) {
+    const int64_t length = rt_extent(graph, placed.origin, 0) / chains;
+    const rt_value back = rt_transpose(graph, placed.rotation, 1, 2);
     const rt_value axes = rt_reshape(graph, back, RT_SHAPE(chains, 3 * length, 3));
-    const rt_value origins = rt_reshape(graph, all.origin, RT_SHAPE(chains, length, 3));
+    const rt_value origins = rt_reshape(graph, placed.origin, RT_SHAPE(chains, length, 3));
     const rt_value own =
-        rt_reshape(graph, rt_matmul(graph, back, all.origin), RT_SHAPE(chains, 3 * length, 1));
+        rt_reshape(graph, rt_matmul(graph, back, placed.origin), RT_SHAPE(chains, 3 * length, 1));
     const rt_value seen =
         rt_subtract(graph, rt_matmul(graph, axes, rt_transpose(graph, origins, 1, 2)), own);
     return rt_reshape(graph, seen, RT_SHAPE(chains, length, 3, length));

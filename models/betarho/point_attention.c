@@ -1,35 +1,32 @@
-#include "layers/point_attention.h"
+#include "point_attention.h"
 
 #include "layers/shapes.h"
 
 #include <math.h>
 
 /* Points are positions, which 8 bits of mantissa would blur, so their products stay f32. */
-void point_attention_declare(point_attention *layer, weight_set *all, const char *prefix,
-                             rt_precision precision) {
-    const affine_style usual = {prefix, precision, .has_zero_bias = true};
-    const affine_style exact = {prefix, RT_PRECISION_F32, .has_zero_bias = true};
+void point_attention_declare(point_attention *layer, kit_weights *weights) {
+    const uint32_t usual = WEIGHT_ZERO_BIAS;
+    const uint32_t exact = WEIGHT_ZERO_BIAS | KIT_F32;
     const int64_t heads = layer->heads;
     const int64_t width = layer->width;
-    layer->head_weights =
-        weights_declare(all, (weight_spec){prefix, {"head_weights"}, .shape = RT_SHAPE(heads)});
-    layer->query = affine_declare(all, usual, "linear_q", heads * POINT_HEAD_SIZE, width);
-    layer->key_value = affine_declare(all, usual, "linear_kv", heads * 2 * POINT_HEAD_SIZE, width);
+    const int64_t mixed = POINT_HEAD_SIZE + 4 * layer->value_points + layer->pair_width;
+    layer->head_weights = kit_tensor(weights, "head_weights", RT_SHAPE(heads));
+    layer->query = kit_linear(weights, "linear_q", heads * POINT_HEAD_SIZE, width, usual);
+    layer->key_value = kit_linear(weights, "linear_kv", heads * 2 * POINT_HEAD_SIZE, width, usual);
     layer->query_points =
-        affine_declare(all, exact, "linear_q_points", 3 * heads * layer->key_points, width);
+        kit_linear(weights, "linear_q_points", 3 * heads * layer->key_points, width, exact);
     layer->key_value_points =
-        affine_declare(all, exact, "linear_kv_points",
-                       3 * heads * (layer->key_points + layer->value_points), width);
-    layer->pair_bias = affine_declare(all, usual, "linear_b", heads, layer->pair_width);
-    layer->output =
-        affine_declare(all, usual, "linear_out", width,
-                       heads * (POINT_HEAD_SIZE + 4 * layer->value_points + layer->pair_width));
+        kit_linear(weights, "linear_kv_points",
+                   3 * heads * (layer->key_points + layer->value_points), width, exact);
+    layer->pair_bias = kit_linear(weights, "linear_b", heads, layer->pair_width, usual);
+    layer->output = kit_linear(weights, "linear_out", width, heads * mixed, usual);
 }
 
-void point_attention_add_band(rt_graph *graph, const weight_set *all, const point_attention *layer,
-                              pair_bands *pairs, rt_value band) {
-    const rt_value bias = affine_apply(graph, all, layer->pair_bias, layer_matrix(graph, band),
-                                       RT_ACTIVATION_NONE, RT_NONE);
+void point_attention_add_band(rt_graph *graph, const point_attention *layer, pair_bands *pairs,
+                              rt_value band) {
+    const rt_value bias =
+        kit_project(graph, layer->pair_bias, layer_matrix(graph, band), (rt_epilogue){0});
     pairs->values[pairs->count] = band;
     pairs->biases[pairs->count++] =
         rt_reshape(graph, bias,
@@ -47,26 +44,26 @@ rt_value point_attention_bias(rt_graph *graph, const pair_bands *pairs, rt_value
     return rt_add(graph, layer_scale(graph, bias, sqrt(1.0 / 3)), mask);
 }
 
-typedef struct pass {
+typedef struct builder {
     rt_graph *graph;
-    const weight_set *weights;
+
     int64_t chains, length, heads;
     rt_value s;
     frames placed;
-} pass;
+} builder;
 
-static rt_value project(const pass *in, affine layer) {
-    return affine_apply(in->graph, in->weights, layer, in->s, RT_ACTIVATION_NONE, RT_NONE);
+static rt_value project(const builder *in, const kit_layer *layer) {
+    return kit_project(in->graph, layer, in->s, (rt_epilogue){0});
 }
 
 /* [chains, heads, length, size] */
-static rt_value scalars(const pass *in, affine layer, int64_t size) {
+static rt_value scalars(const builder *in, const kit_layer *layer, int64_t size) {
     const rt_shape shape = RT_SHAPE(in->chains, in->length, in->heads, size);
     return rt_transpose(in->graph, rt_reshape(in->graph, project(in, layer), shape), 1, 2);
 }
 
 /* [chains, heads, length, 3, count], where the frames have put them */
-static rt_value points(const pass *in, affine layer, int64_t count) {
+static rt_value points(const builder *in, const kit_layer *layer, int64_t count) {
     rt_graph *graph = in->graph;
     rt_value x = rt_reshape(graph, project(in, layer),
                             RT_SHAPE(in->chains * in->length, 3, in->heads * count));
@@ -76,14 +73,14 @@ static rt_value points(const pass *in, affine layer, int64_t count) {
 }
 
 /* [chains, heads, length, 3 × count], of some of those */
-static rt_value coordinates(const pass *in, rt_value all, int64_t first, int64_t count) {
-    return rt_reshape(in->graph, rt_slice(in->graph, all, 4, first, count),
+static rt_value coordinates(const builder *in, rt_value moved, int64_t first, int64_t count) {
+    return rt_reshape(in->graph, rt_slice(in->graph, moved, 4, first, count),
                       RT_SHAPE(in->chains, in->heads, in->length, 3 * count));
 }
 
 /* −|Q − K|² / 2 is Q·K − |K|² / 2, and a term of the query's alone that the softmax takes away. So
  * the scalars' and the points' scores are one product. */
-static rt_value scores_of(const pass *in, const point_attention *layer, rt_value scalar_keys,
+static rt_value scores_of(const builder *in, const point_attention *layer, rt_value scalar_keys,
                           rt_value point_keys) {
     rt_graph *graph = in->graph;
     const int64_t count = layer->key_points;
@@ -104,13 +101,13 @@ static rt_value scores_of(const pass *in, const point_attention *layer, rt_value
 }
 
 /* [residues, heads × size], from x [chains, heads, length, size] */
-static rt_value by_residue(const pass *in, rt_value x) {
+static rt_value by_residue(const builder *in, rt_value x) {
     return rt_reshape(in->graph, rt_transpose(in->graph, x, 1, 2),
                       RT_SHAPE(in->chains * in->length, in->heads * rt_extent(in->graph, x, 3)));
 }
 
 /* [residues, 3, heads × count], in each residue's own frame */
-static rt_value local_points(const pass *in, rt_value mixed, int64_t count) {
+static rt_value local_points(const builder *in, rt_value mixed, int64_t count) {
     rt_graph *graph = in->graph;
     mixed = rt_reshape(graph, mixed, RT_SHAPE(in->chains, in->heads, in->length, 3, count));
     mixed = rt_transpose(graph, rt_transpose(graph, mixed, 1, 2), 2, 3);
@@ -120,14 +117,15 @@ static rt_value local_points(const pass *in, rt_value mixed, int64_t count) {
 }
 
 /* [residues, heads × pair width] */
-static rt_value mix_pairs(const pass *in, rt_value shares, const pair_bands *pairs) {
+static rt_value mix_pairs(const builder *in, rt_value probabilities, const pair_bands *pairs) {
     rt_graph *graph = in->graph;
     rt_value parts[MOST_BANDS] = {RT_NONE};
     int64_t first = 0;
     for (int32_t band = 0; band < pairs->count; band++) {
         const int64_t rows = rt_extent(graph, pairs->values[band], 1);
-        const rt_value own = rt_transpose(graph, rt_slice(graph, shares, 2, first, rows), 1, 2);
-        const rt_value mixed = rt_matmul(graph, own, pairs->values[band]);
+        const rt_value of_band =
+            rt_transpose(graph, rt_slice(graph, probabilities, 2, first, rows), 1, 2);
+        const rt_value mixed = rt_matmul(graph, of_band, pairs->values[band]);
         parts[band] = rt_reshape(
             graph, mixed, RT_SHAPE(in->chains, rows, in->heads * rt_extent(graph, mixed, 3)));
         first += rows;
@@ -135,30 +133,32 @@ static rt_value mix_pairs(const pass *in, rt_value shares, const pair_bands *pai
     return layer_matrix(graph, rt_join(graph, parts, pairs->count, 1));
 }
 
-rt_value point_attention_apply(rt_graph *graph, const weight_set *all, const point_attention *layer,
-                               rt_value s, frames placed, const pair_bands *pairs, rt_value bias) {
-    const pass in = {
-        graph, all, rt_extent(graph, bias, 0), rt_extent(graph, bias, 2), layer->heads, s, placed};
+rt_value point_attention_apply(rt_graph *graph, const point_attention *layer, rt_value s,
+                               frames placed, const pair_bands *pairs, rt_value bias) {
+    const builder in = {
+        graph, rt_extent(graph, bias, 0), rt_extent(graph, bias, 2), layer->heads, s, placed};
     const rt_value plain = scalars(&in, layer->key_value, (int64_t)2 * POINT_HEAD_SIZE);
     const rt_value moved =
         points(&in, layer->key_value_points, layer->key_points + layer->value_points);
     const rt_value keys = rt_slice(graph, plain, 3, 0, POINT_HEAD_SIZE);
-    rt_value shares = scores_of(&in, layer, keys, coordinates(&in, moved, 0, layer->key_points));
-    shares = rt_softmax(graph, layer_matrix(graph, rt_add(graph, shares, bias)));
-    shares = rt_reshape(graph, shares, rt_graph_shape(graph, bias));
+    rt_value probabilities =
+        scores_of(&in, layer, keys, coordinates(&in, moved, 0, layer->key_points));
+    probabilities = rt_softmax(graph, layer_matrix(graph, rt_add(graph, probabilities, bias)));
+    probabilities = rt_reshape(graph, probabilities, rt_graph_shape(graph, bias));
 
     const rt_value point_values = coordinates(&in, moved, layer->key_points, layer->value_points);
     const rt_value local =
-        local_points(&in, rt_matmul(graph, shares, point_values), layer->value_points);
+        local_points(&in, rt_matmul(graph, probabilities, point_values), layer->value_points);
     const int64_t residues = in.chains * in.length;
     const int64_t count = in.heads * layer->value_points;
     rt_value parts[3];
-    parts[0] = by_residue(
-        &in, rt_matmul(graph, shares, rt_slice(graph, plain, 3, POINT_HEAD_SIZE, POINT_HEAD_SIZE)));
+    parts[0] =
+        by_residue(&in, rt_matmul(graph, probabilities,
+                                  rt_slice(graph, plain, 3, POINT_HEAD_SIZE, POINT_HEAD_SIZE)));
     parts[1] = rt_reshape(graph, local, RT_SHAPE(residues, 3 * count));
     parts[2] = rt_reshape(graph, layer_length(graph, local, 1, 1e-8F), RT_SHAPE(residues, count));
     parts[0] = rt_join(graph, parts, 3, 1);
-    parts[1] = mix_pairs(&in, shares, pairs);
-    return affine_apply(graph, all, layer->output, rt_join(graph, parts, 2, 1), RT_ACTIVATION_NONE,
-                        s);
+    parts[1] = mix_pairs(&in, probabilities, pairs);
+    return kit_project(graph, layer->output, rt_join(graph, parts, 2, 1),
+                       (rt_epilogue){.residual = s});
 }
