@@ -11,6 +11,7 @@ foreach(name rt rt-plugin rt-kit)
 endforeach()
 
 install(DIRECTORY conf plugins/example DESTINATION share/rt PATTERN build EXCLUDE)
+install(DIRECTORY models/example/ DESTINATION share/rt/example-model PATTERN build EXCLUDE)
 install(PROGRAMS scripts/rt-slurm DESTINATION bin)
 install(FILES CHANGELOG.md LICENSE README.md DESTINATION share/doc/rt)
 install(DIRECTORY docs DESTINATION share/doc/rt PATTERN rt.1 EXCLUDE)

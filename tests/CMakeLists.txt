@@ -16,9 +16,11 @@ rt_add_odd_plugins(partial weights cache)
 rt_add_odd_plugins(several several)
 rt_add_odd_plugins(timed steady joining)
 
-# So that the linters and the warnings see it. The tests build it as a vendor would.
+# So that the linters and the warnings see them. The tests build them as their users would.
 rt_add_plugin(example FOLDER ${CMAKE_CURRENT_BINARY_DIR}/example
               SOURCES ../plugins/example/backend.c ../plugins/example/primitives.c)
+rt_add_plugin(bert FOLDER ${CMAKE_CURRENT_BINARY_DIR}/bert SOURCES ../models/example/bert.c)
+target_link_libraries(rt-bert PRIVATE rt-kit)
 
 set(emulated ${CMAKE_CURRENT_BINARY_DIR}/emulated)
 rt_add_plugin(emulated FOLDER ${emulated} SOURCES cpu/emulated/isa.c)

@@ -40,15 +40,11 @@ projections block_start(rt_graph *graph, const llama *network, int64_t layer, rt
 }
 
 rt_value block_finish(rt_graph *graph, const llama *network, int64_t layer, rt_value x,
-                      rt_value mixed, rt_value picks) {
+                      rt_value mixed) {
     const block *weights = &network->blocks[layer];
     const rt_epilogue swiglu = {.activation = RT_ACTIVATION_SILU, .gated = true};
     mixed = rt_reshape(graph, mixed,
                        RT_SHAPE(rt_extent(graph, mixed, 0), network->heads * network->head_size));
-    if (picks != RT_NONE) {
-        x = rt_gather_rows(graph, x, picks);
-        mixed = rt_gather_rows(graph, mixed, picks);
-    }
     x = kit_project(graph, weights->output, mixed, (rt_epilogue){.residual = x});
     const rt_value normed = kit_normalise(graph, weights->feed_norm, x);
     const rt_value gated = kit_project(graph, weights->gate_up, normed, swiglu);
@@ -83,7 +79,7 @@ static rt_value apply_block(kit_batch *batch, int64_t layer, rt_value x) {
         in.query = rt_rope(graph, qkv.query, batch->positions, table);
     }
     const rt_value mixed = kit_attention(batch, in, attention_scale(network), &x);
-    return block_finish(graph, network, layer, x, mixed, RT_NONE);
+    return block_finish(graph, network, layer, x, mixed);
 }
 
 static rt_value final_norm(kit_batch *batch, rt_value x) {
@@ -94,7 +90,7 @@ static rt_value head(kit_batch *batch, rt_value x) {
     return kit_project(batch->graph, ((const llama *)batch->model)->head, x, (rt_epilogue){0});
 }
 
-void llama_describe(llama *network, const rt_load *request) {
+void llama_describe(llama *network) {
     static const kit_token_model type = {.size = sizeof type,
                                          .tokenize = tokenize,
                                          .embed = embed,
@@ -102,7 +98,7 @@ void llama_describe(llama *network, const rt_load *request) {
                                          .norm = final_norm,
                                          .head = head};
     kit_network *tokens = &network->tokens;
-    network_start(tokens, &type, network, request);
+    network_start(tokens, &type, network, network->weights);
     tokens->name = "Llama";
     tokens->layers = network->layers;
     tokens->width = network->width;

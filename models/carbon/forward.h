@@ -15,10 +15,10 @@ typedef struct projections {
 
 rt_value llama_embed(rt_graph *graph, const llama *network, rt_value tokens);
 
-/* A block up to its attention, and from there on. With `picks`, only those rows go on. */
+/* A block up to its attention, and from there on. */
 projections block_start(rt_graph *graph, const llama *network, int64_t layer, rt_value x);
 rt_value block_finish(rt_graph *graph, const llama *network, int64_t layer, rt_value x,
-                      rt_value mixed, rt_value picks);
+                      rt_value mixed);
 
 static inline float attention_scale(const llama *network) {
     return 1 / sqrtf((float)network->head_size);

@@ -53,7 +53,7 @@ static rt_value build_blocks(rt_graph *graph, const decode_rows *rows, const voi
                                      rows->positions, rope,      rows->longest_run};
         const rt_value mixed = rt_cached_attention_in(
             graph, in, rows->caches[layer], attention_scale(network), network->cache_precision);
-        x = block_finish(graph, network, layer, x, mixed, RT_NONE);
+        x = block_finish(graph, network, layer, x, mixed);
     }
     return x;
 }

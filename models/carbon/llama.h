@@ -36,7 +36,7 @@ typedef struct llama {
 } llama;
 
 /* forward.c. Fills in `tokens` from the sizes. The model must stay at one address. */
-void llama_describe(llama *network, const rt_load *request);
+void llama_describe(llama *network);
 
 /* load.c */
 

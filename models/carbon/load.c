@@ -183,7 +183,7 @@ rt_status llama_load(const rt_load *request, llama_needs needs, llama *network, 
         read_config(weights, network);
         read_dna_config(weights, network);
     }
-    llama_describe(network, request);
+    llama_describe(network);
     declare_weights(weights, needs, network);
     if (needs.digest && kit_ok(weights)) {
         rt_checkpoint_digest(request->checkpoint, network->digest, kit_error(weights));

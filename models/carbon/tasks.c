@@ -60,7 +60,7 @@ static rt_status embed(const rt_network *network, const rt_job *job, rt_error *e
         .locus = state.locus + 1};
     settings.layers.text = settings.layers.given ? settings.layers.text : usual_layer;
     const rt_status status = state.sum != NULL
-                                 ? embed_run_with(network_of(network), &settings, job, error)
+                                 ? embed_run_with(kit_network_of(network), &settings, job, error)
                                  : RT_FAIL_MEMORY(error);
     free(state.sum);
     return status;
@@ -68,7 +68,7 @@ static rt_status embed(const rt_network *network, const rt_job *job, rt_error *e
 
 static rt_status logits(const rt_network *network, const rt_job *job, rt_error *error) {
     const rt_setting list = job_setting(job, "tokens");
-    return list.given ? logits_of_tokens(network_of(network), list, job, error)
+    return list.given ? logits_of_tokens(kit_network_of(network), list, job, error)
                       : RT_FAIL(error, RT_ERROR_INPUT, "logits needs --tokens");
 }
 

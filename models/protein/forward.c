@@ -1,5 +1,5 @@
 /* The maths of the three encoders. */
-#include "network.h"
+#include "encoder.h"
 
 #include <math.h>
 
@@ -10,7 +10,7 @@ static rt_value embed(kit_batch *batch) {
 
 /* ESM-C normalises the query or the key, which is part 0 or 1 of qkv, over all its heads. */
 static rt_value normed_heads(kit_batch *batch, rt_value qkv, int64_t part, const kit_layer *norm) {
-    const kit_network *size = ((const encoder *)batch->model)->network;
+    const kit_network *size = batch->network;
     const rt_value x = rt_slice(batch->graph, qkv, 1, part * size->width, size->width);
     return kit_heads(batch, kit_normalise(batch->graph, norm, x), 0, size->heads);
 }
@@ -18,7 +18,7 @@ static rt_value normed_heads(kit_batch *batch, rt_value qkv, int64_t part, const
 static rt_value attend(kit_batch *batch, const block *weights, rt_value *x) {
     const encoder *model = batch->model;
     rt_graph *graph = batch->graph;
-    const int64_t heads = model->network->heads;
+    const int64_t heads = batch->network->heads;
     const rt_value normed = kit_normalise(batch->graph, weights->attention_norm, *x);
     const rt_value qkv =
         kit_project(batch->graph, weights->query_key_value, normed, (rt_epilogue){0});
@@ -33,7 +33,7 @@ static rt_value attend(kit_batch *batch, const block *weights, rt_value *x) {
         in.key = rt_slice(graph, both, 1, heads, heads);
     }
     in.value = kit_heads(batch, qkv, 2 * heads, heads);
-    const float scale = model->relative != NULL ? 1 : 1 / sqrtf((float)model->network->head_size);
+    const float scale = model->relative != NULL ? 1 : 1 / sqrtf((float)batch->network->head_size);
     return kit_attention(batch, in, scale, x);
 }
 
@@ -46,7 +46,7 @@ static rt_value apply_block(kit_batch *batch, int64_t layer, rt_value x) {
     const encoder *model = batch->model;
     const architecture which = model->architecture;
     const block *weights = &model->blocks[layer];
-    const float scale = which == ESM_C ? sqrtf(36.0F / (float)model->network->layers) : 1;
+    const float scale = which == ESM_C ? sqrtf(36.0F / (float)batch->network->layers) : 1;
 
     const rt_value mixed = attend(batch, weights, &x);
     x = kit_project(batch->graph, weights->output, mixed,
@@ -70,6 +70,9 @@ static rt_value head(kit_batch *batch, rt_value x) {
 }
 
 const kit_token_model protein_model = {.size = sizeof(kit_token_model),
+                                       .model_size = sizeof(encoder),
+                                       .recognise = protein_recognise,
+                                       .declare = protein_declare,
                                        .tokenize = kit_letters,
                                        .embed = embed,
                                        .block = apply_block,

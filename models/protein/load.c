@@ -1,7 +1,7 @@
 /* The sizes and weights of the three encoders, in each layout that their checkpoints have. */
+#include "encoder.h"
 #include "layers/rope.h"
 #include "layers/weights.h"
-#include "network.h"
 
 #include <dirent.h>
 #include <fnmatch.h>
@@ -636,14 +636,12 @@ static void refuse_unused(const loader *from) {
 }
 
 void protein_declare(kit_weights *weights, kit_network *network) {
-    loader from = {weights, network, .model = kit_allocate(weights, 1, sizeof(encoder))};
-    if (from.model == NULL || !find_layout(weights->checkpoint, &from.in)) {
+    loader from = {weights, network, .model = network->model};
+    if (!find_layout(weights->checkpoint, &from.in)) {
         return;
     }
     const architecture which = from.model->architecture = from.in.names->architecture;
     from.embedding = from.in.names->embedding;
-    from.model->network = network;
-    network->model = from.model;
     network->name = architectures[which].name;
     network->trained_length = architectures[which].trained_length;
     kit_endings(weights, WEIGHT_ENDINGS, BIAS_ENDINGS);
@@ -654,9 +652,7 @@ void protein_declare(kit_weights *weights, kit_network *network) {
         which == PROT_T5 ? -1 : kit_integer(weights, "mask_token_id", 0, 1 << 20, -1);
     kit_ignore_transformers_keys(weights);
     weights_next_config(weights, NULL, NULL);
-    if (kit_ok(weights)) {
-        vocabulary_read(weights->checkpoint, which, mask_id, network, kit_error(weights));
-    }
+    vocabulary_read(network, which, mask_id);
     rt_store_rotate(kit_store(weights), true);
     declare_encoder(&from);
     (which == PROT_T5 ? declare_relative_bias : read_frequencies)(&from);

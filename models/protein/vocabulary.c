@@ -1,6 +1,6 @@
 /* The published vocabularies, and which id a checkpoint gives each of their tokens. */
+#include "encoder.h"
 #include "formats/word_list.h"
-#include "network.h"
 #include "tokens/token_ids.h"
 
 #include <inttypes.h>
@@ -40,9 +40,6 @@ static void assign(token_order order, int32_t token, int32_t id) {
     order.tokens[id] = token;
 }
 
-#define SET_FAULT(network, ...)                                                                    \
-    ((void)snprintf((network)->vocabulary_fault, sizeof(network)->vocabulary_fault, __VA_ARGS__))
-
 /* It takes the tokens that it finds out of `listed`. */
 static void follow_listed(json_t *listed, const char *names, token_order order,
                           kit_network *network) {
@@ -54,9 +51,10 @@ static void follow_listed(json_t *listed, const char *names, token_order order,
         if (token < size && id >= 0 && id < size && order.tokens[id] >= token) {
             assign(order, token, (int32_t)id);
         } else if (strcmp(name, "<null_1>") != 0) { /* a spare, which no sequence has */
-            SET_FAULT(network,
-                      "this model's vocabulary gives '%.16s' no id of its own among its %" PRId64,
-                      name, size);
+            NETWORK_SET_FAULT(
+                network,
+                "this model's vocabulary gives '%.16s' no id of its own among its %" PRId64, name,
+                size);
             return;
         }
         json_object_del(listed, name);
@@ -66,8 +64,8 @@ static void follow_listed(json_t *listed, const char *names, token_order order,
     const json_t *id;
     json_object_foreach (listed, other, id) {
         if (other[strspn(other, letters)] == '\0') {
-            SET_FAULT(network, "this model's vocabulary has the token '%.40s' besides %s's", other,
-                      network->name);
+            NETWORK_SET_FAULT(network, "this model's vocabulary has the token '%.40s' besides %s's",
+                              other, network->name);
             return;
         }
     }
@@ -79,39 +77,38 @@ static void choose_order(json_t *listed, architecture which, int64_t mask_id, to
     if (is_listed) {
         follow_listed(listed, published[which].names, order, network);
     } else if (network->vocabulary != published[which].rows) {
-        SET_FAULT(network, "this model has %" PRId64 " tokens, not %s's %" PRId64,
-                  network->vocabulary, network->name, published[which].rows);
+        NETWORK_SET_FAULT(network, "this model has %" PRId64 " tokens, not %s's %" PRId64,
+                          network->vocabulary, network->name, published[which].rows);
     }
     if (network->vocabulary_fault[0] == '\0' && mask_id >= 0 && mask_id != order.ids[ESM_MASK]) {
-        SET_FAULT(network, "this model's mask_token_id is %" PRId64 ", but %s has <mask> at %d",
-                  mask_id, is_listed ? "its vocabulary" : "it has no vocab.txt, and the usual one",
-                  order.ids[ESM_MASK]);
+        NETWORK_SET_FAULT(
+            network, "this model's mask_token_id is %" PRId64 ", but %s has <mask> at %d", mask_id,
+            is_listed ? "its vocabulary" : "it has no vocab.txt, and the usual one",
+            order.ids[ESM_MASK]);
     }
 }
 
 /* Ids still work with letters that are unknown, and token dropout then needs only the mask. */
-static rt_status keep_only_mask(const rt_checkpoint *checkpoint, int64_t mask_id, token_order order,
-                                const kit_network *network, rt_error *error) {
+static void keep_only_mask(const kit_network *network, int64_t mask_id, token_order order) {
     reset_order(order, network->vocabulary);
     if (!network->has_token_dropout || mask_id == ESM_MASK) {
-        return RT_OK;
+        return;
     }
     if (mask_id < 0 || mask_id >= network->vocabulary || ESM_MASK >= network->vocabulary) {
-        return RT_FAIL(error, RT_ERROR_INPUT,
-                       "%s: token_dropout needs at least %d tokens, and a mask_token_id among them",
-                       rt_checkpoint_path(checkpoint), ESM_TOKENS);
+        kit_refuse(network->weights,
+                   "token_dropout needs at least %d tokens, and a mask_token_id among them",
+                   ESM_TOKENS);
+    } else {
+        assign(order, ESM_MASK, (int32_t)mask_id);
     }
-    assign(order, ESM_MASK, (int32_t)mask_id);
-    return RT_OK;
 }
 
-static rt_status name_tokens(rt_checkpoint *checkpoint, architecture which, const int32_t *ids,
-                             kit_network *network, rt_error *error) {
+static void name_tokens(kit_network *network, architecture which, const int32_t *ids) {
     const int64_t size = network->vocabulary;
     const char *names = published[which].names;
     char name[LISTED_WORD_SIZE];
     for (int32_t token = 0; token < size && word_list_next(&names, name); token++) {
-        RT_TRY(kit_name_token(network, ids[token], name, error));
+        kit_name_token(network, ids[token], name);
     }
     if (which != PROT_T5) {
         network->start = ids[ESM_START];
@@ -120,6 +117,29 @@ static rt_status name_tokens(rt_checkpoint *checkpoint, architecture which, cons
     const int32_t end = which == PROT_T5 ? T5_END : ESM_END;
     network->end = end < size ? ids[end] : -1;
     network->letters['_'] = which == ESM_C ? network->mask : -1;
+}
+
+void vocabulary_read(kit_network *network, architecture which, int64_t mask_id) {
+    kit_weights *weights = network->weights;
+    const int64_t size = network->vocabulary;
+    int32_t *ids = kit_allocate(weights, 2 * size, sizeof *ids);
+    if (ids == NULL) {
+        return;
+    }
+    rt_checkpoint *checkpoint = kit_request(weights)->checkpoint;
+    const token_order order = {ids, ids + size};
+    reset_order(order, size);
+    token_ids listed = {NULL};
+    /* A T5 model of text has a token for each letter too, and ProstT5 needs a prefix. */
+    if (which != PROT_T5 || size == published[which].rows) {
+        token_ids_read(&listed, checkpoint, kit_error(weights));
+    }
+    choose_order(listed.by_name, which, mask_id, order, network);
+    json_decref(listed.by_name);
+    if (network->vocabulary_fault[0] != '\0') {
+        keep_only_mask(network, mask_id, order);
+    }
+    name_tokens(network, which, ids);
 
     bool is_reordered = false;
     for (int32_t token = 0; token < size; token++) {
@@ -130,28 +150,5 @@ static rt_status name_tokens(rt_checkpoint *checkpoint, architecture which, cons
     } else if (which == ESM_C && size == published[which].rows) {
         network->logit_count = ESM_TOKENS; /* the other rows were never trained */
     }
-    return rt_checkpoint_depend(checkpoint, ids, (size_t)size * sizeof *ids, error);
-}
-
-rt_status vocabulary_read(rt_checkpoint *checkpoint, architecture which, int64_t mask_id,
-                          kit_network *network, rt_error *error) {
-    const int64_t size = network->vocabulary;
-    int32_t *ids = calloc(2 * (size_t)size, sizeof *ids);
-    if (ids == NULL) {
-        return RT_FAIL_MEMORY(error);
-    }
-    const token_order order = {ids, ids + size};
-    reset_order(order, size);
-    /* A T5 model of text has a token for each letter too, and ProstT5 needs a prefix. */
-    const bool is_other_t5 = which == PROT_T5 && size != published[which].rows;
-    token_ids listed = {NULL};
-    rt_status status = is_other_t5 ? RT_OK : token_ids_read(&listed, checkpoint, error);
-    choose_order(listed.by_name, which, mask_id, order, network);
-    json_decref(listed.by_name);
-    if (status == RT_OK && network->vocabulary_fault[0] != '\0') {
-        status = keep_only_mask(checkpoint, mask_id, order, network, error);
-    }
-    status = status == RT_OK ? name_tokens(checkpoint, which, ids, network, error) : status;
-    free(ids);
-    return status;
+    rt_checkpoint_depend(checkpoint, ids, (size_t)size * sizeof *ids, kit_error(weights));
 }

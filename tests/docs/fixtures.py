@@ -40,6 +40,7 @@ def write_models():
     rna.write_model(folder="betarho")
     training.train("supercon", "vae", "--steps", 1, "--threads", 1)
     Path("table.csv").rename("formulas.csv")
+    shutil.copytree(ROOT / "tests/data/bert-tiny", "bert")
     Path("bigram").mkdir()
     save_file({"bigram.weight": np.eye(4, dtype="f4")}, "bigram/model.safetensors")
 

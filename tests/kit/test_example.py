@@ -1,7 +1,6 @@
 """A vendor's path: the installed example, its guides, and backends with planted faults."""
 
 import json
-import os
 import re
 import shutil
 from pathlib import Path
@@ -22,13 +21,8 @@ from harness import (
     relative_error,
     run,
 )
+from installed import compile_plugin
 from reports import ONCE
-
-
-def compile_plugin(prefix, *sources):
-    environment = os.environ | {"PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")}
-    flags = output_of("pkg-config", "--cflags", "--libs", "rt-plugin", env=environment).split()
-    output_of("cc", "-O2", "-Wall", "-Wextra", "-Werror", "-shared", *sources, *flags, "-o", "a.so")
 
 
 def test_the_example_builds_alone_passes_and_gives_the_golden_logits(prefix):
@@ -74,7 +68,7 @@ def test_a_planted_fault_fails_its_own_op(prefix, right, wrong, op, words):
     shutil.copytree(prefix / "share/rt/example", "mine")
     (source,) = [file for file in Path("mine").glob("*.c") if right in file.read_text()]
     source.write_text(source.read_text().replace(right, wrong))
-    compile_plugin(prefix, *Path("mine").glob("*.c"))
+    compile_plugin(prefix, "rt-plugin", *Path("mine").glob("*.c"))
     done = run("check-backend", "a.so", "--json", "--ops", f"transfers,{op}")
     report = json.loads(done.stdout)
     assert (done.returncode, report["passed"]) == (1, False)
@@ -86,11 +80,11 @@ def test_a_planted_fault_fails_its_own_op(prefix, right, wrong, op, words):
 def test_the_model_in_the_guide_builds_and_brings_its_command(prefix):
     guide = (ROOT / "docs/plugins.md").read_text()
     Path("bigram.c").write_text(re.search(r"```c\n(.*?)```", guide, re.DOTALL)[1])
-    compile_plugin(prefix, "bigram.c")
-    chances = np.arange(1, 17, dtype=np.float32).reshape(4, 4)
-    save_file({"bigram.weight": np.log(chances)}, "model.safetensors")
+    compile_plugin(prefix, "rt-plugin", "bigram.c")
+    weights = np.arange(1, 17, dtype=np.float32).reshape(4, 4)
+    save_file({"bigram.weight": np.log(weights)}, "model.safetensors")
     text = output_of(prefix / "bin/rt", "--plugin", "a.so", "--model", ".", "next", "--after", 2)
-    assert np.allclose(np.loadtxt([text]), chances[2] / chances[2].sum())
+    assert np.allclose(np.loadtxt([text]), weights[2] / weights[2].sum())
     for typed, word in [("ne", "next"), ("next --af", "--after")]:
         offers = output_of(
             prefix / "bin/rt", "completion", "answer", input=f"rt --plugin a.so {typed}"

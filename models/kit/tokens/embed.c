@@ -452,7 +452,7 @@ static rt_status read_kinds(const kit_network *network, const rt_job *job, embed
 }
 
 rt_status embed_run(const rt_network *loaded, const rt_job *job, rt_error *error) {
-    const kit_network *network = network_of(loaded);
+    const kit_network *network = kit_network_of(loaded);
     /* A layer's products take 24 × width² FLOPs a token, and its attention 4 × width × length. */
     embed_settings settings = {.layers = setting_of(job, &option_layers),
                                .tokens = setting_of(job, &option_tokens),

@@ -5,7 +5,6 @@
 
 typedef struct builder {
     kit_batch batch; /* first, so that the model's pointer leads back here */
-    const kit_network *network;
     const batch_request *request;
     batch_cost cost;
     rt_value in[IN_COUNT];
@@ -53,12 +52,12 @@ static rt_value half_sum(rt_graph *graph, rt_value query, rt_value key, rt_value
 static void add_contacts(builder *state, rt_value query, rt_value key, float scale) {
     enum { MOST_SCORES = 1 << 22 };
     rt_graph *graph = state->batch.graph;
-    const int64_t heads = state->network->heads;
+    const int64_t heads = state->batch.network->heads;
     const int64_t tokens = rt_extent(graph, query, 0);
     const int64_t at_once = 1 + MOST_SCORES / (tokens * tokens);
     const rt_value weights =
-        rt_reshape(graph, rt_graph_stored(graph, state->network->contact_weight),
-                   RT_SHAPE(state->network->layers * heads));
+        rt_reshape(graph, rt_graph_stored(graph, state->batch.network->contact_weight),
+                   RT_SHAPE(state->batch.network->layers * heads));
     query = rt_transpose(graph, rt_multiply(graph, query, rt_float(graph, scale)), 0, 1);
     key = rt_transpose(graph, key, 0, 1);
     for (int64_t head = 0; head < heads; head += at_once) {
@@ -74,7 +73,7 @@ static rt_value contact_probabilities(const builder *state) {
     rt_graph *graph = state->batch.graph;
     const rt_value one = rt_float(graph, 1);
     rt_value logits = rt_add(graph, state->contacts, rt_transpose(graph, state->contacts, 0, 1));
-    logits = rt_add(graph, logits, rt_graph_stored(graph, state->network->contact_bias));
+    logits = rt_add(graph, logits, rt_graph_stored(graph, state->batch.network->contact_bias));
     const rt_value odds_against =
         rt_unary(graph, RT_UNARY_EXP, rt_unary(graph, RT_UNARY_NEGATE, logits));
     return rt_divide(graph, one, rt_add(graph, one, odds_against));
@@ -84,7 +83,7 @@ static rt_value contact_probabilities(const builder *state) {
 
 rt_value kit_token_dropout(kit_batch *batch, rt_value x) {
     const builder *state = builder_of(batch);
-    return state->network->has_token_dropout
+    return state->batch.network->has_token_dropout
                ? rt_multiply(batch->graph, x,
                              rt_column(batch->graph, state->in[IN_DROPOUT_FACTORS]))
                : x;
@@ -92,14 +91,14 @@ rt_value kit_token_dropout(kit_batch *batch, rt_value x) {
 
 rt_value kit_heads(kit_batch *batch, rt_value x, int64_t first, int64_t count) {
     rt_graph *graph = batch->graph;
-    const int64_t size = builder_of(batch)->network->head_size;
+    const int64_t size = batch->network->head_size;
     return rt_reshape(graph, rt_slice(graph, x, 1, first * size, count * size),
                       RT_SHAPE(rt_extent(graph, x, 0), count, size));
 }
 
 rt_value kit_rope(kit_batch *batch, rt_value x) {
     const builder *state = builder_of(batch);
-    return state->network->rope_frequencies != NULL
+    return state->batch.network->rope_frequencies != NULL
                ? rt_rope(batch->graph, x, batch->positions, state->in[IN_ROPE_TABLE])
                : x;
 }
@@ -119,7 +118,7 @@ static rt_value in_key_runs(builder *state, rt_value x) {
 rt_value kit_attention(kit_batch *batch, rt_attention_inputs in, float scale, rt_value *residual) {
     builder *state = builder_of(batch);
     rt_graph *graph = batch->graph;
-    const kit_network *network = state->network;
+    const kit_network *network = state->batch.network;
     in.query_offsets = in.key_offsets = state->in[IN_QUERY_OFFSETS];
     if (rt_extent(graph, state->in[IN_KEY_ROWS], 0) > 0) {
         in.key_offsets = state->in[IN_KEY_OFFSETS];
@@ -153,7 +152,7 @@ static rt_value zeros(rt_graph *graph, rt_shape shape) {
  * depend on its batch. Each range has one query, and the rows between two ranges have none. */
 static rt_value average(const builder *state, rt_value x) {
     rt_graph *graph = state->batch.graph;
-    const kit_network *network = state->network;
+    const kit_network *network = state->batch.network;
     const int64_t tokens = rt_extent(graph, x, 0);
     const int64_t ends = rt_extent(graph, state->in[IN_MEAN_RANGES], 0);
     const int64_t heads = network->width % network->heads == 0 ? network->heads : 1;
@@ -183,7 +182,7 @@ static void output_layer(const builder *state, rt_value x) {
 
 static rt_value logits_of(builder *state, rt_value x, bool counts) {
     const double before = rt_graph_linear_weights(state->batch.graph);
-    const rt_value logits = state->network->type->head(&state->batch, x);
+    const rt_value logits = state->batch.network->type->head(&state->batch, x);
     state->cost.pick_weights += counts ? rt_graph_linear_weights(state->batch.graph) - before : 0;
     return logits;
 }
@@ -193,9 +192,11 @@ static rt_value logits_of(builder *state, rt_value x, bool counts) {
 static rt_value log_probabilities(builder *state, rt_value x) {
     enum { USUAL_LOGITS = 1 << 24, ROWS_OF_A_LARGE_DEVICE = 2048 };
     rt_graph *graph = state->batch.graph;
-    const bool is_large = rt_device_best_rows(state->network->device) >= ROWS_OF_A_LARGE_DEVICE;
+    const bool is_large =
+        rt_device_best_rows(state->batch.network->device) >= ROWS_OF_A_LARGE_DEVICE;
     const int64_t rows = rt_extent(graph, x, 0);
-    const int64_t tile = (is_large ? 4 : 1) * (int64_t)USUAL_LOGITS / state->network->vocabulary;
+    const int64_t tile =
+        (is_large ? 4 : 1) * (int64_t)USUAL_LOGITS / state->batch.network->vocabulary;
     const rt_value numbers = rt_range(graph, rows);
     rt_value result = zeros(graph, RT_SHAPE(rows));
     for (int64_t first = 0; first < rows; first += tile) {
@@ -223,14 +224,15 @@ void token_batch_build(rt_graph *graph, const rt_shape *sizes, const void *conte
     const kit_network *network = batch->network;
     const kit_token_model *type = network->type;
     const batch_request *request = &batch->request;
-    builder state = {.network = network, .request = request};
+    builder state = {.request = request};
     for (int32_t input = 0; input < IN_ROPE_TABLE; input++) {
         state.in[input] = rt_graph_input(graph, input == IN_DROPOUT_FACTORS ? RT_F32 : RT_I32,
                                          RT_SHAPE(token_batch_extent(batch, sizes, input)));
     }
     state.in[IN_ROPE_TABLE] =
         rt_graph_input(graph, RT_F32, RT_SHAPE(sizes->extent[SIZE_POSITIONS], network->head_size));
-    state.batch = (kit_batch){graph, network->model, state.in[IN_TOKENS], state.in[IN_POSITIONS]};
+    state.batch =
+        (kit_batch){graph, network, network->model, state.in[IN_TOKENS], state.in[IN_POSITIONS]};
 
     rt_value x = type->embed(&state.batch);
     for (int32_t depth = 0, next = 0; depth <= request->depth; depth++) {

@@ -99,7 +99,7 @@ rt_status logits_of_tokens(const kit_network *network, rt_setting list, const rt
 }
 
 static rt_status run(const rt_network *loaded, const rt_job *job, rt_error *error) {
-    const kit_network *network = network_of(loaded);
+    const kit_network *network = kit_network_of(loaded);
     const rt_setting list = rt_config_get(job->config, "logits", &option_tokens);
     if (list.given && rt_config_get(job->config, "logits", &sequence_option).given) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: give a sequence or tokens, not both",
@@ -113,8 +113,9 @@ static rt_status run(const rt_network *loaded, const rt_job *job, rt_error *erro
 
 static rt_status benchmark_input(const rt_network *network, const rt_benchmark_input *to,
                                  rt_error *error) {
-    return to->is_given(to, "tokens") ? RT_OK
-                                      : sequence_give_random(network_of(network), 300, to, error);
+    return to->is_given(to, "tokens")
+               ? RT_OK
+               : sequence_give_random(kit_network_of(network), 300, to, error);
 }
 
 const rt_task kit_logits = {

@@ -2,14 +2,18 @@
 #include "tokens/network.h"
 
 #include "driver/merge.h"
+#include "layers/weights.h"
 #include "tokens/heatmap.h"
+#include "tokens/token_ids.h"
 
 #include <inttypes.h>
 #include <strings.h>
 
 void network_start(kit_network *network, const kit_token_model *type, void *model,
-                   const rt_load *request) {
-    *network = (kit_network){.type = type,
+                   kit_weights *weights) {
+    const rt_load *request = kit_request(weights);
+    *network = (kit_network){.weights = weights,
+                             .type = type,
                              .model = model,
                              .device = request->device,
                              .precision = request->precision,
@@ -20,11 +24,38 @@ void network_start(kit_network *network, const kit_token_model *type, void *mode
     memset(network->letters, -1, sizeof network->letters);
 }
 
-void network_free(kit_network *network) {
-    for (int64_t id = 0; network->token_names != NULL && id < network->vocabulary; id++) {
-        free(network->token_names[id]);
+static bool is_whole(const kit_network *network) {
+    const kit_token_model *type = network->type;
+    return network->name != NULL && network->layers > 0 && network->width > 0 &&
+           network->heads > 0 && network->head_size > 0 && network->vocabulary > 0 &&
+           type->tokenize != NULL && type->embed != NULL && type->block != NULL &&
+           (type->head != NULL || !network->has_head);
+}
+
+rt_status kit_load_token_model(const kit_token_model *type, const rt_load *request,
+                               rt_network **loaded, rt_error *error) {
+    kit_network *network = calloc(1, sizeof *network);
+    if (network == NULL) {
+        return RT_FAIL_MEMORY(error);
     }
-    free(network->token_names);
+    rt_status status = weights_open(request, &network->weights, error);
+    if (status == RT_OK) {
+        kit_weights *weights = network->weights;
+        network_start(network, type, kit_allocate(weights, 1, type->model_size), weights);
+        if (network->model != NULL) {
+            type->declare(weights, network);
+        }
+        if (kit_ok(weights) && !is_whole(network)) {
+            kit_refuse(weights, "the model's plugin left out its name, a size or a function");
+        }
+        status = weights_finish(weights, error);
+    }
+    if (status != RT_OK) {
+        kit_unload((rt_network *)(void *)network);
+        return status;
+    }
+    *loaded = (rt_network *)(void *)network;
+    return RT_OK;
 }
 
 rt_status kit_merge(const rt_merge_request *request, bool *is_own, rt_error *error) {
@@ -68,21 +99,75 @@ const molecule *network_molecule(const kit_network *network) {
     return &molecules[network->molecule];
 }
 
-rt_status kit_name_token(kit_network *network, int32_t id, const char *name, rt_error *error) {
+void kit_name_token(kit_network *network, int32_t id, const char *name) {
     if (network->token_names == NULL) {
-        network->token_names = calloc((size_t)network->vocabulary, sizeof(char *));
+        network->token_names = kit_allocate(network->weights, network->vocabulary, sizeof(char *));
     }
-    char *copy = network->token_names != NULL ? strdup(name) : NULL;
+    char *copy = kit_allocate(network->weights, (int64_t)strlen(name) + 1, 1);
     if (copy == NULL) {
-        return RT_FAIL_MEMORY(error);
+        return;
     }
-    free(network->token_names[id]);
-    network->token_names[id] = copy;
+    network->token_names[id] = memcpy(copy, name, strlen(name) + 1);
     name += strncmp(name, "▁", strlen("▁")) == 0 ? strlen("▁") : 0;
     if (strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-.|") == 1 && name[1] == '\0') {
         network->letters[(uint8_t)name[0]] = id;
     }
-    return RT_OK;
+}
+
+/* `id` is the token's, or −1. */
+static int32_t require_token(kit_network *network, const char *name, int64_t id) {
+    if (id < 0) {
+        NETWORK_SET_FAULT(network, "this model's vocabulary has no '%.40s'", name);
+    }
+    return id < network->vocabulary ? (int32_t)id : -1;
+}
+
+void kit_read_vocabulary(kit_network *network, const char *start, const char *end,
+                         const char *mask) {
+    kit_weights *weights = network->weights;
+    token_ids listed = {NULL};
+    if (!kit_ok(weights) ||
+        token_ids_read(&listed, weights->checkpoint, kit_error(weights)) != RT_OK) {
+        json_decref(listed.by_name);
+        return;
+    }
+    const char *name;
+    const json_t *id;
+    json_object_foreach (listed.by_name, name, id) {
+        if (json_integer_value(id) < network->vocabulary) {
+            kit_name_token(network, (int32_t)json_integer_value(id), name);
+        } else {
+            NETWORK_SET_FAULT(network,
+                              "this model's vocabulary gives '%.40s' an id past its %" PRId64, name,
+                              network->vocabulary);
+        }
+    }
+    const char *const names[] = {start, end, mask};
+    int32_t specials[] = {-1, -1, -1};
+    for (size_t i = 0; i < 3; i++) {
+        if (names[i] != NULL) {
+            id = json_object_get(listed.by_name, names[i]);
+            specials[i] =
+                require_token(network, names[i], id != NULL ? json_integer_value(id) : -1);
+        }
+    }
+    for (const char *letter = network_molecule(network)->standard_letters;
+         *letter != '\0' && network->type->tokenize == kit_letters; letter++) {
+        require_token(network, (char[]){*letter, '\0'}, network->letters[(uint8_t)*letter]);
+    }
+    if (listed.by_name == NULL) {
+        NETWORK_SET_FAULT(network, "this model has no vocab.txt or tokenizer.json");
+    }
+    json_decref(listed.by_name);
+    network->start = specials[0];
+    network->end = specials[1];
+    network->mask = specials[2];
+    rt_checkpoint_depend(weights->checkpoint, specials, sizeof specials, kit_error(weights));
+    for (int64_t i = 0; kit_ok(weights) && network->token_names != NULL && i < network->vocabulary;
+         i++) {
+        name = network->token_names[i] != NULL ? network->token_names[i] : "";
+        rt_checkpoint_depend(weights->checkpoint, name, strlen(name) + 1, kit_error(weights));
+    }
 }
 
 int32_t kit_letters(const kit_network *network, kit_text *text, int32_t *tokens) {

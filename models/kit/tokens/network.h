@@ -1,18 +1,13 @@
-/* What the tasks ask of a kit_network, and the hooks for a family that builds its own tasks. */
+/* What the tasks ask of a kit_network. */
 #ifndef RT_KIT_TOKENS_NETWORK_H
 #define RT_KIT_TOKENS_NETWORK_H
 
 #include "rt/kit/tokens.h"
 
-/* The kit's tasks need an rt_network that starts with a kit_network. */
-static inline const kit_network *network_of(const rt_network *network) {
-    return (const kit_network *)(const void *)network;
-}
-
-/* Starts it with no tokens and no sizes. */
+/* Starts a network with no tokens and no sizes, for a family with a loader of its own. The kit's
+ * tasks need its rt_network to start with the kit_network. */
 void network_start(kit_network *network, const kit_token_model *type, void *model,
-                   const rt_load *request);
-void network_free(kit_network *network);
+                   kit_weights *weights);
 
 typedef struct molecule {
     const char *sequence, *sequences, *letter; /* the words for them */
@@ -25,6 +20,10 @@ const molecule *network_molecule(const kit_network *network);
 rt_status network_require_head(const kit_network *network, rt_error *error);
 rt_status network_require_contacts(const kit_network *network, rt_error *error);
 rt_status network_require_letters(const kit_network *network, rt_error *error);
+
+/* Says why only token ids can be given. */
+#define NETWORK_SET_FAULT(network, ...)                                                            \
+    ((void)snprintf((network)->vocabulary_fault, sizeof(network)->vocabulary_fault, __VA_ARGS__))
 
 /* Puts the start and end tokens round a sequence's tokens, and gives the count. `framed` needs room
  * for two more. */

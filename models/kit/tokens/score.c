@@ -471,7 +471,7 @@ static rt_status score(const rt_job *job, scorer *state, rt_error *error) {
 }
 
 static rt_status run(const rt_network *network, const rt_job *job, rt_error *error) {
-    scorer state = {.network = network_of(network), .skipped = skips_for(job, "score")};
+    scorer state = {.network = kit_network_of(network), .skipped = skips_for(job, "score")};
     const rt_status status = score(job, &state, error);
     for (int32_t i = 0; state.batches != NULL && i < state.cut.count; i++) {
         batcher_release(state.batches, state.windows[i]);
@@ -490,7 +490,7 @@ static rt_status run(const rt_network *network, const rt_job *job, rt_error *err
 /* A scan takes a forward pass for each residue. */
 static rt_status benchmark_input(const rt_network *loaded, const rt_benchmark_input *to,
                                  rt_error *error) {
-    const kit_network *network = network_of(loaded);
+    const kit_network *network = kit_network_of(loaded);
     const int64_t length = rt_device_queue_depth(network->device) > 0 ? 512 : 64;
     return to->is_given(to, "mutants") ? RT_OK : sequence_give_random(network, length, to, error);
 }

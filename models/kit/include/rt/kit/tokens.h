@@ -5,7 +5,7 @@
 #define RT_KIT_TOKENS_H
 
 #include "rt/kit/plugin.h"
-#include "rt/ops.h"
+#include "rt/kit/weights.h"
 
 typedef struct kit_token_model kit_token_model;
 
@@ -14,6 +14,7 @@ typedef enum kit_molecule { KIT_PROTEIN = 0, KIT_DNA = 1, KIT_RNA = 2 } kit_mole
 
 /* What the tasks know of a loaded model. Only the kit allocates one, so it may grow. */
 typedef struct kit_network {
+    kit_weights *weights;
     const kit_token_model *type;
     void *model; /* the model's own struct */
     rt_device *device;
@@ -32,7 +33,7 @@ typedef struct kit_network {
     bool is_causal;
     bool has_token_dropout;        /* ESM's: masks are zeroed, and the other embeddings rescaled */
     const float *rope_frequencies; /* [head_size / 2], for kit_rope */
-    const rt_stored *contact_weight, *contact_bias; /* ESM's contact head */
+    const rt_stored *contact_weight, *contact_bias; /* ESM's head; needs `start` and `end` */
     const char *contacts_fault;                     /* the whole message, if it lacks that */
 
     /* kit_read_vocabulary sets these, and the model may then change them. */
@@ -42,6 +43,11 @@ typedef struct kit_network {
     int64_t logit_count;        /* if `logits` is to leave out the last of the vocabulary */
     char **token_names;         /* see kit_name_token */
 } kit_network;
+
+/* For a task of the model's own, which is given the network as an rt_network. */
+static inline const kit_network *kit_network_of(const rt_network *network) {
+    return (const kit_network *)(const void *)network;
+}
 
 /* Tokenizers */
 
@@ -68,7 +74,15 @@ kit_tokenizer kit_letters;
 /* Gives a token the name that `logits --labels` prints. If the name is one upper-case letter, '-',
  * '.' or '|', with or without SentencePiece's leading "▁", it also goes into network->letters. Set
  * network->vocabulary first; `id` is below that. */
-rt_status kit_name_token(kit_network *network, int32_t id, const char *name, rt_error *error);
+void kit_name_token(kit_network *network, int32_t id, const char *name);
+
+/* Names the tokens by whichever of KIT_VOCABULARY_FILES the model's folder has, and finds the three
+ * special ones, each of which may be NULL. Set network->vocabulary and `molecule` first. If a
+ * special token is missing, or a standard letter that kit_letters needs, the model loads but takes
+ * only token ids. The vocabulary becomes part of a job's identity. */
+void kit_read_vocabulary(kit_network *network, const char *start, const char *end,
+                         const char *mask);
+#define KIT_VOCABULARY_FILES "vocab.txt", "added_tokens.json", "tokenizer.json", "spiece.model"
 
 /* Graphs */
 
@@ -76,7 +90,8 @@ rt_status kit_name_token(kit_network *network, int32_t id, const char *name, rt_
  * each token. Only the kit allocates one. */
 typedef struct kit_batch {
     rt_graph *graph;
-    const void *model;
+    const kit_network *network;
+    const void *model;  /* network->model */
     rt_value tokens;    /* i32 [tokens] */
     rt_value positions; /* i32 [tokens], from 0 in each sequence */
 } kit_batch;
@@ -101,7 +116,13 @@ rt_value kit_attention(kit_batch *batch, rt_attention_inputs in, float scale, rt
 /* Models */
 
 struct kit_token_model {
-    size_t size; /* sizeof(kit_token_model) */
+    size_t size;       /* sizeof(kit_token_model) */
+    size_t model_size; /* of its own struct, which the kit allocates as zeros */
+
+    /* As rt_family.recognise */
+    bool (*recognise)(const rt_checkpoint *checkpoint);
+    /* Fills in the network and network->model, with the calls of rt/kit/weights.h. */
+    void (*declare)(kit_weights *weights, kit_network *network);
     kit_tokenizer *tokenize;
 
     /* Each gives f32 [rows, width], except that `head` gives [rows, vocabulary]. `norm` follows the
@@ -115,6 +136,30 @@ struct kit_token_model {
 /* The tasks. Scoring needs a mask token, and a token for each letter. */
 extern const rt_task kit_embed, kit_logits, kit_score_masked;
 
+/* Defines the plugin, in place of KIT_PLUGIN. `model` points to a kit_token_model. `extra_files` is
+ * as rt_family.files. The rest are pointers to its tasks. */
+#define KIT_FAMILY(name, summary, model, extra_files, ...)                                         \
+    static bool kit_family_recognise(const rt_checkpoint *checkpoint) {                            \
+        return (model)->recognise(checkpoint);                                                     \
+    }                                                                                              \
+    static rt_status kit_family_load(const rt_load *request, rt_network **network,                 \
+                                     rt_error *error) {                                            \
+        return kit_load_token_model(model, request, network, error);                               \
+    }                                                                                              \
+    static const rt_family kit_family = {.size = sizeof(rt_family),                                \
+                                         .tasks = (const rt_task *const[]){__VA_ARGS__, NULL},     \
+                                         .recognise = kit_family_recognise,                        \
+                                         .load = kit_family_load,                                  \
+                                         .unload = kit_unload,                                     \
+                                         .merge = kit_merge,                                       \
+                                         .files = (extra_files)};                                  \
+    KIT_PLUGIN(name, summary, &kit_family)
+
+/* KIT_FAMILY's rt_family.load. kit_unload frees the network. */
+rt_status kit_load_token_model(const kit_token_model *type, const rt_load *request,
+                               rt_network **loaded, rt_error *error);
+
+/* Its rt_family.merge, which joins shards in every format that the kit writes. */
 rt_status kit_merge(const rt_merge_request *request, bool *is_own, rt_error *error);
 
 #endif

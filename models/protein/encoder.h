@@ -1,8 +1,7 @@
 /* ESM-2, ESM-C and ProtT5's encoder are one pre-norm transformer, with different parts left out. */
-#ifndef RT_PROTEIN_NETWORK_H
-#define RT_PROTEIN_NETWORK_H
+#ifndef RT_PROTEIN_ENCODER_H
+#define RT_PROTEIN_ENCODER_H
 
-#include "rt/kit/weights.h"
 #include "tokens/network.h"
 
 typedef enum architecture { ESM_2, ESM_C, PROT_T5 } architecture;
@@ -14,7 +13,6 @@ typedef struct block {
 
 typedef struct encoder {
     architecture architecture;
-    const kit_network *network;
     const kit_layer *embedding, *final_norm;
     const rt_stored *relative; /* T5's bias, in place of RoPE */
     block *blocks;
@@ -28,8 +26,7 @@ void protein_declare(kit_weights *weights, kit_network *network);
 
 /* vocabulary.c. Names the tokens by the tokenizer's files, or else as they were published.
  * `mask_id` is the config's, or −1. */
-rt_status vocabulary_read(rt_checkpoint *checkpoint, architecture which, int64_t mask_id,
-                          kit_network *network, rt_error *error);
+void vocabulary_read(kit_network *network, architecture which, int64_t mask_id);
 
 /* forward.c */
 extern const kit_token_model protein_model;
