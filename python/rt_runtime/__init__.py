@@ -8,7 +8,6 @@ with rt.Model("facebook/esm2_t6_8M_UR50D", task="embed") as model:
 """
 
 from . import _library
-from ._embeddings import Embeddings
 from ._errors import (
     Error,
     InputError,
@@ -20,8 +19,8 @@ from ._errors import (
     UnavailableError,
 )
 from ._model import Model
-from ._once import embed, generate, run, score
-from ._tables import Generated, Scores
+from ._once import embed, generate, logits, run, score
+from ._results import Embeddings, Generated, Logits, Scores
 
 __all__ = [
     "Embeddings",
@@ -30,6 +29,7 @@ __all__ = [
     "InputError",
     "InputOutputError",
     "InternalError",
+    "Logits",
     "Model",
     "NumericError",
     "OutOfMemoryError",
@@ -38,6 +38,7 @@ __all__ = [
     "UnavailableError",
     "embed",
     "generate",
+    "logits",
     "run",
     "score",
     "version",

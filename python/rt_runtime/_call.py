@@ -18,10 +18,11 @@ import threading
 import time
 import warnings
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from . import _library
 from ._errors import Error, RtWarning
+from ._records import Run
 
 Progress = Callable[[int, int, str], object]
 _Result = TypeVar("_Result")
@@ -37,16 +38,14 @@ _EXIT_SECONDS = 10.0
 
 class Call(threading.Thread):
     def __init__(
-        self,
-        progress: Progress | None = None,
-        write: Callable[[bytes], object] | None = None,
-        reword: Callable[[str], str] = str,
+        self, progress: Progress | None = None, write: Callable[[bytes], object] | None = None
     ) -> None:
-        """Without `write`, results gather in `output`. Every message goes through `reword`."""
+        """Fields gather in `runs`. Without `write`, bytes gather in `output`."""
         super().__init__(name="rt", daemon=True)
         self.output = bytearray()
+        self.runs: list[Run] = []
         self.warnings: list[str] = []
-        self._progress, self._write, self._reword = progress, write, reword
+        self._progress, self._write = progress, write
         self._work: list[Callable[[], object]] = []
         self._failure: BaseException | None = None
         self._is_cancelled = False
@@ -76,8 +75,6 @@ class Call(threading.Thread):
             if self.is_alive():
                 self.join(None if isinstance(error, Exception) else _INTERRUPT_SECONDS)
             raise
-        if isinstance(self._failure, Error):
-            raise type(self._failure)(self._reword(str(self._failure)))
         if self._failure is not None:
             raise self._failure
         if not results:
@@ -89,7 +86,6 @@ class Call(threading.Thread):
         self._replies.put(None)
 
     def tell(self, level: int, text: str) -> None:
-        text = self._reword(text)
         if level == _library.WARNING:
             self.warnings.append(text)
             _warn(text)
@@ -159,12 +155,22 @@ def _pass_on(callback: Callable[[Call], None]) -> bool:
     return not isinstance(call, Call) or call.guard(callback)
 
 
-def _on_write(_: int, data: int, size: int, error: int) -> int:
-    if size == 0 or _pass_on(lambda call: call.take_output(ctypes.string_at(data, size))):
+def _deliver(callback: Callable[[Call], None], error: int) -> int:
+    if _pass_on(callback):
         return _library.OK
     failure = _library.Failure.from_address(error)
     failure.status, failure.message = _library.CANCELLED, b"stopped"
     return _library.CANCELLED
+
+
+def _on_write(_: int, data: int, size: int, error: int) -> int:
+    if size == 0:
+        return _library.OK
+    return _deliver(lambda call: call.take_output(ctypes.string_at(data, size)), error)
+
+
+def _on_results(_: int, records: Any, error: int) -> int:
+    return _deliver(lambda call: call.runs.append(Run.copy_of(records.contents)), error)
 
 
 def _on_message(_: int, level: int, text: bytes) -> None:
@@ -175,13 +181,13 @@ def _on_progress(_: int, done: int, total: int, unit: bytes) -> bool:
     return _pass_on(lambda call: call.take_progress(done, total, unit))
 
 
-OBSERVER = _library.Observer(
-    ctypes.sizeof(_library.Observer),
-    None,
+_CALLBACKS = (
     _library.Write(_on_write),
     _library.Message(_on_message),
     _library.Report(_on_progress),
 )
+OBSERVER = _library.Observer(ctypes.sizeof(_library.Observer), None, *_CALLBACKS)
+FIELD_OBSERVER = _library.Observer(OBSERVER.size, None, *_CALLBACKS, _library.Results(_on_results))
 
 
 @atexit.register

@@ -1,20 +1,19 @@
 """One run of a task: its checked options, its input from memory, and the call."""
 
-import contextlib
-import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from . import _blas
 from ._call import Call, Progress
-from ._errors import InputError, OutOfMemoryError
-from ._inputs import Inputs
+from ._errors import InputError
+from ._inputs import as_field, columns_for
 from ._library import WARNING
 from ._loading import Loaded, read_at_load, setting_names
+from ._records import Columns, records_of
 from ._settings import check_name, entry, text_for
 
 # Where the results go is not the caller's choice if they are to come back as arrays.
 _OUTPUTS = ("output", "format", "output2", "interleaved", "resume")
+_NO_FILE = {"output": "-", "interleaved": False, "resume": False}
 
 
 class Job:
@@ -24,10 +23,8 @@ class Job:
             raise InputError(f"this model has no task '{task}'; it has {tasks}")
         self._loaded, self._task = loaded, task
         self._options = loaded.tasks[task].options
-        self.inputs = Inputs()
         self.values: dict[str, Any] = {}
-        self.remarks: list[str] = []
-        self._is_directed = False
+        self.inputs: dict[str, Columns] = {}  # from memory, in place of an option's file
         for name, value in keywords.items():
             if name in read_at_load(task) or (
                 name not in self._options and name in setting_names(task)
@@ -41,60 +38,54 @@ class Job:
 
     def add(self, key: str, value: object) -> None:
         """None is the word 'none' for an option that has it, and otherwise the default."""
-        if value is None and not (self.takes(key) and self._options[key].takes_none):
+        option = self._options.get(key)
+        if value is None and not (option and option.takes_none):
             return
-        if key in self.values:
+        if key in self.values or key in self.inputs:
             raise InputError(f"{key}: it is given twice")
-        self.values[key] = "none" if value is None else value
+        if option and option.fields and (columns := columns_for(key, value, option.fields)):
+            self.inputs[key] = columns
+        else:
+            self.values[key] = "none" if value is None else value
 
-    def given(self, key: str) -> str | None:
-        """By the call, or else by the model's settings."""
+    def text_of(self, key: str) -> str | None:
+        """As the call gives it, or else the model's settings."""
         if key in self.values:
             return text_for(key, self.values[key])
         return self._options[key].given if self.takes(key) else None
 
-    def direct(self, **outputs: object) -> None:
-        """Sends the results where the package will read them, whatever an INI file says."""
-        for key in (*_OUTPUTS, *outputs):
+    def is_given(self, key: str) -> bool:
+        return key in self.inputs or self.text_of(key) is not None
+
+    def gather(self, progress: Progress | None) -> Call:
+        """Takes the results as fields, whatever output an INI file names."""
+        for key in _OUTPUTS:
             if key in self.values:
                 raise InputError(
                     f"{key}: {self._task}() returns arrays; run('{self._task}', ...) writes files"
                 )
-        self._is_directed = True
-        usual = {"output": "-", "interleaved": False, "resume": False}
-        self.values |= {key: value for key, value in (usual | outputs).items() if self.takes(key)}
-
-    def perform(
-        self, progress: Progress | None, write: Callable[[bytes], object] | None = None
-    ) -> Call:
-        entries = [entry(self._task, key, value) for key, value in self.values.items()]
-        call = Call(progress, write, self.inputs.reword)
-        for remark in self.remarks:
-            call.tell(WARNING, remark)
-        try:
-            with _blas.borrowed():
-                call.perform(lambda: self._loaded.run(self._task, entries))
-        except OutOfMemoryError as error:
-            # The file is the package's own, so the caller cannot resume it.
-            if self._is_directed:
-                error.args = (re.sub(r"^.* (lacks \d+ of [^;]*).*", r"the result \1", str(error)),)
-            raise
+        self.values |= {key: each for key, each in _NO_FILE.items() if self.takes(key)}
+        call = self._perform(Call(progress), wants_fields=True)
+        if not call.runs:
+            raise InputError(f"this model's {self._task} gives no fields; use run('{self._task}')")
         return call
 
+    def run(self, progress: Progress | None, write: Callable[[bytes], object] | None) -> Call:
+        return self._perform(Call(progress, write), wants_fields=False)
 
-@contextlib.contextmanager
-def job_for(
-    loaded: Loaded, own_task: str, task: str, keywords: Mapping[str, object]
-) -> Iterator[Job]:
-    """`own_task` is the one that the model was loaded for."""
-    job = Job(loaded, task, keywords)
-    usual = loaded.tasks[task].precision
-    if usual not in (loaded.precision, loaded.tasks[own_task].precision):
-        job.remarks.append(
-            f"the model was loaded for {own_task}, so {task} runs in {loaded.precision} and not "
-            f"its usual {usual}; give Model that task, or a precision"
-        )
-    try:
-        yield job
-    finally:
-        job.inputs.remove()
+    def _perform(self, call: Call, wants_fields: bool) -> Call:
+        loaded, task = self._loaded, self._task
+        usual = loaded.tasks[task].precision
+        if usual not in (loaded.precision, loaded.tasks[loaded.task].precision):
+            call.tell(
+                WARNING,
+                f"the model was loaded for {loaded.task}, so {task} runs in {loaded.precision} and "
+                f"not its usual {usual}; give Model that task, or a precision",
+            )
+        entries = [entry(task, key, value) for key, value in self.values.items()]
+        records = {
+            key: records_of({name: as_field(column) for name, column in columns.items()})
+            for key, columns in self.inputs.items()
+        }
+        call.perform(lambda: loaded.run(task, entries, records, wants_fields))
+        return call

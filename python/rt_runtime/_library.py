@@ -32,6 +32,26 @@ Message = CFUNCTYPE(None, c_void_p, c_int, c_char_p)
 Report = CFUNCTYPE(c_bool, c_void_p, c_uint64, c_uint64, c_char_p)
 
 
+class Field(Structure):
+    class Shape(Structure):
+        _fields_ = (("rank", c_int32), ("extent", c_int64 * 6))
+
+    _fields_ = (("name", c_char_p), ("type", c_int), ("shape", Shape), ("data", c_void_p))
+
+
+class Records(Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("count", c_int64),
+        ("fields", POINTER(Field)),
+        ("field_count", c_size_t),
+        ("origins", c_void_p),
+    )
+
+
+Results = CFUNCTYPE(c_int, c_void_p, POINTER(Records), c_void_p)
+
+
 class Failure(Structure):
     _fields_ = (("status", c_int), ("message", c_char * 2048))
 
@@ -43,6 +63,7 @@ class Observer(Structure):
         ("write", Write),
         ("message", Message),
         ("progress", Report),
+        ("results", Results),
     )
 
 
@@ -59,6 +80,9 @@ class Option(Structure):
         ("most", c_double),
         ("help", c_char_p),
         ("aliases", c_char_p),
+        ("is_operand", c_bool),
+        ("is_output", c_bool),
+        ("record_fields", c_char_p),
     )
 
 
@@ -91,23 +115,24 @@ class Plugin(Structure):
     _fields_ = (("size", c_size_t), ("path", c_char_p), ("rejection", c_char_p))
 
 
-_Made, _Failure, _Observer = POINTER(c_void_p), POINTER(Failure), POINTER(Observer)
+_Handle, _Failure, _Observer = POINTER(c_void_p), POINTER(Failure), POINTER(Observer)
 # The result, and then the arguments
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "rt_version": (c_char_p,),
     "rt_precision_name": (c_char_p, c_int),
     "rt_core_options": (Options, c_char_p),
-    "rt_config_create": (c_int, _Made, _Failure),
+    "rt_config_create": (c_int, _Handle, _Failure),
     "rt_config_destroy": (None, c_void_p),
     "rt_config_load": (c_int, c_void_p, c_char_p, _Failure),
     "rt_config_set": (c_int, c_void_p, c_char_p, c_char_p, c_char_p, c_char_p, _Failure),
+    "rt_config_set_records": (c_int, c_void_p, c_char_p, c_char_p, POINTER(Records), _Failure),
     "rt_config_get": (Setting, c_void_p, c_char_p, POINTER(Option)),
-    "rt_runtime_open": (c_int, c_void_p, _Observer, _Made, _Failure),
+    "rt_runtime_open": (c_int, c_void_p, _Observer, _Handle, _Failure),
     "rt_runtime_close": (None, c_void_p),
     "rt_runtime_plugin": (POINTER(Plugin), c_void_p, c_size_t),
     "rt_runtime_task": (POINTER(Task), c_void_p, c_size_t),
     "rt_runtime_check_task": (c_int, c_void_p, c_char_p, _Failure),
-    "rt_model_load": (c_int, c_void_p, c_char_p, c_char_p, _Made, _Failure),
+    "rt_model_load": (c_int, c_void_p, c_char_p, c_char_p, _Handle, _Failure),
     "rt_model_close": (None, c_void_p),
     "rt_model_task": (POINTER(Task), c_void_p, c_char_p),
     "rt_model_precisions": (None, c_void_p, POINTER(c_int), POINTER(c_int)),

@@ -9,9 +9,9 @@ from ctypes import c_int, c_void_p
 from dataclasses import dataclass
 from typing import Any
 
-from ._call import OBSERVER
+from ._call import FIELD_OBSERVER, OBSERVER
 from ._errors import Error, InputError
-from ._library import attempt, library, text_of
+from ._library import Records, attempt, library, text_of
 from ._settings import (
     Entry,
     Option,
@@ -93,6 +93,7 @@ class Loaded:
 
     def __init__(self, name: bytes | None, settings: Settings) -> None:
         self._model, self._runtime = c_void_p(), c_void_p()
+        self.task = text_of(settings.task)  # that it was loaded for
         self._lock = threading.Lock()
         self._users, self._is_closed = 0, False
         self._free = weakref.finalize(self, _free, self._model, self._runtime)
@@ -126,16 +127,21 @@ class Loaded:
         asked = runtime_options(config)["precision"].given
         tasks = {}
         for name in {task.name for task in _listed("rt_runtime_task", self._runtime)}:
-            if own := library().rt_model_task(self._model, name):
+            if found := library().rt_model_task(self._model, name):
                 tasks[text_of(name)] = Task(
-                    options_in(own.contents.options, text_of(name), config),
-                    asked or text_of(library().rt_precision_name(own.contents.precision)),
+                    options_in(found.contents.options, text_of(name), config),
+                    asked or text_of(library().rt_precision_name(found.contents.precision)),
                 )
         return tasks
 
-    def run(self, task: str, entries: list[Entry]) -> None:
+    def run(
+        self, task: str, entries: list[Entry], inputs: Mapping[str, Records], wants_fields: bool
+    ) -> None:
+        observer = FIELD_OBSERVER if wants_fields else OBSERVER
         with self._in_use(), config_of(entries) as config:
-            attempt("rt_model_run", self._model, task.encode(), config, OBSERVER, None)
+            for key, records in inputs.items():
+                attempt("rt_config_set_records", config, task.encode(), key.encode(), records)
+            attempt("rt_model_run", self._model, task.encode(), config, observer, None)
 
     @contextlib.contextmanager
     def _in_use(self) -> Iterator[None]:

@@ -1,20 +1,19 @@
 """A loaded model."""
 
-import contextlib
 import functools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from . import _tasks
 from ._call import Call, Progress
-from ._embeddings import Embeddings
-from ._job import Job, job_for
+from ._job import Job
 from ._loading import Loaded, Settings
+from ._results import Embeddings, Generated, Logits, Scores
 from ._settings import FilePath, encoded
-from ._tables import Generated, Scores
 
 # A path; or items in order, or by their ids; or a table's columns by their names
 Source = FilePath | Iterable[Any] | Mapping[str, Any]
+Tokens = FilePath | Iterable[int]
 
 
 class Model:
@@ -41,7 +40,6 @@ class Model:
         """
         path = None if name is None else encoded("model", name)
         chosen = Settings(task, {"conf": conf, "set": set, **settings})
-        self._task = task
         self._loaded = Call(progress).perform(functools.partial(Loaded, path, chosen))
 
     @property
@@ -56,34 +54,37 @@ class Model:
         self, count: int | None = None, *, progress: Progress | None = None, **options: object
     ) -> Generated:
         """Reads, DNA or formulas. A read's `length`, `gc` and `ff` may each be an array."""
-        with self._job("generate", {"count": count, **options}) as job:
-            return _tasks.generate(job, progress)
+        return _tasks.generate(Job(self._loaded, "generate", {"count": count, **options}), progress)
 
     def embed(
         self, input: Source | None = None, *, progress: Progress | None = None, **options: object
     ) -> Embeddings:
-        """Takes a file's path, a list of sequences, or a mapping of ids to them."""
-        with self._job("embed", options) as job:
-            return _tasks.embed(job, input, progress)
+        """Takes a file's path, a list of sequences, a mapping of ids to them, or a table."""
+        return _tasks.embed(Job(self._loaded, "embed", options), input, progress)
 
     def score(
         self, input: Source | None = None, *, progress: Progress | None = None, **options: object
     ) -> Scores:
         """Takes mutants, variants, reads or formulas: a file's path, or a list of them."""
-        with self._job("score", options) as job:
-            return _tasks.score(job, input, progress)
+        return _tasks.score(Job(self._loaded, "score", options), input, progress)
+
+    def logits(
+        self, input: Tokens | None = None, *, progress: Progress | None = None, **options: object
+    ) -> Logits:
+        """One forward pass over a sequence's letters, or over a list of token ids."""
+        return _tasks.logits(Job(self._loaded, "logits", options), input, progress)
 
     def run(self, task: str, *, progress: Progress | None = None, **options: object) -> str:
         """Runs any task as the command line does, and returns what that would print.
 
         `output` is a path, or a binary stream that gets the results as they come.
         """
-        with self._job(task, options) as job:
-            write = getattr(job.values.get("output"), "write", None)
-            if write is not None:
-                job.values["output"] = "-"
-            _tasks.write_conditions(job)
-            return job.perform(progress, write).output.decode(errors="surrogateescape")
+        job = Job(self._loaded, task, options)
+        write = getattr(job.values.get("output"), "write", None)
+        if write is not None:
+            job.values["output"] = "-"
+        _tasks.take_conditions(job)
+        return job.run(progress, write).output.decode(errors="surrogateescape")
 
     def close(self) -> None:
         """Frees the model, once the calls that are under way have ended."""
@@ -97,8 +98,3 @@ class Model:
 
     def __reduce__(self) -> str:
         raise TypeError("a Model cannot be copied or pickled; load one in each process")
-
-    def _job(
-        self, task: str, options: Mapping[str, object]
-    ) -> contextlib.AbstractContextManager[Job]:
-        return job_for(self._loaded, self._task, task, options)

@@ -3,11 +3,10 @@
 from typing import Any
 
 from ._call import Progress
-from ._embeddings import Embeddings
 from ._loading import Settings, setting_names
-from ._model import Model, Source
+from ._model import Model, Source, Tokens
+from ._results import Embeddings, Generated, Logits, Scores
 from ._settings import FilePath, check_name
-from ._tables import Generated, Scores
 
 
 def _load(
@@ -56,6 +55,18 @@ def score(
     """Model.score, with a model that is loaded for this call."""
     with _load("score", model, progress, options) as loaded:
         return loaded.score(input, progress=progress, **options)
+
+
+def logits(
+    input: Tokens | None = None,
+    *,
+    model: FilePath | None = None,
+    progress: Progress | None = None,
+    **options: object,
+) -> Logits:
+    """Model.logits, with a model that is loaded for this call."""
+    with _load("logits", model, progress, options) as loaded:
+        return loaded.logits(input, progress=progress, **options)
 
 
 def run(

@@ -22,6 +22,7 @@ FilePath = str | os.PathLike[str]
 class Option:
     key: str
     takes_none: bool
+    fields: list[str]  # that records from memory need; empty if it takes none
     given: str | None  # by the settings that the model was loaded with
 
 
@@ -94,9 +95,11 @@ def options_in(listed: Any, section: str, config: c_void_p | None = None) -> dic
     for pointer in itertools.takewhile(bool, listed or ()):
         raw = pointer.contents
         setting = config and library().rt_config_get(config, section.encode(), pointer)
+        has_fields = raw.size > type(raw).record_fields.offset
         option = Option(
             text_of(raw.key),
             "none" in f"{text_of(raw.words)}|{text_of(raw.placeholder)}".split("|"),
+            text_of(raw.record_fields).split("|") if has_fields and raw.record_fields else [],
             os.fsdecode(setting.text) if setting and setting.given else None,
         )
         names = [option.key, *text_of(raw.aliases).split("|")]

@@ -1,144 +1,136 @@
-"""generate, embed and score: from Python's input to a job, and from its output to arrays.
+"""generate, embed, score and logits: from Python's input to a job, and from its fields to a result.
 
 A task is known by its options, and not by its model's family.
 """
 
+import re
 import secrets
-from collections.abc import Mapping
 from decimal import Decimal
-from typing import Any
+from typing import Any, SupportsBytes
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ._call import Progress
-from ._embeddings import Embeddings, read_embeddings
-from ._errors import InputError, InternalError
-from ._inputs import ROW_COLUMN, column_of, columns_of, is_table, record_number, variants_of
+from ._errors import InputError
 from ._job import Job
-from ._settings import is_many, is_path
-from ._tables import Generated, Scores, read_fasta, read_mate, read_table, spread, texts
+from ._records import joined, spread
+from ._results import Embeddings, Floats, Generated, Logits, Scores
+from ._settings import is_many
 
 _CONDITIONS = ("length", "gc", "ff")
 
+# These stay text whatever they hold, as chromosome 1 does. So do the columns that start with rt_.
+_NAMES = {"id", "origin", "sequence", "formula", "mutant", "chrom", "ref", "alt"}
+_MISSING = {"", ".", "NA", "NaN", "nan"}
+_WHOLE = re.compile(r"-?(0|[1-9][0-9]{0,17})")
+# A code such as 007, or one too long for a float, is no number.
+_NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]{0,14})(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
-def _in_memory(job: Job, key: str) -> bool:
-    return key in job.values and not is_path(job.values[key])
 
-
-def write_conditions(job: Job) -> None:
+def take_conditions(job: Job) -> None:
     """Conditions with a value for each read become a table."""
     if not job.takes("conditions"):
         return
     table = {key: job.values.pop(key) for key in _CONDITIONS if is_many(job.values.get(key))}
-    if table and ("conditions" in job.values or job.given("conditions") is not None):
+    if table and job.is_given("conditions"):
         raise InputError(f"{next(iter(table))}: a value for each read cannot go with 'conditions'")
-    if _in_memory(job, "conditions"):
-        table = job.values["conditions"]
-        if not is_table(table):
-            raise TypeError("conditions: expected a path, or a mapping of names to columns")
-    elif not table:
-        return
-    columns = columns_of("conditions", table)
-    rows = len(next(iter(columns.values())))
-    if job.values.setdefault("count", rows) != rows:
-        raise InputError(f"count: it is {job.values['count']}, but there are conditions for {rows}")
-    # A skipped row would put every later read beside another's conditions.
-    job.values.setdefault("strict", True)
-    job.values["conditions"] = job.inputs.table("conditions", columns)
+    job.add("conditions", table or None)
+    if "conditions" in job.inputs:
+        rows = len(next(iter(job.inputs["conditions"].values())))
+        if (count := job.values.setdefault("count", rows)) != rows:
+            raise InputError(f"count: it is {count}, but there are conditions for {rows}")
+        # A skipped row would put every later read beside another's conditions.
+        job.values.setdefault("strict", True)
 
 
 def generate(job: Job, progress: Progress | None) -> Generated:
-    write_conditions(job)
-    if _in_memory(job, "prompts"):
-        job.values["prompts"] = job.inputs.records("prompts", job.values["prompts"])
+    take_conditions(job)
     # The runtime refuses a shard with no seed.
-    if job.given("seed") is None and job.given("shard") is None:
+    if not job.is_given("seed") and not job.is_given("shard"):
         job.add("seed", secrets.randbits(48))
-    mates = _mates(job)
-    if mates:
-        files = [job.inputs.path(f"read{mate}.fastq") for mate in mates]
-        truth = job.inputs.path("truth.tsv")
-        job.direct(
-            format="fastq", truth=truth, **dict(zip(("output", "output2"), files, strict=False))
-        )
-        call = job.perform(progress)
-        columns = read_table(truth.read_bytes())
-        for mate, file in zip(mates, files, strict=True):
-            columns |= read_mate(file.read_bytes(), mate)
-    else:
-        job.direct(format="tsv")
-        call = job.perform(progress)
-        columns = (read_fasta if job.takes("prompts") else read_table)(call.output)
-    if job.inputs.ids is not None:
-        columns["id"] = texts([job.inputs.with_ids(name) for name in columns["id"]])
-    return Generated(columns, tuple(call.warnings), int(Decimal(job.given("seed") or "")))
+    call = job.gather(progress)
+    seed = int(Decimal(job.text_of("seed") or ""))
+    return Generated(joined(call.runs).columns, tuple(call.warnings), None, seed)
 
 
-def _mates(job: Job) -> list[int]:
-    """None unless the fragments are sequenced."""
-    paired, profile, quality = (
-        (job.given(key) or "none").lower() != "none"
-        for key in ("paired", "quality_profile", "quality")
-    )
-    return [1, 2] if paired else [1] if profile or quality else []
+def _layers_last(values: Floats) -> Floats:
+    """From [records, layers, ..., width]. One layer needs no axis."""
+    return values[:, 0] if values.shape[1] == 1 else np.moveaxis(values, 1, -2).copy()
 
 
 def embed(job: Job, source: object, progress: Progress | None) -> Embeddings:
     job.add("input", source)
-    if _in_memory(job, "input"):
-        source = job.values["input"]
-        job.values["input"] = (
-            job.inputs.table("input", columns_of("input", source))
-            if is_table(source)
-            else job.inputs.records("input", source)
-        )
-    elif job.given("input") is None and job.given("tokens") is None:
+    if not job.is_given("input") and not job.is_given("tokens"):
         raise InputError("embed needs sequences, or the path of a file of them")
-    path = job.inputs.path("embeddings.h5")
-    job.direct(output=path, format="h5")
-    call = job.perform(progress)
-    include = "" if "per_protein" in job.values else job.given("include") or ""
-    return read_embeddings(path, include, job.inputs.ids, tuple(call.warnings))
+    call = job.gather(progress)
+    fields = call.runs[0].columns
+    found = joined(call.runs, [name for name in ("id", "layers", "mean", "bos") if name in fields])
+    ids, layers = found.columns.pop("id"), found.columns.pop("layers")
+    places = np.arange(len(ids))
+    if "sequence" in job.inputs.get("input", ()):
+        ids, places = job.inputs["input"]["id"], places if found.origins is None else found.origins
+    vectors = {
+        kind: spread(_layers_last(values), places, len(ids))
+        for kind, values in found.columns.items()
+    }
+    matrices: dict[str, list[Floats]] = {}
+    for kind in ("per_tok", "contacts"):
+        if kind in fields:
+            arrays = [run.columns[kind] for run in call.runs]
+            arrays = list(map(_layers_last, arrays)) if kind == "per_tok" else arrays
+            empty = (0, 0) if kind == "contacts" else (0, *arrays[0].shape[2:])
+            matrices[kind] = [np.empty(empty, np.float32)] * len(ids)
+            for place, rows in zip(places, (rows for run in arrays for rows in run), strict=True):
+                matrices[kind][place] = rows
+    return Embeddings(
+        ids, tuple(layers[:1].ravel().tolist()), tuple(call.warnings), vectors, matrices
+    )
 
 
-def _write_scored(job: Job, key: str) -> Mapping[str, list[Any]]:
-    """Gives what must come back as a row for each item: the columns, if it is a table."""
-    source = job.values[key]
-    if key == "vcf":
-        variants = variants_of(key, source)
-        job.values[key] = job.inputs.variants(key, variants)
-        return {ROW_COLUMN: variants}
-    if key == "input" and not is_table(source):
-        job.values[key] = job.inputs.records(key, source)
-        return {}
-    columns = columns_of(key, source) if is_table(source) else {"mutant": column_of(key, source)}
-    job.values[key] = job.inputs.table(key, columns)
-    return columns
+def _as_numbers(cells: NDArray[np.object_]) -> NDArray[Any]:
+    """A column of the user's file is numeric if all its cells are numbers or missing."""
+    kinds = set(cells)
+    if all(map(_WHOLE.fullmatch, kinds)):
+        return cells.astype(np.int64)
+    if all(map(_NUMBER.fullmatch, kinds - _MISSING)):
+        return np.array([np.nan if cell in _MISSING else float(cell) for cell in cells], np.float64)
+    return cells
 
 
 def score(job: Job, source: object, progress: Progress | None) -> Scores:
     key = next(filter(job.takes, ("mutants", "vcf")), "input")
     job.add(key, source)
-    given = _write_scored(job, key) if _in_memory(job, key) else {}
-    if _in_memory(job, "fasta"):
-        job.values["fasta"] = job.inputs.reference("fasta", job.values["fasta"])
-    job.direct(format="tsv")
-    call = job.perform(progress)
-    columns = read_table(call.output)
-    is_whole = job.given("shard") is None
-    if (ids := job.inputs.ids) is not None:
-        columns = spread(columns, [record_number(name) for name in columns["id"]], len(ids))
-        columns["id"] = texts(ids)
-    elif is_whole and any(len(each) != len(columns["rt_score"]) for each in given.values()):
-        raise InternalError("the scores are not as many as the inputs")
-    # The caller's own columns come back as they were, and not by way of text.
-    if (rows := columns.pop(ROW_COLUMN, None)) is not None:
-        for name, values in given.items():
-            if not name.startswith("rt_") and name in columns:
-                columns[name] = _as_column(values)[rows]
-    return Scores(columns, tuple(call.warnings))
+    call = job.gather(progress)
+    found = joined(call.runs)
+    columns, given = found.columns, job.inputs.get(key, {})
+    # pandas' index, and not a list's method of that name
+    index = getattr(source, "index", None) if hasattr(source, "iloc") else None
+    if found.origins is None:
+        for name in columns.keys() - _NAMES:
+            if columns[name].dtype == object and not name.startswith("rt_"):
+                columns[name] = _as_numbers(columns[name])
+    elif key == "input" and given.keys() == {"id", "sequence"}:
+        count = len(given["id"])
+        columns = {name: spread(each, found.origins, count) for name, each in columns.items()}
+        columns["id"] = given["id"]
+    else:
+        index = None if index is None else index[found.origins]
+        # The caller's own columns come back as they were, and not by way of text.
+        for name in columns.keys() & given.keys() if key != "vcf" else ():
+            if not name.startswith("rt_"):
+                columns[name] = given[name][found.origins]
+    return Scores(columns, tuple(call.warnings), index)
 
 
-def _as_column(values: list[Any]) -> np.ndarray[Any, np.dtype[Any]]:
-    is_numeric = all(isinstance(value, int | float | np.number | np.bool_) for value in values)
-    return np.array(values) if is_numeric else np.fromiter(values, object, len(values))
+def logits(job: Job, source: object, progress: Progress | None) -> Logits:
+    key = "tokens" if is_many(source) and not isinstance(source, SupportsBytes) else "sequence"
+    if source is not None and not job.takes(key):
+        raise InputError("this model's logits takes a list of token ids")
+    job.add(key, bytes(source) if isinstance(source, SupportsBytes) else source)
+    if job.takes("labels") and job.is_given("sequence"):
+        job.values.setdefault("labels", True)
+    call = job.gather(progress)
+    tokens = call.runs[0].columns.get("tokens")
+    values = joined(call.runs, ["logits"]).columns["logits"]
+    return Logits(values, None if tokens is None else tokens[0], tuple(call.warnings))

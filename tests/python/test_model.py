@@ -2,7 +2,6 @@
 
 import logging
 import pickle
-import tempfile
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -153,8 +152,7 @@ class Full:
         raise ZeroDivisionError
 
 
-def test_a_callback_s_exception_ends_an_endless_job_and_leaves_nothing(model, monkeypatch):
-    monkeypatch.setattr(tempfile, "tempdir", ".")
+def test_a_callback_s_exception_ends_an_endless_job_and_leaves_nothing(model):
     before = list(model.generate(2, **SHORT).sequences)
     with pytest.raises(ZeroDivisionError):
         model.generate(10**12, paired=5, progress=lambda *_: 1 / 0, **SHORT)

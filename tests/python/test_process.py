@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import genolewm
 from harness import BUILD, SANITIZED, TINY, succeed
 from local_hub import Hub, files_in
 from package import run_script
@@ -98,6 +99,28 @@ def test_a_model_outlives_its_close_while_it_works_and_serves_a_forked_child():
             raise AssertionError("it ran")
         except rt.InputError as error:
             assert str(error) == "the model is closed"
+    """)
+
+
+def test_a_loaded_model_creates_no_file():
+    """With no descriptor to spare, any file that is made or opened is an error."""
+    genolewm.write_inputs()
+    run_script("""
+        import resource, warnings
+        warnings.simplefilter("ignore")
+        contigs = {"1": "".join(open("ref.fa").read().split(">")[1].splitlines()[1:])}
+        esm = rt.Model(DATA + "/protein-tiny/esm2-hub", task="embed", **CPU)
+        carbon = rt.Model(DATA + "/carbon-tiny/tied", task="score", **CPU)
+        cfdna = rt.Model(TINY, task="generate", **CPU)
+        import secrets, numpy.random
+        resource.setrlimit(resource.RLIMIT_NOFILE, (0, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+        assert len(esm.embed(["MKT", "MW"], include=["mean", "per_tok"])) == 2
+        assert len(esm.score(["M1A"], sequence="MKT")) == 1
+        assert len(esm.logits("MKT")) == 3
+        assert len(carbon.embed(["ACGTAC" * 3])) == 1
+        assert carbon.score(["1:150:A:T"], fasta=contigs, window_size=96)["rt_skip"] == ["."]
+        assert len(cfdna.generate(length=[5, 6], paired=5)["read2"]) == 2
+        assert len(cfdna.score(["ACGT"])) == 1
     """)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 from Bio.Seq import Seq
 
@@ -25,6 +26,12 @@ CARBON = variants.FOLDER / "tied"
 VAE = SUPERCON / "checkpoint_best.pt"
 
 
+def printed(column):
+    """The command line prints nine digits."""
+    column = np.asarray(column)
+    return np.array([float(f"{x:.9g}") for x in column]) if column.dtype == float else column
+
+
 def assert_same(table, text, separator="\t"):
     rows = list(csv.DictReader(io.StringIO(text), delimiter=separator))
     assert (list(table.columns), len(table)) == (list(rows[0]), len(rows))
@@ -32,7 +39,7 @@ def assert_same(table, text, separator="\t"):
         cells = [row[name] for row in rows]
         if column.dtype != object:
             cells = [np.nan if cell in ("", "NA", ".") else float(cell) for cell in cells]
-        np.testing.assert_array_equal(column, np.array(cells, column.dtype))
+        np.testing.assert_array_equal(printed(column), np.array(cells, column.dtype))
 
 
 def test_the_demo_model_s_reads_and_their_truth(caplog):
@@ -146,7 +153,10 @@ def test_a_file_s_ids_come_back_as_they_were():
         ({"MK", "MT"}, TypeError, "not set"),
         ([], rt.InputError, "empty"),
         (["M1"], rt.InputError, r"no usable proteins; the first: input\[0\]"),
-        ("MKT", rt.InputError, "MKT: cannot open"),
+        ("mkt", rt.InputError, "no file 'mkt'; input from memory goes in a list"),
+        ("MKT.fa", rt.InputError, "MKT.fa: cannot open"),
+        ({"protein": ["MK"]}, rt.InputError, "needs the columns sequence"),
+        (["M\0K"], rt.InputError, r"input\[0\]: .* NUL"),
         (None, rt.InputError, "needs sequences"),
     ],
 )
@@ -205,9 +215,9 @@ def test_reads_from_a_file_and_from_memory():
     with rt.Model(TINY, task="score", **CPU) as model, pytest.warns(rt.RtWarning, match="skipped"):
         from_file, found = model.score("in.fasta", gc="own"), model.score(given, gc="own")
     first, last = (float(line.split(",")[-1]) for line in expected.splitlines()[1:])
-    assert (list(from_file["id"]), list(from_file.scores)) == (["@a,1", "c"], [first, last])
+    assert (list(from_file["id"]), list(printed(from_file.scores))) == (["@a,1", "c"], [first, last])
     assert list(found["id"]) == list(given)
-    np.testing.assert_array_equal(found.scores, [first, np.nan, last])
+    np.testing.assert_array_equal(printed(found.scores), [first, np.nan, last])
 
 
 def test_formulas_from_columns_and_structures_with_no_model():
@@ -223,6 +233,59 @@ def test_formulas_from_columns_and_structures_with_no_model():
     shutil.copy(rna.write_labels(rna.chains_of(20)), "guess.csv")
     expected = succeed("score", "--truth", "labels.csv", "guess.csv").stdout
     assert_same(rt.score("guess.csv", truth="labels.csv", **CPU), expected, ",")
+
+
+def test_one_string_of_residues_is_a_sequence_unless_a_file_has_that_name():
+    with rt.Model(ESM2, task="embed", **CPU) as model:
+        expected = model.embed([SHORT, "MKT" * 100]).mean
+        np.testing.assert_array_equal(model.embed(SHORT).mean, expected[:1])
+        np.testing.assert_array_equal(model.embed("MKT" * 100).mean, expected[1:])
+        Path("MKT").write_text(f">a\n{SHORT}\n")
+        np.testing.assert_array_equal(model.embed("MKT").mean, expected[:1])
+    with pytest.raises(rt.InputError, match="no file 'M1A'; input from memory goes in a list"):
+        rt.score("M1A", model=ESM2, sequence=SHORT, **CPU)
+
+
+def test_data_frames_go_in_and_come_out_with_their_index():
+    frame = pd.DataFrame({"Sequence": [SHORT, "MKT"], "mass": [1.5, 2]}, index=["b", "a"])
+    mutants = pd.DataFrame({"mutant": ["K2W", "M1A"], "fit": [0.25, np.nan]}, index=[7, 3])
+    mutants["day"] = pd.to_datetime(["2020-01-02", "2021-03-04"])
+    with rt.Model(ESM2, task="score", precision="f32", **CPU) as model:
+        expected = model.embed([SHORT, "MKT"]).mean
+        found = model.embed(frame).to_pandas()
+        assert list(model.embed(frame.assign(id=["x", "x"])).ids) == ["x", "x"]
+        scored = model.score(mutants, sequence=SHORT).to_pandas()
+        scores = model.score(["K2W", "M1A"], sequence=SHORT).scores
+    assert list(found["id"]) == ["b", "a"]
+    np.testing.assert_array_equal(np.stack(found["mean"]), expected)
+    pd.testing.assert_frame_equal(scored[mutants.columns], mutants)
+    assert list(scored["rt_score"]) == list(scores)
+    reads = rt.generate(model=TINY, conditions=pd.DataFrame({"length": [5, 9]}), **CPU)
+    assert list(reads.to_pandas()["sequence"].str.len()) == [5, 9]
+
+
+def test_logits_of_a_sequence_and_of_tokens():
+    header, *rows = succeed(
+        "logits", "--model", ESM2, "--sequence", SHORT, "--labels"
+    ).stdout.splitlines()
+    found = rt.logits(SHORT, model=ESM2, **CPU)
+    np.testing.assert_array_equal(found, np.loadtxt(rows, np.float32), strict=True)
+    assert list(found.to_pandas().columns) == header.split("\t")
+    rows = succeed("logits", "--model", TINY, "--tokens", "18,35,4").stdout.splitlines()
+    found = rt.logits(np.array([18, 35, 4]), model=TINY, **CPU)
+    np.testing.assert_array_equal(found.values, np.loadtxt(rows, np.float32), strict=True)
+    assert found.tokens is None
+
+
+def test_records_from_memory_can_be_written_to_shards():
+    job = {"input": {"a": SHORT, "b": "MKT", "c": "MW"}, "model": ESM2, **CPU}
+    for index in range(2):
+        rt.run("embed", shard=f"{index}/2", output=f"{index}.npy", **job)
+    succeed("merge", "0.npy", "1.npy", "-o", "all.npy")
+    np.testing.assert_array_equal(np.load("all.npy"), rt.embed(**job).mean)
+    job["input"]["b"] = "MKW"
+    with pytest.raises(rt.InputError, match="input"):
+        rt.run("embed", shard="1/2", output="1.npy", resume=True, **job)
 
 
 def test_run_prints_streams_and_writes_files():
