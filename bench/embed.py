@@ -49,6 +49,14 @@ def measure(part: Part) -> None:
     part.add("Gain over bf16", gain, "int8", at_least=1.4)
 
 
+def measure_call(part: Part) -> None:
+    model = "facebook/esm2_t6_8M_UR50D"
+    ours, theirs, *_ = part.peer("call_peer.py", model, part.threads, part.size(300, 3))
+    part.add("rt, milliseconds a call", ours)
+    part.add("transformers, milliseconds a call", theirs)
+    part.add_ratio("Ratio to transformers", theirs / ours, at_least=2)
+
+
 def measure_shapes(part: Part) -> None:
     for shape, parameters in part.size(PARAMETERS, {"esm2-8m": 7.4e6}).items():
         report = part.bench("embed", "--model", f"random:{shape}")

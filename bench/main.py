@@ -33,6 +33,7 @@ SAVED = ROOT / "build/figures.json"
 PARTS: dict[str, Callable[[Part], None]] = {
     "generate": generate.measure,
     "embed": embed.measure,
+    "call": embed.measure_call,
     "score": score.measure,
     "fold": fold.measure,
     "train": train.measure,
@@ -96,7 +97,7 @@ def needs_of(given: argparse.Namespace) -> list[str]:
     parts = set(given.parts or PARTS)
     wanted = {
         "rt": True,
-        "torch": bool(parts & {"generate", "embed", "score", "fold", "train", "load"}),
+        "torch": bool(parts & {"generate", "embed", "call", "score", "fold", "train", "load"}),
         "llama": "generate" in parts and not given.no_llama,
         "lavapipe": "vulkan" in parts,
     }
