@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Set
 from numbers import Real
-from typing import Any
+from typing import Any, SupportsBytes
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from ._errors import InputError
 from ._records import Columns, objects
 from ._settings import is_many, is_path, text_for
 
+_WORD = re.compile(r"[\w:*<>]+")
 _VARIANT = re.compile(r"([^#\s\0][^\s\0]*?):(\d+):([^\s\0:]+):([^\s\0,]+)")
 _VARIANT_FIELDS = ["chrom", "pos", "ref", "alt"]
 
@@ -22,7 +23,7 @@ def is_table(value: Any) -> bool:
     if not hasattr(value, "items"):
         return False
     first = next((column for _, column in value.items()), None)
-    return is_many(first) and not hasattr(type(first), "__bytes__")
+    return is_many(first) and not isinstance(first, SupportsBytes)
 
 
 def _items(key: str, value: Any) -> list[tuple[object, Any]]:
@@ -68,7 +69,7 @@ def _named(key: str, table: Any, names: list[str], optional: Iterable[str] = ())
 
 def _letters(key: str, name: object, sequence: Any) -> str:
     """Biopython's Seq gives its bytes."""
-    if isinstance(sequence, bytes) or hasattr(type(sequence), "__bytes__"):
+    if isinstance(sequence, bytes | SupportsBytes):
         sequence = bytes(sequence).decode(errors="surrogateescape")
     if not isinstance(sequence, str):
         kind = type(sequence).__name__
@@ -110,14 +111,16 @@ def _variants(key: str, value: Any) -> Columns:
 def columns_for(key: str, value: Any, fields: list[str]) -> Columns | None:
     """The columns for an option whose records need `fields`; None if the value is a path."""
     if is_path(value):
-        if not isinstance(value, str) or not re.fullmatch(r"[\w:*<>]+", value):
-            return None
-        if os.path.exists(value):
+        # The option `sequence` tells letters from a file's name itself.
+        is_word = key != "sequence" and isinstance(value, str) and _WORD.fullmatch(value)
+        if not is_word or os.path.exists(value):
             return None
         if fields != ["sequence"] or not re.fullmatch("[A-Z]+", value):
             raise InputError(
                 f"{key}: there is no file {value[:60]!r}; input from memory goes in a list"
             )
+        value = [value]
+    elif isinstance(value, SupportsBytes):
         value = [value]
     if "sequence" in fields:
         return _sequences(key, value)

@@ -9,7 +9,7 @@ from ._inputs import as_field, columns_for
 from ._library import WARNING
 from ._loading import Loaded, read_at_load, setting_names
 from ._records import Columns, records_of
-from ._settings import check_name, entry, text_for
+from ._settings import check_name, entry, is_many, text_for
 
 # Where the results go is not the caller's choice if they are to come back as arrays.
 _OUTPUTS = ("output", "format", "output2", "interleaved", "resume")
@@ -45,6 +45,8 @@ class Job:
             raise InputError(f"{key}: it is given twice")
         if option and option.fields and (columns := columns_for(key, value, option.fields)):
             self.inputs[key] = columns
+        elif option and option.names_file and is_many(value) and not hasattr(value, "write"):
+            raise TypeError(f"{key}: with this model, expected a file's path")
         else:
             self.values[key] = "none" if value is None else value
 

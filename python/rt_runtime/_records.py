@@ -13,6 +13,7 @@ from ._library import Field, Records
 
 Columns = dict[str, NDArray[Any]]
 
+NO_INTEGER = -(2**63)
 # By rt_field_type. Text is held as str objects.
 _TYPES = tuple(map(np.dtype, (object, np.int64, np.float32, np.float64)))
 

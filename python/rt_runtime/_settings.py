@@ -22,6 +22,7 @@ FilePath = str | os.PathLike[str]
 class Option:
     key: str
     takes_none: bool
+    names_file: bool
     fields: list[str]  # that records from memory need; empty if it takes none
     given: str | None  # by the settings that the model was loaded with
 
@@ -99,6 +100,7 @@ def options_in(listed: Any, section: str, config: c_void_p | None = None) -> dic
         option = Option(
             text_of(raw.key),
             "none" in f"{text_of(raw.words)}|{text_of(raw.placeholder)}".split("|"),
+            raw.placeholder == b"FILE",
             text_of(raw.record_fields).split("|") if has_fields and raw.record_fields else [],
             os.fsdecode(setting.text) if setting and setting.given else None,
         )

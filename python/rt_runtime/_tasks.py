@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from ._call import Progress
 from ._errors import InputError
 from ._job import Job
-from ._records import joined, spread
+from ._records import NO_INTEGER, Columns, Run, joined, spread
 from ._results import Embeddings, Floats, Generated, Logits, Scores
 from ._settings import is_many
 
@@ -26,6 +26,17 @@ _MISSING = {"", ".", "NA", "NaN", "nan"}
 _WHOLE = re.compile(r"-?(0|[1-9][0-9]{0,17})")
 # A code such as 007, or one too long for a float, is no number.
 _NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]{0,14})(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
+
+
+def _table_of(found: Run) -> Columns:
+    """Whole numbers with a value missing become floats, which can hold NaN."""
+    columns = dict(found.columns)
+    for name, column in columns.items():
+        if column.dtype == np.float32:
+            columns[name] = column.astype(np.float64)
+        elif column.dtype == np.int64 and (is_missing := column == NO_INTEGER).any():
+            columns[name] = np.where(is_missing, np.nan, column)
+    return columns
 
 
 def take_conditions(job: Job) -> None:
@@ -51,7 +62,7 @@ def generate(job: Job, progress: Progress | None) -> Generated:
         job.add("seed", secrets.randbits(48))
     call = job.gather(progress)
     seed = int(Decimal(job.text_of("seed") or ""))
-    return Generated(joined(call.runs).columns, tuple(call.warnings), None, seed)
+    return Generated(_table_of(joined(call.runs)), tuple(call.warnings), None, seed)
 
 
 def _layers_last(values: Floats) -> Floats:
@@ -103,7 +114,7 @@ def score(job: Job, source: object, progress: Progress | None) -> Scores:
     job.add(key, source)
     call = job.gather(progress)
     found = joined(call.runs)
-    columns, given = found.columns, job.inputs.get(key, {})
+    columns, given = _table_of(found), job.inputs.get(key, {})
     # pandas' index, and not a list's method of that name
     index = getattr(source, "index", None) if hasattr(source, "iloc") else None
     if found.origins is None:
@@ -127,7 +138,7 @@ def logits(job: Job, source: object, progress: Progress | None) -> Logits:
     key = "tokens" if is_many(source) and not isinstance(source, SupportsBytes) else "sequence"
     if source is not None and not job.takes(key):
         raise InputError("this model's logits takes a list of token ids")
-    job.add(key, bytes(source) if isinstance(source, SupportsBytes) else source)
+    job.add(key, source)
     if job.takes("labels") and job.is_given("sequence"):
         job.values.setdefault("labels", True)
     call = job.gather(progress)

@@ -215,7 +215,10 @@ def test_reads_from_a_file_and_from_memory():
     with rt.Model(TINY, task="score", **CPU) as model, pytest.warns(rt.RtWarning, match="skipped"):
         from_file, found = model.score("in.fasta", gc="own"), model.score(given, gc="own")
     first, last = (float(line.split(",")[-1]) for line in expected.splitlines()[1:])
-    assert (list(from_file["id"]), list(printed(from_file.scores))) == (["@a,1", "c"], [first, last])
+    assert (list(from_file["id"]), list(printed(from_file.scores))) == (
+        ["@a,1", "c"],
+        [first, last],
+    )
     assert list(found["id"]) == list(given)
     np.testing.assert_array_equal(printed(found.scores), [first, np.nan, last])
 
