@@ -74,10 +74,11 @@ function(rt_add_c_test name source)
     "${environment};RT_PLUGIN_PATH=${PROJECT_BINARY_DIR}/lib/rt/plugins")
 endfunction()
 
-foreach(name api driver gradients graph lowering profile source threads)
+foreach(name api driver gradients graph lowering profile records source threads)
   rt_add_c_test(core.${name} core/${name})
 endforeach()
 
+add_dependencies(test-core-records rt-cpu rt-protein)
 add_dependencies(test-core-threads rt-cpu rt-betarho rt-carbon rt-cfdna rt-genolewm rt-protein rt-supercon)
 if(RT_THREAD_SANITIZE)
   rt_add_c_test(core.threads.in_teams core/threads runtime.threads=2)

@@ -60,12 +60,15 @@ static rt_status advance(void *context, rt_error *error) {
     return RT_OK;
 }
 
-static void format(void *context, const record *finished, buffer *text) {
+static void emit(void *context, const record *finished, result_sink *out) {
     countdown *task = context;
     task->written++;
     task->burst += task->read <= RECORDS;
     task->longest_burst = task->burst > task->longest_burst ? task->burst : task->longest_burst;
-    buffer_print(text, "%*" PRIu64 "\n", task->padding, finished->index);
+    buffer line = {0};
+    buffer_print(&line, "%*" PRIu64, task->padding, finished->index);
+    results_add(out, &(result_value){.text = line.data});
+    buffer_free(&line);
 }
 
 static rt_status take_output(void *context, const void *data, size_t bytes, rt_error *error) {
@@ -82,17 +85,18 @@ static bool progress(void *context, uint64_t done, uint64_t total, const char *u
 
 /* Checks that the output is the header and then an unbroken run of records from the first. */
 static rt_status run_countdown(countdown *state, size_t window) {
+    static const result_field fields[] = {{"header", .type = RT_FIELD_TEXT}, {0}};
     const driver_task task = {.name = "count",
                               .unit = "things",
                               .total = RECORDS,
-                              .header = "header\n",
+                              .files = {{.fields = fields}},
                               .record_size = sizeof(uint32_t),
                               .window = window,
                               .context = state,
                               .read = read_record,
                               .admit = admit,
                               .advance = advance,
-                              .format = format,
+                              .emit = emit,
                               .backlog = state->backlog};
     const rt_observer observer = {
         .size = sizeof observer, .context = state, .write = take_output, .progress = progress};

@@ -10,23 +10,9 @@ static void add_text(buffer *column, const char *text) {
     buffer_add(column, "", 1);
 }
 
-/* Adds a passed-through row's next cell without its quotes, and moves on past its separator. */
 static void add_next_cell(result_sink *out, const char **row, char separator, buffer *column) {
-    const char *at = *row;
-    out->scratch.size = 0;
-    bool is_quoted = *at == '"';
-    for (at += is_quoted; *at != '\0' && (is_quoted || *at != separator); at++) {
-        if (is_quoted && *at == '"' && at[1] != '"') {
-            is_quoted = false;
-        } else {
-            at += is_quoted && *at == '"';
-            buffer_add(&out->scratch, at, 1);
-        }
-    }
-    buffer_add(&out->scratch, "", 1);
-    column->failed = column->failed || out->scratch.failed;
-    add_text(column, out->scratch.failed ? "" : out->scratch.data);
-    *row = *at != '\0' ? at + 1 : NULL;
+    add_text(column, text_next_cell(row, separator, &out->cell));
+    column->failed = column->failed || out->cell.failed;
 }
 
 static void declare(buffer *list, const char *name, rt_field_type type, rt_shape shape) {
@@ -155,7 +141,6 @@ static void add_values(result_sink *out, const result_value *value) {
         if (field->separator != '\0') {
             const char *rest = value->text;
             for (size_t i = 0; i < cells; i++) {
-                rest = rest != NULL ? rest : "";
                 add_next_cell(out, &rest, field->separator, column++);
             }
         } else if (field->width > 0) {

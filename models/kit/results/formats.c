@@ -304,11 +304,10 @@ rt_status results_open(result_sink *out, driver_file *file, const rt_job *job, r
         return RT_OK;
     }
     out->separator = is_named(file->format, "csv") ? ',' : '\t';
-    if (file->fields != NULL && file->fields[0].separator != '\0') {
+    const bool has_header = file->fields != NULL && is_table(file->format);
+    if (has_header && file->fields[0].separator != '\0') {
         out->separator = file->fields[0].separator;
-        file->format = !is_table(file->format)  ? file->format
-                       : out->separator == '\t' ? "tsv"
-                                                : "csv";
+        file->format = out->separator == '\t' ? "tsv" : "csv";
     }
     out->format = format;
     out->id = find_field(file, "id");
@@ -316,7 +315,7 @@ rt_status results_open(result_sink *out, driver_file *file, const rt_job *job, r
     out->quality = format->fits == has_reads ? find_field(file, "quality") : -1;
     out->lists_ids = job_option(job, "resume") != NULL;
     file->assembly.context = out;
-    if (file->fields != NULL && is_table(file->format)) {
+    if (has_header) {
         text_add_header(out);
     }
     file->header = out->header.size > 0 ? out->header.data : NULL;
@@ -329,7 +328,8 @@ rt_status results_open(result_sink *out, driver_file *file, const rt_job *job, r
 void results_close(result_sink *out) {
     columns_close(&out->run);
     buffer_free(&out->header);
-    buffer_free(&out->scratch);
+    buffer_free(&out->line);
+    buffer_free(&out->cell);
 }
 
 result_sink *results_at(result_sink *first, int32_t index) { return first + index; }

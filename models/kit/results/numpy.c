@@ -79,16 +79,18 @@ static embeddings layout_of(const driver_file *file) {
 void numpy_spool_row(result_sink *out, const result_value *values) {
     const embeddings layout = layout_of(out->file);
     const size_t last = fields_count(out->file->fields) - 1;
-    buffer *line = &out->scratch;
+    const char separator = out->file->fields[0].separator;
+    buffer *line = &out->line;
     line->size = 0;
-    text_add_cells(out, values, last, line);
+    for (const char *rest = separator != '\0' ? values[0].text : NULL; rest != NULL;) {
+        buffer_add_cell(line, text_next_cell(&rest, separator, &out->cell));
+        buffer_add(line, "\t", rest != NULL);
+    }
+    text_add_cells(out, values, separator != '\0', last, line);
     buffer_add(line, "", 1);
-    if (line->failed) {
+    if (line->failed || out->cell.failed) {
         results_fail(out);
         return;
-    }
-    for (char *at = line->data; (at = strpbrk(at, "\r\n")) != NULL;) {
-        *at = ' ';
     }
     const float score = (float)values[last].number;
     const float *array = array_field(out->file)->width > 0 ? values[last].array : &score;

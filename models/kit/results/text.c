@@ -14,6 +14,23 @@ static void add_floats(buffer *text, const float *values, int64_t count, char se
     }
 }
 
+const char *text_next_cell(const char **row, char separator, buffer *cell) {
+    const char *at = *row != NULL ? *row : "";
+    bool is_quoted = *at == '"';
+    cell->size = 0;
+    for (at += is_quoted; *at != '\0' && (is_quoted || *at != separator); at++) {
+        if (is_quoted && *at == '"' && at[1] != '"') {
+            is_quoted = false;
+        } else {
+            at += is_quoted && *at == '"';
+            buffer_add(cell, at, 1);
+        }
+    }
+    buffer_add(cell, "", 1);
+    *row = *at != '\0' ? at + 1 : NULL;
+    return cell->failed ? "" : cell->data;
+}
+
 void text_add_header(result_sink *out) {
     buffer *header = &out->header;
     for (const result_field *field = out->file->fields; field->name != NULL; field++) {
@@ -34,9 +51,8 @@ void text_add_header(result_sink *out) {
     buffer_add(header, "\n", sizeof "\n");
 }
 
-void text_add_cells(const result_sink *out, const result_value *values, size_t count,
-                    buffer *text) {
-    for (size_t i = 0; i < count; i++) {
+void text_add_cells(const result_sink *out, const result_value *values, size_t first, size_t end, buffer *text) {
+ for (size_t i = first; i < end; i++) {
         const result_field *field = &out->file->fields[i];
         const result_value *value = &values[i];
         buffer_add(text, &out->separator, i > 0);
@@ -57,7 +73,7 @@ void text_add_cells(const result_sink *out, const result_value *values, size_t c
 }
 
 void text_add_row(result_sink *out, const result_value *values) {
-    text_add_cells(out, values, fields_count(out->file->fields), out->text);
+    text_add_cells(out, values, 0, fields_count(out->file->fields), out->text);
     buffer_add(out->text, "\n", 1);
 }
 

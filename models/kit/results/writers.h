@@ -26,7 +26,7 @@ struct result_sink {
     const result_writer *writer;        /* the task's own; or NULL */
     const rt_observer *observer;
     buffer *text; /* goes to the spool */
-    buffer header, scratch;
+    buffer header, line, cell;
     char separator;
     int32_t id, sequence, quality; /* places among the fields */
     bool lists_ids;                /* beside a .npy file */
@@ -83,6 +83,13 @@ void endings_suggest(const driver_file *file, rt_error *error);
 
 /* text.c */
 
+/* A passed-through row's next cell without its quotes, in `cell`. *row is NULL after the last. */
+const char *text_next_cell(const char **row, char separator, buffer *cell);
+
+/* The cells of the fields from `first` to before `end`, with no end of line */
+void text_add_cells(const result_sink *out, const result_value *values, size_t first, size_t end,
+                    buffer *text);
+
 void text_add_header(result_sink *out);
 void text_add_row(result_sink *out, const result_value *values);
 void text_add_sequence(result_sink *out, const result_value *values);
@@ -135,9 +142,6 @@ result_joiner join_hdf5, join_numpy;
 
 /* Adds a row of fields to the spool of a .npy file. */
 void numpy_spool_row(result_sink *out, const result_value *values);
-
-/* The cells of a row's first `count` fields, with no end of line. */
-void text_add_cells(const result_sink *out, const result_value *values, size_t count, buffer *text);
 
 static inline size_t fields_count(const result_field *fields) {
     size_t count = 0;
