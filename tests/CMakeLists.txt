@@ -15,6 +15,8 @@ rt_add_odd_plugins(odd plain software absent stuck hollow future)
 rt_add_odd_plugins(partial weights cache)
 rt_add_odd_plugins(several several)
 rt_add_odd_plugins(timed steady joining)
+rt_add_plugin(pausing FOLDER ${CMAKE_CURRENT_BINARY_DIR}/pausing SOURCES plugins/pausing.c)
+target_link_libraries(rt-pausing PRIVATE ${CMAKE_DL_LIBS})
 
 # So that the linters and the warnings see them. The tests build them as their users would.
 rt_add_plugin(example FOLDER ${CMAKE_CURRENT_BINARY_DIR}/example

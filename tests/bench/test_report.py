@@ -9,12 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness import BUILD, ROOT, TINY, command, output_of, refuse, succeed
+from harness import BUILD, DATA, ROOT, TINY, command, output_of, refuse, succeed
 from reports import BRIEF, ONCE, report_of
 
 pytestmark = pytest.mark.tier(sanitized="full")
 
-DATA = ROOT / "tests/data"
 SHORT = ["generate", "--model", TINY, "--length", 3]
 CARBON = DATA / "carbon-tiny/tied"
 ODD = ["--plugin-path", BUILD / "tests/odd"]

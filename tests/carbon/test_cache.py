@@ -2,15 +2,16 @@
 
 import random
 import shutil
+import signal
 import sqlite3
 import subprocess
-import time
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from harness import command, refuse, succeed
+from jobs import paused
 from reports import report_of
 from variants import FOLDER, GENOME, JOB, write_vcf
 
@@ -42,6 +43,11 @@ def had(*arguments):
     assert done.stdout == succeed(*SMALL, *arguments).stdout
     assert "warning" not in done.stderr
     return int(done.stderr.split("the cache had ")[1].split()[0])
+
+
+def entries():
+    with closing(sqlite3.connect(DATABASE)) as database:
+        return database.execute("SELECT count(*) FROM entries").fetchone()[0]
 
 
 def flops(*arguments):
@@ -129,17 +135,27 @@ def test_several_writers_and_a_kill_leave_it_whole():
     write_vcf(snv(position) for position in random.Random(0).choices(range(100, 4900), k=600))
     right = succeed(*SMALL).stdout
     words = command(*CACHED, "--threads", 1, "--batch", 1)
-    jobs = [
-        subprocess.Popen(words, text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
-        for _ in range(4)
-    ]
-    while jobs[0].poll() is None and not Path(f"{DATABASE}-journal").exists():
-        time.sleep(0.0005)
-    jobs[0].kill()
-    for found, said in [job.communicate() for job in jobs][1:]:
+    with paused([*CACHED, "--batch", 1], 300) as victim:
+        assert 0 < entries() < 1200
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        others = [subprocess.Popen(words, text=True, **pipes) for _ in range(3)]
+        victim.kill()
+    assert victim.returncode == -signal.SIGKILL
+    for found, said in [job.communicate() for job in others]:
         assert found == right
         assert "warning" not in said
     assert had() == 1200
+
+
+@pytest.mark.tier("full")
+def test_a_kill_in_a_transaction_loses_only_that_transaction():
+    """SQLite commits by removing its journal."""
+    had()
+    write_vcf([snv(1000), snv(1500)])
+    killer = ["strace", "-f", "-o/dev/null", "-einject=/^unlink:signal=KILL"]
+    assert subprocess.run([*killer, *command(*CACHED)], check=False).returncode == -signal.SIGKILL
+    assert Path(f"{DATABASE}-journal").exists()
+    assert (had(), had()) == (2, 4)
 
 
 def test_a_damaged_entry_or_file_costs_only_time():

@@ -5,7 +5,10 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+from safetensors import deserialize
+from safetensors.numpy import save_file
 
 from harness import BOUNDS, SANITIZED, refuse, succeed
 from variants import EXPECTED, FOLDER, JOB, golden_error, logits_error, write_vcf
@@ -32,6 +35,25 @@ def changed(name, file, change):
 @pytest.mark.parametrize("name", ["tied", "untied"])
 def test_logits_match(name, precision):
     assert logits_error(name, "--precision", precision) < BOUNDS[precision]
+
+
+@pytest.mark.parametrize("has_dna_config", [True, False])
+def test_the_published_tokenizer_s_ids_hold(has_dna_config):
+    """ATCGAT, CCCCCC and the tail AT, in a model whose embedding of each token is its id."""
+    model = changed("tied", "config", {"vocab_size": 155776})
+    Path(model, "dna_config.json").write_text('{"k": 6, "dna_start_id": 151669}')
+    if not has_dna_config:
+        Path(model, "dna_config.json").unlink()
+    shapes = {
+        name: each["shape"]
+        for name, each in deserialize(Path(model, "model.safetensors").read_bytes())
+    }
+    tensors = {name: np.ones(shape, "f4") for name, shape in shapes.items()}
+    tensors["model.embed_tokens.weight"] = np.arange(155776, dtype="f4")[:, None].repeat(12, 1)
+    save_file(tensors, Path(model, "model.safetensors"))
+    job = ["embed", "--model", model, "--layers", 0, "--include", "per_tok", "--precision", "f32"]
+    rows = succeed(*job, input=">a\nATCGATCCCCCCAT\n").stdout.splitlines()
+    assert [float(row.split("\t")[-1]) for row in rows] == [152105, 154402, 151928]
 
 
 @pytest.mark.parametrize("method", ["displacement", "likelihood"])

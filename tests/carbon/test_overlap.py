@@ -9,8 +9,8 @@ import pytest
 
 from backends import options_for
 from gpu import machine, read_trace, values
-from harness import BOUNDS, relative_error, succeed
-from variants import EXPECTED, FOLDER, JOB, rows_of, write_vcf
+from harness import BOUNDS, relative_error, rows_of, succeed
+from variants import EXPECTED, FOLDER, JOB, write_vcf
 
 pytestmark = pytest.mark.tier(
     sanitized="never", reason="the backend has sanitized tests of its own"

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import output_of, run, succeed
-from variants import JOB, rows_of, write_vcf
+from harness import output_of, rows_of, run, succeed
+from variants import JOB, write_vcf
 
 pytestmark = pytest.mark.tier("quick")
 

@@ -76,8 +76,10 @@ def test_samples_follow_the_model_and_do_not_depend_on_the_batch():
     job = [*GENERATE, "--prompt", "GATCGAT", "--length", 6, "--temperature", 0.3, "--seed", 1]
     drawn = succeed(*job, "-n", 1000).stdout.split()[1::2]
     words = [int(each.translate(str.maketrans("ATCG", "0123")), 4) for each in drawn]
-    chances = np.exp(logits([5, 8 + int("012301", 4)], "--model", FOLDER / "untied")[1, 8:] / 0.3)
-    assert chi_square_passes(np.bincount(words, minlength=4096), chances)
+    probabilities = np.exp(
+        logits([5, 8 + int("012301", 4)], "--model", FOLDER / "untied")[1, 8:] / 0.3
+    )
+    assert chi_square_passes(np.bincount(words, minlength=4096), probabilities)
     job = [*job, "--length", 30, "-n", 7, "--precision", "bf16"]
     assert succeed(*job, "--batch", 2, "--threads", 1).stdout == succeed(*job).stdout
 

@@ -3,14 +3,12 @@
 import gzip
 import hashlib
 import os
-import resource
-import signal
 from pathlib import Path
 
 import pytest
 
-from harness import output_of, refuse, run, succeed
-from variants import COLUMNS, FOLDER, JOB, record, rows_of, write_vcf
+from harness import output_of, refuse, rows_of, run, small_disk, succeed
+from variants import COLUMNS, FOLDER, JOB, record, write_vcf
 
 pytestmark = pytest.mark.tier("quick")
 
@@ -130,11 +128,7 @@ def test_a_resumed_job_keeps_the_alignment_that_it_began_with(began):
     job = [*SMALL, "--format", "tsv", "--save-seconds", 0, "--batch", 1, "-o", "out.tsv"]
     whole = succeed(*job[:-2], began).stdout
 
-    def fill_the_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (8000, 8000))
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-
-    assert run(*job, began, preexec_fn=fill_the_disk).returncode == 1
+    assert run(*job, began, **small_disk(8000)).returncode == 1
     assert list(Path().glob("*.state"))
     succeed(*job, "--resume")
     assert Path("out.tsv").read_text() == whole

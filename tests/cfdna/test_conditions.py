@@ -13,6 +13,8 @@ import pytest
 from fragments import IDLE
 from harness import TINY, chi_square_passes, refuse, succeed, truth
 
+pytestmark = pytest.mark.tier("quick")
+
 JOB = ["--model", TINY, "--seed", 1, "--threads", 1]
 TABLE = "length,gc,ff,origin\n12,0.3,0.05,fetal\n30,NA,0.2,maternal\n7,0.61,NA,NA\n9,NA,NA,NA\n"
 
@@ -167,8 +169,8 @@ def test_gc_follows_its_distribution_and_leaves_the_lengths_alone(spread, below)
     drawn = [float(row["target_gc"]) for row in rows]
     assert 0 <= min(drawn) < max(drawn) <= 1
     counts = Counter(math.floor(gc * 50 + 0.5) for gc in drawn)
-    chances = np.diff([0, *(below((edge + 0.5) / 50) for edge in range(50)), 1])
-    assert chi_square_passes([counts[place] for place in range(51)], chances)
+    probabilities = np.diff([0, *(below((edge + 0.5) / 50) for edge in range(50)), 1])
+    assert chi_square_passes([counts[place] for place in range(51)], probabilities)
     lengths = [int(row["length"]) for row in rows]
     assert lengths == [int(row["length"]) for row in truth(*job)]
     assert abs(np.corrcoef(drawn, lengths)[0, 1]) < 4 / len(rows) ** 0.5

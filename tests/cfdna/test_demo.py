@@ -30,10 +30,10 @@ def test_it_beats_an_order_2_markov_chain_on_held_out_sequence():
     for bases in HELD_OUT["fragments"]:
         ids = ["ACGT".index(base) for base in bases]
         rows = logits([18, 4, *ids[:-1]], "--length", 165, "--gc", "none", "--ff", "none")[1:, :4]
-        chances = np.exp(rows) / np.exp(rows).sum(1, keepdims=True)
+        probabilities = np.exp(rows) / np.exp(rows).sum(1, keepdims=True)
         for at in range(2, len(bases)):
             context = bases[at - 2 : at]
-            model.append(chances[at, ids[at]])
+            model.append(probabilities[at, ids[at]])
             chain.append(triplets[context + bases[at]] / sum(triplets[context + b] for b in "ACGT"))
     model_bits, chain_bits = -np.log2(model).mean(), -np.log2(chain).mean()
     print(f"bits a base: model {model_bits:.3f}, chain {chain_bits:.3f}")

@@ -7,6 +7,8 @@ import pytest
 from backends import on_each_backend, options_for
 from harness import reads, succeed, usually
 
+pytestmark = pytest.mark.tier("quick")
+
 
 @on_each_backend
 @pytest.mark.parametrize(

@@ -1,17 +1,15 @@
 """A sample with all four files, across shards and interruptions."""
 
 import os
-import resource
 import signal
-import subprocess
-import time
 from pathlib import Path
 
 import pytest
 
+import jobs
 from fragments import expected_counts, expected_summary, numbers_in, quick_model, truth_rows
-from harness import command, refuse, run, succeed, usually
-from jobs import contents_of, outputs_in, receipt, run_in
+from harness import refuse, run, small_disk, succeed, usually
+from jobs import EAGER, contents_of, interrupt, outputs_in, placed, provenance, run_in
 
 FILES = ["-o", "@s.fq.gz", "--truth", "@t.tsv", "--report", "@qc.html"]
 
@@ -28,17 +26,8 @@ def sample(count):
     ]
 
 
-def within(folder, job):
-    Path(folder).mkdir(exist_ok=True)
-    return [str(word).replace("@", f"{folder}/") for word in [*job, "--threads", 1]]
-
-
 def shard_and_merge(job, count):
-    for i in range(count):
-        run_in(f"s{i}", job, "--shard", f"{i}/{count}", "--batch", 7 + 30 * i)
-    Path("merged").mkdir()
-    for name in outputs_in("s0"):
-        succeed("merge", *[f"s{i}/{name}" for i in reversed(range(count))], "-o", f"merged/{name}")
+    jobs.shard_and_merge(job, count, lambda shard: ["--batch", 7 + 30 * shard])
 
 
 @pytest.mark.parametrize(("count", "shards"), [(200, 3), (2, 3), (9, 1)])
@@ -49,7 +38,7 @@ def test_merged_shards_are_one_run_in_every_file(count, shards):
     assert outputs_in("merged") == ["qc.html", "s_R1.fq.gz", "s_R2.fq.gz", "t.tsv"]
     assert contents_of("merged") == contents_of("whole")
     assert numbers_in("merged/qc.html")["summary"] == expected_summary(truth_rows("whole/t.tsv"))
-    assert receipt("merged/s_R2.fq.gz")["counts"] == receipt("whole/s_R2.fq.gz")["counts"]
+    assert provenance("merged/s_R2.fq.gz")["counts"] == provenance("whole/s_R2.fq.gz")["counts"]
 
 
 def test_a_shards_page_is_of_its_own_fragments_and_files_are_not_mixed_up():
@@ -70,33 +59,17 @@ def test_the_estimate_of_duplicates_is_the_same_from_shards():
     assert contents_of("merged") == contents_of("whole")
 
 
-def interrupt(words, number, size):
-    """Once the truth has this many bytes, unless the job ends first."""
-    with subprocess.Popen(command(*words), stderr=subprocess.DEVNULL) as job:
-        while job.poll() is None:
-            try:
-                if os.path.getsize("cut/t.tsv.rt-spool") > size:
-                    job.send_signal(number)
-                    break
-            except FileNotFoundError:
-                pass
-            time.sleep(0.001)
-
-
 @pytest.mark.parametrize("count", usually([1500], [1500, 20000]))
 def test_kills_and_a_full_disk_lose_and_repeat_nothing(count):
     job = sample(count)
-    words = [*within("cut", job), "--resume", "--save-seconds", 0.01, "--batch", 16]
+    words = [*placed("cut", job), "--threads", 1, "--resume", "--batch", 16, "--speculate", 2]
 
-    def shrink_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (90000, 90000))
-
-    for step, number in enumerate([signal.SIGKILL, signal.SIGTERM, signal.SIGKILL], 1):
-        interrupt(words, number, step * 10 * count)
-    assert run(*words, preexec_fn=shrink_disk).returncode == 1
+    for number in signal.SIGKILL, signal.SIGTERM, signal.SIGKILL:
+        interrupt([*words, *EAGER], count // 20, number)
+    assert run(*words, *EAGER, **small_disk(90000)).returncode == 1
     assert not any(Path("cut", name).exists() for name in ("s_R1.fq.gz", "s_R2.fq.gz", "qc.html"))
     assert "resuming after" in succeed(*words).stderr
-    run_in("whole", job, "--seed", receipt("cut/qc.html")["job"]["seed"])
+    run_in("whole", job, "--seed", provenance("cut/qc.html")["job"]["seed"])
     assert contents_of("cut") == contents_of("whole")
     assert sorted(os.listdir("cut")) == sorted(os.listdir("whole"))
 
@@ -112,8 +85,17 @@ def test_kills_and_a_full_disk_lose_and_repeat_nothing(count):
     ],
 )
 def test_resuming_refuses_what_would_change_the_reads(change, words):
-    job = [*within("cut", sample(3000)), "-o", "cut/s_R1.fq.gz", "--resume", "--save-seconds", 0]
-    failed = run(*job, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (90000, 90000)))
+    job = [
+        *placed("cut", sample(3000)),
+        "--threads",
+        1,
+        "-o",
+        "cut/s_R1.fq.gz",
+        "--resume",
+        "--save-seconds",
+        0,
+    ]
+    failed = run(*job, **small_disk(90000))
     assert failed.returncode == 1
     if isinstance(change, str):
         Path(change).write_text(Path(change).read_text().replace("5", "6"))

@@ -3,16 +3,15 @@
 import gzip
 import os
 import re
-import resource
 import shutil
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 
-from harness import TINY, command, refuse, run, succeed, truth
+from harness import TINY, command, refuse, run, small_disk, succeed, truth
+from jobs import paused
 from models import write_constant_model
 
 pytestmark = pytest.mark.tier("quick")
@@ -20,13 +19,6 @@ pytestmark = pytest.mark.tier("quick")
 JOB = ["generate", "--model", TINY, "--seed", 1, "-n", 12, "--length", "normal:20,4"]
 ENDLESS = [*JOB, "-n", 10**9, "--batch", 4]
 BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
-
-
-def wait_for(path):
-    deadline = time.monotonic() + 60
-    while not (path.exists() and path.stat().st_size > 0):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 @pytest.mark.parametrize(("extra", "letter"), [([], "?"), (["--quality", 93], "~")])
@@ -90,11 +82,8 @@ def test_a_full_disk_leaves_no_partial_file_and_keeps_the_old_one(name, old):
     if old:
         Path(name).write_text(old)
 
-    def shrink_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000))
-
     job = [*JOB, "-n", 600, "--save-seconds", 1000]
-    done = run(*job, "-o", name, preexec_fn=shrink_disk)
+    done = run(*job, "-o", name, **small_disk(4000))
     assert (done.returncode, f"{name}: cannot write" in done.stderr) == (1, True)
     assert Path(name).exists() == bool(old)
     assert old is None or Path(name).read_text() == old
@@ -126,17 +115,12 @@ def test_a_signal_leaves_nothing_under_the_final_name_and_the_next_run_works(num
     def restore():
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 
-    with subprocess.Popen(command(*ENDLESS, "-o", "a.fq"), preexec_fn=restore) as job:
+    with paused([*ENDLESS, "-o", "a.fq"], 100, preexec_fn=restore) as job:
         try:
-            wait_for(Path("a.fq.rt-spool"))
-            # Or its saves would change the folder, which the second run must leave alone.
-            job.send_signal(signal.SIGSTOP)
-            os.waitpid(job.pid, os.WUNTRACED)
             refuse(1, "a.fq: another run is writing it", *JOB, "-o", "a.fq")
         finally:
             job.send_signal(number)
-            job.send_signal(signal.SIGCONT)
-        assert job.wait() == -number
+    assert job.returncode == -number
     assert all(name.startswith("a.fq.rt-spool") for name in os.listdir())
     succeed(*JOB, "-n", 1, "-o", "a.fq")
     assert sorted(os.listdir()) == ["a.fq", "a.fq.rt.json"]

@@ -42,9 +42,9 @@ def test_errors_are_as_likely_as_each_score_says_and_favour_no_base(profile):
     bases, scores = sequenced(*job, "--quality-profile", profile)
     wrong = bases != true
     for score in np.unique(scores):
-        chance, tries = 10 ** (-score / 10), (scores == score).sum()
-        deviation = (tries * chance * (1 - chance)) ** 0.5
-        assert abs(wrong[scores == score].sum() - tries * chance) < 4 * deviation
+        probability, tries = 10 ** (-score / 10), (scores == score).sum()
+        deviation = (tries * probability * (1 - probability)) ** 0.5
+        assert abs(wrong[scores == score].sum() - tries * probability) < 4 * deviation
     for base in b"ACGT":
         instead = Counter(bases[wrong & (true == base)].tolist())
         assert chi_square_passes([instead[b] for b in b"ACGT"], [b != base for b in b"ACGT"])

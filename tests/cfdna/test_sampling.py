@@ -11,16 +11,16 @@ from models import write_constant_model
 EOS, PAD, STRAY = 5, 6, 30
 
 
-def model_with(**chances):
+def model_with(**probabilities):
     logits = np.full(64, -40.0)
     tokens = {"A": 0, "C": 1, "G": 2, "T": 3, "eos": EOS, "pad": PAD, "stray": STRAY}
-    for name, chance in chances.items():
-        logits[tokens[name]] = np.log(chance)
+    for name, probability in probabilities.items():
+        logits[tokens[name]] = np.log(probability)
     return ["--model", write_constant_model(logits), "--seed", 11]
 
 
-def after_sampling(chances, temperature, top_p):
-    tempered = np.array(chances) ** (1 / temperature)
+def after_sampling(probabilities, temperature, top_p):
+    tempered = np.array(probabilities) ** (1 / temperature)
     tempered /= tempered.sum()
     return np.array([p if tempered[tempered > p].sum() <= top_p else 0 for p in tempered])
 
@@ -29,16 +29,16 @@ def after_sampling(chances, temperature, top_p):
     ("temperature", "top_p"), [(None, None), (1, 1), (0.5, 0.9), (2, 0.7), (1, 0.6)]
 )
 def test_bases_follow_temperature_and_top_p(temperature, top_p):
-    chances = [0.3, 0.03, 0.5, 0.17]
+    probabilities = [0.3, 0.03, 0.5, 0.17]
     given = [] if temperature is None else ["--temperature", temperature, "--top-p", top_p]
     # Masking comes before top-p, so the likely EOS must make no difference.
-    model = model_with(**dict(zip("ACGT", chances, strict=True)), eos=3)
+    model = model_with(**dict(zip("ACGT", probabilities, strict=True)), eos=3)
     drawn = reads(*model, "-n", 600, "--length", 100, *given)
     assert {len(read) for read in drawn} == {100}
     counts = ["".join(drawn).count(base) for base in "ACGT"]
     temperature, top_p = temperature or 0.95, top_p or 0.96
-    assert chi_square_passes(counts, after_sampling(chances, temperature, top_p))
-    assert not chi_square_passes(counts, after_sampling(chances, temperature * 1.15, top_p))
+    assert chi_square_passes(counts, after_sampling(probabilities, temperature, top_p))
+    assert not chi_square_passes(counts, after_sampling(probabilities, temperature * 1.15, top_p))
 
 
 def test_draws_are_independent_along_a_read_and_between_reads():

@@ -16,16 +16,18 @@ JOB = ["score", "--model", TINY]
 
 @on_gpus_in_the_full_tier
 @pytest.mark.parametrize(("prompt", "gc"), [([7, 52, 4], "none"), ([7, 35, 52, 4], 0.42)])
-def test_a_score_is_the_sum_of_the_chances_among_the_bases(prompt, gc, backend):
+def test_a_score_is_the_sum_of_the_probabilities_among_the_bases(prompt, gc, backend):
     read = "GATTACACCGTAGGCT"
     bases = ["ACGT".index(each) for each in read]
     rows = logits(prompt + bases, "--model", TINY, "--length", len(read), "--gc", gc)
     rows = rows[len(prompt) - 1 : -1, :4]
-    chances = (rows - np.logaddexp.reduce(rows, axis=1, keepdims=True))[range(len(bases)), bases]
+    log_probabilities = (rows - np.logaddexp.reduce(rows, axis=1, keepdims=True))[
+        range(len(bases)), bases
+    ]
     job = [*JOB, write_reads(["GATTACA", read]), "--gc", gc]
     lines = succeed(*job, **options_for(backend)).stdout.splitlines()
     assert lines[0] == "id,length,rt_method,rt_score"
-    assert float(lines[2].split(",")[3]) == pytest.approx(chances.sum(), rel=1e-5)
+    assert float(lines[2].split(",")[3]) == pytest.approx(log_probabilities.sum(), rel=1e-5)
 
 
 def test_a_read_scores_the_same_among_any_others_and_from_either_format():

@@ -13,6 +13,8 @@ from local_hub import checksum, describe, files_in, pull, refuse_pull
 from models import tiny_tensors
 from torch_files import save
 
+pytestmark = pytest.mark.tier("quick")
+
 CONFIG = (TINY / "config.json").read_bytes()
 MODEL = {"config.json": CONFIG, "model.safetensors": (TINY / "model.safetensors").read_bytes()}
 SMALL = {"config.json": b"{}", "model.safetensors": b"weights"}

@@ -3,7 +3,6 @@
 import itertools
 import json
 import os
-import resource
 import signal
 from collections import Counter
 from pathlib import Path
@@ -13,7 +12,7 @@ import pytest
 import jobs
 from backends import options_for
 from gpu import machine, read_trace, values
-from harness import BUILD, TINY, refuse, run, succeed, usually
+from harness import BUILD, TINY, refuse, run, small_disk, succeed, usually
 from lavapipe import shimmed
 from training import job_for
 
@@ -228,7 +227,8 @@ def test_each_lane_has_a_profile_of_its_own():
 
 def test_a_job_that_is_stopped_still_gives_its_profile():
     job = [*jobs.reads(10**9), "-o", "a.fq", *STEADY, "--profile", *JSON]
-    assert "The task did not finish." in jobs.interrupt(job, "*.state", signal.SIGINT)
+    told = jobs.interrupt(job, 20, signal.SIGINT, plugin=BUILD / "tests/timed/steady.so")
+    assert "The task did not finish." in told
     profile = read("p.json")
     assert (profile["finished"], profile["ceilings"]) == (False, None)
     assert ops_of(profile)["linear"]["flops"] > 0
@@ -257,11 +257,8 @@ def test_a_file_that_cannot_be_used_is_refused_before_any_work():
 
 
 def test_a_trace_that_does_not_fit_leaves_the_old_one_and_the_results():
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
-
     Path("t.json").write_text(OLD_TRACE)
-    done = run(*READS, *TRACE, preexec_fn=limit)
+    done = run(*READS, *TRACE, **small_disk(4096))
     assert (done.returncode, done.stdout) == (1, succeed(*READS).stdout)
     assert "t.json: cannot write the profile: File too large" in done.stderr
     assert (os.listdir(), Path("t.json").read_text()) == (["t.json"], OLD_TRACE)

@@ -22,7 +22,7 @@ def in_both(precision, *job):
     return [succeed(*job, "--precision", each).stdout for each in ("f32", precision)]
 
 
-def log_chances(rows):
+def log_probabilities(rows):
     return rows - np.logaddexp.reduce(rows, axis=1, keepdims=True)
 
 
@@ -36,7 +36,9 @@ def test_logits_give_kl_divergence_and_top_tokens_over_a_file_of_inputs():
     Path("tokens.txt").write_text("\r\n".join(lines))
     found = quality("logits", "--model", TINY, "--token-file", "tokens.txt", "--precision", "int4")
     right, rough = (
-        log_chances(np.vstack([logits(each, "--model", TINY, "--precision", p) for each in inputs]))
+        log_probabilities(
+            np.vstack([logits(each, "--model", TINY, "--precision", p) for each in inputs])
+        )
         for p in ("f32", "int4")
     )
     divergences = (np.exp(right) * (right - rough)).sum(axis=1)

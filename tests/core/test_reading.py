@@ -13,10 +13,9 @@ import pytest
 
 import genolewm
 import rna
-from harness import ROOT, TINY, output_of, refuse, run, succeed, usually
+from harness import DATA, TINY, output_of, refuse, run, succeed, usually
 from variants import FOLDER as CARBON
 
-DATA = ROOT / "tests/data"
 ESM = ["--model", DATA / "protein-tiny/esm2-hub"]
 CFDNA = ["--model", TINY]
 GENERATE = ["generate", *CFDNA, "--seed", 1]

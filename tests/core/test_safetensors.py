@@ -14,6 +14,8 @@ from safetensors.numpy import save_file
 from harness import TINY, refuse, run, succeed
 from models import tiny_tensors, write_model
 
+pytestmark = pytest.mark.tier("quick")
+
 WHOLE = (TINY / "model.safetensors").read_bytes()
 END = 8 + struct.unpack("<Q", WHOLE[:8])[0]
 HEADER, DATA = json.loads(WHOLE[8:END]), WHOLE[END:]

@@ -18,6 +18,8 @@ from harness import refuse
 from inspector import attempt, check_tensors, settings, tensors
 from torch_files import Call, instance, pickled, save, view, write_zip
 
+pytestmark = pytest.mark.tier("quick")
+
 BLOCK = np.arange(120, dtype="f4")
 A, B = np.array([[1, 2, 3], [4, 5, 6]], "f4"), np.array([0.5, -7], "f2")
 FORMATS = pytest.mark.parametrize("old", [False, True], ids=["zip", "old"])

@@ -50,13 +50,13 @@ def english(name):
     return ["--model", pulled(name), *token_file(pieces)]
 
 
-def test_the_demo_model_keeps_its_chances_on_its_own_reads():
+def test_the_demo_model_keeps_its_probabilities_on_its_own_reads():
     made = reads("-n", 32, "--length", 165, "--seed", 1, "--precision", "f32")
     inputs = [[18, 35, 52, 4, *map("ACGT".index, read)] for read in made]
     assert quality("logits", *token_file(inputs))["mean_kl"] < 0.002
 
 
-def test_smollm2_keeps_its_chances():
+def test_smollm2_keeps_its_probabilities():
     assert quality("logits", *english("HuggingFaceTB/SmolLM2-135M-Instruct"))["mean_kl"] < 0.03
 
 

@@ -19,7 +19,7 @@ from gpu import (
     traced,
     values,
 )
-from harness import BUILD, ROOT, command, refuse, run, succeed
+from harness import BUILD, PLUGINS, ROOT, command, refuse, run, succeed
 
 pytestmark = pytest.mark.tier(sanitized="full")
 
@@ -277,7 +277,9 @@ def test_short_of_memory_a_trial_takes_fewer_rows_and_keeps_to_the_limit():
 def test_a_resumed_job_keeps_its_kernels_though_another_would_now_win():
     job = [*JOB, "-n", 12, "--length", 20, "--batch", 2, "--set", "cuda.choice_cache=none"]
     job += ["-o", "reads.fastq", "--backend", "cuda"]
-    jobs.interrupt(job, "*.state", env=machine(slow="decode_mma"))
+    jobs.interrupt(
+        [*job, *jobs.EAGER], 60, plugin=PLUGINS / "cuda.so", env=machine(slow="decode_mma")
+    )
     done, events = traced(*job, "--resume", self_test=True)
     assert "resuming after" in done.stderr
     # It has compiled a step before it reads the state, and does so again.

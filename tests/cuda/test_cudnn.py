@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from gpu import machine, read_trace, traced, values
-from harness import BOUNDS, BUILD, relative_error, succeed, usually
+from harness import BOUNDS, BUILD, PLUGINS, relative_error, succeed, usually
 from proteins import changed_model, numbers_of, random_protein, write
 
 pytestmark = pytest.mark.skipif(
@@ -42,7 +42,7 @@ def attend(*settings, rows=512, libraries=None, **harness):
     both = random.integers(-8, 9, (KEYS, 2, GROUPS, SIZE)) / 8
     inputs = [np.float32(queries), np.float32(both), np.int32(QUERY_OFFSETS + KEY_OFFSETS)]
     environment = machine(trace="trace", multiprocessors=1, **harness)
-    environment["RT_PLUGIN_PATH"] = str(BUILD / "lib/rt/plugins")
+    environment["RT_PLUGIN_PATH"] = str(PLUGINS)
     if libraries:
         environment["LD_LIBRARY_PATH"] = f"{libraries}:{os.environ['LD_LIBRARY_PATH']}"
     words = [BUILD / "tests/cuda/packed-attention", rows, KEYS, HEADS, GROUPS, SIZE]

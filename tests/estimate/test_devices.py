@@ -12,6 +12,8 @@ from harness import ROOT, TINY, refuse, succeed
 from proteins import ESM2, random_protein, write
 from reports import report_of
 
+pytestmark = pytest.mark.tier("quick")
+
 PUBLISHED = ["generate", "--model", "random:cfdna", "--length", 165, "--speculate", 0]
 SMALL = ["generate", "--model", TINY, "-n", 8, "--length", 20]
 NAMED = {"reported_as": "X1, X1 Max"}

@@ -1,9 +1,7 @@
 """A small run of each task of each family, between them in every format of input and output."""
 
 import gzip
-import resource
 import shutil
-import signal
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +9,7 @@ from pathlib import Path
 import genolewm
 import rna
 import training
-from harness import BUILD, ROOT, command, output_of, run, succeed
+from harness import BUILD, ROOT, command, output_of, run, small_disk, succeed
 
 
 @dataclass
@@ -70,12 +68,8 @@ def merging(line, *names, **more):
 
 def resuming(line):
     def fill_the_disk():
-        def limit():
-            resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000))
-            signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-
         Path("given").mkdir()
-        run(*words_of(line.replace("^", "../")), cwd="given", preexec_fn=limit)
+        run(*words_of(line.replace("^", "../")), cwd="given", **small_disk(4000))
         assert list(Path("given").glob("*.state"))
 
     return job(line, "--resume", prepare=fill_the_disk)

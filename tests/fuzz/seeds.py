@@ -19,9 +19,8 @@ from safetensors.numpy import save
 
 import rna
 import torch_files
-from harness import ROOT
+from harness import DATA, ROOT
 
-DATA = ROOT / "tests/data"
 MATRIX = np.arange(6, dtype="f4").reshape(2, 3)
 
 

@@ -16,6 +16,8 @@ from harness import output_of, refuse, succeed
 from variants import FOLDER as CARBON
 from variants import rows_of, write_vcf
 
+pytestmark = pytest.mark.tier("quick")
+
 VARIANTS = EXPECTED["variants"]
 
 

@@ -10,12 +10,14 @@ import jobs
 import rna
 from fragments import quick_model
 from gpu import machine
-from harness import BUILD, TINY, refuse, run, succeed, usually
-from jobs import all_bytes, interrupt, receipt, run_in
+from harness import BUILD, PLUGINS, TINY, refuse, run, succeed, usually
+from jobs import EAGER, all_bytes, interrupt, provenance, run_in
 from lavapipe import shimmed
 from training import job_for
 
 ALL = ["--plugin-path", BUILD / "tests/several", "--backend", "several", "--device", "all"]
+LANES = {"plugin": BUILD / "tests/several/several.so", "lanes": 3}
+SLOWLY = ["--batch", 1, *EAGER]
 CASES = {
     "a.fq.gz": lambda: [*jobs.reads(), "--paired", 30, "--report", "@qc.html"],
     "a.h5": jobs.proteins,
@@ -27,7 +29,7 @@ CASES = {
 
 
 def devices_of(output):
-    return [each["device"] for each in receipt(output)["runs"]]
+    return [each["device"] for each in provenance(output)["runs"]]
 
 
 @pytest.mark.parametrize("name", usually(["a.fq.gz", "a.h5"], CASES))
@@ -51,11 +53,7 @@ def test_each_of_the_best_devices_does_a_part_and_the_result_is_one_run_s(name):
 def test_a_shard_on_many_devices_merges_with_a_shard_on_one(name):
     job = [*CASES[name](), "-o", f"@{name}"]
     run_in("whole", job)
-    run_in("s0", job, "--shard", "0/2")
-    run_in("s1", job, "--shard", "1/2", *ALL)
-    Path("merged").mkdir()
-    for each in jobs.outputs_in("s0"):
-        succeed("merge", f"s0/{each}", f"s1/{each}", "-o", f"merged/{each}")
+    jobs.shard_and_merge(job, 2, lambda shard: ALL if shard == 1 else [])
     assert jobs.contents_of("merged") == jobs.contents_of("whole")
 
 
@@ -71,36 +69,26 @@ def test_standard_output_and_a_picked_seed_work():
     [(ALL, ALL, signal.SIGKILL), (ALL, [], signal.SIGTERM), ([], ALL, signal.SIGKILL)],
 )
 def test_it_resumes_on_any_number_of_devices(first, then, number):
-    job = ["generate", "--model", quick_model(), "-n", 900, "--length", 9, "-o", "@a.fq.gz"]
-    interrupt([*jobs.placed("cut", job), *first, "--batch", 1], "cut/**/*.state", number)
+    job = ["generate", "--model", quick_model(), "-n", 90, "--length", 9, "-o", "@a.fq.gz"]
+    interrupt([*jobs.placed("cut", job), *first, *SLOWLY], 40, number, **(LANES if first else {}))
     if first:
         refuse(2, "it holds an unfinished run; give --resume", *jobs.placed("cut", job), *then)
     assert "resuming after" in run_in("cut", job, *then, "--resume").stderr
-    run_in("whole", job, "--seed", receipt("cut/a.fq.gz")["job"]["seed"])
+    run_in("whole", job, "--seed", provenance("cut/a.fq.gz")["job"]["seed"])
     assert all_bytes("cut") == all_bytes("whole")
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
 def test_a_killed_device_ends_the_run_as_a_kill_does_and_it_resumes(number):
-    job = [
-        "generate",
-        "--model",
-        quick_model(),
-        "-n",
-        900,
-        "--length",
-        9,
-        "--seed",
-        1,
-        "-o",
-        "@a.fq",
-    ]
-    with jobs.start([*jobs.placed("cut", job), *ALL, "--batch", 1, "--save-seconds", 0]) as running:
-        jobs.wait_for_records(running, "cut/**/*.state")
-        lanes = Path(f"/proc/{running.pid}/task/{running.pid}/children").read_text().split()
-        os.kill(int(lanes[-1]), number)
-        assert running.wait() == 128 + number
-        assert f"ended: {signal.strsignal(number)}; --resume will go on" in running.stderr.read()
+    job = [*jobs.reads(90), "--model", quick_model(), "-o", "@a.fq"]
+    with jobs.paused([*jobs.placed("cut", job), *ALL, *SLOWLY], 60, **LANES) as running:
+        *others, last = jobs.lanes_of(running)
+        os.kill(last, number)
+        if number != signal.SIGKILL:
+            os.kill(last, signal.SIGCONT)
+        jobs.await_sigterm(others)
+    assert running.returncode == 128 + number
+    assert f"ended: {signal.strsignal(number)}; --resume will go on" in running.told
     run_in("cut", job, *ALL, "--resume")
     run_in("whole", job)
     assert all_bytes("cut") == all_bytes("whole")
@@ -131,21 +119,21 @@ def test_with_one_device_or_a_short_task_it_is_a_plain_run():
 
 @pytest.mark.parametrize("backend", usually(["cuda"], ["cuda", "vulkan"]))
 def test_gpus_of_one_backend_share_a_job(backend):
-    if not (BUILD / f"lib/rt/plugins/{backend}.so").exists():
+    if not (PLUGINS / f"{backend}.so").exists():
         pytest.skip(f"the {backend} backend was not built")
     job = [*jobs.reads(2), "--length", 3, "--precision", "f32"]
     environment = machine(devices=2) if backend == "cuda" else shimmed(devices="did")
     done = succeed(*job, "--device", "all", "-o", "a.fq", backend=backend, env=environment)
     assert f"using 2 devices of backend {backend}" in done.stderr
     assert Path("a.fq").read_text() == succeed(*job).stdout
-    assert {each["backend"] for each in receipt("a.fq")["runs"]} == {backend}
+    assert {each["backend"] for each in provenance("a.fq")["runs"]} == {backend}
 
 
 def test_lanes_that_lack_records_fail_the_job_until_they_have_computed_them():
     records = {"a": "ACG", "long": "ACG" * 130, "b": "GGAA"}
     job = ["fold", "--model", rna.write_model(), rna.write_fasta(records)]
     done = run(*job, *ALL, "--memory-limit", "12MB", "-o", "a.csv")
-    assert (done.returncode, receipt("a.csv")["counts"]["records"]) == (1, 2), done.stderr
+    assert (done.returncode, provenance("a.csv")["counts"]["records"]) == (1, 2), done.stderr
     succeed(*job, *ALL, "-o", "a.csv", "--resume")
     assert Path("a.csv").read_text() == succeed(*job).stdout
 

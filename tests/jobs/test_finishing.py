@@ -10,8 +10,10 @@ import pytest
 import jobs
 import rna
 from harness import run, succeed
-from jobs import content, receipt
+from jobs import content, provenance
 from proteins import ESM2, random_protein, write
+
+pytestmark = pytest.mark.tier("quick")
 
 TIGHT = {"embed": ["--memory-limit", "2M"], "fold": ["--memory-limit", "12MB"]}
 
@@ -41,14 +43,14 @@ def test_what_did_not_fit_fails_the_job_and_resuming_computes_just_that(make, na
     job = make()
     succeed(*job, "-o", f"whole-{name}")
     fall_short(job, "-o", name)
-    counts = receipt(name)["counts"]
+    counts = provenance(name)["counts"]
     assert (counts["records"], counts["failed"]) == ((4, 2) if make is proteins else (2, 1))
     short = content(name)
     fall_short(job, "-o", name, "--resume")
     assert content(name) == short
     assert f"computing the {counts['failed']} of" in succeed(*job, "-o", name, "--resume").stderr
     assert content(name) == content(f"whole-{name}")
-    assert receipt(name)["counts"] == receipt(f"whole-{name}")["counts"]
+    assert provenance(name)["counts"] == provenance(f"whole-{name}")["counts"]
     assert not list(Path().rglob("*.rt-spool*"))
     assert "finished already" in succeed(*job, "-o", name, "--resume").stderr
 
@@ -56,19 +58,16 @@ def test_what_did_not_fit_fails_the_job_and_resuming_computes_just_that(make, na
 def test_without_a_list_of_what_is_missing_all_is_computed_again():
     job = proteins()
     fall_short(job, "-o", "a.tsv")
-    old = {key: value for key, value in receipt("a.tsv").items() if key != "missing"}
+    old = {key: value for key, value in provenance("a.tsv").items() if key != "missing"}
     Path("a.tsv.rt.json").write_text(json.dumps(old))
     succeed(*job, "-o", "a.tsv", "--resume")
     assert Path("a.tsv").read_text() == succeed(*job).stdout
 
 
 def test_resuming_goes_back_for_what_failed_before_the_interruption():
-    job = proteins(400)
-    tight = [*job, *TIGHT["embed"], "--batch", 1, "-o", "a.tsv", "--save-seconds", 0]
-    with jobs.start(tight) as running:
-        while jobs.saved_records("a.tsv.rt-spool.state") < 2:
-            assert running.poll() is None
-        running.send_signal(signal.SIGTERM)
+    job = proteins(60)
+    jobs.interrupt([*job, *TIGHT["embed"], "--batch", 1, "-o", "a.tsv"], 10, signal.SIGTERM)
+    assert jobs.saved_records("a.tsv.rt-spool.state") >= 2
     assert "resuming after" in succeed(*job, "-o", "a.tsv", "--resume").stderr
     assert Path("a.tsv").read_text() == succeed(*job).stdout
 

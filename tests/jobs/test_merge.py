@@ -11,7 +11,7 @@ import pytest
 
 import jobs
 from harness import refuse, succeed
-from jobs import receipt
+from jobs import provenance
 from proteins import ESM2, changed_model
 
 pytestmark = pytest.mark.tier("quick")
@@ -43,7 +43,7 @@ def job(made):
 
 def test_the_record_says_what_made_the_output():
     done = succeed(*jobs.proteins(), "--layers", "1", "--include", "bos", "-o", "a.tsv.gz")
-    found = receipt("a.tsv.gz")
+    found = provenance("a.tsv.gz")
     assert (found["format_version"], f"rt {found['rt_version']}\n") == (
         1,
         succeed("--version").stdout,
@@ -72,7 +72,7 @@ def test_a_seed_that_was_picked_is_recorded():
     job = jobs.reads(2)
     del job[3:5]
     done = succeed(*job, "-o", "a.fq")
-    assert f"give --seed {receipt('a.fq')['job']['seed']} " in done.stderr
+    assert f"give --seed {provenance('a.fq')['job']['seed']} " in done.stderr
 
 
 def test_an_output_with_no_record_takes_an_old_one_away(job):
@@ -156,7 +156,7 @@ def test_one_wrong_bit_in_an_assembled_piece_is_refused(name, inner):
         {each.name.encode(): each for each in damaged.parent.iterdir()} if inner else {b"": damaged}
     )
     checksum = sum(zlib.crc32(each.read_bytes() + key) for key, each in files.items())
-    assert receipt(f"0{name}")["output"]["crc32"] == checksum % 2**32
+    assert provenance(f"0{name}")["output"]["crc32"] == checksum % 2**32
     data = bytearray(damaged.read_bytes())
     data[len(data) // 2] ^= 1
     damaged.write_bytes(data)
@@ -187,10 +187,10 @@ def test_a_folder_or_an_id_list_that_lacks_something_is_refused():
     ],
 )
 def test_a_record_that_makes_no_sense_is_refused(job, change, message):
-    Path("p1.csv.rt.json").write_text(json.dumps(change(receipt("p1.csv"))))
+    Path("p1.csv.rt.json").write_text(json.dumps(change(provenance("p1.csv"))))
     refuse(2, message, "merge", *PIECES)
 
 
 def test_a_record_may_have_keys_from_a_later_rt(job):
-    Path("p1.csv.rt.json").write_text(json.dumps(receipt("p1.csv") | {"later": [1]}))
+    Path("p1.csv.rt.json").write_text(json.dumps(provenance("p1.csv") | {"later": [1]}))
     assert succeed("merge", *PIECES).stdout == Path("whole.csv").read_text()

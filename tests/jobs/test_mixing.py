@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import time
 from pathlib import Path
 
 import pytest
@@ -27,7 +26,7 @@ def test_a_file_that_two_pieces_have_is_not_joined():
     for i in range(2):
         succeed(*jobs.rnas(), "--shard", f"{i}/2", "-o", f"f{i}")
     next(Path("f1").glob("*.pdb")).rename("f1/r0.pdb")
-    record = jobs.receipt("f1")
+    record = jobs.provenance("f1")
     record["output"]["crc32"] = 0
     Path("f1.rt.json").write_text(json.dumps(record))
     refuse(2, "f1: another piece has a file 'r0.pdb' too", "merge", "f0", "f1", "-o", "all")
@@ -42,23 +41,17 @@ def test_a_merge_does_not_replace_a_piece_of_the_job_s_other_output():
 def test_a_shard_does_not_take_the_further_output_that_another_has_begun():
     job = ["generate", "--model", quick_model(), "-n", 100_000, "--length", 8, "--seed", 1]
     job += ["--batch", 8, "--truth", "truth.tsv"]
-    jobs.interrupt([*job, "--shard", "0/2", "-o", "0.fq"], "0.fq*.state", signal.SIGTERM)
+    jobs.interrupt([*job, "--shard", "0/2", "-o", "0.fq"], 40, signal.SIGTERM)
     refuse(2, "truth.tsv: another shard has begun it", *job, "--shard", "1/2", "-o", "1.fq")
 
 
 @pytest.mark.parametrize("changes", [True, False])
 def test_an_input_that_is_written_to_stops_the_job_if_it_then_differs(changes):
-    job = [*jobs.rnas(60), "-o", "a.csv", "--save-seconds", 0]
-    with jobs.start(job) as running:
-        while not jobs.saved_records("a.csv.rt-spool.state"):
-            assert running.poll() is None
-            time.sleep(0.001)
-        running.send_signal(signal.SIGSTOP)
+    with jobs.paused([*jobs.rnas(20), "-o", "a.csv", *jobs.EAGER], 5) as running:
         with Path("rna.fasta").open("a") as file:
             file.write("GG\n" * changes)
         os.utime("rna.fasta", (0, 0))
-        running.send_signal(signal.SIGCONT)
-        assert ("it changed while it was being read" in running.stderr.read()) == changes
+    assert ("it changed while it was being read" in running.told) == changes
     assert (running.returncode, Path("a.csv").exists()) == (changes, not changes)
 
 

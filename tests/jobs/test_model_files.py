@@ -48,7 +48,7 @@ def test_shards_of_models_that_differ_in_a_small_file_do_not_merge(case):
 
 
 def make_older(path):
-    provenance = jobs.receipt(path)
+    provenance = jobs.provenance(path)
     del provenance["job"]["model_extras_sha256"]
     provenance["job"].pop("model_correction", None)
     Path(f"{path}.rt.json").write_text(json.dumps(provenance))

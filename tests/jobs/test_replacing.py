@@ -12,8 +12,8 @@ from safetensors.numpy import load_file, save_file
 
 import jobs
 import rna
-from harness import TINY, refuse, run, succeed
-from jobs import all_bytes, receipt
+from harness import TINY, command, refuse, run, succeed
+from jobs import all_bytes, provenance
 from proteins import ESM2, write
 
 FOREIGN = "it would be replaced, but this job did not write it"
@@ -121,7 +121,7 @@ def test_jobs_that_share_a_folder_each_keep_their_files():
     first, second = embed("1.fa", a="MK", b="MW"), embed("2.fa", c="MA")
     for job in (first, second, first, second):
         succeed(*job)
-    assert [list(each["files"]) for each in receipt("out")["writers"]][1:] == [["c.pt"]]
+    assert [list(each["files"]) for each in provenance("out")["writers"]][1:] == [["c.pt"]]
     refuse_harmlessly(f"out/b.pt: {FOREIGN}", *embed("3.fa", d="MK", b="MC"))
     refuse_harmlessly(f"out/a.pt: {FOREIGN}", *first, "--layers", 0)
 
@@ -136,7 +136,7 @@ def test_a_job_that_reads_a_pipe_replaces_only_what_is_the_same():
 def test_a_provenance_file_that_lists_no_files_covers_those_that_are_no_newer():
     succeed(*fold("in.fa", a="ACG"))
     for letters, time, status in (("ACG", 1, 0), ("ACGA", 1, 0), ("ACG", 2**32, 2)):
-        old = {key: value for key, value in receipt("out").items() if key != "writers"}
+        old = {key: value for key, value in provenance("out").items() if key != "writers"}
         Path("out.rt.json").write_text(json.dumps(old))
         Path("out/a.pdb").write_text("rounded otherwise")
         os.utime("out/a.pdb", (time, time))
@@ -182,7 +182,7 @@ def test_a_folder_that_is_stopped_while_it_is_written_stays_as_it_was():
     before = jobs.content("out")
     weights = load_file("model/model.safetensors")
     save_file({name: 2 * each for name, each in weights.items()}, "model/model.safetensors")
-    with jobs.start(job) as running:
+    with subprocess.Popen(command(*job, "--threads", 1)) as running:
         while not list(Path("out").glob(".*.rt-part/*.pt")) and running.poll() is None:
             pass
         running.send_signal(signal.SIGINT)
@@ -259,5 +259,5 @@ def test_what_goes_with_an_output_is_no_more_open_than_it():
     succeed(*embed("in.fa", a="MK"), "-o", "x.npy", umask=0)
     assert {path.stat().st_mode & 0o777 for path in Path().glob("x.*")} == {0o600}
     Path("a.tsv").touch(0o600)
-    jobs.interrupt([*jobs.proteins(300), "--batch", 1, "-o", "a.tsv"], "*.state", umask=0)
+    jobs.interrupt([*jobs.proteins(60), "--batch", 1, "-o", "a.tsv", *jobs.EAGER], 10, umask=0)
     assert {path.stat().st_mode & 0o777 for path in Path().glob("a.tsv*")} == {0o600}

@@ -4,11 +4,8 @@ import json
 import os
 import random
 import re
-import resource
 import shutil
 import signal
-import subprocess
-import time
 import zlib
 from pathlib import Path
 
@@ -16,22 +13,16 @@ import pytest
 
 import jobs
 from fragments import quick_model
-from harness import refuse, run, succeed, usually
-from jobs import all_bytes, interrupt, placed, receipt, run_in, saved_records
+from harness import refuse, run, small_disk, succeed, usually
+from jobs import EAGER, all_bytes, interrupt, placed, provenance, run_in, saved_records
 from proteins import ESM2, SHORT, changed_model
+
+pytestmark = pytest.mark.tier("quick")
 
 # Each has many steps, and enough text for several blocks of BGZF.
 KILLED = {
-    "a.fastq.gz": lambda: [
-        *jobs.reads(1500),
-        "--model",
-        quick_model(),
-        "--length",
-        40,
-        "--batch",
-        32,
-    ],
-    "tiny.fastq.gz": lambda: [*jobs.reads(1500), "--batch", 32],
+    "a.fastq.gz": lambda: [*KILLED["tiny.fastq.gz"](), "--model", quick_model(), "--length", 40],
+    "tiny.fastq.gz": lambda: [*jobs.reads(1500), "--batch", 32, "--speculate", 2],
     "a.h5": lambda: [*jobs.proteins(200), "--batch", 300],
     "a.vcf.gz": lambda: [*jobs.calls(60, "NOTE=" + "ACGT" * 800), "--batch", 60],
     "folder": lambda: [*jobs.proteins(100), "--batch", 100],
@@ -51,48 +42,32 @@ KILLED = {
 USUAL = ["a.fastq.gz", "a.h5", "a.vcf.gz"]
 
 
-def seconds_for(action):
-    """It sets only when a kill comes, and no test depends on that."""
-    began = time.monotonic()
-    action()
-    return time.monotonic() - began
-
-
 @pytest.mark.parametrize(
-    ("name", "kills"),
-    usually(
-        [(name, 3) for name in USUAL],
-        [*[(name, 3) for name in USUAL], *[(name, 50) for name in KILLED]],
-    ),
+    ("name", "seed"),
+    usually([(name, 0) for name in USUAL], [(name, seed) for name in KILLED for seed in range(17)]),
 )
-def test_kills_at_random_moments_lose_and_repeat_nothing(name, kills):
-    """A job that ends before it has had its kills is checked, and started again."""
-    job = [*KILLED[name](), "-o", f"@{name}", "--resume", "--save-seconds", 0.01]
-    whole, start_up = (seconds_for(lambda: run_in("whole", job)) for _ in range(2))
-    duration = start_up + whole / 2
-    chance = random.Random(name)
-    resumed = 0
-    while kills > 0 or resumed == 0 or Path("cut").exists():
+def test_kills_at_random_steps_lose_and_repeat_nothing(name, seed):
+    """A kill of a job that saves rarely leaves more in the spool than the state knows of."""
+    job = [*KILLED[name](), "-o", f"@{name}", "--resume"]
+    steps = jobs.steps_of(placed("whole", job))
+    draws = random.Random(f"{name} {seed}")
+    kills = [(signal.SIGKILL, 0), (signal.SIGKILL, 3600), (signal.SIGTERM, 3600)]
+
+    def resumed(messages):
+        return sum(map(int, re.findall(r"resuming after (\d+)", messages)))
+
+    saved = 0
+    for number, seconds in draws.sample(kills, len(kills)):
+        step = draws.randint(steps // 6, steps * 3 // 10)
+        told = interrupt([*placed("cut", job), "--save-seconds", seconds], step, number)
+        assert resumed(told) == saved
         saved = max(map(saved_records, Path().glob("cut/*.state")), default=0)
-        with jobs.start(placed("cut", job)) as running:
-            try:
-                running.wait(chance.uniform(0, duration) if kills > 0 or resumed == 0 else None)
-            except subprocess.TimeoutExpired:
-                running.send_signal(chance.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGTERM]))
-            messages = running.communicate()[1]
-        assert running.returncode in (0, -signal.SIGKILL, -signal.SIGTERM), messages
-        kills -= running.returncode != 0
-        if found := re.search(r"resuming after (\d+)", messages):
-            assert int(found[1]) == saved
-            resumed += saved > 0
-        if running.returncode == 0:
-            assert found or saved == 0
-            assert all_bytes("cut") == all_bytes("whole")
-            for output in jobs.outputs_in("cut"):
-                own = receipt(f"cut/{output}")
-                assert own["counts"] == receipt(f"whole/{output}")["counts"]
-                assert [each["records"] for each in own["runs"]] == [own["counts"]["records"]]
-            shutil.rmtree("cut")
+    assert resumed(run_in("cut", job).stderr) == saved > 0
+    assert all_bytes("cut") == all_bytes("whole")
+    for output in jobs.outputs_in("cut"):
+        found = provenance(f"cut/{output}")
+        assert found["counts"] == provenance(f"whole/{output}")["counts"]
+        assert [each["records"] for each in found["runs"]] == [found["counts"]["records"]]
 
 
 @pytest.fixture(scope="module")
@@ -102,7 +77,7 @@ def interrupted(tmp_path_factory):
         patch.chdir(folder)
         job = [*jobs.proteins(300), "--model", changed_model()]
         succeed(*job, "-o", "whole.tsv")
-        interrupt([*job, "--batch", 1, "-o", "a.tsv"], "*.state")
+        interrupt([*job, "--batch", 1, "-o", "a.tsv", *EAGER], 10)
     return folder, [*job, "-o", "a.tsv", "--resume"]
 
 
@@ -207,9 +182,10 @@ def test_a_finished_job_is_left_alone_unless_its_output_has_gone(job):
 
 
 def test_a_seed_that_was_picked_is_kept_and_sigterm_saves_the_latest_work():
-    job = ["generate", "--model", quick_model(), "-n", 600, "--length", 9]
-    told = interrupt([*job, "--batch", 1, "-o", "a.fq"], "*.state", signal.SIGTERM)
-    assert saved_records("a.fq.rt-spool.state") * 4 == Path("a.fq.rt-spool").read_text().count("\n")
+    job = ["generate", "--model", quick_model(), "-n", 200, "--length", 9]
+    told = interrupt([*job, "--batch", 1, "-o", "a.fq"], 100, signal.SIGTERM)
+    lines = Path("a.fq.rt-spool").read_text().count("\n")
+    assert saved_records("a.fq.rt-spool.state") * 4 == lines > 0
     refuse(2, "its seed is", *job, "-o", "a.fq", "--resume", "--seed", 1)
     for _ in range(2):
         succeed(*job, "-o", "a.fq", "--resume")
@@ -223,12 +199,9 @@ def test_a_full_disk_loses_no_saved_work(name, limit):
     job = [*jobs.proteins(160), "--batch", 200, "--save-seconds", 0, "-o", f"@{name}"]
     run_in("whole", job)
 
-    def fill():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
-
     # HDF5 keeps what it could not close.
     leaky = os.environ | {"ASAN_OPTIONS": "detect_leaks=0"}
-    done = run(*placed("cut", job), preexec_fn=fill, env=leaky)
+    done = run(*placed("cut", job), **small_disk(limit), env=leaky)
     saved = int(re.search(r"File too large; --resume will go on after (\d+) pro", done.stderr)[1])
     assert (done.returncode, saved == 160) == (1, limit == 50_000)
     assert f"resuming after {saved} " in run_in("cut", job, "--resume").stderr

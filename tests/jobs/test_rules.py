@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import refuse, succeed
-from jobs import interrupt, receipt
+from harness import refuse, run, small_disk, succeed
+from jobs import EAGER, interrupt, provenance
 from proteins import ESM2, random_protein, write
-from rna import chains_of, write_labels
+from rna import coil_of, write_labels
 
 
 def scan(length, change, *options):
@@ -44,7 +44,7 @@ def marginals():
 
 
 def windows():
-    return scan(1060, single, "--method", "wild-type", "--long", "window")
+    return scan(1200, single, "--method", "wild-type", "--long", "window")
 
 
 def unchanged_sites():
@@ -56,8 +56,9 @@ def references():
 
 
 def structures():
-    chains = chains_of(*range(100, 130))
-    other = {key: ("ACGU"[len(x) % 4] + x[1:], coil) for key, (x, coil) in chains.items()}
+    """Every other prediction has another first residue."""
+    chains = {f"c{i}": ("AGGAUCCA", coil_of(8)) for i in range(600)}
+    other = chains | {f"c{i}": ("GGGAUCCA", coil_of(8)) for i in range(0, 600, 2)}
     return ["score", write_labels(other, "other.csv"), "--truth", write_labels(chains)]
 
 
@@ -70,12 +71,16 @@ def test_an_unfinished_job_resumes_and_merges_by_its_own_rules(make):
     assert "finished already" in succeed(*job, "-o", "new.csv", "--resume").stderr
 
     shard = [*job, "--shard", "0/2", "-o", "0.csv"]
-    interrupt([*shard, "--rules", 1], "0.csv*.state")
+    first_run = [*shard, "--rules", 1, *EAGER]
+    if make is structures:  # it uses no device
+        assert run(*first_run, **small_disk(3000)).returncode == 1
+    else:
+        interrupt(first_run, 5)
     refuse(2, "it goes by the rules of rt 0.1.0", *shard, "--resume", "--rules", 2)
     told = succeed(*shard, "--resume", "--threads", 1).stderr
     assert "resuming after" in told
     assert "its other shards need --rules 1" in told
-    assert "rules" not in json.dumps(receipt("0.csv")["job"])
+    assert "rules" not in json.dumps(provenance("0.csv")["job"])
     assert "finished already" in succeed(*shard, "--resume").stderr
     succeed(*job, "--shard", "1/2", "-o", "1.csv", "--rules", 1, "--threads", 1)
     assert succeed("merge", "0.csv", "1.csv").stdout == first

@@ -7,7 +7,7 @@ import pytest
 
 import jobs
 from harness import output_of, refuse, succeed, usually
-from jobs import contents_of, outputs_in, receipt, run_in
+from jobs import contents_of, outputs_in, provenance, run_in, shard_and_merge
 from proteins import ESM2, random_protein, write
 
 pytestmark = pytest.mark.tier("quick")
@@ -59,19 +59,6 @@ QUICK = [
 ]
 
 
-def shard_and_merge(job, count):
-    """Gives the messages of each shard."""
-    messages = [run_in(f"s{i}", job, "--shard", f"{i}/{count}").stderr for i in range(count)]
-    Path("merged").mkdir()
-    for name in outputs_in("s0"):
-        succeed("merge", *[f"s{i}/{name}" for i in reversed(range(count))], "-o", f"merged/{name}")
-    return messages
-
-
-def warnings_of(text):
-    return [line for line in text.splitlines() if "warning" in line]
-
-
 @pytest.mark.parametrize("name", usually(QUICK, CASES))
 def test_three_shards_merged_are_one_run(name):
     make, *options = CASES[name]
@@ -82,9 +69,9 @@ def test_three_shards_merged_are_one_run(name):
     assert sorted(os.listdir("merged")) == sorted(os.listdir("whole"))
     assert [warnings_of(each) for each in messages] == [warnings_of(whole.stderr)] * 3
     for each in outputs_in("whole"):
-        assert all(receipt(f"s{i}/{each}")["counts"]["records"] > 0 for i in range(3))
+        assert all(provenance(f"s{i}/{each}")["counts"]["records"] > 0 for i in range(3))
         for key in ("job", "shard", "counts"):
-            assert receipt(f"merged/{each}")[key] == receipt(f"whole/{each}")[key]
+            assert provenance(f"merged/{each}")[key] == provenance(f"whole/{each}")[key]
 
 
 @pytest.mark.parametrize("name", usually(["a.npy"], ["a.h5", "a.npy", "a.tsv.gz", "a"]))

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import jobs
-from harness import BUILD, PROGRAM, ROOT, output_of, succeed
+from harness import PLUGINS, PROGRAM, ROOT, output_of, succeed
 from lavapipe import shimmed
 from slurm import cluster, job_field, wait_until
 
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.tier("full")
 
 @pytest.fixture(scope="module", autouse=True)
 def _cluster(tmp_path_factory):
-    if not (BUILD / "lib/rt/plugins/vulkan.so").exists():
+    if not (PLUGINS / "vulkan.so").exists():
         pytest.skip("the Vulkan backend was not built")
     # The shim makes lavapipe a discrete GPU, since a software device never wins over the CPU.
     gpu = {key: each for key, each in shimmed(devices="d").items() if os.environ.get(key) != each}
@@ -103,7 +103,7 @@ def test_a_mixed_array_with_a_kill_and_a_pre_emption_yields_every_record_once():
     assert [len(line) for line in found] == [len(line) for line in expected]
     # Rounding on another backend may turn a rare close call.
     assert sum(a != b for a, b in zip(found, expected, strict=True)) <= count / 1000
-    runs = jobs.receipt("reads.fastq.gz")["runs"]
+    runs = jobs.provenance("reads.fastq.gz")["runs"]
     assert {each["backend"] for each in runs} == {"cpu", "vulkan"}
     assert sum(each["records"] for each in runs) == count
 

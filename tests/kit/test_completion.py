@@ -80,9 +80,9 @@ def test_a_plugin_that_the_line_names_brings_its_words():
 def test_any_line_gets_an_answer():
     pieces = ["-", "--", "=", ".", ",", "'", '"', "\\", "\n", "é", "a" * 300, "--set", "--include"]
     pieces += ["embed", "bench", "cpu.isa", "-n", *" " * 8]
-    chance = random.Random(1)
+    draws = random.Random(1)
     for _ in range(40):
-        line = "rt " + "".join(chance.choices(pieces, k=chance.randint(1, 12)))
+        line = "rt " + "".join(draws.choices(pieces, k=draws.randint(1, 12)))
         assert answer(line)[0] in {"words", "folders", "files"}
 
 

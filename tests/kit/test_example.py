@@ -13,6 +13,7 @@ from harness import (
     BOUNDS,
     BUILD,
     GOLDENS,
+    PLUGINS,
     ROOT,
     TINY,
     conditions,
@@ -99,7 +100,7 @@ def test_the_model_in_the_guide_builds_and_brings_its_command(prefix):
         (["quantum"], 1, "it is not installed"),
         (["gone.so"], 2, "cannot load gone.so: No such file"),
         ([BUILD / "tests/odd/future.so"], 2, "it was built for ABI 2."),
-        ([BUILD / "lib/rt/plugins/cfdna.so"], 2, "is a model plugin"),
+        ([PLUGINS / "cfdna.so"], 2, "is a model plugin"),
         (["cpu", "--ops", "linaer"], 2, "did you mean 'linear'"),
     ],
 )
@@ -108,7 +109,7 @@ def test_bad_usage_gets_one_clear_line(arguments, status, words):
 
 
 def test_a_file_is_checked_in_place_of_the_installed_backend_of_its_name():
-    shutil.copy(BUILD / "lib/rt/plugins/cpu.so", ".")
+    shutil.copy(PLUGINS / "cpu.so", ".")
     done = run(
         "check-backend", "cpu.so", "--ops", "linear", "--bench", "--json", "--precision", "f32"
     )

@@ -187,10 +187,11 @@ def scores(run, letters, masks):
         tokens = encode(letters)
         if masks:
             tokens[0, [position for position, _, _ in sites]] = ESM_TOKENS.index("<mask>")
-        chances = run(tokens).logits[0].log_softmax(1)
+        log_probabilities = run(tokens).logits[0].log_softmax(1)
         found.append(
             sum(
-                chances[position, ESM_TOKENS.index(new)] - chances[position, ESM_TOKENS.index(old)]
+                log_probabilities[position, ESM_TOKENS.index(new)]
+                - log_probabilities[position, ESM_TOKENS.index(old)]
                 for position, old, new in sites
             )
         )

@@ -11,6 +11,8 @@ import pytest
 from harness import command, refuse, succeed
 from proteins import ESM2, ESMC, T5, embed, esm_ids, ids_of, rows, token_rows, write
 
+pytestmark = pytest.mark.tier("quick")
+
 CLEAN = ">a first\nMKTAYIAK\nQRQISFVK\n>b\nGSHMLE\n"
 
 

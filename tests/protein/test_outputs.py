@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import resource
 import signal
 import subprocess
 import time
@@ -13,7 +12,7 @@ import h5py
 import numpy as np
 import pytest
 
-from harness import command, refuse, relative_error, run, succeed
+from harness import command, refuse, relative_error, run, small_disk, succeed
 from proteins import (
     ESM2,
     ESMC,
@@ -211,13 +210,10 @@ def test_a_full_disk_is_an_error_and_the_old_output_stays(output, limit):
     write({f"p{i}": "MK" for i in range(150)})
     Path(output).write_text("old")
 
-    def fill():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
-
     # HDF5 keeps what it could not close.
     leaky = os.environ | {"ASAN_OPTIONS": "detect_leaks=0"}
     job = ["embed", "--model", ESM2, "in.fasta", "-o", output]
-    done = run(*job, preexec_fn=fill, env=leaky)
+    done = run(*job, **small_disk(limit), env=leaky)
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
     assert "cannot write: File too large" in done.stderr
     assert Path(output).read_text() == "old"

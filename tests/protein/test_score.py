@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from gpu import machine, read_trace
-from harness import BUILD, refuse, succeed
+from harness import PLUGINS, refuse, succeed
 from proteins import ESM2, ESM_TOKENS, SHORT, esm_ids, expected, random_protein, write
 
 pytestmark = pytest.mark.tier("quick")
@@ -313,7 +313,7 @@ def test_of_a_table_of_several_proteins_only_the_named_one_is_scored():
     assert "in.csv:2: the table names several proteins" in told
 
 
-@pytest.mark.skipif(not (BUILD / "lib/rt/plugins/cuda.so").exists(), reason="it counts on CUDA")
+@pytest.mark.skipif(not (PLUGINS / "cuda.so").exists(), reason="it counts on CUDA")
 @pytest.mark.parametrize(("method", "batches"), [("masked", 3), ("wild-type", 1)])
 def test_copies_are_packed_one_for_each_distinct_site(method, batches):
     """Six sites of eight tokens, two to a batch."""

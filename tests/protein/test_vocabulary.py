@@ -10,6 +10,8 @@ import pytest
 from harness import refuse, succeed
 from proteins import ESM2, ESM_TOKENS, PROTEINS, SHORT, T5, changed_model, numbers_of, rows
 
+pytestmark = pytest.mark.tier("quick")
+
 USUAL = [*ESM_TOKENS[:31], "<null_1>", "<mask>"]
 SHUFFLED = np.random.default_rng(0).permutation([*USUAL, "<pS>", "<pT>"]).tolist()
 EMBED = ["embed", PROTEINS, "--precision", "f32", "--model"]

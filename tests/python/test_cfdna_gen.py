@@ -25,8 +25,8 @@ def decoder_of(model):
     return cfdna_gen.CfDNACausalLM.from_pretrained(model, device="cpu", threads=1)
 
 
-def constant_model(chances):
-    return write_constant_model([np.log(chances.get(token, 1e-30)) for token in range(64)])
+def constant_model(probabilities):
+    return write_constant_model([np.log(probabilities.get(token, 1e-30)) for token in range(64)])
 
 
 def test_the_arguments_have_the_original_s_order_and_defaults(generator):
@@ -109,5 +109,5 @@ def test_the_token_loop_keeps_the_token_that_crosses_top_p():
     options = {"max_length": 20, "temperature": 2, "top_p": 0.8, "enforce_length": False}
     ids = model.generate([[18, 4]] * 10, 1, seed=1, **options)
     assert ids.shape == (10, 20)
-    chances = np.sqrt([0.5, 0.3, 0.15, *[0] * 61])
-    assert chi_square_passes(np.bincount(ids.ravel(), minlength=64), chances)
+    probabilities = np.sqrt([0.5, 0.3, 0.15, *[0] * 61])
+    assert chi_square_passes(np.bincount(ids.ravel(), minlength=64), probabilities)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ROOT, output_of, succeed
+from harness import PLUGINS, ROOT, output_of, succeed
 
 pytestmark = pytest.mark.tier("full")
 
@@ -61,7 +61,7 @@ def test_a_fresh_environment_generates_the_command_line_s_reads(source):
     plugins = {
         path.name for path in Path("venv").glob("lib/*/*/rt_runtime/_native/lib/rt/plugins/*")
     }
-    built = {path.name for path in (BUILD / "lib/rt/plugins").iterdir()}
+    built = {path.name for path in (PLUGINS).iterdir()}
     assert plugins >= (built if source == "git" else built - {"cuda.so", "vulkan.so"})
     mypy = [sys.executable, "-m", "mypy", "--strict", "--python-executable", programs / "python"]
     assert "numpy.dtype[numpy.floating[numpy._typing._nbit_base._32Bit]]" in output_of(

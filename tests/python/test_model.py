@@ -15,7 +15,7 @@ from models import tiny_tensors, write_model
 from package import CPU, in_process, rt
 from proteins import ESM2
 
-pytestmark = in_process
+pytestmark = [pytest.mark.tier("quick"), *in_process]
 SHORT = {"length": 12, "seed": 1}
 
 

@@ -18,8 +18,8 @@ def rows_of(model, window, layer):
 
 def likelihood(model, window):
     tokens = encode(window)
-    chances = model(tokens).logits[0, :-1].double().log_softmax(1)
-    return chances.gather(1, tokens[0, 1:, None]).sum().item()
+    log_probabilities = model(tokens).logits[0, :-1].double().log_softmax(1)
+    return log_probabilities.gather(1, tokens[0, 1:, None]).sum().item()
 
 
 def continuation(model, prompt, words):

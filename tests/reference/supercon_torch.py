@@ -181,9 +181,9 @@ class Model(nn.Module):
                     is_guessed, decoder(tokens, memory).argmax(2).roll(1, 1), tokens
                 )
         logits = decoder(tokens, memory).float()
-        chances = logits[targets != PAD].log_softmax(1)
-        right = chances.gather(1, targets[targets != PAD][:, None])[:, 0]
-        loss = ((1 - right.exp()) ** 2 * (-0.9 * right - 0.1 * chances.mean(1))).mean()
+        log_probabilities = logits[targets != PAD].log_softmax(1)
+        right = log_probabilities.gather(1, targets[targets != PAD][:, None])[:, 0]
+        loss = ((1 - right.exp()) ** 2 * (-0.9 * right - 0.1 * log_probabilities.mean(1))).mean()
 
         ramp = 1 + min(epoch / 30, 1)
         features, tc = batch.features.split(FEATURES, 1)

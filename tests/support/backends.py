@@ -3,7 +3,7 @@
 import pytest
 
 from gpu import machine
-from harness import BUILD, usually
+from harness import PLUGINS, usually
 from lavapipe import lavapipe
 
 # The backends have sanitized tests of their own, and a model's code is the same on each.
@@ -19,7 +19,7 @@ on_gpus_in_the_full_tier = pytest.mark.parametrize(
 
 
 def options_for(backend):
-    if not (BUILD / f"lib/rt/plugins/{backend}.so").exists():
+    if not (PLUGINS / f"{backend}.so").exists():
         pytest.skip(f"the {backend} backend was not built")
     environments = {"cpu": lambda: None, "cuda": lambda: machine(devices=1), "vulkan": lavapipe}
     return {"backend": backend, "env": environments[backend](), "self_test": False}

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from harness import ROOT, succeed
+from harness import DATA, succeed
 from variants import FOLDER as CARBON
 
-FOLDER = ROOT / "tests/data/genolewm-tiny"
+FOLDER = DATA / "genolewm-tiny"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
 PLAN = EXPECTED["plan"]
 MODEL = ["--model", FOLDER, "--carbon", CARBON / "tied"]

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from harness import BUILD, ROOT, TINY, succeed, untested
+from harness import BUILD, PLUGINS, ROOT, TINY, succeed, untested
 
 FAULT = 70
 DEMO = ROOT / "models/cfdna/demo"
@@ -68,7 +68,7 @@ def values(events, key):
 def run_built(program, *arguments, **settings):
     """Runs one of the tests' own programs, which may write the trace to this folder."""
     environment = machine(trace=Path("trace").resolve(), **settings)
-    environment["RT_PLUGIN_PATH"] = str(BUILD / "lib/rt/plugins")
+    environment["RT_PLUGIN_PATH"] = str(PLUGINS)
     words = [str(word) for word in (BUILD / "tests" / program, *arguments)]
     return subprocess.run(
         words, env=environment, text=True, capture_output=True, check=False, timeout=300

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import json
 import os
+import resource
 import subprocess
 from pathlib import Path
 
@@ -13,8 +14,10 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("RT_BUILD", ROOT / "build"))
 PROGRAM = BUILD / "bin/rt"
+PLUGINS = BUILD / "lib/rt/plugins"
 SANITIZED = os.environ.get("RT_SANITIZE") == "ON"
-TINY = ROOT / "tests/data/cfdna-tiny"
+DATA = ROOT / "tests/data"
+TINY = DATA / "cfdna-tiny"
 GOLDENS = json.loads((TINY / "expected.json").read_text())
 BOUNDS = {"f32": 1e-4, "bf16": 3e-2}
 LEVELS = ["portable", "neon", "avx2", "avx512", "avx512_emulated", "amx"]
@@ -75,6 +78,11 @@ def succeed(*arguments, **options):
     done = run(*arguments, **options)
     assert done.returncode == 0, done.stderr
     return done
+
+
+def small_disk(size):
+    """Options for `run`, with which no file can grow past this many bytes."""
+    return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))}
 
 
 def pulled(name):
@@ -155,18 +163,22 @@ def reads(*arguments):
     return succeed("generate", *arguments).stdout.splitlines()[1::4]
 
 
+def rows_of(text):
+    """Of a TSV with a header, as dictionaries."""
+    header, *lines = (line.split("\t") for line in text.splitlines())
+    return [dict(zip(header, line, strict=True)) for line in lines]
+
+
 def truth(*arguments):
-    """The rows of the TSV, as dictionaries."""
-    header, *lines = succeed("generate", "--format", "tsv", *arguments).stdout.splitlines()
-    return [dict(zip(header.split("\t"), line.split("\t"), strict=True)) for line in lines]
+    return rows_of(succeed("generate", "--format", "tsv", *arguments).stdout)
 
 
-def chi_square_passes(counts, chances):
+def chi_square_passes(counts, probabilities):
     """At p = 0.001, by Wilson and Hilferty's approximation. Rare outcomes are pooled."""
-    counts, chances = np.asarray(counts, float), np.asarray(chances, float)
-    if counts[chances == 0].any():
+    counts, probabilities = np.asarray(counts, float), np.asarray(probabilities, float)
+    if counts[probabilities == 0].any():
         return False
-    expected = chances / chances.sum() * counts.sum()
+    expected = probabilities / probabilities.sum() * counts.sum()
     rare = (expected > 0) & (expected < 5)
     pairs = [*zip(counts[expected >= 5], expected[expected >= 5], strict=True)]
     pairs += [(counts[rare].sum(), expected[rare].sum())] if rare.any() else []

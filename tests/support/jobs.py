@@ -1,8 +1,11 @@
 """Small long jobs of every family, and comparing their outputs."""
 
+import contextlib
 import gzip
 import json
+import os
 import random
+import re
 import shutil
 import signal
 import subprocess
@@ -14,11 +17,12 @@ import h5py
 import genolewm
 import rna
 import variants
-from harness import TINY, command, succeed
+from harness import BUILD, PLUGINS, TINY, command, succeed
 from proteins import ESM2, SHORT, random_protein, write
 from training import SUPERCON, write_table
 
 CARBON = variants.FOLDER / "tied"
+EAGER = ["--save-seconds", 0]  # the job saves its progress after every batch
 VAE = ["--model", SUPERCON / "checkpoint_best.pt", "--known", "table.csv"]
 
 
@@ -60,19 +64,8 @@ def dna():
 
 
 def continuations():
-    return [
-        "generate",
-        "--model",
-        CARBON,
-        "--seed",
-        2,
-        "--length",
-        12,
-        "-n",
-        5,
-        "--prompt",
-        "ACGTAC",
-    ]
+    job = ["generate", "--model", CARBON, "--seed", 2, "--length", 12, "-n", 5]
+    return [*job, "--prompt", "ACGTAC"]
 
 
 def prompts():
@@ -146,8 +139,11 @@ def content(path):
     return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
 
 
-def receipt(path):
+def provenance(path):
     return json.loads(Path(f"{path}.rt.json").read_text())
+
+
+receipt = provenance  # for tests/stored, which never changes
 
 
 def saved_records(state):
@@ -172,12 +168,21 @@ def outputs_in(folder):
     return sorted(path.name.removesuffix(".rt.json") for path in Path(folder).glob("*.rt.json"))
 
 
+def shard_and_merge(job, count, options=lambda shard: []):
+    """In the folders s0, s1, ... and merged. It gives each shard's messages."""
+    shards = [run_in(f"s{i}", job, "--shard", f"{i}/{count}", *options(i)) for i in range(count)]
+    Path("merged").mkdir()
+    for name in outputs_in("s0"):
+        succeed("merge", *[f"s{i}/{name}" for i in reversed(range(count))], "-o", f"merged/{name}")
+    return [each.stderr for each in shards]
+
+
 def contents_of(folder):
     return {name: content(f"{folder}/{name}") for name in outputs_in(folder)}
 
 
 def all_bytes(folder):
-    """Of every file but the records, which have times in them."""
+    """Of every file but the provenance files, which have times in them."""
     files = [path for path in Path(folder).rglob("*") if path.is_file()]
     return {
         str(path.relative_to(folder)): None if path.name.endswith(".rt.json") else path.read_bytes()
@@ -185,22 +190,61 @@ def all_bytes(folder):
     }
 
 
-def start(job, **options):
-    return subprocess.Popen(
-        command(*job, "--threads", 1), stderr=subprocess.PIPE, text=True, **options
+def _pausing(step, plugin=PLUGINS / "cpu.so", env=os.environ):
+    """The arguments and the environment that put tests/plugins/pausing.c in a plugin's place."""
+    arguments = ["--plugin", BUILD / "tests/pausing/pausing.so", "--threads", 1]
+    return arguments, env | {"RT_PAUSE_IN": str(plugin), "RT_PAUSE_AT": str(step)}
+
+
+def steps_of(job):
+    """Runs the job whole, and gives how often it ran a program on the CPU."""
+    arguments, environment = _pausing(0)
+    return int(
+        re.findall(r"took (\d+) steps", succeed(*arguments, *job, env=environment).stderr)[-1]
     )
 
 
-def wait_for_records(running, state):
-    """Until the job has saved some in a file that matches `state`."""
-    while not any(saved_records(path) for path in Path().glob(state)):
-        assert running.poll() is None, running.stderr.read()
+def status_of(process, key):
+    return re.search(rf"^{key}:\s*(\w+)", Path(f"/proc/{process}/status").read_text(), re.M)[1]
+
+
+def lanes_of(running):
+    children = Path(f"/proc/{running.pid}/task/{running.pid}/children").read_text()
+    return [int(each) for each in children.split()]
+
+
+@contextlib.contextmanager
+def paused(job, step, plugin=PLUGINS / "cpu.so", lanes=0, env=os.environ, **options):
+    """Gives the job's process once it has stopped before that step, or once all its lanes have.
+    After the block the job goes on to its end, and leaves its messages in `told`."""
+    arguments, environment = _pausing(step, plugin, env)
+    options |= {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "env": environment}
+    running, stopped = subprocess.Popen(command(*arguments, *job), text=True, **options), []
+    try:
+        while len(stopped) < max(lanes, 1):
+            assert running.poll() is None, f"it ended before step {step}: {running.stderr.read()}"
+            time.sleep(0.002)
+            workers = lanes_of(running) if lanes else [running.pid]
+            stopped = [each for each in workers if status_of(each, "State") == "T"]
+        yield running
+    finally:
+        for each in stopped:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(each, signal.SIGCONT)
+        running.told = running.communicate()[1]
+
+
+def await_sigterm(lanes):
+    """Until rt has passed it on to each of these paused lanes."""
+    while not all(int(status_of(each, "ShdPnd"), 16) >> signal.SIGTERM - 1 & 1 for each in lanes):
         time.sleep(0.002)
 
 
-def interrupt(job, state, number=signal.SIGKILL, **options):
-    with start([*job, "--save-seconds", 0], **options) as running:
-        wait_for_records(running, state)
+def interrupt(job, step, number=signal.SIGKILL, **options):
+    """Signals the job just before that step, which must end it, and gives its messages."""
+    with paused(job, step, **options) as running:
+        lanes = lanes_of(running)
         running.send_signal(number)
-        assert running.wait() == -number
-        return running.stderr.read()
+        await_sigterm(lanes)
+    assert running.returncode == -number, running.told
+    return running.told

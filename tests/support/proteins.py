@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
-from harness import ROOT, succeed
+from harness import DATA, succeed
 
-FOLDER = ROOT / "tests/data/protein-tiny"
+FOLDER = DATA / "protein-tiny"
 ESM2, ORIGINAL, ESMC, T5 = (
     FOLDER / name for name in ("esm2-hub", "esm2-original", "esmc-ported", "t5")
 )

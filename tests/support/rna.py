@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import save_file
 
-from harness import ROOT, succeed
+from harness import DATA, succeed
 
 TINY = {
     "residue_embed_dim": 12,
@@ -18,7 +18,7 @@ TINY = {
     "no_v_points": 2,
     "coordinate_scale": 10,
 }
-GOLDENS = ROOT / "tests/data/betarho-tiny.json"
+GOLDENS = DATA / "betarho-tiny.json"
 HAIRPIN, BRACKETS = "GGGCAUNCGCCC", "((((....))))"
 
 

@@ -1,12 +1,11 @@
 """Small training jobs, and reading what they leave."""
 
-import csv
 import random
 from pathlib import Path
 
 from safetensors.numpy import load_file
 
-from harness import ROOT, succeed
+from harness import DATA, rows_of, succeed
 
 # Well-known superconductors in the model's spelling, with their Tc in kelvins
 MATERIALS = {
@@ -19,7 +18,7 @@ MATERIALS = {
     "HgBa2Ca2Cu3O8": 134,
     "FeSe(1/2)Te(1/2)": 14.5,
 }
-SUPERCON = ROOT / "tests/data/supercon-tiny"
+SUPERCON = DATA / "supercon-tiny"
 SIZES = {
     "supercon": {"width": 32, "layers": 2, "inner": 40, "latent": 12},
     "cfdna": {"width": 24, "layers": 2, "heads": 2, "inner": 40},
@@ -47,20 +46,8 @@ def job_for(family, *options, start=None):
     data = write_table() if family == "supercon" else write_reads(fragments())
     model = ["--model", start] if start else ["--model", f"random:{family}"]
     sizes = [] if start else [f"--{key}={size}" for key, size in SIZES[family].items()]
-    return [
-        "train",
-        *model,
-        *sizes,
-        "--data",
-        data,
-        "--seed",
-        1,
-        "--validation",
-        0,
-        "--rate",
-        3e-3,
-        *options,
-    ]
+    settings = ["--seed", 1, "--validation", 0, "--rate", 3e-3]
+    return ["train", *model, *sizes, "--data", data, *settings, *options]
 
 
 def train(family, folder, *options, start=None, **how):
@@ -68,8 +55,7 @@ def train(family, folder, *options, start=None, **how):
 
 
 def metrics(folder):
-    with Path(folder, "metrics.tsv").open() as file:
-        rows = list(csv.DictReader(file, delimiter="\t"))
+    rows = rows_of(Path(folder, "metrics.tsv").read_text())
     return {key: [float(row[key]) for row in rows] for key in rows[0]}
 
 

@@ -4,9 +4,9 @@ import json
 import shutil
 from pathlib import Path
 
-from harness import ROOT, logits, relative_error, succeed
+from harness import DATA, logits, relative_error, rows_of, succeed
 
-FOLDER = ROOT / "tests/data/carbon-tiny"
+FOLDER = DATA / "carbon-tiny"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
 GENOME = dict(
     zip(*[iter((FOLDER / "genome.fasta").read_text().replace(">", "").split())] * 2, strict=True)
@@ -23,11 +23,6 @@ def record(variant, *more):
 def write_vcf(variants, meta=""):
     lines = "".join(f"{record(each)}\n" for each in variants)
     Path("in.vcf").write_text(f"##fileformat=VCFv4.2\n{meta}{COLUMNS}\n{lines}")
-
-
-def rows_of(text):
-    header, *lines = (line.split("\t") for line in text.splitlines())
-    return [dict(zip(header, line, strict=True)) for line in lines]
 
 
 def golden_error(method, *arguments, chosen=slice(None), **options):

@@ -8,6 +8,8 @@ import pytest
 from harness import refuse, succeed
 from training import job_for
 
+pytestmark = pytest.mark.tier("quick")
+
 
 def write(header, lengths):
     letters = random.Random(1)

@@ -3,8 +3,6 @@
 import json
 import random
 import signal
-import subprocess
-import time
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -13,7 +11,8 @@ import pytest
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
-from harness import ROOT, TINY, command, refuse, run, succeed
+from harness import ROOT, TINY, refuse, run, succeed
+from jobs import interrupt, steps_of
 from training import SIZES, fragments, job_for, metrics, saved, train, write_reads, write_table
 
 
@@ -24,45 +23,22 @@ def step_saved(folder):
         return json.loads(file.metadata()["state"])["step"]
 
 
-def start(job):
-    return subprocess.Popen(command(*job), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-
-
-def wait_for(process, condition):
-    while process.poll() is None and not condition():
-        time.sleep(0.001)
-
-
 @pytest.mark.parametrize(
     "family",
     ["cfdna", pytest.param("supercon", marks=pytest.mark.tier(sanitized="never", reason="slow"))],
 )
 def test_a_run_killed_at_random_and_resumed_ends_with_the_same_bytes(family):
-    options = [
-        "--steps",
-        30,
-        "--batch",
-        3,
-        "--validation",
-        0.3,
-        "--precision",
-        "bf16",
-    ]
-    train(family, "whole", *options)
+    job = job_for(family, "--steps", 30, "--batch", 3, "--validation", 0.3, "--precision", "bf16")
+    # The report at the end takes steps of the device too.
+    steps = steps_of([*job, "-o", "whole"]) - steps_of([*job, "-o", "brief", "--steps", 1])
     assert "validation_loss" in metrics("whole")
-    job = job_for(family, *options, "-o", "killed", "--resume", "--save-every", 0)
-    moments, kills = random.Random(1), 0
-    while True:
+    job += ["-o", "killed", "--resume", "--save-every", 0]
+    draws = random.Random(1)
+    for kill in range(4):
         before = step_saved("killed")
-        with start([*job, "--threads", 1 + kills % 2]) as process:
-            wait_for(process, lambda before=before: step_saved("killed") > before + 1)
-            time.sleep(moments.uniform(0, 0.01))
-            process.kill()
-        if process.returncode == 0:
-            break
-        assert process.returncode == -signal.SIGKILL
-        kills += 1
-    assert kills >= 2
+        interrupt([*job, "--threads", 1 + kill % 2], draws.randint(steps // 12, steps // 8))
+        assert before < step_saved("killed") < 30
+    succeed(*job)
     for name in ("model.safetensors", "state.safetensors", "metrics.tsv", "report.tsv"):
         assert saved("killed", name) == saved("whole", name)
 
@@ -70,11 +46,9 @@ def test_a_run_killed_at_random_and_resumed_ends_with_the_same_bytes(family):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_saves_the_run(number):
     job = job_for("cfdna", "--schedule", "constant", "--check-every", 1, "--validation", 0.3)
-    with start([*job, "-o", "a", "--steps", 10**6]) as process:
-        wait_for(process, lambda: step_saved("a") > 1)
-        process.send_signal(number)
+    interrupt([*job, "-o", "a", "--steps", 10**6], 20, number)
     steps = step_saved("a")
-    assert (process.returncode, steps > 1) == (-number, True)
+    assert steps > 1
     succeed(*job, "-o", "a", "--steps", steps + 3, "--resume")
     succeed(*job, "-o", "b", "--steps", steps + 3)
     assert saved("a", "state.safetensors") == saved("b", "state.safetensors")
@@ -83,11 +57,9 @@ def test_a_signal_saves_the_run(number):
 def test_a_kill_leaves_no_best_model_that_the_state_has_not_reached():
     job = job_for("cfdna", "--schedule", "constant", "--check-every", 1, "--validation", 0.3)
     job += ["--rate", 1e-5]
-    with start([*job, "-o", "a", "--steps", 10**6]) as process:
-        wait_for(process, lambda: step_saved("a") > 1)
-        process.kill()
+    interrupt([*job, "-o", "a", "--steps", 10**6], 20)
     steps = step_saved("a")
-
+    assert steps > 1
     assert (
         succeed(*job, "-o", "a", "--steps", 1, "--resume").stdout
         == succeed(*job, "-o", "b", "--steps", steps).stdout

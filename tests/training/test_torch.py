@@ -120,16 +120,16 @@ def policy_loss(decoder, memory, targets, step, copies=2):
         drawn = (decoder(tokens, memory.detach())[:, -1] / 0.8 + noise).argmax(1)
         tokens = torch.cat([tokens, drawn[:, None]], 1)
     logits = decoder(tokens[:, :-1], memory)
-    rewards, chances = [], []
+    rewards, log_probabilities = [], []
     for row, sample in enumerate(tokens[:, 1:].tolist()):
         sample = sample[: [*sample, supercon.END].index(supercon.END) + 1]
         own = logits[row, : len(sample)]
         entropy = torch.distributions.Categorical(logits=own).entropy().mean().item()
         rewards.append(supercon.reward(sample, targets[row // copies].tolist()) + 0.2 * entropy)
-        chances.append(-F.cross_entropy(own / 0.8, torch.tensor(sample), reduction="sum"))
+        log_probabilities.append(-F.cross_entropy(own / 0.8, torch.tensor(sample), reduction="sum"))
     rewards = torch.tensor(rewards).view(-1, copies)
     advantages = rewards - (rewards.sum(1, keepdim=True) - rewards) / (copies - 1)
-    return -(advantages.flatten() * torch.stack(chances)).sum() / len(targets)
+    return -(advantages.flatten() * torch.stack(log_probabilities)).sum() / len(targets)
 
 
 @pytest.mark.parametrize(("epochs", "policy"), [(1, 0), (110, 0), (1, 0.001), (110, 0.003)])

@@ -2,13 +2,13 @@
 
 import pytest
 
-from harness import BUILD, ROOT, output_of
+from harness import BUILD, PLUGINS, ROOT, output_of
 from lavapipe import lavapipe
 
 pytestmark = pytest.mark.tier("full")
 
 
 def test_the_goldens_hold_with_no_validation_message():
-    environment = lavapipe() | {"RT_PLUGIN_PATH": str(BUILD / "lib/rt/plugins")}
+    environment = lavapipe() | {"RT_PLUGIN_PATH": str(PLUGINS)}
     words = [BUILD / "tests/test-protein-goldens", "runtime.backend=vulkan"]
     assert "Validation" not in output_of(*words, env=environment, cwd=ROOT)

@@ -3,7 +3,7 @@
 import pytest
 
 from harness import TINY, refuse, succeed
-from jobs import receipt
+from jobs import provenance
 from lavapipe import devices, shimmed
 
 pytestmark = pytest.mark.tier("quick")
@@ -51,7 +51,7 @@ def test_only_the_named_cards_are_listed_and_each_once(cards, variables, expecte
 def test_a_job_on_all_devices_runs_on_its_own_card_alone():
     job = [*JOB, "--device", "all", "--set", "vulkan.kernels=plain", "-o", "a.fq"]
     succeed(*job, backend="vulkan,cpu", env=node("d0 d1 d2 d3", {CUDA: "2"}))
-    assert [each["device"] for each in receipt("a.fq")["runs"]] == ["Card d2"]
+    assert [each["device"] for each in provenance("a.fq")["runs"]] == ["Card d2"]
 
 
 @pytest.mark.parametrize(
