@@ -59,6 +59,10 @@ QUICK = [
 ]
 
 
+def warnings_of(text):
+    return [line for line in text.splitlines() if "warning" in line]
+
+
 @pytest.mark.parametrize("name", usually(QUICK, CASES))
 def test_three_shards_merged_are_one_run(name):
     make, *options = CASES[name]
