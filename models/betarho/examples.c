@@ -3,7 +3,6 @@
 #include "formats/names.h"
 #include "structures/labels.h"
 #include "structures/sources.h"
-#include "training/saved_run.h"
 
 #include <inttypes.h>
 

@@ -3,7 +3,6 @@
 #include "driver/paths.h"
 #include "formats/digest.h"
 #include "layers/noise.h"
-#include "training/saved_run.h"
 #include "training/trainer.h"
 
 #include <inttypes.h>

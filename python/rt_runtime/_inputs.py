@@ -126,7 +126,11 @@ def columns_for(key: str, value: Any, fields: list[str]) -> Columns | None:
         return _sequences(key, value)
     if fields == _VARIANT_FIELDS:
         return _variants(key, value)
-    return _columns_of(key, value) if is_table(value) else {fields[0]: column_of(key, value)}
+    if is_table(value):
+        return _columns_of(key, value)
+    if not fields:
+        raise TypeError(f"{key}: expected a path or a table, not {type(value).__name__}")
+    return {fields[0]: column_of(key, value)}
 
 
 def _cell(value: object) -> str | None:

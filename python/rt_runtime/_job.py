@@ -43,7 +43,8 @@ class Job:
             return
         if key in self.values or key in self.inputs:
             raise InputError(f"{key}: it is given twice")
-        if option and option.fields and (columns := columns_for(key, value, option.fields)):
+        fields = option.fields if option else None
+        if fields is not None and (columns := columns_for(key, value, fields)):
             self.inputs[key] = columns
         elif option and option.names_file and is_many(value) and not hasattr(value, "write"):
             raise TypeError(f"{key}: with this model, expected a file's path")

@@ -23,7 +23,7 @@ class Option:
     key: str
     takes_none: bool
     names_file: bool
-    fields: list[str]  # that records from memory need; empty if it takes none
+    fields: list[str] | None  # that records from memory need; None if it takes no records
     given: str | None  # by the settings that the model was loaded with
 
 
@@ -96,12 +96,12 @@ def options_in(listed: Any, section: str, config: c_void_p | None = None) -> dic
     for pointer in itertools.takewhile(bool, listed or ()):
         raw = pointer.contents
         setting = config and library().rt_config_get(config, section.encode(), pointer)
-        has_fields = raw.size > type(raw).record_fields.offset
+        fields = raw.record_fields if raw.size > type(raw).record_fields.offset else None
         option = Option(
             text_of(raw.key),
             "none" in f"{text_of(raw.words)}|{text_of(raw.placeholder)}".split("|"),
             raw.placeholder == b"FILE",
-            text_of(raw.record_fields).split("|") if has_fields and raw.record_fields else [],
+            None if fields is None else text_of(fields).replace("|", " ").split(),
             os.fsdecode(setting.text) if setting and setting.given else None,
         )
         names = [option.key, *text_of(raw.aliases).split("|")]

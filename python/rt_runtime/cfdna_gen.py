@@ -16,9 +16,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._errors import InputError
-from ._inputs import column_of
 from ._model import Model
-from ._settings import FilePath, is_many, is_path
+from ._settings import FilePath, is_many, is_path, text_for
 
 __all__ = ["CfDNACausalLM", "CfDNAGenerator", "Record"]
 
@@ -34,12 +33,12 @@ class Record(TypedDict):
     target_ff: float | None
 
 
-def _load(name: FilePath | None, device: object, task: str, settings: dict[str, Any]) -> Model:
+def _load(name: FilePath | None, device: object, settings: dict[str, Any]) -> Model:
     """`device` may be PyTorch's, or a name such as 'cuda:1'."""
     backend, _, index = str(device or "auto").partition(":")
     if backend != "auto":
         settings = {"backend": backend, "device": index or None} | settings
-    return Model(name, task=task, **settings)
+    return Model(name, task="generate", **settings)
 
 
 def _draw_seed() -> int:
@@ -110,7 +109,7 @@ class CfDNAGenerator:
         cls, path_or_repo: FilePath | None, device: object = "auto", **settings: Any
     ) -> "CfDNAGenerator":
         """None loads the demo model. `device` is 'cpu', 'cuda', 'auto' or any other backend."""
-        return cls(_load(path_or_repo, device, "generate", settings))
+        return cls(_load(path_or_repo, device, settings))
 
     def generate(
         self,
@@ -187,26 +186,15 @@ def _array(value: Any) -> NDArray[Any]:
     return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
 
 
-def _for_each(name: str, value: object, rows: int) -> list[Any]:
-    values = [None] if value is None else column_of(name, _array(value).ravel())
+def _for_each(name: str, value: object, rows: int) -> NDArray[Any]:
+    values = _array("none" if value is None else value).ravel()
     if len(values) not in (1, rows):
         raise InputError(f"{name}: expected one value or {rows}, not {len(values)}")
-    return values * (rows // len(values))
-
-
-def _draw_token(
-    logits: NDArray[np.float64], temperature: float, top_p: float, random: np.random.Generator
-) -> int:
-    order = np.argsort(-logits, kind="stable")
-    if temperature == 0:
-        return int(order[0])
-    chances = np.exp((logits[order] - logits.max()) / temperature)
-    chances *= np.cumsum(chances) - chances <= top_p * chances.sum()
-    return int(random.choice(order, p=chances / chances.sum()))
+    return np.resize(values, rows)
 
 
 class CfDNACausalLM:
-    """The loop over tokens, from any prompt. Each step reads the whole row again, so it is slow."""
+    """Draws tokens after any prompt."""
 
     def __init__(self, model: Model) -> None:
         self._model = model
@@ -215,7 +203,7 @@ class CfDNACausalLM:
     def from_pretrained(
         cls, path_or_repo: FilePath | None, device: object = "auto", **settings: Any
     ) -> "CfDNACausalLM":
-        return cls(_load(path_or_repo, device, "logits", settings))
+        return cls(_load(path_or_repo, device, {"precision": "f32"} | settings))
 
     def generate(
         self,
@@ -237,25 +225,29 @@ class CfDNACausalLM:
         prompts = _array(condition_tokens)
         if prompts.ndim != 2:
             raise InputError("condition_tokens: expected an array of [rows, tokens]")
-        if not (temperature >= 0 and 0 <= top_p <= 1):
-            raise InputError("expected a temperature of 0 or more, and a top_p from 0 to 1")
-        lengths = _for_each("fragment_length", fragment_length, len(prompts))
-        gcs = _for_each("target_gc", target_gc, len(prompts))
-        ffs = _for_each("target_ff", target_ff, len(prompts))
-        random = np.random.default_rng(_draw_seed() if seed is None else seed)
         ids = np.full((len(prompts), max_length), _PAD, np.int64)
-        for row, prompt, length, gc, ff in zip(
-            ids, prompts.tolist(), lengths, gcs, ffs, strict=True
-        ):
-            tokens = prompt if prompt[-1:] == [_BOS] else [*prompt, _BOS]
-            for step in range(max_length):
-                if enforce_length and step > 0 and step >= length:
-                    row[step] = _EOS
-                else:
-                    text = self._model.run("logits", tokens=tokens, length=length, gc=gc, ff=ff)
-                    logits = np.array(text.splitlines()[-1].split("\t"), np.float64)
-                    row[step] = _draw_token(logits, temperature, top_p, random)
-                if row[step] == _EOS:
-                    break
-                tokens.append(row[step])
+        if ids.size > 0:
+            lengths = _for_each("fragment_length", fragment_length, len(ids))
+            counts = np.minimum(lengths if enforce_length else max_length, [max_length] * len(ids))
+            started = (row if row[-1:] == [_BOS] else [*row, _BOS] for row in prompts.tolist())
+            conditions = {
+                "length": lengths,
+                "gc": _for_each("target_gc", target_gc, len(ids)),
+                "ff": _for_each("target_ff", target_ff, len(ids)),
+                "prompt_tokens": [text_for("condition_tokens", row) for row in started],
+                "max_tokens": counts,
+            }
+            drawn = self._model.generate(
+                conditions=conditions,
+                temperature=temperature,
+                top_p=top_p,
+                allow_short=True,
+                seed=_draw_seed() if seed is None else seed,
+            )
+            for row, text, count in zip(ids, drawn["tokens"], counts, strict=True):
+                tokens = [int(token) for token in text.split(",")]
+                if tokens[-1] != _EOS and len(tokens) < count:
+                    raise InputError("max_length: a row grew past the model's last position")
+                tokens = tokens if tokens[-1] == _EOS else [*tokens, _EOS][:max_length]
+                row[: len(tokens)] = tokens
         return getattr(condition_tokens, "new_tensor", np.asarray)(ids)

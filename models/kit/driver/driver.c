@@ -139,11 +139,10 @@ static rt_status emit(driver *state, const record *finished) {
     for (size_t i = 0; i < count; i++) {
         state->sinks[i].origin = finished->origin;
     }
-    if (task->format != NULL) {
-        task->format(task->context, finished, state->texts);
-    } else if (finished->has_failed || finished->is_gap) {
+    if (finished->has_failed || finished->is_gap) {
         return RT_OK;
-    } else if (state->sinks->writer != NULL) {
+    }
+    if (state->sinks->writer != NULL) {
         state->sinks->writer->write(task->context, finished, state->texts);
     } else {
         task->emit(task->context, finished, state->sinks);
@@ -313,8 +312,7 @@ static rt_status compute(driver *state, rt_error *error) {
 }
 
 /* Saves a failed job, and keeps its message. After a signal, the finished records are written
- * first.
- */
+ * first. */
 static void save_last(driver *state, rt_status status) {
     rt_error ignored;
     state->end = true;
@@ -586,12 +584,6 @@ static rt_status open_outputs(driver *state, driver_task *task, const rt_job *jo
     for (size_t i = 0; i < DRIVER_MOST_FILES && (i == 0 || task->files[i].path != NULL); i++) {
         driver_file *file = &task->files[i];
         state->sinks[i] = (result_sink){.observer = job->observer, .text = &state->texts[i]};
-        if (file->embeddings != NULL) {
-            ((embeddings *)(uintptr_t)file->embeddings)->legacy = &state->sinks[i];
-        }
-        if (file->format == NULL && task->format != NULL) {
-            file->format = "text";
-        }
         RT_TRY(results_open(&state->sinks[i], file, job, rules, error));
     }
     return outputs_open(&state->files, task, job, error);

@@ -1,6 +1,7 @@
 /* The driver of every record-by-record task. It numbers the records, keeps the model's batch full,
  * puts the results back in order, reports progress and writes the output. A task says only how to
- * read, compute and format a record. Memory does not grow with the number of records.
+ * read and compute a record, and what its fields are. Memory does not grow with the number of
+ * records.
  *
  * A task that lists DRIVER_LONG_JOB among its options can be sharded and resumed, and each of its
  * files gets a provenance file. It must then give the same result for a record whichever others are
@@ -12,7 +13,7 @@
 
 enum { DRIVER_MOST_FILES = 4, DRIVER_MOST_INPUTS = 6 };
 
-/* A record stays at its address from `read` until it has been formatted. */
+/* A record stays at its address from `read` until it has been emitted. */
 typedef struct record {
     uint64_t index; /* in the whole job, from 0 */
     bool done;      /* the task sets this */
@@ -45,10 +46,9 @@ typedef struct misreading {
 } misreading;
 
 typedef struct driver_task {
-    const char *name;   /* the section with the `output` option */
-    const char *unit;   /* a plural, such as "reads" */
-    uint64_t total;     /* for progress; 0 if unknown */
-    const char *header; /* starts the first file; or NULL */
+    const char *name; /* the section with the `output` option */
+    const char *unit; /* a plural, such as "reads" */
+    uint64_t total;   /* for progress; 0 if unknown */
     size_t record_size;
     /* The most records between the oldest unwritten one and the newest. If it is too small, a slow
      * record makes the batch run part empty. */
@@ -64,8 +64,6 @@ typedef struct driver_task {
     /* Adds a record's rows, in order. `out` is for files[0], and results_at gives the others. A
      * record that has failed or is a gap has none. */
     void (*emit)(void *context, const record *finished, result_sink *out);
-    /* Called once for each record, in order. text[i] goes to files[i]. */
-    void (*format)(void *context, const record *finished, buffer *text);
 
     /* How many finished records may wait, beyond the window. When a whole batch ends at once,
      * writing it over several steps keeps a device's queue from running dry. */
@@ -77,7 +75,7 @@ typedef struct driver_task {
     bool (*is_full)(void *context);
     rt_status (*check)(void *context, record *pending, rt_error *error);
 
-    /* Frees what `read` put in a record, once it is formatted or the job has failed; or NULL. */
+    /* Frees what `read` put in a record, once it is emitted or the job has failed; or NULL. */
     void (*release)(void *context, record *finished);
     /* Judges the input as a whole: after the last record, or for a shard before the first. So it
      * goes by what `read` counted. A failure leaves no output file. May be NULL. */
@@ -105,7 +103,7 @@ typedef struct driver_task {
      * that may not be replaced is found before any work. It may be NULL, and so may the id. */
     const char *(*id_of)(const record *given);
 
-    /* For a file that sums up the records. `save` gives what `format` has gathered so far, and
+    /* For a file that sums up the records. `save` gives what `emit` has gathered so far, and
      * `restore` takes that back on resumption. `finish` adds to text[i] after the last record. */
     void (*save)(void *context, buffer *summary);
     rt_status (*restore)(void *context, const void *summary, size_t size, rt_error *error);

@@ -104,13 +104,6 @@ rt_status named_files_assemble(void *context, FILE *written, const char *path, r
     return ferror(written) ? fail_path(path, "read its spool back", error) : RT_OK;
 }
 
-driver_file named_files(const char *table, const char *const *endings) {
-    return (driver_file){.format = "folder",
-                         .assembly = {.assemble = named_files_assemble},
-                         .table = table,
-                         .endings = endings};
-}
-
 typedef struct joiner {
     const char *to, *from, *table;
     uint64_t skipped;

@@ -4,11 +4,8 @@
 
 #include "driver/driver.h"
 
-/* For driver_task.files. The task's header starts the file `table`, which may be NULL. */
-driver_file named_files(const char *table, const char *const *endings);
-
-/* For `format`. What is added under one name is joined in order. A name has no '/' and does not
- * start with '.'; buffer_add_key makes such a one of an id. */
+/* For a result_writer. What is added under one name is joined in order. A name has no '/' and does
+ * not start with '.'; buffer_add_key makes such a one of an id. */
 void named_files_add(buffer *text, const char *name, const void *data, size_t size);
 
 spool_assembler named_files_assemble;

@@ -34,9 +34,7 @@ static bool is_long_job(const rt_job *job) {
 }
 
 static const char *header_of(const driver_task *task, size_t file) {
-    const char *header =
-        file == 0 && task->header != NULL ? task->header : task->files[file].header;
-    return header != NULL ? header : "";
+    return task->files[file].header != NULL ? task->files[file].header : "";
 }
 
 void outputs_add_headers(const outputs *out, buffer *texts) {

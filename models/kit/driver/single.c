@@ -24,11 +24,6 @@ static rt_status check(void *context, record *pending, rt_error *error) {
                          : task->compute(task->context, pending->index, &pending->done, error);
 }
 
-static void format(void *context, const record *finished, buffer *text) {
-    const single_task *task = context;
-    task->format(task->context, finished->index, text);
-}
-
 static void emit(void *context, const record *finished, result_sink *out) {
     const single_task *task = context;
     task->emit(task->context, finished, out);
@@ -49,7 +44,6 @@ rt_status single_run(const single_task *task, const rt_job *job, rt_error *error
     driver_task driven = {.name = task->name,
                           .unit = task->unit,
                           .total = task->parts,
-                          .header = task->header,
                           .window = 1,
                           .context = &copy,
                           .read = read_record,
@@ -59,20 +53,10 @@ rt_status single_run(const single_task *task, const rt_job *job, rt_error *error
                           .emit = emit,
                           .files = {task->file}};
     driven.files[0].writers = writers;
-    if (task->format != NULL) {
-        driven.format = format;
-        driven.files[0].format = task->is_json ? "json" : "tsv";
-    }
     const rt_status status = driver_run(&driven, job, error);
     job->work->seconds = rt_clock_seconds() - task->began;
     work_add_figure(job->work, "latency_seconds", job->work->seconds);
     return status;
-}
-
-void buffer_add_row(buffer *text, const float *values, int64_t count) {
-    for (int64_t i = 0; i < count; i++) {
-        buffer_print(text, "%.9g%c", (double)values[i], i + 1 < count ? '\t' : '\n');
-    }
 }
 
 static void emit_logits(void *context, const record *finished, result_sink *out) {

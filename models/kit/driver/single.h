@@ -4,12 +4,10 @@
 
 #include "driver/driver.h"
 
-/* The text comes in parts, so that it need never be held whole. */
+/* The result comes in parts, so that it need never be held whole. */
 typedef struct single_task {
     const char *name, *unit; /* as in driver_task; the unit is a part's */
     uint64_t parts;
-    const char *header;
-    bool is_json; /* and not TSV */
     driver_file file;
     void *context;
     /* Works towards a part, and sets *done once it has it. Until then it is called again, so that a
@@ -17,14 +15,10 @@ typedef struct single_task {
     rt_status (*compute)(void *context, uint64_t part, bool *done, rt_error *error);
     /* As in driver_task. The record's index is the part. */
     void (*emit)(void *context, const record *finished, result_sink *out);
-    void (*format)(void *context, uint64_t part, buffer *text);
     double began; /* the clock when the work did, which may be before `compute` */
 } single_task;
 
 rt_status single_run(const single_task *task, const rt_job *job, rt_error *error);
-
-/* Adds numbers with all their digits and tabs between, and ends the line. */
-void buffer_add_row(buffer *text, const float *values, int64_t count);
 
 /* The output of `rt logits`. Rows are `stride` numbers apart. `header` has the columns' labels
  * with a tab or a line feed after each; or it is NULL. */

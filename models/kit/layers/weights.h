@@ -181,27 +181,4 @@ rt_value layer_pick(rt_graph *graph, rt_value x, rt_value columns);
 /* [1] */
 rt_value layer_total(rt_graph *graph, rt_value x);
 
-/* The old declarations */
-
-typedef kit_weights weight_set;
-typedef struct weight_spec {
-    const char *prefix;
-    const char *names[WEIGHT_MOST_PARTS]; /* joined along the first axis */
-    rt_shape shape;                       /* of each */
-    rt_weight_use use;
-    rt_precision precision;
-    weight_start start;
-    bool is_frozen;         /* saved with the rest, but not trained */
-    const char *other_name; /* static; what a checkpoint may call it instead, or NULL */
-} weight_spec;
-
-const rt_stored *weights_declare(weight_set *all, weight_spec spec);
-void weights_free(weight_set *all);
-rt_status weights_commit(weight_set *all, const rt_load *request, rt_error *error);
-rt_status weights_keep_path(const rt_checkpoint *checkpoint, char **path, rt_error *error);
-rt_value layer_linear(rt_graph *graph, const weight_set *all, rt_value x, const rt_stored *weight,
-                      rt_epilogue then);
-rt_value layer_dropped(rt_graph *graph, const weight_set *all, training_pass *pass, rt_value x,
-                       const rt_stored *weight, rt_epilogue then);
-
 #endif

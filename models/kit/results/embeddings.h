@@ -21,10 +21,6 @@ typedef struct embeddings {
     int32_t layer_count;
     int64_t width;
     record_source input; /* names the job's spool in a folder that jobs share */
-    struct result_sink *legacy;
-    char legacy_tag[24];
-    const char *legacy_format;
-    spool_assembler *legacy_assemble;
 } embeddings;
 
 typedef struct embedding {

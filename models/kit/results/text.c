@@ -1,5 +1,6 @@
 /* The formats that are written as they come: tables, FASTA and FASTQ. */
 #include "formats/names.h"
+#include "formats/table.h"
 #include "results/writers.h"
 
 #include <inttypes.h>
@@ -15,19 +16,8 @@ static void add_floats(buffer *text, const float *values, int64_t count, char se
 }
 
 const char *text_next_cell(const char **row, char separator, buffer *cell) {
-    const char *at = *row != NULL ? *row : "";
-    bool is_quoted = *at == '"';
     cell->size = 0;
-    for (at += is_quoted; *at != '\0' && (is_quoted || *at != separator); at++) {
-        if (is_quoted && *at == '"' && at[1] != '"') {
-            is_quoted = false;
-        } else {
-            at += is_quoted && *at == '"';
-            buffer_add(cell, at, 1);
-        }
-    }
-    buffer_add(cell, "", 1);
-    *row = *at != '\0' ? at + 1 : NULL;
+    table_take_cell(row, separator, cell);
     return cell->failed ? "" : cell->data;
 }
 
@@ -51,8 +41,9 @@ void text_add_header(result_sink *out) {
     buffer_add(header, "\n", sizeof "\n");
 }
 
-void text_add_cells(const result_sink *out, const result_value *values, size_t first, size_t end, buffer *text) {
- for (size_t i = first; i < end; i++) {
+void text_add_cells(const result_sink *out, const result_value *values, size_t first, size_t end,
+                    buffer *text) {
+    for (size_t i = first; i < end; i++) {
         const result_field *field = &out->file->fields[i];
         const result_value *value = &values[i];
         buffer_add(text, &out->separator, i > 0);

@@ -6,7 +6,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { OWN_INPUTS = 3, MOST_RESULTS = MOST_FIGURES + MOST_GROUPS, QUEUED_PASSES = 64 };
+enum { ENGINE_INPUTS = 3, MOST_RESULTS = MOST_FIGURES + MOST_GROUPS, MOST_QUEUED = 64 };
 
 static rt_value stored_matrix(rt_graph *graph, const rt_stored *stored) {
     return layer_matrix(graph, rt_graph_stored(graph, stored));
@@ -31,26 +31,26 @@ static rt_value total_of(rt_graph *graph, rt_value *vectors, int32_t count) {
 }
 
 static void build_measure(rt_graph *graph, const rt_shape *sizes, const void *context) {
-    const engine *all = context;
+    const engine *self = context;
     rt_value figures[MOST_FIGURES];
-    all->model->build(graph, sizes, &(training_pass){0}, all->model->context, figures);
-    add_output(graph, figures, all->figure_count);
+    self->model->build(graph, sizes, &(training_pass){0}, self->model->context, figures);
+    add_output(graph, figures, self->figure_count);
 }
 
-/* The output has the figures, and each group's sum of squares of the gradient so far. */
+/* The output has the figures, and then each group's squared norm of the gradient so far. */
 static void build_learn(rt_graph *graph, const rt_shape *sizes, const void *context) {
-    const engine *all = context;
-    const weight_set *trained = all->model->trained;
-    training_pass pass = {.dropout = (float)all->given->dropout, .recomputes = all->recomputes};
+    const engine *self = context;
+    const kit_weights *trained = self->model->trained;
+    training_pass pass = {.dropout = (float)self->options->dropout, .recomputes = self->recomputes};
     pass.key = rt_graph_input(graph, RT_I32, RT_SHAPE(2));
     pass.step = rt_graph_input(graph, RT_I32, RT_SHAPE(1));
     const rt_value adds = rt_graph_input(graph, RT_I32, RT_SHAPE(1));
     rt_value results[MOST_RESULTS];
-    all->model->build(graph, sizes, &pass, all->model->context, results);
+    self->model->build(graph, sizes, &pass, self->model->context, results);
 
     const size_t count = parameter_count(trained);
-    rt_value *gradients = all->values;
-    rt_value *variables = all->values + count;
+    rt_value *gradients = self->values;
+    rt_value *variables = self->values + count;
     for (size_t i = 0; i < count; i++) {
         variables[i] = rt_graph_stored(graph, parameter_at(trained, i)->value);
     }
@@ -59,29 +59,30 @@ static void build_learn(rt_graph *graph, const rt_shape *sizes, const void *cont
         rt_value *squares = variables;
         int32_t members = 0;
         for (size_t i = 0; i < count; i++) {
-            const parameter *each = parameter_at(trained, i);
-            if (!each->is_frozen && each->group == group) {
+            const parameter *tensor = parameter_at(trained, i);
+            if (!tensor->is_frozen && tensor->group == group) {
                 squares[members++] = RT_ADD_OP(graph, RT_OP_ACCUMULATE, (.words = {0}),
-                                               stored_matrix(graph, each->gradient),
+                                               stored_matrix(graph, tensor->gradient),
                                                layer_matrix(graph, gradients[i]), adds);
             }
         }
-        results[all->figure_count + group] = total_of(graph, squares, members);
+        results[self->figure_count + group] = total_of(graph, squares, members);
     }
-    add_output(graph, results, all->figure_count + MOST_GROUPS);
+    add_output(graph, results, self->figure_count + MOST_GROUPS);
 }
 
-/* Its input has the settings for each group: of those that do not decay, and of those that do. */
+/* Its input has two rows of AdamW's settings for each group: without weight decay, and with it. */
 static void build_update(rt_graph *graph, const rt_shape *sizes, const void *context) {
-    const engine *all = context;
+    const engine *self = context;
     const rt_value settings = rt_graph_input(graph, RT_F32, *sizes);
-    for (size_t i = 0; i < parameter_count(all->model->trained); i++) {
-        const parameter *each = parameter_at(all->model->trained, i);
-        const int64_t row = 2 * each->group + (each->shape.rank > 1 || all->given->decays_vectors);
-        if (!each->is_frozen) {
-            RT_ADD_OP(graph, RT_OP_ADAMW, (.words = {0}), stored_matrix(graph, each->value),
-                      stored_matrix(graph, each->mean), stored_matrix(graph, each->square),
-                      stored_matrix(graph, each->gradient),
+    for (size_t i = 0; i < parameter_count(self->model->trained); i++) {
+        const parameter *tensor = parameter_at(self->model->trained, i);
+        const int64_t row =
+            2 * tensor->group + (tensor->shape.rank > 1 || self->options->decays_vectors);
+        if (!tensor->is_frozen) {
+            RT_ADD_OP(graph, RT_OP_ADAMW, (.words = {0}), stored_matrix(graph, tensor->value),
+                      stored_matrix(graph, tensor->mean), stored_matrix(graph, tensor->square),
+                      stored_matrix(graph, tensor->gradient),
                       rt_slice(graph, settings, 0, row * RT_ADAMW_SETTINGS, RT_ADAMW_SETTINGS));
         }
     }
@@ -89,119 +90,124 @@ static void build_update(rt_graph *graph, const rt_shape *sizes, const void *con
 
 static const rt_shape update_sizes = {1, {(int64_t)2 * MOST_GROUPS * RT_ADAMW_SETTINGS}};
 
-static void release_reserved(engine *all) {
-    if (all->reserved != NULL && all->model->release != NULL) {
-        all->model->release(all->model->context);
+static void release_reserved(engine *self) {
+    if (self->reserved != NULL && self->model->release != NULL) {
+        self->model->release(self->model->context);
     }
-    rt_store_destroy(all->reserved);
-    all->reserved = NULL;
+    rt_store_destroy(self->reserved);
+    self->reserved = NULL;
 }
 
-static void release_programs(engine *all) {
-    rt_program_destroy(all->learn);
-    rt_program_destroy(all->measure);
-    rt_program_destroy(all->update);
-    all->learn = all->measure = all->update = NULL;
-    release_reserved(all);
+static void release_programs(engine *self) {
+    rt_program_destroy(self->learn);
+    rt_program_destroy(self->measure);
+    rt_program_destroy(self->update);
+    self->learn = self->measure = self->update = NULL;
+    release_reserved(self);
 }
 
-/* Choosing the passes */
+/* Choosing the micro-batch and recomputation */
 
-typedef struct layout {
+typedef struct memory_plan {
     int64_t micro_batch;
     bool recomputes;
     double cost;
-} layout;
+} memory_plan;
 
-/* Makes the programs for a layout, and sets all->bytes to what training would take with it, of
- * which *piece is the most in one buffer. Nothing is allocated on the device yet. */
-static rt_status measure(engine *all, layout tried, uint64_t *piece, rt_error *error) {
-    const training_task *model = all->model;
-    release_programs(all);
-    all->micro_batch = tried.micro_batch;
-    all->recomputes = tried.recomputes;
-    RT_TRY(rt_program_create(model->device, build_learn, all, &all->learn, error));
-    RT_TRY(rt_program_create(model->device, build_measure, all, &all->measure, error));
-    RT_TRY(rt_program_create(model->device, build_update, all, &all->update, error));
-    RT_TRY(rt_store_create(model->device, "the trainer's own state", &all->reserved, error));
+/* Makes the programs for a plan, and sets self->bytes to the memory that training would take.
+ * *piece is the largest buffer of that. Nothing is allocated on the device yet. */
+static rt_status measure(engine *self, memory_plan plan, uint64_t *piece, rt_error *error) {
+    const training_task *model = self->model;
+    release_programs(self);
+    self->micro_batch = plan.micro_batch;
+    self->recomputes = plan.recomputes;
+    RT_TRY(rt_program_create(model->device, build_learn, self, &self->learn, error));
+    RT_TRY(rt_program_create(model->device, build_measure, self, &self->measure, error));
+    RT_TRY(rt_program_create(model->device, build_update, self, &self->update, error));
+    RT_TRY(rt_store_create(model->device, "the trainer's own state", &self->reserved, error));
     uint64_t scratch[4] = {0};
     if (model->reserve != NULL) {
-        RT_TRY(model->reserve(model->context, all->reserved, all->micro_batch, &scratch[3], error));
+        RT_TRY(
+            model->reserve(model->context, self->reserved, self->micro_batch, &scratch[3], error));
     }
-    const rt_shape sizes = model->largest(model->context, all->micro_batch);
-    RT_TRY(rt_program_measure(all->learn, sizes, &scratch[0], error));
-    RT_TRY(rt_program_measure(all->measure, sizes, &scratch[1], error));
-    RT_TRY(rt_program_measure(all->update, update_sizes, &scratch[2], error));
-    /* A smaller pass can take a little more, since its values are placed otherwise. */
+    const rt_shape sizes = model->largest(model->context, self->micro_batch);
+    RT_TRY(rt_program_measure(self->learn, sizes, &scratch[0], error));
+    RT_TRY(rt_program_measure(self->measure, sizes, &scratch[1], error));
+    RT_TRY(rt_program_measure(self->update, update_sizes, &scratch[2], error));
+    /* A smaller micro-batch can need a little more, since the planner places its values
+     * differently. */
     *piece = scratch[0] + scratch[0] / 8;
-    all->bytes = rt_store_bytes(model->trained->store) + rt_store_bytes(all->reserved) + *piece +
-                 scratch[1] + scratch[2] + scratch[3];
+    self->bytes = rt_store_bytes(model->trained->store) + rt_store_bytes(self->reserved) + *piece +
+                  scratch[1] + scratch[2] + scratch[3];
     return RT_OK;
 }
 
-/* The largest pass comes first, or else the scratch memory would be made anew for each batch that
- * is the largest so far. */
-static rt_status allocate(engine *all, rt_error *error) {
-    const rt_shape sizes = all->model->largest(all->model->context, all->micro_batch);
-    RT_TRY(rt_store_commit(all->reserved, error));
-    RT_TRY(rt_program_prepare(all->update, update_sizes, error));
-    RT_TRY(rt_program_prepare(all->learn, sizes, error));
-    return rt_program_prepare(all->measure, sizes, error);
+/* The largest micro-batch is prepared first, so that the scratch memory never has to grow. */
+static rt_status allocate(engine *self, rt_error *error) {
+    const rt_shape sizes = self->model->largest(self->model->context, self->micro_batch);
+    RT_TRY(rt_store_commit(self->reserved, error));
+    RT_TRY(rt_program_prepare(self->update, update_sizes, error));
+    RT_TRY(rt_program_prepare(self->learn, sizes, error));
+    return rt_program_prepare(self->measure, sizes, error);
 }
 
-/* A step's time, in rows. Every pass rounds each weight and adds up each gradient, which takes as
- * long as some rows do, and recomputation adds a third to the rows. A processor is slower once a
- * pass's values leave its cache. Its figures hold for any thread count, so that all give the same
+/* A step's time, in units of one row's. Each micro-batch has an overhead, for rounding the weights
+ * and accumulating the gradients. Recomputation adds a third. A CPU is slower once a micro-batch's
+ * values leave its cache. Its constants ignore the thread count, so that every count gives the same
  * bytes. */
-static double cost_of(const training_task *model, int64_t batch, layout tried) {
-    enum { PASS_ON_A_PROCESSOR = 128, CACHED_ROWS = 4096 };
-    const bool is_processor = rt_device_queue_depth(model->device) == 0;
-    const double pass =
-        is_processor ? PASS_ON_A_PROCESSOR : (double)rt_device_best_rows(model->device) / 4;
-    const bool spills = is_processor && tried.micro_batch * model->example_rows > CACHED_ROWS;
-    const double row = (tried.recomputes ? 4.0 / 3 : 1) * (spills ? 1.1 : 1);
-    return ceil((double)batch / (double)tried.micro_batch) * pass +
+static double cost_of(const training_task *model, int64_t batch, memory_plan plan) {
+    enum { CPU_OVERHEAD_ROWS = 128, CACHED_ROWS = 4096 };
+    const bool is_cpu = rt_device_queue_depth(model->device) == 0;
+    const double overhead =
+        is_cpu ? CPU_OVERHEAD_ROWS : (double)rt_device_best_rows(model->device) / 4;
+    const bool spills = is_cpu && plan.micro_batch * model->example_rows > CACHED_ROWS;
+    const double row = (plan.recomputes ? 4.0 / 3 : 1) * (spills ? 1.1 : 1);
+    return ceil((double)batch / (double)plan.micro_batch) * overhead +
            (double)batch * (double)model->example_rows * row;
 }
 
 static int by_cost(const void *a, const void *b) {
-    const layout *x = a;
-    const layout *y = b;
+    const memory_plan *x = a;
+    const memory_plan *y = b;
     return x->cost != y->cost ? (x->cost > y->cost) - (x->cost < y->cost)
                               : x->recomputes - y->recomputes;
 }
 
-enum { MOST_LAYOUTS = 2 * 64 };
+enum { MOST_PLANS = 2 * 64 };
 
-/* Those that the options allow, from the best down. Another micro-batch would change the rounding
- * of a resumed run, so it keeps its own at any price. */
-static size_t list_layouts(const engine *all, int64_t usual, layout layouts[MOST_LAYOUTS]) {
-    const recipe *given = all->given;
-    const uint64_t examples = all->model->examples[SET_TRAINING];
-    const int64_t batch = (uint64_t)given->batch < examples ? given->batch : (int64_t)examples;
-    const int64_t wanted = given->micro_batch > 0 ? given->micro_batch : usual > 0 ? usual : batch;
+/* The plans that the options allow, fastest first. A resumed run puts its saved micro-batch first,
+ * since another would round differently. */
+static size_t list_plans(const engine *self, int64_t saved_micro_batch,
+                         memory_plan plans[MOST_PLANS]) {
+    const recipe *options = self->options;
+    const uint64_t examples = self->model->examples[SET_TRAINING];
+    const int64_t batch = (uint64_t)options->batch < examples ? options->batch : (int64_t)examples;
+    const int64_t wanted = options->micro_batch > 0 ? options->micro_batch
+                           : saved_micro_batch > 0  ? saved_micro_batch
+                                                    : batch;
     size_t count = 0;
     for (int64_t size = wanted < batch ? wanted : batch;; size = (size + 1) / 2) {
-        for (int32_t recomputes = given->recompute == CHOICE_YES;
-             recomputes <= (given->recompute != CHOICE_NO); recomputes++) {
-            layout *next = &layouts[count++];
-            *next = (layout){size, recomputes == 1, 0};
-            next->cost = size == usual ? 0 : cost_of(all->model, batch, *next);
+        for (int32_t recomputes = options->recompute == CHOICE_YES;
+             recomputes <= (options->recompute != CHOICE_NO); recomputes++) {
+            memory_plan *next = &plans[count++];
+            *next = (memory_plan){size, recomputes == 1, 0};
+            next->cost = size == saved_micro_batch ? 0 : cost_of(self->model, batch, *next);
         }
-        if (size <= 1 || given->micro_batch > 0) {
+        if (size <= 1 || options->micro_batch > 0) {
             break;
         }
     }
-    qsort(layouts, count, sizeof *layouts, by_cost);
+    qsort(plans, count, sizeof *plans, by_cost);
     return count;
 }
 
-/* By a dry run. If the layout does not fit, `error` says why. */
-static rt_status check_fit(engine *all, layout tried, uint64_t room, bool *fits, rt_error *error) {
+/* By a dry run. If the plan does not fit, `error` says why. */
+static rt_status check_fit(engine *self, memory_plan plan, uint64_t room, bool *fits,
+                           rt_error *error) {
     uint64_t piece;
-    RT_TRY(measure(all, tried, &piece, error));
-    const uint64_t largest = rt_device_largest_buffer(all->model->device);
-    const bool has_room = all->bytes <= room;
+    RT_TRY(measure(self, plan, &piece, error));
+    const uint64_t largest = rt_device_largest_buffer(self->model->device);
+    const bool has_room = self->bytes <= room;
     *fits = has_room && piece <= largest;
     if (*fits) {
         return RT_OK;
@@ -209,135 +215,135 @@ static rt_status check_fit(engine *all, layout tried, uint64_t room, bool *fits,
     char texts[2][RT_SIZE_TEXT];
     rt_error_set(error, RT_ERROR_MEMORY,
                  "training would take %s%s with a micro-batch of %" PRId64 ", but only %s is %s",
-                 rt_size_text(has_room ? piece : all->bytes, texts[0]),
-                 has_room ? " in one piece" : "", all->micro_batch,
+                 rt_size_text(has_room ? piece : self->bytes, texts[0]),
+                 has_room ? " in one piece" : "", self->micro_batch,
                  rt_size_text(has_room ? largest : room, texts[1]), has_room ? "allowed" : "free");
     return RT_OK;
 }
 
-/* A device may refuse memory that it called free. A shortage that passes must not change the
- * rounding, so a layout gets two tries. The last failure is the one that is reported. */
-static rt_status choose(engine *all, int64_t usual, rt_error *error) {
-    layout layouts[MOST_LAYOUTS];
-    const size_t count = list_layouts(all, usual, layouts);
-    uint64_t room = rt_device_room(all->model->device);
+/* A device may refuse memory that it reported as free. Each plan gets two tries, so that a brief
+ * shortage does not change the rounding. The last failure is reported. */
+static rt_status choose(engine *self, int64_t saved_micro_batch, rt_error *error) {
+    memory_plan plans[MOST_PLANS];
+    const size_t count = list_plans(self, saved_micro_batch, plans);
+    uint64_t room = rt_device_room(self->model->device);
     bool has_weights = false;
     for (size_t attempt = 0; attempt < 2 * count; attempt++) {
         bool fits;
-        RT_TRY(check_fit(all, layouts[attempt / 2], room, &fits, error));
+        RT_TRY(check_fit(self, plans[attempt / 2], room, &fits, error));
         if (!fits) {
             attempt |= 1;
             continue;
         }
-        RT_TRY(has_weights ? RT_OK : rt_store_commit(all->model->trained->store, error));
+        RT_TRY(has_weights ? RT_OK : rt_store_commit(self->model->trained->store, error));
         has_weights = true;
-        const rt_status status = allocate(all, error);
+        const rt_status status = allocate(self, error);
         if (status != RT_ERROR_MEMORY) {
             return status;
         }
         if (attempt % 2 == 1) {
-            all->was_refused = true;
-            room = all->bytes - 1;
+            self->was_refused = true;
+            room = self->bytes - 1;
         }
     }
     return RT_ERROR_MEMORY;
 }
 
-rt_status engine_open(engine *made, const training_task *model, const recipe *given, int64_t usual,
-                      rt_error *error) {
-    *made = (engine){.model = model, .given = given};
-    while (model->figures[made->figure_count] != NULL) {
-        made->figure_count++;
+rt_status engine_open(engine *self, const training_task *model, const recipe *options,
+                      int64_t saved_micro_batch, rt_error *error) {
+    *self = (engine){.model = model, .given = given};
+    while (model->figures[self->figure_count] != NULL) {
+        self->figure_count++;
     }
     RT_TRY(weights_check(model->trained, error));
-    made->values = calloc(2 * parameter_count(model->trained) + 1, sizeof *made->values);
-    if (made->values == NULL) {
+    self->values = calloc(2 * parameter_count(model->trained) + 1, sizeof *self->values);
+    if (self->values == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    RT_TRY(rt_inbox_create(model->device, sizeof(float[QUEUED_PASSES][MOST_RESULTS]), &made->inbox,
+    RT_TRY(rt_inbox_create(model->device, sizeof(float[MOST_QUEUED][MOST_RESULTS]), &self->inbox,
                            error));
-    return choose(made, usual, error);
+    return choose(self, saved_micro_batch, error);
 }
 
-void engine_close(engine *all) {
-    release_programs(all);
-    rt_inbox_destroy(all->inbox);
-    free(all->values);
+void engine_close(engine *self) {
+    release_programs(self);
+    rt_inbox_destroy(self->inbox);
+    free(self->values);
 }
 
 /* Steps */
 
 /* Its results will be row `place` of the inbox. */
-static rt_status start_pass(engine *all, const training_batch *batch, size_t place,
-                            rt_error *error) {
-    pass_inputs own = {.count = 0};
-    RT_TRY(all->model->prepare(all->model->context, batch, &own, error));
+static rt_status start_micro_batch(engine *self, const training_batch *batch, size_t place,
+                                   rt_error *error) {
+    pass_inputs prepared = {.count = 0};
+    RT_TRY(self->model->prepare(self->model->context, batch, &prepared, error));
     const int32_t step = (int32_t)batch->step;
     const int32_t adds = batch->first > 0;
-    rt_source inputs[OWN_INPUTS + MOST_TRAINING_INPUTS] = {
+    rt_source inputs[ENGINE_INPUTS + MOST_TRAINING_INPUTS] = {
         {&batch->seed, sizeof batch->seed}, {&step, sizeof step}, {&adds, sizeof adds}};
-    const size_t first = batch->learns ? OWN_INPUTS : 0;
-    memcpy(inputs + first, own.items, sizeof own.items);
-    all->flops += batch->learns ? 3 * own.flops : 0;
-    return rt_program_post(batch->learns ? all->learn : all->measure, own.sizes, inputs,
-                           first + own.count, all->inbox, place * sizeof(float[MOST_RESULTS]),
+    const size_t first = batch->learns ? ENGINE_INPUTS : 0;
+    memcpy(inputs + first, prepared.items, sizeof prepared.items);
+    self->flops += batch->learns ? 3 * prepared.flops : 0;
+    return rt_program_post(batch->learns ? self->learn : self->measure, prepared.sizes, inputs,
+                           first + prepared.count, self->inbox, place * sizeof(float[MOST_RESULTS]),
                            error);
 }
 
-static rt_status finish_passes(const engine *all, size_t count, bool learns, batch_result *result,
-                               rt_error *error) {
+static rt_status finish_micro_batches(const engine *self, size_t count, bool learns,
+                                      batch_result *result, rt_error *error) {
     const void *arrived;
-    RT_TRY(rt_inbox_wait(all->inbox, &arrived, error));
-    for (size_t pass = 0; pass < count; pass++) {
-        const float *numbers = (const float *)arrived + pass * MOST_RESULTS;
-        for (int32_t i = 0; i < all->figure_count; i++) {
+    RT_TRY(rt_inbox_wait(self->inbox, &arrived, error));
+    for (size_t row = 0; row < count; row++) {
+        const float *numbers = (const float *)arrived + row * MOST_RESULTS;
+        for (int32_t i = 0; i < self->figure_count; i++) {
             result->figures[i] += numbers[i];
         }
         for (int32_t i = 0; learns && i < MOST_GROUPS; i++) {
-            result->norms[i] = sqrt((double)numbers[all->figure_count + i]);
+            result->norms[i] = sqrt((double)numbers[self->figure_count + i]);
         }
     }
     return RT_OK;
 }
 
-/* The host prepares each pass while the device runs the one before. */
-rt_status engine_run(engine *all, training_batch batch, batch_result *result, rt_error *error) {
+/* The host prepares each micro-batch while the device runs the one before. */
+rt_status engine_run(engine *self, training_batch batch, batch_result *result, rt_error *error) {
     *result = (batch_result){.norms = {0}};
     size_t queued = 0;
     for (batch.first = 0; batch.first < batch.count; batch.first += batch.taken) {
         const int64_t left = batch.count - batch.first;
-        batch.taken = left < all->micro_batch ? left : all->micro_batch;
-        if (all->model->take != NULL) {
-            batch.taken = all->model->take(all->model->context, &batch, all->micro_batch);
+        batch.taken = left < self->micro_batch ? left : self->micro_batch;
+        if (self->model->take != NULL) {
+            batch.taken = self->model->take(self->model->context, &batch, self->micro_batch);
         }
-        RT_TRY(start_pass(all, &batch, queued++, error));
-        if (queued == QUEUED_PASSES || batch.first + batch.taken == batch.count) {
-            RT_TRY(finish_passes(all, queued, batch.learns, result, error));
+        RT_TRY(start_micro_batch(self, &batch, queued++, error));
+        if (queued == MOST_QUEUED || batch.first + batch.taken == batch.count) {
+            RT_TRY(finish_micro_batches(self, queued, batch.learns, result, error));
             queued = 0;
         }
     }
     return RT_OK;
 }
 
-/* Both of Adam's corrections for its cold start go into the rate and epsilon. */
-rt_status engine_update(engine *all, const batch_result *result, int64_t step, double rate,
+/* Adam's two bias corrections are folded into the rate and epsilon. */
+rt_status engine_update(engine *self, const batch_result *result, int64_t step, double rate,
                         rt_error *error) {
-    const recipe *given = all->given;
-    const double mean_filled = 1 - pow(given->betas[0], (double)step + 1);
-    const double root_filled = sqrt(1 - pow(given->betas[1], (double)step + 1));
+    const recipe *options = self->options;
+    const double mean_correction = 1 - pow(options->betas[0], (double)step + 1);
+    const double root_correction = sqrt(1 - pow(options->betas[1], (double)step + 1));
     float settings[2 * MOST_GROUPS][RT_ADAMW_SETTINGS];
     for (int32_t row = 0; row < 2 * MOST_GROUPS; row++) {
-        const double decay = row % 2 == 1 ? given->decay : 0;
-        float *own = settings[row];
-        own[RT_ADAMW_SCALE] =
-            given->clip > 0 ? (float)fmin(1, given->clip / (result->norms[row / 2] + 1e-6)) : 1;
-        own[RT_ADAMW_PENALTY] = given->is_adam ? (float)decay : 0;
-        own[RT_ADAMW_MEAN_SHARE] = (float)(1 - given->betas[0]);
-        own[RT_ADAMW_SQUARE_SHARE] = (float)(1 - given->betas[1]);
-        own[RT_ADAMW_KEEP] = given->is_adam ? 1 : (float)(1 - rate * decay);
-        own[RT_ADAMW_RATE] = (float)(rate * root_filled / mean_filled);
-        own[RT_ADAMW_EPSILON] = (float)(given->epsilon * root_filled);
+        const double decay = row % 2 == 1 ? options->decay : 0;
+        float *group = settings[row];
+        group[RT_ADAMW_SCALE] =
+            options->clip > 0 ? (float)fmin(1, options->clip / (result->norms[row / 2] + 1e-6)) : 1;
+        group[RT_ADAMW_PENALTY] = options->is_adam ? (float)decay : 0;
+        group[RT_ADAMW_MEAN_SHARE] = (float)(1 - options->betas[0]);
+        group[RT_ADAMW_SQUARE_SHARE] = (float)(1 - options->betas[1]);
+        group[RT_ADAMW_KEEP] = options->is_adam ? 1 : (float)(1 - rate * decay);
+        group[RT_ADAMW_RATE] = (float)(rate * root_correction / mean_correction);
+        group[RT_ADAMW_EPSILON] = (float)(options->epsilon * root_correction);
     }
-    return rt_program_run(all->update, update_sizes, &(rt_source){settings, sizeof settings}, 1,
+    return rt_program_run(self->update, update_sizes, &(rt_source){settings, sizeof settings}, 1,
                           NULL, 0, error);
 }

@@ -169,7 +169,7 @@ static rt_status write_tensor(void *context, const saved_tensor *tensor, rt_erro
     return status;
 }
 
-static rt_status make_header(const weight_set *trained, const char *config, const json_t *state,
+static rt_status make_header(const kit_weights *trained, const char *config, const json_t *state,
                              buffer *text, rt_error *error) {
     char version[16];
     snprintf(version, sizeof version, "%d", TRAINING_FORMAT_VERSION);
@@ -193,8 +193,8 @@ static rt_status make_header(const weight_set *trained, const char *config, cons
     return RT_OK;
 }
 
-rt_status folder_save(const training_folder *folder, const weight_set *trained, const json_t *state,
-                      rt_error *error) {
+rt_status folder_save(const training_folder *folder, const kit_weights *trained,
+                      const json_t *state, rt_error *error) {
     buffer header = {0};
     saving written = {0};
     char path[PATH_MAX];

@@ -40,8 +40,8 @@ rt_status folder_write_config(training_folder *folder, json_t *config, rt_error 
 
 /* Writes the weights as MODEL_FILE. With `state`, it writes STATE_FILE, which has that and the
  * optimiser's moments too. */
-rt_status folder_save(const training_folder *folder, const weight_set *trained, const json_t *state,
-                      rt_error *error);
+rt_status folder_save(const training_folder *folder, const kit_weights *trained,
+                      const json_t *state, rt_error *error);
 
 /* The `state` of STATE_FILE */
 rt_status folder_read_state(const training_folder *folder, json_t **state, rt_error *error);

@@ -5,22 +5,23 @@
 
 #include <stdlib.h>
 
-rt_status parameters_each(const weight_set *trained, bool with_moments, tensor_visitor *visit,
+rt_status parameters_each(const kit_weights *trained, bool with_moments, tensor_visitor *visit,
                           void *context, rt_error *error) {
     static const char *const prefixes[] = {"", "mean.", "square."};
     for (size_t index = 0; index < parameter_count(trained); index++) {
-        const parameter *each = parameter_at(trained, index);
-        const rt_stored *const kinds[] = {each->value, each->mean, each->square};
-        const size_t bytes = (size_t)rt_shape_count(&each->shape) * sizeof(float);
-        for (int32_t i = 0; i < each->parts * (with_moments && !each->is_frozen ? 3 : 1); i++) {
+        const parameter *trainable = parameter_at(trained, index);
+        const rt_stored *const kinds[] = {trainable->value, trainable->mean, trainable->square};
+        const size_t bytes = (size_t)rt_shape_count(&trainable->shape) * sizeof(float);
+        for (int32_t i = 0; i < trainable->parts * (with_moments && !trainable->is_frozen ? 3 : 1);
+             i++) {
             char name[WEIGHT_NAME_SIZE + 8];
-            snprintf(name, sizeof name, "%s%s", prefixes[i / each->parts],
-                     each->names[i % each->parts]);
+            snprintf(name, sizeof name, "%s%s", prefixes[i / trainable->parts],
+                     trainable->names[i % trainable->parts]);
             const saved_tensor tensor = {name,
-                                         each,
+                                         trainable,
                                          trained->store,
-                                         kinds[i / each->parts],
-                                         (uint64_t)(i % each->parts) * bytes,
+                                         kinds[i / trainable->parts],
+                                         (uint64_t)(i % trainable->parts) * bytes,
                                          bytes};
             RT_TRY(visit(context, &tensor, error));
         }
@@ -67,11 +68,11 @@ static rt_status fill(void *context, const saved_tensor *tensor, rt_error *error
     return status;
 }
 
-rt_status parameters_start(const weight_set *trained, uint64_t seed, rt_error *error) {
+rt_status parameters_start(const kit_weights *trained, uint64_t seed, rt_error *error) {
     return parameters_each(trained, false, fill, &(source){NULL, seed}, error);
 }
 
-rt_status parameters_load(const weight_set *trained, const char *path, bool with_moments,
+rt_status parameters_load(const kit_weights *trained, const char *path, bool with_moments,
                           rt_error *error) {
     source from = {0};
     RT_TRY(rt_checkpoint_open(path, &from.checkpoint, error));

@@ -15,13 +15,13 @@ typedef struct saved_tensor {
 } saved_tensor;
 
 typedef rt_status tensor_visitor(void *context, const saved_tensor *tensor, rt_error *error);
-rt_status parameters_each(const weight_set *trained, bool with_moments, tensor_visitor *visit,
+rt_status parameters_each(const kit_weights *trained, bool with_moments, tensor_visitor *visit,
                           void *context, rt_error *error);
 
 /* Gives a new model its numbers. */
-rt_status parameters_start(const weight_set *trained, uint64_t seed, rt_error *error);
+rt_status parameters_start(const kit_weights *trained, uint64_t seed, rt_error *error);
 
-rt_status parameters_load(const weight_set *trained, const char *path, bool with_moments,
+rt_status parameters_load(const kit_weights *trained, const char *path, bool with_moments,
                           rt_error *error);
 
 #endif

@@ -9,9 +9,9 @@
     const rt_option train_##key =                                                                  \
         RT_OPTION(#key, .type = RT_OPTION_NUMBER, .placeholder = "X", .fallback = (usual),         \
                   .most = (largest), .help = (what))
-#define WORD(key, usual, all, what)                                                                \
+#define WORD(key, usual, words_list, what)                                                         \
     const rt_option train_##key = RT_OPTION(#key, .type = RT_OPTION_WORD, .fallback = (usual),     \
-                                            .words = (all), .help = (what))
+                                            .words = (words_list), .help = (what))
 #define FLAG(key, what)                                                                            \
     const rt_option train_##key =                                                                  \
         RT_OPTION(#key, .type = RT_OPTION_FLAG, .fallback = "false", .help = (what))
@@ -59,45 +59,45 @@ static int64_t whole_or_zero(const rt_job *job, const rt_option *option) {
     return found.text == NULL || found.word >= 0 ? 0 : found.integer;
 }
 
-rt_status recipe_read(const rt_job *job, rt_precision precision, recipe *made, rt_error *error) {
-    *made = (recipe){.data = recipe_setting(job, &train_data).text,
-                     .output = job->benchmark ? NULL : recipe_setting(job, &train_output).text,
-                     .resumes = recipe_setting(job, &train_resume).integer != 0,
-                     .epochs = whole_or_zero(job, &train_epochs),
-                     .steps = whole_or_zero(job, &train_steps),
-                     .batch = whole_or_zero(job, &train_batch),
-                     .micro_batch = whole_or_zero(job, &train_micro_batch),
-                     .recompute = (choice)recipe_setting(job, &train_recompute).word,
-                     .is_adam = recipe_setting(job, &train_optimiser).word == 1,
-                     .decays_vectors = recipe_setting(job, &train_decay_vectors).integer != 0,
-                     .rate = recipe_setting(job, &train_rate).number,
-                     .final_rate = recipe_setting(job, &train_final_rate).number,
-                     .betas = {recipe_setting(job, &train_beta1).number,
-                               recipe_setting(job, &train_beta2).number},
-                     .epsilon = recipe_setting(job, &train_epsilon).number,
-                     .decay = recipe_setting(job, &train_decay).number,
-                     .clip = recipe_setting(job, &train_clip).number,
-                     .schedule = (schedule)recipe_setting(job, &train_schedule).word,
-                     .warm_up = whole_or_zero(job, &train_warm_up),
-                     .period = whole_or_zero(job, &train_period),
-                     .dropout = recipe_setting(job, &train_dropout).number,
-                     .validation = recipe_setting(job, &train_validation).number,
-                     .check_every = whole_or_zero(job, &train_check_every),
-                     .patience = whole_or_zero(job, &train_patience),
-                     .keeps_best = recipe_setting(job, &train_keep).word == 0,
-                     .save_every = recipe_setting(job, &train_save_every).number};
+rt_status recipe_read(const rt_job *job, rt_precision precision, recipe *options, rt_error *error) {
+    *options = (recipe){.data = recipe_setting(job, &train_data).text,
+                        .output = job->benchmark ? NULL : recipe_setting(job, &train_output).text,
+                        .resumes = recipe_setting(job, &train_resume).integer != 0,
+                        .epochs = whole_or_zero(job, &train_epochs),
+                        .steps = whole_or_zero(job, &train_steps),
+                        .batch = whole_or_zero(job, &train_batch),
+                        .micro_batch = whole_or_zero(job, &train_micro_batch),
+                        .recompute = (choice)recipe_setting(job, &train_recompute).word,
+                        .is_adam = recipe_setting(job, &train_optimiser).word == 1,
+                        .decays_vectors = recipe_setting(job, &train_decay_vectors).integer != 0,
+                        .rate = recipe_setting(job, &train_rate).number,
+                        .final_rate = recipe_setting(job, &train_final_rate).number,
+                        .betas = {recipe_setting(job, &train_beta1).number,
+                                  recipe_setting(job, &train_beta2).number},
+                        .epsilon = recipe_setting(job, &train_epsilon).number,
+                        .decay = recipe_setting(job, &train_decay).number,
+                        .clip = recipe_setting(job, &train_clip).number,
+                        .schedule = (schedule)recipe_setting(job, &train_schedule).word,
+                        .warm_up = whole_or_zero(job, &train_warm_up),
+                        .period = whole_or_zero(job, &train_period),
+                        .dropout = recipe_setting(job, &train_dropout).number,
+                        .validation = recipe_setting(job, &train_validation).number,
+                        .check_every = whole_or_zero(job, &train_check_every),
+                        .patience = whole_or_zero(job, &train_patience),
+                        .keeps_best = recipe_setting(job, &train_keep).word == 0,
+                        .save_every = recipe_setting(job, &train_save_every).number};
     /* A flag must beat an INI file's other way to say how long. */
     const rt_setting epochs = recipe_setting(job, &train_epochs);
     if (epochs.given && epochs.file == NULL && recipe_setting(job, &train_steps).file != NULL) {
-        made->steps = 0;
+        options->steps = 0;
     }
     if (rt_precision_is_quantised(precision)) {
         return RT_FAIL(error, RT_ERROR_INPUT, "training takes --precision f32 or bf16");
     }
-    if (made->data == NULL) {
+    if (options->data == NULL) {
         return RT_FAIL(error, RT_ERROR_INPUT, "train needs --data FILE");
     }
-    if (made->output == NULL && !job->benchmark && job->dry_run == NULL) {
+    if (options->output == NULL && !job->benchmark && job->dry_run == NULL) {
         return RT_FAIL(error, RT_ERROR_INPUT, "train needs -o FOLDER for the model");
     }
     return RT_OK;
@@ -128,18 +128,18 @@ bool recipe_record(const rt_job *job, const rt_option *const *options, json_t *o
     return true;
 }
 
-double recipe_rate(const recipe *given, int64_t step, int64_t total, int64_t epoch) {
+double recipe_rate(const recipe *options, int64_t step, int64_t total, int64_t epoch) {
     double fallen = 0;
-    if (given->schedule == SCHEDULE_COSINE && step > given->warm_up) {
-        fallen = (double)(step - given->warm_up) / (double)(total - given->warm_up);
-    } else if (given->schedule == SCHEDULE_RESTARTS) {
-        int64_t period = given->period;
+    if (options->schedule == SCHEDULE_COSINE && step > options->warm_up) {
+        fallen = (double)(step - options->warm_up) / (double)(total - options->warm_up);
+    } else if (options->schedule == SCHEDULE_RESTARTS) {
+        int64_t period = options->period;
         for (; epoch >= period; period *= 2) {
             epoch -= period;
         }
         fallen = (double)epoch / (double)period;
     }
     const double rate =
-        given->final_rate + (given->rate - given->final_rate) * (1 + cos(M_PI * fallen)) / 2;
-    return step < given->warm_up ? rate * (double)(step + 1) / (double)given->warm_up : rate;
+        options->final_rate + (options->rate - options->final_rate) * (1 + cos(M_PI * fallen)) / 2;
+    return step < options->warm_up ? rate * (double)(step + 1) / (double)options->warm_up : rate;
 }

@@ -55,7 +55,7 @@ static inline rt_setting recipe_setting(const rt_job *job, const rt_option *opti
     return rt_config_get(job->config, "train", option);
 }
 
-rt_status recipe_read(const rt_job *job, rt_precision precision, recipe *made, rt_error *error);
+rt_status recipe_read(const rt_job *job, rt_precision precision, recipe *options, rt_error *error);
 
 typedef struct recipe_size {
     const rt_option *option; /* NULL ends a list */
@@ -69,6 +69,6 @@ void recipe_take_sizes(const rt_job *job, const char *start, const recipe_size *
 bool recipe_record(const rt_job *job, const rt_option *const *options, json_t *object);
 
 /* For a step from 0, of `total` */
-double recipe_rate(const recipe *given, int64_t step, int64_t total, int64_t epoch);
+double recipe_rate(const recipe *options, int64_t step, int64_t total, int64_t epoch);
 
 #endif

@@ -1,2 +1,0 @@
-#include "driver/provenance.h"
-#include "results/results.h"
