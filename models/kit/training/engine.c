@@ -251,7 +251,7 @@ static rt_status choose(engine *self, int64_t saved_micro_batch, rt_error *error
 
 rt_status engine_open(engine *self, const training_task *model, const recipe *options,
                       int64_t saved_micro_batch, rt_error *error) {
-    *self = (engine){.model = model, .given = given};
+    *self = (engine){.model = model, .options = options};
     while (model->figures[self->figure_count] != NULL) {
         self->figure_count++;
     }
