@@ -25,16 +25,16 @@ JOBS = {
 
 def write_inputs(folder: Path, count: int) -> None:
     """Scores that are spread widely and unrelated to each other are the slowest to compress."""
-    chance = random.Random(1)
+    noise = random.Random(1)
     letters = [chr(33 + score) for score in range(2, 42)]
     with (folder / "scores.fastq").open("w") as file:
         for _ in range(10000):
-            scores = "".join(chance.choices(letters, [1.1**i for i in range(40)], k=150))
+            scores = "".join(noise.choices(letters, [1.1**i for i in range(40)], k=150))
             file.write(f"@read\n{'A' * 150}\n+\n{scores}\n")
     with (folder / "conditions.csv").open("w") as file:
         file.write("length,gc\n")
         for _ in range(count):
-            file.write(f"{chance.randint(130, 200)},{chance.uniform(0.3, 0.6):.3f}\n")
+            file.write(f"{noise.randint(130, 200)},{noise.uniform(0.3, 0.6):.3f}\n")
 
 
 def check_report(page: Path, count: int) -> None:

@@ -220,9 +220,9 @@ static const rt_option option_patience =
 static const rt_option option_margin =
     COUNT("edge_margin", "64", 0, WIDEST_WINDOW, "bases at each end that stay");
 static const rt_option option_bin =
-    COUNT("position_bin_bp", "8", 1, WIDEST_WINDOW, "bases that share one chance");
+    COUNT("position_bin_bp", "8", 1, WIDEST_WINDOW, "bases that share one probability");
 static const rt_option option_smoothing =
-    AMOUNT("smoothing", "0.1", 1, "the share of the old chances that stays");
+    AMOUNT("smoothing", "0.1", 1, "the share of the old probabilities that stays");
 static const rt_option option_close =
     AMOUNT("stopping_eps", "0.05", 1e30, "stop at a distance below this");
 static const rt_option option_weight =

@@ -116,8 +116,8 @@ def test_a_layer_takes_few_launches(precision, settings, launches):
     assert sizes[1] - sizes[0] == launches
 
 
-@pytest.mark.parametrize(("depth", "flight"), [(0, 8), (3, 2), (7, 1), ("auto", 1)])
-def test_steps_neither_allocate_nor_synchronise_and_the_queue_never_runs_dry(depth, flight):
+@pytest.mark.parametrize(("depth", "group"), [(0, 8), (3, 2), (7, 1), ("auto", 1)])
+def test_steps_neither_allocate_nor_synchronise_and_the_queue_never_runs_dry(depth, group):
     job = [*H100, *JOB, "-n", 20, "--batch", 8, "--length", "normal:30,8", "--speculate", depth]
     done, events = traced(*job)
     assert done.stderr == ""
@@ -128,10 +128,10 @@ def test_steps_neither_allocate_nor_synchronise_and_the_queue_never_runs_dry(dep
     assert forbidden <= set(calls)
     assert not forbidden & set(running)
 
-    # The host waits once a flight, for old steps, and a newer flight keeps the device busy.
+    # The host waits once for each group of old steps, and a newer group keeps the device busy.
     steps = sum(name.startswith("decode") for name in values(events, "kernel")) / 2  # layers
-    assert 0 < running["cuEventSynchronize"] <= steps / flight
-    assert min(values(events[first:last], "still_queued")) >= flight
+    assert 0 < running["cuEventSynchronize"] <= steps / group
+    assert min(values(events[first:last], "still_queued")) >= group
 
 
 def test_speculation_records_a_graph_for_each_size_and_no_more():
