@@ -139,7 +139,7 @@ def test_shards_merge_into_one_run_s_result(ending, content, count):
 def test_a_table_of_several_chunks_is_resumed_and_merged():
     job = ["generate", "--model", TINY, "--seed", 1, "-n", 9000, "--length", 2]
     succeed(*job, "-o", "whole.h5")
-    jobs.interrupt([*job, "--batch", 4, "-o", "x.h5"], "*.state")
+    jobs.interrupt([*job, "--batch", 4, "-o", "x.h5", *jobs.EAGER], 3000)
     assert "resuming after" in succeed(*job, "-o", "x.h5", "--resume").stderr
     assert Path("x.h5").read_bytes() == Path("whole.h5").read_bytes()
     succeed("merge", "x.h5", "-o", "merged.h5")
