@@ -46,7 +46,7 @@ target_link_libraries(rt-rig PUBLIC rt-internals PkgConfig::cmocka)
 
 # No test runs on a real GPU: the stand-ins for NVIDIA's libraries come first, and Vulkan has no driver
 # unless a test names one. Nothing is cached unless a test says where.
-set(environment OMP_WAIT_POLICY=passive LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/cuda/harness
+set(environment LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/cuda/harness
                 VK_ICD_FILENAMES=/dev/null HF_HUB_OFFLINE=1 XDG_CACHE_HOME=/dev/null)
 # GCC 12's leak checker guesses the size of a plugin's thread-local block from its address, and crashes
 # when it guesses wrong. Looking for twice-defined globals takes a seventh of a short run, and plugins
@@ -84,18 +84,14 @@ add_dependencies(test-core-records rt-cpu rt-protein)
 add_dependencies(test-core-threads rt-cpu rt-betarho rt-carbon rt-cfdna rt-genolewm rt-protein rt-supercon)
 if(RT_THREAD_SANITIZE)
   rt_add_c_test(core.threads.in_teams core/threads runtime.threads=2)
-  # LLVM's OpenMP is not instrumented, and tells the sanitizer of its barriers through Archer.
-  execute_process(COMMAND ${CMAKE_C_COMPILER} -print-resource-dir OUTPUT_VARIABLE clang OUTPUT_STRIP_TRAILING_WHITESPACE)
-  set_property(TEST core.threads.in_teams APPEND PROPERTY ENVIRONMENT
-               OMP_TOOL_LIBRARIES=${clang}/../../libarcher.so TSAN_OPTIONS=ignore_noninstrumented_modules=1)
   rt_add_c_test(core.threads.planted_race core/threads --race)
   set_tests_properties(core.threads.planted_race PROPERTIES PASS_REGULAR_EXPRESSION "ThreadSanitizer: data race")
 endif()
 
 rt_add_c_test(core.gradients.as_primitives core/gradients runtime.expand=all)
 
-rt_add_c_test(cpu.gate cpu/gate)
-target_sources(test-cpu-gate PRIVATE ${PROJECT_SOURCE_DIR}/plugins/cpu/team.c)
+rt_add_c_test(cpu.team cpu/team)
+target_sources(test-cpu-team PRIVATE ${PROJECT_SOURCE_DIR}/plugins/cpu/team.c)
 rt_add_c_test(cpu.rows cpu/rows)
 rt_add_c_test(cpu.rows.portable cpu/rows cpu.isa=portable)
 rt_add_c_test(cpu.rows.avx512_emulated cpu/rows runtime.plugin_path=${emulated} cpu.isa=avx512)
@@ -108,7 +104,7 @@ rt_add_c_test(cfdna.tuner cfdna/tuner)
 target_link_libraries(test-cfdna-tuner PRIVATE rt-cfdna-parts rt-internals)
 rt_add_c_test(protein.goldens protein/goldens)
 
-rt_set_tier(quick core.api core.driver core.graph core.lowering core.source cpu.gate cpu.rows betarho.layers
+rt_set_tier(quick core.api core.driver core.graph core.lowering core.source cpu.team cpu.rows betarho.layers
             cfdna.goldens_through_the_api cfdna.tuner protein.goldens)
 
 add_executable(compare-states training/compare_states.c)

@@ -1,12 +1,10 @@
-find_package(OpenMP REQUIRED COMPONENTS C)
 # Only its header is needed here; the library is opened at run time.
 pkg_check_modules(openblas REQUIRED openblas)
 
 add_library(rt-cpu-settings INTERFACE)
 target_include_directories(rt-cpu-settings INTERFACE .)
 target_include_directories(rt-cpu-settings SYSTEM INTERFACE ${openblas_INCLUDE_DIRS})
-target_link_libraries(rt-cpu-settings INTERFACE rt-headers OpenMP::OpenMP_C Threads::Threads
-                                                ${CMAKE_DL_LIBS})
+target_link_libraries(rt-cpu-settings INTERFACE rt-headers Threads::Threads ${CMAKE_DL_LIBS})
 
 # rt_add_cpu_level(TARGET MACRO FLAGS...) compiles the kernels for one instruction-set level.
 function(rt_add_cpu_level target macro)

@@ -1,5 +1,5 @@
-/* The CPU backend. One team of threads walks through a program's steps together, with a barrier
- * after each. Every output element is summed by one thread in a fixed order, so neither the thread
+/* The CPU backend. One team of threads (team.h) walks through a program's steps together.
+ * Every output element is summed by one thread in a fixed order, so neither the thread
  * count nor the other rows of a batch can change a result. */
 #ifndef RT_CPU_CPU_H
 #define RT_CPU_CPU_H
@@ -19,7 +19,7 @@ typedef struct cpu_tensor {
 
 typedef struct cpu_step cpu_step;
 
-/* Every thread of the team calls a step's kernel, and each takes a share of the work. */
+/* A step's kernel is called once for each share of the work. */
 typedef void cpu_kernel(const cpu_step *step, cpu_worker *worker);
 
 struct cpu_step {
@@ -34,7 +34,7 @@ struct cpu_step {
 /* What one instruction-set level provides. Packed weights and caches are laid out for a level. */
 typedef struct cpu_level {
     const char *name;
-    /* Each thread calls these, if there are any, around a program's steps. */
+    /* These are called around each kernel, if there are any. */
     void (*enter)(void), (*leave)(void);
     cpu_kernel *few_rows; /* a matmul of 1 to FEW_ROWS rows, whose b has whole rows */
     cpu_kernel *narrow;   /* a copy of an f32 matrix with whole rows into bf16 */
@@ -43,7 +43,8 @@ typedef struct cpu_level {
         *accumulate, *adamw;
 
     uint64_t (*packed_bytes)(const rt_matrix *matrix);
-    bool (*pack)(const rt_matrix *matrix, void *packed, int32_t threads); /* false: no memory */
+    bool (*pack)(const rt_context *context, const rt_matrix *matrix,
+                 void *packed); /* false: no memory */
     uint64_t (*linear_workspace)(int64_t rows, int64_t inputs, rt_dtype dtype);
     uint64_t (*pair_workspace)(const rt_step *step, int32_t threads);
     /* These three are for each thread. */
@@ -63,7 +64,7 @@ extern const cpu_level level_portable, level_avx2, level_avx512, level_amx, leve
 struct rt_context {
     const cpu_level *level;
     int32_t threads;
-    cpu_counter *counters; /* see cpu_worker */
+    cpu_team *team;
 };
 
 /* isa.c. ISA_AUTO gives the best level that the processor has; one that it lacks gives NULL. */
@@ -74,6 +75,9 @@ const cpu_level *machine_level(cpu_isa isa);
 /* machine.c */
 
 void machine_name(char *name, size_t size);
+
+/* In the calling thread's affinity mask */
+int32_t machine_processors(void);
 
 /* Both heed the limits of the process and of its control group, which Slurm and containers set. */
 int32_t machine_threads(void);

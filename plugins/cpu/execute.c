@@ -1,10 +1,10 @@
 /* Chooses a kernel for each step, and runs them. */
 #include "cpu.h"
 
-#include <omp.h>
 #include <stdlib.h>
 
 struct rt_executable {
+    const cpu_level *level;
     size_t count;
     bool uses_blas;
     double *marks; /* when each step began, and the last ended; NULL unless it is timed */
@@ -162,6 +162,7 @@ rt_status cpu_compile(rt_context *context, const rt_step *const *steps, size_t c
     if (made == NULL) {
         return RT_FAIL_MEMORY(error);
     }
+    made->level = context->level;
     made->count = count;
     made->uses_blas = uses_blas;
     made->marks = NULL;
@@ -203,36 +204,28 @@ static void mark(const rt_executable *executable, size_t step) {
     }
 }
 
+static void run_share(void *context, cpu_worker *worker) {
+    const rt_executable *executable = context;
+    const cpu_level *level = executable->level;
+    if (worker->index == 0 && worker->phase == 0 && worker->step > 0) {
+        mark(executable, worker->step);
+    }
+    if (level->enter != NULL) {
+        level->enter();
+    }
+    executable->steps[worker->step].kernel(&executable->steps[worker->step], worker);
+    if (level->leave != NULL) {
+        level->leave();
+    }
+}
+
 rt_status cpu_run(rt_context *context, rt_executable *executable, rt_error *error) {
     (void)error;
-    for (int32_t i = 0; i < 2 * context->threads; i++) {
-        atomic_store_explicit(&context->counters[i].taken, 0, memory_order_relaxed);
-    }
-    cpu_gate gate = {0};
     if (executable->uses_blas) {
         blas_enter();
     }
     mark(executable, 0);
-#pragma omp parallel num_threads(context->threads)
-    {
-        cpu_worker worker = {omp_get_thread_num(), omp_get_num_threads(), &gate, context->counters,
-                             0};
-        if (context->level->enter != NULL) {
-            context->level->enter();
-        }
-        for (size_t at = 0; at < executable->count; at++) {
-            if (at > 0) {
-                team_barrier(&worker);
-            }
-            if (at > 0 && worker.index == 0) {
-                mark(executable, at);
-            }
-            executable->steps[at].kernel(&executable->steps[at], &worker);
-        }
-        if (context->level->leave != NULL) {
-            context->level->leave();
-        }
-    }
+    team_run(context->team, run_share, executable, executable->count);
     mark(executable, executable->count);
     if (executable->uses_blas) {
         blas_leave();

@@ -3,7 +3,7 @@
 
 #include <limits.h>
 #include <math.h>
-#include <omp.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -103,8 +103,18 @@ static double group_free_bytes(const char *folder) {
             find_number(folder, "memory.stat", "total_rss ", 0));
 }
 
+int32_t machine_processors(void) {
+    cpu_set_t allowed[8]; /* for the 8,192 that Linux can have */
+    return sched_getaffinity(0, sizeof allowed, allowed) == 0 ? CPU_COUNT_S(sizeof allowed, allowed)
+                                                              : 1;
+}
+
+/* Job scripts set OMP_NUM_THREADS to limit all their programs at once. */
 int32_t machine_threads(void) {
-    return (int32_t)fmax(1, fmin(omp_get_max_threads(), floor(lowest_of_groups(group_threads))));
+    const char *limit = getenv("OMP_NUM_THREADS");
+    const long asked = limit != NULL ? strtol(limit, NULL, 10) : 0;
+    const double most = fmin(machine_processors(), floor(lowest_of_groups(group_threads)));
+    return (int32_t)fmax(1, asked > 0 ? fmin(most, (double)asked) : most);
 }
 
 static double process_free_bytes(unsigned resource, const char *used) {

@@ -5,6 +5,23 @@
 
 enum { PAGE = 4096, HUGE_PAGE = 2 << 20 };
 
+typedef struct region {
+    volatile char *start;
+    int64_t bytes;
+} region;
+
+/* Linux puts a page on the memory node of the thread that first writes it. The threads take huge
+ * pages in turn, so every weight is spread over all their nodes, and only over those. */
+static void touch_pages(void *context, cpu_worker *worker) {
+    const region *memory = context;
+    for (int64_t huge = worker->index; huge * HUGE_PAGE < memory->bytes; huge += worker->count) {
+        const int64_t end = smaller((huge + 1) * HUGE_PAGE, memory->bytes);
+        for (int64_t at = huge * HUGE_PAGE; at < end; at += PAGE) {
+            memory->start[at] = 0;
+        }
+    }
+}
+
 rt_status cpu_allocate(rt_context *context, uint64_t bytes, rt_buffer **buffer, rt_error *error) {
     const bool is_large = bytes >= HUGE_PAGE;
     void *memory;
@@ -13,12 +30,8 @@ rt_status cpu_allocate(rt_context *context, uint64_t bytes, rt_buffer **buffer, 
     }
     if (is_large) {
         madvise(memory, bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
-        /* Taking the pages now spreads them over the threads' memory nodes, and means that a run
-         * which has started will not be killed for memory later. */
-#pragma omp parallel for num_threads(context->threads) schedule(static)
-        for (uint64_t at = 0; at < bytes; at += PAGE) {
-            ((volatile char *)memory)[at] = 0;
-        }
+        /* With its pages taken now, a run that has started is not killed for memory later. */
+        team_run(context->team, touch_pages, &(region){memory, (int64_t)bytes}, 1);
     }
     *buffer = memory;
     return RT_OK;

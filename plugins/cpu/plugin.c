@@ -47,7 +47,7 @@ static rt_status describe(const rt_device_request *request, rt_device_info *info
 }
 
 static void close_device(rt_context *context) {
-    free(context->counters);
+    team_close(context->team);
     free(context);
 }
 
@@ -55,11 +55,10 @@ static rt_status open_device(const rt_device_request *request, rt_context **cont
                              rt_error *error) {
     rt_context wanted;
     RT_TRY(read_request(request, &wanted, error));
-    wanted.counters =
-        aligned_alloc(_Alignof(cpu_counter), 2 * (size_t)wanted.threads * sizeof(cpu_counter));
-    *context = wanted.counters != NULL ? malloc(sizeof wanted) : NULL;
-    if (*context == NULL) {
-        free(wanted.counters);
+    *context = malloc(sizeof wanted);
+    wanted.team = *context != NULL ? team_open(wanted.threads, machine_processors()) : NULL;
+    if (wanted.team == NULL) {
+        free(*context);
         return RT_FAIL_MEMORY(error);
     }
     **context = wanted;
@@ -72,7 +71,7 @@ static uint64_t packed_bytes(rt_context *context, const rt_matrix *matrix) {
 
 static rt_status pack(rt_context *context, const rt_matrix *matrix, rt_buffer *buffer,
                       uint64_t offset, rt_error *error) {
-    const bool packed = context->level->pack(matrix, (char *)buffer + offset, context->threads);
+    const bool packed = context->level->pack(context, matrix, (char *)buffer + offset);
     return packed ? RT_OK : RT_FAIL_MEMORY(error);
 }
 

@@ -2,8 +2,7 @@
 
 Python handles a signal on the main thread, between two bytecodes. Were that thread inside the
 runtime, Ctrl-C would wait for a callback, where ctypes would swallow it, and a load has no
-callback at all. So the caller only waits, and runs whatever the user's code must see. A new thread
-also gets a new OpenMP team, which neither a fork nor PyTorch's thread count can upset.
+callback at all. So the caller only waits, and runs whatever the user's code must see.
 """
 
 import atexit

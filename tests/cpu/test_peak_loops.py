@@ -43,7 +43,7 @@ def innermost_loops(assembly):
 def test_a_peak_loop_only_multiplies(level, optimisation):
     compiler, wanted = LEVELS[level]
     assembly = output_of(
-        *(*compiler, optimisation, f"-DCPU_{level}", "-std=gnu11", "-fopenmp", "-S", "-o", "-"),
+        *(*compiler, optimisation, f"-DCPU_{level}", "-std=gnu11", "-S", "-o", "-"),
         *(f"-I{ROOT}/plugins/cpu", f"-I{ROOT}/core/include", ROOT / "plugins/cpu/kernels/peak.c"),
     )
     loops = list(innermost_loops(assembly))

@@ -13,7 +13,7 @@ FOR_EVER = 10**15
 # They allocate for whoever calls them.
 GO_BETWEENS = ("injector.so", "libc.so", "ld-linux", "libasan.so")
 # These crash, leak or end the process when some allocation of their own fails.
-FRAGILE = ("libgomp", "libcrypto", "libhdf", "libhts", "libminizip", "libopenblas")
+FRAGILE = ("libcrypto", "libhdf", "libhts", "libminizip", "libopenblas")
 # These allocate with no lock held that a fork would break.
 FORKABLE = ("rt", "libjansson", "libz", "libyaml")
 

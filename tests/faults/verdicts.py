@@ -13,7 +13,7 @@ from injector import contents
 
 CAUSES = {"allocations": "memory", "writes": "No space left on device"}
 # These keep memory until the process ends.
-HOARDERS = ("libgomp", "libhdf", "libopenblas", "libcrypto", "ld-linux")
+HOARDERS = ("libhdf", "libopenblas", "libcrypto", "ld-linux")
 # A run does as well without these.
 OPTIONAL = re.compile(r"cache(/.*)?|ref\.fa\.fai")
 # What --resume goes on from

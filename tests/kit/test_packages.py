@@ -19,7 +19,7 @@ def test_the_deb_names_what_it_needs_and_its_program_generates_reads():
     pack("DEB")
     (package,) = Path().glob("rt-runtime_*.deb")
     needs = set(re.findall(r"lib[\w.-]+", output_of("dpkg-deb", "-f", package, "Depends")))
-    assert {"libhts3", "libinih1", "libjansson4", "libgomp1", "libopenblas0"} <= needs
+    assert {"libhts3", "libinih1", "libjansson4", "libopenblas0"} <= needs
     output_of("dpkg-deb", "-x", package, "root")
     assert output_of(Path("root/usr/bin/rt").resolve(), *JOB, cwd="/") == succeed(*JOB).stdout
 

@@ -218,17 +218,18 @@ void ON_VECTORS(attention_gradient)(const cpu_step *step, cpu_worker *worker) {
     const cpu_tensor *in = step->in;
     const int64_t groups = in[KEY].extent[1];
     const int64_t sharers = in[QUERY].extent[1] / groups;
-    if (worker->index == 0) {
+    if (worker->phase == 0 && worker->index == 0) {
         clear_outside(&step->out, &in[QUERY_OFFSETS]);
         clear_outside(&step->further[0], &in[KEY_OFFSETS]);
         clear_outside(&step->further[1], &in[KEY_OFFSETS]);
     }
     const cpu_tensor *of_bias = &step->further[2];
-    if (of_bias->data != NULL) {
+    if (worker->phase == 0 && of_bias->data != NULL) {
         for (int64_t head = worker->index; head < of_bias->extent[0]; head += worker->count) {
             memset(row_of(of_bias, head), 0, (size_t)of_bias->stride[0] * sizeof(float));
         }
-        team_barrier(worker);
+        worker->has_more = true;
+        return;
     }
     cpu_queue queue = queue_open(worker, (in[QUERY_OFFSETS].extent[0] - 1) * groups);
     for (int64_t number; queue_take(&queue, &number);) {

@@ -13,7 +13,7 @@ cpu_kernel ON_VECTORS(activate), ON_VECTORS(dropout), ON_VECTORS(activate_gradie
     ON_VECTORS(adamw);
 uint64_t ON_VECTORS(gradient_workspace)(int64_t keys, int64_t size, int64_t value_size);
 uint64_t AT_LEVEL(packed_bytes)(const rt_matrix *matrix);
-bool AT_LEVEL(pack)(const rt_matrix *matrix, void *packed, int32_t threads);
+bool AT_LEVEL(pack)(const rt_context *context, const rt_matrix *matrix, void *packed);
 uint64_t AT_LEVEL(linear_workspace)(int64_t rows, int64_t inputs, rt_dtype dtype);
 uint64_t AT_LEVEL(attention_workspace)(int64_t size, int64_t value_size, int64_t reach);
 uint64_t ON_VECTORS(cached_workspace)(int64_t heads, int64_t size, int64_t capacity);

@@ -256,23 +256,25 @@ void AT_LEVEL(linear)(const cpu_step *step, cpu_worker *worker) {
     const bool is_narrow =
         has_whole_rows && cut.group == 1 && cut.tiles >= (int64_t)NARROW_TILES * worker->count &&
         cut.groups * panel_depth(inputs, weight->dtype) * DEPTH_BYTES <= NARROW_BYTES;
-    if (!has_whole_rows) {
-        stage_strided(x, &cut, share, weight->dtype, step->workspace);
-    } else if (!is_narrow) {
-        for (int64_t number = share.begin; number < share.end; number++) {
-            const cpu_range rows = rows_of(&cut, number);
-            stage_tile(*x, rows, weight->dtype,
-                       step->workspace + rows.begin * staged_row_bytes(inputs, weight->dtype));
+    char *packed =
+        weight->is_packed
+            ? weight->data
+            : step->workspace + AT_LEVEL(linear_workspace)(x->extent[0], inputs, weight->dtype);
+    if (worker->phase == 0 && !(is_narrow && weight->is_packed)) {
+        if (!has_whole_rows) {
+            stage_strided(x, &cut, share, weight->dtype, step->workspace);
+        } else if (!is_narrow) {
+            for (int64_t number = share.begin; number < share.end; number++) {
+                const cpu_range rows = rows_of(&cut, number);
+                stage_tile(*x, rows, weight->dtype,
+                           step->workspace + rows.begin * staged_row_bytes(inputs, weight->dtype));
+            }
         }
-    }
-    char *packed = weight->data;
-    if (!weight->is_packed) {
-        packed =
-            step->workspace + AT_LEVEL(linear_workspace)(x->extent[0], x->extent[1], weight->dtype);
-        AT_LEVEL(repack)(weight, packed, worker);
-    }
-    if (!is_narrow || !weight->is_packed) {
-        team_barrier(worker);
+        if (!weight->is_packed) {
+            AT_LEVEL(repack)(weight, packed, worker);
+        }
+        worker->has_more = true;
+        return;
     }
 
     const epilogue then = {.out = step->out.data,

@@ -2,7 +2,6 @@
  * buffer that stays in cache, and turned from there. */
 #include "kernels/panel.h"
 
-#include <omp.h>
 #include <stdlib.h>
 
 uint64_t AT_LEVEL(packed_bytes)(const rt_matrix *matrix) {
@@ -46,21 +45,32 @@ static void pack_columns(const rt_matrix *matrix, int64_t panel, int64_t first, 
     }
 }
 
-bool AT_LEVEL(pack)(const rt_matrix *matrix, void *packed, int32_t threads) {
+typedef struct packing {
+    const rt_matrix *matrix;
+    char *packed;
+    float *rows; /* LANES for each share */
+    int64_t stride;
+} packing;
+
+static void pack_panels(void *context, cpu_worker *worker) {
+    const packing *job = context;
+    float *rows = job->rows + job->stride * LANES * worker->index;
+    cpu_queue queue = queue_open(worker, panel_count(job->matrix->outputs));
+    for (int64_t panel; queue_take(&queue, &panel);) {
+        for (int64_t first = 0; first < PANEL; first += LANES) {
+            pack_columns(job->matrix, panel, first, rows, job->stride, job->packed);
+        }
+    }
+}
+
+bool AT_LEVEL(pack)(const rt_context *context, const rt_matrix *matrix, void *packed) {
     /* An odd number of cache lines, so that the rows do not compete for the same sets. */
     const int64_t stride = round_up(matrix->inputs, BLOCK) + 16;
-    const int64_t panels = panel_count(matrix->outputs);
-    float *rows = malloc((size_t)(stride * LANES * threads) * sizeof *rows);
+    float *rows = malloc((size_t)(stride * LANES * context->threads) * sizeof *rows);
     if (rows == NULL) {
         return false;
     }
-#pragma omp parallel for num_threads(threads) schedule(static)
-    for (int64_t panel = 0; panel < panels; panel++) {
-        float *own = rows + stride * LANES * omp_get_thread_num();
-        for (int64_t first = 0; first < PANEL; first += LANES) {
-            pack_columns(matrix, panel, first, own, stride, packed);
-        }
-    }
+    team_run(context->team, pack_panels, &(packing){matrix, packed, rows, stride}, 1);
     free(rows);
     return true;
 }

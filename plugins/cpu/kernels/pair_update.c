@@ -197,7 +197,6 @@ static void fill_table(const update of, const cpu_worker *worker, rt_dtype dtype
         stage_normed(of, &own, of.staged[0], dtype);
         run_stage(of, &own, 1, TABLE_FILLED, dtype);
     }
-    team_barrier(worker);
 }
 
 void AT_LEVEL(pair_update)(const cpu_step *step, cpu_worker *worker) {
@@ -208,25 +207,30 @@ void AT_LEVEL(pair_update)(const cpu_step *step, cpu_worker *worker) {
     of.tile_bytes = staged_bytes(of.width, dtype) + staged_bytes(of.hidden, dtype);
     of.staged[0] = step->workspace + worker->index * own;
     of.staged[1] = of.staged[0] + staged_bytes(of.width, dtype);
-    if (chunk_inputs(dtype) > LANES) {
+    const bool prepares = worker->phase == 0;
+    if (prepares && chunk_inputs(dtype) > LANES) {
         memset(of.staged[0], 0, (size_t)own); /* a last chunk may be half empty */
     }
     char *room = step->workspace + worker->count * own;
     for (int32_t i = 0; i < 2; i++) {
         of.panels[i] = weights[i]->is_packed ? weights[i]->data : room;
-        if (!weights[i]->is_packed) {
+        if (prepares && !weights[i]->is_packed) {
             AT_LEVEL(repack)(weights[i], room, worker);
-            room += room_to_pack(weights[i]->extent, dtype);
         }
+        room += weights[i]->is_packed ? 0 : room_to_pack(weights[i]->extent, dtype);
     }
     if (step->in[RT_PAIR_PICKS].data != NULL) {
         of.zeros = (float *)(void *)room;
         of.table = of.zeros + of.width;
-        memset(of.zeros, 0, worker->index == 0 ? (size_t)of.width * sizeof(float) : 0);
+        memset(of.zeros, 0, prepares && worker->index == 0 ? (size_t)of.width * sizeof(float) : 0);
     }
-    team_barrier(worker);
-    if (of.table != NULL) {
+    const bool fills = worker->phase == 1 && of.table != NULL;
+    if (fills) {
         fill_table(of, worker, dtype);
+    }
+    if (prepares || fills) {
+        worker->has_more = true;
+        return;
     }
     cpu_queue queue = queue_open(worker, divide_up(step->out.extent[0], ITEM_PAIRS));
     for (int64_t item; queue_take(&queue, &item);) {

@@ -136,9 +136,10 @@ static void scatter_run(const cpu_step *step, const run *at) {
 
 /* One thread takes all the updates along the axis, in order, since they may collide. */
 void cpu_scatter(const cpu_step *step, cpu_worker *worker) {
-    if (step->out.data != step->in[0].data) {
+    if (worker->phase == 0 && step->out.data != step->in[0].data) {
         cpu_copy(step, worker);
-        team_barrier(worker);
+        worker->has_more = true;
+        return;
     }
     const int32_t axis = step->attributes.index.axis;
     cpu_tensor across = step->in[1];

@@ -5,7 +5,6 @@
 
 #include <cblas.h>
 #include <dlfcn.h>
-#include <omp.h>
 #include <pthread.h>
 
 enum { TILE_ROWS = 192, TILE_COLUMNS = 384 };
@@ -35,7 +34,7 @@ rt_status blas_open(int32_t threads, rt_error *error) {
     static atomic_bool tried;
     /* OpenBLAS maps 128 MiB for each thread that it starts, one a processor, and for each that
      * calls it. If it cannot, it tries again for ever. */
-    const double needed = 150e6 * (omp_get_num_procs() + threads);
+    const double needed = 150e6 * (machine_processors() + threads);
     if (!atomic_load(&tried) && machine_address_space() < needed) {
         return RT_FAIL(error, RT_ERROR_MEMORY,
                        "OpenBLAS needs %.0f MB of address space; raise 'ulimit -v' or 'ulimit -d'",
