@@ -119,7 +119,7 @@ def test_a_user_s_columns_keep_their_text_and_get_names_that_hdf5_takes():
         ("note__5", ["2"]),
     ]
     succeed(*job, "-o", "x.npy")
-    assert Path("x.ids.txt").read_bytes() == b"M1A\tx,\"y\" z\t'=1\tcaf\xe9\t2\tmasked\n"
+    assert Path("x.ids.txt").read_bytes() == b'M1A\tx,"y" z\t\'=1\tcaf\xe9\t2\tmasked\n'
 
 
 @pytest.mark.parametrize(("ending", "content"), [("h5", columns_of), ("npy", jobs.content)])

@@ -113,7 +113,8 @@ def test_a_loaded_model_creates_no_file():
         carbon = rt.Model(DATA + "/carbon-tiny/tied", task="score", **CPU)
         cfdna = rt.Model(TINY, task="generate", **CPU)
         import secrets, numpy.random
-        resource.setrlimit(resource.RLIMIT_NOFILE, (0, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (0, most))
         assert len(esm.embed(["MKT", "MW"], include=["mean", "per_tok"])) == 2
         assert len(esm.score(["M1A"], sequence="MKT")) == 1
         assert len(esm.logits("MKT")) == 3

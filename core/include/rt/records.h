@@ -10,7 +10,7 @@
 typedef enum rt_field_type {
     RT_FIELD_TEXT = 0, /* const char *, UTF-8; NULL for no value */
     RT_FIELD_I64 = 1,  /* INT64_MIN for no value */
-    RT_FIELD_F32 = 2, /* NaN for no value, here and in the next */
+    RT_FIELD_F32 = 2,  /* NaN for no value, here and in the next */
     RT_FIELD_F64 = 3,
 } rt_field_type;
 
