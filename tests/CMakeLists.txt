@@ -27,7 +27,7 @@ target_link_libraries(rt-bert PRIVATE rt-kit)
 set(emulated ${CMAKE_CURRENT_BINARY_DIR}/emulated)
 rt_add_plugin(emulated FOLDER ${emulated} SOURCES cpu/emulated/isa.c)
 target_link_libraries(rt-emulated PRIVATE rt-cpu-common)
-foreach(level AVX512 AMX)
+foreach(level AVX512BW AVX512 AMX)
   # Fully optimised, its stand-ins for instructions are slow to compile.
   rt_add_cpu_level(rt-cpu-emulated-${level} CPU_${level} -DCPU_EMULATED -Wno-psabi -O1)
   target_include_directories(rt-cpu-emulated-${level} BEFORE PRIVATE cpu/emulated)

@@ -33,7 +33,7 @@ struct cpu_step {
 
 /* What one instruction-set level provides. Packed weights and caches are laid out for a level. */
 typedef struct cpu_level {
-    const char *name;
+    uint32_t rotated_precisions; /* as in rt_device_info */
     /* These are called around each kernel, if there are any. */
     void (*enter)(void), (*leave)(void);
     cpu_kernel *few_rows; /* a matmul of 1 to FEW_ROWS rows, whose b has whole rows */
@@ -59,17 +59,29 @@ typedef struct cpu_level {
     uint32_t (*sweep)(const char *data, size_t bytes, int32_t streams, bool prefetch);
 } cpu_level;
 
-extern const cpu_level level_portable, level_avx2, level_avx512, level_amx, level_neon;
+extern const cpu_level level_portable, level_avx2, level_avxvnni, level_avx512bw, level_avx512vnni,
+    level_avx512, level_amx, level_neon;
 
 struct rt_context {
     const cpu_level *level;
+    const char *level_name;
     int32_t threads;
     cpu_team *team;
 };
 
-/* isa.c. ISA_AUTO gives the best level that the processor has; one that it lacks gives NULL. */
+/* isa.c. The best come first. It gives NULL for a level that this processor or build lacks. */
 
-typedef enum cpu_isa { ISA_AUTO, ISA_AMX, ISA_AVX512, ISA_AVX2, ISA_NEON, ISA_PORTABLE } cpu_isa;
+typedef enum cpu_isa {
+    ISA_AUTO,
+    ISA_AMX,
+    ISA_AVX512,
+    ISA_AVX512VNNI,
+    ISA_AVX512BW,
+    ISA_AVXVNNI,
+    ISA_AVX2,
+    ISA_NEON,
+    ISA_PORTABLE
+} cpu_isa;
 const cpu_level *machine_level(cpu_isa isa);
 
 /* machine.c */

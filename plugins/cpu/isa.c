@@ -3,7 +3,7 @@
 
 #include <sys/auxv.h>
 
-#ifdef CPU_BUILDS_AMX
+#ifdef CPU_HAS_NEW_ASSEMBLER
 #include <cpuid.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -18,6 +18,12 @@ static bool obtain_amx(void) {
            (words[3] & WANTED) == WANTED &&
            syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0;
 }
+
+static bool has_avx_vnni(void) {
+    unsigned words[4];
+    return __get_cpuid_count(7, 1, &words[0], &words[1], &words[2], &words[3]) &&
+           (words[0] & 1 << 4) != 0;
+}
 #endif
 
 const cpu_level *machine_level(cpu_isa isa) {
@@ -25,25 +31,33 @@ const cpu_level *machine_level(cpu_isa isa) {
     /* These also check that the operating system saves the wide registers. */
     __builtin_cpu_init();
     const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-    const bool has_avx512 =
+    const bool has_avx512bw =
         has_avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
-        __builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512vnni");
-#ifdef CPU_BUILDS_AMX
-    if (has_avx512 && (isa == ISA_AUTO || isa == ISA_AMX) && obtain_amx()) {
-        return &level_amx;
-    }
+        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+    const bool has_avx512vnni = has_avx512bw && __builtin_cpu_supports("avx512vnni");
+    const bool has_avx512 = has_avx512vnni && __builtin_cpu_supports("avx512bf16");
 #endif
-    if (has_avx512 && (isa == ISA_AUTO || isa == ISA_AVX512)) {
-        return &level_avx512;
-    }
-    if (has_avx2 && (isa == ISA_AUTO || isa == ISA_AVX2)) {
-        return &level_avx2;
-    }
+    switch (isa) {
+#ifdef CPU_HAS_NEW_ASSEMBLER
+    case ISA_AMX:
+        return has_avx512 && obtain_amx() ? &level_amx : NULL;
+    case ISA_AVXVNNI:
+        return has_avx2 && has_avx_vnni() ? &level_avxvnni : NULL;
+#endif
+#ifdef __x86_64__
+    case ISA_AVX512:
+        return has_avx512 ? &level_avx512 : NULL;
+    case ISA_AVX512VNNI:
+        return has_avx512vnni ? &level_avx512vnni : NULL;
+    case ISA_AVX512BW:
+        return has_avx512bw ? &level_avx512bw : NULL;
+    case ISA_AVX2:
+        return has_avx2 ? &level_avx2 : NULL;
 #elif defined(__aarch64__)
-    if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0 && (isa == ISA_AUTO || isa == ISA_NEON)) {
-        return &level_neon;
-    }
+    case ISA_NEON:
+        return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0 ? &level_neon : NULL;
 #endif
-    return isa == ISA_AUTO || isa == ISA_PORTABLE ? &level_portable : NULL;
+    default:
+        return isa == ISA_PORTABLE ? &level_portable : NULL;
+    }
 }

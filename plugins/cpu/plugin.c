@@ -5,11 +5,30 @@
 
 #include <stdlib.h>
 
+static const struct {
+    const char *name, *needs;
+} isas[] = {[ISA_AMX] = {"amx", "AMX, or this build or Linux does not allow it"},
+            [ISA_AVX512] = {"avx512", "AVX-512 with BF16 and VNNI"},
+            [ISA_AVX512VNNI] = {"avx512vnni", "AVX-512 with VNNI"},
+            [ISA_AVX512BW] = {"avx512bw", "AVX-512 with BW, DQ and VL"},
+            [ISA_AVXVNNI] = {"avxvnni", "AVX-VNNI, or this build does not allow it"},
+            [ISA_AVX2] = {"avx2", "AVX2 with FMA"},
+            [ISA_NEON] = {"neon", "NEON with dot products"},
+            [ISA_PORTABLE] = {"portable", "floating point"}};
+
 /* The words are in the order of cpu_isa. */
 static const rt_option option_isa =
     RT_OPTION("isa", .type = RT_OPTION_WORD, .fallback = "auto",
-              .words = "auto|amx|avx512|avx2|neon|portable",
+              .words = "auto|amx|avx512|avx512vnni|avx512bw|avxvnni|avx2|neon|portable",
               .help = "the instruction-set level; avx512 needs BF16 and VNNI too");
+
+static cpu_isa best_isa(void) {
+    cpu_isa isa = ISA_AMX;
+    while (isa < ISA_PORTABLE && machine_level(isa) == NULL) {
+        isa++;
+    }
+    return isa;
+}
 
 static rt_status read_request(const rt_device_request *request, rt_context *context,
                               rt_error *error) {
@@ -17,15 +36,13 @@ static rt_status read_request(const rt_device_request *request, rt_context *cont
         return RT_FAIL(error, RT_ERROR_UNAVAILABLE,
                        "there is no device %d; the processor is device 0", request->index);
     }
-    static const char *const needs[] = {[ISA_AMX] = "AMX, or this build or Linux does not allow it",
-                                        [ISA_AVX512] = "AVX-512 with BF16 and VNNI",
-                                        [ISA_AVX2] = "AVX2 with FMA",
-                                        [ISA_NEON] = "NEON with dot products"};
-    const rt_setting isa = rt_config_get(request->config, "cpu", &option_isa);
-    context->level = machine_level((cpu_isa)isa.word);
+    const rt_setting asked = rt_config_get(request->config, "cpu", &option_isa);
+    const cpu_isa isa = asked.word == ISA_AUTO ? best_isa() : (cpu_isa)asked.word;
+    context->level = machine_level(isa);
+    context->level_name = isas[isa].name;
     if (context->level == NULL) {
         return RT_FAIL(error, RT_ERROR_UNAVAILABLE, "%s: this processor has no %s; its best is %s",
-                       isa.origin, needs[isa.word], machine_level(ISA_AUTO)->name);
+                       asked.origin, isas[isa].needs, isas[best_isa()].name);
     }
     context->threads = request->threads > 0 ? request->threads : machine_threads();
     return RT_OK;
@@ -35,10 +52,11 @@ static rt_status describe(const rt_device_request *request, rt_device_info *info
     rt_context context;
     RT_TRY(read_request(request, &context, error));
     machine_name(info->name, sizeof info->name);
-    snprintf(info->detail, sizeof info->detail, "%s, %d thread%s", context.level->name,
+    snprintf(info->detail, sizeof info->detail, "%s, %d thread%s", context.level_name,
              context.threads, context.threads == 1 ? "" : "s");
     info->rank = RT_RANK_CPU;
     info->precisions = 1U << RT_PRECISION_BF16 | 1U << RT_PRECISION_INT8 | 1U << RT_PRECISION_INT4;
+    info->rotated_precisions = context.level->rotated_precisions;
     info->cache_precisions = 1U << RT_PRECISION_INT8;
     info->free_bytes = machine_free_bytes();
     /* Enough rows to hide the reading of the weights, and to keep many threads busy. */

@@ -24,7 +24,8 @@ rt_precision op_precision_of(const rt_tensor *weight) {
     static const rt_precision precisions[] = {[RT_BF16] = RT_PRECISION_BF16,
                                               [RT_Q8] = RT_PRECISION_INT8,
                                               [RT_Q4] = RT_PRECISION_INT4,
-                                              [RT_R8] = RT_PRECISION_INT8};
+                                              [RT_R8] = RT_PRECISION_INT8,
+                                              [RT_R16] = RT_PRECISION_BF16};
     return precisions[weight->dtype];
 }
 

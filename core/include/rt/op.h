@@ -53,7 +53,8 @@ typedef enum rt_op {
      * row.
      * With an r8 weight, it may turn the rows of both by one orthogonal matrix, which spreads their
      * outliers, and round each to 8 bits with one scale. A row of either may then move by 1/40 of
-     * its Euclidean length, if its numbers are noise or a few outliers among noise. */
+     * its Euclidean length, if its numbers are noise or a few outliers among noise. An r16
+     * weight is the same with 16 bits, and 1/2,000, which is a third of bf16's usual error. */
     RT_OP_LINEAR = 32,
     /* x [rows, width], gain? [width], bias? [width] → each row over its root mean square, with its
      * mean taken off first if `centred`, × gain + bias. */

@@ -26,9 +26,9 @@ RT_API rt_status rt_store_create(rt_device *device, const char *purpose, rt_stor
 /* Frees the tensors too. Destroy the programs that use them first. */
 RT_API void rt_store_destroy(rt_store *store);
 
-/* Whether the int8 weights that are declared from now on may be held as RT_R8, which some devices
- * multiply faster and round more coarsely. It starts false; set it for layers whose quality has
- * been measured so. */
+/* Whether the int8 and bf16 weights that are declared from now on may be held as RT_R8 and RT_R16,
+ * which some devices multiply faster. Their rounding follows a row's length and not each number's
+ * size. It starts false; set it for layers whose quality has been measured so. */
 RT_API void rt_store_rotate(rt_store *store, bool may_rotate);
 
 /* A weight joined, along the first axis, from `count` tensors of the checkpoint, each of which must

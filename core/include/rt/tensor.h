@@ -16,8 +16,9 @@ typedef enum rt_dtype {
     /* Integers of 8 and 4 bits with scales. These exist only in RT_LAYOUT_BACKEND. */
     RT_Q8 = 3,
     RT_Q4 = 4,
-    /* Integers of 8 bits, in a basis that the backend has rotated. See RT_OP_LINEAR. */
+    /* Integers of 8 and 16 bits, in a basis that the backend may rotate. See RT_OP_LINEAR. */
     RT_R8 = 5,
+    RT_R16 = 6,
 } rt_dtype;
 
 /* How weights, matrix inputs and caches are held. Sums are f32 in every precision. */

@@ -175,9 +175,12 @@ static rt_stored *declare_weight(rt_store *store, rt_shape shape, int32_t parts,
     stored->parts = calloc((size_t)parts, sizeof *stored->parts);
     stored->part_count = parts;
     rt_matrix matrix = matrix_of(stored);
-    const bool is_rotated = store->may_rotate && precision == RT_PRECISION_INT8 &&
+    const bool is_rotated = store->may_rotate &&
+                            (precision == RT_PRECISION_INT8 || precision == RT_PRECISION_BF16) &&
                             (store->device->info.rotated_precisions >> precision & 1U) != 0;
-    matrix.dtype = is_rotated ? RT_R8 : rt_precision_dtype(precision);
+    matrix.dtype = !is_rotated                      ? rt_precision_dtype(precision)
+                   : precision == RT_PRECISION_INT8 ? RT_R8
+                                                    : RT_R16;
     settle(store, stored, matrix.dtype,
            is_matrix ? device_packed_bytes(store->device, &matrix) : 0);
     return require_memory(store, stored->parts) ? stored : NULL;

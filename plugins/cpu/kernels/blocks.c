@@ -1,8 +1,9 @@
+/* Quantises to q8 and q4, whose blocks are one group (blocks.h). */
 #include "kernels/blocks.h"
 
 #include <math.h>
 
-enum { VECTORS = BLOCK / LANES, QUARTER = VECTORS / 4, NIBBLE_LIMIT = 15 };
+enum { BLOCK = GROUP_BYTES, VECTORS = BLOCK / LANES, QUARTER = VECTORS / 4, NIBBLE_LIMIT = 15 };
 
 /* Rounding 32 numbers adds at most √32 / 2 to their norm, which leaves it under 181. */
 static const float norm_limit = 178;
@@ -43,15 +44,6 @@ INLINE float byte_scale(const vec x[VECTORS], float peak) {
     return peak * (1.0F / BYTE_LIMIT) * factor + 0 * (halves[0] + halves[1]);
 }
 
-/* The low bytes of the four quarters' vector `v` */
-INLINE vec_bits join_bytes(const vec_bits q[VECTORS], int64_t v) {
-    vec_bits word = {0};
-    UNROLLED for (int64_t k = 0; k < 4; k++) {
-        word |= (q[v + k * QUARTER] & 0xFFU) << (uint32_t)(8 * k);
-    }
-    return word;
-}
-
 INLINE void round_block(const vec x[VECTORS], float scale, vec_bits q[VECTORS]) {
     const float inverse = 1 / scale;
     UNROLLED for (int64_t v = 0; v < VECTORS; v++) { q[v] = round_to_integers(x[v] * inverse); }
@@ -78,8 +70,8 @@ INLINE eight_shorts half_totals(const vec_bits q[VECTORS]) {
 
 /* A block takes a long chain of dependent steps, so each part is done for all the rows, which
  * overlap. The first also asks for the next tile's rows. */
-void ON_VECTORS(quantise_inputs)(const cpu_tensor *x, cpu_range rows, rt_dtype dtype,
-                                 input_block *staged) {
+void AT_LEVEL(quantise_inputs)(const cpu_tensor *x, cpu_range rows, rt_dtype dtype,
+                               input_group *staged) {
     const int64_t inputs = x->extent[1];
     const int64_t ahead = bytes_to_next_rows(x, rows);
     for (int64_t i = 0; i < inputs; i += BLOCK) {
@@ -100,7 +92,7 @@ void ON_VECTORS(quantise_inputs)(const cpu_tensor *x, cpu_range rows, rt_dtype d
             load_block(row_of(x, row) + i, inputs - i, values);
             round_block(values, staged->scale, q);
             UNROLLED for (int64_t v = 0; v < QUARTER; v++) {
-                store(staged->words + v * LANES, (vec)join_bytes(q, v));
+                store(staged->words + v * LANES, (vec)join_bytes(q + v, QUARTER));
             }
             const eight_shorts totals = half_totals(q);
             const int32_t first = (int16_t)totals[0];
@@ -121,9 +113,9 @@ static void weights_to_bytes(const vec x[VECTORS], uint32_t *words) {
     vec_bits q[VECTORS];
     round_block(x, scale, q);
     UNROLLED for (int64_t v = 0; v < QUARTER; v++) {
-        store(words + v * LANES, (vec)(join_bytes(q, v) ^ WEIGHT_OFFSET * 0x01010101U));
+        store(words + v * LANES, (vec)(join_bytes(q + v, QUARTER) ^ WEIGHT_OFFSET * 0x01010101U));
     }
-    memcpy(words + BLOCK_STEPS, &scale, sizeof scale);
+    memcpy(words + GROUP_WORDS, &scale, sizeof scale);
 }
 
 /* Nibble q stands for least + step × q, and the two ends are the block's own. A least-squares fit,
@@ -146,22 +138,23 @@ static void weights_to_nibbles(const vec x[VECTORS], uint32_t *words) {
         const vec steps = larger_of((x[v] - rt_bf16_widen(least)) * inverse, splat(0));
         q[v] = round_to_integers(CHOOSE(steps < (float)NIBBLE_LIMIT, steps, splat(NIBBLE_LIMIT)));
     }
-    uint32_t bytes[BLOCK_STEPS];
+    uint32_t bytes[GROUP_WORDS];
     UNROLLED for (int64_t v = 0; v < QUARTER; v++) {
-        store(bytes + v * LANES, (vec)join_bytes(q, v));
+        store(bytes + v * LANES, (vec)join_bytes(q + v, QUARTER));
     }
-    for (int64_t j = 0; j < BLOCK_STEPS / 2; j++) {
+    for (int64_t j = 0; j < GROUP_WORDS / 2; j++) {
         words[j] = bytes[2 * j] | bytes[2 * j + 1] << 4;
     }
-    words[BLOCK_STEPS / 2] = step | (uint32_t)least << 16;
+    words[GROUP_WORDS / 2] = step | (uint32_t)least << 16;
 }
 
-void ON_VECTORS(quantise_weights)(float *row, int64_t blocks, rt_dtype dtype) {
-    for (int64_t block = 0; block < blocks; block++) {
+void AT_LEVEL(quantise_weights)(float *row, int64_t inputs, rt_dtype dtype) {
+    const int64_t depth = group_depth(dtype) + 1;
+    for (int64_t block = 0; block * BLOCK < inputs; block++) {
         vec x[VECTORS];
-        uint32_t words[BLOCK_STEPS + 1];
+        uint32_t words[GROUP_WORDS + 1];
         load_block(row + block * BLOCK, BLOCK, x);
         (dtype == RT_Q8 ? weights_to_bytes : weights_to_nibbles)(x, words);
-        memcpy(row + block * block_words(dtype), words, (size_t)block_words(dtype) * sizeof *words);
+        memcpy(row + block * depth, words, (size_t)depth * sizeof *words);
     }
 }

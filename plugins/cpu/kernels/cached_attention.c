@@ -9,8 +9,8 @@
  * It is bound by memory, which a core reads fastest as a few long streams. So one pass serves all
  * the heads, and takes a position from each quarter of the past at once.
  */
-#include "kernels/bytes.h"
 #include "kernels/functions.h"
+#include "kernels/integers.h"
 #include "kernels/level.h"
 
 enum { STREAMS = 4, ITEMS_PER_THREAD = 4, AHEAD = LANES == 16 ? 1024 : 512 /* bytes */ };

@@ -39,7 +39,7 @@ INLINE vec power_of_two(vec x, bool rough) {
     const vec shifted = x + (0x1.8p23F + 127);
     const vec whole = shifted - (0x1.8p23F + 127);
     const vec fraction = rough ? polynomial(x - whole, coarse, 4) : polynomial(x - whole, fine, 6);
-#if defined(CPU_AVX512)
+#if LANES == 16
     return _mm512_maskz_scalef_ps(_mm512_cmpnlt_ps_mask(x, splat(-64)), fraction, whole);
 #else
     return CHOOSE(x < -64.0F, splat(0), fraction * (vec)((vec_bits)shifted << 23));

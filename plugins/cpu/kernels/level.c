@@ -8,7 +8,7 @@ static void leave(void) { _tile_release(); }
 #endif
 
 const cpu_level AT_LEVEL(level) = {
-    .name = LEVEL_NAME,
+    .rotated_precisions = USES_SHORTS << RT_PRECISION_BF16 | HAS_BYTE_PRODUCT << RT_PRECISION_INT8,
 #if HAS_MATRICES
     .enter = enter,
     .leave = leave,

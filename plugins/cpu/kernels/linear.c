@@ -51,7 +51,7 @@ static cpu_range rows_of(const division *cut, int64_t number) {
 
 static int64_t staged_row_bytes(int64_t inputs, rt_dtype dtype) {
     return rt_dtype_is_quantised(dtype)
-               ? divide_up(inputs, BLOCK) * (int64_t)sizeof(input_block)
+               ? divide_up(inputs, group_inputs(dtype)) * (int64_t)sizeof(input_group)
                : round_up(inputs, chunk_inputs(dtype)) * input_bytes(dtype);
 }
 
@@ -74,7 +74,8 @@ static void stage_by_rows(const cpu_tensor x, cpu_range rows, char *staged) {
 static void stage_tile(const cpu_tensor x, cpu_range rows, rt_dtype dtype, char *staged) {
     const int64_t inputs = x.extent[1];
     if (rt_dtype_is_quantised(dtype)) {
-        ON_VECTORS(quantise_inputs)(&x, rows, dtype, (input_block *)(void *)staged);
+        (block_groups(dtype) > 1 ? AT_LEVEL(quantise_long_inputs) : AT_LEVEL(quantise_inputs))(
+            &x, rows, dtype, (input_group *)(void *)staged);
         return;
     }
     if (HAS_MATRICES && dtype == RT_BF16) {

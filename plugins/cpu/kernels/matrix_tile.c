@@ -1,6 +1,6 @@
 /* The tile (tile.h) on AMX: up to 32 rows by one panel, as two passes of 2 × 2 matrices, or with up
  * to 16 rows one pass of 1 × 4. It is bound by loading the matrices from L2, and with few rows by
- * memory. A quantised weight is bound by scaling each block's sums. */
+ * memory. q8 and q4 are bound by scaling each block's sums. */
 #include "kernels/tile.h"
 
 enum { VECTOR = sizeof(vec), SUM_STEP = PANEL_VECTORS * VECTOR };
@@ -99,8 +99,8 @@ INLINE void multiply_pairs(const tile *at, int64_t rows, bool is_tall, vec *sums
 
 /* Quantised weights */
 
-static void unpack_nibbles(const char *block, vec bytes[BLOCK_STEPS * PANEL_VECTORS]) {
-    UNROLLED for (int64_t i = 0; i < (int64_t)BLOCK_STEPS / 2 * PANEL_VECTORS; i++) {
+static void unpack_nibbles(const char *block, vec bytes[GROUP_WORDS * PANEL_VECTORS]) {
+    UNROLLED for (int64_t i = 0; i < (int64_t)GROUP_WORDS / 2 * PANEL_VECTORS; i++) {
         const vec_bits word = (vec_bits)load(block + i * VECTOR);
         vec *low = bytes + i + i / PANEL_VECTORS * PANEL_VECTORS;
         low[0] = (vec)(word & 0x0F0F0F0FU);
@@ -109,48 +109,57 @@ static void unpack_nibbles(const char *block, vec bytes[BLOCK_STEPS * PANEL_VECT
 }
 
 /* `words` is the block's last depth. */
-INLINE void scale_rows(const input_block *x, const char *words, int64_t rows, rt_dtype dtype,
+INLINE void scale_rows(const input_group *x, const char *words, int64_t rows, rt_dtype dtype,
                        const vec *restrict products, vec *restrict sums) {
     vec scales[PANEL_VECTORS];
     UNROLLED for (int64_t v = 0; v < PANEL_VECTORS; v++) { scales[v] = load(words + v * VECTOR); }
     for (int64_t row = 0; row < rows; row++, products += PANEL_VECTORS, sums += PANEL_VECTORS) {
-        const input_block own = {.scale = x[row].scale, .start = x[row].start};
+        const input_group own = {.scale = x[row].scale, .start = x[row].start};
         UNROLLED for (int64_t v = 0; v < PANEL_VECTORS; v++) {
-            const vec_bits whole = (vec_bits)products[v] + (dtype == RT_Q8 ? own.start : 0);
+            const vec_bits whole = (vec_bits)products[v] + (is_offset(dtype) ? own.start : 0);
             sums[v] = add_block(&own, whole, scales[v], dtype, sums[v]);
         }
     }
 }
 
 INLINE void multiply_blocks(const tile *at, int64_t rows, bool is_tall, rt_dtype dtype, vec *sums) {
-    const int64_t block_bytes = block_words(dtype) * DEPTH_BYTES;
-    const int64_t blocks = at->panel_bytes / block_bytes;
-    const input_block *x = (const input_block *)(const void *)at->x;
-    slice next = slice_of(at, blocks);
+    const int64_t group_bytes = group_depth(dtype) * DEPTH_BYTES;
+    const int64_t passes = is_tall ? 2 : 1;
+    const char *last_scales = at->weights + at->panel_bytes - DEPTH_BYTES;
+    const input_group *x = (const input_group *)(const void *)at->x;
+    slice next =
+        slice_of(at, passes * larger(1, at->panel_bytes /
+                                            (group_bytes + DEPTH_BYTES / block_groups(dtype))));
     vec products[SUM_VECTORS];
-    vec bytes[BLOCK_STEPS * PANEL_VECTORS];
+    vec bytes[GROUP_WORDS * PANEL_VECTORS];
     memset(sums, 0, (size_t)rows * SUM_STEP);
-    for (int64_t block = 0; block < blocks; block++, x += rows) {
-        const char *words = at->weights + block * block_bytes;
+    for (const char *words = at->weights; words < last_scales; words += DEPTH_BYTES) {
+        const int64_t groups = smaller(block_groups(dtype), (last_scales - words) / group_bytes);
         if (dtype == RT_Q4) {
             unpack_nibbles(words, bytes);
             settle_memory();
         }
-        for (int64_t pass = 0; pass < (is_tall ? 2 : 1); pass++) {
+        for (int64_t pass = 0; pass < passes; pass++) {
+            const char *first = (dtype == RT_Q4 ? (const char *)bytes : words) + 2 * pass * VECTOR;
             EACH_SUM(_tile_zero);
-            step((const char *)x, sizeof *x,
-                 (dtype == RT_Q4 ? (const char *)bytes : words) + 2 * pass * VECTOR, is_tall,
-                 false);
+            for (int64_t group = 0; group < groups; group++) {
+                step((const char *)(x + group * rows), sizeof *x, first + group * group_bytes,
+                     is_tall, false);
+                prefetch_part(&next);
+            }
             store_sums(products + 2 * pass, is_tall);
         }
-        prefetch_part(&next);
-        scale_rows(x, words + block_bytes - DEPTH_BYTES, rows, dtype, products, sums);
+        words += groups * group_bytes;
+        scale_rows(x, words, rows, dtype, products, sums);
+        x += groups * rows;
     }
 }
 
 INLINE void multiply(const tile *at, int64_t rows, bool is_tall, rt_dtype dtype, vec *sums) {
     if (dtype == RT_BF16) {
         multiply_pairs(at, rows, is_tall, sums);
+    } else if (dtype == RT_R8) {
+        multiply_blocks(at, rows, is_tall, RT_R8, sums);
     } else if (dtype == RT_Q8) {
         multiply_blocks(at, rows, is_tall, RT_Q8, sums);
     } else {

@@ -32,8 +32,10 @@ static void pack_columns(const rt_matrix *matrix, int64_t panel, int64_t first, 
         for (int64_t i = 0; matrix->dtype == RT_BF16 && i < stride; i += LANES) {
             store_as_bf16((char *)row + 2 * i, load(row + i));
         }
-        if (rt_dtype_is_quantised(matrix->dtype)) {
-            ON_VECTORS(quantise_weights)(row, divide_up(matrix->inputs, BLOCK), matrix->dtype);
+        if (block_groups(matrix->dtype) > 1) {
+            AT_LEVEL(quantise_long_weights)(row, matrix->inputs, matrix->dtype);
+        } else if (rt_dtype_is_quantised(matrix->dtype)) {
+            AT_LEVEL(quantise_weights)(row, matrix->inputs, matrix->dtype);
         }
     }
     const int64_t depth = panel_depth(matrix->inputs, matrix->dtype);
@@ -65,7 +67,7 @@ static void pack_panels(void *context, cpu_worker *worker) {
 
 bool AT_LEVEL(pack)(const rt_context *context, const rt_matrix *matrix, void *packed) {
     /* An odd number of cache lines, so that the rows do not compete for the same sets. */
-    const int64_t stride = round_up(matrix->inputs, BLOCK) + 16;
+    const int64_t stride = round_up(matrix->inputs, GROUP_BYTES) + 16;
     float *rows = malloc((size_t)(stride * LANES * context->threads) * sizeof *rows);
     if (rows == NULL) {
         return false;

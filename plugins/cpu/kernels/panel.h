@@ -23,10 +23,11 @@ INLINE int64_t chunk_inputs(rt_dtype dtype) {
     return HAS_MATRICES && dtype == RT_BF16 ? MATRIX_INPUTS : LANES;
 }
 
-/* The inputs are padded to whole chunks, or whole blocks. */
+/* The inputs are padded to whole chunks, or whole groups. */
 static inline int64_t panel_depth(int64_t inputs, rt_dtype dtype) {
     if (rt_dtype_is_quantised(dtype)) {
-        return divide_up(inputs, BLOCK) * block_words(dtype);
+        const int64_t groups = divide_up(inputs, group_inputs(dtype));
+        return groups * group_depth(dtype) + divide_up(groups, block_groups(dtype));
     }
     return round_up(inputs, chunk_inputs(dtype)) / (dtype == RT_BF16 ? 2 : 1);
 }

@@ -1,5 +1,5 @@
 /* Loops that do nothing but use the multipliers, or nothing but read memory. */
-#include "kernels/bytes.h"
+#include "kernels/integers.h"
 #include "kernels/level.h"
 #include "kernels/matrices.h"
 
@@ -23,14 +23,15 @@ INLINE void spin_floats(rt_dtype dtype, int64_t rounds) {
 
 /* The sums keep the instruction's own type. If they are read as another after the loop, GCC 12
  * carries each in both, and spills them. */
-INLINE void spin_bytes(int64_t rounds) {
+INLINE void spin_integers(bool in_shorts, int64_t rounds) {
     volatile vec_ints source = {1};
     const vec_bits factor = (vec_bits)source;
     vec_ints sums[CHAINS];
     UNROLLED for (int i = 0; i < CHAINS; i++) { sums[i] = source; }
     for (int64_t round = 0; round < rounds; round++) {
         UNROLLED for (int i = 0; i < CHAINS; i++) {
-            sums[i] = (vec_ints)add_byte_products(factor, factor, (vec_bits)sums[i]);
+            sums[i] = (vec_ints)(in_shorts ? add_short_products(factor, factor, (vec_bits)sums[i])
+                                           : add_byte_products(factor, factor, (vec_bits)sums[i]));
         }
     }
     UNROLLED for (int i = 0; i < CHAINS; i++) { source = sums[i]; }
@@ -62,8 +63,12 @@ double AT_LEVEL(spin)(rt_dtype dtype, int64_t rounds) {
 #endif
     const double flops = 2.0 * LANES * CHAINS * (double)rounds;
     if (rt_dtype_is_quantised(dtype)) {
-        spin_bytes(rounds);
+        spin_integers(false, rounds);
         return 4 * flops;
+    }
+    if (USES_SHORTS && dtype == RT_BF16) {
+        spin_integers(true, rounds);
+        return 2 * flops;
     }
     if (HAS_PAIR_PRODUCT && dtype == RT_BF16) {
         spin_floats(RT_BF16, rounds);

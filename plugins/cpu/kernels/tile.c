@@ -61,5 +61,5 @@ INLINE void multiply(const tile *given, int64_t rows, rt_dtype dtype, vec *resul
     UNROLLED for (int64_t i = 0; i < count; i++) { result[i] = sums[i]; }
 }
 
-TILE_KERNELS(f32, RT_F32)
-TILE_KERNELS(bf16, RT_BF16)
+TILE_KERNELS(ON_VECTORS, f32, RT_F32)
+TILE_KERNELS(ON_VECTORS, bf16, RT_BF16)

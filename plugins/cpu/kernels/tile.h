@@ -3,7 +3,7 @@
  *
  * A tile's x is staged as [chunks][rows][chunk_inputs], one stream at constant offsets. The inputs
  * are bf16 where the processor multiplies pairs of those, and otherwise f32. With a quantised
- * weight it is [blocks][rows] of input_block.
+ * weight it is [groups][rows] of input_group.
  *
  * With 4 to 6 rows it is bound by the multipliers. With fewer it is bound by memory, and takes
  * several panels at once to keep more reads and more chains in flight.
@@ -21,7 +21,7 @@ enum { TILE_ROWS = 6, TILE_VECTORS = TILE_ROWS * PANEL_VECTORS };
 enum {
     MATRIX_TILE_ROWS = 2 * MATRIX_ROWS,
     SUM_VECTORS = HAS_MATRICES ? MATRIX_TILE_ROWS * PANEL_VECTORS : TILE_VECTORS,
-    STAGING_SLACK = HAS_MATRICES ? MATRIX_ROWS * sizeof(input_block) : 0,
+    STAGING_SLACK = HAS_MATRICES ? MATRIX_ROWS * sizeof(input_group) : 0,
 };
 
 typedef struct tile {
@@ -62,7 +62,7 @@ INLINE const char *opaque(const char *pointer) {
     return pointer;
 }
 
-/* For a tile of `panels` that is about to read `words`, `depth` words into a chunk or a block. */
+/* For a tile of `panels` that is about to read `words`, `depth` words into a chunk or a group. */
 INLINE void prefetch_weights(tile *at, int64_t panels, int64_t depth, const char *words) {
     /* Zen 4 streams weights a quarter faster through L2, and from close ahead. */
     enum { STREAM_AHEAD = (LANES == 16 ? 2 : 16) * DEPTH_BYTES };
@@ -81,8 +81,8 @@ INLINE void prefetch_weights(tile *at, int64_t panels, int64_t depth, const char
 /* By rows − 1. `sums` is [panels][rows][PANEL_VECTORS]. */
 typedef void tile_kernel(const tile *at, vec *sums);
 typedef tile_kernel *const tile_kernels[TILE_ROWS];
-extern tile_kernels ON_VECTORS(tiles_f32), ON_VECTORS(tiles_bf16), ON_VECTORS(tiles_q8),
-    ON_VECTORS(tiles_q4);
+extern tile_kernels ON_VECTORS(tiles_f32), ON_VECTORS(tiles_bf16), AT_LEVEL(tiles_q8),
+    AT_LEVEL(tiles_q4), AT_LEVEL(tiles_r8), AT_LEVEL(tiles_r16);
 
 void multiply_on_matrices(const tile *at, int64_t rows, rt_dtype dtype, vec *sums);
 
@@ -95,10 +95,18 @@ INLINE bool uses_matrices(int64_t rows, rt_dtype dtype) {
 /* `sums` has room for SUM_VECTORS. */
 INLINE void multiply_tile(const tile *at, int64_t rows, rt_dtype dtype, bool on_matrices,
                           vec *sums) {
-    static tile_kernel *const *const kernels[] = {[RT_F32] = ON_VECTORS(tiles_f32),
-                                                  [RT_BF16] = ON_VECTORS(tiles_bf16),
-                                                  [RT_Q8] = ON_VECTORS(tiles_q8),
-                                                  [RT_Q4] = ON_VECTORS(tiles_q4)};
+    static tile_kernel *const *const kernels[] = {
+        [RT_F32] = ON_VECTORS(tiles_f32),
+        [RT_BF16] = ON_VECTORS(tiles_bf16),
+        [RT_Q8] = AT_LEVEL(tiles_q8),
+        [RT_Q4] = AT_LEVEL(tiles_q4),
+#if HAS_BYTE_PRODUCT
+        [RT_R8] = AT_LEVEL(tiles_r8),
+#endif
+#if USES_SHORTS
+        [RT_R16] = AT_LEVEL(tiles_r16),
+#endif
+    };
     if (HAS_MATRICES && on_matrices) {
         multiply_on_matrices(at, rows, dtype, sums);
     } else {
@@ -111,15 +119,15 @@ INLINE void multiply_tile(const tile *at, int64_t rows, rt_dtype dtype, bool on_
     static void multiply_##type##_##rows(const tile *at, vec *sums) {                              \
         multiply(at, rows, dtype, sums);                                                           \
     }
-#define TILE_KERNELS(type, dtype)                                                                  \
+#define TILE_KERNELS(named, type, dtype)                                                           \
     TILE_KERNEL(type, dtype, 1)                                                                    \
     TILE_KERNEL(type, dtype, 2)                                                                    \
     TILE_KERNEL(type, dtype, 3)                                                                    \
     TILE_KERNEL(type, dtype, 4)                                                                    \
     TILE_KERNEL(type, dtype, 5)                                                                    \
     TILE_KERNEL(type, dtype, 6)                                                                    \
-    tile_kernels ON_VECTORS(tiles_##type) = {multiply_##type##_1, multiply_##type##_2,             \
-                                             multiply_##type##_3, multiply_##type##_4,             \
-                                             multiply_##type##_5, multiply_##type##_6};
+    tile_kernels named(tiles_##type) = {multiply_##type##_1, multiply_##type##_2,                  \
+                                        multiply_##type##_3, multiply_##type##_4,                  \
+                                        multiply_##type##_5, multiply_##type##_6};
 
 #endif

@@ -1,52 +1,70 @@
 /* The vector type of one instruction-set level. The files in this folder are compiled once for each
- * level, with CPU_AMX, CPU_AVX512, CPU_AVX2, CPU_NEON or CPU_PORTABLE defined. The code is written
- * in the compiler's generic vectors, with an intrinsic only for what they cannot say. */
+ * level, with one of the CPU_ macros below defined. The code is written in the compiler's generic
+ * vectors, with an intrinsic only for what they cannot say.
+ *
+ * A level that only adds multipliers to another has its own copy of whatever is named AT_LEVEL, and
+ * shares whatever is named ON_VECTORS. */
 #ifndef RT_CPU_VECTOR_H
 #define RT_CPU_VECTOR_H
 
 #include "cpu.h"
 
-#if defined(CPU_AMX)
-#define CPU_AVX512
-#endif
-
-#if defined(CPU_AVX512)
+#if defined(CPU_AMX) || defined(CPU_AVX512)
 #define ON_VECTORS(name) name##_avx512
-#define VECTORS_NAME "avx512"
 #define LANES 16
-#define REGISTERS 32
-#define HAS_PAIR_PRODUCT 1
-#elif defined(CPU_AVX2)
+#elif defined(CPU_AVX512VNNI) || defined(CPU_AVX512BW)
+#define ON_VECTORS(name) name##_avx512bw
+#define LANES 16
+#elif defined(CPU_AVXVNNI) || defined(CPU_AVX2)
 #define ON_VECTORS(name) name##_avx2
-#define VECTORS_NAME "avx2"
 #define LANES 8
-#define REGISTERS 16
-#define HAS_PAIR_PRODUCT 0
 #elif defined(CPU_NEON)
 #define ON_VECTORS(name) name##_neon
-#define VECTORS_NAME "neon"
 #define LANES 4
-#define REGISTERS 32
-#define HAS_PAIR_PRODUCT 0
 #else
 #define ON_VECTORS(name) name##_portable
-#define VECTORS_NAME "portable"
 #define LANES 4
+#endif
+
+#if defined(CPU_AMX)
+#define AT_LEVEL(name) name##_amx
+#elif defined(CPU_AVX512VNNI)
+#define AT_LEVEL(name) name##_avx512vnni
+#elif defined(CPU_AVXVNNI)
+#define AT_LEVEL(name) name##_avxvnni
+#else
+#define AT_LEVEL(name) ON_VECTORS(name)
+#endif
+
+#if LANES == 16 || defined(CPU_NEON)
+#define REGISTERS 32
+#else
 #define REGISTERS 16
+#endif
+
+/* Matrix registers (matrices.h) */
+#if defined(CPU_AMX)
+#define HAS_MATRICES 1
+#else
+#define HAS_MATRICES 0
+#endif
+
+/* An instruction that adds the products of a pair of bf16 to each lane */
+#if defined(CPU_AMX) || defined(CPU_AVX512)
+#define HAS_PAIR_PRODUCT 1
+#else
 #define HAS_PAIR_PRODUCT 0
 #endif
 
-/* AMX is AVX-512 with matrix registers (matrices.h). It has its own copy of whatever is named
- * AT_LEVEL, and shares whatever is named ON_VECTORS. */
-#if defined(CPU_AMX)
-#define HAS_MATRICES 1
-#define AT_LEVEL(name) name##_amx
-#define LEVEL_NAME "amx"
+/* One that adds the products of four bytes to each lane */
+#if HAS_PAIR_PRODUCT || defined(CPU_AVX512VNNI) || defined(CPU_AVXVNNI) || defined(CPU_NEON)
+#define HAS_BYTE_PRODUCT 1
 #else
-#define HAS_MATRICES 0
-#define AT_LEVEL(name) ON_VECTORS(name)
-#define LEVEL_NAME VECTORS_NAME
+#define HAS_BYTE_PRODUCT 0
 #endif
+
+/* Without bf16 products, x86 multiplies pairs of 16-bit integers up to twice as fast as f32. */
+#define USES_SHORTS (LANES > 4 && !HAS_PAIR_PRODUCT)
 
 #if LANES > 4
 #include <immintrin.h>
@@ -73,9 +91,9 @@ INLINE vec splat(float value) { return value - (vec){0}; }
 
 /* a × b + c */
 INLINE vec multiply_add(vec a, vec b, vec c) {
-#if defined(CPU_AVX512)
+#if LANES == 16
     return _mm512_fmadd_ps(a, b, c);
-#elif defined(CPU_AVX2)
+#elif LANES == 8
     return _mm256_fmadd_ps(a, b, c);
 #elif defined(CPU_NEON)
     return vfmaq_f32(c, a, b);
@@ -87,7 +105,7 @@ INLINE vec multiply_add(vec a, vec b, vec c) {
 /* multiply_add that leaves the sum where it is. With only 16 registers, GCC otherwise moves the
  * sums about and spills them. */
 INLINE vec add_product(vec a, vec b, vec sum) {
-#if defined(CPU_AVX2)
+#if LANES == 8
     __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
     return sum;
 #else
@@ -141,7 +159,7 @@ INLINE vec load_up_to(const float *from, int64_t left, float fill) {
     if (__builtin_expect(left >= LANES, 1)) {
         return load(from);
     }
-#if defined(CPU_AVX512)
+#if LANES == 16
     return _mm512_mask_loadu_ps(splat(fill), first_lanes(left), from);
 #else
     float lanes[LANES];
@@ -156,7 +174,7 @@ INLINE void store_up_to(float *to, int64_t left, vec x) {
         store(to, x);
         return;
     }
-#if defined(CPU_AVX512)
+#if LANES == 16
     _mm512_mask_storeu_ps(to, first_lanes(left), x);
 #else
     float lanes[LANES];
@@ -175,9 +193,9 @@ INLINE void store_up_to(float *to, int64_t left, vec x) {
 
 /* `b` if either is a NaN */
 INLINE vec larger_of(vec a, vec b) {
-#if defined(CPU_AVX512)
+#if LANES == 16
     return _mm512_max_ps(a, b);
-#elif defined(CPU_AVX2)
+#elif LANES == 8
     return _mm256_max_ps(a, b);
 #else
     return CHOOSE(a > b, a, b);
@@ -185,9 +203,9 @@ INLINE vec larger_of(vec a, vec b) {
 }
 
 INLINE vec smaller_of(vec a, vec b) {
-#if defined(CPU_AVX512)
+#if LANES == 16
     return _mm512_min_ps(a, b);
-#elif defined(CPU_AVX2)
+#elif LANES == 8
     return _mm256_min_ps(a, b);
 #else
     return CHOOSE(a < b, a, b);
@@ -243,9 +261,9 @@ INLINE vec_bits round_to_bf16(vec x) {
     return (vec_bits)CHOOSE(x == x, nearest, bits | 0x400000U) & 0xFFFF0000U;
 }
 
-/* In these two, AVX-512 takes a subnormal number for zero. */
+/* In these two, the bf16 instructions take a subnormal number for zero. */
 INLINE vec join_halves(vec low, vec high) {
-#if defined(CPU_AVX512)
+#if HAS_PAIR_PRODUCT
     const vec_bits lanes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     return (vec)_mm512_permutexvar_epi16((__m512i)(lanes | (lanes + LANES) << 16),
                                          (__m512i)_mm512_cvtne2ps_pbh(high, low));
@@ -255,7 +273,7 @@ INLINE vec join_halves(vec low, vec high) {
 }
 
 INLINE void store_as_bf16(void *to, vec x) {
-#if defined(CPU_AVX512)
+#if HAS_PAIR_PRODUCT
     const __m256bh halves = _mm512_cvtneps_pbh(x);
 #else
     const vec_halves halves = __builtin_convertvector(round_to_bf16(x) >> 16, vec_halves);

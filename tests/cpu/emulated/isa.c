@@ -4,8 +4,7 @@
 _Thread_local bool has_matrix_shapes;
 
 const cpu_level *machine_level(cpu_isa isa) {
-    if (isa == ISA_AMX) {
-        return &level_amx;
-    }
-    return isa == ISA_AUTO || isa == ISA_AVX512 ? &level_avx512 : NULL;
+    static const cpu_level *const levels[ISA_PORTABLE + 1] = {
+        [ISA_AMX] = &level_amx, [ISA_AVX512] = &level_avx512, [ISA_AVX512BW] = &level_avx512bw};
+    return levels[isa];
 }

@@ -218,8 +218,8 @@ static void a_nan_reaches_its_own_row_only(rt_precision precision) {
 
 /* Rotated weights */
 
-/* The exact sum, and how far off it may be. Independent errors of 1/40 in both rows seldom move it
- * by more than ‖x‖ ‖w‖ / (40 √inputs). */
+/* The exact sum, and how far off it may be. Independent errors of 1/40 (in r16, 1/2,000) in both
+ * rows seldom move it by more than that share of ‖x‖ ‖w‖ / √inputs. */
 static double rough_product(const layer *at, int64_t row, int64_t output, double *slack) {
     double sum = at->bias != NULL ? at->bias[output] : 0;
     double squares[2] = {0};
@@ -230,7 +230,8 @@ static double rough_product(const layer *at, int64_t row, int64_t output, double
         squares[0] += x * x;
         squares[1] += weight * weight;
     }
-    *slack = 4 * sqrt(squares[0] * squares[1] / (double)at->inputs) / 40;
+    *slack = 4 * sqrt(squares[0] * squares[1] / (double)at->inputs) /
+             (at->precision == RT_PRECISION_INT8 ? 40 : 2000);
     return sum;
 }
 
@@ -262,7 +263,33 @@ static void check_rotated(layer at) {
     forget();
 }
 
-static void rotated_products_are_near_f64(void) {
+/* Rows that are alike give the largest sums that integers can meet: of equal numbers, from one to
+ * all, of either sign. A sum that wrapped would be out by far more than a twentieth. */
+static void rotated_sums_do_not_overflow(rt_precision precision) {
+    enum { INPUTS = 4096, ROWS = 2 * 13 };
+    layer at = make_layer(ROWS, INPUTS, ROWS, precision, (rt_epilogue){0}, false);
+    for (int32_t i = 0; i < ROWS * INPUTS; i++) {
+        const int32_t row = i / INPUTS;
+        at.weight[i] = i % INPUTS >= 1 << row / 2 ? 0.0F : row % 2 == 0 ? 1.0F : -1.0F;
+        at.x[row * (INPUTS + MARGIN) + 2 + i % INPUTS] = at.weight[i];
+    }
+    at.may_rotate = true;
+    store_weight(&at);
+    const float *found = trial_run(build, &at, (int64_t)ROWS * ROWS);
+    for (int32_t row = 0; row < ROWS; row++) {
+        for (int32_t output = row / 2 * 2; output < row / 2 * 2 + 2; output++) {
+            const double expected = ldexp(output == row ? 1 : -1, row / 2);
+            if (!(fabs(found[row * ROWS + output] / expected - 1) < 0.05)) {
+                check_fail(
+                    "with a rotated weight, a sum of equal numbers is %.9g and should be %.9g",
+                    found[row * ROWS + output], expected);
+            }
+        }
+    }
+    forget();
+}
+
+static void rotated_products_are_near_f64(rt_precision precision) {
     static const int64_t sizes[][3] = {
         {1, 1, 1}, {3, 64, 16}, {70, 200, 33}, {12, 768, 48}, {2, 3072, 7}};
     for (int32_t choice = 0; choice < 8 * (int32_t)COUNT_OF(sizes); choice++) {
@@ -270,15 +297,14 @@ static void rotated_products_are_near_f64(void) {
         const rt_epilogue then = {.activation = (rt_activation)(choice % 4),
                                   .gated = choice / 4 % 2 == 1,
                                   .scale = choice % 3 == 0 ? 0.75F : 0};
-        check_rotated(
-            make_layer(size[0], size[1], size[2], RT_PRECISION_INT8, then, choice % 5 < 2));
+        check_rotated(make_layer(size[0], size[1], size[2], precision, then, choice % 5 < 2));
     }
     /* Rows that have an outlier, are huge, are tiny, are zeros, and have a NaN */
     enum { INPUTS = 320, STRIDE = INPUTS + MARGIN };
-    const layer odd = make_layer(5, INPUTS, 32, RT_PRECISION_INT8, (rt_epilogue){0}, false);
+    const layer odd = make_layer(5, INPUTS, 32, precision, (rt_epilogue){0}, false);
     for (int32_t i = 0; i < STRIDE; i++) {
-        odd.x[STRIDE + i] *= 0x1p40F;
-        odd.x[2 * STRIDE + i] *= 0x1p-40F;
+        odd.x[STRIDE + i] *= 0x1p70F;
+        odd.x[2 * STRIDE + i] *= 0x1p-70F;
         odd.x[3 * STRIDE + i] = 0;
     }
     odd.x[100] = 1000;
@@ -301,8 +327,9 @@ void check_linear(void) {
         rows_and_columns_may_be_huge_or_tiny(each);
         a_nan_reaches_its_own_row_only(each);
         forget();
-    }
-    if (checking->device->info.rotated_precisions != 0) {
-        rotated_products_are_near_f64();
+        if ((checking->device->info.rotated_precisions >> each & 1U) != 0) {
+            rotated_products_are_near_f64(each);
+            rotated_sums_do_not_overflow(each);
+        }
     }
 }
