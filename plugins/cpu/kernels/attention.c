@@ -7,10 +7,13 @@ enum { ITEMS_PER_THREAD = 8 };
 
 static layout lay_out(int64_t size, int64_t value_size, int64_t reach) {
     layout made = {.size = round_up(size, LANES), .value_size = round_up(value_size, LANES)};
-    made.tile_lines = 2 + made.size + made.value_size;
+    made.tile_lines = 4 + made.size + made.value_size;
     made.values = made.keys + KEY_BLOCK * made.size;
     made.scores = made.values + KEY_BLOCK * made.value_size;
-    made.relative = made.scores + (int64_t)KEY_BLOCK * TILE;
+    made.key_scales = made.scores + (int64_t)KEY_BLOCK * TILE;
+    made.value_scales = made.key_scales + KEY_BLOCK;
+    made.channels = made.value_scales + KEY_BLOCK;
+    made.relative = made.channels + larger(made.size, made.value_size) * LANES;
     made.tiles = made.relative + round_up(2 * (reach + TILE), LANES);
     made.end = made.tiles + MOST_TILES * made.tile_lines * TILE;
     return made;

@@ -4,18 +4,31 @@
 
 #include "kernels/vector.h"
 
-enum { VECTORS = 3, TILE = VECTORS * LANES, KEY_BLOCK = 64, MOST_TILES = 24 };
+enum {
+    VECTORS = 3,
+    TILE = VECTORS * LANES,
+    KEY_BLOCK = 64,
+    MOST_TILES = 24,
+    ROWS = LANES == 16 ? 8 : 4
+};
 
 /* One number for each query of a tile */
 typedef struct line {
     vec at[VECTORS];
 } line;
 
+/* What a product's words hold: an f32, as it is or rounded to bf16; a pair of bf16; or integers. */
+typedef enum form { WIDE, ROUNDED, PAIRS, SHORTS, BYTES } form;
+
+INLINE int64_t numbers_in_word(form of) { return of == BYTES ? 4 : of >= PAIRS ? 2 : 1; }
+INLINE bool is_integer(form of) { return of >= SHORTS; }
+
 /* A thread's workspace. The counts are of 32-bit words. */
 typedef struct layout {
     int64_t size, value_size; /* padded to whole vectors */
-    int64_t tile_lines;       /* a tile's peaks, totals, query and sums */
+    int64_t tile_lines;       /* a tile's state */
     int64_t keys, values, scores, relative, tiles, end;
+    int64_t key_scales, value_scales, channels; /* for integers */
 } layout;
 
 typedef struct item {
@@ -34,6 +47,13 @@ static inline const float *head_of(const item *at, int32_t input, int64_t row, i
 }
 
 void AT_LEVEL(attend_in_tiles)(const item *at);
+
+/* Its staging of integers (attention_integers.c). The first writes the words of the up to LANES
+ * queries from `row` on, and gives their scales and what their sums start from. */
+void AT_LEVEL(quantise_queries)(const item *at, int64_t row, int64_t count, form of, vec *words,
+                                vec *scales, vec *starts);
+void AT_LEVEL(quantise_keys)(const item *at, int64_t first, int64_t count, form of);
+void AT_LEVEL(quantise_values)(const item *at, int64_t first, int64_t count, form of);
 
 /* Its steps on AMX. The first scores 16 keys of the staged block, from `first` on. */
 void score_on_matrices(const item *at, const line *query, int64_t first, int vectors, line *scores);

@@ -5,7 +5,7 @@
 #include "kernels/matrices.h"
 #include "kernels/transpose.h"
 
-enum { PAIRS = KEY_BLOCK / 2 };
+enum { KEY_PAIRS = KEY_BLOCK / 2 };
 
 /* sums[row] = Σ words[row × row_step + i] × lines[i], with the depth read to a matrix's end */
 static void multiply(const float *words, int64_t row_step, const line *lines, int64_t depth,
@@ -45,7 +45,7 @@ void score_on_matrices(const item *at, const line *query, int64_t first, int vec
 
 /* [channel][pair of keys]. The staged pairs fill only the first half of the values' room. */
 static float *turned_values(const item *at) {
-    return at->workspace + at->places.values + PAIRS * at->places.value_size;
+    return at->workspace + at->places.values + KEY_PAIRS * at->places.value_size;
 }
 
 void turn_values_for_matrices(const item *at, int64_t count) {
@@ -53,7 +53,8 @@ void turn_values_for_matrices(const item *at, int64_t count) {
     for (int64_t pair = 0; 2 * pair < count; pair += LANES) {
         for (int64_t channel = 0; channel < step; channel += LANES) {
             copy_transposed(at->workspace + at->places.values + pair * step + channel, 4 * step,
-                            turned_values(at) + channel * PAIRS + pair, sizeof(float[PAIRS]));
+                            turned_values(at) + channel * KEY_PAIRS + pair,
+                            sizeof(float[KEY_PAIRS]));
         }
     }
 }
@@ -65,7 +66,7 @@ void mix_on_matrices(const item *at, line *weights, int64_t pairs, int vectors, 
     memset(weights + pairs, 0, (size_t)(round_up(pairs, MATRIX_ROWS) - pairs) * sizeof *weights);
     for (int64_t channel = 0; channel < at->value_size; channel += MATRIX_ROWS) {
         line sums[MATRIX_ROWS];
-        multiply(turned_values(at) + channel * PAIRS, PAIRS, weights, pairs, vectors, sums);
+        multiply(turned_values(at) + channel * KEY_PAIRS, KEY_PAIRS, weights, pairs, vectors, sums);
         for (int v = 0; v < vectors; v++) {
             const vec factor = fading->at[v];
             UNROLLED for (int64_t row = 0; row < MATRIX_ROWS; row++) {

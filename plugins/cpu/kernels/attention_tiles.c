@@ -3,42 +3,48 @@
  *
  * A tile's queries lie along the lanes, so the softmax needs no shuffle and no head needs padding.
  * Both products are then a few rows of broadcast words against three vectors: ROWS keys by the
- * queries' channels, and ROWS channels of the values by the weights. A word is an f32, or a pair of
- * bf16 where the processor multiplies those.
+ * queries' channels, and ROWS channels of the values by the weights. What a word holds is its
+ * `form`.
  *
  * An item of work is up to MOST_TILES tiles of one head of one sequence. It stages a block of keys
  * and values at a time, which stays in cache while the tiles pass over it. Tiles and blocks count
  * from the sequence's start, so its batch cannot change a result. */
 #include "kernels/attention.h"
 #include "kernels/functions.h"
+#include "kernels/integers.h"
 #include "kernels/matrices.h"
 #include "kernels/transpose.h"
 
-enum { ROWS = LANES == 16 ? 8 : 4, AHEAD = 8 /* rows */ };
+#include <stdlib.h>
+
+enum { AHEAD = 8 /* rows */ };
 
 typedef struct tile_state {
-    line *peaks, *totals, *query, *sums; /* scores are in units of log 2 */
+    line *peaks, *totals;  /* scores are in units of log 2 */
+    line *scales, *starts; /* of a query of integers */
+    line *query, *sums;
 } tile_state;
 
 static tile_state state_of(const item *at, int64_t tile) {
     line *first = (line *)(void *)(at->workspace + at->places.tiles) +
                   (tile - at->tiles.begin) * at->places.tile_lines;
-    return (tile_state){first, first + 1, first + 2, first + 2 + at->places.size};
+    return (tile_state){first,     first + 1, first + 2,
+                        first + 3, first + 4, first + 4 + at->places.size};
 }
 
 /* Staging */
 
-INLINE bool uses_pairs(bool narrow) { return HAS_PAIR_PRODUCT && narrow; }
+INLINE bool on_matrices(form of) { return HAS_MATRICES && of == PAIRS; }
 
 /* Writes a head as words, with zeros to the end of the last vector or matrix. */
-INLINE void stage_head(const float *from, int64_t size, bool narrow, float *words) {
-    const int64_t end = HAS_MATRICES && narrow ? round_up(size, MATRIX_INPUTS) : size;
+INLINE void stage_head(const float *from, int64_t size, form of, float *words) {
+    const int64_t end = on_matrices(of) ? round_up(size, MATRIX_INPUTS) : size;
     for (int64_t i = 0; i < end; i += LANES) {
         const vec values = load_up_to(from + i, size - i, 0);
-        if (uses_pairs(narrow)) {
+        if (of == PAIRS) {
             store_as_bf16(words + i / 2, values);
         } else {
-            store(words + i, narrow ? (vec)round_to_bf16(values) : values);
+            store(words + i, of == ROUNDED ? (vec)round_to_bf16(values) : values);
         }
     }
 }
@@ -81,20 +87,26 @@ static int64_t queries_in(const item *at, int64_t tile) {
     return smaller(TILE, at->queries - tile * TILE);
 }
 
-INLINE void start_tile(const item *at, int64_t tile, bool narrow) {
+INLINE void start_tile(const item *at, int64_t tile, form of) {
     const tile_state state = state_of(at, tile);
     memset(state.totals, 0, sizeof(line));
     memset(state.sums, 0, (size_t)at->places.value_size * sizeof(line));
     UNROLLED for (int v = 0; v < VECTORS; v++) { state.peaks->at[v] = splat(-INFINITY); }
     const int64_t count = queries_in(at, tile);
-    const int64_t inputs = uses_pairs(narrow) ? 2 * LANES : LANES; /* in a vector of words */
+    const int64_t inputs = numbers_in_word(of) * LANES; /* in a vector of words */
     for (int64_t v = 0; v * LANES < count; v++) {
+        if (is_integer(of)) {
+            AT_LEVEL(quantise_queries)
+            (at, at->first_query + tile * TILE + v * LANES, count - v * LANES, of,
+             &state.query->at[v], &state.scales->at[v], &state.starts->at[v]);
+            continue;
+        }
         for (int64_t i = 0; i < at->size; i += inputs) {
             vec words[LANES] = {{0}};
             for (int64_t lane = 0; lane < smaller(LANES, count - v * LANES); lane++) {
                 const int64_t row = at->first_query + tile * TILE + v * LANES + lane;
                 stage_head(head_of(at, RT_ATTENTION_QUERY, row, at->head) + i,
-                           smaller(inputs, at->size - i), narrow, (float *)&words[lane]);
+                           smaller(inputs, at->size - i), of, (float *)&words[lane]);
             }
             copy_transposed(words, sizeof(vec), &state.query[i / inputs * LANES].at[v],
                             sizeof(line));
@@ -104,28 +116,33 @@ INLINE void start_tile(const item *at, int64_t tile, bool narrow) {
 
 /* Keys are [key][size] and values [key][value size], or by pairs of keys. Both repeat the last key
  * to the end of its ROWS or matrix. */
-INLINE void stage_block(const item *at, int64_t first, int64_t count, bool narrow) {
+INLINE void stage_block(const item *at, int64_t first, int64_t count, form of) {
+    if (is_integer(of)) {
+        AT_LEVEL(quantise_keys)(at, first, count, of);
+        AT_LEVEL(quantise_values)(at, first, count, of);
+        return;
+    }
     const layout *places = &at->places;
     float *values = at->workspace + places->values;
     const float *previous = NULL;
-    for (int64_t j = 0; j < round_up(count, HAS_MATRICES && narrow ? MATRIX_INPUTS : ROWS); j++) {
+    for (int64_t j = 0; j < round_up(count, on_matrices(of) ? MATRIX_INPUTS : ROWS); j++) {
         const int64_t row = at->first_key + first + smaller(j, count - 1);
         const float *key = head_of(at, RT_ATTENTION_KEY, row, at->group);
         const float *value = head_of(at, RT_ATTENTION_VALUE, row, at->group);
         prefetch_head(at, RT_ATTENTION_KEY, key, at->size);
         prefetch_head(at, RT_ATTENTION_VALUE, value, at->value_size);
-        stage_head(key, at->size, narrow, at->workspace + places->keys + j * places->size);
-        if (!uses_pairs(narrow)) {
-            stage_head(value, at->value_size, narrow, values + j * places->value_size);
+        stage_head(key, at->size, of, at->workspace + places->keys + j * places->size);
+        if (of != PAIRS) {
+            stage_head(value, at->value_size, of, values + j * places->value_size);
         }
-        for (int64_t i = 0; uses_pairs(narrow) && j % 2 == 1 && i < at->value_size; i += LANES) {
+        for (int64_t i = 0; of == PAIRS && j % 2 == 1 && i < at->value_size; i += LANES) {
             const int64_t left = at->value_size - i;
             store(values + j / 2 * places->value_size + i,
                   join_halves(load_up_to(previous + i, left, 0), load_up_to(value + i, left, 0)));
         }
         previous = value;
     }
-    if (HAS_MATRICES && narrow) {
+    if (on_matrices(of)) {
         turn_values_for_matrices(at, count);
     }
 }
@@ -143,63 +160,95 @@ static void stage_relative(const item *at) {
 
 /* In all of these, a sequence's last tile may use fewer `vectors` of a line than it has. */
 
-/* sums[row] += Σ words[row × row_step + i × depth_step] × lines[i] */
+/* sums[row] += Σ words[row × row_step + i × depth_step] × lines[i]. Of two bytes, the word's is
+ * the unsigned one if `are_offset`. */
 INLINE void multiply(const float *words, int64_t row_step, int64_t depth_step, const line *lines,
-                     int64_t depth, bool narrow, int vectors, vec sums[ROWS][VECTORS]) {
+                     int64_t depth, form of, bool are_offset, int vectors,
+                     vec sums[ROWS][VECTORS]) {
     ROLLED for (int64_t i = 0; i < depth; i++, words += depth_step) {
         vec across[VECTORS];
         UNROLLED for (int v = 0; v < vectors; v++) { across[v] = lines[i].at[v]; }
         UNROLLED for (int64_t row = 0; row < ROWS; row++) {
-            float word;
-            memcpy(&word, words + row * row_step, sizeof word);
+            const vec_bits word = splat_word(words + row * row_step);
             UNROLLED for (int v = 0; v < vectors; v++) {
-                sums[row][v] = uses_pairs(narrow)
-                                   ? add_pair_products(splat(word), across[v], sums[row][v])
-                                   : add_product(splat(word), across[v], sums[row][v]);
+                vec *sum = &sums[row][v];
+                const vec_bits other = (vec_bits)across[v];
+                if (of == BYTES) {
+                    *sum = (vec)add_byte_products(are_offset ? word : other,
+                                                  are_offset ? other : word, (vec_bits)*sum);
+                } else if (of == SHORTS) {
+                    *sum =
+                        (vec)(v == VECTORS - 1
+                                  ? add_short_products_from(word, &lines[i].at[v], (vec_bits)*sum)
+                                  : add_short_products(word, other, (vec_bits)*sum));
+                } else {
+                    *sum =
+                        (of == PAIRS ? add_pair_products : add_product)((vec)word, across[v], *sum);
+                }
             }
         }
     }
 }
 
-INLINE void score_block(const item *at, const line *query, int64_t count, bool narrow, int vectors,
-                        wanted *soon, line *scores) {
-    const int64_t step = at->places.size;
-    const int64_t depth = uses_pairs(narrow) ? divide_up(at->size, 2) : at->size;
+/* Those of integers still lack their query's scale. */
+INLINE void score_block(const item *at, const tile_state *state, int64_t count, form of,
+                        int vectors, wanted *soon, line *scores) {
+    const int64_t row_step = is_integer(of) ? 1 : at->places.size;
+    const int64_t depth = divide_up(at->size, numbers_in_word(of));
     const float *keys = at->workspace + at->places.keys;
-    if (HAS_MATRICES && narrow) {
+    const float *scales = at->workspace + at->places.key_scales;
+    if (on_matrices(of)) {
         for (int64_t j = 0; j < count; j += MATRIX_ROWS) {
-            score_on_matrices(at, query, j, vectors, scores);
+            score_on_matrices(at, state->query, j, vectors, scores);
             look_ahead(soon);
             look_ahead(soon);
         }
         return;
     }
     for (int64_t j = 0; j < count; j += ROWS) {
-        vec sums[ROWS][VECTORS] = {{{0}}};
+        vec sums[ROWS][VECTORS];
         look_ahead(soon);
-        multiply(keys + j * step, step, 1, query, depth, narrow, vectors, sums);
         UNROLLED for (int i = 0; i < ROWS * vectors; i++) {
-            scores[j + i / vectors].at[i % vectors] = sums[i / vectors][i % vectors];
+            sums[i / vectors][i % vectors] =
+                of == BYTES ? state->starts->at[i % vectors] : splat(0);
+        }
+        multiply(keys + j * row_step, row_step, is_integer(of) ? KEY_BLOCK : 1, state->query, depth,
+                 of, true, vectors, sums);
+        UNROLLED for (int i = 0; i < ROWS * vectors; i++) {
+            const vec sum = sums[i / vectors][i % vectors];
+            scores[j + i / vectors].at[i % vectors] =
+                is_integer(of) ? to_floats((vec_bits)sum) * scales[j + i / vectors] : sum;
         }
     }
 }
 
-INLINE void mix_block(const item *at, line *weights, int64_t count, bool narrow, int vectors,
-                      const line *fading, line *mixed) {
-    const int64_t depth = uses_pairs(narrow) ? divide_up(count, 2) : count;
-    if (HAS_MATRICES && narrow) {
-        mix_on_matrices(at, weights, depth, vectors, fading, mixed);
+/* How the earlier sums fade, and what a weight's integer is worth */
+typedef struct blend {
+    line fading, steps;
+} blend;
+
+INLINE void mix_block(const item *at, line *weights, int64_t count, form of, int vectors,
+                      const blend *by, line *mixed) {
+    const int64_t depth = divide_up(count, numbers_in_word(of));
+    if (on_matrices(of)) {
+        mix_on_matrices(at, weights, depth, vectors, &by->fading, mixed);
         return;
     }
-    const int64_t step = at->places.value_size;
+    const int64_t row_step = is_integer(of) ? KEY_BLOCK / numbers_in_word(of) : 1;
+    const int64_t depth_step = is_integer(of) ? 1 : at->places.value_size;
     const int64_t channels = at->value_size;
     const float *values = at->workspace + at->places.values;
     for (int64_t channel = 0; channel < channels; channel += ROWS) {
         vec sums[ROWS][VECTORS] = {{{0}}};
-        multiply(values + channel, 1, step, weights, depth, narrow, vectors, sums);
+        multiply(values + channel * row_step, row_step, depth_step, weights, depth, of, false,
+                 vectors, sums);
         UNROLLED for (int i = 0; i < ROWS * vectors; i++) {
-            vec *sum = &mixed[channel + i / vectors].at[i % vectors];
-            *sum = multiply_add(*sum, fading->at[i % vectors], sums[i / vectors][i % vectors]);
+            const int v = i % vectors;
+            const vec found = sums[i / vectors][v];
+            vec *sum = &mixed[channel + i / vectors].at[v];
+            *sum =
+                multiply_add(*sum, by->fading.at[v],
+                             is_integer(of) ? to_floats((vec_bits)found) * by->steps.at[v] : found);
         }
     }
 }
@@ -224,8 +273,8 @@ static void add_dense_bias(const item *at, int64_t tile, int64_t first, int64_t 
 }
 
 /* Scales the scores, adds the biases and masks. */
-static void adjust_scores(const item *at, int64_t tile, int64_t first, int64_t count, float scale,
-                          line *scores) {
+static void adjust_scores(const item *at, int64_t tile, int64_t first, int64_t count,
+                          const line *scale, line *scores) {
     const cpu_step *step = at->step;
     const bool has_relative = step->in[RT_ATTENTION_RELATIVE].data != NULL;
     const float *relative = at->workspace + at->places.relative + at->reach + TILE;
@@ -235,7 +284,7 @@ static void adjust_scores(const item *at, int64_t tile, int64_t first, int64_t c
         const float *terms = relative + larger(-at->reach - TILE, smaller(lead - j, at->reach));
         for (int64_t v = 0; v < VECTORS && v * LANES < queries; v++) {
             const vec term = has_relative ? load(terms + v * LANES) : splat(0);
-            scores[j].at[v] = multiply_add(scores[j].at[v], splat(scale), term);
+            scores[j].at[v] = multiply_add(scores[j].at[v], scale->at[v], term);
         }
     }
     if (step->in[RT_ATTENTION_BIAS].data != NULL) {
@@ -248,50 +297,81 @@ static void adjust_scores(const item *at, int64_t tile, int64_t first, int64_t c
     }
 }
 
-/* Turns scores × `scale` into weights, in place, and says how the earlier sums fade. */
-INLINE line weigh_block(const tile_state *state, int64_t count, float scale, bool narrow,
-                        int vectors, line *scores) {
-    const int64_t even = round_up(count, 2);
-    vec peaks[2][VECTORS];
+/* Of scores whose count is even */
+INLINE line peaks_of(const line *scores, int64_t count, int vectors) {
+    line peaks[2];
     UNROLLED for (int v = 0; v < vectors; v++) {
-        peaks[0][v] = peaks[1][v] = splat(-INFINITY);
-        if (count < even) {
-            scores[count].at[v] = splat(-INFINITY);
-        }
+        peaks[0].at[v] = peaks[1].at[v] = splat(-INFINITY);
     }
-    for (int64_t j = 0; j < even; j += 2) {
+    for (int64_t j = 0; j < count; j += 2) {
         UNROLLED for (int i = 0; i < 2 * vectors; i++) {
-            vec *peak = &peaks[i / vectors][i % vectors];
+            vec *peak = &peaks[i / vectors].at[i % vectors];
             *peak = larger_of(scores[j + i / vectors].at[i % vectors], *peak);
         }
     }
-    line fading;
     UNROLLED for (int v = 0; v < vectors; v++) {
+        peaks[0].at[v] = larger_of(peaks[0].at[v], peaks[1].at[v]);
+    }
+    return peaks[0];
+}
+
+/* Rounds one vector of weights, so that `extent` becomes the limit. Gives what a step is worth. */
+INLINE vec round_weights(line *weights, int v, int64_t count, vec extent, form of) {
+    const float limit = of == BYTES ? UINT8_MAX : SHORT_LIMIT;
+    const vec inverse = limit / larger_of(splat(LEAST_PEAK), extent);
+    for (int64_t word = 0; word < count / numbers_in_word(of); word++) {
+        vec_bits q[4];
+        UNROLLED for (int64_t k = 0; k < numbers_in_word(of); k++) {
+            q[k] = round_product(weights[word * numbers_in_word(of) + k].at[v], inverse);
+        }
+        weights[word].at[v] = (vec)(of == BYTES ? join_bytes(q, 1) : join_shorts(q[0], q[1]));
+    }
+    return 1.0F / inverse;
+}
+
+/* Turns scores × `scale` into weights, in place. Those for integers take on their value's scale. */
+INLINE blend weigh_block(const item *at, const tile_state *state, int64_t count, const line *scale,
+                         form of, int vectors, line *scores) {
+    const float *value_scales = at->workspace + at->places.value_scales;
+    const int64_t padded = round_up(count, of == BYTES ? 4 : 2);
+    for (int64_t j = count; j < padded; j++) {
+        UNROLLED for (int v = 0; v < vectors; v++) { scores[j].at[v] = splat(-INFINITY); }
+    }
+    const line peaks = peaks_of(scores, padded, vectors);
+    blend made;
+    UNROLLED for (int v = 0; v < vectors; v++) {
+        const vec factor = scale->at[v];
         const vec before = state->peaks->at[v];
-        const vec peak = larger_of(larger_of(peaks[0][v], peaks[1][v]) * scale, before);
+        const vec peak = larger_of(peaks.at[v] * factor, before);
         const vec shift = CHOOSE(peak == -INFINITY, splat(0), -peak);
         vec total = {0};
-        for (int64_t j = 0; j < even; j += 2) {
-            const vec low =
-                power_of_two(multiply_add(scores[j].at[v], splat(scale), shift), narrow);
-            const vec high =
-                power_of_two(multiply_add(scores[j + 1].at[v], splat(scale), shift), narrow);
+        vec extent = {0};
+        for (int64_t j = 0; j < padded; j += 2) {
+            vec low = power_of_two(multiply_add(scores[j].at[v], factor, shift), of != WIDE);
+            vec high = power_of_two(multiply_add(scores[j + 1].at[v], factor, shift), of != WIDE);
             total += low + high;
-            if (uses_pairs(narrow)) {
+            if (is_integer(of)) {
+                low *= value_scales[j];
+                high *= value_scales[j + 1];
+                extent =
+                    of == BYTES ? larger_of(larger_of(low, high), extent) : extent + (low + high);
+            }
+            if (of == PAIRS) {
                 scores[j / 2].at[v] = join_halves(low, high);
             } else {
                 scores[j].at[v] = low;
                 scores[j + 1].at[v] = high;
             }
         }
-        fading.at[v] = power_of_two(before + shift, false);
+        made.steps.at[v] = is_integer(of) ? round_weights(scores, v, padded, extent, of) : splat(1);
+        made.fading.at[v] = power_of_two(before + shift, false);
         state->peaks->at[v] = peak;
-        state->totals->at[v] = multiply_add(state->totals->at[v], fading.at[v], total);
+        state->totals->at[v] = multiply_add(state->totals->at[v], made.fading.at[v], total);
     }
-    return fading;
+    return made;
 }
 
-INLINE void absorb_block(const item *at, int64_t tile, int64_t first, int64_t count, bool narrow,
+INLINE void absorb_block(const item *at, int64_t tile, int64_t first, int64_t count, form of,
                          int vectors, wanted *soon) {
     const cpu_step *step = at->step;
     const bool causal = step->attributes.attention.causal;
@@ -301,15 +381,20 @@ INLINE void absorb_block(const item *at, int64_t tile, int64_t first, int64_t co
     }
     const tile_state state = state_of(at, tile);
     line *scores = (line *)(void *)(at->workspace + at->places.scores);
-    float scale = step->attributes.attention.scale * (float)M_LOG2E;
-    score_block(at, state.query, count, narrow, vectors, soon, scores);
-    if (step->in[RT_ATTENTION_RELATIVE].data != NULL || step->in[RT_ATTENTION_BIAS].data != NULL ||
-        (causal && first + KEY_BLOCK - 1 > position_of(at, tile)) || !(scale > 0)) {
-        adjust_scores(at, tile, first, count, scale, scores);
-        scale = 1;
+    const float factor = step->attributes.attention.scale * (float)M_LOG2E;
+    line scale;
+    UNROLLED for (int v = 0; v < vectors; v++) {
+        scale.at[v] = is_integer(of) ? state.scales->at[v] * factor : splat(factor);
     }
-    const line fading = weigh_block(&state, count, scale, narrow, vectors, scores);
-    mix_block(at, scores, count, narrow, vectors, &fading, state.sums);
+    score_block(at, &state, count, of, vectors, soon, scores);
+    if (step->in[RT_ATTENTION_RELATIVE].data != NULL || step->in[RT_ATTENTION_BIAS].data != NULL ||
+        (causal && first + KEY_BLOCK - 1 > position_of(at, tile)) ||
+        !(factor > (is_integer(of) ? 0x1p-20F : 0))) {
+        adjust_scores(at, tile, first, count, &scale, scores);
+        UNROLLED for (int v = 0; v < vectors; v++) { scale.at[v] = splat(1); }
+    }
+    const blend by = weigh_block(at, &state, count, &scale, of, vectors, scores);
+    mix_block(at, scores, count, of, vectors, &by, state.sums);
 }
 
 static void finish_tile(const item *at, int64_t tile) {
@@ -336,7 +421,7 @@ static void finish_tile(const item *at, int64_t tile) {
 
 /* A tile starts with the first block and finishes with the last, so that the products hide the
  * reading of its queries and of the lines that it writes. */
-INLINE void pass_block(const item *at, int64_t first, int64_t seen, bool narrow) {
+INLINE void pass_block(const item *at, int64_t first, int64_t seen, form of) {
     const cpu_tensor *in = at->step->in;
     const int64_t count = smaller(KEY_BLOCK, at->keys - first);
     const int64_t next = first + KEY_BLOCK;
@@ -344,12 +429,12 @@ INLINE void pass_block(const item *at, int64_t first, int64_t seen, bool narrow)
     wanted soon[WANTED_KINDS] = {
         [NEXT_KEYS] = want(&in[RT_ATTENTION_KEY], at->group, at->first_key + next, coming),
         [NEXT_VALUES] = want(&in[RT_ATTENTION_VALUE], at->group, at->first_key + next, coming)};
-    stage_block(at, first, count, narrow);
+    stage_block(at, first, count, of);
     for (int64_t tile = at->tiles.begin; tile < at->tiles.end; tile++) {
         const int64_t row = at->first_query + tile * TILE;
         const int64_t queries = queries_in(at, tile);
         if (first == 0) {
-            start_tile(at, tile, narrow);
+            start_tile(at, tile, of);
             soon[NEXT_QUERIES] =
                 want(&in[RT_ATTENTION_QUERY], at->head, row + TILE, queries_in(at, tile + 1));
         }
@@ -357,11 +442,11 @@ INLINE void pass_block(const item *at, int64_t first, int64_t seen, bool narrow)
             soon[OUTPUTS] = want(&at->step->out, at->head, row, queries);
         }
         if (queries <= LANES) {
-            absorb_block(at, tile, first, count, narrow, 1, soon);
+            absorb_block(at, tile, first, count, of, 1, soon);
         } else if (queries <= 2 * (int64_t)LANES) {
-            absorb_block(at, tile, first, count, narrow, 2, soon);
+            absorb_block(at, tile, first, count, of, 2, soon);
         } else {
-            absorb_block(at, tile, first, count, narrow, VECTORS, soon);
+            absorb_block(at, tile, first, count, of, VECTORS, soon);
         }
         if (coming <= 0) {
             finish_tile(at, tile);
@@ -369,7 +454,7 @@ INLINE void pass_block(const item *at, int64_t first, int64_t seen, bool narrow)
     }
 }
 
-INLINE void run_item_in(const item *at, bool narrow) {
+INLINE void run_item_in(const item *at, form of) {
     if (at->step->in[RT_ATTENTION_RELATIVE].data != NULL) {
         stage_relative(at);
     }
@@ -377,13 +462,22 @@ INLINE void run_item_in(const item *at, bool narrow) {
                              ? smaller(at->keys, position_of(at, at->tiles.end))
                              : at->keys;
     for (int64_t first = 0; first == 0 || first < seen; first += KEY_BLOCK) {
-        pass_block(at, first, seen, narrow);
+        pass_block(at, first, seen, of);
     }
 }
 
-static __attribute__((noinline)) void run_narrow(const item *at) { run_item_in(at, true); }
-static __attribute__((noinline)) void run_wide(const item *at) { run_item_in(at, false); }
+static __attribute__((noinline)) void run_wide(const item *at) { run_item_in(at, WIDE); }
+static __attribute__((noinline)) void run_narrow(const item *at) {
+    run_item_in(at, HAS_PAIR_PRODUCT ? PAIRS : USES_SHORTS ? SHORTS : ROUNDED);
+}
+static __attribute__((noinline)) void run_bytes(const item *at) { run_item_in(at, BYTES); }
 
 void AT_LEVEL(attend_in_tiles)(const item *at) {
-    (at->step->attributes.attention.precision == RT_PRECISION_BF16 ? run_narrow : run_wide)(at);
+    if (at->step->attributes.attention.precision != RT_PRECISION_BF16) {
+        run_wide(at);
+    } else if (HAS_BYTE_PRODUCT && !HAS_MATRICES && LANES > 4 && getenv("BYTES")) {
+        run_bytes(at);
+    } else {
+        run_narrow(at);
+    }
 }

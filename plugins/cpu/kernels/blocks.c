@@ -113,7 +113,7 @@ static void weights_to_bytes(const vec x[VECTORS], uint32_t *words) {
     vec_bits q[VECTORS];
     round_block(x, scale, q);
     UNROLLED for (int64_t v = 0; v < QUARTER; v++) {
-        store(words + v * LANES, (vec)(join_bytes(q + v, QUARTER) ^ WEIGHT_OFFSET * 0x01010101U));
+        store(words + v * LANES, (vec)(join_bytes(q + v, QUARTER) ^ BYTE_OFFSETS));
     }
     memcpy(words + GROUP_WORDS, &scale, sizeof scale);
 }

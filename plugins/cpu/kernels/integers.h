@@ -19,20 +19,12 @@ typedef int16_t vec_signed_shorts __attribute__((vector_size(4 * LANES)));
 #define WEIGHT_OFFSET 128U
 #endif
 
+#define BYTE_OFFSETS (WEIGHT_OFFSET * 0x01010101U)
+
 enum { BYTE_LIMIT = 127, SHORT_LIMIT = 32700 };
 
 /* A scale is made for no smaller a magnitude, so that neither it nor its inverse is subnormal. */
 #define LEAST_PEAK 0x1p-100F
-
-/* A sum of squares outside these may have overflowed or lost its digits. It is then taken again, of
- * the numbers times unit_for_squares. */
-#define LEAST_SQUARES 0x1p-60F
-#define MOST_SQUARES 0x1p100F
-
-INLINE vec unit_for_squares(vec squares) {
-    return CHOOSE(squares > LEAST_SQUARES,
-                  CHOOSE(squares < MOST_SQUARES, splat(1), splat(0x1p-70F)), splat(0x1p70F));
-}
 
 INLINE vec_bits splat_word(const void *from) {
 #if LANES == 8
@@ -82,6 +74,19 @@ INLINE vec_bits add_short_products(vec_bits a, vec_bits b, vec_bits sum) {
 #else
     return sum + (vec_bits)(low_shorts(a) * low_shorts(b)) +
            (vec_bits)(high_shorts(a) * high_shorts(b));
+#endif
+}
+
+/* The same, for a tile that has no register left for `b`. */
+INLINE vec_bits add_short_products_from(vec_bits a, const vec *b, vec_bits sum) {
+#if LANES == 8 && !HAS_BYTE_PRODUCT
+    vec_bits products;
+    __asm__ volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+                     : "+x"(sum), "=&x"(products)
+                     : "x"(a), "m"(*b));
+    return sum;
+#else
+    return add_short_products(a, (vec_bits)*b, sum);
 #endif
 }
 
@@ -157,15 +162,26 @@ INLINE vec load_bytes(const char *from) {
 #endif
 }
 
+/* x must be within ±32,767. */
+INLINE void store_as_shorts(char *to, vec x) {
+#if LANES == 8
+    const __m256i words = _mm256_cvtps_epi32(x);
+    const __m128i shorts =
+        _mm_packs_epi32(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
+#else
+    const vec_halves shorts = __builtin_convertvector(round_to_integers(x), vec_halves);
+#endif
+    memcpy(to, &shorts, sizeof shorts);
+}
+
 /* x must be within ±127. */
 INLINE void store_as_bytes(char *to, vec x) {
 #if LANES == 16
     const __m128i bytes = _mm512_cvtepi32_epi8((__m512i)round_to_integers(x));
     memcpy(to, &bytes, sizeof bytes);
 #elif LANES == 8
-    const __m256i words = _mm256_cvtps_epi32(x);
-    const __m128i shorts =
-        _mm_packs_epi32(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
+    __m128i shorts;
+    store_as_shorts((char *)&shorts, x);
     _mm_storeu_si64(to, _mm_packs_epi16(shorts, shorts));
 #else
     typedef int8_t vec_lane_bytes __attribute__((vector_size(LANES)));

@@ -76,8 +76,9 @@ INLINE void load_block(const float *from, int64_t left, int64_t ahead, rt_dtype 
     }
     float squares = sum_lanes(measures[0] + measures[1]);
     float unit = 1;
-    if (!(squares > LEAST_SQUARES && squares < MOST_SQUARES)) {
-        unit = unit_for_squares(splat(squares))[0];
+    if (!(squares > 0x1p-60F && squares < 0x1p100F)) {
+        /* They may have overflowed, or lost their digits. */
+        unit = squares < 1 ? 0x1p70F : 0x1p-70F;
         vec again = {0};
         for (int64_t v = 0; v < into->groups * vectors; v++) {
             again = multiply_add(into->values[v] * unit, into->values[v] * unit, again);
@@ -150,8 +151,7 @@ INLINE void quantise_row(float *row, int64_t inputs, rt_dtype dtype) {
     for (int64_t i = 0; i < inputs; i += LONG_BLOCK * group_inputs(dtype)) {
         block loaded;
         load_block(row + i, inputs - i, 0, dtype, &loaded);
-        round_block(&loaded, dtype, dtype == RT_R8 ? WEIGHT_OFFSET * 0x01010101U : 0, (char *)words,
-                    GROUP_BYTES);
+        round_block(&loaded, dtype, dtype == RT_R8 ? BYTE_OFFSETS : 0, (char *)words, GROUP_BYTES);
         words += loaded.groups * GROUP_WORDS;
         *words++ = dtype == RT_R8 ? loaded.scale / GROUP_BYTES : loaded.scale;
     }

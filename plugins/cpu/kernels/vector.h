@@ -221,10 +221,16 @@ INLINE vec_four larger_of_four(vec_four a, vec_four b) {
 }
 
 INLINE vec square_root(vec x) {
+#if LANES == 16 && !defined(CPU_EMULATED)
+    return _mm512_sqrt_ps(x);
+#elif LANES == 8
+    return _mm256_sqrt_ps(x);
+#else
     float lanes[LANES];
     store(lanes, x);
     ROLLED for (int i = 0; i < LANES; i++) { lanes[i] = __builtin_sqrtf(lanes[i]); }
     return load(lanes);
+#endif
 }
 
 INLINE vec magnitude(vec x) { return (vec)((vec_bits)x & 0x7FFFFFFFU); }
@@ -253,12 +259,16 @@ INLINE vec add_pair_products(vec a, vec b, vec sum) {
 #endif
 }
 
-/* As rt_bf16_round, with the result left in the high half of each lane. */
-INLINE vec_bits round_to_bf16(vec x) {
+/* As rt_bf16_round, with the result left in the high half of each lane. The first loses NaNs. */
+INLINE vec_bits round_number_to_bf16(vec x) {
     const vec_bits bits = (vec_bits)x;
-    const vec_bits nearest = bits + 0x7FFFU + ((bits >> 16) & 1U);
+    return (bits + 0x7FFFU + ((bits >> 16) & 1U)) & 0xFFFF0000U;
+}
+
+INLINE vec_bits round_to_bf16(vec x) {
     /* NOLINTNEXTLINE(misc-redundant-expression): the test for NaN */
-    return (vec_bits)CHOOSE(x == x, nearest, bits | 0x400000U) & 0xFFFF0000U;
+    return (vec_bits)CHOOSE(x == x, round_number_to_bf16(x),
+                            ((vec_bits)x | 0x400000U) & 0xFFFF0000U);
 }
 
 /* In these two, the bf16 instructions take a subnormal number for zero. */
