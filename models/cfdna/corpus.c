@@ -205,9 +205,10 @@ static bool is_under_way(const recipe *given) {
 rt_status corpus_read(corpus *data, const recipe *given, const rt_job *job, rt_error *error) {
     fasta *file;
     skips skipped = skips_for(job, "train");
-    RT_TRY(fasta_open_reads(source_file(given->data),
-                            data->is_reference ? SIZE_MAX : FASTA_MOST_LETTERS, job->observer,
-                            &file, error));
+    RT_TRY(fasta_open_reads(
+        source_file(given->data),
+        (fasta_limits){data->is_reference ? SIZE_MAX : FASTA_MOST_LETTERS, FASTA_LONGEST_LINE},
+        job->observer, &file, error));
     read_ends ends = {.count = 0};
     const rt_status status = read_records(data, given, file, &skipped, &ends, error);
     fasta_close(file);

@@ -109,7 +109,8 @@ static rt_status learn(const char *path, rule_set *rules, const rt_observer *obs
                        quality_profile *profile, rt_error *error) {
     score_counts seen = {.lowest = SCORE_COUNT};
     fasta *file;
-    RT_TRY(fasta_open_reads(source_file(path), SIZE_MAX, observer, &file, error));
+    RT_TRY(fasta_open_reads(source_file(path), (fasta_limits){SIZE_MAX, 1 << 24}, observer, &file,
+                            error));
     const rt_status status = count_reads(path, file, profile, &seen, error);
     fasta_close(file);
     RT_TRY(status);

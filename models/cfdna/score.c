@@ -176,7 +176,7 @@ static rt_status score(scoring *state, const rt_job *job, rt_error *error) {
     rule_set rules;
     RT_TRY(rules_choose(job, "score", (driver_file){.path = job_setting(job, "output").text},
                         &rules, error));
-    RT_TRY(fasta_open_reads(reads->from, FASTA_MOST_LETTERS, job->observer, &reads->file, error));
+    RT_TRY(fasta_open_reads(reads->from, FASTA_LIMITS, job->observer, &reads->file, error));
     RT_TRY(
         rt_program_create(state->network->device, build, state->network, &state->program, error));
     RT_TRY(choose_rows(state, error));

@@ -34,7 +34,7 @@ static const published_model published[] = {
     {"esmc-300m", ESM_C, 30, 960, 15, 64, 2560, 64},
     {"esmc-600m", ESM_C, 36, 1152, 18, 64, 3072, 64},
     {"prott5-xl", PROT_T5, 24, 1024, 32, 128, 16384, 128},
-    {NULL},
+    {0},
 };
 
 /* Layouts */
@@ -227,7 +227,7 @@ static bool find_layout(const rt_checkpoint *checkpoint, layout *found) {
 }
 
 bool protein_recognise(const rt_checkpoint *checkpoint) {
-    return find_layout(checkpoint, &(layout){NULL});
+    return find_layout(checkpoint, &(layout){0});
 }
 
 /* Sizes and settings */

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 struct rt_executable {
-    const cpu_level *level;
     size_t count;
+    const cpu_level *level;
     bool uses_blas;
     double *marks; /* when each step began, and the last ended; NULL unless it is timed */
     cpu_step steps[];

@@ -120,9 +120,9 @@ def test_a_file_gives_the_same_however_it_was_saved():
         ("", "real.fq: there are no scores to learn"),
         (">r\nACGT\n", "real.fq:1: expected a FASTQ read"),
         ("@r\nACGT\n+\n", "real.fq:3: the file ends inside a read"),
-        ("@r\nACGT\n+\nIII\n@r2\nA\n+\nI\n", "real.fq:5: the read's scores are not as many"),
-        ("@r\nACGT\nIIII\n@r2\n", "real.fq:4: expected a line that starts with '+'"),
-        ("@r\nACGT\n+\nI II\n", "real.fq:4: a score is not one of '!' to '~'"),
+        ("@r\nACGT\n+\nIII\n@r2\nA\n+\nI\n", "real.fq:5: a read's qualities are not as many"),
+        ("@r\nACGT\nIIII\n@r2\n", "real.fq:4: a read ends before its '+' line"),
+        ("@r\nACGT\n+\nI\x7fII\n", "real.fq:1: a score is not one of '!' to '~'"),
     ],
 )
 def test_a_faulty_file_is_named_with_its_line(text, words):

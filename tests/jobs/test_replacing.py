@@ -221,7 +221,7 @@ def test_standard_output_is_not_added_to_an_input():
     [
         (jobs.reads, ["-o", "s.bam"]),
         (jobs.reads, ["--format", "fastq", "-o", "s.fq.zst"]),
-        (jobs.reads, ["--truth", "t.csv"]),
+        (jobs.reads, ["--truth", "t.xlsx"]),
         (jobs.reads, ["--report", "r.pdf"]),
         (lambda: PAIRS, ["-o", "a.fq", "--output2", "b.fasta"]),
         (jobs.every_mutant, ["-o", "m.XLSX"]),

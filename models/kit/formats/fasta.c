@@ -29,19 +29,17 @@ struct fasta {
     buffer starts; /* of line_start */
 };
 
-rt_status fasta_open(record_source from, const rt_observer *observer, fasta **file,
-                     rt_error *error) {
+static rt_status open_within(record_source from, fasta_limits limits, const rt_observer *observer,
+                             fasta **file, rt_error *error) {
     fasta *opened = calloc(1, sizeof *opened);
     if (opened == NULL) {
         return RT_FAIL_MEMORY(error);
     }
-    *opened = (fasta){.from = from,
-                      .name = input_name(from.path),
-                      .observer = observer,
-                      .most = FASTA_MOST_LETTERS};
+    *opened = (fasta){
+        .from = from, .name = input_name(from.path), .observer = observer, .most = limits.letters};
     rt_status status = from.records != NULL
                            ? source_field(from, "sequence", &opened->sequences, error)
-                           : rt_text_open(from.path, FASTA_LONGEST_LINE, &opened->text, error);
+                           : rt_text_open(from.path, limits.line, &opened->text, error);
     if (status == RT_OK && from.records != NULL && rt_records_field(from.records, "id") != NULL) {
         status = source_field(from, "id", &opened->ids, error);
     }
@@ -53,10 +51,14 @@ rt_status fasta_open(record_source from, const rt_observer *observer, fasta **fi
     return RT_OK;
 }
 
-rt_status fasta_open_reads(record_source from, size_t most, const rt_observer *observer,
+rt_status fasta_open(record_source from, const rt_observer *observer, fasta **file,
+                     rt_error *error) {
+    return open_within(from, FASTA_LIMITS, observer, file, error);
+}
+
+rt_status fasta_open_reads(record_source from, fasta_limits limits, const rt_observer *observer,
                            fasta **file, rt_error *error) {
-    RT_TRY(fasta_open(from, observer, file, error));
-    (*file)->most = most;
+    RT_TRY(open_within(from, limits, observer, file, error));
     (*file)->takes_fastq = true;
     return RT_OK;
 }
@@ -174,7 +176,11 @@ static rt_status take_qualities(fasta *file, const fasta_record *record, rt_erro
         }
     }
     if (count != file->letters.size && !record->is_cut) {
-        return fail_fastq(file, "a read's qualities are not as many as its bases", error);
+        return fail_fastq(file,
+                          count == 0 && line == NULL
+                              ? "the file ends inside a read"
+                              : "a read's qualities are not as many as its bases",
+                          error);
     }
     RT_TRY(read_line(file, &line, error));
     file->next_header = line != NULL ? line + 1 : NULL;

@@ -11,6 +11,12 @@
 
 enum { FASTA_MOST_LETTERS = 1 << 20, FASTA_LONGEST_LINE = 1 << 28 };
 
+typedef struct fasta_limits {
+    size_t letters; /* of a record, past which it is cut */
+    size_t line;    /* bytes, past which the file is refused */
+} fasta_limits;
+#define FASTA_LIMITS ((fasta_limits){FASTA_MOST_LETTERS, FASTA_LONGEST_LINE})
+
 typedef struct fasta fasta;
 
 /* It lasts until the next read. */
@@ -26,9 +32,8 @@ typedef struct fasta_record {
 /* "-" is standard input. `observer` hears of text before the first record, and may be NULL. */
 rt_status fasta_open(record_source from, const rt_observer *observer, fasta **file,
                      rt_error *error);
-/* The same for FASTA or FASTQ. `most` stands for
- * FASTA_MOST_LETTERS. */
-rt_status fasta_open_reads(record_source from, size_t most, const rt_observer *observer,
+/* The same for FASTA or FASTQ. */
+rt_status fasta_open_reads(record_source from, fasta_limits limits, const rt_observer *observer,
                            fasta **file, rt_error *error);
 void fasta_close(fasta *file);
 rt_status fasta_read(fasta *file, fasta_record *next, rt_error *error);

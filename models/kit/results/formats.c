@@ -281,9 +281,9 @@ static const char *format_by_rules(const driver_file *file, const char *path, ru
         return "csv";
     }
     const bool has_commas = is_named(usual_format(file, path), "csv");
-    const char separator =
-        has_commas ? rules_own_separator(rules, path) : rules_separator(rules, path, '\t');
-    return separator == '\t' ? "tsv" : "csv";
+    const bool has_tabs = has_commas ? rules_own_separator(rules, path) == '\t'
+                                     : rules_separator(rules, path, '\t') == '\t';
+    return has_tabs ? "tsv" : "csv";
 }
 
 rt_status results_open(result_sink *out, driver_file *file, const rt_job *job, rule_set *rules,

@@ -13,14 +13,14 @@
 typedef struct result_field {
     const char *name; /* NULL ends a list */
     rt_field_type type;
+    /* Set for a user's table that is passed through. The name is then its header and the value its
+     * row, both joined by this separator, which a text output keeps. It is the first field. */
+    char separator;
     const char *absent; /* the text for no value; NULL is empty */
     /* More than 0 makes an F32 field an array. A table then has a header only if there are labels,
      * which other formats get as the field "tokens". */
     int64_t width;
     const char *const *labels;
-    /* Set for a user's table that is passed through. The name is then its header and the value its
-     * row, both joined by this separator, which a text output keeps. It is the first field. */
-    char separator;
 } result_field;
 
 #define RESULT_NO_INTEGER INT64_MIN

@@ -92,7 +92,8 @@ static rt_status keep_contig(reference *genome, const fasta_record *record, rt_e
 static rt_status list_in_memory(reference *genome, record_source from, rt_error *error) {
     fasta *records;
     RT_TRY(source_field(from, "id", &(const rt_field *){NULL}, error));
-    RT_TRY(fasta_open_reads(from, SIZE_MAX, NULL, &records, error));
+    RT_TRY(fasta_open_reads(from, (fasta_limits){SIZE_MAX, FASTA_LONGEST_LINE}, NULL, &records,
+                            error));
     fasta_record record;
     rt_status status;
     while ((status = fasta_read(records, &record, error)) == RT_OK && record.header != NULL &&

@@ -65,10 +65,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (fuzz_accepts(fasta_open(source_file(path), NULL, &file, &error), &error)) {
         read_records(file, (id_rule)(size % 3));
     }
-    fuzz_was_valid =
-        fuzz_accepts(fasta_open_reads(source_file(path), MOST_LETTERS, NULL, &file, &error),
-                     &error) &&
-        read_records(file, ID_WORD);
+    fuzz_was_valid = fuzz_accepts(fasta_open_reads(source_file(path),
+                                                   (fasta_limits){MOST_LETTERS, FASTA_LONGEST_LINE},
+                                                   NULL, &file, &error),
+                                  &error) &&
+                     read_records(file, ID_WORD);
     char *text = strndup((const char *)data, size);
     read_from_memory(text);
     free(text);

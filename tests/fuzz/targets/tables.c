@@ -62,7 +62,8 @@ static void read_from_memory(const char *text, double number, char separator) {
         table_take_cell(&cursor, separator, &cells);
     }
     const size_t size = strlen(text) + 1;
-    REQUIRE(strcmp(cells.data, text) == 0 && strcmp(cells.data + size, text) == 0);
+    REQUIRE(cells.data != NULL && strcmp(cells.data, text) == 0 &&
+            strcmp(cells.data + size, text) == 0);
     const char *digits = cells.data + 2 * size;
     REQUIRE(isnan(number) ? strcmp(digits, "NA") == 0 : strtod(digits, NULL) == number);
     REQUIRE(table_read(file, &row, &error) == RT_OK && row.text == NULL);
