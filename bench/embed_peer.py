@@ -25,7 +25,12 @@ from torch.nn import functional
 
 from peers import open_device, print_fastest, rate_of
 
-SHAPES = {"esm2-8m": (6, 320, 20), "esm2-150m": (30, 640, 20), "esm2-650m": (33, 1280, 20)}
+SHAPES = {
+    "esm2-8m": (6, 320, 20),
+    "esm2-35m": (12, 480, 20),
+    "esm2-150m": (30, 640, 20),
+    "esm2-650m": (33, 1280, 20),
+}
 GPU_BATCH, GPU_BATCHES = 32768, 32
 
 Attention = Callable[..., Tensor]

@@ -2,10 +2,13 @@
 
 import sys
 
-from timing import Part, output_of, whole_process
+from timing import IS_REFERENCE, PEER_PRECISION, Part, output_of, whole_process
 
-# Ratios to PyTorch
-TARGETS = {(128, "bf16"): 1.9, (128, "int8"): 3.3, (1, "bf16"): 1.2}
+# Ratios to PyTorch, by the precision that it runs in
+TARGETS = {
+    "bf16": {(128, "bf16"): 3, (128, "int8"): 5, (1, "bf16"): 1.2},
+    "f32": {(128, "bf16"): 3.2, (128, "int8"): 6.5, (1, "bf16"): 1.2},
+}[PEER_PRECISION]
 
 
 def compare(part: Part, batch: int) -> None:
@@ -28,11 +31,12 @@ def compare(part: Part, batch: int) -> None:
         is_headline = (batch, precision) == (128, "bf16")
         part.add("rt, reads a second", ours, column)
         part.add("PyTorch, unquantised", pytorch, column)
-        part.add_ratio(
+        part.add(
             "Ratio to PyTorch",
             ours / pytorch,
             column,
             at_least=TARGETS.get((batch, precision)),
+            binds=IS_REFERENCE or PEER_PRECISION == "f32",
             chart=f"Generate reads, batch {batch}, {precision}",
         )
         if other is not None:

@@ -39,6 +39,7 @@ PARTS: dict[str, Callable[[Part], None]] = {
     "train": train.measure,
     "speculation": speculation.measure,
     "load": generate.measure_loading,
+    "small": embed.measure_small,
     "long_rna": fold.measure_long,
     "growth": score.measure_growth,
     "host": host.measure,
@@ -98,6 +99,7 @@ def needs_of(given: argparse.Namespace) -> list[str]:
     wanted = {
         "rt": True,
         "torch": bool(parts & {"generate", "embed", "call", "score", "fold", "train", "load"}),
+        "runtimes": "embed" in parts,
         "llama": "generate" in parts and not given.no_llama,
         "lavapipe": "vulkan" in parts,
     }

@@ -94,6 +94,7 @@ rt_add_c_test(cpu.team cpu/team)
 target_sources(test-cpu-team PRIVATE ${PROJECT_SOURCE_DIR}/plugins/cpu/team.c)
 rt_add_c_test(cpu.rows cpu/rows)
 rt_add_c_test(cpu.rows.portable cpu/rows cpu.isa=portable)
+rt_add_c_test(cpu.rows.avx512bw_emulated cpu/rows runtime.plugin_path=${emulated} cpu.isa=avx512bw)
 rt_add_c_test(cpu.rows.avx512_emulated cpu/rows runtime.plugin_path=${emulated} cpu.isa=avx512)
 rt_add_c_test(cpu.rows.amx_emulated cpu/rows runtime.plugin_path=${emulated} cpu.isa=amx)
 

@@ -1,6 +1,6 @@
 #include "common/choices.h"
 
-#include "common/cache_folder.h"
+#include "cache_folder.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
  * what they are given, so the file has a checksum, and is replaced whole. */
 #include "atomic_file.h"
 #include "backend.h"
-#include "common/cache_folder.h"
+#include "cache_folder.h"
 
 #include <limits.h>
 #include <stdlib.h>

@@ -78,7 +78,7 @@ def test_quiet_hides_notes_and_a_flag_can_turn_it_off():
         ("[runtme]\nthreads = 2\n", "unknown section [runtme]; did you mean [runtime]?"),
         (
             "[cpu]\nisa = sse\n",
-            "a.ini:2: isa: expected 'auto', 'amx', 'avx512', 'avx2', 'neon' or 'portable'",
+            "a.ini:2: isa: expected 'auto', 'amx', 'avx512', 'avx512vnni', 'avx512bw', 'avxvnni', ",
         ),
         ("[generate]\nff = nan\n", "a.ini:2: ff: expected a number from 0 to 1 or 'none'"),
         ("[generate]\nallow_short = maybe\n", "expected true or false, not 'maybe'"),

@@ -1,5 +1,6 @@
 """Which files are pulled from a local stand-in for the Hub, and where they go."""
 
+import hashlib
 import json
 import os
 from pathlib import Path
@@ -199,7 +200,7 @@ def test_a_config_that_is_damaged_but_still_parses_stops_a_job_and_stays(hub):
 
 
 @pytest.mark.parametrize("first", ["pull", "logits"])
-def test_weights_are_hashed_once_unless_the_job_records_their_hash(hub, first):
+def test_weights_are_hashed_once(hub, first):
     """Damage that keeps the file's size, time and inode shows whether it is hashed."""
     weights = hub.publish(MODEL) / "model.safetensors"
     job = ["generate", "--model", hub.name, "-n", 1, "--length", 2, "--seed", 1, "-q"]
@@ -209,7 +210,10 @@ def test_weights_are_hashed_once_unless_the_job_records_their_hash(hub, first):
     damage(weights)
     os.utime(weights, (1, 1))
     succeed(*job, env=hub.environment())
-    refuse(2, "is damaged in the Hub cache", *job, "-o", "a.fq", env=hub.environment())
+    succeed(*job, "-o", "a.fq", env=hub.environment())
+    recorded = json.loads(Path("a.fq.rt.json").read_text())["job"]["model_sha256"]
+    assert recorded == hashlib.sha256(MODEL["model.safetensors"]).hexdigest()
+    os.utime(weights, (2, 2))
     refuse(2, "is damaged in the Hub cache", *job, "--model", weights, env=hub.environment())
 
 

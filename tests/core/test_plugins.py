@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, TINY, output_of, processor_flags, refuse, succeed
+from harness import NEEDS, BUILD, TINY, output_of, processor_flags, refuse, succeed
 
 pytestmark = pytest.mark.tier("quick")
 
@@ -34,9 +34,8 @@ def test_the_built_in_plugins_are_found_with_the_best_level():
     plugins, rejected = listing()
     assert rejected == {}
     assert plugins["cfdna"]["tasks"] == ["generate", "logits", "score", "train"]
-    levels = [("amx_bf16", "amx"), ("avx512_bf16", "avx512"), ("avx2", "avx2"), ("asimddp", "neon")]
-    best = next((name for flag, name in levels if flag in processor_flags()), "portable")
-    assert plugins["cpu"]["devices"][0]["detail"].startswith(best)
+    best = next(name for name, flags in NEEDS.items() if flags <= processor_flags())
+    assert plugins["cpu"]["devices"][0]["detail"].startswith(f"{best}, ")
 
 
 def test_each_rejection_has_its_reason_and_harms_nothing_else():
@@ -99,11 +98,11 @@ def test_a_named_backend_that_cannot_start_is_an_error(arguments, status, words)
 
 
 @pytest.mark.parametrize(
-    ("level", "flag", "name"),
-    [("amx", "amx_bf16", "AMX"), ("avx512", "avx512_bf16", "AVX-512"), ("neon", "asimddp", "NEON")],
+    ("level", "name"),
+    [("amx", "AMX"), ("avx512", "AVX-512"), ("avxvnni", "AVX-VNNI"), ("neon", "NEON")],
 )
-def test_a_level_that_the_processor_lacks_is_an_error(level, flag, name):
-    if flag in processor_flags():
+def test_a_level_that_the_processor_lacks_is_an_error(level, name):
+    if NEEDS[level] <= processor_flags():
         pytest.skip(f"this processor has {name}")
     refuse(1, f"this processor has no {name}", *JOB, "--set", f"cpu.isa={level}")
 

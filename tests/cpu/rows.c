@@ -1,7 +1,7 @@
 /* A row's bytes do not depend on the rows that share its call, in any precision. */
 #include "support/rig.h"
 
-enum { ROWS = 53, INPUTS = 200, HEADS = 4, GROUPS = 2, SIZE = 64, WIDTH = HEADS * SIZE };
+enum { ROWS = 53, INPUTS = 600, HEADS = 4, GROUPS = 2, SIZE = 64, WIDTH = HEADS * SIZE };
 enum { OUTPUTS = (HEADS + 2 * GROUPS) * SIZE };
 
 typedef struct layer {
@@ -42,8 +42,12 @@ static float *run_in_steps_of(rt_program *program, const float *x, int64_t each)
 
 static void several_rows_of_a_slot_give_the_bytes_of_one_at_a_time(void **state) {
     (void)state;
-    for (rt_precision each = RT_PRECISION_F32; each <= RT_PRECISION_INT4; each++) {
+    for (int choice = 0; choice < 2 * (RT_PRECISION_INT4 + 1); choice++) {
+        const rt_precision each = (rt_precision)(choice / 2);
         rt_store *store = kept_store();
+        if (choice % 2 == 1) {
+            rt_store_rotate(store);
+        }
         layer at;
         at.weight = rt_store_constant(store, random_weights(OUTPUTS, INPUTS),
                                       RT_SHAPE(OUTPUTS, INPUTS), RT_WEIGHT_LINEAR, each);

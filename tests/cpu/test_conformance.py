@@ -5,7 +5,7 @@ import pytest
 from harness import LEVELS, at_level, conform
 
 
-@pytest.mark.parametrize("level", [*LEVELS, "amx_emulated"])
+@pytest.mark.parametrize("level", [*LEVELS, "amx_emulated", "avx512bw_emulated"])
 def test_each_level_passes_and_expands_nothing(level):
     assert conform("cpu", "--threads", 3, *at_level(level)) == []
 

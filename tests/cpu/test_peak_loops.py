@@ -16,13 +16,19 @@ pytestmark = [
     pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host"),
 ]
 
-AVX512 = [f"-mavx512{part}" for part in ("f", "bw", "dq", "vl", "bf16", "vnni")]
+AVX512BW = [f"-mavx512{part}" for part in ("f", "bw", "dq", "vl")]
+AVX512 = [*AVX512BW, "-mavx512bf16", "-mavx512vnni"]
+WITH_VNNI = [["vfmadd"], ["vpdpwssd"], ["vpdpbusd"]]
+WITHOUT_VNNI = [["vfmadd"], ["vpmaddwd", "vpaddd"], ["vpmaddubsw", "vpaddw"]]
 AMX = [f"-mamx-{part}" for part in ("tile", "bf16", "int8")]
 # For each level: how to compile it, and the instructions that each of its loops repeats
 LEVELS = {
     "AMX": (["gcc", *AVX512, "-mfma", *AMX], [["vfmadd"], ["tdpbf16ps"], ["tdpbsud"]]),
     "AVX512": (["gcc", *AVX512, "-mfma"], [["vfmadd"], ["vdpbf16ps"], ["vpdpbusd"]]),
-    "AVX2": (["gcc", "-mavx2", "-mfma"], [["vfmadd"], ["vpmaddubsw", "vpaddw"]]),
+    "AVX512VNNI": (["gcc", *AVX512BW, "-mavx512vnni", "-mfma"], WITH_VNNI),
+    "AVX512BW": (["gcc", *AVX512BW, "-mfma"], WITHOUT_VNNI),
+    "AVXVNNI": (["gcc", "-mavx2", "-mavxvnni", "-mfma"], WITH_VNNI),
+    "AVX2": (["gcc", "-mavx2", "-mfma"], WITHOUT_VNNI),
     "NEON": (
         ["aarch64-linux-gnu-gcc", "-march=armv8.2-a+dotprod", "-fno-schedule-insns"],
         [["fmla"], ["sdot"]],
@@ -35,7 +41,7 @@ def innermost_loops(assembly):
     """The mnemonics from each label to a branch back to it, with no label between."""
     for label, body in re.findall(r"^(\.L\d+):\n(.*?)(?=^\.L\d+:|\Z)", assembly, re.M | re.S):
         if branch := re.search(rf"\s{re.escape(label)}$", body, re.M):
-            yield re.findall(r"^\t([a-z]\w*)", body[: branch.end()], re.M)
+            yield re.findall(r"^\t(?:{vex} )?([a-z]\w*)", body[: branch.end()], re.M)
 
 
 @pytest.mark.parametrize("optimisation", ["-O2", "-O3"])

@@ -50,7 +50,7 @@ def answer(line):
         ("rt check-backend cp", "files", "cpu"),
         ("rt --set cp", "words", "cpu."),
         ("rt --set generate.top_", "words", "generate.top_p= generate.top_k="),
-        ("rt --set cpu.isa=a", "words", "amx auto avx2 avx512"),
+        ("rt --set cpu.isa=a", "words", "amx auto avx2 avx512 avx512bw avx512vnni avxvnni"),
         ("rt --conf missing.ini --set nonsense fo", "words", "fold"),
         ("rt --model 'a b' \\\n  \"gen", "words", "generate"),
         ("rt completion ", "words", "bash zsh fish"),

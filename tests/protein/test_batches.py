@@ -43,7 +43,8 @@ def test_each_level_gives_the_original_s_rows(model, level):
     ("model", "precision", "level"),
     [
         *((model, "bf16", "avx2") for model in (ESM2, ESMC, T5)),
-        *((ESM2, "bf16", level) for level in ("portable", "avx512", "amx")),
+        *((ESM2, "bf16", level) for level in ("portable", "avx512vnni", "avx512", "amx")),
+        *((ESM2, "int8", level) for level in ("avx2", "avx512bw", "avx512")),
         *((ESM2, "bf16", level) for level in ("avx512_emulated", "amx_emulated")),
         (ESM2, "f32", "portable"),
     ],

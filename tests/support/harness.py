@@ -20,7 +20,19 @@ DATA = ROOT / "tests/data"
 TINY = DATA / "cfdna-tiny"
 GOLDENS = json.loads((TINY / "expected.json").read_text())
 BOUNDS = {"f32": 1e-4, "bf16": 3e-2}
-LEVELS = ["portable", "neon", "avx2", "avx512", "avx512_emulated", "amx"]
+AVX512BW = {"avx512bw", "avx512dq", "avx512vl"}
+# The flags of /proc/cpuinfo that each level needs, from the best down
+NEEDS = {
+    "amx": AVX512BW | {"avx512_vnni", "avx512_bf16", "amx_bf16", "amx_int8"},
+    "avx512": AVX512BW | {"avx512_vnni", "avx512_bf16"},
+    "avx512vnni": AVX512BW | {"avx512_vnni"},
+    "avx512bw": AVX512BW,
+    "avxvnni": {"avx2", "avx_vnni"},
+    "avx2": {"avx2"},
+    "neon": {"asimddp"},
+    "portable": set(),
+}
+LEVELS = [*NEEDS, "avx512_emulated"]
 
 # No test reaches the Hub, or the user's cache or token, unless it runs a program with ONLINE.
 ONLINE = dict(os.environ)
@@ -117,15 +129,14 @@ def refuse(status, words, *arguments, warnings=0, **options):
 
 @functools.cache
 def processor_flags():
-    """They leave out AMX if the compiler lacks it or Linux refuses it."""
+    """They leave out AMX and AVX-VNNI if the compiler lacks them, and AMX if Linux refuses it."""
     flags = set(Path("/proc/cpuinfo").read_text().split())
+    if "RT_HAS_AMX:INTERNAL=1" not in (BUILD / "CMakeCache.txt").read_text():
+        flags -= {"amx_bf16", "avx_vnni"}
     arch_prctl, request_permission, tile_data = 158, 0x1023, 18
-    has_amx = (
-        "amx_bf16" in flags
-        and "RT_HAS_AMX:INTERNAL=1" in (BUILD / "CMakeCache.txt").read_text()
-        and ctypes.CDLL(None).syscall(arch_prctl, request_permission, tile_data) == 0
-    )
-    return flags if has_amx else flags - {"amx_bf16", "amx_int8"}
+    if "amx_bf16" in flags and ctypes.CDLL(None).syscall(arch_prctl, request_permission, tile_data):
+        flags -= {"amx_bf16"}
+    return flags
 
 
 def at_level(level):
@@ -133,9 +144,7 @@ def at_level(level):
     if level.endswith("_emulated"):
         isa = level.removesuffix("_emulated")
         return ["--plugin-path", BUILD / "tests/emulated", "--set", f"cpu.isa={isa}"]
-    needs = {"neon": {"asimddp"}, "avx2": {"avx2"}, "avx512": {"avx512_bf16", "avx512_vnni"}}
-    needs["amx"] = needs["avx512"] | {"amx_bf16", "amx_int8"}
-    if not needs.get(level, set()) <= processor_flags():
+    if not NEEDS[level] <= processor_flags():
         pytest.skip(f"this processor has no {level}")
     return ["--set", f"cpu.isa={level}"]
 

@@ -65,7 +65,8 @@ RT_API rt_status rt_checkpoint_read(rt_checkpoint *checkpoint, const char *name,
 RT_API rt_status rt_checkpoint_compare(rt_checkpoint *checkpoint, const char *first,
                                        const char *second, bool *are_same, rt_error *error);
 
-/* The SHA-256 of the weight files, one after the other, in hexadecimal. It reads them all. */
+/* The SHA-256 of the weight files, one after the other, in hexadecimal. It reads them all, unless
+ * it already knows. */
 #define RT_DIGEST_TEXT 65
 RT_API rt_status rt_checkpoint_digest(const rt_checkpoint *checkpoint, char digest[RT_DIGEST_TEXT],
                                       rt_error *error);

@@ -75,7 +75,8 @@ typedef enum rt_op {
      * score is scale × q·k + relative[h, reach + clamp(j − i, ±reach)] + bias[h, query, j], and
      * `causal` leaves out j > i. A query in no sequence, or with no key, gives zeros. Offsets never
      * fall. With `precision` bf16, query, key and value are rounded to bf16 first, and the
-     * softmax's weights may be. */
+     * softmax's weights may be. With `may_quantise` all four may be 8-bit integers instead, whose
+     * scales depend on no other sequence and no later token. */
     RT_OP_ATTENTION = 37,
     /* query [rows, heads, size], key and value [rows, groups, size], slots [rows], positions
      * [rows], table? (as for ROPE), cache [slots, capacity, 2, groups, size] → [rows, heads, size]
@@ -279,6 +280,7 @@ typedef union rt_attributes {
         bool causal;            /* CACHED_ATTENTION always is */
         rt_precision precision; /* f32 or bf16 */
         int32_t longest_run;    /* a hint to CACHED_ATTENTION: a slot's usual rows, or 0 */
+        int32_t may_quantise;   /* a hint to ATTENTION in bf16: 1 or 0 */
     } attention;
     struct {
         rt_shape shape;

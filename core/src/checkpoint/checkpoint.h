@@ -54,6 +54,12 @@ typedef struct mapped_file {
     size_t bytes;
 } mapped_file;
 
+/* Any write to a file changes one of these, unless it falls in the clock's tick of the last. */
+typedef struct file_version {
+    uint64_t device, inode, bytes;
+    struct timespec written, changed;
+} file_version;
+
 struct rt_checkpoint {
     char *path;
     char *config_path;
@@ -62,8 +68,10 @@ struct rt_checkpoint {
     char extras_digest[RT_DIGEST_TEXT]; /* empty until rt_checkpoint_depend */
     const char *correction;             /* or NULL */
     json_t *scalars;                    /* from PyTorch files, by dotted name */
-    LIST(blob_link) links;              /* one for each file */
+    LIST(blob_link) links;              /* one of each for each file */
+    LIST(file_version) versions;
     LIST(mapped_file) files;
+    bool is_fresh;                  /* a file had only just changed when it was opened */
     LIST(checkpoint_entry) entries; /* sorted by name once open */
 };
 

@@ -1,26 +1,32 @@
 /* Hashes a checkpoint's files. One in the Hub cache is named by its hash, and must still have it.
- */
+ * The digest of any other large checkpoint is remembered in the user's cache folder. */
+#include "cache_folder.h"
 #include "checkpoint/checkpoint.h"
 
-/* A piece at a time, so that the file is never resident as a whole. `second` may be NULL. */
-static void add_file(sha *first, sha *second, mapped_file file) {
+enum { LEAST_REMEMBERED = 1 << 24, SAMPLES = 64, SAMPLE_BYTES = 1024 };
+
+/* A piece at a time, so that the file is never resident as a whole. */
+static void add_file(sha *hash, mapped_file file) {
     const size_t piece = (size_t)1 << 20;
     for (size_t at = 0; at < file.bytes; at += piece) {
         const size_t bytes = file.bytes - at < piece ? file.bytes - at : piece;
-        sha_add(first, file.data + at, bytes);
-        if (second != NULL) {
-            sha_add(second, file.data + at, bytes);
-        }
+        sha_add(hash, file.data + at, bytes);
         source_release(&(source_tensor){.data = file.data + at, .bytes = bytes, .mapped = true});
     }
 }
 
-/* Hashes a blob and compares that with its name. `whole`, if not NULL, gets the same bytes. */
-static rt_status check_blob(const rt_checkpoint *checkpoint, size_t index, sha *whole,
-                            char digest[RT_DIGEST_TEXT], rt_error *error) {
+static bool is_named_by_sha256(const rt_checkpoint *checkpoint, size_t index) {
+    return strlen(checkpoint->links.items[index].checksum) == SHA256_DIGITS;
+}
+
+rt_status digest_check_blob(const rt_checkpoint *checkpoint, size_t index, rt_error *error) {
     const blob_link *link = &checkpoint->links.items[index];
+    if (!is_named_by_sha256(checkpoint, index) || blob_is_checked(link)) {
+        return RT_OK;
+    }
+    char digest[RT_DIGEST_TEXT];
     sha hash = sha256_start();
-    add_file(&hash, whole, checkpoint->files.items[index]);
+    add_file(&hash, checkpoint->files.items[index]);
     if (!sha_finish(&hash, NULL, digest)) {
         return RT_FAIL_MEMORY(error);
     }
@@ -34,33 +40,60 @@ static rt_status check_blob(const rt_checkpoint *checkpoint, size_t index, sha *
                          checkpoint->path, link->file);
 }
 
-static bool is_named_by_sha256(const rt_checkpoint *checkpoint, size_t index) {
-    return strlen(checkpoint->links.items[index].checksum) == SHA256_DIGITS;
+/* The link whose target is the digest, or NULL if that is not to be remembered. It is named by the
+ * files' versions and by samples of their bytes, since container images may have fixed times. */
+static char *reminder_of(const rt_checkpoint *checkpoint) {
+    size_t bytes = 0;
+    for (size_t i = 0; i < checkpoint->files.count; i++) {
+        bytes += checkpoint->files.items[i].bytes;
+    }
+    if (bytes < LEAST_REMEMBERED || checkpoint->is_fresh) {
+        return NULL;
+    }
+    sha key = sha256_start();
+    for (size_t i = 0; i < checkpoint->files.count; i++) {
+        const mapped_file file = checkpoint->files.items[i];
+        const size_t size = file.bytes < SAMPLE_BYTES ? file.bytes : SAMPLE_BYTES;
+        sha_add(&key, &checkpoint->versions.items[i], sizeof(file_version));
+        for (size_t sample = 0; sample <= SAMPLES; sample++) {
+            sha_add(&key, file.data + (file.bytes - size) * sample / SAMPLES, size);
+        }
+        source_release(&(source_tensor){.data = file.data, .bytes = file.bytes, .mapped = true});
+    }
+    char name[sizeof "digests-1/" + SHA256_DIGITS] = "digests-1/";
+    return sha_finish(&key, NULL, name + strlen(name)) ? cache_folder_path((rt_setting){0}, name)
+                                                       : NULL;
 }
 
-rt_status digest_check_blob(const rt_checkpoint *checkpoint, size_t index, rt_error *error) {
-    char digest[RT_DIGEST_TEXT];
-    return is_named_by_sha256(checkpoint, index) &&
-                   !blob_is_checked(&checkpoint->links.items[index])
-               ? check_blob(checkpoint, index, NULL, digest, error)
-               : RT_OK;
+static bool recall(const char *reminder, char digest[RT_DIGEST_TEXT]) {
+    const bool is_read = readlink(reminder, digest, RT_DIGEST_TEXT) == SHA256_DIGITS;
+    digest[SHA256_DIGITS] = '\0';
+    return is_read && strspn(digest, "0123456789abcdef") == SHA256_DIGITS;
 }
 
 rt_status rt_checkpoint_digest(const rt_checkpoint *checkpoint, char digest[RT_DIGEST_TEXT],
                                rt_error *error) {
+    /* It was checked when it was opened. */
     if (checkpoint->files.count == 1 && is_named_by_sha256(checkpoint, 0)) {
-        return check_blob(checkpoint, 0, NULL, digest, error);
+        memcpy(digest, checkpoint->links.items[0].checksum, RT_DIGEST_TEXT);
+        return RT_OK;
     }
-    sha whole = sha256_start();
-    rt_status status = RT_OK;
-    for (size_t i = 0; status == RT_OK && i < checkpoint->files.count; i++) {
-        if (is_named_by_sha256(checkpoint, i)) {
-            status = check_blob(checkpoint, i, &whole, digest, error);
-        } else {
-            add_file(&whole, NULL, checkpoint->files.items[i]);
+    char *reminder = reminder_of(checkpoint);
+    bool is_known = reminder != NULL && recall(reminder, digest);
+    if (!is_known) {
+        sha whole = sha256_start();
+        for (size_t i = 0; i < checkpoint->files.count; i++) {
+            add_file(&whole, checkpoint->files.items[i]);
+        }
+        is_known = sha_finish(&whole, NULL, digest);
+        if (is_known && reminder != NULL) {
+            cache_folder_make(reminder);
+            const int ignored = symlink(digest, reminder); /* then it is only hashed again */
+            (void)ignored;
         }
     }
-    return sha_finish(&whole, NULL, digest) || status != RT_OK ? status : RT_FAIL_MEMORY(error);
+    free(reminder);
+    return is_known ? RT_OK : RT_FAIL_MEMORY(error);
 }
 
 /* Each digest is of the one before it and the new bytes. */

@@ -10,7 +10,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static rt_status map_file(const char *path, mapped_file *file, rt_error *error) {
+enum { COARSEST_TICK = 2 /* seconds, of any file system's times */ };
+
+static rt_status map_file(const char *path, mapped_file *file, file_version *version,
+                          rt_error *error) {
     /* Without O_NONBLOCK, a named pipe would hang here. */
     const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0) {
@@ -29,6 +32,8 @@ static rt_status map_file(const char *path, mapped_file *file, rt_error *error) 
             rt_error_set(error, status, "%s: cannot map: %s", path, strerror(errno));
         } else {
             *file = (mapped_file){data, (size_t)facts.st_size};
+            *version = (file_version){facts.st_dev, facts.st_ino, file->bytes, facts.st_mtim,
+                                      facts.st_ctim};
         }
     }
     close(descriptor);
@@ -39,13 +44,15 @@ static rt_status map_file(const char *path, mapped_file *file, rt_error *error) 
 static rt_status map_and_keep(rt_checkpoint *checkpoint, const char *path, mapped_file *file,
                               rt_error *error) {
     blob_link *link = LIST_PUSH(&checkpoint->links);
-    mapped_file *kept = link != NULL ? LIST_PUSH(&checkpoint->files) : NULL;
+    file_version *version = link != NULL ? LIST_PUSH(&checkpoint->versions) : NULL;
+    mapped_file *kept = version != NULL ? LIST_PUSH(&checkpoint->files) : NULL;
     if (kept == NULL) {
         return RT_FAIL_MEMORY(error);
     }
     *link = blob_link_of(path);
-    RT_TRY(map_file(path, kept, error));
+    RT_TRY(map_file(path, kept, version, error));
     *file = *kept;
+    checkpoint->is_fresh |= time(NULL) - version->changed.tv_sec <= COARSEST_TICK;
     RT_TRY(digest_check_blob(checkpoint, checkpoint->files.count - 1, error));
     return rt_guard_input(path, error);
 }
@@ -92,7 +99,7 @@ rt_status checkpoint_parse_json(const unsigned char *text, size_t bytes, const c
 
 rt_status checkpoint_load_json(const char *path, json_t **object, rt_error *error) {
     mapped_file file = {NULL, 0};
-    RT_TRY(map_file(path, &file, error));
+    RT_TRY(map_file(path, &file, &(file_version){0}, error));
     const mapped_file text = bytes_without_mark(file);
     const rt_status status =
         checkpoint_parse_json(text.data, text.bytes, path, "the file", object, error);
@@ -326,6 +333,7 @@ void rt_checkpoint_close(rt_checkpoint *checkpoint) {
     free(checkpoint->config_text);
     free(checkpoint->entries.items);
     free(checkpoint->links.items);
+    free(checkpoint->versions.items);
     free(checkpoint->files.items);
     free(checkpoint->config_path);
     free(checkpoint->path);

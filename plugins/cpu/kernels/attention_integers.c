@@ -99,6 +99,9 @@ INLINE void quantise_values(const item *at, int64_t first, int64_t count, form o
         const turned heads =
             load_heads(at, RT_ATTENTION_VALUE, at->group, at->first_key + first + j, count - j, of);
         store(at->workspace + at->places.value_scales + j, heads.scales);
+        /* A weight's rounding would lose a NaN, so the key takes it too. */
+        float *key_scales = at->workspace + at->places.key_scales + j;
+        store(key_scales, multiply_add(heads.scales, splat(0), load(key_scales)));
         char *to = (char *)(at->workspace + at->places.values) + j * bytes;
         for (int64_t i = 0; i < round_up(at->value_size, ROWS); i++, to += KEY_BLOCK * bytes) {
             (of == BYTES ? store_as_bytes : store_as_shorts)(to,

@@ -15,8 +15,6 @@
 #include "kernels/matrices.h"
 #include "kernels/transpose.h"
 
-#include <stdlib.h>
-
 enum { AHEAD = 8 /* rows */ };
 
 typedef struct tile_state {
@@ -475,7 +473,8 @@ static __attribute__((noinline)) void run_bytes(const item *at) { run_item_in(at
 void AT_LEVEL(attend_in_tiles)(const item *at) {
     if (at->step->attributes.attention.precision != RT_PRECISION_BF16) {
         run_wide(at);
-    } else if (HAS_BYTE_PRODUCT && !HAS_MATRICES && LANES > 4 && getenv("BYTES")) {
+    } else if (HAS_BYTE_PRODUCT && !HAS_MATRICES && LANES > 4 &&
+               at->step->attributes.attention.may_quantise) {
         run_bytes(at);
     } else {
         run_narrow(at);

@@ -42,7 +42,9 @@ static void check_packed(packed at, const int32_t (*lengths)[2], size_t sequence
         }
     }
     /* Rounding moves each weight by at most 2⁻⁸ of itself, and no value is over 1. */
-    check_close(found, expected, count, at.precision == RT_PRECISION_BF16 ? 0x1p-8 : 2e-6);
+    const double bound = at.precision == RT_PRECISION_BF16 ? 0x1p-8 : 2e-6;
+    /* In bytes, the values and the scores each move about as far again. */
+    check_close(found, expected, count, at.precision == RT_PRECISION_INT8 ? 0x1p-6 : bound);
     forget();
 }
 
@@ -132,6 +134,21 @@ static void lone_queries_match_f64(void) {
                  COUNT_OF(lengths));
 }
 
+static void quantised_heads_match_f64(void) {
+    static const int64_t sizes[] = {6, 24, 37, 64};
+    static const int32_t lengths[][2] = {{131, 131}, {1, 0}, {5, 66}, {17, 1}};
+    for (uint32_t choice = 0; choice < 2 * COUNT_OF(sizes); choice++) {
+        check_packed((packed){.heads = 2,
+                              .groups = 1 + choice % 2,
+                              .size = sizes[choice / 2],
+                              .value_size = sizes[choice / 2],
+                              .precision = RT_PRECISION_INT8,
+                              .reach = choice % 3 == 0 ? 9 : 0,
+                              .causal = choice % 2 == 1},
+                     lengths, COUNT_OF(lengths));
+    }
+}
+
 void check_attention(void) {
     check_packed((packed){.heads = 2, .groups = 1, .size = 8, .value_size = 8}, NULL, 0);
     every_mask_and_bias_matches_f64();
@@ -140,4 +157,5 @@ void check_attention(void) {
     ragged_tiles_match_f64();
     many_sequences_and_wide_values_match_f64();
     lone_queries_match_f64();
+    quantised_heads_match_f64();
 }
