@@ -17,7 +17,7 @@ static const rt_option option_output = RT_OPTION(
     "output", .is_output = true, .letter = 'o', .placeholder = "FOLDER|FILE",
     .help = "a folder, or a file named .csv, .tsv or .pdb; else the table goes to standard output");
 static const rt_option option_format =
-    RT_OPTION("format", .type = RT_OPTION_WORD, .words = "folder|csv|tsv|pdb",
+    RT_OPTION("format", .type = RT_OPTION_WORD, .words = "folder|csv|tsv|pdb|h5",
               .help = "without it, the name of the output decides");
 static const rt_option option_length = RT_OPTION(
     "length", .type = RT_OPTION_INTEGER, .placeholder = "N", .fallback = "300", .least = 1,

@@ -10,7 +10,7 @@
 /* Choosing the files */
 
 const rt_option option_format =
-    RT_OPTION("format", .type = RT_OPTION_WORD, .words = "fastq|fasta|tsv",
+    RT_OPTION("format", .type = RT_OPTION_WORD, .words = "fastq|fasta|tsv|csv|h5",
               .help = "without it, the name of the output decides, or else fastq");
 const rt_option option_output2 = RT_OPTION("output2", .is_output = true, .placeholder = "FILE",
                                            .help = "write R2 here, and R1 to --output itself");

@@ -1,5 +1,6 @@
 """Lists, mappings and data frames as the columns that a task takes from memory."""
 
+import math
 import os
 import re
 from collections.abc import Iterable, Set
@@ -13,7 +14,7 @@ from ._errors import InputError
 from ._records import Columns, objects
 from ._settings import is_many, is_path, text_for
 
-_WORD = re.compile(r"[\w:*<>]+")
+_NO_NAME = re.compile(r"[\w:*<>][\w:*<>\s-]*|>.*|.*\n.*", re.DOTALL)
 _VARIANT = re.compile(r"([^#\s\0][^\s\0]*?):(\d+):([^\s\0:]+):([^\s\0,]+)")
 _VARIANT_FIELDS = ["chrom", "pos", "ref", "alt"]
 
@@ -67,8 +68,15 @@ def _named(key: str, table: Any, names: list[str], optional: Iterable[str] = ())
     return found
 
 
+def _is_missing(value: object) -> bool:
+    is_nan = isinstance(value, float) and math.isnan(value)
+    return value is None or is_nan or type(value).__name__ == "NAType"
+
+
 def _letters(key: str, name: object, sequence: Any) -> str:
-    """Biopython's Seq gives its bytes."""
+    """Biopython's Seq gives its bytes. A missing one is empty, and so is skipped."""
+    if _is_missing(sequence):
+        return ""
     if isinstance(sequence, bytes | SupportsBytes):
         sequence = bytes(sequence).decode(errors="surrogateescape")
     if not isinstance(sequence, str):
@@ -87,10 +95,27 @@ def _sequences(key: str, value: Any) -> Columns:
         items = list(zip(ids, columns["sequence"], strict=True))
     else:
         items = _items(key, value)
+        names = {str(name).lower() for name, _ in items}
+        if "sequence" in names and ("id" in names or hasattr(value, "iloc")):
+            raise InputError(
+                f"{key}: this is one row of a table; give a table, or a list of sequences"
+            )
     return {
         "id": objects(str(name) for name, _ in items),
         "sequence": objects(_letters(key, name, sequence) for name, sequence in items),
     }
+
+
+def other_columns(key: str, value: Any, known: Iterable[str]) -> Columns:
+    """A table's columns but for these, in any case."""
+    names = {name.lower() for name in known}
+    columns = _columns_of(key, value) if is_table(value) else {}
+    return {name: each for name, each in columns.items() if name.lstrip("#").lower() not in names}
+
+
+def index_of(value: Any) -> Any:
+    """pandas' index, and not a list's method of that name; or None."""
+    return value.index if hasattr(value, "iloc") else None
 
 
 def _variants(key: str, value: Any) -> Columns:
@@ -112,8 +137,8 @@ def columns_for(key: str, value: Any, fields: list[str]) -> Columns | None:
     """The columns for an option whose records need `fields`; None if the value is a path."""
     if is_path(value):
         # The option `sequence` tells letters from a file's name itself.
-        is_word = key != "sequence" and isinstance(value, str) and _WORD.fullmatch(value)
-        if not is_word or os.path.exists(value):
+        is_data = key != "sequence" and isinstance(value, str) and _NO_NAME.fullmatch(value)
+        if not is_data or os.path.exists(value):
             return None
         if fields != ["sequence"] or not re.fullmatch("[A-Z]+", value):
             raise InputError(

@@ -5,7 +5,7 @@ from typing import Any
 
 from ._call import Call, Progress
 from ._errors import InputError
-from ._inputs import as_field, columns_for
+from ._inputs import as_field, columns_for, index_of
 from ._library import WARNING
 from ._loading import Loaded, read_at_load, setting_names
 from ._records import Columns, records_of
@@ -25,6 +25,7 @@ class Job:
         self._options = loaded.tasks[task].options
         self.values: dict[str, Any] = {}
         self.inputs: dict[str, Columns] = {}  # from memory, in place of an option's file
+        self.indexes: dict[str, Any] = {}  # pandas' of those
         for name, value in keywords.items():
             if name in read_at_load(task) or (
                 name not in self._options and name in setting_names(task)
@@ -46,6 +47,7 @@ class Job:
         fields = option.fields if option else None
         if fields is not None and (columns := columns_for(key, value, fields)):
             self.inputs[key] = columns
+            self.indexes[key] = index_of(value)
         elif option and option.names_file and is_many(value) and not hasattr(value, "write"):
             raise TypeError(f"{key}: with this model, expected a file's path")
         else:

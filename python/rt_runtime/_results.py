@@ -101,6 +101,7 @@ class Embeddings:
     warnings: tuple[str, ...]
     _vectors: dict[str, Floats]
     _matrices: dict[str, list[Floats]]
+    _index: Any  # as in Table
 
     @property
     def mean(self) -> Floats:
@@ -125,7 +126,7 @@ class Embeddings:
     def to_pandas(self) -> Any:
         """A row for each record: its `id`, and a column of arrays for each kind."""
         kinds = {kind: objects(rows) for kind, rows in (self._vectors | self._matrices).items()}
-        return _data_frame({"id": self.ids, **kinds})
+        return _data_frame({"id": self.ids, **kinds}, index=self._index)
 
     def _included(self, kind: str) -> str:
         if kind not in self._vectors and kind not in self._matrices:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from ._call import Progress
 from ._errors import InputError
+from ._inputs import other_columns
 from ._job import Job
 from ._records import NO_INTEGER, Columns, Run, joined, spread
 from ._results import Embeddings, Floats, Generated, Logits, Scores
@@ -55,6 +56,26 @@ def take_conditions(job: Job) -> None:
         job.values.setdefault("strict", True)
 
 
+def _index_for(job: Job, key: str, found: Run) -> Any:
+    """That of the rows which the results are for, if they came from pandas."""
+    index = job.indexes.get(key)
+    return None if index is None or found.origins is None else index[found.origins]
+
+
+def _by_prompt(job: Job, found: Run) -> tuple[Columns, Any]:
+    """Each prompt has as many rows, which are blank if it was skipped."""
+    if found.origins is None or job.is_given("shard"):
+        return _table_of(found), _index_for(job, "prompts", found)
+    ids, index = job.inputs["prompts"]["id"], job.indexes["prompts"]
+    each = int(np.count_nonzero(found.origins == found.origins[0]))
+    places = found.origins * each + np.arange(len(found.origins)) % each
+    rows = {
+        name: spread(column, places, len(ids) * each) for name, column in _table_of(found).items()
+    }
+    rows["id"] = np.where(rows["id"] == "", ids.repeat(each), rows["id"])
+    return rows, None if index is None else index.repeat(each)
+
+
 def generate(job: Job, progress: Progress | None) -> Generated:
     take_conditions(job)
     # The runtime refuses a shard with no seed.
@@ -62,7 +83,11 @@ def generate(job: Job, progress: Progress | None) -> Generated:
         job.add("seed", secrets.randbits(48))
     call = job.gather(progress)
     seed = int(Decimal(job.text_of("seed") or ""))
-    return Generated(_table_of(joined(call.runs)), tuple(call.warnings), None, seed)
+    found = joined(call.runs)
+    columns, index = _table_of(found), _index_for(job, "conditions", found)
+    if "prompts" in job.inputs:
+        columns, index = _by_prompt(job, found)
+    return Generated(columns, tuple(call.warnings), index, seed)
 
 
 def _layers_last(values: Floats) -> Floats:
@@ -78,9 +103,10 @@ def embed(job: Job, source: object, progress: Progress | None) -> Embeddings:
     fields = call.runs[0].columns
     found = joined(call.runs, [name for name in ("id", "layers", "mean", "bos") if name in fields])
     ids, layers = found.columns.pop("id"), found.columns.pop("layers")
-    places = np.arange(len(ids))
+    places, index = np.arange(len(ids)), _index_for(job, "input", found)
     if "sequence" in job.inputs.get("input", ()):
         ids, places = job.inputs["input"]["id"], places if found.origins is None else found.origins
+        index = job.indexes["input"]
     vectors = {
         kind: spread(_layers_last(values), places, len(ids))
         for kind, values in found.columns.items()
@@ -95,7 +121,7 @@ def embed(job: Job, source: object, progress: Progress | None) -> Embeddings:
             for place, rows in zip(places, (rows for run in arrays for rows in run), strict=True):
                 matrices[kind][place] = rows
     return Embeddings(
-        ids, tuple(layers[:1].ravel().tolist()), tuple(call.warnings), vectors, matrices
+        ids, tuple(layers[:1].ravel().tolist()), tuple(call.warnings), vectors, matrices, index
     )
 
 
@@ -115,8 +141,7 @@ def score(job: Job, source: object, progress: Progress | None) -> Scores:
     call = job.gather(progress)
     found = joined(call.runs)
     columns, given = _table_of(found), job.inputs.get(key, {})
-    # pandas' index, and not a list's method of that name
-    index = getattr(source, "index", None) if hasattr(source, "iloc") else None
+    index = _index_for(job, key, found)
     if found.origins is None:
         for name in columns.keys() - _NAMES:
             if columns[name].dtype == object and not name.startswith("rt_"):
@@ -124,13 +149,15 @@ def score(job: Job, source: object, progress: Progress | None) -> Scores:
     elif key == "input" and given.keys() == {"id", "sequence"}:
         count = len(given["id"])
         columns = {name: spread(each, found.origins, count) for name, each in columns.items()}
-        columns["id"] = given["id"]
+        columns["id"], index = given["id"], job.indexes[key]
+        columns = other_columns(key, source, columns) | columns
     else:
-        index = None if index is None else index[found.origins]
         # The caller's own columns come back as they were, and not by way of text.
         for name in columns.keys() & given.keys() if key != "vcf" else ():
             if not name.startswith("rt_"):
                 columns[name] = given[name][found.origins]
+        others = other_columns(key, source, columns) if key == "vcf" else {}
+        columns = {name: each[found.origins] for name, each in others.items()} | columns
     return Scores(columns, tuple(call.warnings), index)
 
 
@@ -138,6 +165,8 @@ def logits(job: Job, source: object, progress: Progress | None) -> Logits:
     key = "tokens" if is_many(source) and not isinstance(source, SupportsBytes) else "sequence"
     if source is not None and not job.takes(key):
         raise InputError("this model's logits takes a list of token ids")
+    if isinstance(source, list | tuple) and any(str(each).isalpha() for each in source):
+        raise InputError("logits takes one sequence as a string, or a list of token ids")
     job.add(key, source)
     if job.takes("labels") and job.is_given("sequence"):
         job.values.setdefault("labels", True)

@@ -141,6 +141,19 @@ static void a_table_comes_back_cell_by_cell_in_long_runs(void **state) {
     free_received(&found);
 }
 
+static void the_least_whole_number_is_no_value(void **state) {
+    (void)state;
+    const rt_field fields[] = {
+        {"mutant", RT_FIELD_TEXT, .data = (const char *const[]){"M1A", "K2A"}},
+        {"count", RT_FIELD_I64, .data = (const int64_t[]){INT64_MIN, -3}}};
+    received found = {.name = "count"};
+    CHECK(run("score", "mutants", &(rt_records){sizeof(rt_records), 2, fields, 2, NULL},
+              SETTINGS("score.sequence=MKTAY"),
+              &(rt_observer){sizeof(rt_observer), .context = &found, .results = take}));
+    assert_string_equal(found.values.data, "NA|-3|");
+    free_received(&found);
+}
+
 static void a_file_made_from_records_belongs_to_their_contents(void **state) {
     (void)state;
     char folder[] = P_tmpdir "/rt-records-XXXXXX";
@@ -167,6 +180,7 @@ int main(int count, char **arguments) {
         cmocka_unit_test(a_shard_with_no_rows_still_gives_the_fields),
         cmocka_unit_test(a_failure_of_the_callback_ends_the_task),
         cmocka_unit_test(a_table_comes_back_cell_by_cell_in_long_runs),
+        cmocka_unit_test(the_least_whole_number_is_no_value),
         cmocka_unit_test(a_file_made_from_records_belongs_to_their_contents),
     };
     return rig_main(arguments, tests, COUNT(tests));

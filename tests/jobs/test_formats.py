@@ -86,6 +86,22 @@ def test_csv_has_the_cells_of_tsv(make):
     assert rows_of("x.csv", ",") == rows_of("x.tsv")
 
 
+@pytest.mark.parametrize(
+    ("make", "name"),
+    [
+        *((jobs.calls, name) for name in ("csv", "h5", "npy")),
+        *((jobs.reads, name) for name in ("csv", "h5")),
+        (jobs.rnas, "h5"),
+        (jobs.proteins, "csv"),
+    ],
+)
+def test_the_option_chooses_what_the_ending_would(make, name):
+    job = make()
+    succeed(*job, "-o", f"x.{name}")
+    succeed(*job, "--format", name, "-o", "y")
+    assert Path("y").read_bytes() == Path(f"x.{name}").read_bytes()
+
+
 def test_embeddings_as_csv_quote_an_id_that_has_a_comma():
     Path("in.fa").write_text(">a,b\nMKT\n>=c\nMW\n")
     for name in ("x.tsv", "x.csv"):

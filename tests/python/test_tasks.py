@@ -149,7 +149,10 @@ def test_a_file_s_ids_come_back_as_they_were():
     ("given", "kind", "words"),
     [
         (["MK", ">a\nMK"], rt.InputError, r"input\[1\]: .* no '>'"),
-        (["MK", None], TypeError, r"input\[1\]: .* not NoneType"),
+        (["MK", 7], TypeError, r"input\[1\]: .* not int"),
+        ({"id": "PROTA", "sequence": "MK"}, rt.InputError, "one row of a table"),
+        (pd.Series({"name": "A", "sequence": "MK"}), rt.InputError, "one row of a table"),
+        *((text, rt.InputError, "goes in a list") for text in ("MKT\n", "MK-T", ">a\nMK.T")),
         ({"MK", "MT"}, TypeError, "not set"),
         ([], rt.InputError, "empty"),
         (["M1"], rt.InputError, r"no usable proteins; the first: input\[0\]"),
@@ -201,7 +204,8 @@ def test_variants_from_a_file_and_from_memory():
         assert_same(model.score("in.vcf", fasta="ref.fa", window_size=94), expected)
         found = model.score([("1", 150, "A", "T"), *given[1:]], fasta=contigs, window_size=94)
         table = {"#CHROM": [1], "POS": [150.0], "REF": ["A"], "ALT": ["T"], "ID": ["a"]}
-        assert model.score(table, fasta=contigs, window_size=94).scores == found.scores[:1]
+        scored = model.score(table, fasta=contigs, window_size=94)
+        assert (scored.scores, scored["ID"]) == (found.scores[:1], ["a"])
         with pytest.raises(rt.InputError, match=r"vcf\[1\]: .* one ALT"):
             model.score([given[0], "1:150:A:T,C"], fasta=contigs)
     assert_same(found, expected)
@@ -259,12 +263,25 @@ def test_data_frames_go_in_and_come_out_with_their_index():
         assert list(model.embed(frame.assign(id=["x", "x"])).ids) == ["x", "x"]
         scored = model.score(mutants, sequence=SHORT).to_pandas()
         scores = model.score(["K2W", "M1A"], sequence=SHORT).scores
-    assert list(found["id"]) == ["b", "a"]
+    assert list(found["id"]) == list(found.index) == ["b", "a"]
     np.testing.assert_array_equal(np.stack(found["mean"]), expected)
     pd.testing.assert_frame_equal(scored[mutants.columns], mutants)
     assert list(scored["rt_score"]) == list(scores)
-    reads = rt.generate(model=TINY, conditions=pd.DataFrame({"length": [5, 9]}), **CPU)
-    assert list(reads.to_pandas()["sequence"].str.len()) == [5, 9]
+    reads = rt.generate(model=TINY, conditions=pd.DataFrame({"length": [5, 9]}, [4, 2]), **CPU)
+    assert reads.to_pandas()["sequence"].str.len().to_dict() == {4: 5, 2: 9}
+    frame = pd.DataFrame({"sequence": ["ACGT", "GGC"], "lane": [1, 2]}, [4, 2])
+    assert rt.score(frame, model=TINY, **CPU).to_pandas()["lane"].to_dict() == {4: 1, 2: 2}
+
+
+def test_what_is_missing_or_skipped_keeps_its_row():
+    warnings.simplefilter("ignore", rt.RtWarning)
+    sequences = pd.Series([None, SHORT, np.nan, pd.NA], [9, 8, 7, 6], object)
+    found = rt.embed(sequences, model=ESM2, **CPU).to_pandas()["mean"]
+    assert [place for place, mean in found.items() if np.isfinite(mean).all()] == [8]
+    prompts = pd.Series(["ACGTAC", "XX!", "TTTTTT"], ["a", "b", "c"])
+    made = rt.generate(2, model=CARBON, prompts=prompts, length=12, **CPU).to_pandas()
+    assert list(made.index) == [name[0] for name in made["id"]] == list("aabbcc")
+    assert [bool(each) for each in made["sequence"]] == [True, True, False, False, True, True]
 
 
 def test_logits_of_a_sequence_and_of_tokens():

@@ -8,7 +8,7 @@
 #include "rt/tensor.h"
 
 typedef enum rt_field_type {
-    RT_FIELD_TEXT = 0, /* const char *, UTF-8; NULL for no value */
+    RT_FIELD_TEXT = 0, /* const char *, UTF-8; in input, NULL for no value */
     RT_FIELD_I64 = 1,  /* INT64_MIN for no value */
     RT_FIELD_F32 = 2,  /* NaN for no value, here and in the next */
     RT_FIELD_F64 = 3,

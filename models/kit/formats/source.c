@@ -31,8 +31,9 @@ const char *source_text(const rt_field *field, uint64_t index, char digits[SOURC
         return ((const char *const *)field->data)[index];
     }
     if (field->type == RT_FIELD_I64) {
-        snprintf(digits, SOURCE_DIGITS, "%" PRId64, ((const int64_t *)field->data)[index]);
-        return digits;
+        const int64_t whole = ((const int64_t *)field->data)[index];
+        snprintf(digits, SOURCE_DIGITS, "%" PRId64, whole);
+        return whole == INT64_MIN ? NULL : digits;
     }
     const bool is_f32 = field->type == RT_FIELD_F32;
     const double value =

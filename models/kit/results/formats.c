@@ -227,7 +227,7 @@ static rt_status check_place(driver_file *file, const char *path, rt_error *erro
         return RT_OK;
     }
     if (path == NULL) {
-        return RT_FAIL(error, RT_ERROR_INPUT, "only TSV can go to standard output; give -o");
+        return RT_FAIL(error, RT_ERROR_INPUT, "this format cannot go to standard output; give -o");
     }
     if (access(path, F_OK) == 0 && !(needs_folder ? path_is_folder : path_is_regular)(path)) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: this format needs a %s", path,
@@ -251,7 +251,7 @@ rt_status results_choose(driver_file *file, const rt_job *job, rt_error *error) 
     file->format = file->format != NULL ? file->format : format_for(file, job, path);
     if (file->format == NULL) {
         return RT_FAIL(error, RT_ERROR_INPUT,
-                       "%s: end the name in .h5, .npy, .tsv or /, or give --format", path);
+                       "%s: end the name in .h5, .npy, .tsv, .csv or /, or give --format", path);
     }
     const result_writer *writer = find_writer(file, file->format);
     if (writer != NULL) {

@@ -7,7 +7,7 @@
 #include <math.h>
 
 const rt_option annotate_format =
-    RT_OPTION("format", .type = RT_OPTION_WORD, .fallback = "auto", .words = "auto|vcf|tsv|jsonl",
+    RT_OPTION("format", .type = RT_OPTION_WORD, .fallback = "auto", .words = "auto|vcf|tsv|csv|jsonl|h5|npy",
               .help = "auto goes by the output's name; else it is VCF, or TSV for one variant");
 
 /* Those from CALIBRATED on are only for calibrated scores. */
