@@ -80,14 +80,19 @@ def test_an_interrupted_download_stops_and_is_taken_up_again():
 
 
 def test_a_model_outlives_its_close_while_it_works_and_serves_a_forked_child():
-    """GCC 12's ASan leaves its allocator locked in a child if a thread was ending at the fork."""
+    """GCC 12's ASan leaves its allocator locked in a child if a thread was in it at the fork."""
     run_script(f"""
-        threads = set(os.listdir("/proc/self/task"))
+        def others_sleep():
+            others = set(os.listdir("/proc/self/task")) - {{str(os.getpid())}}
+            try:
+                return all(") S " in open(f"/proc/self/task/{{id}}/stat").read() for id in others)
+            except OSError:
+                return False
         model = rt.Model(TINY, task="generate", backend="cpu", threads=2)
         def reads(**more):
             return list(model.generate(2, length=9, seed=1, **more).sequences)
         before = reads()
-        while {SANITIZED} and set(os.listdir("/proc/self/task")) - threads:
+        while {SANITIZED} and not others_sleep():
             os.sched_yield()
         if (child := os.fork()) == 0:
             signal.alarm(500)
