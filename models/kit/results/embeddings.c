@@ -8,9 +8,9 @@ const char *const embedding_kind_names[KIND_COUNT] = {"mean", "per_tok", "bos", 
 const rt_option embeddings_include = RT_OPTION(
     "include", .type = RT_OPTION_LIST, .placeholder = "KIND[,KIND...]", .fallback = "mean",
     .words = "mean|per_tok|bos|contacts", .help = "any of mean, per_tok, bos and contacts");
-const rt_option embeddings_format =
-    RT_OPTION("format", .type = RT_OPTION_WORD, .fallback = "auto", .words = "auto|tsv|csv|h5|npy|pt",
-              .help = "auto goes by the output's name; pt is a folder with a file for each record");
+const rt_option embeddings_format = RT_OPTION(
+    "format", .type = RT_OPTION_WORD, .fallback = "auto", .words = "auto|tsv|csv|h5|npy|pt",
+    .help = "auto goes by the output's name; pt is a folder with a file for each record");
 
 rt_status embeddings_read_layers(rt_setting list, int64_t last, int32_t *layers, int32_t *count,
                                  rt_error *error) {

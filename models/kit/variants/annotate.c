@@ -6,9 +6,9 @@
 #include <jansson.h>
 #include <math.h>
 
-const rt_option annotate_format =
-    RT_OPTION("format", .type = RT_OPTION_WORD, .fallback = "auto", .words = "auto|vcf|tsv|csv|jsonl|h5|npy",
-              .help = "auto goes by the output's name; else it is VCF, or TSV for one variant");
+const rt_option annotate_format = RT_OPTION(
+    "format", .type = RT_OPTION_WORD, .fallback = "auto", .words = "auto|vcf|tsv|csv|jsonl|h5|npy",
+    .help = "auto goes by the output's name; else it is VCF, or TSV for one variant");
 
 /* Those from CALIBRATED on are only for calibrated scores. */
 typedef enum value { SCORE, SKIP, FLAGS, FORM, CALIBRATED, BUCKET, CONFIDENCE, VALUE_COUNT } value;
