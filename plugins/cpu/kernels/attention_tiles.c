@@ -158,40 +158,63 @@ static void stage_relative(const item *at) {
 
 /* In all of these, a sequence's last tile may use fewer `vectors` of a line than it has. */
 
-/* sums[row] += Σ words[row × row_step + i × depth_step] × lines[i]. Of two bytes, the word's is
- * the unsigned one if `are_offset`. */
-INLINE void multiply(const float *words, int64_t row_step, int64_t depth_step, const line *lines,
-                     int64_t depth, form of, bool are_offset, int vectors,
+/* The words at row × row_step + i × depth_step, for ROWS rows and each i of the depth */
+typedef struct word_rows {
+    const float *words;
+    int64_t row_step, depth_step, depth;
+} word_rows;
+
+/* sums[row] = Σ word × lines[i] */
+INLINE void multiply(word_rows by, const line *lines, form of, int vectors,
                      vec sums[ROWS][VECTORS]) {
-    ROLLED for (int64_t i = 0; i < depth; i++, words += depth_step) {
+    UNROLLED for (int i = 0; i < ROWS * vectors; i++) { sums[i / vectors][i % vectors] = splat(0); }
+    ROLLED for (int64_t i = 0; i < by.depth; i++, by.words += by.depth_step) {
         vec across[VECTORS];
         UNROLLED for (int v = 0; v < vectors; v++) { across[v] = lines[i].at[v]; }
         UNROLLED for (int64_t row = 0; row < ROWS; row++) {
-            const vec_bits word = splat_word(words + row * row_step);
+            const vec word = (vec)splat_word(by.words + row * by.row_step);
             UNROLLED for (int v = 0; v < vectors; v++) {
-                vec *sum = &sums[row][v];
-                const vec_bits other = (vec_bits)across[v];
-                if (of == BYTES) {
-                    *sum = (vec)add_byte_products(are_offset ? word : other,
-                                                  are_offset ? other : word, (vec_bits)*sum);
-                } else if (of == SHORTS) {
-                    *sum =
-                        (vec)(v == VECTORS - 1
-                                  ? add_short_products_from(word, &lines[i].at[v], (vec_bits)*sum)
-                                  : add_short_products(word, other, (vec_bits)*sum));
-                } else {
-                    *sum =
-                        (of == PAIRS ? add_pair_products : add_product)((vec)word, across[v], *sum);
-                }
+                sums[row][v] =
+                    (of == PAIRS ? add_pair_products : add_product)(word, across[v], sums[row][v]);
             }
         }
+    }
+}
+
+/* The same. Of two bytes, the word's is the unsigned one if it `is_offset`, which `starts` undo.
+ * The sums need a type of their own, or GCC spills them. */
+INLINE void multiply_integers(word_rows by, const line *lines, const line *starts, bool is_offset,
+                              form of, int vectors, vec found[ROWS][VECTORS]) {
+    vec_bits sums[ROWS * VECTORS];
+    UNROLLED for (int i = 0; i < ROWS * vectors; i++) {
+        sums[i] = is_offset ? (vec_bits)starts->at[i % vectors] : (vec_bits){0};
+    }
+    const line *end = lines + by.depth;
+    ROLLED do {
+        vec_bits across[VECTORS];
+        UNROLLED for (int v = 0; v < vectors; v++) { across[v] = (vec_bits)lines->at[v]; }
+        UNROLLED for (int64_t row = 0; row < ROWS; row++) {
+            const vec_bits word = splat_word(by.words + row * by.row_step);
+            UNROLLED for (int v = 0; v < vectors; v++) {
+                vec_bits *sum = &sums[row * vectors + v];
+                *sum = is_offset          ? add_byte_products(word, across[v], *sum)
+                       : of == BYTES      ? add_byte_products(across[v], word, *sum)
+                       : v == VECTORS - 1 ? add_short_products_from(word, &lines->at[v], *sum)
+                                          : add_short_products(word, across[v], *sum);
+            }
+        }
+        by.words += by.depth_step;
+    }
+    while (++lines < end)
+        ;
+    UNROLLED for (int i = 0; i < ROWS * vectors; i++) {
+        found[i / vectors][i % vectors] = to_floats(sums[i]);
     }
 }
 
 /* Those of integers still lack their query's scale. */
 INLINE void score_block(const item *at, const tile_state *state, int64_t count, form of,
                         int vectors, wanted *soon, line *scores) {
-    const int64_t row_step = is_integer(of) ? 1 : at->places.size;
     const int64_t depth = divide_up(at->size, numbers_in_word(of));
     const float *keys = at->workspace + at->places.keys;
     const float *scales = at->workspace + at->places.key_scales;
@@ -206,16 +229,17 @@ INLINE void score_block(const item *at, const tile_state *state, int64_t count, 
     for (int64_t j = 0; j < count; j += ROWS) {
         vec sums[ROWS][VECTORS];
         look_ahead(soon);
-        UNROLLED for (int i = 0; i < ROWS * vectors; i++) {
-            sums[i / vectors][i % vectors] =
-                of == BYTES ? state->starts->at[i % vectors] : splat(0);
+        if (is_integer(of)) {
+            multiply_integers((word_rows){keys + j, 1, KEY_BLOCK, depth}, state->query,
+                              state->starts, of == BYTES, of, vectors, sums);
+        } else {
+            multiply((word_rows){keys + j * at->places.size, at->places.size, 1, depth},
+                     state->query, of, vectors, sums);
         }
-        multiply(keys + j * row_step, row_step, is_integer(of) ? KEY_BLOCK : 1, state->query, depth,
-                 of, true, vectors, sums);
         UNROLLED for (int i = 0; i < ROWS * vectors; i++) {
             const vec sum = sums[i / vectors][i % vectors];
             scores[j + i / vectors].at[i % vectors] =
-                is_integer(of) ? to_floats((vec_bits)sum) * scales[j + i / vectors] : sum;
+                is_integer(of) ? sum * scales[j + i / vectors] : sum;
         }
     }
 }
@@ -232,21 +256,24 @@ INLINE void mix_block(const item *at, line *weights, int64_t count, form of, int
         mix_on_matrices(at, weights, depth, vectors, &by->fading, mixed);
         return;
     }
-    const int64_t row_step = is_integer(of) ? KEY_BLOCK / numbers_in_word(of) : 1;
-    const int64_t depth_step = is_integer(of) ? 1 : at->places.value_size;
+    const int64_t block_words = KEY_BLOCK / numbers_in_word(of);
     const int64_t channels = at->value_size;
     const float *values = at->workspace + at->places.values;
     for (int64_t channel = 0; channel < channels; channel += ROWS) {
-        vec sums[ROWS][VECTORS] = {{{0}}};
-        multiply(values + channel * row_step, row_step, depth_step, weights, depth, of, false,
-                 vectors, sums);
+        vec sums[ROWS][VECTORS];
+        if (is_integer(of)) {
+            multiply_integers((word_rows){values + channel * block_words, block_words, 1, depth},
+                              weights, NULL, false, of, vectors, sums);
+        } else {
+            multiply((word_rows){values + channel, 1, at->places.value_size, depth}, weights, of,
+                     vectors, sums);
+        }
         UNROLLED for (int i = 0; i < ROWS * vectors; i++) {
             const int v = i % vectors;
             const vec found = sums[i / vectors][v];
             vec *sum = &mixed[channel + i / vectors].at[v];
-            *sum =
-                multiply_add(*sum, by->fading.at[v],
-                             is_integer(of) ? to_floats((vec_bits)found) * by->steps.at[v] : found);
+            *sum = multiply_add(*sum, by->fading.at[v],
+                                is_integer(of) ? found * by->steps.at[v] : found);
         }
     }
 }
