@@ -7,13 +7,14 @@
  * an f32 scale for each, which is applied to the score and to the softmax's weight.
  *
  * It is bound by memory, which a core reads fastest as a few long streams. So one pass serves all
- * the heads, and takes a position from each quarter of the past at once.
+ * the heads, and takes a position from each quarter of the past at once. The pass over the keys
+ * asks for the values, and that over the values for the next row's keys.
  */
 #include "kernels/functions.h"
 #include "kernels/integers.h"
 #include "kernels/level.h"
 
-enum { STREAMS = 4, ITEMS_PER_THREAD = 4, AHEAD = LANES == 16 ? 1024 : 512 /* bytes */ };
+enum { STREAMS = 4, ITEMS_PER_THREAD = 4, AHEAD = 512 /* bytes */ };
 
 typedef struct halves {
     vec low, high;
@@ -27,7 +28,7 @@ INLINE int64_t vector_bytes(rt_dtype dtype) {
 }
 
 static int64_t position_bytes(int64_t groups, int64_t size, rt_dtype dtype) {
-    const int64_t scale_bytes = dtype == RT_Q8 ? round_up(groups * 4, LANES) : 0;
+    const int64_t scale_bytes = dtype == RT_Q8 ? round_up(groups * 4, sizeof(vec)) : 0;
     return groups * vectors_for(size) * vector_bytes(dtype) + scale_bytes;
 }
 
@@ -42,14 +43,16 @@ uint64_t ON_VECTORS(cached_workspace)(int64_t heads, int64_t size, int64_t capac
                               (uint64_t)round_up(capacity, LANES) * sizeof(float));
 }
 
-/* Vector `v` of each half, without its scale */
-INLINE halves load_entry(const char *entry, int64_t v, rt_dtype dtype) {
+/* Vector `v` of each half, without its scale. It asks for the same place of the next pass, which is
+ * `later` bytes on. */
+INLINE halves load_entry(const char *entry, int64_t v, int64_t later, rt_dtype dtype) {
     entry += v * vector_bytes(dtype);
     UNROLLED for (int64_t line = 0; line < vector_bytes(dtype); line += CACHE_LINE) {
-        if (LANES == 16 && dtype != RT_Q8) {
-            PREFETCH(entry, AHEAD + line, TO_L2); /* as for weights in tile.h */
-        } else if (dtype != RT_Q8 || v * vector_bytes(dtype) % CACHE_LINE == 0) {
-            PREFETCH(entry, AHEAD + line, TO_L1);
+        if (v * vector_bytes(dtype) % CACHE_LINE == 0) {
+            PREFETCH(entry, later + line, TO_L2);
+            if (dtype == RT_Q8) {
+                PREFETCH(entry, AHEAD, TO_L1);
+            }
         }
     }
     if (dtype == RT_Q8) {
@@ -82,9 +85,10 @@ typedef struct task {
     int64_t position_bytes; /* from one position to the next */
     int64_t scales;         /* in q8, the bytes from a position to its scales */
     char *keys, *values;
-    const float *angles; /* NULL without RoPE */
-    halves *heads;       /* [heads][vectors] */
-    float *scores;       /* [heads][score_stride], with the four quarters interleaved */
+    const char *next_keys; /* the next row's, or else `values` */
+    const float *angles;   /* NULL without RoPE */
+    halves *heads;         /* [heads][vectors] */
+    float *scores;         /* [heads][score_stride], with the four quarters interleaved */
     int64_t score_stride;
 } task;
 
@@ -141,21 +145,13 @@ INLINE void append(const task *at, int32_t input, char *past, rt_dtype dtype) {
 }
 
 /* Where each stream is at step `j`. One that has run out repeats the newest position. */
-INLINE void find_streams(const task *at, const char *past, int64_t j,
+INLINE void find_streams(const task *at, const char *past, int64_t j, int64_t later, rt_dtype dtype,
                          const char *streams[STREAMS]) {
     const int64_t steps = at->position / STREAMS + 1;
     UNROLLED for (int64_t k = 0; k < STREAMS; k++) {
         streams[k] = past + smaller(k * steps + j, at->position) * at->position_bytes;
-    }
-}
-
-/* Nothing has looked ahead to the streams' first lines. */
-INLINE void start_streams(const task *at, const char *past) {
-    const char *streams[STREAMS];
-    find_streams(at, past, 0, streams);
-    for (int64_t line = 0; line < AHEAD; line += CACHE_LINE) {
-        UNROLLED for (int k = 0; k < STREAMS; k++) {
-            PREFETCH(streams[k], at->groups.begin * at->entry_bytes + line, TO_L2);
+        if (dtype == RT_Q8) {
+            PREFETCH(streams[k], later + at->scales, TO_L2);
         }
     }
 }
@@ -180,14 +176,15 @@ INLINE void next_head(const task *at, head_walk *walk) {
 INLINE void score_keys(const task at, int64_t vectors, rt_dtype dtype) {
     for (int64_t j = 0; j <= at.position / STREAMS; j++) {
         const char *streams[STREAMS];
-        find_streams(&at, at.keys, j, streams);
+        find_streams(&at, at.keys, j, at.values - at.keys, dtype, streams);
         for (head_walk walk = first_head(&at); walk.group < at.groups.end; next_head(&at, &walk)) {
             vec sums[STREAMS] = {{0}};
             for (int64_t v = 0; v < vectors; v++) {
                 const halves query = at.heads[walk.head * vectors + v];
                 UNROLLED for (int k = 0; k < STREAMS; k++) {
-                    const halves key = load_entry(
-                        streams[k] + walk.group * vectors * vector_bytes(dtype), v, dtype);
+                    const halves key =
+                        load_entry(streams[k] + walk.group * vectors * vector_bytes(dtype), v,
+                                   at.values - at.keys, dtype);
                     sums[k] = multiply_add(query.low, key.low, sums[k]);
                     sums[k] = multiply_add(query.high, key.high, sums[k]);
                 }
@@ -204,7 +201,7 @@ INLINE void score_keys(const task at, int64_t vectors, rt_dtype dtype) {
 INLINE void mix_values(const task at, int64_t vectors, rt_dtype dtype) {
     for (int64_t j = 0; j <= at.position / STREAMS; j++) {
         const char *streams[STREAMS];
-        find_streams(&at, at.values, j, streams);
+        find_streams(&at, at.values, j, at.next_keys - at.values, dtype, streams);
         for (head_walk walk = first_head(&at); walk.group < at.groups.end; next_head(&at, &walk)) {
             const float *scores = at.scores + walk.head * at.score_stride + j * STREAMS;
             vec weights[STREAMS];
@@ -217,8 +214,9 @@ INLINE void mix_values(const task at, int64_t vectors, rt_dtype dtype) {
                 vec low = sums->low;
                 vec high = sums->high;
                 UNROLLED for (int k = 0; k < STREAMS; k++) {
-                    const halves value = load_entry(
-                        streams[k] + walk.group * vectors * vector_bytes(dtype), v, dtype);
+                    const halves value =
+                        load_entry(streams[k] + walk.group * vectors * vector_bytes(dtype), v,
+                                   at.next_keys - at.values, dtype);
                     low = multiply_add(weights[k], value.low, low);
                     high = multiply_add(weights[k], value.high, high);
                 }
@@ -250,7 +248,6 @@ static void normalise(const task *at, float *scores) {
 INLINE void attend_with(const task *at, int64_t vectors, rt_dtype dtype) {
     const cpu_range heads = {at->groups.begin * at->sharers, at->groups.end * at->sharers};
     const float scale = at->step->attributes.attention.scale;
-    start_streams(at, at->keys);
     append(at, RT_CACHED_KEY, at->keys, dtype);
     append(at, RT_CACHED_VALUE, at->values, dtype);
     for (int64_t head = heads.begin; head < heads.end; head++) {
@@ -260,7 +257,6 @@ INLINE void attend_with(const task *at, int64_t vectors, rt_dtype dtype) {
         }
     }
     score_keys(*at, vectors, dtype);
-    start_streams(at, at->values);
     for (int64_t head = heads.begin; head < heads.end; head++) {
         normalise(at, at->scores + head * at->score_stride);
         memset(at->heads + head * vectors, 0, (size_t)vectors * sizeof(halves));
@@ -320,8 +316,11 @@ static void run_item(task *at) {
             memset(row_of(&step->out, at->row) + at->groups.begin * width, 0,
                    (size_t)((at->groups.end - at->groups.begin) * width) * sizeof(float));
         } else {
-            at->keys = (char *)cache->data + 2 * slot * cache->extent[1] * at->position_bytes;
-            at->values = at->keys + cache->extent[1] * at->position_bytes;
+            const int64_t run = cache->extent[1] * at->position_bytes;
+            const int64_t next = slot_of(step, at->row + 1);
+            at->keys = (char *)cache->data + 2 * slot * run;
+            at->values = at->keys + run;
+            at->next_keys = next >= 0 ? (char *)cache->data + 2 * next * run : at->values;
             at->angles = table->data != NULL ? row_of(table, at->position) : NULL;
             attend(at);
         }
