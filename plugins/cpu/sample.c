@@ -15,6 +15,14 @@ typedef struct draw {
     rt_philox_words counter;
 } draw;
 
+/* More than −log(−log u), which is under −log(1 − u). Few tokens then need the logarithms. */
+static float most_gain(float noise) {
+    const float rest = 1 - noise;
+    uint32_t bits;
+    memcpy(&bits, &rest, sizeof bits);
+    return 0.7F * (float)(127 - (int32_t)(bits >> 23)) + 0.01F;
+}
+
 static int32_t draw_token(draw row, float largest, uint64_t *ranked) {
     const bool keeps_all = row.top_p >= 1;
     float total = 0;
@@ -31,7 +39,8 @@ static int32_t draw_token(draw row, float largest, uint64_t *ranked) {
         const int32_t token = (int32_t)(keeps_all ? (uint64_t)rank : ranked[rank] & UINT32_MAX);
         const float z = (row.logits[token] - largest) / row.temperature;
         row.counter.word[0] = (uint32_t)token;
-        const float score = z - logf(-logf(rt_philox_uniform(row.seed, row.counter)));
+        const float noise = rt_philox_uniform(row.seed, row.counter);
+        const float score = z + most_gain(noise) < best_score ? -INFINITY : z - logf(-logf(noise));
         if (score > best_score || (score == best_score && token < best)) {
             best = token;
             best_score = score;
