@@ -57,23 +57,23 @@ static step_time time_on_card(const machine *on, neighbours steps, const op_cost
     return time;
 }
 
-/* The shares are of the peaks that rt measures, and were fitted to profiles on AVX2 and on AMX. No
+/* The shares are of the peaks that rt measures, and were fitted to profiles on Zen 5 and on AMX. No
  * vector instruction is eight times as fast as f32, so such a peak is that of matrix units. */
 static double dense_rate(const machine *on, const rt_step *step, const op_cost *cost) {
     typedef struct shares {
         double products, quantised, attention;
     } shares;
-    static const shares on_vectors = {0.95, 0.72, 0.9};
+    static const shares on_vectors = {0.92, 0.78, 0.75};
     static const shares on_matrices = {0.33, 0.12, 0.13};
     static const double decoding = 0.2;
     if (step->op == RT_OP_CACHED_ATTENTION) {
-        return decoding * peak_flops(on, cost->precision);
+        return decoding * on->f32_flops;
     }
     const bool is_quantised = rt_precision_is_quantised(cost->precision);
     const bool uses_matrices =
         cost->precision != RT_PRECISION_F32 && on->narrow_flops > 8 * on->f32_flops;
     double peak = peak_flops(on, cost->precision);
-    if (uses_matrices && !is_quantised && rt_precision_is_quantised(on->narrow_precision)) {
+    if (cost->precision == RT_PRECISION_BF16 && rt_precision_is_quantised(on->narrow_precision)) {
         peak = on->narrow_flops / 2;
     }
     if (uses_matrices && step->op == RT_OP_PAIR_UPDATE) {
@@ -147,8 +147,8 @@ double ceiling_seconds(const machine *on, rt_precision precision, double flops, 
                          on->bytes_per_second);
 }
 
-/* Each weight is read or drawn, converted and packed, and a file's is hashed for the provenance
- * file. The processor takes all its pages at once. */
+/* Each weight is read or drawn, converted and packed. The processor takes all its pages at once. */
 double start_seconds(const machine *on, double weights, double bytes) {
-    return 1.5e-9 * weights + (on->is_card ? 2 : 0.02 + bytes / (0.1 * on->bytes_per_second));
+    return on->is_card ? 1.5e-9 * weights + 2
+                       : (0.02 + 0.7e-9 * weights + bytes / (0.1 * on->bytes_per_second));
 }

@@ -76,7 +76,9 @@ void AT_LEVEL(attention)(const cpu_step *step, cpu_worker *worker) {
     }
     const int64_t even_share =
         step->out.extent[0] * heads / ((int64_t)ITEMS_PER_THREAD * TILE * worker->count);
-    const int64_t most_tiles = larger(2, smaller(even_share, MOST_TILES));
+    /* Two tiles share the staging of keys, unless some threads would then have little to do. */
+    const int64_t fewest = step->out.extent[0] * heads < (int64_t)4 * TILE * worker->count ? 1 : 2;
+    const int64_t most_tiles = larger(fewest, smaller(even_share, MOST_TILES));
     int64_t per_head = 0;
     for (int64_t sequence = 0; sequence < sequences; sequence++) {
         per_head += enter_sequence(&at, sequence, most_tiles);

@@ -9,6 +9,8 @@
 enum {
     BLOCK_ROWS = 264,       /* that pass over a panel before the next panel */
     ITEMS_PER_THREAD = 16,  /* where there is enough work, so that the threads end together */
+    SLICE_TILES = 4,        /* the fewest that are worth reading a panel for */
+    FEWEST_ITEMS = 2,       /* unless a thread would then have fewer items than this */
     NARROW_BYTES = 1 << 16, /* the largest weight of run_narrow */
     NARROW_TILES = 8,       /* and its fewest tiles a thread */
 };
@@ -38,7 +40,9 @@ static division divide(int64_t rows, int64_t outputs, rt_dtype dtype, int32_t th
     cut.group = panels_at_once(&cut, cut.height);
     cut.groups = divide_up(divide_up(outputs, PANEL), cut.group);
     const int64_t wanted = divide_up((int64_t)ITEMS_PER_THREAD * threads, cut.blocks * cut.groups);
-    cut.slices = larger(1, smaller(wanted, cut.tiles / cut.blocks / 4));
+    const int64_t needed = divide_up((int64_t)FEWEST_ITEMS * threads, cut.blocks * cut.groups);
+    const int64_t tiles = cut.tiles / cut.blocks;
+    cut.slices = larger(smaller(needed, tiles), smaller(wanted, tiles / SLICE_TILES));
     return cut;
 }
 
