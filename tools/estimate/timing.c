@@ -150,5 +150,5 @@ double ceiling_seconds(const machine *on, rt_precision precision, double flops, 
 /* Each weight is read or drawn, converted and packed. The processor takes all its pages at once. */
 double start_seconds(const machine *on, double weights, double bytes) {
     return on->is_card ? 1.5e-9 * weights + 2
-                       : (0.02 + 0.7e-9 * weights + bytes / (0.1 * on->bytes_per_second));
+                       : (0.02 + 0.9e-9 * weights + bytes / (0.1 * on->bytes_per_second));
 }

@@ -57,8 +57,10 @@ static char *reminder_of(const rt_checkpoint *checkpoint) {
         sha_add(&key, &checkpoint->versions.items[i], sizeof(file_version));
         for (size_t sample = 0; sample <= SAMPLES; sample++) {
             sha_add(&key, file.data + (file.bytes - size) * sample / SAMPLES, size);
+            /* A read may map megabytes round it. */
+            source_release(
+                &(source_tensor){.data = file.data, .bytes = file.bytes, .mapped = true});
         }
-        source_release(&(source_tensor){.data = file.data, .bytes = file.bytes, .mapped = true});
     }
     char name[sizeof "digests-1/" + SHA256_DIGITS] = "digests-1/";
     return sha_finish(&key, NULL, name + strlen(name)) ? cache_folder_path((rt_setting){0}, name)
