@@ -9,7 +9,10 @@ from timing import DEMO, PEER_PRECISION, Part, output_of, whole_process
 
 LONGEST = 1022
 # By shape: the trained model, and how many proteins it gets
-TRAINED = {"esm2-35m": ("facebook/esm2_t12_35M_UR50D", 100), "esm2-650m": ("facebook/esm2_t33_650M_UR50D", 24)}
+TRAINED = {
+    "esm2-35m": ("facebook/esm2_t12_35M_UR50D", 100),
+    "esm2-650m": ("facebook/esm2_t33_650M_UR50D", 24),
+}
 TRIAL = {"esm2-8m": ("facebook/esm2_t6_8M_UR50D", 1)}
 RUNTIMES = ["ONNX Runtime in f32", "ONNX Runtime in int8", "OpenVINO"]
 PARAMETERS = {"esm2-3b": 2.83e9, "esmc-600m": 5.75e8, "prott5-xl": 1.208e9}  # of the encoders
@@ -46,7 +49,9 @@ def compare(part: Part, shape: str, model: str, fasta: Path, residues: int) -> N
     name = f"ESM-2 {shape.removeprefix('esm2-').upper()}"
     for precision, target in ("bf16", 1.7), ("int8", 2):
         column = f"{name}, {precision}"
-        rivals = {each: rate for each, rate in peers.items() if precision == "int8" or "int8" not in each}
+        rivals = {
+            each: rate for each, rate in peers.items() if precision == "int8" or "int8" not in each
+        }
         part.add("Residues", residues, column)
         part.add("rt's whole process, residues a second", ours[precision], column)
         for each, rate in rivals.items():
@@ -73,7 +78,9 @@ def measure_small(part: Part) -> None:
     """The least of a few runs, as these are short."""
 
     def seconds(*words: object) -> float:
-        return min(whole_process(*words, folder=part.folder).seconds for _ in range(part.size(3, 1)))
+        return min(
+            whole_process(*words, folder=part.folder).seconds for _ in range(part.size(3, 1))
+        )
 
     model = part.size(TRAINED["esm2-650m"], TRIAL["esm2-8m"])[0]
     fasta = write_fasta(part.folder / "in.fasta", random_proteins([100]))
@@ -83,7 +90,9 @@ def measure_small(part: Part) -> None:
     part.add("ESM-2 650M on 100 residues to a pipe, seconds", piped)
     part.add("The same to a file, as a ratio", filed / piped, at_most=1.2)
     core = ["taskset", "-c", min(os.sched_getaffinity(0))]
-    job = part.rt("generate", "--model", DEMO, "-n", part.size(150, 1), "--seed=1", "-o", "/dev/null")
+    job = part.rt(
+        "generate", "--model", DEMO, "-n", part.size(150, 1), "--seed=1", "-o", "/dev/null"
+    )
     alone, crowded = (seconds(*core, *job, "--threads", each) for each in (1, 2))
     part.add("150 of the demo's reads on one core, seconds", alone)
     part.add("The same with two threads on that core, as a ratio", crowded / alone, at_most=1.3)

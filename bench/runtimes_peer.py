@@ -120,7 +120,11 @@ def main() -> None:
         folder.mkdir(exist_ok=True)
         export(name, inputs[0], folder)
     first = torch.load(folder / "first.pt")
-    ways = (open_onnxruntime, "f32.onnx"), (open_onnxruntime, "int8.onnx"), (open_openvino, "f32.onnx")
+    ways = (
+        (open_onnxruntime, "f32.onnx"),
+        (open_onnxruntime, "int8.onnx"),
+        (open_openvino, "f32.onnx"),
+    )
     for opener, file in ways:
         print(time_runtime(opener(folder / file, threads), inputs, first), flush=True)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import NEEDS, BUILD, TINY, output_of, processor_flags, refuse, succeed
+from harness import BUILD, NEEDS, TINY, output_of, processor_flags, refuse, succeed
 
 pytestmark = pytest.mark.tier("quick")
 
@@ -36,6 +36,14 @@ def test_the_built_in_plugins_are_found_with_the_best_level():
     assert plugins["cfdna"]["tasks"] == ["generate", "logits", "score", "train"]
     best = next(name for name, flags in NEEDS.items() if flags <= processor_flags())
     assert plugins["cpu"]["devices"][0]["detail"].startswith(f"{best}, ")
+
+
+@pytest.mark.parametrize(("cores", "variable"), [(1, "16"), (None, "1")])
+def test_the_threads_heed_both_the_mask_and_the_variable(cores, variable):
+    mask = sorted(os.sched_getaffinity(0))[:cores]
+    environment = os.environ | {"OMP_NUM_THREADS": variable}
+    plugins, _ = listing(env=environment, preexec_fn=lambda: os.sched_setaffinity(0, mask))
+    assert plugins["cpu"]["devices"][0]["detail"].endswith(", 1 thread")
 
 
 def test_each_rejection_has_its_reason_and_harms_nothing_else():

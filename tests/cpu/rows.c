@@ -45,9 +45,7 @@ static void several_rows_of_a_slot_give_the_bytes_of_one_at_a_time(void **state)
     for (int choice = 0; choice < 2 * (RT_PRECISION_INT4 + 1); choice++) {
         const rt_precision each = (rt_precision)(choice / 2);
         rt_store *store = kept_store();
-        if (choice % 2 == 1) {
-            rt_store_rotate(store);
-        }
+        rt_store_rotate(store, choice % 2 == 1);
         layer at;
         at.weight = rt_store_constant(store, random_weights(OUTPUTS, INPUTS),
                                       RT_SHAPE(OUTPUTS, INPUTS), RT_WEIGHT_LINEAR, each);

@@ -29,7 +29,7 @@ INLINE turned load_heads(const item *at, int32_t input, int64_t head, int64_t ro
         vec square[LANES];
         UNROLLED for (int64_t lane = 0; lane < LANES; lane++) {
             const float *from = first + smaller(lane, count - 1) * stride + i;
-            PREFETCH(from, 4 * LANES * stride, TO_L1);
+            PREFETCH(from, stride * 4 * LANES, TO_L1);
             square[lane] = load_up_to(from, size - i, 0);
         }
         transpose(square);
