@@ -28,7 +28,7 @@ onnxruntime, quantization, openvino, transformers = map(
 Embed = Callable[[Any], Any]
 
 
-class Block(torch.nn.Module):
+class Block(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, layer: Any, heads: int) -> None:
         super().__init__()
         self.layer, self.heads = layer, heads
@@ -53,7 +53,7 @@ class Block(torch.nn.Module):
         return torch.add(x, layer.output.dense(inner))
 
 
-class MeanEmbedding(torch.nn.Module):
+class MeanEmbedding(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, name: str) -> None:
         super().__init__()
         self.model = transformers.EsmModel.from_pretrained(name, add_pooling_layer=False)

@@ -78,8 +78,8 @@ static void only_a_backend_that_asks_gets_bf16_in_attention_s_gradient(void **st
         const rt_value gradient = as_head(&graph, product(&graph, matrix(&graph)));
         const rt_value offsets = rt_graph_input(&graph, RT_I32, RT_SHAPE(2));
         rt_graph_output(&graph, RT_ADD_OP(&graph, RT_OP_ATTENTION_GRADIENT,
-                                          (.attention = {1, true, RT_PRECISION_BF16, 0, 0}), x, x,
-                                          x, offsets, offsets, gradient));
+                                          (.attention = {1, true, RT_PRECISION_BF16, 0}), x, x, x,
+                                          offsets, offsets, gradient));
         expect_steps(
             &graph, (rt_backend){.accepts = says_yes}, (rt_device_info){.narrows_gradients = asks},
             asks ? "linear' linear' attention_gradient" : "linear linear attention_gradient");

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import mmap
 import os
 import shutil
 import time
@@ -10,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import proteins
-from harness import succeed
+from harness import output_of, succeed
 
 SETTLING_SECONDS = 3.1
 
@@ -18,6 +19,8 @@ SETTLING_SECONDS = 3.1
 @pytest.fixture
 def weights():
     """Spaces after the header make the file large."""
+    if output_of("stat", "--file-system", "--format=%T", ".").strip() == "tmpfs":
+        pytest.skip("nothing on tmpfs is remembered")
     path = Path(shutil.copytree(proteins.ESM2, "model")) / "model.safetensors"
     data = path.read_bytes()
     size, spaces = int.from_bytes(data[:8], "little"), 1 << 24
@@ -55,3 +58,11 @@ def test_the_hash_is_remembered_until_the_file_is_written(weights):
     assert recorded() == digest_of(weights)
     time.sleep(SETTLING_SECONDS)
     assert recorded() == digest_of(weights)
+
+
+def test_a_second_write_through_a_mapping_is_seen(weights):
+    with weights.open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+        for blank in b"\t\n":
+            mapped[100_000] = blank
+            time.sleep(SETTLING_SECONDS)
+            assert recorded() == digest_of(weights)

@@ -201,20 +201,23 @@ def test_a_config_that_is_damaged_but_still_parses_stops_a_job_and_stays(hub):
 
 @pytest.mark.parametrize("first", ["pull", "logits"])
 def test_weights_are_hashed_once(hub, first):
-    """Damage that keeps the file's size, time and inode shows whether it is hashed."""
+    """Damage under a stamp that is forged to fit shows whether the file is hashed."""
     weights = hub.publish(MODEL) / "model.safetensors"
-    job = ["generate", "--model", hub.name, "-n", 1, "--length", 2, "--seed", 1, "-q"]
+    job = ["generate", "--model", hub.name, "-n", 1, "--length", 2, "--seed", 1, "-q", "-o", "a.fq"]
+    digest = hashlib.sha256(MODEL["model.safetensors"]).hexdigest()
     succeed(*job, env=hub.environment())
     os.utime(weights, (1, 1))
     succeed(first, "--model", hub.name, env=hub.environment())
+    stamp = hub.cache / ".rt-checked" / digest
+    unchanged, changed = stamp.read_text().rsplit(" ", 1)
+    assert int(changed.replace(".", "")) == weights.stat().st_ctime_ns
     damage(weights)
     os.utime(weights, (1, 1))
+    refuse(2, "is damaged in the Hub cache", *job, env=hub.environment())
+    stamp.write_text("{} {}.{:09}\n".format(unchanged, *divmod(weights.stat().st_ctime_ns, 10**9)))
+    os.utime(stamp, (2, 2))
     succeed(*job, env=hub.environment())
-    succeed(*job, "-o", "a.fq", env=hub.environment())
-    recorded = json.loads(Path("a.fq.rt.json").read_text())["job"]["model_sha256"]
-    assert recorded == hashlib.sha256(MODEL["model.safetensors"]).hexdigest()
-    os.utime(weights, (2, 2))
-    refuse(2, "is damaged in the Hub cache", *job, "--model", weights, env=hub.environment())
+    assert json.loads(Path("a.fq.rt.json").read_text())["job"]["model_sha256"] == digest
 
 
 def test_a_pull_mends_small_files_and_those_that_a_new_commit_shares(hub):

@@ -19,6 +19,7 @@ from harness import (
     golden_error,
     logits,
     refuse,
+    relative_error,
     succeed,
 )
 from models import tiny_tensors, write_model
@@ -88,6 +89,22 @@ def test_a_weight_that_is_not_finite_is_not_rounded_away(precision, value):
     tensors = tiny_tensors()
     tensors["blocks.0.attn.v_proj.weight"][3, 5] = value
     refuse(1, "not finite", "logits", "--model", write_model(tensors), "--precision", precision)
+
+
+@pytest.mark.parametrize("level", ["avx2", "avxvnni", "avx512"])
+def test_one_large_channel_of_the_keys_leaves_bits_for_the_others(level):
+    def enlarge(tensors):
+        (name,) = (name for name in tensors if name.endswith("layer.0.attention.self.key.bias"))
+        tensors[name] = tensors[name].copy()
+        tensors[name][3] = 100
+        return tensors
+
+    job = ["embed", "--model", proteins.changed_model(enlarge), "--include", "per_tok"]
+    job += [proteins.write({"a": proteins.random_protein(130)}), *at_level(level), "-o", "x.npy"]
+    succeed(*job, "--precision", "f32")
+    exact = np.load("x.npy")
+    succeed(*job, "--precision", "int8")
+    assert relative_error(np.load("x.npy"), exact) < 0.05
 
 
 def test_the_cache_follows_the_weights_unless_it_is_set():

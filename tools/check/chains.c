@@ -59,7 +59,7 @@ static rt_value add_training_link(rt_graph *graph, link_kind kind, const rt_valu
     default: {
         const rt_value offsets = one_sequence(graph);
         return RT_ADD_OP(graph, RT_OP_ATTENTION_GRADIENT,
-                         (.attention = {1, true, RT_PRECISION_BF16, 0, 0}), heads[0], heads[1],
+                         (.attention = {1, true, RT_PRECISION_BF16, 0}), heads[0], heads[1],
                          heads[2], offsets, offsets, heads[1]);
     }
     }

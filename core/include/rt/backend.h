@@ -55,8 +55,8 @@ typedef struct rt_device_info {
     /* The same bits for caches. The core adds f32, and bf16 if `precisions` has it, so a backend
      * sets only int8, which needs `cache_bytes` and bf16 but no int8 weights. */
     uint32_t cache_precisions;
-    /* The same bits for the weights that it takes rotated, where a model allows that. int8 then
-     * comes as RT_R8, and bf16 as RT_R16. */
+    /* The same bits for the weights that it scales by long blocks, where a model allows that. int8
+     * then comes rotated, as RT_R8, and bf16 as RT_R16. */
     uint64_t rotated_precisions;
     /* Its attention gradients, with `precision` bf16, round their query, key, value and gradient,
      * and take each of them as bf16 or as f32. They then count as readers that round: see

@@ -75,7 +75,7 @@ typedef enum rt_op {
      * score is scale × q·k + relative[h, reach + clamp(j − i, ±reach)] + bias[h, query, j], and
      * `causal` leaves out j > i. A query in no sequence, or with no key, gives zeros. Offsets never
      * fall. With `precision` bf16, query, key and value are rounded to bf16 first, and the
-     * softmax's weights may be. With `may_quantise` all four may be 8-bit integers instead, whose
+     * softmax's weights may be. With RT_MAY_QUANTISE all four may be 8-bit integers instead, whose
      * scales depend on no other sequence and no later token. */
     RT_OP_ATTENTION = 37,
     /* query [rows, heads, size], key and value [rows, groups, size], slots [rows], positions
@@ -247,6 +247,8 @@ typedef enum rt_activation {
     RT_ACTIVATION_GELU = 3, /* the exact form, with erf */
 } rt_activation;
 
+enum { RT_MAY_QUANTISE = -1 };
+
 /* An op's constants. The union keeps its size for good; a new op adds a member. */
 typedef union rt_attributes {
     uint64_t words[12];
@@ -279,8 +281,8 @@ typedef union rt_attributes {
         float scale;
         bool causal;            /* CACHED_ATTENTION always is */
         rt_precision precision; /* f32 or bf16 */
-        int32_t longest_run;    /* a hint to CACHED_ATTENTION: a slot's usual rows, or 0 */
-        int32_t may_quantise;   /* a hint to ATTENTION in bf16: 1 or 0 */
+        /* A hint, or 0. To CACHED_ATTENTION: a slot's usual rows. To ATTENTION: RT_MAY_QUANTISE. */
+        int32_t longest_run;
     } attention;
     struct {
         rt_shape shape;

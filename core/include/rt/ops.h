@@ -253,11 +253,11 @@ typedef struct rt_attention_inputs {
 /* A quantised precision gives bf16, which a backend may quantise. */
 static inline rt_value rt_attention(rt_graph *graph, rt_attention_inputs in, float scale,
                                     bool causal, rt_precision precision) {
-    const bool is_quantised = rt_precision_is_quantised(precision);
-    precision = is_quantised ? RT_PRECISION_BF16 : precision;
-    return RT_ADD_OP(graph, RT_OP_ATTENTION,
-                     (.attention = {scale, causal, precision, 0, is_quantised}), in.query, in.key,
-                     in.value, in.query_offsets, in.key_offsets, in.relative, in.bias);
+    const int32_t hint = rt_precision_is_quantised(precision) ? RT_MAY_QUANTISE : 0;
+    precision = hint != 0 ? RT_PRECISION_BF16 : precision;
+    return RT_ADD_OP(graph, RT_OP_ATTENTION, (.attention = {scale, causal, precision, hint}),
+                     in.query, in.key, in.value, in.query_offsets, in.key_offsets, in.relative,
+                     in.bias);
 }
 
 typedef struct rt_cached_inputs {
@@ -271,7 +271,7 @@ static inline rt_value rt_cached_attention_in(rt_graph *graph, rt_cached_inputs 
                                               rt_precision precision) {
     precision = rt_precision_is_quantised(precision) ? RT_PRECISION_BF16 : precision;
     return RT_ADD_OP(graph, RT_OP_CACHED_ATTENTION,
-                     (.attention = {scale, true, precision, in.longest_run, 0}), in.query, in.key,
+                     (.attention = {scale, true, precision, in.longest_run}), in.query, in.key,
                      in.value, in.slots, in.positions, in.table, rt_graph_stored(graph, cache));
 }
 

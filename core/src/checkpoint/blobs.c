@@ -29,9 +29,10 @@ blob_link blob_link_of(const char *path) {
         link.stamp_path[0] = '\0';
         return link;
     }
-    link.changed = facts.st_mtim;
-    snprintf(link.stamp, sizeof link.stamp, "%jd %jd.%09ld %ju\n", (intmax_t)facts.st_size,
-             (intmax_t)facts.st_mtim.tv_sec, facts.st_mtim.tv_nsec, (uintmax_t)facts.st_ino);
+    link.changed = facts.st_ctim;
+    snprintf(link.stamp, sizeof link.stamp, "%jd %jd.%09ld %ju %jd.%09ld\n",
+             (intmax_t)facts.st_size, (intmax_t)facts.st_mtim.tv_sec, facts.st_mtim.tv_nsec,
+             (uintmax_t)facts.st_ino, (intmax_t)facts.st_ctim.tv_sec, facts.st_ctim.tv_nsec);
     return link;
 }
 

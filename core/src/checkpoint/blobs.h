@@ -1,6 +1,6 @@
 /* A file of a snapshot in the Hub cache is a link to a blob, which is named by its SHA-256, or by
  * Git's SHA-1 if it is small. A blob that has matched its name gets a stamp in .rt-checked, beside
- * the folder of blobs, and is trusted while its size, time and inode stay the same. */
+ * the folder of blobs, and is trusted while its size, times and inode stay the same. */
 #ifndef RT_CHECKPOINT_BLOBS_H
 #define RT_CHECKPOINT_BLOBS_H
 
@@ -9,7 +9,7 @@
 #include <limits.h>
 #include <time.h>
 
-enum { BLOB_STAMP_SIZE = 96 };
+enum { BLOB_STAMP_SIZE = 128 };
 
 /* All is empty for any other file. */
 typedef struct blob_link {

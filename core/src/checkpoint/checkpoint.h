@@ -54,11 +54,15 @@ typedef struct mapped_file {
     size_t bytes;
 } mapped_file;
 
-/* Any write to a file changes one of these, unless it falls in the clock's tick of the last. */
-typedef struct file_version {
-    uint64_t device, inode, bytes;
-    struct timespec written, changed;
-} file_version;
+/* A write changes the version, unless it falls in the clock's tick of the last, or goes through a
+ * mapping to a page that has not been saved since the last. */
+typedef struct file_origin {
+    char *path;
+    struct {
+        uint64_t device, inode, bytes;
+        struct timespec written, changed;
+    } version;
+} file_origin;
 
 struct rt_checkpoint {
     char *path;
@@ -69,7 +73,7 @@ struct rt_checkpoint {
     const char *correction;             /* or NULL */
     json_t *scalars;                    /* from PyTorch files, by dotted name */
     LIST(blob_link) links;              /* one of each for each file */
-    LIST(file_version) versions;
+    LIST(file_origin) origins;
     LIST(mapped_file) files;
     bool is_fresh;                  /* a file had only just changed when it was opened */
     LIST(checkpoint_entry) entries; /* sorted by name once open */

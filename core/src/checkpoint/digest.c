@@ -3,6 +3,11 @@
 #include "cache_folder.h"
 #include "checkpoint/checkpoint.h"
 
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/statvfs.h>
+#include <sys/vfs.h>
+
 enum { LEAST_REMEMBERED = 1 << 24, SAMPLES = 64, SAMPLE_BYTES = 1024 };
 
 /* A piece at a time, so that the file is never resident as a whole. */
@@ -54,7 +59,8 @@ static char *reminder_of(const rt_checkpoint *checkpoint) {
     for (size_t i = 0; i < checkpoint->files.count; i++) {
         const mapped_file file = checkpoint->files.items[i];
         const size_t size = file.bytes < SAMPLE_BYTES ? file.bytes : SAMPLE_BYTES;
-        sha_add(&key, &checkpoint->versions.items[i], sizeof(file_version));
+        const file_origin *origin = &checkpoint->origins.items[i];
+        sha_add(&key, &origin->version, sizeof origin->version);
         for (size_t sample = 0; sample <= SAMPLES; sample++) {
             sha_add(&key, file.data + (file.bytes - size) * sample / SAMPLES, size);
             /* A read may map megabytes round it. */
@@ -65,6 +71,23 @@ static char *reminder_of(const rt_checkpoint *checkpoint) {
     char name[sizeof "digests-1/" + SHA256_DIGITS] = "digests-1/";
     return sha_finish(&key, NULL, name + strlen(name)) ? cache_folder_path((rt_setting){0}, name)
                                                        : NULL;
+}
+
+/* Saves the files' pages, so that any later write shows in their versions. tmpfs saves none. */
+static bool settle(const rt_checkpoint *checkpoint) {
+    bool is_settled = true;
+    for (size_t i = 0; is_settled && i < checkpoint->origins.count; i++) {
+        const int descriptor =
+            open(checkpoint->origins.items[i].path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        if (descriptor < 0) {
+            return false;
+        }
+        struct statfs system;
+        is_settled = fstatfs(descriptor, &system) == 0 && system.f_type != TMPFS_MAGIC &&
+                     ((system.f_flags & ST_RDONLY) != 0 || fdatasync(descriptor) == 0);
+        close(descriptor);
+    }
+    return is_settled;
 }
 
 static bool recall(const char *reminder, char digest[RT_DIGEST_TEXT]) {
@@ -83,12 +106,13 @@ rt_status rt_checkpoint_digest(const rt_checkpoint *checkpoint, char digest[RT_D
     char *reminder = reminder_of(checkpoint);
     bool is_known = reminder != NULL && recall(reminder, digest);
     if (!is_known) {
+        const bool remembers = reminder != NULL && settle(checkpoint);
         sha whole = sha256_start();
         for (size_t i = 0; i < checkpoint->files.count; i++) {
             add_file(&whole, checkpoint->files.items[i]);
         }
         is_known = sha_finish(&whole, NULL, digest);
-        if (is_known && reminder != NULL) {
+        if (is_known && remembers) {
             cache_folder_make(reminder);
             const int ignored = symlink(digest, reminder); /* then it is only hashed again */
             (void)ignored;

@@ -12,7 +12,7 @@
 
 enum { COARSEST_TICK = 2 /* seconds, of any file system's times */ };
 
-static rt_status map_file(const char *path, mapped_file *file, file_version *version,
+static rt_status map_file(const char *path, mapped_file *file, struct stat *facts_found,
                           rt_error *error) {
     /* Without O_NONBLOCK, a named pipe would hang here. */
     const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -32,8 +32,7 @@ static rt_status map_file(const char *path, mapped_file *file, file_version *ver
             rt_error_set(error, status, "%s: cannot map: %s", path, strerror(errno));
         } else {
             *file = (mapped_file){data, (size_t)facts.st_size};
-            *version = (file_version){facts.st_dev, facts.st_ino, file->bytes, facts.st_mtim,
-                                      facts.st_ctim};
+            *facts_found = facts;
         }
     }
     close(descriptor);
@@ -44,15 +43,20 @@ static rt_status map_file(const char *path, mapped_file *file, file_version *ver
 static rt_status map_and_keep(rt_checkpoint *checkpoint, const char *path, mapped_file *file,
                               rt_error *error) {
     blob_link *link = LIST_PUSH(&checkpoint->links);
-    file_version *version = link != NULL ? LIST_PUSH(&checkpoint->versions) : NULL;
-    mapped_file *kept = version != NULL ? LIST_PUSH(&checkpoint->files) : NULL;
+    file_origin *origin = link != NULL ? LIST_PUSH(&checkpoint->origins) : NULL;
+    mapped_file *kept = origin != NULL && (origin->path = strdup(path)) != NULL
+                            ? LIST_PUSH(&checkpoint->files)
+                            : NULL;
     if (kept == NULL) {
         return RT_FAIL_MEMORY(error);
     }
     *link = blob_link_of(path);
-    RT_TRY(map_file(path, kept, version, error));
+    struct stat facts;
+    RT_TRY(map_file(path, kept, &facts, error));
+    *origin = (file_origin){
+        origin->path, {facts.st_dev, facts.st_ino, kept->bytes, facts.st_mtim, facts.st_ctim}};
     *file = *kept;
-    checkpoint->is_fresh |= time(NULL) - version->changed.tv_sec <= COARSEST_TICK;
+    checkpoint->is_fresh |= time(NULL) - facts.st_ctim.tv_sec <= COARSEST_TICK;
     RT_TRY(digest_check_blob(checkpoint, checkpoint->files.count - 1, error));
     return rt_guard_input(path, error);
 }
@@ -99,7 +103,7 @@ rt_status checkpoint_parse_json(const unsigned char *text, size_t bytes, const c
 
 rt_status checkpoint_load_json(const char *path, json_t **object, rt_error *error) {
     mapped_file file = {NULL, 0};
-    RT_TRY(map_file(path, &file, &(file_version){0}, error));
+    RT_TRY(map_file(path, &file, &(struct stat){0}, error));
     const mapped_file text = bytes_without_mark(file);
     const rt_status status =
         checkpoint_parse_json(text.data, text.bytes, path, "the file", object, error);
@@ -333,7 +337,10 @@ void rt_checkpoint_close(rt_checkpoint *checkpoint) {
     free(checkpoint->config_text);
     free(checkpoint->entries.items);
     free(checkpoint->links.items);
-    free(checkpoint->versions.items);
+    for (size_t i = 0; i < checkpoint->origins.count; i++) {
+        free(checkpoint->origins.items[i].path);
+    }
+    free(checkpoint->origins.items);
     free(checkpoint->files.items);
     free(checkpoint->config_path);
     free(checkpoint->path);

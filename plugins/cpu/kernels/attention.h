@@ -9,6 +9,7 @@ enum {
     TILE = VECTORS * LANES,
     KEY_BLOCK = 64,
     MOST_TILES = 24,
+    ROTATED = LANES > 4 ? 8 : 4, /* channels that are turned together, for bytes */
     ROWS = LANES == 16 ? 8 : 4
 };
 
@@ -40,6 +41,11 @@ typedef struct item {
     int64_t first_query, queries, first_key, keys; /* the sequence */
     cpu_range tiles;
 } item;
+
+/* Of a query or a key */
+INLINE int64_t words_in_head(const item *at, form of) {
+    return divide_up(of == BYTES ? round_up(at->size, ROTATED) : at->size, numbers_in_word(of));
+}
 
 static inline const float *head_of(const item *at, int32_t input, int64_t row, int64_t head) {
     const cpu_tensor *tensor = &at->step->in[input];

@@ -5,7 +5,8 @@
  * In shorts, a head is rounded to bf16 and then scaled to a Euclidean norm of SHORT_LIMIT. Rounding
  * adds under √size / 2 to that, so a score is within 2³¹ for any real size. A block's weights add
  * up to SHORT_LIMIT before they are rounded, so the same holds for their products with the values.
- * In bytes, the largest magnitude becomes BYTE_LIMIT. */
+ * In bytes, the largest magnitude becomes BYTE_LIMIT. Queries and keys are first turned by a
+ * Hadamard matrix, so that a large channel does not take all the bits. */
 #include "kernels/attention.h"
 #include "kernels/integers.h"
 #include "kernels/transpose.h"
@@ -15,6 +16,13 @@ typedef struct turned {
     const vec *channels;
     vec scales, inverses;
 } turned;
+
+/* Makes each ROTATED channels √ROTATED times as long. */
+INLINE void rotate(vec x[LANES]) {
+    UNROLLED for (int span = 1; span < ROTATED; span *= 2) {
+        UNROLLED for (int i = 0; i < LANES / 2; i++) { butterfly(&x[i + i / span * span], span); }
+    }
+}
 
 /* A scale is NaN unless its head is finite. Lanes past `count` repeat the last row. */
 INLINE turned load_heads(const item *at, int32_t input, int64_t head, int64_t row, int64_t count,
@@ -33,6 +41,9 @@ INLINE turned load_heads(const item *at, int32_t input, int64_t head, int64_t ro
             square[lane] = load_up_to(from, size - i, 0);
         }
         transpose(square);
+        if (of == BYTES && input != RT_ATTENTION_VALUE) {
+            rotate(square);
+        }
         UNROLLED for (int64_t k = 0; k < LANES; k++) {
             /* The rounding may turn a NaN into 0, but `zeros` has it by then. */
             zeros[k % 2] = multiply_add(square[k], splat(0), zeros[k % 2]);
@@ -69,13 +80,13 @@ INLINE void quantise_queries(const item *at, int64_t row, int64_t count, form of
                              vec *scales, vec *starts) {
     const turned heads = load_heads(at, RT_ATTENTION_QUERY, at->head, row, count, of);
     vec_bits offsets = {0};
-    for (int64_t word = 0; word < divide_up(at->size, numbers_in_word(of)); word++) {
+    for (int64_t word = 0; word < words_in_head(at, of); word++) {
         const vec_bits joined = word_of(&heads, word, of);
         words[word * VECTORS] = (vec)joined;
         offsets = of == BYTES ? add_byte_products((vec_bits){0} + BYTE_OFFSETS, joined, offsets)
                               : offsets;
     }
-    *scales = heads.scales;
+    *scales = of == BYTES ? heads.scales * (1.0F / ROTATED) : heads.scales;
     *starts = (vec)-offsets;
 }
 
@@ -85,7 +96,7 @@ INLINE void quantise_keys(const item *at, int64_t first, int64_t count, form of)
         const turned heads =
             load_heads(at, RT_ATTENTION_KEY, at->group, at->first_key + first + j, count - j, of);
         store(at->workspace + at->places.key_scales + j, heads.scales);
-        for (int64_t word = 0; word < divide_up(at->size, numbers_in_word(of)); word++) {
+        for (int64_t word = 0; word < words_in_head(at, of); word++) {
             store(at->workspace + at->places.keys + word * KEY_BLOCK + j,
                   (vec)(word_of(&heads, word, of) ^ (of == BYTES ? BYTE_OFFSETS : 0)));
         }

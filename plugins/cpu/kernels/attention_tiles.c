@@ -215,7 +215,7 @@ INLINE void multiply_integers(word_rows by, const line *lines, const line *start
 /* Those of integers still lack their query's scale. */
 INLINE void score_block(const item *at, const tile_state *state, int64_t count, form of,
                         int vectors, wanted *soon, line *scores) {
-    const int64_t depth = divide_up(at->size, numbers_in_word(of));
+    const int64_t depth = words_in_head(at, of);
     const float *keys = at->workspace + at->places.keys;
     const float *scales = at->workspace + at->places.key_scales;
     if (on_matrices(of)) {
@@ -501,7 +501,7 @@ void AT_LEVEL(attend_in_tiles)(const item *at) {
     if (at->step->attributes.attention.precision != RT_PRECISION_BF16) {
         run_wide(at);
     } else if (HAS_BYTE_PRODUCT && !HAS_MATRICES && LANES > 4 &&
-               at->step->attributes.attention.may_quantise) {
+               at->step->attributes.attention.longest_run == RT_MAY_QUANTISE) {
         run_bytes(at);
     } else {
         run_narrow(at);

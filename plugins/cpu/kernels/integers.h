@@ -108,6 +108,13 @@ INLINE vec_bits add_byte_products(vec_bits weights, vec_bits inputs, vec_bits su
 #endif
 }
 
+/* A step of a Hadamard transform */
+INLINE void butterfly(vec *x, int span) {
+    const vec sum = x[0] + x[span];
+    x[span] = x[0] - x[span];
+    x[0] = sum;
+}
+
 INLINE vec to_floats(vec_bits integers) { return __builtin_convertvector((vec_ints)integers, vec); }
 
 /* What add_byte_products has summed in each lane */

@@ -22,10 +22,7 @@ INLINE int64_t vectors_in_group(rt_dtype dtype) { return group_inputs(dtype) / L
 INLINE void rotate(vec x[MOST_VECTORS]) {
     UNROLLED for (int span = 1; span < MOST_VECTORS; span *= 2) {
         UNROLLED for (int i = 0; i < MOST_VECTORS / 2; i++) {
-            const int first = i + i / span * span;
-            const vec sum = x[first] + x[first + span];
-            x[first + span] = x[first] - x[first + span];
-            x[first] = sum;
+            butterfly(&x[i + i / span * span], span);
         }
     }
     UNROLLED for (int v = 0; v < MOST_VECTORS; v++) {

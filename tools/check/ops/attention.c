@@ -43,8 +43,9 @@ static void check_packed(packed at, const int32_t (*lengths)[2], size_t sequence
     }
     /* Rounding moves each weight by at most 2⁻⁸ of itself, and no value is over 1. */
     const double bound = at.precision == RT_PRECISION_BF16 ? 0x1p-8 : 2e-6;
-    /* In bytes, the values and the scores each move about as far again. */
-    check_close(found, expected, count, at.precision == RT_PRECISION_INT8 ? 0x1p-6 : bound);
+    /* Bytes move these scores by about 0.015, and so a result by about 2⁻⁷: this allows four times
+     * that. */
+    check_close(found, expected, count, at.precision == RT_PRECISION_INT8 ? 0x1p-5 : bound);
     forget();
 }
 

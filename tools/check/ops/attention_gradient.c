@@ -35,11 +35,10 @@ static rt_value build(trial *test, const void *context) {
     rt_attention_inputs in;
     packed_give(test, &at->of, &in);
     const bool is_biased = in.relative != RT_NONE || in.bias != RT_NONE;
-    return RT_ADD_OP(test->graph,
-                     is_biased ? RT_OP_BIASED_ATTENTION_GRADIENT : RT_OP_ATTENTION_GRADIENT,
-                     (.attention = {at->of.scale, at->of.causal, at->of.precision, 0, 0}),
-                     given[QUERY], given[KEY], given[VALUE], in.query_offsets, in.key_offsets,
-                     given[GRADIENT], in.relative, in.bias);
+    return RT_ADD_OP(
+        test->graph, is_biased ? RT_OP_BIASED_ATTENTION_GRADIENT : RT_OP_ATTENTION_GRADIENT,
+        (.attention = {at->of.scale, at->of.causal, at->of.precision, 0}), given[QUERY], given[KEY],
+        given[VALUE], in.query_offsets, in.key_offsets, given[GRADIENT], in.relative, in.bias);
 }
 
 /* Adds factor × a row of `count` numbers, from element `first` on. */
