@@ -1,6 +1,8 @@
 /* Packed attention against f64. */
 #include "check/ops/packed.h"
 
+#include <math.h>
+
 static rt_value build(trial *test, const void *context) {
     const packed *at = context;
     rt_attention_inputs in;
@@ -27,6 +29,17 @@ static void expect_query(const packed *at, int32_t sequence, int64_t query, int6
     }
 }
 
+/* Bytes move these results by a root mean square of 0.003. Where two keys compete, one may move ten
+ * times as far. */
+static void check_quantised(const float *found, const double *expected, int64_t count) {
+    double squares = 0;
+    for (int64_t i = 0; i < count; i++) {
+        squares += (found[i] - expected[i]) * (found[i] - expected[i]);
+    }
+    check_close(&(float){(float)sqrt(squares / (double)count)}, &(double){0}, 1, 0x1p-8);
+    check_close(found, expected, count, 0x1p-4);
+}
+
 static void check_packed(packed at, const int32_t (*lengths)[2], size_t sequences) {
     packed_fill(&at, lengths, sequences);
     const int64_t count = at.queries * at.heads * at.value_size;
@@ -41,11 +54,12 @@ static void check_packed(packed at, const int32_t (*lengths)[2], size_t sequence
                          expected + i * at.value_size);
         }
     }
-    /* Rounding moves each weight by at most 2⁻⁸ of itself, and no value is over 1. */
-    const double bound = at.precision == RT_PRECISION_BF16 ? 0x1p-8 : 2e-6;
-    /* Bytes move these scores by about 0.015, and so a result by about 2⁻⁷: this allows four times
-     * that. */
-    check_close(found, expected, count, at.precision == RT_PRECISION_INT8 ? 0x1p-5 : bound);
+    if (at.precision == RT_PRECISION_INT8) {
+        check_quantised(found, expected, count);
+    } else {
+        /* Rounding moves each weight by at most 2⁻⁸ of itself, and no value is over 1. */
+        check_close(found, expected, count, at.precision == RT_PRECISION_BF16 ? 0x1p-8 : 2e-6);
+    }
     forget();
 }
 
