@@ -83,7 +83,7 @@ def draw(parts: dict[str, Record]) -> str:
         text(
             0,
             bottom + 46,
-            f"{hardware}; published shapes, random weights, PyTorch unquantised",
+            f"{hardware}; published shapes, PyTorch unquantised",
             'font-size="12"',
         ),
     ]
