@@ -51,7 +51,7 @@ static rt_status map_and_keep(rt_checkpoint *checkpoint, const char *path, mappe
         return RT_FAIL_MEMORY(error);
     }
     *link = blob_link_of(path);
-    struct stat facts;
+    struct stat facts = {0};
     RT_TRY(map_file(path, kept, &facts, error));
     *origin = (file_origin){
         origin->path, {facts.st_dev, facts.st_ino, kept->bytes, facts.st_mtim, facts.st_ctim}};
