@@ -11,8 +11,10 @@ enum {
     ITEMS_PER_THREAD = 16,  /* where there is enough work, so that the threads end together */
     SLICE_TILES = 4,        /* the fewest that are worth reading a panel for */
     FEWEST_ITEMS = 2,       /* unless a thread would then have fewer items than this */
-    NARROW_BYTES = 1 << 16, /* the largest weight of run_narrow */
-    NARROW_TILES = 8,       /* and its fewest tiles a thread */
+    NARROW_BYTES = 1 << 16, /* the largest weight that a single tile goes through */
+    CACHED_BYTES = 1 << 22, /* the largest that a band of tiles does */
+    BAND_BYTES = 3 << 17,   /* the most staged x in a band */
+    BAND_TILES = 8,         /* the fewest in a band, and in a thread's share */
 };
 
 /* Rows are dealt evenly into tiles, so that with more than one tile none has under three rows, and
@@ -200,6 +202,15 @@ static void finish(const epilogue *then, cpu_range rows, int64_t panel, const ve
     }
 }
 
+static bool is_half(const epilogue *then, int64_t panel) {
+    return !then->gated && then->width - panel * PANEL <= PANEL / 2;
+}
+
+/* So that `tiles` between them prefetch the whole of the next panel */
+static int64_t ahead_step(const division *cut, int64_t tiles) {
+    return smaller(cut->on_matrices ? PREFETCH_SPAN : CACHE_LINE, divide_up(PREFETCH_SPAN, tiles));
+}
+
 static void run_item(const cpu_step *step, const char *panels_start, const division *cut,
                      const epilogue *then, int64_t item) {
     const cpu_tensor *weight = &step->in[RT_LINEAR_WEIGHT];
@@ -208,8 +219,7 @@ static void run_item(const cpu_step *step, const char *panels_start, const divis
     const cpu_range block = team_part(cut->tiles, item / cut->slices / cut->groups, cut->blocks);
     const cpu_range slice = team_part(block.end - block.begin, item % cut->slices, cut->slices);
     tile at = {.panel_bytes = panel_depth(weight->extent[1], weight->dtype) * DEPTH_BYTES,
-               .ahead_step = smaller(cut->on_matrices ? PREFETCH_SPAN : CACHE_LINE,
-                                     divide_up(PREFETCH_SPAN, block.end - block.begin))};
+               .ahead_step = ahead_step(cut, block.end - block.begin)};
     for (int64_t number = slice.begin; number < slice.end; number++) {
         const cpu_range rows = rows_of(cut, block.begin + number);
         const int64_t height = rows.end - rows.begin;
@@ -219,6 +229,7 @@ static void run_item(const cpu_step *step, const char *panels_start, const divis
         for (int64_t panel = first_panel; panel < first_panel + cut->group; panel += panels) {
             vec sums[SUM_VECTORS];
             at.weights = panels_start + panel * at.panel_bytes;
+            at.is_half = is_half(then, panel);
             prefetch_rows(then, rows, panel);
             multiply_tile(&at, height, weight->dtype, cut->on_matrices, sums);
             for (int64_t i = 0; i < panels; i++) {
@@ -228,25 +239,53 @@ static void run_item(const cpu_step *step, const char *panels_start, const divis
     }
 }
 
-/* A weight that stays in the cache has no stream to hide. So each thread takes its even share of
- * the rows, as in the steps before and after, and a tile goes through every panel while it is in
- * L1. */
-static void run_narrow(const cpu_step *step, const char *panels, const division *cut,
-                       const epilogue *then, cpu_range share) {
-    const cpu_tensor *weight = &step->in[RT_LINEAR_WEIGHT];
+/* The tiles in a band of run_bands; 0 if the weight is too large for that, or the rows too few. */
+static int64_t band_tiles(const cpu_tensor *weight, const division *cut, int32_t threads) {
     const int64_t inputs = weight->extent[1];
-    char *staged =
-        step->workspace + rows_of(cut, share.begin).begin * staged_row_bytes(inputs, weight->dtype);
-    tile at = {.x = staged, .panel_bytes = panel_depth(inputs, weight->dtype) * DEPTH_BYTES};
-    for (int64_t number = share.begin; number < share.end; number++) {
-        const cpu_range rows = rows_of(cut, number);
-        stage_tile(step->in[RT_LINEAR_X], rows, weight->dtype, staged);
+    const int64_t bytes = cut->groups * panel_depth(inputs, weight->dtype) * DEPTH_BYTES;
+    if (cut->group > 1 || cut->tiles < (int64_t)BAND_TILES * threads || bytes > CACHED_BYTES) {
+        return 0;
+    }
+    if (bytes <= NARROW_BYTES) {
+        return 1;
+    }
+    const int64_t most = BAND_BYTES / (cut->height * staged_row_bytes(inputs, weight->dtype));
+    return most >= BAND_TILES ? most : 0;
+}
+
+/* A weight that stays in the cache costs little to read again. So each thread takes its even share
+ * of the rows, as in the steps before and after, and a band of those goes through every panel while
+ * it is in the core's own cache. */
+static void run_bands(const cpu_step *step, const char *panels, const division *cut,
+                      const epilogue *then, cpu_range share, int64_t most) {
+    const cpu_tensor *weight = &step->in[RT_LINEAR_WEIGHT];
+    const int64_t row_bytes = staged_row_bytes(weight->extent[1], weight->dtype);
+    char *staged = step->workspace + rows_of(cut, share.begin).begin * row_bytes;
+    tile at = {.panel_bytes = panel_depth(weight->extent[1], weight->dtype) * DEPTH_BYTES};
+    const int64_t bands = divide_up(share.end - share.begin, most);
+    for (int64_t index = 0; index < bands; index++) {
+        const cpu_range band = team_part(share.end - share.begin, index, bands);
+        const int64_t first = share.begin + band.begin;
+        const int64_t first_row = rows_of(cut, first).begin;
+        at.ahead_step = most > 1 ? ahead_step(cut, band.end - band.begin) : 0;
         for (int64_t panel = 0; panel < cut->groups; panel++) {
-            vec sums[SUM_VECTORS];
             at.weights = panels + panel * at.panel_bytes;
-            prefetch_rows(then, rows, panel);
-            multiply_tile(&at, rows.end - rows.begin, weight->dtype, cut->on_matrices, sums);
-            finish(then, rows, panel, sums);
+            at.is_half = is_half(then, panel);
+            const int64_t next = panel + 1 < cut->groups ? 1 : -panel;
+            for (int64_t number = 0; number < band.end - band.begin; number++) {
+                const cpu_range rows = rows_of(cut, first + number);
+                char *x = staged + (rows.begin - first_row) * row_bytes;
+                if (panel == 0) {
+                    stage_tile(step->in[RT_LINEAR_X], rows, weight->dtype, x);
+                }
+                vec sums[SUM_VECTORS];
+                at.x = x;
+                at.ahead = next * at.panel_bytes +
+                           number * (at.panel_bytes / PREFETCH_SPAN) * at.ahead_step;
+                prefetch_rows(then, rows, panel);
+                multiply_tile(&at, rows.end - rows.begin, weight->dtype, cut->on_matrices, sums);
+                finish(then, rows, panel, sums);
+            }
         }
     }
 }
@@ -258,17 +297,15 @@ void AT_LEVEL(linear)(const cpu_step *step, cpu_worker *worker) {
     const cpu_range share = team_share(worker, cut.tiles);
     const int64_t inputs = x->extent[1];
     const bool has_whole_rows = x->stride[1] == 1 || inputs == 1;
-    const bool is_narrow =
-        has_whole_rows && cut.group == 1 && cut.tiles >= (int64_t)NARROW_TILES * worker->count &&
-        cut.groups * panel_depth(inputs, weight->dtype) * DEPTH_BYTES <= NARROW_BYTES;
+    const int64_t band = has_whole_rows ? band_tiles(weight, &cut, worker->count) : 0;
     char *packed =
         weight->is_packed
             ? weight->data
             : step->workspace + AT_LEVEL(linear_workspace)(x->extent[0], inputs, weight->dtype);
-    if (worker->phase == 0 && !(is_narrow && weight->is_packed)) {
+    if (worker->phase == 0 && !(band > 0 && weight->is_packed)) {
         if (!has_whole_rows) {
             stage_strided(x, &cut, share, weight->dtype, step->workspace);
-        } else if (!is_narrow) {
+        } else if (band == 0) {
             for (int64_t number = share.begin; number < share.end; number++) {
                 const cpu_range rows = rows_of(&cut, number);
                 stage_tile(*x, rows, weight->dtype,
@@ -291,8 +328,8 @@ void AT_LEVEL(linear)(const cpu_step *step, cpu_worker *worker) {
                            .scale = step->attributes.linear.scale,
                            .activation = step->attributes.linear.activation,
                            .gated = step->attributes.linear.gated};
-    if (is_narrow) {
-        run_narrow(step, packed, &cut, &then, share);
+    if (band > 0) {
+        run_bands(step, packed, &cut, &then, share, band);
         return;
     }
     cpu_queue queue = queue_open(worker, cut.blocks * cut.groups * cut.slices);

@@ -31,6 +31,7 @@ typedef struct tile {
     /* A tile of one panel prefetches a line for each PREFETCH_SPAN bytes that it reads: first the
      * one `ahead` bytes past `weights`, then on in steps of `ahead_step`. */
     int64_t ahead, ahead_step;
+    bool is_half; /* the second half of the panel is padding, so its sums are not wanted */
 } tile;
 
 enum { PREFETCH_SPAN = LANES == 4 ? CACHE_LINE : 4 * CACHE_LINE };
