@@ -39,6 +39,24 @@ def test_merged_shards_and_a_resumed_run_give_one_run_s_folder(make):
     assert content("resumed") == content("whole/out")
 
 
+def test_compressed_mmcif_is_the_same_file_after_shards_a_stop_or_a_lack_of_memory():
+    job = proteins({"a": "MKWV", "b": "GSHM", "long": esmfold.letters_of(120), "c": "WW"})
+    steps = steps_of([*job, "-o", "whole.cif.gz"])
+    pieces = ["0.cif.gz", "1.cif"]
+    for at, name in enumerate(pieces):
+        succeed(*job, "--shard", f"{at}/2", "-o", name)
+    succeed("merge", *pieces, "-o", "merged.cif.gz")
+    assert succeed("merge", *pieces).stdout.encode() == content("whole.cif.gz")
+    assert "finished already" in succeed(*job, "-o", "merged.cif.gz", "--resume").stderr
+
+    interrupt([*job, *EAGER, "-o", "resumed.cif.gz"], steps - 1)
+    assert "resuming after" in succeed(*job, "-o", "resumed.cif.gz", "--resume").stderr
+    assert run(*job, "-o", "refilled.cif.gz", "--memory-limit", "4M").returncode == 1
+    assert "computing the 1 of" in succeed(*job, "-o", "refilled.cif.gz", "--resume").stderr
+    for name in "merged", "resumed", "refilled":
+        assert Path(f"{name}.cif.gz").read_bytes() == Path("whole.cif.gz").read_bytes()
+
+
 def test_a_changed_alignment_is_another_job():
     job = [*alignment_job(), "-o", "out"]
     succeed(*job)

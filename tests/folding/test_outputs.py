@@ -1,6 +1,7 @@
 """What `fold` writes for any model, as gemmi, Biopython and NumPy read it."""
 
 import csv
+import gzip
 import json
 import re
 from pathlib import Path
@@ -92,13 +93,23 @@ def test_mmcif_has_each_entity_s_whole_sequence_and_modelcif_s_confidences():
 
 def test_one_file_has_a_block_for_each_sequence_whatever_its_id():
     job = proteins({"data_x 'y' #z": "MKW", "_tag": "GSH", "é" * 200: "AAW"})
-    succeed(*job, "--id", "header", "-o", "all.cif")
-    refuse(2, "which gemmi cannot read", *job, "-o", "all.cif.gz")
-    blocks = gemmi.cif.read("all.cif")
+    done = succeed(*job, "--id", "header", "-o", "all.cif.gz")
+    assert "many programs read only one structure" in done.stderr
+    blocks = gemmi.cif.read("all.cif.gz")
     assert [len(gemmi.make_structure_from_block(each)[0][0]) for each in blocks] == [3, 3, 3]
     assert succeed(*job).stdout.count("\nEND ") == 3
     succeed(*job, "-o", "out", "--include", "pictures", "pae")
     assert len(names_in("out")) == 1 + 3 * 4
+
+
+@pytest.mark.parametrize("name", ["a.cif", "a.pdb"])
+def test_gemmi_reads_a_compressed_structure_of_several_blocks_of_bgzf(name):
+    job = proteins({"a": "W" * 100})
+    assert "only one structure" not in succeed(*job, "-o", name).stderr
+    succeed(*job, "-o", f"{name}.gz")
+    assert Path(name).stat().st_size > 1 << 16
+    assert gzip.decompress(Path(f"{name}.gz").read_bytes()) == Path(name).read_bytes()
+    assert atoms_of(f"{name}.gz")[0] == atoms_of(name)[0]
 
 
 def test_ids_that_look_alike_in_ascii_get_blocks_of_different_names():

@@ -25,6 +25,7 @@ CASES = {
     "a.npy": jobs.proteins,
     "a.vcf.gz": jobs.calls,
     "rnas": jobs.rnas,
+    "a.cif.gz": jobs.rnas,
 }
 
 

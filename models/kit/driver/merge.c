@@ -81,6 +81,9 @@ static rt_status read_shards(shard_set *shards, const char *const *paths, size_t
             job_info_free(&next->info);
             return RT_OK;
         }
+        /* Text that was assembled only to compress it is joined as any other text is. */
+        const result_format *format = results_format_named(next->file.format);
+        next->file.is_assembled &= format == NULL || format->gzip == NULL;
         shards->paths[shards->count++] = paths[i];
         RT_TRY(guard_companions(paths[i], &next->file, error));
     }
@@ -408,7 +411,8 @@ static rt_status find_format(merger *state, const merge_format *formats, rt_erro
 
 static rt_status write_whole(merger *state, const char *path, job_info *sum, rt_error *error) {
     file_facts file = state->shards.provenances->file;
-    const spool_assembly assembly = {file.is_assembled ? assemble : NULL, state, ""};
+    const spool_assembly assembly = {
+        file.is_assembled ? assemble : results_text_assembler(file.format, path), state, ""};
     spool_mark end = {.bytes = 0};
     RT_TRY(sum_shards(&state->shards, sum, error));
     RT_TRY(spool_claim(path, state->observer, assembly, file.level, &state->output, error));
@@ -424,6 +428,7 @@ static rt_status write_whole(merger *state, const char *path, job_info *sum, rt_
     if (!is_file) {
         return RT_OK;
     }
+    file.is_assembled = assembly.assemble != NULL;
     file.is_compressed = !file.is_assembled && spool_compresses(path);
     file.size = end.bytes;
     file.checksum = end.checksum;

@@ -152,6 +152,7 @@ static rt_status conclude(void *context, rt_error *error) {
                " sequences, which are folded without an alignment",
                job_setting(state->job, fold_alignments.key).text, state->unaligned, state->count);
     }
+    fold_outputs_conclude(&state->outputs, state->count, state->job->observer);
     return skips_conclude(&state->file.reader.skipped, state->count, "sequences",
                           state->input.path != NULL ? input_name(state->input.path) : NULL, error);
 }

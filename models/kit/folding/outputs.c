@@ -152,6 +152,17 @@ static void write_cif(void *context, const record *finished, buffer *text) {
     coordinates_write_cif(text, finished->data);
 }
 
+void fold_outputs_conclude(const fold_outputs *out, uint64_t count, const rt_observer *observer) {
+    const char *path = out->file.path;
+    if (count > 1 && (is_format(out, "pdb") || is_format(out, "cif")) &&
+        endings_promise(path, out->file.format)) {
+        rt_say(observer, RT_NOTE,
+               "%s: many programs read only one structure from a file; a folder, as in '-o out/', "
+               "gets a file for each",
+               path);
+    }
+}
+
 /* The folder */
 
 static bool keeps_submission(const fold_outputs *out) {

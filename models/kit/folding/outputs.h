@@ -25,6 +25,9 @@ typedef struct fold_outputs {
 rt_status fold_outputs_choose(fold_outputs *out, const fold_model *model, const rt_job *job,
                               rt_error *error);
 
+/* Tells the user if `count` structures share a file, which few programs can read. */
+void fold_outputs_conclude(const fold_outputs *out, uint64_t count, const rt_observer *observer);
+
 /* As driver_task's `emit`. It and the writers take a context that starts with a fold_outputs, and
  * records that are predictions. */
 void fold_outputs_emit(void *context, const record *finished, result_sink *sink);

@@ -52,9 +52,9 @@ static const result_format formats[] = {
      .add_embedding = text_add_embedding},
     {"csv", ".csv", "CSV", has_values, text_add_row, .add_embedding = text_add_embedding},
     {"h5", ".h5 .hdf5", "HDF5", has_values, columns_spool_row, spool_embedding, write_hdf5,
-     join_hdf5},
+     .join = join_hdf5},
     {"npy", ".npy", "a NumPy array", has_array, numpy_spool_row, spool_embedding, write_numpy,
-     join_numpy},
+     .join = join_numpy},
     {"pt", "/ .pt", "a folder of .pt files", has_embeddings, .add_embedding = spool_embedding,
      .assemble = write_torch_folder},
     {RESULTS_IN_MEMORY, "", "", has_values, columns_add_row,
@@ -65,7 +65,7 @@ static const result_format formats[] = {
     {"jsonl", ".jsonl .ndjson .json", .title = "JSON lines"},
     {"json", ".json", .title = "JSON"},
     {"pdb", ".pdb .ent", .title = "PDB text"},
-    {"cif", ".cif .mmcif", .title = "mmCIF"},
+    {"cif", ".cif .mmcif", .title = "mmCIF", .gzip = write_gzip},
     {"heatmap", ".svg", .title = "an SVG picture"},
     {"correlations", ".tsv .tab", .title = "a table with tabs"},
     {"cfdna-report", ".html .htm", .title = "an HTML page"},
@@ -85,6 +85,15 @@ const result_format *results_format_named(const char *name) {
         format++;
     }
     return format->name != NULL ? format : NULL;
+}
+
+spool_assembler *results_text_assembler(const char *format, const char *path) {
+    const result_format *found = results_format_named(format);
+    const char *ending = path != NULL ? strrchr(path, '.') : NULL;
+    return found != NULL && ending != NULL && strcasecmp(ending, ".gz") == 0 &&
+                   !spool_is_direct(path) && !path_is_folder(path)
+               ? found->gzip
+               : NULL;
 }
 
 static const result_writer *find_writer(const driver_file *file, const char *format) {
@@ -148,20 +157,15 @@ rt_status endings_check(const char *path, const file_facts *file, bool is_chosen
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: %s is compressed already; end it in %s", path,
                        format->title, format->endings);
     }
-    if (is_named(format->name, "cif") && spool_compresses(path)) {
-        return RT_FAIL(error, RT_ERROR_INPUT,
-                       "%s: rt compresses in blocks, which gemmi cannot read; end it in .cif, and "
-                       "run gzip on that",
-                       path);
-    }
+    const bool is_text = !file->is_assembled || format->gzip != NULL;
     if (has_ending(path, never_written) || (!has_own_ending && has_ending(path, ".bam .bcf")) ||
-        (file->is_assembled && spool_compresses(path)) ||
+        (!is_text && spool_compresses(path)) ||
         (!is_chosen && promised_by(path, NULL) != NULL && !has_own_ending)) {
         return RT_FAIL(
             error, RT_ERROR_INPUT,
             "%s: the name promises another format, but rt writes %s here; end it in %.*s%s", path,
             format->title, (int)strcspn(format->endings, " "), format->endings,
-            file->is_assembled || is_binary ? "" : ", and add .gz to compress");
+            !is_text || is_binary ? "" : ", and add .gz to compress");
     }
     return RT_OK;
 }
@@ -274,7 +278,9 @@ rt_status results_choose(driver_file *file, const rt_job *job, rt_error *error) 
     if (writer != NULL) {
         file->table = writer->table;
         file->endings = writer->endings;
-        file->assembly.assemble = writer->endings != NULL ? named_files_assemble : NULL;
+        file->assembly.assemble = writer->endings != NULL
+                                      ? named_files_assemble
+                                      : results_text_assembler(file->format, path);
         return RT_OK;
     }
     const result_format *format = results_format_named(file->format);

@@ -57,13 +57,18 @@ typedef struct result_format {
     void (*add)(result_sink *out, const result_value *values);
     void (*add_embedding)(result_sink *out, const embedding *next);
     rt_status (*assemble)(replay *from, rt_error *error);
-    result_joiner *join; /* for merge, if it is one assembled file */
+    result_joiner *join;   /* for merge, if it is one assembled file */
+    spool_assembler *gzip; /* for text whose readers do not take BGZF */
 } result_format;
 
 /* formats.c */
 
 /* NULL if there is none of that name. */
 const result_format *results_format_named(const char *name);
+
+/* What makes a file of this format's text at `path`, which may be NULL. It is NULL if the spool
+ * becomes the file. */
+spool_assembler *results_text_assembler(const char *format, const char *path);
 
 /* Settles the file's format and header. `out` has its observer and text, and must stay where it is.
  * Close it whatever happens. */
@@ -133,8 +138,9 @@ rt_status replay_read(const replay *from, size_t size, buffer *to, rt_error *err
 rt_status replay_advance(replay *from, bool *end, rt_error *error);
 rt_status report_assembled(const rt_observer *observer, uint64_t count, rt_error *error);
 
-/* hdf5.c, numpy.c and torch.c */
+/* gzip.c, hdf5.c, numpy.c and torch.c */
 
+spool_assembler write_gzip;
 rt_status write_hdf5(replay *from, rt_error *error);
 rt_status write_numpy(replay *from, rt_error *error);
 rt_status write_torch_folder(replay *from, rt_error *error);
