@@ -194,6 +194,7 @@ def test_cif_s_syntax_is_read_as_gemmi_reads_it():
         ("a.cif", CIF.replace("5e0", "?"), "a.cif:11: the atom's Cartn_x, Cartn_y and Cartn_z"),
         ("a.cif", CIF.replace("A 2 0", "A ? 0"), "a.cif:11: the atom's residue has no number"),
         ("a.cif", CIF.replace("A 2 0", "A" * 16 + " 2 0"), "over 15 characters"),
+        ("a.cif", CIF + CIF.replace("data_x", "data_y"), "a.cif:24: a second structure starts"),
         ("a.bcif", "", "this is BinaryCIF"),
     ],
     ids=lambda text: text[-20:],

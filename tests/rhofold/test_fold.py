@@ -86,8 +86,9 @@ def test_only_the_first_128_rows_of_an_alignment_count():
     [
         ("GCNU", "'a': base 3 is not A, C, G, U or T"),
         ("G" * 1025, "it has 1025 residues, and this model folds 1024"),
+        ("GC-U", "it has a gap; if the file is an alignment, end its name in .a3m"),
     ],
-    ids=["unknown", "long"],
+    ids=["unknown", "long", "gap"],
 )
 def test_a_chain_that_it_cannot_fold_is_skipped(letters, words):
     done = succeed(

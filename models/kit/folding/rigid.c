@@ -15,7 +15,7 @@ vector3 vector3_cross(vector3 a, vector3 b) {
                       a.at[0] * b.at[1] - a.at[1] * b.at[0]}};
 }
 
-double vector3_dot(vector3 a, vector3 b) {
+static double vector3_dot(vector3 a, vector3 b) {
     return a.at[0] * b.at[0] + a.at[1] * b.at[1] + a.at[2] * b.at[2];
 }
 
@@ -63,12 +63,6 @@ rigid rigid_compose(rigid outer, rigid inner) {
         result.rows[i] = rotate(transposed(inner), outer.rows[i]);
     }
     return result;
-}
-
-rigid rigid_invert(rigid motion) {
-    rigid inverse = transposed(motion);
-    inverse.origin = scaled(rotate(inverse, motion.origin), -1);
-    return inverse;
 }
 
 vector3 rigid_apply(rigid motion, vector3 position) {

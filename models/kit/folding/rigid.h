@@ -11,7 +11,6 @@ typedef struct vector3 {
 vector3 vector3_of(const float numbers[3]);
 vector3 vector3_minus(vector3 a, vector3 b);
 vector3 vector3_cross(vector3 a, vector3 b);
-double vector3_dot(vector3 a, vector3 b);
 
 /* It maps p to R p + t. */
 typedef struct rigid {
@@ -30,9 +29,6 @@ rigid rigid_torsion(double cosine, double sine);
 
 /* The motion that applies `inner` and then `outer` */
 rigid rigid_compose(rigid outer, rigid inner);
-
-/* It takes the transpose of R for its inverse. */
-rigid rigid_invert(rigid motion);
 
 vector3 rigid_apply(rigid motion, vector3 position);
 

@@ -80,9 +80,13 @@ const char *fold_sequence_take_pairs(fold_sequence *to, const char *text, size_t
 /* Each of these gives the fault, or NULL. */
 
 /* It stops at a dot-bracket, which *used then points to. */
-static const char *take_bases(fold_sequence *to, const char *text, size_t size, size_t *used) {
+static const char *take_bases(sequences *file, const char *text, size_t size, size_t *used) {
+    fold_sequence *to = file->next;
     for (*used = 0; *used < size && !is_mark(text[*used]); ++*used) {
         const char given = text[*used];
+        if (given == '-' && file->limits.alignment_rows > 0) {
+            return "it has a gap; if the file is an alignment, end its name in .a3m";
+        }
         if (given == '-' || given == '&') {
             return given == '-' ? "it has a gap; take the gaps out" : "it has several strands";
         }
@@ -171,7 +175,7 @@ static void take_text(sequences *file, const char *text, size_t size) {
     file->changes = (struct protein_changes){0};
     size_t used = size;
     note_fault(file, file->limits.molecule == KIT_PROTEIN ? take_protein(file, text, size)
-                                                          : take_bases(to, text, size, &used));
+                                                          : take_bases(file, text, size, &used));
     check_length(file, to->letters.size);
     to->length = (int32_t)to->letters.size;
     buffer_add(&to->letters, "", 1);

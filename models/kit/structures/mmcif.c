@@ -222,6 +222,11 @@ rt_status mmcif_parse(rt_text *text, char *line, residue_reader *file, rt_error 
         const bool starts_loop = from.kind == LOOP;
         RT_TRY(next_token(&from, error));
         if (starts_loop && is_atom_tag(&from)) {
+            RT_TRY(has_atoms
+                       ? residues_fail(
+                             file, "a second structure starts here; give each a file of its own",
+                             error)
+                       : RT_OK);
             has_atoms = true;
             RT_TRY(read_atoms(&from, error));
         }

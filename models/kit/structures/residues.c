@@ -329,8 +329,9 @@ static rt_status place_residue(const residue_reader *file, const monomer *given,
     if (label->next == to->count ||
         chain_residue(to, label->next)->letter != letter_of(file, given)) {
         return RT_FAIL(error, RT_ERROR_INPUT,
-                       "%s: residue %d of model %d is not in the first model", file->path,
-                       given->number, given->model + 1);
+                       "%s: residue %d of model %d is not in the first model; give each sequence a "
+                       "file of its own",
+                       file->path, given->number, given->model + 1);
     }
     *chain_point(to, label->next++, given->model) = given->atoms[CENTRE];
     return RT_OK;
