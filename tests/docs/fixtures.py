@@ -106,6 +106,13 @@ def write_rna():
     rna.write_labels(bent, "predictions.csv")
 
 
+def write_structure():
+    """A prediction stands in for ubiquitin's crystal structure."""
+    letters = "MQIFVKTLTGKTITLEVEPSDTIENVKAKIQDKEGIPPDQQRLIFAGKQLEDGRTLSDYNIQKESTLHLVLRLRGG"
+    fasta = rna.write_fasta({"1UBQ": letters}, "1UBQ.fasta")
+    succeed("fold", "--model", "esmfold", fasta, "--recycles", 0, "-o", "1UBQ.cif")
+
+
 def write_inputs():
     """In the current folder"""
     write_hub(Path("hub"))
@@ -114,6 +121,7 @@ def write_inputs():
     write_plasma()
     write_proteins()
     write_rna()
+    write_structure()
 
 
 def link_checkout():
