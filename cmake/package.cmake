@@ -10,7 +10,7 @@ foreach(name rt rt-plugin rt-kit)
   install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION lib/pkgconfig)
 endforeach()
 
-install(DIRECTORY conf plugins/example DESTINATION share/rt PATTERN build EXCLUDE)
+install(DIRECTORY conf plugins/example workflows DESTINATION share/rt PATTERN build EXCLUDE)
 install(DIRECTORY models/example/ DESTINATION share/rt/example-model PATTERN build EXCLUDE)
 install(PROGRAMS scripts/rt-slurm DESTINATION bin)
 install(FILES CHANGELOG.md LICENSE NOTICE README.md DESTINATION share/doc/rt)
