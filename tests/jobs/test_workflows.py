@@ -29,6 +29,7 @@ JOBS = {
     "array": (jobs.proteins, {"-o": "proteins.npy"}),
     "folder": (jobs.proteins, {"-o": "proteins/"}),
     "mutants": (jobs.every_mutant, {"-o": "scores.csv", "--heatmap": "map.svg"}),
+    "fold": (jobs.rnas, {"-o": "structures"}),
     "variants": (jobs.calls, {"-o": "scored.vcf.gz"}),
 }
 each_job = pytest.mark.parametrize(("make", "outputs"), JOBS.values(), ids=JOBS.keys())
@@ -171,11 +172,21 @@ def test_a_bad_config_is_refused_before_any_work(change, words):
     assert not Path("merged").exists()
 
 
+def test_an_output_that_the_config_does_not_name_is_not_lost():
+    Path("pairs.ini").write_text("[generate]\npaired = 30\n")
+    job, outputs = [*jobs.reads(), "--conf", "pairs.ini"], {"-o": "a_R1.fq"}
+    snakemake(config_of(job, outputs, shards=2), status=1)
+    assert "a_R2.fq" in Path("merged/a_R1.fq.rt-snakemake/merge.log").read_text()
+    outputs["--output2"] = "a_R2.fq"
+    snakemake(config_of(job, outputs, shards=2))
+    assert jobs.contents_of("merged") == plain_run(job, outputs)
+
+
 def test_snakemake_runs_the_shards_through_slurm(monkeypatch):
     job, outputs = jobs.proteins(), {"-o": "proteins.h5"}
     options = ["--executor", "slurm", "--jobs", "2", "--slurm-status-command=squeue"]
     options += ["--slurm-init-seconds-before-status-checks=1"]
-    # The test's nodes have a megabyte each, on paper.
+    # The test's nodes are declared with one megabyte of memory.
     options += ["--default-resources", "mem_mb=1", "runtime=5"]
     with cluster({"cpu0": {}, "cpu1": {}}):
         # The executor clears Slurm's variables, one of which names the test's cluster.
@@ -187,7 +198,7 @@ def test_snakemake_runs_the_shards_through_slurm(monkeypatch):
 
 
 def run_process(name, folder, files, values):
-    """Runs a process's script as Nextflow would: in a folder of its own, with links to its files."""
+    """Runs its script as Nextflow would: in a folder of its own, with links to its files."""
     module = (ROOT / "workflows/rt.nf").read_text()
     script = re.search(rf'process {name} .*?"""(.*?)"""', module, re.DOTALL)[1]
     script = re.sub(r"\$\{([\w.]+)\}", lambda found: str(values[found[1]]), script)
@@ -200,7 +211,7 @@ def run_process(name, folder, files, values):
 @each_job
 def test_the_nextflow_module_s_scripts_give_the_outputs_of_one_plain_run(make, outputs):
     job = make()
-    files = [path for path in Path().iterdir() if path.is_file()]
+    files = list(Path().iterdir())
     values = {"command": line_of([*job, *in_folder("out", outputs)]), "count": 3, "task.cpus": 1}
     for index in range(3):
         run_process("RT_SHARD", f"task{index}", files, values | {"index": index})
