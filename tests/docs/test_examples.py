@@ -102,7 +102,9 @@ def follow(block, later):
     elif block.language == "json":
         json.loads(block.text)
     else:
-        assert block.language in {"text", "csv"}, f"{block.place}: give the block a known language"
+        assert block.language in {"text", "csv", "yaml"}, (
+            f"{block.place}: give the block a known language"
+        )
         is_command = re.search(r"^(\$ )?(build/bin/)?rt [a-z-][^A-Z]*$", block.text, re.MULTILINE)
         assert not is_command, f"{block.place}: a command belongs in an sh block"
 
