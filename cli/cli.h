@@ -38,7 +38,7 @@ typedef struct core_command {
 } core_command;
 
 extern const core_command bench_command, budget_command, compare_command, quality_command,
-    estimate_command, plugins_command, check_command, completion_command;
+    estimate_command, models_command, plugins_command, check_command, completion_command;
 
 /* arguments.c */
 
@@ -75,14 +75,37 @@ const char *flag_of(const char *key, char text[FLAG_TEXT]);
 /* Ends in NULL. */
 extern const core_command *const core_commands[];
 
+/* The command with this name of one word or two; `second` may be NULL. NULL if there is none. */
+const core_command *find_command(const char *first, const char *second);
+
+/* The second word of a name such as "bench quality", if `first` is its first; or NULL. */
+const char *second_word(const core_command *longer, const char *first);
+
 rt_setting core_setting(const rt_config *config, const char *section, const char *key);
 
 /* Takes all that is left of the line into the request and its config, or prints the help. */
 rt_status read_request(command_line *line, const rt_runtime *runtime, request *asked,
                        rt_error *error);
 
-/* help.c. With no command and no task, it lists them. */
-void print_help(const rt_runtime *runtime, const core_command *command, const char *task);
+/* help/task.c. NULL if the plugin is no family, or lacks the task. */
+const rt_task *task_of(const rt_plugin_info *plugin, const char *name);
+
+/* help/pages.c */
+
+/* A page of `rt help` that is no command's. */
+typedef struct help_topic {
+    const char *name, *summary;
+    void (*print)(const rt_runtime *runtime);
+} help_topic;
+
+/* The last has no name. */
+extern const help_topic help_topics[];
+
+/* False if no topic has that name. */
+bool print_topic(const rt_runtime *runtime, const char *name);
+
+/* With no command and no task, it lists them. `word` follows a task, and may name a family. */
+void print_help(const rt_runtime *runtime, const request *asked, const char *word);
 
 /* terminal.c */
 
@@ -93,6 +116,13 @@ rt_observer terminal_open(bool quiet);
  * at its first progress. */
 void terminal_catch_signals(void);
 bool terminal_is_stopped(void);
+
+/* What to say if a signal stops the job and its error does not tell of --resume. While it is NULL,
+ * a signal ends the program in silence. */
+void terminal_set_stop_hint(const char *line);
+
+/* The line that a finished job ends with. */
+void terminal_summarise(const rt_work *work, double seconds);
 
 /* Takes the live progress line off the screen, before something else is printed. */
 void terminal_clear_progress(void);
@@ -113,9 +143,15 @@ void json_set_figure(json_t *object, const char *key, double value);
 /* lane_processes.c. As fork, but the child is stopped when its parent dies. */
 pid_t start_child(void);
 
-/* lanes.c. It runs the task if that is to use several devices, or was begun on them. No device may
+/* lanes.c */
+
+/* Whether the task takes --shard and --resume. If so, *output is its -o, or NULL. */
+bool is_long_job(const rt_runtime *runtime, const rt_config *config, const char *task,
+                 const char **output);
+
+/* It runs the task if that is to use several devices, or was begun on them. No device may
  * have been touched. */
 rt_status command_lanes(rt_runtime *runtime, rt_config *config, const char *task,
-                        const rt_observer *terminal, bool *has_run, rt_error *error);
+                        const rt_observer *terminal, rt_work *work, bool *has_run, rt_error *error);
 
 #endif

@@ -33,24 +33,16 @@ static const core_command merge_command = {
     TAKES_LIST, .run = merge};
 
 const core_command *const core_commands[] = {
-    &bench_command,
-    &budget_command,
-    &compare_command,
-    &quality_command,
-    &estimate_command,
-    &plugins_command,
-    &check_command,
-    &pull_command,
-    &merge_command,
-    &completion_command,
-    NULL,
+    &bench_command,    &budget_command, &compare_command,    &quality_command,
+    &estimate_command, &models_command, &plugins_command,    &check_command,
+    &pull_command,     &merge_command,  &completion_command, NULL,
 };
 
 rt_setting core_setting(const rt_config *config, const char *section, const char *key) {
     return rt_config_get(config, section, rt_option_find(rt_core_options(section), key, NULL));
 }
 
-static const core_command *find_command(const char *first, const char *second) {
+const core_command *find_command(const char *first, const char *second) {
     char name[128];
     snprintf(name, sizeof name, "%s%s%s", first, second != NULL ? " " : "",
              second != NULL ? second : "");
@@ -61,16 +53,30 @@ static const core_command *find_command(const char *first, const char *second) {
     return *at;
 }
 
-/* Leaves the error as it is unless a core command's name is near. */
-static rt_status fail_command(const char *name, rt_error *error) {
+const char *second_word(const core_command *longer, const char *first) {
+    const size_t length = strlen(first);
+    return strncmp(longer->name, first, length) == 0 && longer->name[length] == ' '
+               ? longer->name + length + 1
+               : NULL;
+}
+
+/* Leaves the error as it is unless `name` is near what was typed. */
+static void suggest(const char *typed, const char *prefix, const char *name, rt_error *error) {
+    const rt_option as_option = RT_OPTION(name, .help = "");
+    const char *nearest = NULL;
+    if (rt_option_find((const rt_option *const[]){&as_option, NULL}, typed, &nearest) != NULL ||
+        nearest != NULL) {
+        rt_error_set(error, RT_ERROR_INPUT, "unknown command '%.100s'; did you mean '%s%s'?", typed,
+                     prefix, name);
+    }
+}
+
+static rt_status fail_command(const char *typed, rt_error *error) {
+    for (const help_topic *topic = help_topics; topic->name != NULL; topic++) {
+        suggest(typed, "help ", topic->name, error);
+    }
     for (const core_command *const *at = core_commands; *at != NULL; at++) {
-        const rt_option as_option = RT_OPTION((*at)->name, .help = "");
-        const char *nearest = NULL;
-        rt_option_find((const rt_option *const[]){&as_option, NULL}, name, &nearest);
-        if (nearest != NULL) {
-            rt_error_set(error, RT_ERROR_INPUT, "unknown command '%.100s'; did you mean '%s'?",
-                         name, nearest);
-        }
+        suggest(typed, "", (*at)->name, error);
     }
     return RT_ERROR_INPUT;
 }
@@ -107,10 +113,12 @@ rt_status read_request(command_line *line, const rt_runtime *runtime, request *a
     }
     const core_command *command = asked->command;
     if (asked->task != NULL && rt_runtime_check_task(runtime, asked->task, error) != RT_OK) {
-        return fail_command(command == NULL ? first : "", error);
+        return line->help && command == NULL && print_topic(runtime, first)
+                   ? RT_OK
+                   : fail_command(command == NULL ? first : "", error);
     }
     if (line->help) {
-        print_help(runtime, command, asked->task);
+        print_help(runtime, asked, take_name(line));
         return RT_OK;
     }
     if (command != NULL && command->needs != NULL && asked->operand == NULL) {

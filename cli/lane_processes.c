@@ -61,6 +61,7 @@ pid_t start_child(void) {
     const pid_t child = fork();
     if (child == 0) {
         signal(SIGTERM, SIG_DFL);
+        terminal_set_stop_hint(NULL);
         if (prctl(PR_SET_PDEATHSIG, SIGTERM) != 0 || getppid() != parent) {
             _exit(EXIT_FAILURE);
         }
@@ -141,7 +142,7 @@ static rt_status work_in_lane(const workers *team, const rt_lane *lane, int32_t 
     const double started = rt_clock_seconds();
     RT_TRY(rt_runtime_open(team->config, observer, &runtime, error));
     const rt_status status =
-        load_and_run(runtime, team->config, team->task, lane, started, observer, error);
+        load_and_run(runtime, team->config, team->task, lane, started, observer, NULL, error);
     rt_runtime_close(runtime);
     return status;
 }
@@ -272,8 +273,19 @@ static void collect_ended(workers *team) {
     }
 }
 
+static void count_records(const workers *team, rt_work *work) {
+    static char unit[sizeof team->each->unit];
+    for (const lane_state *lane = team->each; lane < team->each + team->started; lane++) {
+        if (lane->total > 0 && lane->done == lane->total) {
+            work->unit = memcpy(unit, lane->unit, sizeof unit);
+            work->records += lane->done;
+        }
+    }
+}
+
 rt_status run_lanes(rt_config *config, const char *task, const rt_lane *lanes,
-                    const device_list *devices, const rt_observer *terminal, rt_error *error) {
+                    const device_list *devices, const rt_observer *terminal, rt_work *work,
+                    rt_error *error) {
     enum { MILLISECONDS = 20 };
     workers *team = calloc(1, sizeof *team);
     if (team == NULL || pipe2(team->ends, O_CLOEXEC) != 0) {
@@ -300,6 +312,7 @@ rt_status run_lanes(rt_config *config, const char *task, const rt_lane *lanes,
     }
     close(team->ends[0]);
     close(team->ends[1]);
+    count_records(team, work);
     *error = team->failure;
     free(team);
     return error->status;

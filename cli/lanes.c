@@ -16,6 +16,14 @@ static rt_setting task_setting(const rt_runtime *runtime, const rt_config *confi
     return found;
 }
 
+bool is_long_job(const rt_runtime *runtime, const rt_config *config, const char *task,
+                 const char **output) {
+    bool is_long = false;
+    *output = task_setting(runtime, config, task, "output", &(bool){false}).text;
+    task_setting(runtime, config, task, "shard", &is_long);
+    return is_long;
+}
+
 static bool needs_no_model(const rt_runtime *runtime, const rt_config *config, const char *name) {
     bool needs_none = false;
     const rt_task *task;
@@ -28,14 +36,17 @@ static bool needs_no_model(const rt_runtime *runtime, const rt_config *config, c
 
 static rt_status run_and_merge(rt_runtime *runtime, rt_config *config, const char *task,
                                const lane_folder *folder, const device_list *devices,
-                               const rt_observer *terminal, bool *keeps, rt_error *error) {
+                               const rt_observer *terminal, rt_work *work, bool *keeps,
+                               rt_error *error) {
     if (devices->count > 1) {
         rt_say(terminal, RT_NOTE, "using %d devices of backend %s",
                devices->count < folder->lanes.count ? devices->count : folder->lanes.count,
                devices->backend);
     }
     const double start = rt_clock_seconds();
-    rt_status status = run_lanes(config, task, &folder->lanes, devices, terminal, error);
+    rt_status status = run_lanes(config, task, &folder->lanes, devices, terminal, work, error);
+    /* A lane that had finished before counts nothing, and one that had begun counts all. */
+    work->records = folder->is_resumed ? 0 : work->records;
     /* As on one device, bad input discards the saved work only if it took very little time. */
     *keeps = status != RT_ERROR_INPUT || folder->is_resumed || rt_clock_seconds() - start >= 10;
     status = status == RT_OK ? rt_merge_lanes(runtime, &folder->lanes, error) : status;
@@ -48,10 +59,11 @@ static rt_status run_and_merge(rt_runtime *runtime, rt_config *config, const cha
 }
 
 rt_status command_lanes(rt_runtime *runtime, rt_config *config, const char *task,
-                        const rt_observer *terminal, bool *has_run, rt_error *error) {
+                        const rt_observer *terminal, rt_work *work, bool *has_run,
+                        rt_error *error) {
     const bool wants_all = strcasecmp(core_setting(config, "runtime", "device").text, "all") == 0;
-    bool is_long = false;
-    task_setting(runtime, config, task, "shard", &is_long);
+    const char *output;
+    bool is_long = is_long_job(runtime, config, task, &output);
     *has_run = false;
     if (!is_long || needs_no_model(runtime, config, task)) {
         if (wants_all) {
@@ -62,7 +74,7 @@ rt_status command_lanes(rt_runtime *runtime, rt_config *config, const char *task
     const bool resumes = task_setting(runtime, config, task, "resume", &is_long).integer != 0;
     lane_folder folder;
     device_list devices = {.count = 1};
-    lane_folder_find(task_setting(runtime, config, task, "output", &is_long).text, &folder);
+    lane_folder_find(output, &folder);
     RT_TRY(wants_all ? list_all_devices(runtime, &devices, error) : RT_OK);
     *has_run = devices.count > 1 || lane_folder_has_work(&folder);
     if (!*has_run) {
@@ -74,7 +86,8 @@ rt_status command_lanes(rt_runtime *runtime, rt_config *config, const char *task
     rt_status status = lane_folder_open(&folder, resumes, devices.count, error);
     bool keeps = folder.is_resumed;
     if (status == RT_OK) {
-        status = run_and_merge(runtime, config, task, &folder, &devices, terminal, &keeps, error);
+        status =
+            run_and_merge(runtime, config, task, &folder, &devices, terminal, work, &keeps, error);
     }
     lane_folder_close(&folder, keeps);
     return status;

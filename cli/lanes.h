@@ -36,8 +36,9 @@ typedef struct device_list {
 /* Asks in a process of its own, since one that has touched a GPU cannot fork. */
 rt_status list_all_devices(const rt_runtime *runtime, device_list *found, rt_error *error);
 
-/* Runs every lane. If one fails, the others are stopped. */
+/* Runs every lane, and counts their records in `work`. If one fails, the others are stopped. */
 rt_status run_lanes(rt_config *config, const char *task, const rt_lane *lanes,
-                    const device_list *devices, const rt_observer *terminal, rt_error *error);
+                    const device_list *devices, const rt_observer *terminal, rt_work *work,
+                    rt_error *error);
 
 #endif

@@ -2,14 +2,29 @@
 
 #include <stdlib.h>
 
+static void prepare_for_stop(const request *asked) {
+    const char *output;
+    if (is_long_job(asked->runtime, asked->config, asked->task, &output)) {
+        terminal_set_stop_hint(
+            output != NULL
+                ? "rt: stopped; the same command with --resume keeps any work that was saved\n"
+                : "rt: stopped; only a job that writes to a file, with -o, can go on with "
+                  "--resume\n");
+    }
+}
+
 static rt_status run_task(const request *asked, rt_error *error) {
     bool has_run = false;
+    rt_work work = {.size = sizeof work};
+    prepare_for_stop(asked);
     RT_TRY(check_profile_files(asked->runtime, asked->config, asked->task, error));
-    RT_TRY(command_lanes(asked->runtime, asked->config, asked->task, &asked->observer, &has_run,
-                         error));
-    return has_run ? RT_OK
+    RT_TRY(command_lanes(asked->runtime, asked->config, asked->task, &asked->observer, &work,
+                         &has_run, error));
+    RT_TRY(has_run ? RT_OK
                    : load_and_run(asked->runtime, asked->config, asked->task, NULL, asked->started,
-                                  &asked->observer, error);
+                                  &asked->observer, &work, error));
+    terminal_summarise(&work, rt_clock_seconds() - asked->started);
+    return RT_OK;
 }
 
 static rt_status perform(request *asked, rt_error *error) {

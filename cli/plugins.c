@@ -73,7 +73,7 @@ static void print_plugin(const json_t *entry) {
         char size[RT_SIZE_TEXT];
         printf("  device %zu: %s (%s), %s free; ", i, text_of(device, "name"),
                text_of(device, "detail"), rt_size_text((uint64_t)free_bytes, size));
-        print_words(json_object_get(device, "precisions"), "; cache in ");
+        print_words(json_object_get(device, "precisions"), "; KV cache in ");
         print_words(json_object_get(device, "cache_precisions"), "\n");
     }
     if (devices == NULL) {

@@ -66,7 +66,7 @@ static rt_status check_replaceable(rt_setting file, rt_error *error) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: name a file, or /dev/stdout", file.origin);
     }
     if (length >= strlen(record) && strcmp(file.text + length - strlen(record), record) == 0) {
-        return RT_FAIL(error, RT_ERROR_INPUT, "%s: names that end in %s are for jobs' records",
+        return RT_FAIL(error, RT_ERROR_INPUT, "%s: names that end in %s are for provenance files",
                        file.origin, record);
     }
     char start[64] = "";
@@ -177,7 +177,7 @@ static rt_status report(rt_runtime *runtime, const rt_config *config, const rt_l
 
 rt_status load_and_run(rt_runtime *runtime, const rt_config *config, const char *task,
                        const rt_lane *lane, double since, const rt_observer *observer,
-                       rt_error *error) {
+                       rt_work *work, rt_error *error) {
     const bool profiles = profile_flag(config) != NULL;
     const rt_profile_request wanted = {
         sizeof wanted, since, file_setting(config, RT_PROFILE_TRACE).given ? TRACE_EVENTS : 0};
@@ -185,7 +185,7 @@ rt_status load_and_run(rt_runtime *runtime, const rt_config *config, const char 
     rt_model *model;
     RT_TRY(rt_model_load(runtime, NULL, task, &model, error));
     const rt_status status = lane != NULL ? rt_model_run_lane(model, task, NULL, lane, error)
-                                          : rt_model_run(model, task, NULL, NULL, NULL, error);
+                                          : rt_model_run(model, task, NULL, NULL, work, error);
     rt_model_close(model);
     /* A refused job gets no profile. If both the job and its profile fail, the job's error is
      * shown.

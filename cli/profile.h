@@ -12,9 +12,9 @@ rt_status check_profile_files(const rt_runtime *runtime, const rt_config *config
                               rt_error *error);
 
 /* Loads the model and runs the task, or one lane of it, with any profile that the settings ask for.
- * `since` is when the wall time began. */
+ * `since` is when the wall time began. A lane leaves `work` alone, and it may then be NULL. */
 rt_status load_and_run(rt_runtime *runtime, const rt_config *config, const char *task,
                        const rt_lane *lane, double since, const rt_observer *observer,
-                       rt_error *error);
+                       rt_work *work, rt_error *error);
 
 #endif

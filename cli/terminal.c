@@ -4,11 +4,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 static volatile sig_atomic_t stop_signal;
+static const char *volatile stop_hint;
 
 static struct {
     bool quiet, interactive;
@@ -23,11 +25,23 @@ static struct {
     double started, shown;
 } terminal;
 
+void terminal_set_stop_hint(const char *line) { stop_hint = line; }
+
+/* Safe in a signal handler. A pipe that nobody reads must not keep the program alive. */
+static void print_stop_hint(void) {
+    struct pollfd messages = {.fd = STDERR_FILENO, .events = POLLOUT};
+    if (stop_hint != NULL && poll(&messages, 1, 0) == 1) {
+        const ssize_t ignored = write(STDERR_FILENO, stop_hint, strlen(stop_hint));
+        (void)ignored;
+    }
+}
+
 /* The task stops at its next step and cleans up. If it is stuck, the alarm ends it anyway. */
 static void on_signal(int number) {
     enum { GRACE_SECONDS = 10 };
     if (number == SIGALRM) {
         const int reason = stop_signal != 0 ? stop_signal : SIGALRM;
+        print_stop_hint();
         signal(reason, SIG_DFL);
         raise(reason);
     } else if (stop_signal == 0) {
@@ -94,6 +108,15 @@ void terminal_catch_signals(void) {
 
 bool terminal_is_stopped(void) { return stop_signal != 0; }
 
+enum { CLOCK_TEXT = 48 };
+
+/* Such as 1:02:03. */
+static const char *clock_text(double seconds, char text[CLOCK_TEXT]) {
+    const long whole = (long)seconds;
+    snprintf(text, CLOCK_TEXT, "%ld:%02ld:%02ld", whole / 3600, whole / 60 % 60, whole % 60);
+    return text;
+}
+
 static bool show_progress(void *context, uint64_t done, uint64_t total, const char *unit) {
     (void)context;
     if (!terminal.begun) {
@@ -123,12 +146,31 @@ static bool show_progress(void *context, uint64_t done, uint64_t total, const ch
     }
     const double seconds_left = rate > 0 && total > done ? (double)(total - done) / rate : 0;
     if (seconds_left > 0 && seconds_left < 1e9) {
-        const long left = (long)seconds_left;
-        fprintf(stderr, ", %ld:%02ld:%02ld left", left / 3600, left / 60 % 60, left % 60);
+        char clock[CLOCK_TEXT];
+        fprintf(stderr, ", %s left", clock_text(seconds_left, clock));
     }
     terminal.line_open = terminal.interactive;
     fputs(terminal.interactive ? "" : "\n", stderr);
     return stop_signal == 0;
+}
+
+void terminal_summarise(const rt_work *work, double seconds) {
+    char time[CLOCK_TEXT];
+    if (seconds < 60) {
+        snprintf(time, sizeof time, "%.1f s", seconds);
+    } else {
+        clock_text(seconds, time);
+    }
+    char line[256];
+    if (work->unit != NULL && work->records > 0) {
+        const char *last = strrchr(work->unit, 's');
+        const bool is_singular = work->records == 1 && last != NULL && last[1] == '\0';
+        snprintf(line, sizeof line, "done: %" PRIu64 " %.*s in %s", work->records,
+                 (int)strlen(work->unit) - is_singular, work->unit, time);
+    } else {
+        snprintf(line, sizeof line, "done in %s", time);
+    }
+    show_message(NULL, RT_NOTE, line);
 }
 
 static rt_status fail_output(rt_error *error) {
@@ -179,6 +221,11 @@ int terminal_close(rt_status status, rt_error *error) {
     }
     terminal_clear_progress();
     if (status != RT_OK && stop_signal != 0) {
+        if (stop_hint != NULL && strstr(error->message, "--resume") != NULL) {
+            print_line("", error->message);
+        } else {
+            print_stop_hint();
+        }
         signal(stop_signal, SIG_DFL);
         raise(stop_signal);
     }

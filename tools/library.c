@@ -12,7 +12,7 @@ const rt_option option_model_base =
 
 const rt_option option_pull_retries =
     RT_OPTION("retries", .type = RT_OPTION_INTEGER, .placeholder = "N", .fallback = "6", .least = 0,
-              .most = 100, .help = "how often to try again after a failure that may pass");
+              .most = 100, .help = "how often to try again after a temporary failure");
 
 const rt_option option_check_ops =
     RT_OPTION("ops", .placeholder = "OP[,OP...]", .fallback = "all", .words = "all",
@@ -25,7 +25,7 @@ static const rt_option merge_output =
               .help = "write here instead of to standard output; .gz compresses");
 static const rt_option quiet =
     RT_OPTION("quiet", .letter = 'q', .type = RT_OPTION_FLAG, .fallback = "false",
-              .aliases = "no_progress", .help = "print no progress or notes");
+              .aliases = "no_progress", .help = "print no progress, notes or summary");
 static const rt_option profile = RT_OPTION("profile", .type = RT_OPTION_FLAG, .fallback = "false",
                                            .help = "after a task, print where its time went");
 static const rt_option profile_json =
@@ -123,6 +123,7 @@ static const builtin_section sections[] = {
      (const rt_option *const[]){&option_model_path, &option_model_lora, &option_model_base, NULL}},
     {"pull", (const rt_option *const[]){&option_pull_retries, NULL}},
     {"merge", (const rt_option *const[]){&merge_output, NULL}},
+    {"models", (const rt_option *const[]){&option_json, NULL}},
     {"plugins", (const rt_option *const[]){&option_json, NULL}},
     {"check_backend",
      (const rt_option *const[]){&option_check_ops, &option_check_bench, &option_json, NULL}},

@@ -73,7 +73,7 @@ static void print_backend(json_t *report) {
     print_speed(report);
     printf("latency      %s\n", amount_of(report, "latency_seconds", text[0]));
     if (!isnan(report_number(report, "acceptance_rate"))) {
-        printf("speculation  %.1f%% of guesses accepted; %.2f tokens a pass\n",
+        printf("speculation  %.1f%% of guesses accepted; %.2f tokens a forward pass\n",
                100 * report_number(report, "acceptance_rate"),
                report_number(report, "tokens_per_pass"));
     }

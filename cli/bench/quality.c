@@ -144,7 +144,7 @@ static rt_status run_both(comparison *state, figure *figures, rt_error *error) {
 }
 
 static void print_figures(const comparison *state, const figure *figures) {
-    printf("%-16s%s, with any cache in %s, against f32\n", "precision", state->precision,
+    printf("%-16s%s, with any KV cache in %s, against f32\n", "precision", state->precision,
            state->cache_precision);
     printf("%-16s%s\n", "backend", state->backend);
     printf("%-16s%" PRIu64 " %s\n", "compared", state->results.rows, units[state->results.kind]);

@@ -8,6 +8,7 @@ typedef struct context {
     const core_command *command; /* or NULL */
     const char *task;            /* or NULL */
     int operands;                /* after the command's name and its task */
+    bool is_help;                /* the line starts with "rt help" */
     const char *flag;            /* the last, if the next word may be its value */
     bool needs_value;            /* or else it is a list, which has one and may go on */
 } context;
@@ -126,14 +127,6 @@ static void offer_flag_value(const context *at, const char *flag, offers *found)
     }
 }
 
-/* The second word of a name such as "bench quality", if `first` is its first. */
-static const char *second_word(const core_command *longer, const char *first) {
-    const size_t length = strlen(first);
-    return strncmp(longer->name, first, length) == 0 && longer->name[length] == ' '
-               ? longer->name + length + 1
-               : NULL;
-}
-
 static bool is_task(const context *at, const char *word) {
     rt_error unused;
     return rt_runtime_check_task(at->runtime, word, &unused) == RT_OK;
@@ -160,7 +153,9 @@ static void pass_name(context *at, const char *word) {
     if (task_comes_next(at) && is_task(at, word)) {
         at->task = word;
         at->operands = 0;
-    } else if (at->command != NULL || at->task != NULL || strcmp(word, "help") != 0) {
+    } else if (at->command == NULL && at->task == NULL && strcmp(word, "help") == 0) {
+        at->is_help = true;
+    } else {
         at->operands++;
     }
 }
@@ -212,8 +207,29 @@ static void offer_tasks(const rt_runtime *runtime, offers *found) {
     }
 }
 
+/* What `rt help` takes besides commands: a topic, or after a task one of its families. */
+static void offer_help_words(const context *at, offers *found) {
+    for (const help_topic *topic = help_topics; at->task == NULL && topic->name != NULL; topic++) {
+        offer(found, topic->name, topic->summary);
+    }
+    const rt_plugin_info *plugin;
+    for (size_t i = 0; at->task != NULL && (plugin = rt_runtime_plugin(at->runtime, i)) != NULL;
+         i++) {
+        const rt_task *task = task_of(plugin, at->task);
+        if (task != NULL) {
+            offer(found, plugin->name, task->summary);
+        }
+    }
+}
+
 static void offer_operands(const context *at, offers *found) {
     const bool is_first = at->operands == 0;
+    if (at->is_help && at->command == NULL && is_first) {
+        offer_help_words(at, found);
+    }
+    if (at->is_help && at->task != NULL) {
+        return;
+    }
     if (at->task != NULL) {
         const rt_option *operand = search_flags(at, NULL, NULL);
         if (is_first || (operand != NULL && operand->type == RT_OPTION_PATHS)) {

@@ -128,7 +128,8 @@ static rt_status check_cache(const tile_embedder *state, const rt_job *job, int6
     const double entry_bytes = 1.07 * (double)state->network->width * sizeof(double) + 200;
     const double bytes = (double)bases * (SNVS_A_SITE + 1.0 / WORD_SIZE) * entry_bytes;
     if (folder.given && state->output.layer_count > 1) {
-        return RT_FAIL(error, RT_ERROR_INPUT, "%s: a cache is filled for one of --layers at a time",
+        return RT_FAIL(error, RT_ERROR_INPUT,
+                       "%s: a variant cache is filled for one of --layers at a time",
                        folder.origin);
     }
     if (folder.given && bytes > (double)job_setting(job, scoring_cache_size.key).integer) {

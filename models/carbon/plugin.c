@@ -26,6 +26,11 @@ static rt_status load(const rt_load *request, rt_network **network, rt_error *er
     return RT_OK;
 }
 
+static const rt_known_model *const models[] = {
+    RT_KNOWN_MODEL("Carbon", "HuggingFaceBio/Carbon-500M", 500e6, .licence = "Apache-2.0"),
+    NULL,
+};
+
 static const rt_family family = {
     .size = sizeof family,
     .tasks = (const rt_task *const[]){&carbon_score, &carbon_embed, &carbon_generate,
@@ -35,6 +40,7 @@ static const rt_family family = {
     .unload = unload,
     .files = (const char *const[]){"dna_config.json", NULL},
     .merge = kit_merge,
+    .models = models,
 };
 
 KIT_PLUGIN("carbon", "Carbon, a Llama model of DNA", &family)

@@ -9,11 +9,12 @@
 const rt_option scoring_window =
     RT_OPTION("window_size", .type = RT_OPTION_INTEGER, .placeholder = "BASES", .fallback = "12288",
               .least = 6, .most = 1 << 20, .help = "what the model sees round a variant");
-const rt_option scoring_cache = RT_OPTION("cache", .is_output = true, .placeholder = "DIR",
-                                          .help = "keep the model's work here for later runs");
+const rt_option scoring_cache =
+    RT_OPTION("cache", .is_output = true, .placeholder = "DIR",
+              .help = "a variant cache, which keeps the model's work for later runs");
 const rt_option scoring_cache_size =
     RT_OPTION("cache_size", .type = RT_OPTION_BYTES, .placeholder = "SIZE", .fallback = "10G",
-              .help = "past this, the cache drops what was used longest ago");
+              .help = "past this, the variant cache drops what was used longest ago");
 const rt_option scoring_batch_size =
     RT_OPTION("batch_size", .type = RT_OPTION_INTEGER, .placeholder = "N", .least = 1,
               .most = INT32_MAX, .help = "geno-lewm-score's; it has no effect, there or here");

@@ -26,7 +26,7 @@ static const rt_option option_window_size =
               .most = 1 << 20, .help = "of tiled windows; by default 12288");
 static const rt_option option_cache_size =
     RT_OPTION("cache_size", .type = RT_OPTION_BYTES, .placeholder = "SIZE",
-              .help = "the most that the cache may take; by default 10G");
+              .help = "the most that the variant cache may take; by default 10G");
 #define TILE_OPTIONS &option_window_size, &tiles_overlap, &scoring_cache, &option_cache_size
 
 static rt_status refuse_tile_options(const rt_job *job, rt_error *error) {

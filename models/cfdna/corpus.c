@@ -195,7 +195,7 @@ static rt_status choose_kind(corpus *data, const char *path, const rt_job *job, 
                                   recipe_setting(job, &aligned_min_mapq)};
     for (size_t i = 0; !is_aligned && i < sizeof filters / sizeof *filters; i++) {
         if (filters[i].given) {
-            rt_say(job->observer, RT_WARNING, "%s: passed over, since the data is not aligned",
+            rt_say(job->observer, RT_WARNING, "%s: ignored, since the data is not aligned",
                    filters[i].origin);
         }
     }

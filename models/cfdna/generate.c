@@ -11,11 +11,11 @@ static const rt_option option_format = READS_FORMAT("");
 static const rt_option option_batch =
     RT_OPTION("batch", .type = RT_OPTION_INTEGER, .placeholder = "N|auto", .fallback = "auto",
               .words = "auto", .least = 1, .most = 1 << 22,
-              .help = "reads in flight; auto is the fastest that fits");
+              .help = "reads at once; auto is the fastest that fits");
 static const rt_option option_speculate =
     RT_OPTION("speculate", .type = RT_OPTION_INTEGER, .placeholder = "N|auto", .fallback = "auto",
               .words = "auto", .most = MOST_DEPTH,
-              .help = "bases to guess ahead in a pass; auto finds the fastest; on a GPU it can "
+              .help = "bases to guess ahead in each step; auto finds the fastest; on a GPU it can "
                       "change the rounding");
 static const rt_option option_acceptance =
     RT_OPTION("acceptance", .type = RT_OPTION_NUMBER, .placeholder = "X", .most = 1,

@@ -211,7 +211,7 @@ rt_status cfdna_load(const rt_load *request, rt_network **network, rt_error *err
 rt_status state_declare(const rt_network *network, int64_t slots, int64_t capacity,
                         sequence_state *state, rt_error *error) {
     *state = (sequence_state){.network = network};
-    RT_TRY(rt_store_create(network->device, "the cache", &state->store, error));
+    RT_TRY(rt_store_create(network->device, "the KV cache", &state->store, error));
     state->caches = calloc((size_t)network->layers, sizeof(const rt_stored *));
     if (state->caches == NULL) {
         return RT_FAIL_MEMORY(error);

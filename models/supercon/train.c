@@ -589,8 +589,8 @@ static void take_later_options(training *state, const rt_job *job, bool is_older
     if (state->network.path == NULL) {
         state->network.is_direct = design.word == 1;
     } else if (design.given && state->network.is_direct != (design.word == 1)) {
-        rt_say(job->observer, RT_WARNING, "%s: passed over, since %s has its own design",
-               design.origin, state->network.path);
+        rt_say(job->observer, RT_WARNING, "%s: ignored, since %s has its own design", design.origin,
+               state->network.path);
     }
 }
 

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-/* It is a key of [example] in an INI file, and rt --help lists it. */
+/* It is a key of [example] in an INI file, and rt help backends lists it. */
 static const rt_option option_memory =
     RT_OPTION("memory", .type = RT_OPTION_BYTES, .placeholder = "SIZE", .fallback = "4G",
               .help = "how much memory the device pretends to have");

@@ -19,6 +19,7 @@ from ._errors import (
     UnavailableError,
 )
 from ._folding import Structure, Structures
+from ._known_models import KnownModel, models
 from ._model import Model
 from ._once import embed, fold, generate, logits, predict, run, score
 from ._results import Embeddings, Generated, Logits, Predictions, Scores
@@ -30,6 +31,7 @@ __all__ = [
     "InputError",
     "InputOutputError",
     "InternalError",
+    "KnownModel",
     "Logits",
     "Model",
     "NumericError",
@@ -44,6 +46,7 @@ __all__ = [
     "fold",
     "generate",
     "logits",
+    "models",
     "predict",
     "run",
     "score",

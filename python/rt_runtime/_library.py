@@ -132,6 +132,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "rt_runtime_plugin": (POINTER(Plugin), c_void_p, c_size_t),
     "rt_runtime_task": (POINTER(Task), c_void_p, c_size_t),
     "rt_runtime_check_task": (c_int, c_void_p, c_char_p, _Failure),
+    "rt_runtime_models": (c_int, c_void_p, _Handle, _Failure),
     "rt_model_load": (c_int, c_void_p, c_char_p, c_char_p, _Handle, _Failure),
     "rt_model_close": (None, c_void_p),
     "rt_model_task": (POINTER(Task), c_void_p, c_char_p),

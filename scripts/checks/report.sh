@@ -121,7 +121,7 @@ check() {
     "$@" >"$log" 2>&1
     local status=$?
     case $status in
-    0) conclude "$name" passed "$(grep -v '^\[\|^=' "$log" | tail -n 1)" ;;
+    0) conclude "$name" passed "$(grep -v '^\[\|^=\|^rt: done' "$log" | tail -n 1)" ;;
     "$SKIPPED") skip "$name" "$(tail -n 1 "$log")" ;;
     "$OUT_OF_TIME") conclude "$name" unfinished "it ran out of time" ;;
     *) conclude "$name" failed "$(tail -n 1 "$log")" ;;

@@ -99,6 +99,8 @@ def test_its_model_runs(release):
     save_file({"bigram.weight": np.log(chances)}, "model.safetensors")
     text = succeed(*plugin, "--model", ".", "next", "--after", 2).stdout
     assert np.allclose(np.loadtxt([text]), chances[2] / chances[2].sum())
+    assert succeed(*plugin, "models").stdout == succeed("models").stdout
+    assert "From other plugins:\n  next " in succeed(*plugin, "--help").stdout
 
 
 @each_release

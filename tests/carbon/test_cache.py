@@ -42,7 +42,7 @@ def had(*arguments):
     done = succeed(*CACHED, *arguments)
     assert done.stdout == succeed(*SMALL, *arguments).stdout
     assert "warning" not in done.stderr
-    return int(done.stderr.split("the cache had ")[1].split()[0])
+    return int(done.stderr.split("the variant cache had ")[1].split()[0])
 
 
 def entries():
@@ -166,10 +166,10 @@ def test_a_damaged_entry_or_file_costs_only_time():
     DATABASE.write_bytes(b"no database" * 1000)
     done = succeed(*CACHED)
     assert done.stdout == succeed(*SMALL).stdout
-    assert "going on without the cache, which you may delete" in done.stderr
+    assert "going on without the variant cache, which you may delete" in done.stderr
     refuse(
         2,
-        "cannot make the cache's folder: Not a directory",
+        "cannot make the variant cache's folder: Not a directory",
         *SMALL,
         "--cache",
         FOLDER / "expected.json",

@@ -182,7 +182,7 @@ def test_after_embed_has_filled_the_cache_no_snv_needs_a_pass(model):
     radius = ["--radius", 3] if model != genolewm.MODEL else []
     job = ["score", *model, *JOB[3:], *SMALL, *radius, "--format", "tsv"]
     done = succeed(*job, "--cache", "cache")
-    hits, _, wanted = done.stderr.split("the cache had ")[1].split()[:3]
+    hits, _, wanted = done.stderr.split("the variant cache had ")[1].split()[:3]
     assert (hits, done.stdout) == (wanted, succeed(*job).stdout)
 
 

@@ -237,7 +237,7 @@ def test_offline_asks_nothing_and_wants_every_shard(hub):
     hub.requests.clear()
     assert pull(hub, HF_HUB_OFFLINE="True").stdout == f"{snapshot}\n"
     (snapshot / "2").unlink()
-    refuse_pull(hub, 2, "HF_HUB_OFFLINE is set, and the cache in", HF_HUB_OFFLINE=1)
+    refuse_pull(hub, 2, "HF_HUB_OFFLINE is set, and the Hub cache in", HF_HUB_OFFLINE=1)
     assert hub.requests == []
 
 
@@ -314,7 +314,7 @@ def test_bad_usage_is_explained(hub):
     refuse_pull(hub, 2, "HF_ENDPOINT: expected a URL", HF_ENDPOINT="file:///etc")
     refuse_pull(hub, 2, "HF_TOKEN: a token must be one word", HF_TOKEN="a\r\nHost: b")
     hub.publish(SMALL)
-    refuse_pull(hub, 1, "HF_HOME moves the cache", HF_HOME=TINY / "config.json")
+    refuse_pull(hub, 1, "HF_HOME moves the Hub cache", HF_HOME=TINY / "config.json")
     assert "--retries" in succeed("pull", "--help").stdout
 
 

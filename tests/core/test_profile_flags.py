@@ -251,7 +251,7 @@ def test_a_file_that_cannot_be_used_is_refused_before_any_work():
     refuse(2, "also given for --profile-json", *job, *JSON, "--profile-trace", "p.json")
     Path("my.ini").write_text("[runtime]\n")
     refuse(2, "my.ini is no profile", *job, "--conf", "my.ini", "--profile-trace", "my.ini")
-    refuse(2, "for jobs' records", *job, "-o", "a.tsv", "--profile-json", "a.tsv.rt.json")
+    refuse(2, "for provenance files", *job, "-o", "a.tsv", "--profile-json", "a.tsv.rt.json")
     refuse(2, "name a file, or /dev/stdout", *job, "--profile-trace", "-")
     refuse(2, "there is no layer 9", *job, "--layers", 9, "--profile", *JSON)
 

@@ -51,7 +51,7 @@ def test_logits_give_kl_divergence_and_top_tokens_over_a_file_of_inputs():
 
 def test_it_takes_int8_unless_told_and_the_reference_has_an_f32_cache():
     job = ["logits", "--model", TINY]
-    assert "int8, with any cache in int8" in succeed("bench", "quality", *job).stdout
+    assert "int8, with any KV cache in int8" in succeed("bench", "quality", *job).stdout
     assert quality(*job, "--precision", "f32")["mean_kl"] == 0
     assert quality(*job, "--precision", "f32", "--cache-precision", "int8")["mean_kl"] > 0
 

@@ -134,9 +134,9 @@ def test_bench_counts_each_precision_s_own_bytes():
 def test_a_backend_may_have_int8_weights_and_no_int8_cache():
     job = ["logits", "--model", TINY, "--precision", "int8", *PARTIAL]
     done = succeed(*job, backend="weights")
-    assert "backend weights has no int8 cache; using bf16" in done.stderr
+    assert "backend weights has no int8 KV cache; using bf16" in done.stderr
     assert done.stdout == succeed(*job, "--cache-precision", "bf16").stdout
-    words = "--cache-precision: backend weights has no int8 cache; it has f32, bf16"
+    words = "--cache-precision: backend weights has no int8 KV cache; it has f32, bf16"
     refuse(2, words, *job, "--cache-precision", "int8", backend="weights")
     assert conform("weights", "--ops", "cached_attention,model", *PARTIAL) == []
 

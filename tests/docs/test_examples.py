@@ -13,6 +13,7 @@ from fixtures import link_checkout, write_inputs
 from pages import PAGES, Block, blocks_of
 
 from harness import BUILD, ROOT, output_of
+from help_pages import help_of
 
 pytestmark = pytest.mark.tier(sanitized="never", reason="the examples install rt and link to it")
 BASH = ["bash", "-e", "-o", "pipefail"]
@@ -121,6 +122,11 @@ def test_the_man_page_s_examples_work():
         1
     ]
     follow(Block("rt.1", "sh", text.replace("\\-", "-")), "")
+
+
+@pytest.mark.usefixtures("checkout")
+def test_the_help_s_examples_work():
+    follow(Block("rt --help", "sh", help_of().split("Examples:")[1].split("\n\n")[0]), "")
 
 
 @pytest.mark.usefixtures("checkout")

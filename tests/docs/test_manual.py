@@ -1,12 +1,12 @@
 """The manual's links lead somewhere, and it misses no page, command or option."""
 
-import functools
 import re
 
 import pytest
 from pages import PAGES, prose_of
 
-from harness import ROOT, succeed
+from harness import ROOT
+from help_pages import commands, flags_of, help_of
 
 pytestmark = pytest.mark.tier("quick")
 
@@ -46,51 +46,46 @@ def test_no_example_hides_outside_a_fence(page):
 
 def test_the_readme_leads_to_every_page():
     linked = {link.partition("#")[0] for link in LINK.findall(prose_of(PAGES[0]))}
-    assert {f"docs/{page.name}" for page in PAGES[1:]} - linked == set()
+    assert {str(page.relative_to(ROOT)) for page in PAGES[1:]} - linked == set()
 
 
 def test_the_pages_that_the_sources_name_are_there():
-    folders = ["bench", "cmake", "conf", "core", "models", "plugins", "python", "scripts", "tests"]
+    folders = ["bench", "cli", "cmake", "conf", "core", "models", "plugins", "python", "scripts"]
+    folders += ["tests", "tools"]
     files = [path for name in folders for path in (ROOT / name).rglob("*") if path.is_file()]
     named = {
         (found.decode(), path.name)
         for path in files
-        for found in re.findall(rb"docs/[\w-]+\.md", path.read_bytes())
+        for found in re.findall(rb"docs/[\w/-]+\.md", path.read_bytes())
         if path.suffix != ".pyc"
     }
     assert named
     assert [each for each in named if not (ROOT / each[0]).exists()] == []
 
 
-@functools.cache
-def help_of(command=""):
-    return succeed(*command.split(), "--help").stdout
-
-
-def commands():
-    listing = help_of().split("Commands:")[1].split("\n\n")[0]
-    found = re.findall(r"^  ([a-z-]+(?: [a-z-]+(?= |$))?)", listing, re.MULTILINE)
-    assert {"generate", "bench quality", "check-backend"} <= set(found)
-    return found
-
-
-def flags_of(command=""):
-    return set(re.findall(r"^  (?:\S+, )?(--[\w-]+)", help_of(command), re.MULTILINE))
-
-
 def quoted_flags(text):
     return set(FLAG.findall(" ".join(re.findall(r"`([^`\n]+)`", text))))
+
+
+def pages_linked_from(text):
+    """Each page, and the parts that it links to, as score.md does to score-proteins.md."""
+    names = {link.partition("#")[0] or "cli.md" for link in LINK.findall(text)}
+    parts = {
+        part
+        for name in names
+        for part in re.findall(rf"\]\(({name[:-3]}-[\w-]+\.md)", prose_of(DOCS / name))
+    }
+    return [DOCS / name for name in names | parts]
 
 
 def test_each_command_has_a_row_that_leads_to_all_its_options():
     text = prose_of(DOCS / "cli.md")
     general = quoted_flags(text.partition("## Global options")[2].partition("## Output")[0])
-    missing = {"": flags_of() - general}
+    missing = {"": flags_of("options") - general}
     for command in commands():
         row = re.search(rf"^\| [^|]*`{command}`[^|]*\|(.*)", text, re.MULTILINE)
         assert row, f"cli.md has no row for {command}"
-        names = [link.partition("#")[0] or "cli.md" for link in LINK.findall(row[1])]
-        page = "".join(prose_of(DOCS / name) for name in names)
+        page = "".join(map(prose_of, pages_linked_from(row[1])))
         missing[command] = flags_of(command) - general - quoted_flags(page)
     assert {command: flags for command, flags in missing.items() if flags} == {}
 
@@ -98,7 +93,7 @@ def test_each_command_has_a_row_that_leads_to_all_its_options():
 def test_the_man_page_has_each_command_with_just_its_options():
     page = (DOCS / "rt.1").read_text().replace("\\-", "-").replace("\\%", "")
     sections = dict(re.findall(r"^\.SH (.*)\n((?:(?!\.SH).*\n)*)", page, re.MULTILINE))
-    assert set(FLAG.findall(sections["OPTIONS"])) == flags_of()
+    assert set(FLAG.findall(sections["OPTIONS"])) == flags_of("options")
     of_long_jobs = set(FLAG.findall(sections["LONG JOBS"]))
     entries = re.findall(
         r'^\.BI? "?([a-z][a-z -]*[a-z])(.*\n(?:(?!\.TP).*\n)*)', sections["COMMANDS"], re.MULTILINE
@@ -110,5 +105,7 @@ def test_the_man_page_has_each_command_with_just_its_options():
 
 def test_every_backend_setting_is_explained():
     text = prose_of(DOCS / "config.md")
-    for section, key in re.findall(r"^  (\w+)\.(\w+)=", help_of(), re.MULTILINE):
+    settings = re.findall(r"^  (\w+)\.(\w+)=", help_of("backends"), re.MULTILINE)
+    assert settings
+    for section, key in settings:
         assert re.search(rf"^\| `\[{section}\]`.*`{key}`", text, re.MULTILINE), (section, key)

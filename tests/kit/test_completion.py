@@ -3,7 +3,6 @@
 import os
 import pty
 import random
-import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD, PROGRAM, output_of, refuse, succeed
+from help_pages import flags_of
 
 
 def answer(line):
@@ -53,6 +53,9 @@ def answer(line):
         ("rt --set cpu.isa=a", "words", "amx auto avx2 avx512 avx512bw avx512vnni avxvnni"),
         ("rt --conf missing.ini --set nonsense fo", "words", "fold"),
         ("rt --model 'a b' \\\n  \"gen", "words", "generate"),
+        ("rt mo", "words", "models"),
+        ("rt help b", "words", "backends bench"),
+        ("rt help fold ", "words", "betarho esmfold rhofold"),
         ("rt completion ", "words", "bash zsh fish"),
         ("rt nonsense g", "words", ""),
         ("", "words", ""),
@@ -64,9 +67,7 @@ def test_what_is_offered(line, kind, words):
 
 def test_every_flag_of_the_help_is_offered():
     for name in ["score", "train", "check-backend"]:
-        shown = succeed(name, "--help").stdout + succeed("--help").stdout
-        flags = set(re.findall(r"^  (?:\S+, )?(--[\w-]+)", shown, re.MULTILINE))
-        assert answer(f"rt {name} -")[1] == flags
+        assert answer(f"rt {name} -")[1] == flags_of(name) | flags_of("options")
 
 
 def test_a_plugin_that_the_line_names_brings_its_words():

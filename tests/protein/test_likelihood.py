@@ -244,7 +244,7 @@ def test_a_job_of_hours_says_so_before_it_has_scored_anything():
         told = next((line for line in job.stderr if "passes" in line), "")
         job.kill()
         assert job.stdout.read() in ("", "id,length,rt_pseudo_perplexity,rt_method,rt_score\n")
-    assert "this job needs 4000000 passes, which will take about" in told
+    assert "this job needs 4000000 forward passes, which will take about" in told
     assert "--precision bf16" in told
 
 

@@ -1,5 +1,6 @@
 """A model's settings, errors, callbacks and threads."""
 
+import json
 import logging
 import pickle
 import threading
@@ -23,6 +24,12 @@ SHORT = {"length": 12, "seed": 1}
 def model():
     with rt.Model(TINY, task="generate", **CPU) as loaded:
         yield loaded
+
+
+def test_the_list_of_models_is_the_command_line_s():
+    expected = json.loads(succeed("models", "--json").stdout)["models"]
+    for model, row in zip(rt.models(), expected, strict=True):
+        assert vars(model) | {"family_summary": row["family_summary"]} == row
 
 
 def test_an_adapter_is_merged_as_on_the_command_line():

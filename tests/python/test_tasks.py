@@ -239,7 +239,7 @@ def test_a_reference_is_encoded_by_tiles_and_fills_the_cache_for_scores():
     assert np.array_equal(found.mean, np.array([line.split("\t")[1:] for line in lines], "f4"))
     snv = f"1:70:{contigs['1'][69]}:{'AC'[contigs['1'][69] == 'A']}"
     done = succeed("score", "--fasta", *job, "--variant", snv, "--cache", "cache")
-    assert "the cache had 2 of 2" in done.stderr
+    assert "the variant cache had 2 of 2" in done.stderr
     assert_same(rt.score([snv], model=CARBON, fasta=contigs, **tiles, **CPU), done.stdout)
 
 

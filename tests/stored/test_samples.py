@@ -167,7 +167,9 @@ def cached_entries():
 def test_the_variant_cache_opens_and_keeps_its_entries(job):
     """Whether they are used depends on this processor's rounding."""
     before = cached_entries()
-    assert re.search(r"^rt: the cache had \d of 8 windows$", run_in("again", job).stderr, re.M)
+    assert re.search(
+        r"^rt: the variant cache had \d of 8 windows$", run_in("again", job).stderr, re.M
+    )
     assert cached_entries() >= before != set()
     assert_alike("again/calls.tsv", "whole/calls.tsv")
 

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import json
 import os
+import re
 import resource
 import subprocess
 from pathlib import Path
@@ -81,9 +82,14 @@ def untested(backend):
 
 
 def run(*arguments, backend="cpu", self_test=True, **options):
+    """A finished job's last line, which holds a time, moves from `stderr` to `summary`."""
     arguments = arguments if self_test else (*untested(backend), *arguments)
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "timeout": 600, **options}
-    return subprocess.run(command(*arguments, backend=backend), text=True, check=False, **options)
+    done = subprocess.run(command(*arguments, backend=backend), text=True, check=False, **options)
+    found = re.search(r"^rt: done[: ].*\n\Z", done.stderr or "", re.MULTILINE)
+    done.summary = found[0] if found else ""
+    done.stderr = done.stderr and done.stderr.removesuffix(done.summary)
+    return done
 
 
 def succeed(*arguments, **options):

@@ -29,7 +29,7 @@ def job(folder, *options):
 
 def plan(folder, *options, **how):
     text = succeed(*job(folder, *options), **how).stderr
-    found = re.search(r"passes of (\d+)(, with recomputation,)? take up to (\S+ .B)", text)
+    found = re.search(r"micro-batches of (\d+)(, with recomputation,)? take up to (\S+ .B)", text)
     return Plan(int(found[1]), bool(found[2]), bytes_of(found[3]), text)
 
 
@@ -64,7 +64,7 @@ def test_a_resumed_run_recomputes_to_keep_its_passes_and_warns_if_it_cannot():
     assert saved("resumed") == saved("unbroken")
     cramped = plan("resumed", "--steps", 3, "--resume", *within(0.8 * resumed.bytes))
     assert cramped.micro_batch < 8
-    assert "the run had passes of 8" in cramped.messages
+    assert "the run had micro-batches of 8" in cramped.messages
 
 
 @on_stand_ins

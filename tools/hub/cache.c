@@ -23,7 +23,7 @@ static rt_status make_path(const hub_job *job, const char *area, char path[PATH_
         va_end(arguments);
     }
     return length < PATH_MAX ? RT_OK
-                             : RT_FAIL(error, RT_ERROR_IO, "its path in the cache is too long");
+                             : RT_FAIL(error, RT_ERROR_IO, "its path in the Hub cache is too long");
 }
 
 rt_status cache_snapshot_path(const hub_job *job, const char *file, char path[PATH_MAX],
@@ -47,8 +47,8 @@ int64_t cache_file_size(const char *path) {
 }
 
 rt_status cache_fail_write(const char *path, rt_error *error) {
-    return RT_FAIL(error, RT_ERROR_IO, "cannot write %.1500s: %s; HF_HOME moves the cache", path,
-                   strerror(errno));
+    return RT_FAIL(error, RT_ERROR_IO, "cannot write %.1500s: %s; HF_HOME moves the Hub cache",
+                   path, strerror(errno));
 }
 
 rt_status cache_make_room(const char *path, rt_error *error) {

@@ -21,7 +21,8 @@ rt_status hub_verify(const hub_job *job, int descriptor, const char *checksum, b
     }
     char digits[RT_DIGEST_TEXT];
     if (!sha_finish(&hash, NULL, digits)) {
-        return RT_FAIL(error, RT_ERROR_IO, "cannot read it from the cache: %s", strerror(errno));
+        return RT_FAIL(error, RT_ERROR_IO, "cannot read it from the Hub cache: %s",
+                       strerror(errno));
     }
     RT_TRY(status);
     *matches = strcmp(digits, checksum) == 0;

@@ -177,7 +177,7 @@ static rt_status store(download *state, const char *link, rt_error *error) {
 
 static rt_status mend(download *state, const char *link, rt_error *error) {
     rt_say(state->job->observer, RT_WARNING,
-           "%s: %s does not match its checksum in the cache; downloading it again",
+           "%s: %s does not match its checksum in the Hub cache; downloading it again",
            state->job->typed, state->file);
     if ((unlink(state->blob) != 0 && errno != ENOENT) || (unlink(link) != 0 && errno != ENOENT)) {
         return cache_fail_write(link, error);

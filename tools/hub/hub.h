@@ -85,6 +85,9 @@ rt_status hub_locate(const char *typed, const rt_config *config, bool mends,
 rt_status hub_pull(const char *typed, int64_t retries, bool mends, const rt_observer *observer,
                    char path[PATH_MAX], bool *is_unknown, rt_error *error);
 
+/* Whether a job could open the model with no network. It reads no weights. */
+rt_status hub_is_cached(const hub_name *name, bool *is_cached, rt_error *error);
+
 /* names.c */
 
 bool hub_parse_name(const char *typed, hub_name *name);

@@ -226,10 +226,11 @@ static rt_status settle_commit(hub_job *job, bool *is_unknown, rt_error *error) 
     RT_TRY(cache_read_commit(job, job->commit) ? inspect_snapshot(job, &copy, error) : RT_OK);
     if (job->settings.offline && copy.held == HOLDS_TOO_LITTLE) {
         *is_unknown = true;
-        return RT_FAIL(error, RT_ERROR_INPUT,
-                       "HF_HUB_OFFLINE is set, and the cache in %.1000s does not have the whole "
-                       "model (%.500s); run 'rt pull' where there is a network",
-                       job->settings.cache, copy.lack.message);
+        return RT_FAIL(
+            error, RT_ERROR_INPUT,
+            "HF_HUB_OFFLINE is set, and the Hub cache in %.1000s does not have the whole "
+            "model (%.500s); run 'rt pull' where there is a network",
+            job->settings.cache, copy.lack.message);
     }
     const bool is_pinned = strcmp(job->commit, job->name.revision) == 0;
     if (job->settings.offline || (is_pinned && copy.held == HOLDS_THE_MODEL)) {
@@ -284,4 +285,13 @@ rt_status hub_pull(const char *typed, int64_t retries, bool mends, const rt_obse
     RT_TRY(status);
     RT_TRY(mends ? RT_OK : check_side_files(&job, error));
     return cache_snapshot_path(&job, job.name.file, path, error);
+}
+
+rt_status hub_is_cached(const hub_name *name, bool *is_cached, rt_error *error) {
+    hub_job job = {.name = *name};
+    snapshot copy = {.held = HOLDS_TOO_LITTLE};
+    RT_TRY(hub_read_settings(&job.settings, error));
+    RT_TRY(cache_read_commit(&job, job.commit) ? inspect_snapshot(&job, &copy, error) : RT_OK);
+    *is_cached = copy.held != HOLDS_TOO_LITTLE;
+    return RT_OK;
 }

@@ -162,6 +162,18 @@ typedef struct rt_merge_request {
     const rt_lane *lanes; /* or NULL */
 } rt_merge_request;
 
+/* A model that a family is known to load, for `rt models`. Any text but the title may be NULL. */
+typedef struct rt_known_model {
+    size_t size;
+    const char *title;   /* what people call it; its other sizes have the same title */
+    const char *name;    /* what --model takes; NULL for the bundled model */
+    double parameters;   /* roughly; 0 if not known */
+    const char *licence; /* of the weights */
+    const char *tasks;   /* separated by '|'; NULL for all of the family's */
+    const char *example; /* a command for `rt --help`, which shows the first three */
+} rt_known_model;
+#define RT_KNOWN_MODEL(...) (&(const rt_known_model){sizeof(rt_known_model), __VA_ARGS__})
+
 typedef struct rt_family {
     size_t size;
     const rt_task *const *tasks; /* ends in NULL */
@@ -186,6 +198,8 @@ typedef struct rt_family {
      * its suffix stands for the star, and is never taken for the model. "weights/" is a folder in
      * which the weight file may lie. It ends in NULL, and may be NULL. */
     const char *const *files;
+
+    const rt_known_model *const *models; /* ends in NULL, and may be NULL */
 } rt_family;
 
 #endif

@@ -63,6 +63,10 @@ RT_API rt_status rt_runtime_device(const rt_runtime *runtime, const char *backen
 RT_API rt_status rt_model_pull(rt_runtime *runtime, const char *name, char *path, size_t size,
                                rt_error *error);
 
+/* The models that the families know, as the JSON text of `rt models --json`, which the caller frees
+ * with free(). It looks in the Hub cache, and never uses the network. */
+RT_API rt_status rt_runtime_models(const rt_runtime *runtime, char **json, rt_error *error);
+
 /* Opens the configured device and loads a model onto it. If `path` is NULL it loads `[model] path`,
  * or else a bundled model. A name on the Hub that is no local path is pulled first. The model must
  * have `task`, whose default precision applies unless `[runtime] precision` is set. */

@@ -250,11 +250,11 @@ const rt_stored *rt_store_state(rt_store *store, rt_dtype dtype, rt_shape shape)
 
 const rt_stored *rt_store_cache(rt_store *store, rt_shape shape, rt_precision precision) {
     require(store, shape.rank == 5 && shape.extent[2] == 2, RT_ERROR_INTERNAL,
-            "a cache's shape is [slots, capacity, 2, groups, size]");
+            "a KV cache's shape is [slots, capacity, 2, groups, size]");
     const rt_dtype dense = dense_dtype(store, precision, store->device->info.cache_precisions);
     rt_stored *stored = declare(store, dense, shape, ROLE_CACHE);
     if (stored == NULL || !require(store, shape.extent[0] * shape.extent[1] <= INT32_MAX,
-                                   RT_ERROR_MEMORY, "a cache has over 2^31 positions in all")) {
+                                   RT_ERROR_MEMORY, "a KV cache has over 2^31 positions in all")) {
         return NULL;
     }
     stored->is_state = true;

@@ -159,7 +159,7 @@ static rt_status choose_precisions(rt_model *model, const rt_task *task,
     RT_TRY(choose_precision(model, &option_precision, usual, info->precisions, "",
                             &model->precision, error));
     return choose_precision(model, &option_cache_precision, cache_for(model->precision),
-                            info->cache_precisions, " cache", &model->cache_precision, error);
+                            info->cache_precisions, " KV cache", &model->cache_precision, error);
 }
 
 /* The caller closes `model` and `checkpoint`, which start as NULL, whatever happens. */

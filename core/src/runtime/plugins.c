@@ -63,6 +63,11 @@ static bool family_is_whole(const rt_runtime *runtime, const rt_family *table) {
             return false;
         }
     }
+    for (const rt_known_model *const *at = table->models; at != NULL && *at != NULL; at++) {
+        if ((*at)->size < SIZE_THROUGH(rt_known_model, example) || (*at)->title == NULL) {
+            return false;
+        }
+    }
     for (const rt_task *const *at = table->tasks; *at != NULL; at++) {
         const rt_task *task = *at;
         if (task->size < SIZE_THROUGH(rt_task, run) || !is_name(task->name) ||

@@ -14,10 +14,10 @@ const rt_option option_device =
 /* The words are in the order of rt_precision. */
 const rt_option option_precision =
     RT_OPTION("precision", .type = RT_OPTION_WORD, .words = "f32|bf16|int8|int4",
-              .help = "how weights and the cache are held; each command has its own default");
+              .help = "how weights and the KV cache are held; each command has its own default");
 const rt_option option_cache_precision =
     RT_OPTION("cache_precision", .type = RT_OPTION_WORD, .words = "f32|bf16|int8",
-              .help = "how the cache is held, if not as the weights are");
+              .help = "how the KV cache is held, if not as the weights are");
 const rt_option option_threads =
     RT_OPTION("threads", .type = RT_OPTION_INTEGER, .placeholder = "N", .fallback = "auto",
               .words = "auto", .least = 1, .most = 1024, .help = "CPU threads");
@@ -132,10 +132,10 @@ static rt_status check_stray_section(const rt_runtime *runtime, const config_ent
     }
     if (home != NULL) {
         rt_say(&runtime->observer, RT_WARNING,
-               "%s: passed over, as no plugin here has [%.100s]; [%s] has such a key",
-               entry->origin, entry->section, home);
+               "%s: ignored, as no plugin here has [%.100s]; [%s] has such a key", entry->origin,
+               entry->section, home);
     } else if (first == entry) {
-        rt_say(&runtime->observer, RT_NOTE, "passing over [%.100s], which no plugin here has",
+        rt_say(&runtime->observer, RT_NOTE, "ignoring [%.100s], which no plugin here has",
                entry->section);
     }
     return RT_OK;

@@ -157,7 +157,7 @@ rt_status decode_fit(decode_state *state, int64_t slots, int64_t capacity, bool 
     for (int64_t count = slots;; count /= 2) {
         uint64_t scratch;
         drop_cache(state);
-        RT_TRY(rt_store_create(device, "the cache", &state->store, error));
+        RT_TRY(rt_store_create(device, "the KV cache", &state->store, error));
         RT_TRY(decode_declare(state, state->store, count, capacity, &scratch, error));
         if (!may_shrink || count == 1 ||
             rt_store_bytes(state->store) + scratch <= rt_device_room(device)) {

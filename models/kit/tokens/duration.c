@@ -54,15 +54,15 @@ rt_status duration_foretell(workload *work, const ensemble *models, rt_error *er
     RT_TRY(seconds_for(models->network, whole.flops * share, &seconds, error));
     const double hours = seconds / HOUR;
     if (hours > 1) {
-        rt_say(
-            job->observer, RT_WARNING,
-            "this %s needs %.0f passes, which will take about %.*f %s here; for less, try %s%s%sa "
-            "smaller model, %sor --shard over several machines",
-            part.count > 1 ? "shard" : "job", whole.passes * share, hours < 10,
-            hours < 100 ? hours : hours / 24, hours < 100 ? "hours" : "days",
-            whole.quicker != NULL ? whole.quicker : "", whole.quicker != NULL ? ", " : "",
-            models->network->precision == RT_PRECISION_F32 ? "--precision bf16, " : "",
-            rt_device_queue_depth(models->network->device) > 0 ? "" : "a GPU, ");
+        rt_say(job->observer, RT_WARNING,
+               "this %s needs %.0f forward passes, which will take about %.*f %s here; for less, "
+               "try %s%s%sa "
+               "smaller model, %sor --shard over several machines",
+               part.count > 1 ? "shard" : "job", whole.passes * share, hours < 10,
+               hours < 100 ? hours : hours / 24, hours < 100 ? "hours" : "days",
+               whole.quicker != NULL ? whole.quicker : "", whole.quicker != NULL ? ", " : "",
+               models->network->precision == RT_PRECISION_F32 ? "--precision bf16, " : "",
+               rt_device_queue_depth(models->network->device) > 0 ? "" : "a GPU, ");
     }
     return RT_OK;
 }

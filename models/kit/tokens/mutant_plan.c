@@ -107,9 +107,10 @@ bool mutant_plan_accepts(const mutant_plan *plan, const mutant *given,
         snprintf(fault, PLAN_FAULT_TEXT,
                  "'%.60s' is no substitution, so its structure is not known", given->name);
     } else if (given->whole.count > 0 && plan->method == METHOD_WILD_TYPE) {
-        snprintf(fault, PLAN_FAULT_TEXT,
-                 "'%.60s' needs a pass for each residue, which --method wild-type does not take",
-                 given->name);
+        snprintf(
+            fault, PLAN_FAULT_TEXT,
+            "'%.60s' needs a forward pass for each residue, which --method wild-type does not take",
+            given->name);
     } else if (needs_likelihood(plan, given) && !passes_fit_likelihood(&plan->passes, why)) {
         snprintf(fault, PLAN_FAULT_TEXT, "the wild type %s", why);
     } else if (given->whole.count > 0 && !passes_fit_likelihood(&whole, why)) {

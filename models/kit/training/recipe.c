@@ -26,7 +26,7 @@ FLAG(resume, "go on from the folder's state, if it has one");
 WHOLE(epochs, "10", 1, .placeholder = "N", .help = "how often to go through the data");
 WHOLE(steps, NULL, 1, .placeholder = "N", .help = "how many steps to take, instead of --epochs");
 WHOLE(micro_batch, "auto", 1, .placeholder = "N|auto", .words = "auto",
-      .help = "the examples in one pass; auto is the most that fit");
+      .help = "the examples in one forward pass; auto is the most that fit");
 WORD(recompute, "auto", "auto|yes|no", "save memory by computing each block twice");
 WHOLE(patience, "none", 1, .placeholder = "N|none", .words = "none",
       .help = "stop after this many checks with no better validation loss");
@@ -117,7 +117,7 @@ void recipe_take_sizes(const rt_job *job, const char *start, const recipe_size *
         if (start == NULL) {
             *sizes->size = asked.integer;
         } else if (asked.given && asked.integer != *sizes->size) {
-            rt_say(job->observer, RT_WARNING, "%s: passed over, since %s has its own sizes",
+            rt_say(job->observer, RT_WARNING, "%s: ignored, since %s has its own sizes",
                    asked.origin, start);
         }
     }

@@ -603,14 +603,15 @@ static rt_status train(trainer *run, rt_error *error) {
     }
     if (run->state.micro_batch > 0 && run->state.micro_batch != run->engine.micro_batch) {
         rt_say(run->job->observer, RT_WARNING,
-               "the run had passes of %" PRId64 ", so it will not round as an unbroken one would",
+               "the run had micro-batches of %" PRId64
+               ", so it will not round as an unbroken one would",
                (int64_t)run->state.micro_batch);
     }
     run->state.micro_batch = run->engine.micro_batch;
     RT_TRY(run->job->dry_run == NULL ? fill_weights(run, error) : RT_OK);
     char size[RT_SIZE_TEXT];
     rt_say(run->job->observer, RT_NOTE,
-           "%" PRIu64 " examples and %" PRIu64 " for validation; passes of %" PRId64
+           "%" PRIu64 " examples and %" PRIu64 " for validation; micro-batches of %" PRId64
            "%s take up to %s",
            examples[SET_TRAINING], examples[SET_VALIDATION], run->engine.micro_batch,
            run->engine.recomputes ? ", with recomputation," : "",

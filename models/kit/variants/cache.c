@@ -64,8 +64,8 @@ static bool succeeded(variant_cache *cache, int result) {
     if (result == SQLITE_OK || result == SQLITE_ROW || result == SQLITE_DONE) {
         return true;
     }
-    rt_say(cache->observer, RT_WARNING, "%.1500s: %s; going on without the cache%s", cache->path,
-           sqlite3_errmsg(cache->database),
+    rt_say(cache->observer, RT_WARNING, "%.1500s: %s; going on without the variant cache%s",
+           cache->path, sqlite3_errmsg(cache->database),
            result == SQLITE_CORRUPT || result == SQLITE_NOTADB ? ", which you may delete" : "");
     disconnect(cache);
     return false;
@@ -79,7 +79,8 @@ static rt_status make_folder(const char *folder, char path[PATH_MAX], rt_error *
     /* SQLite would take a name such as "file:x" for an address. */
     if (snprintf(path, PATH_MAX, "%s%s/" FILE_NAME, folder[0] == '/' ? "" : "./", folder) >=
         PATH_MAX) {
-        return RT_FAIL(error, RT_ERROR_INPUT, "%.200s: the cache's path is too long", folder);
+        return RT_FAIL(error, RT_ERROR_INPUT, "%.200s: the variant cache's path is too long",
+                       folder);
     }
     for (char *slash = path; (slash = strchr(slash + 1, '/')) != NULL;) {
         *slash = '\0';
@@ -88,8 +89,9 @@ static rt_status make_folder(const char *folder, char path[PATH_MAX], rt_error *
         const bool is_folder = stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
         *slash = '/';
         if (!is_folder) {
-            return RT_FAIL(error, rt_status_of(reason), "%s: cannot make the cache's folder: %s",
-                           folder, strerror(reason));
+            return RT_FAIL(error, rt_status_of(reason),
+                           "%s: cannot make the variant cache's folder: %s", folder,
+                           strerror(reason));
         }
     }
     return RT_OK;
@@ -104,7 +106,7 @@ rt_status variant_cache_open(const char *folder, int64_t most_bytes, const rt_ob
     cache->observer = observer;
     cache->most_bytes = most_bytes;
     if (most_bytes < SMALLEST) {
-        return RT_FAIL(error, RT_ERROR_INPUT, "a cache needs a size of 1MiB or more");
+        return RT_FAIL(error, RT_ERROR_INPUT, "a variant cache needs a size of 1MiB or more");
     }
     RT_TRY(folder != NULL ? make_folder(folder, cache->path, error) : RT_OK);
     bool is_fine = succeeded(cache, sqlite3_open(cache->path, &cache->database)) &&
@@ -215,7 +217,7 @@ void variant_cache_close(variant_cache *cache) {
     }
     write_pending(cache);
     if (cache->path[0] != '\0' && cache->hits + cache->misses > 0) {
-        rt_say(cache->observer, RT_NOTE, "the cache had %" PRIu64 " of %" PRIu64 " windows",
+        rt_say(cache->observer, RT_NOTE, "the variant cache had %" PRIu64 " of %" PRIu64 " windows",
                cache->hits, cache->hits + cache->misses);
     }
     disconnect(cache);

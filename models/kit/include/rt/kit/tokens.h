@@ -149,6 +149,10 @@ extern const rt_task kit_predict;
 /* Defines the plugin, in place of KIT_PLUGIN. `model` points to a kit_token_model. `extra_files` is
  * as rt_family.files. The rest are pointers to its tasks. */
 #define KIT_FAMILY(name, summary, model, extra_files, ...)                                         \
+    KIT_FAMILY_WITH_MODELS(name, summary, model, extra_files, NULL, __VA_ARGS__)
+
+/* The same, for a family that `rt models` lists. `known` is as rt_family.models. */
+#define KIT_FAMILY_WITH_MODELS(name, summary, model, extra_files, known, ...)                      \
     static bool kit_family_recognise(const rt_checkpoint *checkpoint) {                            \
         return (model)->recognise(checkpoint);                                                     \
     }                                                                                              \
@@ -162,7 +166,8 @@ extern const rt_task kit_predict;
                                          .load = kit_family_load,                                  \
                                          .unload = kit_unload,                                     \
                                          .merge = kit_merge,                                       \
-                                         .files = (extra_files)};                                  \
+                                         .files = (extra_files),                                   \
+                                         .models = (known)};                                       \
     KIT_PLUGIN(name, summary, &kit_family)
 
 /* KIT_FAMILY's rt_family.load. kit_unload frees the network. */
