@@ -199,7 +199,7 @@ def test_an_open_descriptor_is_added_to(name):
     with Path("log").open("a") as log:
         path = name.format(log.fileno())
         options = {"pass_fds": [log.fileno()], "stderr": log if "err" in name else subprocess.PIPE}
-        succeed(*jobs.reads(2), "-o", path, **options)
+        succeed(*jobs.reads(2), "-q", "-o", path, **options)
         assert Path("log").read_text() == "before\n" + succeed(*jobs.reads(2)).stdout
         assert run(*embed("in.fa", a="MK"), "--format", "h5", "-o", path, **options).returncode == 2
         succeed(*jobs.reads(2), "--profile-trace", path, **options)
