@@ -1,7 +1,7 @@
 """What a rank-16 adapter adds to loading ESM-2 650M, beside peft's merge_and_unload()."""
 
 from embed import TRAINED, TRIAL
-from timing import Part, output_of, whole_process
+from timing import WHOLE_PROCESS, Part, output_of, whole_process
 
 
 def measure(part: Part) -> None:
@@ -21,3 +21,6 @@ def measure(part: Part) -> None:
         part.add("With a rank-16 adapter on every matrix of its blocks", adapted, kind)
         part.add("The ratio", adapted / plain, kind)
         part.add("peft's merge alone, seconds", merging, kind)
+        if kind == "LoRA":
+            peers = {"peft": 1 / merging}
+            part.compare("Merge LoRA, ESM-2 650M", "merges", WHOLE_PROCESS, 1 / adapted, peers)

@@ -5,7 +5,7 @@ import os
 import random
 from pathlib import Path
 
-from timing import DEMO, PEER_PRECISION, Part, output_of, whole_process
+from timing import DEMO, PEER_PRECISION, WHOLE_PROCESS, Part, output_of, whole_process
 
 LONGEST = 1022
 # By shape: the trained model, and how many proteins it gets
@@ -56,14 +56,16 @@ def compare(part: Part, shape: str, model: str, fasta: Path, residues: int) -> N
         part.add("rt's whole process, residues a second", ours[precision], column)
         for each, rate in rivals.items():
             part.add(each, rate, column)
-        chart = f"Embed proteins, {column}" if shape == "esm2-650m" else None
-        part.add("Ratio to PyTorch", ours[precision] / peers["PyTorch"], column, chart=chart)
+        part.add("Ratio to PyTorch", ours[precision] / peers["PyTorch"], column)
         # A peer that multiplies in bf16 too has rt's own ceiling.
         is_level = precision == PEER_PRECISION
         ratio = ours[precision] / max(rivals.values(), key=lambda rate: (math.isnan(rate), rate))
         part.add("Ratio to the best", ratio, column, at_least=1 if is_level else target)
         report = part.bench("embed", fasta, "--model", model, "--precision", precision)
         part.add_share(report, column, 80 if is_level else None)
+        if shape == part.size("esm2-650m", "esm2-8m"):
+            job = f"Embed, {column.removesuffix(', bf16')}"
+            part.compare(job, "residues", WHOLE_PROCESS, ours[precision], rivals)
 
 
 def measure(part: Part) -> None:
@@ -104,6 +106,8 @@ def measure_call(part: Part) -> None:
     part.add("rt, milliseconds a call", ours)
     part.add("transformers, milliseconds a call", theirs)
     part.add_ratio("Ratio to transformers", theirs / ours, at_least=2)
+    job, peers = "Embed 20 residues, ESM-2 8M", {"transformers": 1000 / theirs}
+    part.compare(job, "calls", "From Python", 1000 / ours, peers)
 
 
 def measure_shapes(part: Part) -> None:

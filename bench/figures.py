@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-Record = dict[str, Any]  # a part: how it was run, and its figures as timing.Figure has them
+Record = dict[str, Any]  # a part: how it was run, its figures and its comparisons
 
 
 def load(path: Path) -> dict[str, Record]:

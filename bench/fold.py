@@ -1,6 +1,6 @@
 """rt fold with the large BetaRho beside PyTorch, both in f32."""
 
-from timing import Part
+from timing import RANDOM_WEIGHTS, Part
 
 
 def measure(part: Part) -> None:
@@ -13,14 +13,12 @@ def measure(part: Part) -> None:
     for row, theirs, about in (
         ("The PyTorch reference, as it is written", written, {"at_least": 1.5}),
         ("PyTorch with rt's shortcuts within each layer", layered, {"at_least": 1.5}),
-        (
-            "The same, with bands of rows going through all the blocks, as in rt",
-            banded,
-            {"chart": "Fold RNA, 300 residues, f32"},
-        ),
+        ("The same, with bands of rows going through all the blocks, as in rt", banded, {}),
     ):
         part.add(row, theirs, rate)
         part.add_ratio(row, ours / theirs, ratio, **about)
+    peers = {"PyTorch": max(banded, layered, written)}
+    part.compare(f"BetaRho, {length} bases, f32", "chains", RANDOM_WEIGHTS, ours, peers)
 
 
 def measure_long(part: Part) -> None:

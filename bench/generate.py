@@ -2,7 +2,7 @@
 
 import sys
 
-from timing import IS_REFERENCE, PEER_PRECISION, Part, output_of, whole_process
+from timing import IS_REFERENCE, PEER_PRECISION, RANDOM_WEIGHTS, Part, output_of, whole_process
 
 # Ratios to PyTorch, by the precision that it runs in
 TARGETS = {
@@ -37,7 +37,6 @@ def compare(part: Part, batch: int) -> None:
             column,
             at_least=TARGETS.get((batch, precision)),
             binds=IS_REFERENCE or PEER_PRECISION == "f32",
-            chart=f"Generate reads, batch {batch}, {precision}",
         )
         if other is not None:
             part.add("llama.cpp in BF16 or Q8_0", other, column)
@@ -45,6 +44,12 @@ def compare(part: Part, batch: int) -> None:
         part.add("Ceiling, reads a second", report["ceiling_records_per_second"], column)
         part.add_share(report, column, 75 if is_headline else None)
         part.add_memory(report, column, 1.4 if is_headline else None)
+        if (batch, precision) in TARGETS:
+            peers, method = {"PyTorch": pytorch}, f"{RANDOM_WEIGHTS}; llama.cpp not run"
+            if llama_bf16 is not None and other is not None:
+                peers["llama.cpp"], method = max(llama_bf16, other), RANDOM_WEIGHTS
+            job = f"Generate cfDNA, batch {batch}" + (", int8" if precision == "int8" else "")
+            part.compare(job, "reads", method, ours, peers)
 
 
 def measure(part: Part) -> None:

@@ -3,7 +3,7 @@
 import csv
 
 from embed import random_proteins, write_fasta
-from timing import Part, whole_process
+from timing import WHOLE_PROCESS, Part, whole_process
 
 MODEL, TRIAL = "facebook/esm2_t12_35M_UR50D", "facebook/esm2_t6_8M_UR50D"
 
@@ -24,3 +24,6 @@ def measure(part: Part) -> None:
         part.add("rt's whole process, masked copies a second", rate, column)
         part.add("transformers in its fastest precision", peer_rate, column)
         part.add_ratio("Ratio to transformers", rate / peer_rate, column, at_least=target)
+        if precision == "bf16":
+            peers = {"transformers": peer_rate}
+            part.compare("Pseudo-likelihood, ESM-2 35M", "residues", WHOLE_PROCESS, rate, peers)

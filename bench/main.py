@@ -1,4 +1,4 @@
-"""Measures every figure of docs/performance.md beside its peer, and checks every speed target.
+"""Measures rt beside its peers for docs/performance.md, and checks every speed target.
 
 It goes on after a part that fails, and saves each part to build/figures.json as it ends. The exit
 status is 1 if a part failed or a target for this kind of processor was missed.
@@ -36,25 +36,27 @@ import vulkan
 from timing import DEMO, ROOT, Part
 
 SAVED = ROOT / "build/figures.json"
-# Those with a peer come first.
-PARTS: dict[str, Callable[[Part], None]] = {
+# Those that docs/performance.md's table is made from, in its order
+WITH_PEER: dict[str, Callable[[Part], None]] = {
     "generate": generate.measure,
     "plasma": simulate.measure,
     "embed": embed.measure,
     "call": embed.measure_call,
     "predict": predict.measure,
-    "score": score.measure,
     "likelihood": likelihood.measure,
-    "fold": fold.measure,
+    "score": score.measure,
+    "tiles": tiles.measure,
     "esmfold": protein_fold.measure,
+    "fold": fold.measure,
     "train": train.measure,
     "tune": tune.measure,
+    "adapter": adapter.measure,
+}
+PARTS = WITH_PEER | {
     "speculation": speculation.measure,
     "load": generate.measure_loading,
-    "adapter": adapter.measure,
     "small": embed.measure_small,
     "long_rna": fold.measure_long,
-    "tiles": tiles.measure,
     "growth": score.measure_growth,
     "host": host.measure,
     "human": simulate.measure_human,
@@ -62,11 +64,8 @@ PARTS: dict[str, Callable[[Part], None]] = {
     "shapes": embed.measure_shapes,
     "memory": memory.measure,
 }
-WITH_TORCH = {"generate", "embed", "call", "predict", "score", "likelihood", "fold", "train"}
-WITH_TORCH |= {"tune", "load", "adapter"}
-ONCE = {"load", "growth", "human", "shapes", "memory"}
-WITH_TORCH.add("esmfold")
-ONCE.add("esmfold")
+WITH_TORCH = {*WITH_PEER, "load"} - {"plasma", "tiles"}
+ONCE = {"esmfold", "load", "growth", "human", "shapes", "memory"}
 
 
 def describe(path: Path) -> str:
@@ -100,6 +99,7 @@ def run_part(name: str, given: argparse.Namespace) -> figures.Record:
         "inputs": [describe(file)] if file else [],
         "failures": part.failures,
         "figures": [dataclasses.asdict(each) for each in part.figures.values()],
+        "comparisons": [dataclasses.asdict(each) for each in part.comparisons.values()],
     }
 
 
@@ -115,7 +115,7 @@ def conclude(parts: dict[str, figures.Record]) -> int:
 
 def needs_of(given: argparse.Namespace) -> list[str]:
     """What bench/run has to build or install first."""
-    parts = set(given.parts or PARTS)
+    parts = set(given.parts)
     wanted = {
         "rt": True,
         "torch": bool(parts & WITH_TORCH),
@@ -142,6 +142,7 @@ def main() -> int:
     add("--proteins", type=existing, help="a FASTA file, in place of random proteins")
     add("--formulas", type=existing, help="a table of formulas and Tc, in place of made-up ones")
     add("--processor", help="its name for the docs, if the one that it gives is vague")
+    add("--peers", action="store_true", help="only the parts that --publish needs")
     add("--no-llama", action="store_true", help="leave out llama.cpp, which is slow to build")
     add("--trial", action="store_true", help="try the scripts at small sizes, and save nothing")
     add("--publish", action="store_true", help="measure nothing; put what is saved into docs/")
@@ -149,17 +150,17 @@ def main() -> int:
     given = parser.parse_args()
     if unknown := [each for each in given.parts if each not in PARTS]:
         parser.error(f"there is no part '{unknown[0]}'; there are {' '.join(PARTS)}")
+    given.parts = given.parts or list(WITH_PEER if given.peers else PARTS)
     if given.rounds < 1:
         parser.error("--rounds must be 1 or more")
     if given.needs:
         print("needs:", *needs_of(given))
         return 0
     if given.publish:
-        publish.publish(figures.load(SAVED))
-        conclude(figures.load(publish.PUBLISHED))
+        publish.publish(figures.load(SAVED), list(WITH_PEER))
         return 0
     parts = {}
-    for name in given.parts or PARTS:
+    for name in given.parts:
         start = time.perf_counter()
         part = parts[name] = run_part(name, given)
         if not given.trial:

@@ -4,7 +4,7 @@ import math
 import sys
 
 from embed import LONGEST, TRAINED, TRIAL, all_proteins, write_fasta
-from timing import ROOT, Part, output_of, whole_process
+from timing import ROOT, WHOLE_PROCESS, Part, output_of, whole_process
 
 MOST_DIFFERENCE = 3e-2  # the bound of bf16
 
@@ -33,3 +33,6 @@ def measure(part: Part) -> None:
             part.add(f"transformers in {precision}", rate, column)
         ratio = math.nan if math.isnan(difference) else ours / max(rates)
         part.add_ratio("Ratio to the faster", ratio, column, at_least=1.7)
+        if level == "Sequence":
+            peers = {"transformers": max(rates)}
+            part.compare("Classify, ESM-2 35M", "residues", WHOLE_PROCESS, ours, peers)

@@ -1,104 +1,120 @@
-"""Puts the figures into docs/performance.md's tables, and draws docs/speed.svg."""
+"""Writes the table of docs/performance.md and the chart docs/speed.svg from a run's figures."""
 
+import json
 import math
 import re
 import statistics
 from html import escape
+from pathlib import Path
 
 import figures
-from figures import Record
+from figures import Record, number
 from timing import ROOT
 
-PUBLISHED = ROOT / "docs/figures.json"
-PAGE, CHART = ROOT / "docs/performance.md", ROOT / "docs/speed.svg"
+PUBLISHED, PAGE, CHART = "bench/figures.json", "docs/performance.md", "docs/speed.svg"
+TABLE = re.compile(r"(?<=<!-- speeds -->\n).*?(?=<!-- end -->)", re.DOTALL)
 # Each has a contrast of about 4 to 1 with both white and a dark page.
 INK, BAR = "#767d87", "#2f81d9"
 
 
-def table_of_runs(parts: dict[str, Record]) -> str:
-    runs: dict[tuple[str, ...], list[str]] = {}
-    for name, part in parts.items():
-        how = (part["hardware"], str(part["rounds"]), part["date"], part["commit"][:10])
-        runs.setdefault(how, []).append(name)
-    head = ["Parts", "Processor", "Rounds", "Date", "Commit"]
-    inputs = {each for part in parts.values() for each in part["inputs"]}
-    return figures.table([head, *([", ".join(names), *how] for how, names in runs.items())]) + (
-        f"\n\nThe input files were {' and '.join(sorted(inputs))}." if inputs else ""
-    )
+def row_of(comparison: Record) -> Record:
+    """The medians of rt and of its fastest peer."""
+    peers = {name: statistics.median(rates) for name, rates in comparison["peers"].items()}
+    best = max(peers, key=lambda name: peers[name])
+    row = {key: comparison[key] for key in ("job", "unit", "method")}
+    rate = statistics.median(comparison["rates"])
+    return row | {"rate": rate, "peer": best, "peer_rate": peers[best]}
 
 
-def fill(page: str, parts: dict[str, Record]) -> str:
-    """A table stands between <!-- NAME --> and <!-- end -->."""
-    tables = {name: figures.table_of(part) for name, part in parts.items()}
-    tables |= {"targets": figures.table_of_targets(parts), "runs": table_of_runs(parts)}
-    return re.sub(
-        r"<!-- (\w+) -->\n.*?<!-- end -->",
-        lambda found: (
-            f"<!-- {found[1]} -->\n\n{tables.get(found[1], 'Not measured.')}\n\n<!-- end -->"
-        ),
-        page,
-        flags=re.DOTALL,
-    )
+def summarise(saved: dict[str, Record], names: list[str]) -> Record:
+    """What the table needs of the named parts. All must have run well, on one processor."""
+    whole = {name for name, part in saved.items() if part.get("comparisons")}
+    if missing := [name for name in names if name not in whole or saved[name]["failures"]]:
+        raise SystemExit(f"Some parts have failed or not run. Run: bench/run {' '.join(missing)}")
+    parts = [saved[name] for name in names]
+    hardware = parts[0]["hardware"]
+    if others := [name for name in names if saved[name]["hardware"] != hardware]:
+        raise SystemExit(f"Not all parts ran on {hardware}. Run: bench/run {' '.join(others)}")
+    return {
+        "hardware": hardware,
+        "date": max(part["date"] for part in parts),
+        "commits": list(dict.fromkeys(part["commit"][:7] for part in parts)),
+        "rounds": max(part["rounds"] for part in parts),
+        "inputs": sorted({each for part in parts for each in part["inputs"]}),
+        "rows": [row_of(each) for part in parts for each in part["comparisons"]],
+    }
 
 
-def draw(parts: dict[str, Record]) -> str:
-    bars = [
-        (each["chart"], statistics.median(each["values"]), part["hardware"])
-        for part in parts.values()
-        for each in part["figures"]
-        if each["chart"] and each["values"]
+def ratio_of(row: Record) -> float:
+    return float(row["rate"] / row["peer_rate"])
+
+
+def table_of(run: Record) -> str:
+    rows = [
+        [
+            row["job"],
+            f"{number(row['rate'])} {row['unit']}/s",
+            f"{number(row['peer_rate'])}, {row['peer']}",
+            f"{ratio_of(row):.1f}",
+            row["method"],
+        ]
+        for row in run["rows"]
     ]
-    left, span, top, pitch, width = 270, 390, 44, 28, 720
-    unit = span / math.ceil(max((ratio for _, ratio, _ in bars), default=1))
-    bottom = top + pitch * len(bars)
+    rounds = "Single runs" if run["rounds"] == 1 else f"Medians of up to {run['rounds']} runs"
+    inputs = f", with {' and '.join(run['inputs'])}" if run["inputs"] else ""
+    return (
+        f"{rounds} on **{run['hardware']}**, {run['date']}, "
+        f"at commit {', '.join(run['commits'])}{inputs}.\n\n"
+        + figures.table([["Job", "rt", "Best peer", "Ratio", "Method"], *rows])
+    )
 
-    def text(x: float, y: float, words: str, style: str = "") -> str:
-        return f'<text x="{x:.0f}" y="{y:.0f}"{style and " "}{style}>{escape(words)}</text>'
 
-    title = "How many times as fast as PyTorch"
+def fill(page: str, run: Record) -> str:
+    text, count = TABLE.subn(lambda _: f"\n{table_of(run)}\n\n", page)
+    if count != 1:
+        raise SystemExit(f"{PAGE} must have one <!-- speeds --> line, and <!-- end --> after it")
+    return text
+
+
+def svg_text(x: float, y: float, words: str, style: str = "") -> str:
+    return f'<text x="{x:.0f}" y="{y:.0f}"{style and " "}{style}>{escape(words)}</text>'
+
+
+def draw(run: Record) -> str:
+    """A bar for each row, from 1 to its ratio on a logarithmic axis."""
+    rows = run["rows"]
+    doublings = [math.log2(ratio_of(row)) for row in rows]
+    least, most = math.floor(min(0, *doublings)), math.ceil(max(1, *doublings))
+    left, span, top, pitch, width = 270, 340, 44, 24, 800
+    bottom = top + pitch * len(rows)
+
+    def x_of(doubling: float) -> float:
+        return left + span * (doubling - least) / (most - least)
+
+    title = "How many times as fast rt is as the best peer"
     lines = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{bottom + 54}"'
         f' viewBox="0 0 {width} {bottom + 54}" font-family="sans-serif" font-size="14"'
         f' fill="{INK}" role="img">',
         f"<title>{title}</title>",
-        text(0, 20, title, 'font-size="16" font-weight="bold"'),
+        svg_text(0, 20, title, 'font-size="16" font-weight="bold"'),
+        svg_text(0, bottom + 46, f"{run['hardware']}; the axis is logarithmic", 'font-size="12"'),
+        f'<path d="M{x_of(0):.1f} {top - 4}V{bottom}H{left}h{span}" stroke="{INK}" fill="none"/>',
     ]
-    for place, (label, ratio, _) in enumerate(bars):
-        y = top + pitch * place
+    for tick in range(least, most + 1):
+        lines.append(svg_text(x_of(tick), bottom + 18, f"{2**tick:g}", 'text-anchor="middle"'))
+    for place, (row, doubling) in enumerate(zip(rows, doublings, strict=True)):
+        y, (start, end) = top + pitch * place, sorted([x_of(0), x_of(doubling)])
         lines += [
-            text(left - 10, y + 15, label, 'text-anchor="end"'),
-            f'<rect x="{left}" y="{y}" width="{unit * ratio:.1f}" height="20" fill="{BAR}"/>',
-            text(
-                left + unit * max(ratio, 1) + 6,
-                y + 15,
-                f"{ratio:.1f}\N{MULTIPLICATION SIGN}",
-                'font-weight="bold"',
-            ),
+            svg_text(left - 10, y + 14, row["job"], 'text-anchor="end"'),
+            f'<rect x="{start:.1f}" y="{y}" width="{end - start:.1f}" height="18" fill="{BAR}"/>',
+            svg_text(end + 6, y + 14, f"{ratio_of(row):.1f}\N{MULTIPLICATION SIGN} {row['peer']}"),
         ]
-    hardware = "; ".join(dict.fromkeys(each for _, _, each in bars))
-    lines += [
-        f'<path d="M{left + unit:.1f} {top - 8}V{bottom}" stroke="{INK}" stroke-width="2"'
-        ' stroke-dasharray="4 4"/>',
-        text(left + unit, bottom + 16, "PyTorch", 'text-anchor="middle"'),
-        text(
-            0,
-            bottom + 46,
-            f"{hardware}; published shapes, PyTorch unquantised",
-            'font-size="12"',
-        ),
-    ]
     return "\n".join([*lines, "</svg>\n"])
 
 
-def publish(measured: dict[str, Record]) -> None:
-    """A part that was not measured, or that failed, keeps its published figures."""
-    parts = figures.load(PUBLISHED)
-    parts |= {name: part for name, part in measured.items() if not part["failures"]}
-    parts = {
-        name: parts[name]
-        for name in re.findall(r"<!-- (\w+) -->", PAGE.read_text())
-        if name in parts
-    }
-    figures.save(PUBLISHED, parts)
-    PAGE.write_text(fill(PAGE.read_text(), parts))
-    CHART.write_text(draw(parts))
+def publish(saved: dict[str, Record], names: list[str], root: Path = ROOT) -> None:
+    run = summarise(saved, names)
+    (root / PAGE).write_text(fill((root / PAGE).read_text(), run))
+    (root / CHART).write_text(draw(run))
+    (root / PUBLISHED).write_text(json.dumps(run, indent=1, ensure_ascii=False) + "\n")

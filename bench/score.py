@@ -4,7 +4,7 @@ time and memory grow with the number of variants."""
 import random
 from typing import Any
 
-from timing import PEER_PRECISION, ROOT, Part
+from timing import PEER_PRECISION, RANDOM_WEIGHTS, ROOT, Part
 
 TINY = ROOT / "tests/data/carbon-tiny/tied"
 BUDGETS = ROOT / "conf/budgets/genolewm-cpu.ini"
@@ -27,8 +27,9 @@ def measure(part: Part) -> None:
     rate = part.peer("score_peer.py", PEER_PRECISION, part.threads, *part.size([], [12]))[0]
     part.add("rt, seconds for a cold SNV in a batch", 1 / report["records_per_second"])
     part.add(f"transformers in {PEER_PRECISION}, seconds for two windows", 1 / rate)
-    ratio, chart = report["records_per_second"] / rate, "Score variants, against transformers"
-    part.add_ratio("Ratio to transformers", ratio, at_least=7, chart=chart)
+    ours = report["records_per_second"]
+    part.add_ratio("Ratio to transformers", ours / rate, at_least=7)
+    part.compare("Score variants, GenoLeWM", "SNVs", RANDOM_WEIGHTS, ours, {"transformers": rate})
     part.add_share(report)
     budgets = {each["name"]: each["at_most"] for each in report["budgets"]}
     for name, label in LABELS.items():

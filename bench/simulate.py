@@ -44,15 +44,18 @@ def measure_rates(part: Part) -> None:
     own += ["-o", "out.fq"]
     scores = ["--quality-profile", "scores1.fq", "--quality-profile2", "scores2.fq"]
     wgsim = ["wgsim", "-N", count, "-1", 75, "-2", 75, "-d", 166, "-s", 20, "-S", 1]
+    art += ["-c", count // 2, "-o", "out"]
+    wgsim += ["small.fa", "out1.fq", "out2.fq"]
     jobs = {
-        "With ART's NextSeq qualities": ([*own, *scores], [*art, "-c", count // 2, "-o", "out"], 4),
-        "Plain, beside wgsim": (own, [*wgsim, "small.fa", "out1.fq", "out2.fq"], 1),
+        "Simulate pairs with qualities": ([*own, *scores], "ART", art, 4),
+        "Simulate plain pairs": (own, "wgsim", wgsim, 1),
     }
-    for row, (job, peer, target) in jobs.items():
+    for row, (job, name, peer, target) in jobs.items():
         rate, other = (count / timed(part, *words).core_seconds for words in (job, peer))
         part.add(row, rate, "rt, pairs a processor-second")
         part.add(row, other, "The peer")
         part.add(row, rate / other, "Ratio", at_least=target)
+        part.compare(row, "pairs", "Processor time", rate, {name: other})
 
 
 def measure(part: Part) -> None:

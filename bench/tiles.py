@@ -2,7 +2,7 @@
 
 import random
 
-from timing import Part
+from timing import RANDOM_WEIGHTS, Part
 
 SPACING = 500
 
@@ -31,3 +31,5 @@ def measure(part: Part) -> None:
     part.add("Centred windows, variants a second", centred)
     part.add("Tiled windows, variants a second", tiled)
     part.add("Tiled over centred", tiled / centred, at_least=part.size(5, None))
+    job = "Score tiled variants, Carbon-500M"
+    part.compare(job, "variants", RANDOM_WEIGHTS, tiled, {"rt untiled": centred})

@@ -19,6 +19,8 @@ PEER_PRECISION = "bf16" if {"avx512_bf16", "bf16"} & FLAGS else "f32"
 # The targets for ratios to PyTorch were set on such a processor. Any other has a share to reach.
 IS_REFERENCE = "avx512_bf16" in FLAGS and "amx_bf16" not in FLAGS
 OTHERS_SHARE = 70
+# How a job was timed, in the words of docs/performance.md
+RANDOM_WEIGHTS, WHOLE_PROCESS = "Random weights", "Whole process"
 
 
 def output_of(*words: object) -> str:
@@ -50,7 +52,17 @@ class Figure:
     at_least: float | None = None
     at_most: float | None = None
     binds: bool = True  # False for a target that was set on another kind of processor
-    chart: str | None = None  # its label there
+
+
+@dataclass
+class Comparison:
+    """A row of the published table, with a rate for each round."""
+
+    job: str
+    unit: str
+    method: str
+    rates: list[float] = field(default_factory=list)
+    peers: dict[str, list[float]] = field(default_factory=dict)
 
 
 @dataclass
@@ -64,6 +76,7 @@ class Part:
     formulas: Path | None
     folder: Path  # for files, which last from round to round
     figures: dict[tuple[str, str], Figure] = field(default_factory=dict)
+    comparisons: dict[str, Comparison] = field(default_factory=dict)
     failures: list[str] = field(default_factory=list)
 
     def size(self, published: Any, trial: Any) -> Any:
@@ -96,6 +109,15 @@ class Part:
     def add(self, row: str, value: float, column: str = "", **about: Any) -> None:
         figure = self.figures.setdefault((row, column), Figure(row, column, **about))
         figure.values += [] if math.isnan(value) else [value]
+
+    def compare(
+        self, job: str, unit: str, method: str, rate: float, peers: dict[str, float]
+    ) -> None:
+        comparison = self.comparisons.setdefault(job, Comparison(job, unit, method))
+        comparison.rates.append(rate)
+        for name, theirs in peers.items():
+            if not math.isnan(theirs):
+                comparison.peers.setdefault(name, []).append(theirs)
 
     def add_ratio(self, row: str, value: float, column: str = "", **about: Any) -> None:
         """To PyTorch."""

@@ -4,7 +4,7 @@ import random
 import subprocess
 from pathlib import Path
 
-from timing import PEER_PRECISION, ROOT, Part
+from timing import PEER_PRECISION, RANDOM_WEIGHTS, ROOT, Part
 
 STEPS = 10
 
@@ -44,8 +44,9 @@ def measure(part: Part) -> None:
     part.add("Seconds a step", 1 / plain["records_per_second"], ours)
     part.add("Seconds a step", 1 / saving["records_per_second"], other)
     part.add("Seconds a step", 1 / theirs, f"PyTorch in {PEER_PRECISION}")
-    ratio, chart = plain["records_per_second"] / theirs, "Train the superconductor VAE, bf16"
-    part.add_ratio("Ratio to PyTorch", ratio, ours, at_least=1.3, chart=chart)
+    rate = plain["records_per_second"]
+    part.add_ratio("Ratio to PyTorch", rate / theirs, ours, at_least=1.3)
+    part.compare("Train the VAE, batch 16", "steps", RANDOM_WEIGHTS, rate, {"PyTorch": theirs})
     part.add_share(plain, ours)
     part.add("Share of the ceiling, %", 100 * saving["share_of_ceiling"], other)
     part.add_memory(plain, ours, 4)

@@ -3,7 +3,7 @@
 import random
 from pathlib import Path
 
-from timing import PEER_PRECISION, Part
+from timing import PEER_PRECISION, RANDOM_WEIGHTS, Part
 
 BATCH, LENGTH, STEPS = 16, 263, 6
 LETTERS = "ACDEFGHIKLMNPQRSTVWY"
@@ -39,9 +39,10 @@ def measure(part: Part) -> None:
     theirs = f"peft in {PEER_PRECISION}"
     for column, report in ours.items():
         part.add("Seconds a step", 1 / report["records_per_second"], column)
-        chart = "Fine-tune ESM-2 8M with LoRA, bf16" if report is ours["rt in bf16"] else None
         ratio = report["records_per_second"] / rate
-        part.add_ratio("Ratio to PyTorch", ratio, column, at_least=2, chart=chart)
+        part.add_ratio("Ratio to PyTorch", ratio, column, at_least=2)
         part.add_memory(report, column, least)
     part.add("Seconds a step", 1 / rate, theirs)
     part.add("Peak memory, GB", least, theirs)
+    name, own = f"LoRA, ESM-2 8M, batch {BATCH}", ours["rt in bf16"]["records_per_second"]
+    part.compare(name, "steps", RANDOM_WEIGHTS, own, {"peft": rate})
