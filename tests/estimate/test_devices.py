@@ -69,7 +69,7 @@ def test_no_card_has_int4():
 
 
 def test_the_shipped_table_gives_an_h100_its_measured_rates():
-    """Those of docs/performance.md, which had no fused products."""
+    """They were measured without fused products."""
     write_table()
     cards = (ROOT / "conf/devices.ini").read_text().split("[a100_sxm]")[0].split("[h100_sxm]")[1]
     cards = cards.replace("fused_products = yes", "")

@@ -1,4 +1,4 @@
-"""Input past each limit of docs/limits.md is refused, within the memory that the page gives."""
+"""Input past each limit of docs/limits.md is refused, in little memory."""
 
 import gzip
 import io
