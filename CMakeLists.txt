@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(rt VERSION 0.1.0 LANGUAGES C)
+project(rt VERSION 0.2.0 LANGUAGES C)
 
 option(RT_WERROR "Treat warnings as errors" OFF)
 option(RT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
@@ -7,6 +7,7 @@ option(RT_TESTS "Build the tests" OFF)
 option(RT_CUDA "Build the CUDA backend, if its toolkit is there" ON)
 option(RT_CUTLASS "Build the fused products for Hopper, if CUTLASS is there" ON)
 option(RT_VULKAN "Build the Vulkan backend, if glslc and its headers are there" ON)
+option(RT_BUNDLED "Build for scripts/package, which bundles the libraries" OFF)
 
 if(RT_TESTS AND NOT CMAKE_C_COMPILER_LAUNCHER)
   find_program(RT_CCACHE ccache)

@@ -28,6 +28,21 @@ function(rt_check_libraries)
   endif()
 endfunction()
 
+# conda-forge's HDF5 1.14 has no file for pkg-config, so this writes one.
+function(rt_describe_hdf5)
+  find_path(RT_HDF5_INCLUDE H5public.h NO_CMAKE_SYSTEM_PATH)
+  find_library(RT_HDF5_LIBRARY hdf5 NO_CMAKE_SYSTEM_PATH)
+  if(RT_HDF5_INCLUDE AND RT_HDF5_LIBRARY)
+    file(STRINGS ${RT_HDF5_INCLUDE}/H5public.h line REGEX "define H5_VERS_INFO")
+    string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${line}")
+    cmake_path(GET RT_HDF5_LIBRARY PARENT_PATH folder)
+    file(WRITE ${PROJECT_BINARY_DIR}/pkgconfig/hdf5.pc "Name: hdf5\nDescription: hdf5\nVersion: ${version}\n"
+                                                       "Cflags: -I${RT_HDF5_INCLUDE}\nLibs: -L${folder} -lhdf5\n")
+    set(ENV{PKG_CONFIG_PATH} "$ENV{PKG_CONFIG_PATH}:${PROJECT_BINARY_DIR}/pkgconfig")
+  endif()
+endfunction()
+
+rt_describe_hdf5()
 rt_check_libraries(hdf5-serial|hdf5=libhdf5-dev htslib=libhts-dev inih=libinih-dev
                    jansson=libjansson-dev libcrypto=libssl-dev libcurl=libcurl4-gnutls-dev
                    minizip=libminizip-dev openblas=libopenblas-dev sqlite3=libsqlite3-dev

@@ -8,6 +8,19 @@ build_packages=(gcc make libc6-dev cmake ninja-build pkgconf libhts-dev libinih-
 # And to build the tests and the bundle
 check_packages=("${build_packages[@]}" g++ libcmocka-dev libegl1 libxext6)
 
+cutlass=nvidia-cutlass==4.2.0.0
+
+# A line of "URI CODENAME" for each of this machine's sources of Debian 12.
+debian_sources() {
+    apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE)' 'Component: main' |
+        awk '$2 ~ /^bookworm(-updates|-security)?$/' | sort -u
+}
+
+# On a cluster sudo is often there, and would ask for a password only to refuse.
+may_sudo() {
+    command -v sudo >/dev/null && { [[ " $(id -Gn) " =~ \ (sudo|admin|wheel)\  ]] || sudo -nl &>/dev/null; }
+}
+
 # Installs those of the Debian packages that are missing. Elsewhere it leaves that to the user.
 install_packages() {
     if ! command -v apt-get >/dev/null; then
@@ -20,11 +33,15 @@ install_packages() {
             missing+=("$package")
     done
     ((${#missing[@]})) || return 0
-    echo "Installing ${missing[*]}" >&2
     if ((EUID != 0)); then
-        command -v sudo >/dev/null || { echo "Install them as root, then run this again." >&2; exit 1; }
+        if ! may_sudo; then
+            echo "Some packages are missing, and only an administrator can install them:" >&2
+            echo "  apt-get install ${missing[*]}" >&2
+            return 1
+        fi
         as_root=(sudo)
     fi
+    echo "Installing ${missing[*]}" >&2
     "${as_root[@]}" apt-get update -qq >&2
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
@@ -43,7 +60,7 @@ install_python() { pip_install -r "$1"; }
 install_cutlass() {
     local places=$PATH:${CUDA_HOME-}/bin:${CUDA_PATH-}/bin:/usr/local/cuda/bin
     if [[ ! -d build/cutlass && ! ${CUTLASS_PATH-} ]] && PATH=$places command -v nvcc >/dev/null; then
-        pip_install --no-deps --no-compile --target build/cutlass nvidia-cutlass==4.2.0.0
+        pip_install --no-deps --no-compile --target build/cutlass "$cutlass"
     fi
 }
 

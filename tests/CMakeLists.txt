@@ -165,8 +165,8 @@ set_tests_properties(cfdna.demo cfdna.determinism cfdna.speculation cpu.quantise
                      PROPERTIES PROCESSORS 2)
 # In the full tier it forks some 200,000 times.
 set_tests_properties(faults.sweeps PROPERTIES TIMEOUT 7200 COST 2)
-# It builds rt anew.
-set_tests_properties(python.install PROPERTIES TIMEOUT 3600 COST 2)
+# They build rt anew.
+set_tests_properties(packaging.packages python.install PROPERTIES TIMEOUT 3600 COST 2)
 if(RT_HAS_VULKAN)
   # On a software driver, one runs the backend's suite six times, and the other all of gpu-check.
   set_tests_properties(vulkan.large vulkan.scripts PROPERTIES TIMEOUT 3600)

@@ -89,7 +89,8 @@ rt_status driver_open(driver_library *driver, rt_error *error) {
     return RT_OK;
 }
 
-/* By the loader's own search, and then in the toolkit's usual folders. */
+/* By the loader's own search, and then in the toolkit's usual folders. In a wheel or a conda
+ * package, the plugin's run path leads the loader to NVIDIA's package beside it. */
 static void *find_blas(int version) {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "libcublasLt.so.%d", version);
@@ -120,8 +121,9 @@ rt_status blas_open(blas_library *blas, rt_setting path, rt_error *error) {
     if (library == NULL) {
         return RT_FAIL(
             error, RT_ERROR_UNAVAILABLE,
-            "cannot find the CUDA toolkit's libcublasLt.so.%d; set CUDA_HOME, or give its "
-            "path as cublas in [cuda]",
+            "cannot find the CUDA toolkit's libcublasLt.so.%d; set CUDA_HOME, or give its path as "
+            "cublas in [cuda]. With rt's wheel, pip install nvidia-cublas-cu12; with conda, "
+            "install libcublas",
             CUBLAS_VER_MAJOR);
     }
     const char *missing = resolve(library, symbols, blas);

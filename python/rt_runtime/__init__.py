@@ -52,5 +52,5 @@ __all__ = [
 
 
 def version() -> str:
-    """The runtime's, such as "0.1.0"."""
+    """The runtime's, such as "0.2.0"."""
     return _library.text_of(_library.library().rt_version())

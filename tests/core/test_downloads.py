@@ -7,7 +7,6 @@ import random
 import re
 import select
 import signal
-import ssl
 import subprocess
 import threading
 import time
@@ -15,8 +14,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import command, output_of, run
-from local_hub import Hub, checksum, files_in, pull, refuse_pull
+from harness import command, run
+from local_hub import Hub, checksum, files_in, pull, refuse_pull, self_signed
 
 NAME = "model.safetensors"
 WEIGHTS = random.Random(0).randbytes(1_500_000)
@@ -234,14 +233,7 @@ def test_a_gated_model_says_what_to_do(hub):
 
 
 def test_https_is_verified_and_never_left_for_http():
-    output_of(
-        *("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"),
-        *("-nodes", "-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"),
-        *("-keyout", "key.pem", "-out", "certificate.pem"),
-    )
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain("certificate.pem", "key.pem")
-    secure = Hub(tls)
+    secure = Hub(self_signed())
     snapshot = secure.publish(MODEL)
     fail_pull(secure, "certificate")
     assert secure.requests == []

@@ -7,12 +7,13 @@ import collections
 import hashlib
 import json
 import os
+import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
-from harness import refuse, succeed
+from harness import output_of, refuse, succeed
 
 Request = collections.namedtuple("Request", "server path token range")
 PAGE = 3
@@ -103,6 +104,18 @@ class Handler(BaseHTTPRequestHandler):
         return self.reply(
             302, b"Found", facts | {"Location": f"{hub.store}/{commit}/{quote(name)}"}
         )
+
+
+def self_signed():
+    """A server's TLS, with its certificate in certificate.pem"""
+    output_of(
+        *("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"),
+        *("-nodes", "-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"),
+        *("-keyout", "key.pem", "-out", "certificate.pem"),
+    )
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain("certificate.pem", "key.pem")
+    return tls
 
 
 class Hub:

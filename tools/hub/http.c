@@ -1,5 +1,7 @@
 #include "hub/http.h"
 
+#include "library_file.h"
+
 #define CURL_DISABLE_DEPRECATION /* CURLOPT_PROTOCOLS_STR came only with 7.85 */
 #define CURL_DISABLE_TYPECHECK
 #include <curl/curl.h>
@@ -38,7 +40,7 @@ static bool find_function(void *library, const char *name, void *place) {
 
 /* Before 7.83, libcurl would send the token along a redirect to another port or scheme. */
 static void open_library(void) {
-    void *library = dlopen("libcurl.so.4", RTLD_NOW | RTLD_LOCAL);
+    void *library = dlopen(LIBRARY_FILE("curl.so.4"), RTLD_NOW | RTLD_LOCAL);
     library = library != NULL ? library : dlopen("libcurl-gnutls.so.4", RTLD_NOW | RTLD_LOCAL);
 #define FIND(name) find_function(library, "curl_" #name, &curl.name) &&
     curl.is_ready = CURL_FUNCTIONS(FIND) curl.version_info(CURLVERSION_NOW)->version_num >=

@@ -16,6 +16,22 @@ static const char *either(const char *first, const char *second) {
     return first != NULL ? first : second;
 }
 
+/* The system's own libcurl knows where its certificates are, but a bundled one must be told. */
+static const char *system_certificates(void) {
+#ifdef RT_BUNDLED
+    static const char *const files[] = {"/etc/ssl/certs/ca-certificates.crt", /* Debian, Arch */
+                                        "/etc/pki/tls/certs/ca-bundle.crt",   /* RHEL */
+                                        "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+                                        "/etc/ssl/ca-bundle.pem" /* SUSE */};
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        if (access(files[i], R_OK) == 0) {
+            return files[i];
+        }
+    }
+#endif
+    return NULL;
+}
+
 static bool is_true(const char *value) {
     static const char *const words[] = {"1", "on", "yes", "true"};
     for (size_t i = 0; value != NULL && i < COUNT_OF(words); i++) {
@@ -110,7 +126,8 @@ static rt_status read_token(hub_settings *settings, rt_error *error) {
 
 rt_status hub_read_settings(hub_settings *settings, rt_error *error) {
     *settings = (hub_settings){
-        .certificates = either(variable("SSL_CERT_FILE"), variable("CURL_CA_BUNDLE")),
+        .certificates = either(either(variable("SSL_CERT_FILE"), variable("CURL_CA_BUNDLE")),
+                               system_certificates()),
         .offline = is_true(either(variable("HF_HUB_OFFLINE"), variable("TRANSFORMERS_OFFLINE"))),
         .lookup_seconds = seconds_of("HF_HUB_ETAG_TIMEOUT", 10),
         .download_seconds = seconds_of("HF_HUB_DOWNLOAD_TIMEOUT", 30)};

@@ -16,7 +16,7 @@
 typedef struct rt_runtime rt_runtime;
 typedef struct rt_model rt_model;
 
-/* Such as "0.1.0". */
+/* Such as "0.2.0". */
 RT_API const char *rt_version(void);
 
 /* Such as "bf16"; NULL past the last precision. */

@@ -1,6 +1,7 @@
 /* The general f32 product: single-threaded OpenBLAS on tiles whose shape does not depend on the
  * thread count. The library is opened when a program first needs it, as it starts threads of its
  * own and takes memory. */
+#include "library_file.h"
 #include "primitives/walk.h"
 
 #include <cblas.h>
@@ -21,7 +22,7 @@ static bool find_function(void *library, const char *name, void *place) {
 }
 
 static void open_once(void) {
-    void *library = dlopen("libopenblas.so.0", RTLD_NOW | RTLD_LOCAL);
+    void *library = dlopen(LIBRARY_FILE("openblas.so.0"), RTLD_NOW | RTLD_LOCAL);
     if (!find_function(library, "openblas_get_num_threads", &get_threads) ||
         !find_function(library, "openblas_set_num_threads", &set_threads) ||
         !find_function(library, "cblas_sgemm", &sgemm)) {

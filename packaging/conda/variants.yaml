@@ -1,0 +1,12 @@
+# What conda-forge's global pinning gives a feedstock. packaging/environment.yml says why 12.8.
+c_compiler: [gcc]
+c_compiler_version: ["12"]
+cxx_compiler: [gxx]
+cxx_compiler_version: ["12"]
+c_stdlib: [sysroot]
+c_stdlib_version: ["2.28"]
+cuda_compiler: [cuda-nvcc]
+cuda_compiler_version: ["12.8"]
+hdf5: ["1.14.6"]
+openssl: ["3"]
+python_min: ["3.10"]
