@@ -91,15 +91,15 @@ def root(tmp_path_factory):
     root = tmp_path_factory.mktemp("root")
     make_root(root)
     online = {key: value for key, value in os.environ.items() if key.lower().endswith("_proxy")}
-    online |= dict.fromkeys(["CONDA_SSL_VERIFY", "PIP_CERT"], "/opt/certificates.pem")
-    create = ["/opt/micromamba", "create", "--yes", "--quiet", "--channel", "conda-forge"]
+    online |= dict.fromkeys(["MAMBA_SSL_VERIFY", "PIP_CERT"], "/opt/certificates.pem")
+    create = ["/opt/micromamba", "create", "--yes", "--channel", "conda-forge"]
     # The versions of Python are on either side of the one that built the packages.
     inside(root, *create, "--prefix", "/home/python", "python=3.10", **online)
     inside(root, "/home/python/bin/python", "-m", "venv", "/home/venv")
     wheel = f"/dist/{the('*.whl').name}"
     inside(root, PYTHONS["wheel"], "-m", "pip", "install", "--only-binary=:all:", wheel, **online)
     local = ["--channel", "file:///dist/conda", "--prefix", "/home/conda"]
-    inside(root, *create[:4], *local, *create[4:], "rt-runtime", "python=3.13", **online)
+    inside(root, *create, *local, "rt-runtime", "python=3.13", **online)
     yield root
     shutil.rmtree(root)
 
@@ -189,10 +189,14 @@ def test_the_wheel_fits_pypi_and_has_its_libraries_licences():
     assert wheel.stat().st_size < 100e6
     with zipfile.ZipFile(wheel) as archive:
         names = " ".join(archive.namelist())
-        libraries = [name for name in archive.namelist() if "/lib/rt/librt-" in name]
-        assert [name for name in libraries if bytes(ROOT) in archive.read(name)] == []
     for name in ("curl", "htslib", "hdf5", "openblas", "openssl", "cuda-cudart"):
         assert f".dist-info/licenses/bundled/{name}" in names
+
+
+def test_no_library_loads_settings_or_plugins_from_the_builder_s_folders(root):
+    for library, place in (("crypto", b"/lib/ossl-modules"), ("hdf5", b"/lib/hdf5/plugin")):
+        (path,) = root.glob(f"home/any folder/lib/rt/librt-{library}.*")
+        assert re.search(b"\0/dev/null/+" + place, path.read_bytes())
 
 
 def test_the_wheel_finds_cublaslt_in_nvidia_s_wheel(root):

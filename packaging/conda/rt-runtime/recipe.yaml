@@ -55,7 +55,7 @@ requirements:
   run:
     - python >=${{ python_min }}
     - numpy >=1.24
-    - libopenblas
+    - libopenblas # opened at run time, as libcurl is
   # rt opens NVIDIA's libraries only if they are there, so a machine with no GPU is spared them.
   ignore_run_exports:
     from_package:
