@@ -19,7 +19,7 @@ dependencies:
   - patch
   - patchelf
   - pkg-config
-  - rattler-build
+  - rattler-build >=0.63
   - python 3.12.*
   - pip
   # Bundled

@@ -1,4 +1,4 @@
-"""An ordinary user installs and runs each package, in a root that has nothing but glibc 2.28.
+"""An ordinary user installs and runs each package, in a root that has only glibc 2.28 and a shell.
 
 RT_PACKAGES_BUILT=1 takes the packages that are in build/dist.
 """
@@ -38,6 +38,7 @@ PROGRAMS["tarball"] = "/home/any folder/bin/rt"
 PYTHONS = {"wheel": "/home/venv/bin/python", "conda": "/home/conda/bin/python"}
 ESM2 = "protein-tiny/esm2-hub"
 PROTEIN = "MKTAYIAKQRQISFVKSHFSRQ"
+CREATE = ["create", "--yes", "--channel", "conda-forge"]
 EXACT = ["--precision", "f32"]
 
 
@@ -63,7 +64,7 @@ def inside(root, *words, **variables):
 
 
 def make_root(root):
-    for name in ("dev", "proc", "etc", "home", "tmp", "opt"):
+    for name in ("dev", "proc", "bin", "etc", "home", "tmp", "opt"):
         (root / name).mkdir()
     root.chmod(0o755)
     (root / "tmp").chmod(0o1777)
@@ -73,6 +74,9 @@ def make_root(root):
     shutil.copy(f"/{DEBIAN_CERTIFICATES}", root / "opt/certificates.pem")
     (root / "etc/passwd").write_text(f"user:x:{USER}:{USER}::/home:\n")
     (root / "etc/nsswitch.conf").write_text("passwd: files\nhosts: files dns\n")
+    output_of("micromamba", *CREATE, "--quiet", "--prefix", root / "opt/shell", "bash")
+    for name in ("sh", "bash"):
+        (root / "bin" / name).symlink_to("/opt/shell/bin/bash")
     shutil.copytree(DIST, root / "dist")
     shutil.copytree(DATA / ESM2, root / "data" / ESM2)
     (root / "data/in.fasta").write_text(f">a\n{PROTEIN}\n")
@@ -92,9 +96,10 @@ def root(tmp_path_factory):
     make_root(root)
     online = {key: value for key, value in os.environ.items() if key.lower().endswith("_proxy")}
     online |= dict.fromkeys(["MAMBA_SSL_VERIFY", "PIP_CERT"], "/opt/certificates.pem")
-    create = ["/opt/micromamba", "create", "--yes", "--channel", "conda-forge"]
+    create = ["/opt/micromamba", *CREATE]
     # The versions of Python are on either side of the one that built the packages.
-    inside(root, *create, "--prefix", "/home/python", "python=3.10", **online)
+    # It is NumPy that needs libstdc++.
+    inside(root, *create, "--prefix", "/home/python", "python=3.10", "libstdcxx", **online)
     inside(root, "/home/python/bin/python", "-m", "venv", "/home/venv")
     wheel = f"/dist/{the('*.whl').name}"
     inside(root, PYTHONS["wheel"], "-m", "pip", "install", "--only-binary=:all:", wheel, **online)
