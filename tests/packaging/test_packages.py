@@ -28,7 +28,8 @@ pytestmark = [
 ]
 
 DIST = ROOT / "build/dist"
-GLIBC = ROOT / "build/package/tools/x86_64-conda-linux-gnu/sysroot/lib64"
+TOOLS = ROOT / "build/package/tools"
+GLIBC = TOOLS / "x86_64-conda-linux-gnu/sysroot/lib64"
 USER = 4321
 DEBIAN_CERTIFICATES = "etc/ssl/certs/ca-certificates.crt"
 RHEL_CERTIFICATES = "etc/pki/tls/certs/ca-bundle.crt"
@@ -172,8 +173,10 @@ def test_python_runs_it_beside_its_own_libraries(root, package):
 @pytest.mark.parametrize("package", ["wheel", "tarball"])
 @pytest.mark.parametrize("place", [DEBIAN_CERTIFICATES, RHEL_CERTIFICATES])
 def test_downloads_trust_the_system_s_certificates_and_no_others(root, package, place):
-    hub = Hub(self_signed())
-    hub.publish({"config.json": b"{}"})
+    tls = self_signed()
+    hub = Hub(tls)
+    hub.publish({"config.json": b"{}", "model.safetensors": b"weights"})
+    hub.store = hub.serve("store", tls)
     pull = [PROGRAMS[package], "pull", hub.name, "--retries", 0]
     settings = {"HF_ENDPOINT": hub.url, "HF_HOME": f"/tmp/{package}/{place}"}
     trusted = root / place
@@ -212,7 +215,10 @@ def test_the_wheel_finds_cublaslt_in_nvidia_s_wheel(root):
     shutil.copytree(next(root.glob("home/venv/lib/*/site-packages/rt_runtime")), "rt_runtime")
     Path("nvidia/cublas/lib").mkdir(parents=True)
     Path("nvidia/cublas/lib/libcublasLt.so.12").symlink_to(harness / "libcublasLt.so")
-    Path("libcuda.so.1").symlink_to(harness / "libcuda.so.1")
+    # A real driver has this function under the names of both CUDA 12 and 13.
+    Path("names").write_text("cuEventElapsedTime_v2 cuEventElapsedTime\n")
+    rename = [TOOLS / "bin/patchelf", "--rename-dynamic-symbols", "names"]
+    output_of(*rename, "--output", "libcuda.so.1", harness / "libcuda.so.1")
     words = ["rt_runtime/_native/bin/rt", "--conf", ROOT / "conf/h100.ini", "--model", TINY]
     job = ["generate", "-n", 2, "--length", 2]
     environment = {"LD_LIBRARY_PATH": os.getcwd(), "LD_DEBUG": "libs", "LD_DEBUG_OUTPUT": "log"}
