@@ -66,7 +66,7 @@ rt_status rt_model_run_lane(rt_model *model, const char *task, const rt_config *
     RT_TRY(lane_take(lane, &checked, error));
     const rt_task *found = rt_model_task(model, task);
     if (found != NULL && rt_option_find(found->options, "shard", NULL) == NULL) {
-        return RT_FAIL(error, RT_ERROR_INPUT, "with a %s model, '%s' runs on one device",
+        return RT_FAIL(error, RT_ERROR_INPUT, "with this %s model, '%s' runs on one device",
                        model->plugin->info.name, task);
     }
     rt_work done = {.size = sizeof done};

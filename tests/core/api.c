@@ -40,7 +40,7 @@ static void a_failed_run_leaves_the_model_usable(void **state) {
         {"generate", "generate.top_p=7", "generate.top_p: expected a number from 0 to 1"},
         {"generate", "generate.sead=1", "did you mean 'seed'?"},
         {"generate", "runtime.threads=1", "a run takes only options of [generate]"},
-        {"fold", "fold.output=x", "a cfdna model has no task 'fold'"},
+        {"fold", "fold.output=x", "this cfdna model has no task 'fold'"},
     };
     rt_model *model = load_tiny();
     for (size_t i = 0; i < COUNT(cases); i++) {

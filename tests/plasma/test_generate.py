@@ -440,4 +440,6 @@ def test_what_does_not_fit_is_refused(options, file, words):
 def test_the_family_s_options_ask_for_a_reference_and_the_neural_models_write_no_bam():
     refuse(2, "uses no GPU", "estimate", "generate", "--fasta", write_reference())
     refuse(2, "give --fasta FILE", "generate", "--trisomy", "chr21")
+    clash = "--gc is for cfdna models, and --fasta for plasma models"
+    refuse(2, clash, "generate", "--fasta", write_reference(), "--gc", 0.4)
     refuse(2, "promises another format", *jobs.reads(1), "-o", "s.bam")

@@ -46,12 +46,45 @@ static rt_status fail_unnamed(const rt_runtime *runtime, const char *name, rt_er
     return RT_ERROR_INPUT;
 }
 
+/* The origin of a setting that `task` knows and `other` does not; or NULL. */
+static const char *find_own_setting(const rt_config *config, const rt_task *task,
+                                    const rt_task *other) {
+    for (size_t i = 0; i < config->entries.count; i++) {
+        const config_entry *entry = &config->entries.items[i];
+        if (strcmp(entry->section, task->name) == 0 &&
+            rt_option_find(task->options, entry->key, NULL) != NULL &&
+            rt_option_find(other->options, entry->key, NULL) == NULL) {
+            return entry->origin;
+        }
+    }
+    return NULL;
+}
+
+/* The options choose among the bundled models, so neither of two that clash is to blame alone. */
+static rt_status check_one_family(const rt_runtime *runtime, const found_plugin *chosen,
+                                  const char *name, rt_error *error) {
+    const rt_task *task = plugin_task(chosen, name);
+    for (const found_plugin *plugin = runtime->plugins; plugin != NULL; plugin = plugin->next) {
+        const rt_task *other =
+            plugin->family.bundled_model != NULL ? plugin_task(plugin, name) : NULL;
+        const char *own = other != NULL ? find_own_setting(runtime->config, task, other) : NULL;
+        const char *foreign = own != NULL ? find_own_setting(runtime->config, other, task) : NULL;
+        if (foreign != NULL) {
+            return RT_FAIL(error, RT_ERROR_INPUT,
+                           "%s is for %s models, and %s for %s models; leave one out", own,
+                           chosen->info.name, foreign, plugin->info.name);
+        }
+    }
+    return RT_OK;
+}
+
 static rt_status open_bundled(rt_model *model, const char *task, rt_checkpoint **checkpoint,
                               rt_error *error) {
     const found_plugin *plugin = find_bundled(model->runtime, task);
     if (plugin == NULL) {
         return fail_unnamed(model->runtime, task, error);
     }
+    RT_TRY(check_one_family(model->runtime, plugin, task, error));
     const char *name = plugin->family.bundled_model;
     char *path = checkpoint_is_builtin(name) ? strdup(name) : path_beside(plugin->info.path, name);
     const rt_status status =
@@ -104,7 +137,7 @@ static rt_status find_task(const rt_model *model, const char *name, const rt_con
                            const rt_task **task, rt_error *error) {
     *task = plugin_task(model->plugin, name);
     if (*task == NULL) {
-        return RT_FAIL(error, RT_ERROR_INPUT, "a %s model has no task '%.100s'",
+        return RT_FAIL(error, RT_ERROR_INPUT, "this %s model has no task '%.100s'",
                        model->plugin->info.name, name);
     }
     return config_check(config, name, (*task)->options, error);
