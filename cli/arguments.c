@@ -296,6 +296,27 @@ static rt_status fail_unknown(flag *typed, const char *name, rt_error *error) {
                    name);
 }
 
+/* With no --model, a bundled model would refuse another family's option as if it did not exist. */
+static rt_status check_model_is_named(flag *typed, const rt_runtime *runtime, const char *name,
+                                      const rt_config *config, rt_error *error) {
+    bool has_default = false;
+    bool is_taken = false;
+    const rt_plugin_info *plugin;
+    for (size_t i = 0; (plugin = rt_runtime_plugin(runtime, i)) != NULL; i++) {
+        const rt_task *task = task_of(plugin, name);
+        const bool is_bundled = task != NULL && plugin->family->bundled_model != NULL;
+        has_default = has_default || is_bundled;
+        if (is_bundled || (task != NULL && modelless_option(task) != NULL)) {
+            is_taken = is_taken || match(typed, task->options) != NULL;
+        }
+    }
+    return !has_default || is_taken || named_model(config) != NULL
+               ? RT_OK
+               : RT_FAIL(error, RT_ERROR_INPUT,
+                         "%s needs a model; give --model PATH or ORG/NAME, and see 'rt models'",
+                         typed->name);
+}
+
 rt_status take_command_options(command_line *line, const rt_runtime *runtime,
                                const core_command *command, const char *task, rt_config *config,
                                rt_error *error) {
@@ -338,6 +359,8 @@ rt_status take_command_options(command_line *line, const rt_runtime *runtime,
         if (option == NULL) {
             return fail_unknown(&typed, name, error);
         }
+        RT_TRY(option != builtin ? check_model_is_named(&typed, runtime, task, config, error)
+                                 : RT_OK);
         RT_TRY(take_value(line, &at, option, &typed, error));
         if (option->is_operand && operand == NULL) {
             return RT_FAIL(error, RT_ERROR_INPUT, "%s: the %s is given twice", typed.name,

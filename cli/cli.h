@@ -87,8 +87,17 @@ rt_setting core_setting(const rt_config *config, const char *section, const char
 rt_status read_request(command_line *line, const rt_runtime *runtime, request *asked,
                        rt_error *error);
 
-/* help/task.c. NULL if the plugin is no family, or lacks the task. */
+/* help/task.c */
+
+/* NULL if the plugin is no family, or lacks the task. */
 const rt_task *task_of(const rt_plugin_info *plugin, const char *name);
+
+/* The option with which the task needs no model, or NULL. */
+const rt_option *modelless_option(const rt_task *task);
+
+/* The model that the settings name, or NULL. An adapter's base comes first, as it has the family.
+ */
+const char *named_model(const rt_config *config);
 
 /* help/pages.c */
 

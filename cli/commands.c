@@ -72,6 +72,12 @@ static void suggest(const char *typed, const char *prefix, const char *name, rt_
 }
 
 static rt_status fail_command(const char *typed, rt_error *error) {
+    if (typed[0] != '\0' && strstr(error->message, "did you mean") == NULL) {
+        rt_error_set(error, RT_ERROR_INPUT,
+                     "unknown command '%.100s'; see 'rt --help', or 'rt plugins' if a plugin "
+                     "should bring it",
+                     typed);
+    }
     for (const help_topic *topic = help_topics; topic->name != NULL; topic++) {
         suggest(typed, "help ", topic->name, error);
     }
@@ -115,7 +121,7 @@ rt_status read_request(command_line *line, const rt_runtime *runtime, request *a
     if (asked->task != NULL && rt_runtime_check_task(runtime, asked->task, error) != RT_OK) {
         return line->help && command == NULL && print_topic(runtime, first)
                    ? RT_OK
-                   : fail_command(command == NULL ? first : "", error);
+                   : fail_command(command == NULL ? asked->task : "", error);
     }
     if (line->help) {
         print_help(runtime, asked, take_name(line));

@@ -12,6 +12,10 @@ const rt_task *task_of(const rt_plugin_info *plugin, const char *name) {
     return NULL;
 }
 
+const rt_option *modelless_option(const rt_task *task) {
+    return task->size > offsetof(rt_task, needs_no_model) ? task->needs_no_model : NULL;
+}
+
 /* The family called `word`, or else the only one that has the task; or NULL. */
 static const rt_plugin_info *family_called(const rt_runtime *runtime, const char *name,
                                            const char *word) {
@@ -66,8 +70,7 @@ static const rt_plugin_info *family_of(const rt_runtime *runtime, const rt_confi
     return recognise(runtime, config, model);
 }
 
-/* An adapter is of its base's family. */
-static const char *named_model(const rt_config *config) {
+const char *named_model(const rt_config *config) {
     const char *name = core_setting(config, "model", "base").text;
     name = name != NULL ? name : core_setting(config, "model", "path").text;
     return name != NULL ? name : core_setting(config, "model", "lora").text;
@@ -83,7 +86,9 @@ static bool is_among(const char *key, const char *const *keys) {
 }
 
 static group group_of(const rt_option *option) {
-    static const char *const common[] = {"output", "format", "count", "seed", "data", NULL};
+    static const char *const common[] = {"output",  "format",   "count",   "seed",
+                                         "data",    "sequence", "mutants", "vcf",
+                                         "variant", "fasta",    NULL};
     static const char *const advanced[] = {"shard",      "resume",     "save_seconds",
                                            "save_every", "strict",     "rules",
                                            "speculate",  "acceptance", NULL};
@@ -94,8 +99,7 @@ static group group_of(const rt_option *option) {
 
 static void print_family(const char *family, const rt_task *task) {
     static const char *const headings[GROUPS] = {"Common options", "Options", "Advanced options"};
-    const rt_option *key =
-        task->size > offsetof(rt_task, needs_no_model) ? task->needs_no_model : NULL;
+    const rt_option *key = modelless_option(task);
     if (key != NULL && key->is_operand) {
         printf("\nWith no model: %s.\n", task->summary);
     } else {

@@ -67,6 +67,23 @@ def test_common_options_come_first_and_rare_ones_last():
 
 
 @pytest.mark.parametrize(
+    ("family", "inputs"),
+    [("protein", {"--sequence", "--mutants"}), ("carbon", {"--vcf", "--variant", "--fasta"})],
+)
+def test_a_task_s_main_inputs_are_common_options(family, inputs):
+    assert inputs <= set(flags_in(help_of(f"score {family}").split("\nOptions:")[0]))
+
+
+def test_an_option_that_no_bundled_model_takes_asks_for_a_model():
+    refuse(2, "--sequence needs a model; give --model", "score", "--sequence", "MK")
+    refuse(2, "--vcf needs a model; give --model", "estimate", "score", "--vcf", "in.vcf")
+
+
+def test_an_unknown_command_points_to_the_help():
+    refuse(2, "unknown command 'download'; see 'rt --help'", "download")
+
+
+@pytest.mark.parametrize(
     ("model", "words"), [("gone/", "not on disk or in the Hub cache"), (TINY, "has no fold")]
 )
 def test_a_model_that_is_of_no_use_gets_the_reason_and_the_families(model, words):

@@ -81,6 +81,15 @@ def test_a_folder_s_other_files_are_refused_before_any_work(make, name):
     refuse_harmlessly(f"out/{name}: {FOREIGN}", *make("in.fa", a="ACG", b="GGA"))
 
 
+def test_the_advice_for_resuming_into_another_job_s_folder_works():
+    succeed(*fold("a.fa", a="ACG"))
+    job = [*fold("b.fa", a="GGA"), "--resume"]
+    refuse_harmlessly("has other contents; move it away, or give the output another name", *job)
+    Path("out").rename("kept")
+    succeed(*job)
+    assert jobs.content("out") != jobs.content("kept")
+
+
 def test_a_loop_over_one_temporary_file_loses_no_record():
     lost = "submission.csv: it would lose the rows of 'a.1'"
     succeed(*fold("in.fa", **{"a.1": "ACG", "c": "AAC"}))

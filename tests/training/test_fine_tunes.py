@@ -4,6 +4,7 @@ the folder that it leaves."""
 import json
 import random
 import re
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,7 @@ from fine_tunes import (
     write_table,
 )
 from harness import BOUNDS, DATA, refuse, relative_error, rows_of, run, succeed
+from jobs import interrupt
 from proteins import ESM2, ESMC, ORIGINAL, T5, write
 from training import gradients, saved, worst_error
 
@@ -243,6 +245,13 @@ def test_test_rows_are_reported_and_choose_nothing():
     assert (first["validation_rows"], first["test_rows"]) == ("15", "15")
     assert float(first["test_spearman"]) == -float(second["test_spearman"]) != 0
     assert saved("flipped", ADAPTER) == saved("out", ADAPTER)
+
+
+def test_a_run_that_is_interrupted_before_its_first_step_tells_of_resume():
+    words = job(write_table("mutant,y", scan()), *OF_THE_SCAN, "--steps", 2, "-o", "out")
+    told = interrupt(words, 2, signal.SIGTERM)
+    assert told.endswith("--resume keeps any steps that were saved\n"), told
+    succeed(*words, "--resume")
 
 
 def test_a_resumed_run_has_the_same_bytes_and_the_base_has_no_state():

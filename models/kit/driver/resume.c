@@ -137,8 +137,8 @@ rt_status resume_is_finished(const outputs *out, const char *const *paths, shard
         RT_TRY(status);
         if (difference != NULL) {
             return RT_FAIL(error, RT_ERROR_INPUT,
-                           "%s: cannot resume, as it is the result of another job: %s; leave out "
-                           "--resume to replace it",
+                           "%s: cannot resume, as it is the result of another job: %s; move it "
+                           "away, or give the output another name",
                            paths[i], difference);
         }
         *is = *is && holds;

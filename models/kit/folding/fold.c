@@ -19,7 +19,8 @@ const rt_option fold_length = RT_OPTION(
     .most = CHAIN_MOST_RESIDUES, .help = "of the random sequences of a benchmark with no input");
 const rt_option fold_count =
     RT_OPTION("count", .letter = 'n', .type = RT_OPTION_INTEGER, .placeholder = "N",
-              .fallback = "20", .least = 1, .most = INT32_MAX, .help = "how many of them");
+              .fallback = "20", .least = 1, .most = INT32_MAX,
+              .help = "how many random sequences a benchmark with no input folds");
 
 typedef struct folding {
     fold_outputs outputs; /* first, for its writers */

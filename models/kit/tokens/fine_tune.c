@@ -35,10 +35,13 @@ int64_t tuner_budget(const fine_tuner *tuner) {
 
 rt_status tuner_progress(const fine_tuner *tuner, size_t done, size_t total, rt_error *error) {
     const rt_observer *observer = tuner->job->observer;
-    return observer->progress == NULL || tuner->job->dry_run != NULL ||
-                   observer->progress(observer->context, done, total, "sequences")
-               ? RT_OK
-               : RT_FAIL(error, RT_ERROR_CANCELLED, "stopped");
+    if (observer->progress == NULL || tuner->job->dry_run != NULL ||
+        observer->progress(observer->context, done, total, "sequences")) {
+        return RT_OK;
+    }
+    rt_say(observer, RT_NOTICE,
+           "stopped; the same command with --resume keeps any steps that were saved");
+    return RT_FAIL(error, RT_ERROR_CANCELLED, "stopped");
 }
 
 static token_batch batch_of_states(const kit_network *network) {
