@@ -13,7 +13,7 @@ typedef struct rt_checkpoint rt_checkpoint;
 
 /* Opens a model folder, a safetensors or PyTorch file, or a shard index, and checks every size and
  * offset in it. The tensors stay on disk, mapped. `_orig_mod.`, which torch.compile adds, is taken
- * out of their names. docs/models.md says how a PyTorch file's contents are named.
+ * out of their names. docs/loading.md says how a PyTorch file's contents are named.
  *
  * A safetensors file that has no config.json may have one as text in its metadata, under
  * RT_CONFIG_METADATA. It opens those files alone: a model's PEFT adapter is merged by

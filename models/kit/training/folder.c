@@ -39,7 +39,8 @@ static rt_status check_empty(const char *path, rt_error *error) {
     return listing != NULL && closedir(listing) == 0 && count <= 2
                ? RT_OK
                : RT_FAIL(error, RT_ERROR_INPUT,
-                         "%s: it is no empty folder, and holds no run to resume; give another", path);
+                         "%s: it is no empty folder, and holds no run to resume; give another",
+                         path);
 }
 
 rt_status folder_open(training_folder *folder, bool resumes, rt_error *error) {
