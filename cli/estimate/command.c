@@ -64,7 +64,7 @@ static const char *count_or_dash(long long count, char text[CELL]) {
     return count > 0 ? text : "-";
 }
 
-#define ROW "%-*s  %9s  %9s  %7s  %9s  %6s  %8s  %-10s  %s\n"
+#define ROW "%-*s  %9s  %9s  %4s  %9s  %6s  %8s  %-10s  %s\n"
 
 static void print_row(const json_t *result, const json_t *device, int width) {
     char cells[7][CELL];
@@ -89,7 +89,7 @@ static void print_table(const json_t *result) {
         puts("It fits no device.");
         return;
     }
-    printf(ROW, width, "Device", "Time", "Cost", "By cost", "A second", "Batch", "Memory", "Limit",
+    printf(ROW, width, "Device", "Time", "Cost", "Rank", "Records/s", "Batch", "Memory", "Limit",
            "Efficiency");
     for (size_t rank = 1; (device = device_at(result, "by_time", rank)) != NULL; rank++) {
         print_row(result, device, width);

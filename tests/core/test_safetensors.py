@@ -155,7 +155,7 @@ def test_a_header_whose_length_looks_like_another_format_is_read(start):
 
 
 def test_a_path_with_no_model_is_explained():
-    refuse(2, "gone: cannot open the model: No such file", *JOB, "gone")
+    refuse(2, "gone: cannot open the model: No such file or directory; 'rt models'", *JOB, "gone")
     refuse(2, "the folder has neither model.safetensors nor", *JOB, ".")
     os.mkfifo("pipe")
     refuse(2, "pipe: not a regular file", *JOB, "pipe")

@@ -341,6 +341,15 @@ def test_a_panel_and_whole_single_reads_are_taken_when_the_user_says_so():
     assert profile_of(single_reads(), "--fragments")["fragments"] == 900
 
 
+def test_a_failed_run_removes_only_a_folder_that_it_made():
+    write_reference()
+    Path("none.bed").write_text("")
+    Path("mine").mkdir()
+    for folder in "new", "mine":
+        refuse(2, "none.bed", *TRAIN, "--data", "none.bed", "-o", folder)
+    assert Path("mine").is_dir() and not Path("new").exists()
+
+
 def test_a_profile_is_not_replaced_and_a_damaged_or_later_one_is_refused():
     write_reference()
     saved = profile_of(as_bed(some_fragments()))

@@ -66,7 +66,7 @@ rt_status hub_locate(const char *typed, const rt_config *config, bool mends,
     suggest_neighbour(typed, hint);
     if (!is_for_the_hub(typed)) {
         return RT_FAIL(error, RT_ERROR_INPUT, "%s: cannot open the model: %s%s", typed,
-                       strerror(ENOENT), hint);
+                       strerror(ENOENT), hint[0] != '\0' ? hint : "; 'rt models' lists names");
     }
     bool is_unknown;
     const rt_status status =

@@ -46,9 +46,10 @@ static rt_status check_empty(const char *path, rt_error *error) {
 rt_status folder_open(training_folder *folder, bool resumes, rt_error *error) {
     char path[PATH_MAX];
     folder->lock = -1;
-    if (strlen(folder->path) > PATH_MAX - 64 ||
-        (mkdir(folder->path, 0777) != 0 && errno != EEXIST)) {
-        const int reason = strlen(folder->path) > PATH_MAX - 64 ? ENAMETOOLONG : errno;
+    const bool is_too_long = strlen(folder->path) > PATH_MAX - 64;
+    folder->is_new = !is_too_long && mkdir(folder->path, 0777) == 0;
+    if (is_too_long || (!folder->is_new && errno != EEXIST)) {
+        const int reason = is_too_long ? ENAMETOOLONG : errno;
         return RT_FAIL(error, rt_status_of(reason), "%.600s: cannot make the folder: %s",
                        folder->path, strerror(reason));
     }
@@ -78,6 +79,9 @@ rt_status folder_open(training_folder *folder, bool resumes, rt_error *error) {
 void folder_unmark(const training_folder *folder) {
     char path[PATH_MAX];
     unlink(folder_path(folder, LOCK_FILE, path));
+    if (folder->is_new) {
+        rmdir(folder->path);
+    }
 }
 
 void folder_close(training_folder *folder) {

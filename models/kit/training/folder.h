@@ -16,7 +16,8 @@ enum { TRAINING_FORMAT_VERSION = 1 };
 typedef struct training_folder {
     const char *path;
     const rt_observer *observer;
-    int lock; /* a descriptor, or −1 */
+    int lock;    /* a descriptor, or −1 */
+    bool is_new; /* made by this run */
     bool has_state;
     char *config;             /* as text, once it has been written */
     const char *weights_file; /* NULL for MODEL_FILE */
@@ -32,7 +33,7 @@ rt_status folder_open(training_folder *folder, bool resumes, rt_error *error);
 void folder_close(training_folder *folder);
 
 /* For a model that has no state to resume: a later run then takes the folder only if it is empty.
- */
+ * A new folder that is still empty is removed. */
 void folder_unmark(const training_folder *folder);
 
 const char *folder_path(const training_folder *folder, const char *name, char path[PATH_MAX]);
