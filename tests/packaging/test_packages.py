@@ -153,6 +153,16 @@ def test_it_scores(root, package):
 
 
 @each_package
+def test_its_shard_merges_with_one_from_another_build(root, package):
+    job = ["score", "--sequence", PROTEIN, *EXACT, "--model"]
+    output = f"/home/{package}.csv"
+    inside(root, PROGRAMS[package], *job, f"/data/{ESM2}", "--shard", "0/2", "-o", output)
+    succeed(*job, DATA / ESM2, "--shard", "1/2", "-o", "1.csv")
+    succeed("merge", f"{root}{output}", "1.csv", "-o", "merged.csv")
+    assert len(Path("merged.csv").read_text().splitlines()) == 1 + 19 * len(PROTEIN)
+
+
+@each_package
 def test_it_has_the_three_backends(root, package):
     listing = inside(root, PROGRAMS[package], "plugins")
     assert {"cpu", "cuda", "vulkan"} <= set(re.findall(r"plugins/(\w+)\.so", listing))

@@ -8,8 +8,10 @@
 /* Of what the configuration says, however its file is laid out. */
 static rt_status digest_config(const rt_checkpoint *checkpoint, char digest[RT_DIGEST_TEXT],
                                rt_error *error) {
-    /* A random or built-in checkpoint has no config. */
-    char *config = json_dumps(checkpoint->config, JSON_SORT_KEYS | JSON_COMPACT);
+    /* A random or built-in checkpoint has no config. Jansson's default for digits changed in
+     * 2.14.1, and a job must resume and merge whichever version rt was built with. */
+    char *config =
+        json_dumps(checkpoint->config, JSON_SORT_KEYS | JSON_COMPACT | JSON_REAL_PRECISION(17));
     const char *text = config != NULL ? config
                        : checkpoint_is_builtin(checkpoint->path)
                            ? checkpoint->path
