@@ -16,7 +16,7 @@ import h5py
 import numpy as np
 import pytest
 
-from harness import BOUNDS, BUILD, DATA, ROOT, TINY, output_of, succeed
+from harness import BOUNDS, BUILD, DATA, ROOT, TINY, output_of, small_disk, succeed
 from local_hub import Hub, self_signed
 
 pytestmark = [
@@ -160,6 +160,22 @@ def test_its_shard_merges_with_one_from_another_build(root, package):
     succeed(*job, DATA / ESM2, "--shard", "1/2", "-o", "1.csv")
     succeed("merge", f"{root}{output}", "1.csv", "-o", "merged.csv")
     assert len(Path("merged.csv").read_text().splitlines()) == 1 + 19 * len(PROTEIN)
+
+
+def test_a_full_disk_is_an_error_with_the_bundled_hdf5(root):
+    Path("in.fasta").write_text("".join(f">p{i}\nMK\n" for i in range(150)))
+    job = [
+        f"{root}{PROGRAMS['tarball']}",
+        "embed",
+        "--model",
+        DATA / ESM2,
+        "in.fasta",
+        "-o",
+        "o.h5",
+    ]
+    done = subprocess.run(job, capture_output=True, text=True, **small_disk(40_000))
+    assert done.returncode == 1
+    assert "cannot write: File too large" in done.stderr
 
 
 @each_package

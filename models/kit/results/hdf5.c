@@ -113,6 +113,10 @@ static void create_file(writer *to, const char *path) {
     checked(to, H5Pset_char_encoding(to->links, H5T_CSET_UTF8));
     checked(to, H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V18));
     checked(to, H5Pset_file_locking(access, false, true));
+    /* HDF5 1.14 crashes after a dataset fails to close, so closing one has nothing left to write.
+     */
+    checked(to, H5Pset_sieve_buf_size(access, 0));
+    checked(to, H5Pset_cache(access, 0, 0, 0, 0));
     to->file = checked(to, H5Fcreate(path, H5F_ACC_TRUNC, creation, access));
     H5Pclose(creation);
     H5Pclose(access);
@@ -168,6 +172,7 @@ static void append_rows(writer *to, const char *name, hid_t type, int rank,
         const hsize_t chunk[] = {(CHUNK_VALUES - 1) / extents[1] + 1, extents[1]};
         const hid_t space = checked(to, H5Screate_simple(rank, none, most));
         checked(to, H5Pset_chunk(to->datasets, rank, chunk));
+        checked(to, H5Pset_fill_time(to->datasets, H5D_FILL_TIME_ALLOC));
         checked(to, H5Dclose(checked(to, H5Dcreate2(to->file, name, type, space, to->links,
                                                     to->datasets, H5P_DEFAULT))));
         H5Sclose(space);
