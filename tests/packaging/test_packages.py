@@ -39,6 +39,8 @@ PROGRAMS["tarball"] = "/home/any folder/bin/rt"
 PYTHONS = {"wheel": "/home/venv/bin/python", "conda": "/home/conda/bin/python"}
 ESM2 = "protein-tiny/esm2-hub"
 PROTEIN = "MKTAYIAKQRQISFVKSHFSRQ"
+# Without what CTest sets for rt's sake
+PLAIN = {k: v for k, v in os.environ.items() if k not in ("LD_LIBRARY_PATH", "XDG_CACHE_HOME")}
 CREATE = ["create", "--yes", "--channel", "conda-forge"]
 EXACT = ["--precision", "f32"]
 
@@ -75,7 +77,7 @@ def make_root(root):
     shutil.copy(f"/{DEBIAN_CERTIFICATES}", root / "opt/certificates.pem")
     (root / "etc/passwd").write_text(f"user:x:{USER}:{USER}::/home:\n")
     (root / "etc/nsswitch.conf").write_text("passwd: files\nhosts: files dns\n")
-    output_of("micromamba", *CREATE, "--quiet", "--prefix", root / "opt/shell", "bash")
+    output_of("micromamba", *CREATE, "--quiet", "--prefix", root / "opt/shell", "bash", env=PLAIN)
     for name in ("sh", "bash"):
         (root / "bin" / name).symlink_to("/opt/shell/bin/bash")
     shutil.copytree(DIST, root / "dist")
@@ -91,8 +93,7 @@ def make_root(root):
 def root(tmp_path_factory):
     if "RT_PACKAGES_BUILT" not in os.environ:
         shutil.rmtree(DIST, ignore_errors=True)
-        environment = {key: value for key, value in os.environ.items() if key != "LD_LIBRARY_PATH"}
-        output_of(ROOT / "scripts/package", "wheel", "conda", "tarball", env=environment)
+        output_of(ROOT / "scripts/package", "wheel", "conda", "tarball", env=PLAIN)
     root = tmp_path_factory.mktemp("root")
     make_root(root)
     online = {key: value for key, value in os.environ.items() if key.lower().endswith("_proxy")}
