@@ -16,7 +16,7 @@ import h5py
 import numpy as np
 import pytest
 
-from harness import BOUNDS, BUILD, DATA, ROOT, TINY, output_of, succeed
+from harness import BOUNDS, BUILD, DATA, ROOT, TINY, output_of, small_disk, succeed
 from local_hub import Hub, self_signed
 
 pytestmark = [
@@ -39,6 +39,8 @@ PROGRAMS["tarball"] = "/home/any folder/bin/rt"
 PYTHONS = {"wheel": "/home/venv/bin/python", "conda": "/home/conda/bin/python"}
 ESM2 = "protein-tiny/esm2-hub"
 PROTEIN = "MKTAYIAKQRQISFVKSHFSRQ"
+# Without what CTest sets for rt's sake
+PLAIN = {k: v for k, v in os.environ.items() if k not in ("LD_LIBRARY_PATH", "XDG_CACHE_HOME")}
 CREATE = ["create", "--yes", "--channel", "conda-forge"]
 EXACT = ["--precision", "f32"]
 
@@ -75,7 +77,7 @@ def make_root(root):
     shutil.copy(f"/{DEBIAN_CERTIFICATES}", root / "opt/certificates.pem")
     (root / "etc/passwd").write_text(f"user:x:{USER}:{USER}::/home:\n")
     (root / "etc/nsswitch.conf").write_text("passwd: files\nhosts: files dns\n")
-    output_of("micromamba", *CREATE, "--quiet", "--prefix", root / "opt/shell", "bash")
+    output_of("micromamba", *CREATE, "--quiet", "--prefix", root / "opt/shell", "bash", env=PLAIN)
     for name in ("sh", "bash"):
         (root / "bin" / name).symlink_to("/opt/shell/bin/bash")
     shutil.copytree(DIST, root / "dist")
@@ -91,8 +93,7 @@ def make_root(root):
 def root(tmp_path_factory):
     if "RT_PACKAGES_BUILT" not in os.environ:
         shutil.rmtree(DIST, ignore_errors=True)
-        environment = {key: value for key, value in os.environ.items() if key != "LD_LIBRARY_PATH"}
-        output_of(ROOT / "scripts/package", "wheel", "conda", "tarball", env=environment)
+        output_of(ROOT / "scripts/package", "wheel", "conda", "tarball", env=PLAIN)
     root = tmp_path_factory.mktemp("root")
     make_root(root)
     online = {key: value for key, value in os.environ.items() if key.lower().endswith("_proxy")}
@@ -150,6 +151,32 @@ def test_it_scores(root, package):
     assert_close(
         *(np.loadtxt(io.StringIO(t), delimiter=",", skiprows=1, usecols=2) for t in tables)
     )
+
+
+@each_package
+def test_its_shard_merges_with_one_from_another_build(root, package):
+    job = ["score", "--sequence", PROTEIN, *EXACT, "--model"]
+    output = f"/home/{package}.csv"
+    inside(root, PROGRAMS[package], *job, f"/data/{ESM2}", "--shard", "0/2", "-o", output)
+    succeed(*job, DATA / ESM2, "--shard", "1/2", "-o", "1.csv")
+    succeed("merge", f"{root}{output}", "1.csv", "-o", "merged.csv")
+    assert len(Path("merged.csv").read_text().splitlines()) == 1 + 19 * len(PROTEIN)
+
+
+def test_a_full_disk_is_an_error_with_the_bundled_hdf5(root):
+    Path("in.fasta").write_text("".join(f">p{i}\nMK\n" for i in range(150)))
+    job = [
+        f"{root}{PROGRAMS['tarball']}",
+        "embed",
+        "--model",
+        DATA / ESM2,
+        "in.fasta",
+        "-o",
+        "o.h5",
+    ]
+    done = subprocess.run(job, capture_output=True, text=True, **small_disk(40_000))
+    assert done.returncode == 1
+    assert "cannot write: File too large" in done.stderr
 
 
 @each_package
