@@ -12,7 +12,7 @@ from safetensors.numpy import load_file, save_file
 
 import genolewm
 import variants
-from backends import on_each_backend, options_for
+from backends import each_name_on_each_backend, options_for
 from harness import BOUNDS, DATA, logits, refuse, relative_error, succeed
 from local_hub import files_in, pull
 from proteins import ESM2, PROTEINS, changed_model, numbers_of
@@ -72,9 +72,8 @@ def adapted():
 # The numbers
 
 
-@on_each_backend
+@each_name_on_each_backend(NAMES, NAMES[:1])
 @pytest.mark.parametrize("precision", BOUNDS)
-@pytest.mark.parametrize("name", NAMES)
 def test_each_kind_of_adapter_matches_peft(name, precision, backend):
     job = ["--lora", FOLDER / name, "--precision", precision]
     assert error_from_peft(name, *job, **options_for(backend)) < BOUNDS[precision]

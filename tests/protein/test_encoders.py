@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from backends import on_each_backend, options_for
+from backends import each_name_on_each_backend, options_for
 from estimates import figures
 from harness import BOUNDS, DATA, refuse, relative_error, succeed
 from proteins import ESM2, embed, expected, ids_of, numbers_of, random_protein, rows, write
@@ -30,9 +30,8 @@ def changed(name, change=dict, **settings):
     return model
 
 
-@on_each_backend
+@each_name_on_each_backend(NAMES, ["ankh", "dnabert2", "protbert"])
 @pytest.mark.parametrize("precision", BOUNDS)
-@pytest.mark.parametrize("name", NAMES)
 def test_it_matches_its_oracle(name, precision, backend):
     model = FOLDER / name
     right = expected(model)

@@ -11,7 +11,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 import jobs
-from backends import on_each_backend, on_gpus_in_the_full_tier, options_for
+from backends import each_name_on_each_backend, on_gpus_in_the_full_tier, options_for
 from harness import BOUNDS, DATA, refuse, relative_error, rows_of, succeed
 from proteins import ESM2, PROTEINS, SHORT, esm_ids, expected, numbers_of, random_protein, write
 from reports import report_of
@@ -65,8 +65,7 @@ def assert_logits(name, *model, **options):
         assert relative_error(values_of(found), right) < bound
 
 
-@on_each_backend
-@pytest.mark.parametrize("name", MODELS)
+@each_name_on_each_backend(MODELS, list(MODELS)[:2])
 def test_each_head_gives_transformers_logits(name, backend):
     options = options_for(backend)
     assert_logits(name, FOLDER / name, **options)

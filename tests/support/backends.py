@@ -18,6 +18,17 @@ on_gpus_in_the_full_tier = pytest.mark.parametrize(
 )
 
 
+def each_name_on_each_backend(names, usual_on_gpus):
+    """For models that share most ops. The GPUs run the others in the full tier."""
+    later = pytest.mark.tier("full")
+    cases = [(name, "cpu") for name in names] + [
+        pytest.param(name, gpu, marks=_ON_A_GPU if name in usual_on_gpus else later)
+        for name in names
+        for gpu in ("cuda", "vulkan")
+    ]
+    return pytest.mark.parametrize(("name", "backend"), cases)
+
+
 def options_for(backend):
     if not (PLUGINS / f"{backend}.so").exists():
         pytest.skip(f"the {backend} backend was not built")
