@@ -347,7 +347,8 @@ def test_a_failed_run_removes_only_a_folder_that_it_made():
     Path("mine").mkdir()
     for folder in "new", "mine":
         refuse(2, "none.bed", *TRAIN, "--data", "none.bed", "-o", folder)
-    assert Path("mine").is_dir() and not Path("new").exists()
+    assert Path("mine").is_dir()
+    assert not Path("new").exists()
 
 
 def test_a_profile_is_not_replaced_and_a_damaged_or_later_one_is_refused():
