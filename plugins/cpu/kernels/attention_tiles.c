@@ -47,9 +47,15 @@ INLINE void stage_head(const float *from, int64_t size, form of, float *words) {
     }
 }
 
+/* A head that is not whole lines may start within one, and a masked load waits for every line that
+ * its vector covers. */
+INLINE int64_t span_of(int64_t size) {
+    return size % (CACHE_LINE / 4) == 0 ? size : round_up(size, LANES) + 1;
+}
+
 /* The rows of a batch are pages apart, where the processor does not look ahead. */
 INLINE void prefetch_head(const item *at, int32_t input, const float *head, int64_t size) {
-    for (int64_t i = 0; i < size; i += CACHE_LINE / 4) {
+    for (int64_t i = 0; i < span_of(size); i += CACHE_LINE / 4) {
         PREFETCH(head, 4 * (AHEAD * at->step->in[input].stride[0] + i), TO_L1);
     }
 }
@@ -64,8 +70,9 @@ typedef struct wanted {
 enum { NEXT_KEYS, NEXT_VALUES, NEXT_QUERIES, OUTPUTS, WANTED_KINDS };
 
 static wanted want(const cpu_tensor *tensor, int64_t head, int64_t first, int64_t rows) {
+    rows = smaller(rows, tensor->extent[0] - first);
     return rows > 0 ? (wanted){row_of(tensor, first) + head * tensor->stride[1], rows,
-                               tensor->stride[0], tensor->extent[2], 0}
+                               tensor->stride[0], span_of(tensor->extent[2]), 0}
                     : (wanted){.head = NULL};
 }
 
@@ -437,25 +444,28 @@ static void finish_tile(const item *at, int64_t tile) {
 }
 
 /* A tile starts with the first block and finishes with the last, so that the products hide the
- * reading of its queries and of the lines that it writes. */
+ * reading of its queries and of the lines that it writes. The last block asks for the start of the
+ * next sequence, which is mostly this thread's next item. */
 INLINE void pass_block(const item *at, int64_t first, int64_t seen, form of) {
     const cpu_tensor *in = at->step->in;
     const int64_t count = smaller(KEY_BLOCK, at->keys - first);
     const int64_t next = first + KEY_BLOCK;
-    const int64_t coming = smaller(KEY_BLOCK, seen - next);
+    const bool is_last = next >= seen;
+    const int64_t ahead = at->first_key + (is_last ? at->keys : next);
     wanted soon[WANTED_KINDS] = {
-        [NEXT_KEYS] = want(&in[RT_ATTENTION_KEY], at->group, at->first_key + next, coming),
-        [NEXT_VALUES] = want(&in[RT_ATTENTION_VALUE], at->group, at->first_key + next, coming)};
+        [NEXT_KEYS] = want(&in[RT_ATTENTION_KEY], at->group, ahead, KEY_BLOCK),
+        [NEXT_VALUES] = want(&in[RT_ATTENTION_VALUE], at->group, ahead, KEY_BLOCK)};
     stage_block(at, first, count, of);
     for (int64_t tile = at->tiles.begin; tile < at->tiles.end; tile++) {
         const int64_t row = at->first_query + tile * TILE;
         const int64_t queries = queries_in(at, tile);
         if (first == 0) {
             start_tile(at, tile, of);
-            soon[NEXT_QUERIES] =
-                want(&in[RT_ATTENTION_QUERY], at->head, row + TILE, queries_in(at, tile + 1));
         }
-        if (coming <= 0) {
+        if (tile + 1 < at->tiles.end ? first == 0 : is_last) {
+            soon[NEXT_QUERIES] = want(&in[RT_ATTENTION_QUERY], at->head, row + queries, TILE);
+        }
+        if (is_last) {
             soon[OUTPUTS] = want(&at->step->out, at->head, row, queries);
         }
         if (queries <= LANES) {
@@ -465,7 +475,7 @@ INLINE void pass_block(const item *at, int64_t first, int64_t seen, form of) {
         } else {
             absorb_block(at, tile, first, count, of, VECTORS, soon);
         }
-        if (coming <= 0) {
+        if (is_last) {
             finish_tile(at, tile);
         }
     }

@@ -76,8 +76,9 @@ static void stage_by_rows(const cpu_tensor x, cpu_range rows, char *staged) {
     }
 }
 
-/* x must have whole rows. It asks for the next tile's. */
-static void stage_tile(const cpu_tensor x, cpu_range rows, rt_dtype dtype, char *staged) {
+/* x must have whole rows. If it `looks_ahead`, it asks for the next tile's. */
+static void stage_tile(const cpu_tensor x, cpu_range rows, rt_dtype dtype, bool looks_ahead,
+                       char *staged) {
     const int64_t inputs = x.extent[1];
     if (rt_dtype_is_quantised(dtype)) {
         (block_groups(dtype) > 1 ? AT_LEVEL(quantise_long_inputs) : AT_LEVEL(quantise_inputs))(
@@ -88,9 +89,10 @@ static void stage_tile(const cpu_tensor x, cpu_range rows, rt_dtype dtype, char 
         stage_by_rows(x, rows, staged);
         return;
     }
+    const int64_t ahead = looks_ahead ? bytes_to_next_rows(&x, rows) : 0;
     for (int64_t i = 0; i < inputs; i += LANES) {
         for (int64_t row = rows.begin; row < rows.end; row++, staged += chunk_bytes(dtype)) {
-            PREFETCH(row_of(&x, row) + i, bytes_to_next_rows(&x, rows), TO_L2);
+            PREFETCH(row_of(&x, row) + i, ahead, TO_L2);
             stage_vector(staged, load_up_to(row_of(&x, row) + i, inputs - i, 0), dtype);
         }
     }
@@ -253,6 +255,19 @@ static int64_t band_tiles(const cpu_tensor *weight, const division *cut, int32_t
     return most >= BAND_TILES ? most : 0;
 }
 
+/* Makes a tile prefetch the rows of x after its own, in place of weights, if it has the turns.
+ * Spread among the products they cost nothing, whereas staging would wait for them. */
+static bool aim_at_next_rows(const cpu_tensor *x, cpu_range rows, tile *at) {
+    const int64_t bytes = bytes_to_next_rows(x, rows);
+    const int64_t stride = divide_up(bytes, at->panel_bytes / PREFETCH_SPAN);
+    if (stride > CACHE_LINE) {
+        return false;
+    }
+    at->ahead = (int64_t)((uintptr_t)row_of(x, rows.begin) - (uintptr_t)at->weights) + bytes;
+    at->ahead_step = stride;
+    return true;
+}
+
 /* A weight that stays in the cache costs little to read again. So each thread takes its even share
  * of the rows, as in the steps before and after, and a band of those goes through every panel while
  * it is in the core's own cache. */
@@ -267,7 +282,7 @@ static void run_bands(const cpu_step *step, const char *panels, const division *
         const cpu_range band = team_part(share.end - share.begin, index, bands);
         const int64_t first = share.begin + band.begin;
         const int64_t first_row = rows_of(cut, first).begin;
-        at.ahead_step = most > 1 ? ahead_step(cut, band.end - band.begin) : 0;
+        const int64_t weight_step = most > 1 ? ahead_step(cut, band.end - band.begin) : 0;
         for (int64_t panel = 0; panel < cut->groups; panel++) {
             at.weights = panels + panel * at.panel_bytes;
             at.is_half = is_half(then, panel);
@@ -275,13 +290,16 @@ static void run_bands(const cpu_step *step, const char *panels, const division *
             for (int64_t number = 0; number < band.end - band.begin; number++) {
                 const cpu_range rows = rows_of(cut, first + number);
                 char *x = staged + (rows.begin - first_row) * row_bytes;
-                if (panel == 0) {
-                    stage_tile(step->in[RT_LINEAR_X], rows, weight->dtype, x);
-                }
                 vec sums[SUM_VECTORS];
                 at.x = x;
-                at.ahead = next * at.panel_bytes +
-                           number * (at.panel_bytes / PREFETCH_SPAN) * at.ahead_step;
+                at.ahead_step = weight_step;
+                at.ahead =
+                    next * at.panel_bytes + number * (at.panel_bytes / PREFETCH_SPAN) * weight_step;
+                if (panel == 0) {
+                    const bool fetches = most > 1 && !cut->on_matrices &&
+                                         aim_at_next_rows(&step->in[RT_LINEAR_X], rows, &at);
+                    stage_tile(step->in[RT_LINEAR_X], rows, weight->dtype, !fetches, x);
+                }
                 prefetch_rows(then, rows, panel);
                 multiply_tile(&at, rows.end - rows.begin, weight->dtype, cut->on_matrices, sums);
                 finish(then, rows, panel, sums);
@@ -308,7 +326,7 @@ void AT_LEVEL(linear)(const cpu_step *step, cpu_worker *worker) {
         } else if (band == 0) {
             for (int64_t number = share.begin; number < share.end; number++) {
                 const cpu_range rows = rows_of(&cut, number);
-                stage_tile(*x, rows, weight->dtype,
+                stage_tile(*x, rows, weight->dtype, true,
                            step->workspace + rows.begin * staged_row_bytes(inputs, weight->dtype));
             }
         }

@@ -82,6 +82,7 @@ void ON_VECTORS(gate)(const cpu_step *step, cpu_worker *worker) {
 }
 
 static void rope_row(const cpu_step *step, int64_t row, cpu_range heads) {
+    enum { WRITE_AHEAD = 1024 /* bytes */ };
     const cpu_tensor *table = &step->in[2];
     const int64_t half = step->out.extent[2] / 2;
     const int64_t x_step = step->in[0].stride[1];
@@ -98,6 +99,8 @@ static void rope_row(const cpu_step *step, int64_t row, cpu_range heads) {
         for (int64_t i = 0; i < half; i += LANES) {
             PREFETCH(x + i, next_row, TO_L2);
             PREFETCH(x + half + i, next_row, TO_L2);
+            PREFETCH_TO_WRITE(out + 2 * i, WRITE_AHEAD);
+            PREFETCH_TO_WRITE(out + 2 * i + LANES, WRITE_AHEAD);
             vec low = load_up_to(x + i, half - i, 0);
             vec high = load_up_to(x + half + i, half - i, 0);
             turn_pairs(&low, &high, angles, half, i);
