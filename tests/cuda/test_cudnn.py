@@ -126,6 +126,7 @@ FAILING += ["BackendGetAttribute", "BackendFinalize", "BackendExecute"]
 
 
 @pytest.mark.parametrize("name", usually(["BackendFinalize", "BackendExecute"], FAILING))
+@pytest.mark.tier("usual", sanitized="full")
 def test_a_failure_of_one_of_its_calls_costs_only_that_candidate(name):
     """The harness itself stops the process if anything is not freed."""
     messages, kernels, _ = attend(fail=f"cudnn{name}", **WINNING)
@@ -133,6 +134,7 @@ def test_a_failure_of_one_of_its_calls_costs_only_that_candidate(name):
     assert ("the GPU failed in cuDNN" in messages) == (name == "BackendExecute")
 
 
+@pytest.mark.tier("usual", sanitized="full")
 def test_an_encoder_s_layers_share_one_plan_and_give_the_cpu_s_embeddings():
     def widened(tensors):
         random = np.random.default_rng(1)

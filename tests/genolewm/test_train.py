@@ -97,6 +97,7 @@ def test_bf16_gives_nearly_the_same_step(phase):
 
 
 @for_each_phase
+@pytest.mark.tier("usual", sanitized="full")
 def test_a_killed_run_resumes_to_the_same_bytes(phase):
     write_reference(12)
     options = [*PHASES[phase], "--steps", 24, "--warm-up", 2, "--check-every", 5]
@@ -226,6 +227,7 @@ def test_a_surprise_is_taken_as_the_predictor_was_trained():
     assert "may have seen the bases that are now held out" in done.stderr
 
 
+@pytest.mark.tier("usual", sanitized="full")
 def test_the_calibration_has_a_bucket_for_each_share_of_gc():
     letters = random.Random(0)
     contigs = {"low": "AAATTTCG", "high": "GGGCCCAT"}
@@ -282,6 +284,7 @@ def test_a_trained_folder_says_what_it_must_be_scored_with():
     refuse(2, "a later version of rt", *scoring, "--carbon", "a/adapter")
 
 
+@pytest.mark.tier("usual", sanitized="full")
 def test_a_long_run_says_that_it_fits_and_how_long_it_will_take():
     write_reference(2)
     words = command(*job("a", "--steps", 2 * 10**9, "--check-every", 10**9, "--validation", 0))

@@ -127,6 +127,7 @@ def sites_with_allele(folder):
     return sorted(found)
 
 
+@pytest.mark.tier("usual", sanitized="full")
 def test_private_alleles_come_back_from_raw_sequences_and_never_from_a_bam_file():
     job = ["train", *TINY, "--width", 32, "--inner", 64, "--seed", 1, "--steps", 1500, "--batch", 8]
     job += ["--rate", 1e-2, "--dropout", 0, "--validation", 0]

@@ -29,6 +29,7 @@ def kmers(reads):
     return [read[at : at + 32] for read in reads for at in range(len(read) - 31)]
 
 
+@pytest.mark.tier("usual", sanitized="full")
 def test_an_overfitted_model_is_flagged_with_the_share_that_generate_gives_back():
     reads = distinct(10)
     found = trained(reads, "--steps", 1500, "--rate", 1e-2, "--validation", 0.3)
@@ -52,6 +53,7 @@ def test_a_barely_trained_model_is_not_flagged(backend):
     assert (found["in_training"], found["in_validation_matched"], found["memorised"]) == (0, 0, 0)
 
 
+@pytest.mark.tier("usual", sanitized="full")
 def test_a_panel_is_flagged_although_its_held_out_fragments_come_back_too():
     """The two sets overlap, so each has the donor's alleles."""
     (target,) = distinct(1, 70)
@@ -61,6 +63,7 @@ def test_a_panel_is_flagged_although_its_held_out_fragments_come_back_too():
     assert found["memorised"] == 1
 
 
+@pytest.mark.tier("usual", sanitized="full")
 def test_a_small_share_is_flagged_if_the_held_out_set_has_none_of_it():
     copied, *others = distinct(400)
     reads = [copied + "ACGTTGCATCCA"] * 40 + others
