@@ -271,6 +271,13 @@ static bool are_zeros(const float *const rows[TILE], int64_t width) {
     return true;
 }
 
+/* The rows of a batch are pages apart, where the processor does not look ahead. */
+INLINE void prefetch_later(const cpu_tensor *tensor, const float *head) {
+    for (int64_t c = 0; c < tensor->extent[2]; c += CACHE_LINE / 4) {
+        PREFETCH(head + c, 4 * tensor->stride[0] * TILE, TO_L1);
+    }
+}
+
 /* Under a loss on a few rows, most queries of the last block have no gradient. */
 static void run_tile(const item *at, int64_t first, int64_t head) {
     const cpu_step *step = at->step;
@@ -284,6 +291,9 @@ static void run_tile(const item *at, int64_t first, int64_t head) {
         queries[t] = head_of(&step->in[QUERY], row, head);
         gradients[t] = head_of(&step->in[GRADIENT], row, head);
         out[t] = head_of(&step->out, row, head);
+        prefetch_later(&step->in[QUERY], queries[t]);
+        prefetch_later(&step->in[GRADIENT], gradients[t]);
+        prefetch_later(&step->out, out[t]);
     }
     if (are_zeros(gradients, at->value.channels)) {
         for (int64_t t = 0; t < height; t++) {
