@@ -359,8 +359,11 @@ rt_status take_command_options(command_line *line, const rt_runtime *runtime,
         if (option == NULL) {
             return fail_unknown(&typed, name, error);
         }
-        RT_TRY(option != builtin ? check_model_is_named(&typed, runtime, task, config, error)
-                                 : RT_OK);
+        /* The bench commands have standard models of their own. */
+        const bool uses_bundled = command == NULL || command == &estimate_command;
+        RT_TRY(uses_bundled && option != builtin
+                   ? check_model_is_named(&typed, runtime, task, config, error)
+                   : RT_OK);
         RT_TRY(take_value(line, &at, option, &typed, error));
         if (option->is_operand && operand == NULL) {
             return RT_FAIL(error, RT_ERROR_INPUT, "%s: the %s is given twice", typed.name,
